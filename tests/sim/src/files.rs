@@ -1,0 +1,219 @@
+//! The C library's functions that take a path, redirected into the node.
+//!
+//! Each has the contract of the function that it replaces. Variadic ones are declared with their
+//! optional argument, which x86-64 passes in the same register either way.
+
+use std::ffi::{CStr, CString, c_char, c_int, c_uint, c_void};
+
+use libc::{AT_FDCWD, AT_SYMLINK_NOFOLLOW, mode_t};
+
+use crate::paths;
+
+type Path = *const c_char;
+
+/// The C library's own function of this name.
+macro_rules! next {
+    ($name:ident: fn($($type:ty),*) -> $result:ty) => {{
+        static NEXT: std::sync::OnceLock<usize> = std::sync::OnceLock::new();
+        let name = concat!(stringify!($name), "\0").as_ptr().cast();
+        let address = *NEXT.get_or_init(|| libc::dlsym(libc::RTLD_NEXT, name) as usize);
+        std::mem::transmute::<usize, Option<unsafe extern "C" fn($($type),*) -> $result>>(address)
+            .expect(concat!("the C library has ", stringify!($name)))
+    }};
+}
+
+/// Calls `call` with the real place of `path`, which is null or a C string.
+unsafe fn redirect<T>(path: Path, call: impl FnOnce(Path) -> T) -> T {
+    if path.is_null() {
+        return call(path);
+    }
+    // SAFETY: the caller's promise.
+    call(paths::to_host(unsafe { CStr::from_ptr(path) }).as_ptr())
+}
+
+/// Exports each function under its names. The arguments are the C caller's.
+macro_rules! export {
+    ($([$($name:ident),+] $arguments:tt -> $result:ty = $body:expr;)*) => {$($(
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name $arguments -> $result {
+            // SAFETY: the caller keeps the contract of the C function of this name.
+            unsafe { $body }
+        }
+    )+)*};
+}
+
+/// Exports functions that hand their redirected `$path` on to the C library's.
+macro_rules! forward {
+    ($($path:ident in $name:ident($($argument:ident: $type:ty),*) -> $result:ty;)*) => {
+        export! {$(
+            [$name]($($argument: $type),*) -> $result =
+                redirect($path, |$path| next!($name: fn($($type),*) -> $result)($($argument),*));
+        )*}
+    };
+}
+
+forward! {
+    path in fopen(path: Path, mode: Path) -> *mut c_void;
+    path in fopen64(path: Path, mode: Path) -> *mut c_void;
+    path in opendir(path: Path) -> *mut c_void;
+    path in scandir(path: Path, list: usize, filter: usize, order: usize) -> c_int;
+    path in scandir64(path: Path, list: usize, filter: usize, order: usize) -> c_int;
+    path in statvfs(path: Path, out: *mut c_void) -> c_int;
+    path in chmod(path: Path, mode: mode_t) -> c_int;
+    path in unlink(path: Path) -> c_int;
+    path in remove(path: Path) -> c_int;
+}
+
+// System calls, because which of these the C library exports depends on its version.
+export! {
+    [openat, openat64](dir: c_int, path: Path, flags: c_int, mode: mode_t) -> c_int =
+        open_at(dir, path, flags, mode);
+    [open, open64](path: Path, flags: c_int, mode: mode_t) -> c_int =
+        open_at(AT_FDCWD, path, flags, mode);
+    [__open_2, __open64_2](path: Path, flags: c_int) -> c_int = open_at(AT_FDCWD, path, flags, 0);
+
+    [fstatat, fstatat64](dir: c_int, path: Path, out: usize, flags: c_int) -> c_int =
+        stat_at(dir, path, out, flags);
+    [__fxstatat, __fxstatat64](_abi: c_int, dir: c_int, path: Path, out: usize, flags: c_int) -> c_int =
+        stat_at(dir, path, out, flags);
+    [stat, stat64](path: Path, out: usize) -> c_int = stat_at(AT_FDCWD, path, out, 0);
+    [__xstat, __xstat64](_abi: c_int, path: Path, out: usize) -> c_int =
+        stat_at(AT_FDCWD, path, out, 0);
+    [lstat, lstat64](path: Path, out: usize) -> c_int =
+        stat_at(AT_FDCWD, path, out, AT_SYMLINK_NOFOLLOW);
+    [__lxstat, __lxstat64](_abi: c_int, path: Path, out: usize) -> c_int =
+        stat_at(AT_FDCWD, path, out, AT_SYMLINK_NOFOLLOW);
+    [statx](dir: c_int, path: Path, flags: c_int, mask: c_uint, out: usize) -> c_int =
+        redirect(path, |path| libc::syscall(libc::SYS_statx, dir, path, flags, mask, out) as c_int);
+
+    [faccessat](dir: c_int, path: Path, mode: c_int, flags: c_int) -> c_int =
+        access_at(dir, path, mode, flags);
+    [access](path: Path, mode: c_int) -> c_int = access_at(AT_FDCWD, path, mode, 0);
+    [eaccess, euidaccess](path: Path, mode: c_int) -> c_int =
+        access_at(AT_FDCWD, path, mode, libc::AT_EACCESS);
+
+    [readlinkat](dir: c_int, path: Path, out: *mut u8, size: usize) -> isize =
+        read_link_at(dir, path, out, size);
+    [readlink, __readlink_chk](path: Path, out: *mut u8, size: usize) -> isize =
+        read_link_at(AT_FDCWD, path, out, size);
+    [realpath, __realpath_chk](path: Path, out: *mut c_char) -> *mut c_char = real_path(path, out);
+    [canonicalize_file_name](path: Path) -> *mut c_char = real_path(path, std::ptr::null_mut());
+
+    [glob, glob64](pattern: Path, flags: c_int, on_error: usize, out: *mut libc::glob_t) -> c_int =
+        find(pattern, flags, on_error, out);
+
+    [shm_open](name: Path, flags: c_int, mode: mode_t) -> c_int =
+        open_at(AT_FDCWD, shared(name).as_ptr(), flags | libc::O_CLOEXEC | libc::O_NOFOLLOW, mode);
+    [shm_unlink](name: Path) -> c_int = unlink(shared(name).as_ptr());
+}
+
+unsafe fn open_at(dir: c_int, path: Path, flags: c_int, mode: mode_t) -> c_int {
+    // SAFETY: the arguments are those of openat.
+    unsafe {
+        redirect(path, |path| {
+            libc::syscall(libc::SYS_openat, dir, path, flags, mode) as c_int
+        })
+    }
+}
+
+unsafe fn stat_at(dir: c_int, path: Path, out: usize, flags: c_int) -> c_int {
+    // SAFETY: the arguments are those of fstatat.
+    unsafe {
+        redirect(path, |path| {
+            libc::syscall(libc::SYS_newfstatat, dir, path, out, flags) as c_int
+        })
+    }
+}
+
+unsafe fn access_at(dir: c_int, path: Path, mode: c_int, flags: c_int) -> c_int {
+    // SAFETY: the arguments are those of faccessat.
+    unsafe {
+        redirect(path, |path| {
+            next!(faccessat: fn(c_int, Path, c_int, c_int) -> c_int)(dir, path, mode, flags)
+        })
+    }
+}
+
+unsafe fn read_link_at(dir: c_int, path: Path, out: *mut u8, size: usize) -> isize {
+    let mut target = [0u8; libc::PATH_MAX as usize];
+    // SAFETY: `target` has the length given, and `out` has room for `size` bytes.
+    unsafe {
+        let length = redirect(path, |path| {
+            libc::syscall(
+                libc::SYS_readlinkat,
+                dir,
+                path,
+                target.as_mut_ptr(),
+                target.len(),
+            )
+        });
+        let Ok(length) = usize::try_from(length) else {
+            return -1;
+        };
+        let seen = paths::to_program(&target[..length]);
+        let length = seen.len().min(size);
+        out.copy_from_nonoverlapping(seen.as_ptr(), length);
+        length as isize
+    }
+}
+
+/// The C library's `realpath`, with no redirection.
+pub fn resolve(path: &CStr) -> Option<Vec<u8>> {
+    let mut real = [0; libc::PATH_MAX as usize];
+    // SAFETY: `real` has the PATH_MAX bytes that realpath may write, and on success a C string.
+    unsafe {
+        let found =
+            next!(realpath: fn(Path, *mut c_char) -> Path)(path.as_ptr(), real.as_mut_ptr());
+        (!found.is_null()).then(|| CStr::from_ptr(found).to_bytes().to_vec())
+    }
+}
+
+unsafe fn real_path(path: Path, out: *mut c_char) -> *mut c_char {
+    // SAFETY: `path` is a C string, and `out` is null or has PATH_MAX bytes.
+    unsafe {
+        let path = if path.is_null() {
+            c""
+        } else {
+            CStr::from_ptr(path)
+        };
+        let host = paths::to_host(path);
+        let Some(mut real) = resolve(&host) else {
+            return std::ptr::null_mut();
+        };
+        // A program that names the root itself is not told of the mounts.
+        if *host != *path {
+            real = paths::to_program(&real).into_owned();
+        }
+        let real = CString::from_vec_unchecked(real);
+        if out.is_null() {
+            libc::strdup(real.as_ptr())
+        } else {
+            libc::strcpy(out, real.as_ptr())
+        }
+    }
+}
+
+unsafe fn find(pattern: Path, flags: c_int, on_error: usize, out: *mut libc::glob_t) -> c_int {
+    // SAFETY: the arguments are those of glob, whose results are strings from malloc.
+    unsafe {
+        redirect(pattern, |host| {
+            let glob = next!(glob: fn(Path, c_int, usize, *mut libc::glob_t) -> c_int);
+            let status = glob(host, flags, on_error, out);
+            if status == 0 && host != pattern {
+                for index in 0..(*out).gl_pathc {
+                    let slot = (*out).gl_pathv.add((*out).gl_offs + index);
+                    let seen = paths::to_program(CStr::from_ptr(*slot).to_bytes());
+                    let seen = libc::strndup(seen.as_ptr().cast(), seen.len());
+                    libc::free(slot.replace(seen).cast());
+                }
+            }
+            status
+        })
+    }
+}
+
+/// The file behind a shared-memory name, which is a C string.
+unsafe fn shared(name: Path) -> CString {
+    // SAFETY: the caller's promise; and neither part has a NUL.
+    unsafe { CString::from_vec_unchecked([b"/dev/shm/", CStr::from_ptr(name).to_bytes()].concat()) }
+}
