@@ -1,1 +1,15 @@
-//! What the integration tests share.
+//! What the integration tests and benchmarks share.
+//!
+//! ROCm starts once in a process, so each test runs again in a process of its own:
+//!
+//! ```text
+//! #[test]
+//! fn four_gpus() {
+//!     harness::on("mixed").run(|| assert_eq!(hip::devices().unwrap().len(), 4));
+//! }
+//! ```
+
+pub mod bench;
+mod setup;
+
+pub use setup::{Setup, any_gpu, on, stdout, tree};

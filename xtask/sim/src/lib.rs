@@ -1,0 +1,12 @@
+//! Fetches ROCm into the user's cache, and runs programs on a simulated node.
+
+mod cargo;
+mod conda;
+mod debian;
+mod host;
+mod machine;
+mod tree;
+
+pub use cargo::{build_cdylib, build_example, cargo, workspace};
+pub use machine::{DEFAULT_NODE, Machine};
+pub use tree::{Tree, Withdrawn, cache_dir};
