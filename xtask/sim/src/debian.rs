@@ -35,8 +35,16 @@ pub fn mirror() -> Option<String> {
     ]))
     .ok()?;
     let releases = [
-        "bullseye", "bookworm", "trixie", "forky", "duke", "oldstable", "stable", "testing",
-        "unstable", "sid",
+        "bullseye",
+        "bookworm",
+        "trixie",
+        "forky",
+        "duke",
+        "oldstable",
+        "stable",
+        "testing",
+        "unstable",
+        "sid",
     ];
     // Vendors' repositories borrow Debian's release names, so the archive's usual path wins.
     targets

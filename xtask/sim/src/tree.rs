@@ -23,7 +23,7 @@ const AMD_SMI: &str = "libamd-smi-dev";
 const TREES: [(&str, Source); 6] = [
     (
         "conda-6.3",
-        Source::Conda(&["hip-runtime-amd=6.3.3", "rocm-smi=7.0.2", "rocminfo=6.3.3"]),
+        Source::Conda(&["hip-runtime-amd=6.3.3", "rocm-smi=7.0.2"]),
     ),
     (
         "trixie",
@@ -194,7 +194,10 @@ fn fetch(name: &str, source: &Source) -> Result<PathBuf> {
         return Ok(dir);
     }
 
-    eprintln!("Fetching the ROCm tree {name}, once, into {}", dir.display());
+    eprintln!(
+        "Fetching the ROCm tree {name}, once, into {}",
+        dir.display()
+    );
     let scratch = trees.join(format!(".{name}.downloads"));
     for leftover in [&dir, &scratch].into_iter().filter(|path| path.exists()) {
         fs::remove_dir_all(leftover)?;
