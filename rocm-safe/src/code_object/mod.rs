@@ -1,0 +1,272 @@
+//! What is inside compiled GPU code: kernels, arguments, registers, globals and printf formats.
+//!
+//! This module needs no GPU and no ROCm.
+//!
+//! ```
+//! use rocm_safe::code_object::CodeObject;
+//!
+//! fn describe(file: &[u8]) -> rocm_safe::Result<()> {
+//!     for code in CodeObject::all(file)? {
+//!         for kernel in code.kernels() {
+//!             println!("{} on {}: {} VGPRs", kernel.name(), code.target(), kernel.vgprs());
+//!         }
+//!     }
+//!     Ok(())
+//! }
+//!
+//! assert!(describe(b"\x7fELF, cut short").is_err());
+//! ```
+//!
+//! # What is checked
+//!
+//! HIP takes an image with no length and trusts its offsets. So a [`CodeObject`] exists only if
+//! everything that the runtime follows is in bounds and consistent: headers, sections, segments,
+//! string tables, symbols, relocations, notes, kernel descriptors and argument offsets. Machine
+//! instructions are not checked, which is why a launch is `unsafe`.
+//!
+//! # Limits
+//!
+//! | What | At most |
+//! |---|---|
+//! | Code object version | 4 to 6 |
+//! | Memory that a code object takes when loaded | 4 GiB |
+//! | Metadata | 32 MiB |
+//! | Sections, and segments | 4,096 each |
+//! | A symbol's name | 64 KiB |
+//! | A kernel's arguments, hidden ones included | 64 KiB |
+//! | Entries of a bundle | 1,024 |
+
+#![forbid(unsafe_code)]
+
+/// Refuses the image, with a formatted reason, unless the condition holds.
+macro_rules! require {
+    ($condition:expr, $($why:tt)+) => {
+        if !$condition {
+            return Err($crate::code_object::malformed(format_args!($($why)+)));
+        }
+    };
+}
+
+mod bundle;
+mod formats;
+mod kernel;
+mod layout;
+mod metadata;
+mod symbols;
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+pub use kernel::{Argument, ArgumentKind, Kernel};
+pub use symbols::Global;
+
+use crate::error::Reason;
+use crate::{Error, Result, Target};
+
+#[cold]
+fn malformed(why: impl fmt::Display) -> Error {
+    Error::invalid_image(format!("not a valid AMD GPU code object: {why}"))
+}
+
+/// Where `part`, a slice of `whole`, lies in it.
+fn place(whole: &[u8], part: &[u8]) -> Range<usize> {
+    let start = part.as_ptr().addr() - whole.as_ptr().addr();
+    start..start + part.len()
+}
+
+/// Joins the first few names, for a message.
+fn list<T: fmt::Display>(names: impl ExactSizeIterator<Item = T>) -> String {
+    const SHOWN: usize = 32;
+    let count = names.len();
+    let shown: Vec<String> = names.take(SHOWN).map(|name| name.to_string()).collect();
+    match count {
+        0 => "none".to_owned(),
+        1..=SHOWN => shown.join(", "),
+        _ => format!("{} and {} more", shown.join(", "), count - SHOWN),
+    }
+}
+
+/// Checked machine code for one target. It owns a copy of its bytes, which clones share.
+#[derive(Clone)]
+#[doc(alias("hsaco", "image"))]
+pub struct CodeObject(Arc<Contents>);
+
+struct Contents {
+    bytes: Box<[u8]>,
+    version: u32,
+    target: Target,
+    kernels: Vec<Kernel>,
+    globals: Vec<Global>,
+    formats: formats::Formats,
+}
+
+impl CodeObject {
+    /// Reads one ELF code object, as hiprtc emits. For a bundle, see [`all`](Self::all) and
+    /// [`for_target`](Self::for_target).
+    ///
+    /// # Errors
+    /// [`Error::InvalidImage`] if it is truncated, corrupt or past a [limit](self#limits).
+    /// [`Error::NotSupported`] if its version is not 4, 5 or 6.
+    pub fn parse(bytes: &[u8]) -> Result<Self> {
+        require!(
+            !bundle::is_bundle(bytes),
+            "this is an offload bundle; read it with CodeObject::for_target or CodeObject::all"
+        );
+        let layout = layout::Layout::parse(bytes)?;
+        let symbols = symbols::Symbols::parse(&layout)?;
+        let metadata = metadata::Metadata::parse(&layout.metadata_notes()?)?;
+        for kernel in &metadata.kernels {
+            symbols.check_kernel(&layout, kernel)?;
+        }
+        Ok(Self(Arc::new(Contents {
+            version: layout.version,
+            target: metadata.target,
+            kernels: metadata.kernels,
+            globals: symbols.globals(),
+            formats: formats::Formats::parse(bytes, &metadata.printf)?,
+            bytes: bytes.into(),
+        })))
+    }
+
+    /// Reads every code object of an offload bundle, as `hipcc --genco` writes, or a lone one.
+    ///
+    /// # Errors
+    /// As [`parse`](Self::parse), for any entry; [`Error::InvalidImage`] if there is none.
+    /// [`Error::NotSupported`] for a compressed bundle.
+    pub fn all(bytes: &[u8]) -> Result<Vec<Self>> {
+        if !bundle::is_bundle(bytes) {
+            return Ok(vec![Self::parse(bytes)?]);
+        }
+        let entries = bundle::entries(bytes)?;
+        entries.iter().map(bundle::Entry::parse).collect()
+    }
+
+    /// Reads the code object, of a bundle or a lone one, that best suits a device.
+    ///
+    /// Code for the very processor is preferred to generic code, and then code that sets more
+    /// features. Other entries are not read.
+    ///
+    /// # Errors
+    /// As [`all`](Self::all). [`Error::InvalidImage`], naming the targets that there are, if none
+    /// [runs on](Target::runs_on) `device`.
+    pub fn for_target(bytes: &[u8], device: &Target) -> Result<Self> {
+        let mismatch = |targets: String| {
+            Error::invalid_image(format!(
+                "the code is for {targets}, and does not run on {device}; \
+                 compile it with --offload-arch={device}"
+            ))
+        };
+        let code = if bundle::is_bundle(bytes) {
+            let entries = bundle::entries(bytes)?;
+            entries
+                .iter()
+                .filter(|entry| entry.target.runs_on(device))
+                .max_by_key(|entry| (!entry.target.is_generic(), entry.target.features().count()))
+                .ok_or_else(|| mismatch(list(entries.iter().map(|entry| &entry.target))))?
+                .parse()?
+        } else {
+            Self::parse(bytes)?
+        };
+        if !code.target().runs_on(device) {
+            return Err(mismatch(code.target().to_string()));
+        }
+        Ok(code)
+    }
+
+    /// The ELF file, exactly as it was given.
+    pub fn bytes(&self) -> &[u8] {
+        &self.0.bytes
+    }
+
+    /// The code object version: 4, 5 or 6.
+    pub fn version(&self) -> u32 {
+        self.0.version
+    }
+
+    /// What it was compiled for.
+    pub fn target(&self) -> &Target {
+        &self.0.target
+    }
+
+    /// The kernels, in the compiler's order.
+    pub fn kernels(&self) -> &[Kernel] {
+        &self.0.kernels
+    }
+
+    /// The kernel of this name. A kernel that is not `extern "C"` has a mangled name.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`], listing the names, if there is none.
+    pub fn kernel(&self, name: &str) -> Result<&Kernel> {
+        let found = self.kernels().iter().find(|kernel| kernel.name() == name);
+        found.ok_or_else(|| {
+            let mangled = format!("{}{name}", name.len());
+            let hint = match self.kernels().iter().any(|k| k.name().contains(&mangled)) {
+                true => "; declare it extern \"C\" to keep its name",
+                false => "",
+            };
+            let names = list(self.kernels().iter().map(Kernel::name));
+            Error::invalid_argument(format!(
+                "there is no kernel {name:?}; the code object has {names}{hint}"
+            ))
+        })
+    }
+
+    /// The `__device__`, `__constant__` and `__managed__` variables, sorted by name.
+    pub fn globals(&self) -> &[Global] {
+        &self.0.globals
+    }
+
+    /// The variable of this name.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`], listing the names, if there is none.
+    pub fn global(&self, name: &str) -> Result<&Global> {
+        let found = self.globals().iter().find(|global| global.name() == name);
+        found.ok_or_else(|| {
+            let names = list(self.globals().iter().map(Global::name));
+            Error::invalid_argument(format!(
+                "there is no global variable {name:?}; the code object has {names}"
+            ))
+        })
+    }
+
+    /// The constant formats of buffered `printf` calls, each once. Hostcall `printf` records none.
+    ///
+    /// Bytes that are not UTF-8 appear as U+FFFD.
+    pub fn printf_formats(&self) -> &[String] {
+        self.0.formats.texts()
+    }
+
+    /// The bytes to hand to HIP: a copy whose printf table the runtime can use.
+    #[cfg_attr(not(feature = "hip"), allow(dead_code))]
+    pub(crate) fn loadable(&self) -> Result<Vec<u8>> {
+        if let Some(kernel) = self.kernels().iter().find(|kernel| kernel.acts_on_load) {
+            return Err(Error::not_supported(
+                format!("loading a code object with the kernel {}", kernel.name()),
+                Reason::LibraryVersion,
+                "the runtime would act on it unchecked, with no launch; build without device \
+                 constructors, destructors and device-side enqueue",
+            ));
+        }
+        self.0.formats.repair(self.bytes())
+    }
+}
+
+impl AsRef<[u8]> for CodeObject {
+    fn as_ref(&self) -> &[u8] {
+        self.bytes()
+    }
+}
+
+impl fmt::Debug for CodeObject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let kernels: Vec<&str> = self.kernels().iter().map(Kernel::name).collect();
+        f.debug_struct("CodeObject")
+            .field("target", self.target())
+            .field("version", &self.version())
+            .field("kernels", &kernels)
+            .finish_non_exhaustive()
+    }
+}

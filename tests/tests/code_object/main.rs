@@ -1,0 +1,24 @@
+//! Code objects and bundles. Expected values are from the sources and from `llvm-readelf`.
+
+mod bundles;
+mod damage;
+mod reading;
+
+const V4: &[u8] = include_bytes!("../../data/code_objects/kernels-v4.co");
+const V5: &[u8] = include_bytes!("../../data/code_objects/kernels-v5.co");
+const V6: &[u8] = include_bytes!("../../data/code_objects/kernels-v6.co");
+const XNACK: &[u8] = include_bytes!("../../data/code_objects/kernels-xnack.co");
+const GFX1100: &[u8] = include_bytes!("../../data/code_objects/kernels-gfx1100.co");
+const PRINTF: &[u8] = include_bytes!("../../data/code_objects/printf-buffered.co");
+
+/// A copy of an image, with every `old` replaced by `new` of the same length.
+fn replaced(image: &[u8], old: &[u8], new: &[u8]) -> Vec<u8> {
+    let mut copy = image.to_vec();
+    for (at, window) in image.windows(old.len()).enumerate() {
+        if window == old {
+            copy[at..at + old.len()].copy_from_slice(new);
+        }
+    }
+    assert_ne!(copy, image);
+    copy
+}
