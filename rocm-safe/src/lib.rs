@@ -5,7 +5,11 @@ pub mod code_object;
 pub mod error;
 mod pci;
 pub mod printf;
+#[cfg(any(feature = "hip", feature = "hsa", feature = "smi"))]
+mod startup;
 
 pub use arch::Target;
 pub use error::{Error, Result, ResultExt};
 pub use pci::PciAddress;
+#[cfg(any(feature = "hip", feature = "hsa", feature = "smi"))]
+pub use startup::set_rocm_path;

@@ -1,0 +1,169 @@
+//! One installation, and the libraries in it.
+
+use std::cmp::Reverse;
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use crate::Library;
+
+/// Where libraries sit under a root. The last is for a root that is the library directory itself.
+const LAYOUTS: [&str; 6] = [
+    "lib",
+    "lib64",
+    "lib/x86_64-linux-gnu",
+    "core/lib",
+    "_rocm_sdk_core/lib",
+    "",
+];
+
+/// A directory that may hold ROCm, and how we came by it.
+#[derive(Clone, Debug)]
+pub(crate) struct Installation {
+    root: PathBuf,
+    origin: &'static str,
+}
+
+impl Installation {
+    pub(crate) fn at(root: &Path, origin: &'static str) -> Self {
+        let root = std::path::absolute(root).unwrap_or_else(|_| root.to_owned());
+        Self { root, origin }
+    }
+
+    pub(crate) fn root(&self) -> &Path {
+        &self.root
+    }
+
+    pub(crate) fn find(&self, library: Library) -> Option<PathBuf> {
+        self.find_stem(library.stem()).or_else(|| {
+            // Before HIP 7 the runtime itself exports the compiler's functions.
+            let hip = (library == Library::Hiprtc).then(|| self.find(Library::Hip))??;
+            let version = so_version(hip.file_name()?.to_str()?, Library::Hip.stem())?;
+            (version < vec![7]).then_some(hip)
+        })
+    }
+
+    /// The newest major version of a library, under its shortest versioned name.
+    pub(crate) fn find_stem(&self, stem: &str) -> Option<PathBuf> {
+        self.directories().find_map(|directory| {
+            entries(&directory, |name| so_version(name, stem))
+                .filter(|(_, path)| path.is_file())
+                .max_by_key(|(v, _)| (v.first().copied(), Reverse(v.len()), v.clone()))
+                .map(|(_, path)| path)
+        })
+    }
+
+    /// The file with exactly this bare name.
+    pub(crate) fn file(&self, name: &str) -> Option<PathBuf> {
+        let mut files = self.directories().map(|directory| directory.join(name));
+        files.find(|file| !name.contains('/') && file.is_file())
+    }
+
+    fn directories(&self) -> impl Iterator<Item = PathBuf> {
+        LAYOUTS.iter().map(|layout| self.root.join(layout))
+    }
+}
+
+impl fmt::Display for Installation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({})", self.root.display(), self.origin)
+    }
+}
+
+/// Prefers a place with the runtimes, so that the choice does not depend on which library is
+/// asked for first: distributions often install rocm_smi alone, as a dependency of something else.
+pub(crate) fn choose(places: &[Installation], library: Library) -> Option<&Installation> {
+    [Library::Hip, Library::Hsa, library]
+        .into_iter()
+        .find_map(|wanted| places.iter().find(|place| place.find(wanted).is_some()))
+}
+
+/// The entries of a directory whose names `parse` accepts. An unreadable directory has none.
+pub(crate) fn entries<T>(
+    directory: &Path,
+    parse: impl Fn(&str) -> Option<T>,
+) -> impl Iterator<Item = (T, PathBuf)> {
+    let all = directory.read_dir().into_iter().flatten().flatten();
+    all.filter_map(move |entry| Some((parse(entry.file_name().to_str()?)?, entry.path())))
+}
+
+/// The numbers after `STEM.so`; none for the unversioned name.
+pub(crate) fn so_version(name: &str, stem: &str) -> Option<Vec<u64>> {
+    match name.strip_prefix(stem)?.strip_prefix(".so")? {
+        "" => Some(Vec::new()),
+        suffix => version(suffix.strip_prefix('.')?),
+    }
+}
+
+/// Reads `6.10.2`, and ignores a build tag after a hyphen.
+pub(crate) fn version(text: &str) -> Option<Vec<u64>> {
+    let numbers = text.split('-').next()?.split('.');
+    numbers.map(|number| number.parse().ok()).collect()
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use super::*;
+
+    pub(crate) fn tree(files: &[&str]) -> tempfile::TempDir {
+        let root = tempfile::tempdir().unwrap();
+        for file in files.iter().map(|file| root.path().join(file)) {
+            std::fs::create_dir_all(file.parent().unwrap()).unwrap();
+            std::fs::write(file, "").unwrap();
+        }
+        root
+    }
+
+    fn found(files: &[&str], library: Library) -> Option<String> {
+        let root = tree(files);
+        let path = Installation::at(root.path(), "test").find(library)?;
+        Some(path.strip_prefix(&root).unwrap().display().to_string())
+    }
+
+    #[test]
+    fn every_layout_and_name_is_found() {
+        for file in [
+            "lib/libamdhip64.so",
+            "lib64/libamdhip64.so.6",
+            "lib/x86_64-linux-gnu/libamdhip64.so.5",
+            "core/lib/libamdhip64.so.12",
+            "_rocm_sdk_core/lib/libamdhip64.so.7",
+            "libamdhip64.so.6.3.42134-9a63ab0",
+        ] {
+            assert_eq!(found(&[file], Library::Hip).as_deref(), Some(file));
+        }
+    }
+
+    #[test]
+    fn the_newest_soname_wins() {
+        let files = [
+            "libamdhip64.so",
+            "libamdhip64.so.9",
+            "libamdhip64.so.10",
+            "libamdhip64.so.10.1.2",
+            "libamdhip64.so.11.debug",
+        ];
+        assert_eq!(found(&files, Library::Hip).unwrap(), "libamdhip64.so.10");
+    }
+
+    #[test]
+    fn hiprtc_is_in_the_runtime_only_before_7() {
+        let old = ["libamdhip64.so.5", "libhiprtc-builtins.so.5"];
+        assert_eq!(found(&old, Library::Hiprtc).unwrap(), "libamdhip64.so.5");
+        let both = ["libamdhip64.so.6", "libhiprtc.so.6"];
+        assert_eq!(found(&both, Library::Hiprtc).unwrap(), "libhiprtc.so.6");
+        assert_eq!(found(&["libamdhip64.so.7"], Library::Hiprtc), None);
+    }
+
+    #[test]
+    fn a_stray_smi_does_not_hide_a_whole_installation() {
+        let root = tree(&[
+            "a/librocm_smi64.so.1",
+            "b/librocm_smi64.so.7",
+            "b/libamdhip64.so.7",
+        ]);
+        let places = ["a", "b"].map(|name| Installation::at(&root.path().join(name), name));
+        assert_eq!(choose(&places, Library::RocmSmi).unwrap().origin, "b");
+        assert_eq!(choose(&places[..1], Library::RocmSmi).unwrap().origin, "a");
+        assert!(choose(&places[..1], Library::Hip).is_none());
+    }
+}

@@ -1,0 +1,146 @@
+//! The places where ROCm may be, in order of preference.
+
+use std::path::{Path, PathBuf};
+
+use crate::installation::{Installation, entries, version};
+use crate::{Library, process};
+
+/// A variable that holds a path. An empty one counts as unset.
+pub(crate) fn variable(name: &str) -> Option<PathBuf> {
+    let value = std::env::var_os(name)?;
+    (!value.is_empty()).then(|| value.into())
+}
+
+/// A variable that holds a list of paths. An empty entry does not mean the working directory.
+fn list(name: &str) -> Vec<PathBuf> {
+    let value = variable(name).unwrap_or_default();
+    let paths = std::env::split_paths(&value);
+    paths.filter(|path| !path.as_os_str().is_empty()).collect()
+}
+
+pub(crate) fn rocm_path() -> Option<Installation> {
+    variable("ROCM_PATH").map(|root| Installation::at(&root, "ROCM_PATH"))
+}
+
+/// Every place to try when none is prescribed.
+pub(crate) fn all() -> Vec<Installation> {
+    let mut places: Vec<Installation> = Vec::new();
+    let mut add = |origin: &'static str, roots: Vec<PathBuf>| {
+        for place in roots.iter().map(|root| Installation::at(root, origin)) {
+            if places.iter().all(|known| known.root() != place.root()) {
+                places.push(place);
+            }
+        }
+    };
+    let mapped = process::mapped(Library::Hip).or_else(|| process::mapped(Library::Hsa));
+    let directory = mapped.and_then(|file| Some(file.parent()?.to_owned()));
+    add("already loaded", Vec::from_iter(directory));
+    for name in ["ROCM_HOME", "HIP_PATH"] {
+        add(name, Vec::from_iter(variable(name)));
+    }
+    add("LD_LIBRARY_PATH", list("LD_LIBRARY_PATH"));
+    for name in ["VIRTUAL_ENV", "CONDA_PREFIX"] {
+        if let Some(prefix) = variable(name) {
+            add(name, wheels(&prefix));
+            add(name, vec![prefix]);
+        }
+    }
+    let wheel = |packages: &PathBuf| packages.join(WHEEL);
+    add("PYTHONPATH", list("PYTHONPATH").iter().map(wheel).collect());
+    add("AMD's packages", amd_packages(Path::new("/opt")));
+    add("system search path", configured(Path::new("/etc")));
+    add("system search path", process::linker_path());
+    let user = variable("HOME").map(|home| home.join(".local"));
+    for prefix in user.into_iter().chain(["/usr/local".into(), "/usr".into()]) {
+        add("Python packages", wheels(&prefix));
+    }
+    places
+}
+
+/// `rocm`, which is the administrator's choice, and then the versioned directories.
+fn amd_packages(opt: &Path) -> Vec<PathBuf> {
+    let default = opt.join("rocm");
+    let mut versioned = numbered(&default, "core-");
+    versioned.extend(numbered(opt, "rocm-"));
+    [vec![default], newest_first(versioned)].concat()
+}
+
+/// The package that holds the libraries in AMD's Python wheels.
+const WHEEL: &str = "_rocm_sdk_core";
+
+fn wheels(prefix: &Path) -> Vec<PathBuf> {
+    let mut pythons = numbered(&prefix.join("lib"), "python");
+    pythons.extend(numbered(&prefix.join("lib64"), "python"));
+    newest_first(pythons)
+        .iter()
+        .flat_map(|python| ["site-packages", "dist-packages"].map(|p| python.join(p).join(WHEEL)))
+        .filter(|wheel| wheel.is_dir())
+        .collect()
+}
+
+fn numbered(directory: &Path, prefix: &str) -> Vec<(Vec<u64>, PathBuf)> {
+    // Free-threaded Python is `python3.13t`.
+    let parse = |name: &str| version(name.strip_prefix(prefix)?.trim_end_matches('t'));
+    entries(directory, parse).collect()
+}
+
+fn newest_first(mut versions: Vec<(Vec<u64>, PathBuf)>) -> Vec<PathBuf> {
+    versions.sort();
+    versions.into_iter().rev().map(|(_, path)| path).collect()
+}
+
+/// The directories that `ldconfig` indexes.
+fn configured(etc: &Path) -> Vec<PathBuf> {
+    let is_conf = |name: &str| name.ends_with(".conf").then_some(());
+    let directory = etc.join("ld.so.conf.d");
+    let included = entries(&directory, is_conf);
+    let mut files: Vec<PathBuf> = included.map(|((), file)| file).collect();
+    files.sort();
+    files.push(etc.join("ld.so.conf"));
+    let mut directories = Vec::new();
+    for text in files.iter().flat_map(std::fs::read_to_string) {
+        let lines = text.lines().filter_map(|line| line.split('#').next());
+        let paths = lines.map(|line| PathBuf::from(line.trim()));
+        directories.extend(paths.filter(|path| path.is_absolute()));
+    }
+    directories
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::installation::tests::tree;
+
+    #[test]
+    fn versions_sort_as_numbers() {
+        let opt = tree(&[
+            "rocm-6.4.3/x",
+            "rocm-10.0.0/x",
+            "rocm-6.10.0/x",
+            "rocm-old/x",
+            "rocm/core-7.9/x",
+            "rocm/core-7.11/x",
+        ]);
+        let expected = [
+            "rocm",
+            "rocm-10.0.0",
+            "rocm/core-7.11",
+            "rocm/core-7.9",
+            "rocm-6.10.0",
+            "rocm-6.4.3",
+        ];
+        let expected = expected.map(|name| opt.path().join(name));
+        assert_eq!(amd_packages(opt.path()), expected);
+    }
+
+    #[test]
+    fn ldconfig_files_give_their_directories() {
+        let etc = tree(&["ld.so.conf.d/x"]);
+        let write = |name: &str, text: &str| std::fs::write(etc.path().join(name), text).unwrap();
+        write("ld.so.conf", "include ld.so.conf.d/*.conf\n/c\n");
+        write("ld.so.conf.d/20-b.conf", "# /no\n\n /b # why\r\n");
+        write("ld.so.conf.d/10-a.conf", "/a");
+        write("ld.so.conf.d/10-a.conf.bak", "/no");
+        assert_eq!(configured(etc.path()), ["/a", "/b", "/c"].map(Path::new));
+    }
+}

@@ -1,0 +1,105 @@
+//! How older releases differ from the headers that the bindings are made from.
+
+/// Documentation for every function whose declaration has one of the names.
+pub struct Note {
+    pub names: &'static [&'static str],
+    pub text: &'static str,
+}
+
+const fn note(names: &'static [&'static str], text: &'static str) -> Note {
+    Note { names, text }
+}
+
+pub const HIP: &[Note] = &[
+    note(
+        &["hipDeviceProp_tR0000"],
+        "Takes the 792-byte properties of HIP 5, on every release.",
+    ),
+    note(
+        &["hipDeviceProp_tR0600"],
+        "Takes the 1472-byte properties. Exported from HIP 6.0; C headers rename the plain name to this.",
+    ),
+    note(
+        &[
+            "hipPointerAttribute_t",
+            "hipPointerGetAttribute",
+            "hipDrvPointerGetAttributes",
+            "hip_Memcpy2D",
+            "HIP_MEMCPY3D",
+        ],
+        "Before HIP 6.0 `hipMemoryType` is numbered host 0, device 1, array 2, unified 3, managed 4.",
+    ),
+    note(
+        &["HIP_MEMCPY3D"],
+        "Before HIP 6.0 `HIP_MEMCPY3D` has another layout.",
+    ),
+    note(
+        &[
+            "hipExternalMemoryHandleDesc",
+            "hipExternalMemoryBufferDesc",
+            "hipExternalSemaphoreHandleDesc",
+            "hipExternalSemaphoreSignalParams",
+            "hipExternalSemaphoreWaitParams",
+        ],
+        "Before HIP 6.0 the descriptors of external memory and semaphores have other layouts.",
+    ),
+    note(
+        &["hipIpcOpenMemHandle"],
+        "Before HIP 6.0 `hipIpcMemLazyEnablePeerAccess` is 0.",
+    ),
+    note(
+        &["hipLaunchAttributeValue"],
+        "Before HIP 7.0 `hipLaunchAttributeValue` has another layout.",
+    ),
+    note(
+        &[
+            "hipDrvGraphAddMemsetNode",
+            "hipDrvGraphExecMemsetNodeSetParams",
+        ],
+        "Before HIP 7.0 the parameters are a `HIP_MEMSET_NODE_PARAMS`, which has another layout.",
+    ),
+    note(
+        &["hipRegisterTracerCallback"],
+        "In no public header. A process has one callback, which a profiler may already own.",
+    ),
+];
+
+pub const HSA: &[Note] = &[note(
+    &["hsa_shut_down"],
+    "HIP holds one reference on the same count: an unmatched call shuts HSA down under it.",
+)];
+
+pub const ROCM_SMI: &[Note] = &[
+    note(
+        &["rsmi_frequencies_t"],
+        "Before ROCm 6.0 this fills a [`v5::rsmi_frequencies_t`](crate::v5::rsmi_frequencies_t).",
+    ),
+    note(
+        &["rsmi_pcie_bandwidth_t"],
+        "Before ROCm 6.0 this fills a [`v5::rsmi_pcie_bandwidth_t`](crate::v5::rsmi_pcie_bandwidth_t).",
+    ),
+    note(
+        &["rsmi_gpu_metrics_t"],
+        "The struct grows: 96 bytes in ROCm 5, 424 in 6.0 to 6.2, then 1832, 2368 and, in 7.0, 4544.",
+    ),
+    note(
+        &["rsmi_evt_notification_data_t"],
+        "Before ROCm 7.0 an element has 72 bytes, not 104.",
+    ),
+    note(
+        &["rsmi_fw_block_t"],
+        "Before ROCm 6.0 there are no MES blocks, and those from `RSMI_FW_BLOCK_PFP` on are 2 lower.",
+    ),
+    note(
+        &["rsmi_compute_partition_type_t"],
+        "Before ROCm 6.2 the partitions are numbered CPX 1, SPX 2, DPX 3, TPX 4, QPX 5.",
+    ),
+    note(
+        &["rsmi_dev_sku_get"],
+        "Before ROCm 6.1 the output is declared as a `char` pointer.",
+    ),
+    note(
+        &["rsmi_topo_numa_affinity_get"],
+        "Before ROCm 6.0 the output is unsigned.",
+    ),
+];
