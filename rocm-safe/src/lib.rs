@@ -4,6 +4,7 @@ mod arch;
 pub mod code_object;
 pub mod error;
 mod pci;
+pub mod occupancy;
 pub mod printf;
 #[cfg(any(feature = "hip", feature = "hsa", feature = "smi"))]
 mod startup;

@@ -1,6 +1,28 @@
-//! Device `printf`.
+//! Device `printf`: its two kinds, and how much the buffered kind can print.
+//!
+//! This module needs no GPU and no ROCm.
+//!
+//! ```
+//! use rocm_safe::printf::{Argument, Buffer, Format};
+//!
+//! let format: Format = "thread %d is %s\n".parse()?;
+//! let record = format.record_bytes(&[Argument::Scalar, Argument::from("ready")])?;
+//! assert_eq!(record, 28);
+//!
+//! // 65,536 threads print three times each.
+//! let budget = Buffer::default().budget(record, 65_536, 3)?;
+//! assert_eq!((budget.succeeded(), budget.dropped()), (149_796, 46_812));
+//! assert_eq!(budget.calls_per_thread(), 2);
+//! # Ok::<(), rocm_safe::Error>(())
+//! ```
 
 #![forbid(unsafe_code)]
+
+mod buffer;
+mod format;
+
+pub use buffer::{Budget, Buffer};
+pub use format::{Argument, Format, Parameter};
 
 /// How a kernel's `printf` reaches the host. It is chosen when the kernel is compiled.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

@@ -1,0 +1,239 @@
+//! The runtime's occupancy arithmetic.
+
+use super::hardware::Hardware;
+use super::suggestion::{self, MAX_BLOCK_SIZE};
+use super::{Limit, Occupancy, Suggestion};
+use crate::code_object::Kernel;
+use crate::{Error, Result, Target};
+
+/// One kernel's use of resources on one architecture.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct Calculator {
+    hardware: Hardware,
+    vgprs: u32,
+    sgprs: u32,
+    static_shared_bytes: usize,
+    wave_size: u32,
+    wgp_mode: bool,
+    max_block_size: u32,
+}
+
+impl Calculator {
+    /// A kernel that uses no registers and no shared memory, in the compiler's default modes:
+    /// wave64 on gfx9, and wave32 in WGP mode from gfx10 on.
+    ///
+    /// # Errors
+    /// [`Error::NotSupported`], listing the known ones, for a generic or unknown processor.
+    pub fn new(target: &Target) -> Result<Self> {
+        let hardware = Hardware::of(target)?;
+        Ok(Self {
+            hardware,
+            vgprs: 0,
+            sgprs: 0,
+            static_shared_bytes: 0,
+            wave_size: if hardware.rdna { 32 } else { 64 },
+            wgp_mode: hardware.rdna,
+            max_block_size: MAX_BLOCK_SIZE,
+        })
+    }
+
+    /// A compiled kernel on `target`: its code object's, or a device's for generic code.
+    ///
+    /// # Errors
+    /// As [`new`](Self::new).
+    pub fn for_kernel(target: &Target, kernel: &Kernel) -> Result<Self> {
+        Ok(Self {
+            hardware: Hardware::of(target)?,
+            vgprs: kernel.vgprs(),
+            sgprs: kernel.sgprs(),
+            static_shared_bytes: kernel.static_shared_bytes(),
+            wave_size: kernel.wave_size(),
+            wgp_mode: kernel.wgp_mode(),
+            max_block_size: kernel.max_block_size(),
+        })
+    }
+
+    /// Sets the vector registers per thread, accumulation registers included.
+    pub fn with_vgprs(self, vgprs: u32) -> Self {
+        Self { vgprs, ..self }
+    }
+
+    /// Sets the scalar registers per wave.
+    pub fn with_sgprs(self, sgprs: u32) -> Self {
+        Self { sgprs, ..self }
+    }
+
+    /// Sets the bytes of `__shared__` variables per block.
+    pub fn with_static_shared_bytes(mut self, bytes: usize) -> Self {
+        self.static_shared_bytes = bytes;
+        self
+    }
+
+    /// Sets the threads per wave: 64, or 32 from gfx10 on.
+    pub fn with_wave_size(self, wave_size: u32) -> Self {
+        Self { wave_size, ..self }
+    }
+
+    /// Sets whether a block is spread over a pair of compute units; `-mcumode` turns that off.
+    pub fn with_wgp_mode(self, wgp_mode: bool) -> Self {
+        Self { wgp_mode, ..self }
+    }
+
+    /// Threads per wave.
+    pub fn wave_size(&self) -> u32 {
+        self.wave_size
+    }
+
+    /// The most threads that the kernel allows in a block.
+    pub fn max_block_size(&self) -> u32 {
+        self.max_block_size
+    }
+
+    /// The occupancy with blocks of `block_size` threads and `shared_bytes` of dynamic shared
+    /// memory. Like HIP, this takes no account of `__launch_bounds__`.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] if `block_size` is 0, or if the architecture cannot run even one
+    /// wave with these registers and modes. A block that is too large, or has too much shared
+    /// memory, is no error: it has 0 active blocks.
+    #[doc(alias = "hipModuleOccupancyMaxActiveBlocksPerMultiprocessor")]
+    pub fn occupancy(&self, block_size: u32, shared_bytes: usize) -> Result<Occupancy> {
+        self.check()?;
+        if block_size == 0 {
+            return Err(Error::invalid_argument("a block needs at least one thread"));
+        }
+        let hardware = self.hardware;
+        let block_waves = block_size.div_ceil(self.wave_size);
+        let blocks = |waves: u32| self.simds() * waves / block_waves;
+        let by_vgprs = |vgprs: u32| blocks(hardware.vgpr_waves(vgprs, self.wave_size));
+        let by_sgprs = |sgprs: u32| blocks(hardware.sgpr_waves(sgprs));
+        let by_size = match block_size {
+            ..=MAX_BLOCK_SIZE => u32::MAX,
+            _ => 0,
+        };
+        let limits = [
+            (Limit::BlockSize, by_size),
+            (Limit::Waves, blocks(hardware.max_waves())),
+            (Limit::Vgprs, by_vgprs(self.vgprs)),
+            (Limit::Sgprs, by_sgprs(self.sgprs)),
+            (Limit::SharedMemory, self.by_shared_memory(shared_bytes)),
+        ];
+        let tighter = |a: (Limit, u32), b: (Limit, u32)| if b.1 < a.1 { b } else { a };
+        let (limited_by, active_blocks) = limits.into_iter().fold(limits[0], tighter);
+
+        // A search, since HIP's rounding does not always give more waves for fewer registers.
+        let registers = |used: u32, blocks: &dyn Fn(u32) -> u32| {
+            (0..=used).position(|fewer| blocks(used - fewer) > active_blocks)
+        };
+        let shared = self.static_shared_bytes.saturating_add(shared_bytes);
+        let shared = shared.checked_sub(hardware.shared_bytes / (active_blocks as usize + 1));
+        let can_gain = !matches!(limited_by, Limit::BlockSize | Limit::Waves);
+        let excess = |amount: Option<usize>| amount.filter(|&amount| can_gain && amount > 0);
+        Ok(Occupancy {
+            active_blocks,
+            active_waves: active_blocks * block_waves,
+            max_waves: self.simds() * hardware.max_waves(),
+            limited_by,
+            excess_vgprs: excess(registers(self.vgprs, &by_vgprs)),
+            excess_sgprs: excess(registers(self.sgprs, &by_sgprs)),
+            excess_shared_bytes: excess(shared),
+        })
+    }
+
+    /// HIP's choice of block size, and its grid on a device of `compute_units`.
+    ///
+    /// That is the largest block that the registers allow, up to `block_size_limit` rounded up to
+    /// whole waves; a limit of 0 means none. Unlike HIP's, it stays within `__launch_bounds__`.
+    /// `compute_units` counts single units on RDNA too, not pairs.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] as for [`occupancy`](Self::occupancy), or if `compute_units`
+    /// makes no multiprocessor.
+    #[doc(alias = "hipModuleOccupancyMaxPotentialBlockSize")]
+    pub fn best_block_size(
+        &self,
+        compute_units: u32,
+        shared_bytes: usize,
+        block_size_limit: u32,
+    ) -> Result<Suggestion> {
+        self.check()?;
+        let limit = suggestion::block_limit(block_size_limit, self.max_block_size);
+        let block_size = (self.simds() * self.waves() * self.wave_size)
+            .min(limit.next_multiple_of(self.wave_size))
+            .min(self.max_block_size);
+        Ok(Suggestion {
+            block_size,
+            min_grid_size: self.resident(compute_units, block_size, shared_bytes)?,
+            shared_bytes,
+        })
+    }
+
+    /// The block size that keeps the most threads resident, when `shared_bytes` gives the dynamic
+    /// shared memory for a block size. Of equals it is the largest, and it never passes
+    /// `block_size_limit`; a limit of 0 means none.
+    ///
+    /// # Errors
+    /// As [`best_block_size`](Self::best_block_size).
+    #[doc(alias = "hipOccupancyMaxPotentialBlockSizeVariableSMem")]
+    pub fn best_block_size_with(
+        &self,
+        compute_units: u32,
+        shared_bytes: impl FnMut(u32) -> usize,
+        block_size_limit: u32,
+    ) -> Result<Suggestion> {
+        self.check()?;
+        let limit = suggestion::block_limit(block_size_limit, self.max_block_size);
+        suggestion::search(limit, self.wave_size, shared_bytes, |block, shared| {
+            self.resident(compute_units, block, shared)
+        })
+    }
+
+    /// Blocks that fit the whole device.
+    fn resident(&self, compute_units: u32, block_size: u32, shared_bytes: usize) -> Result<u32> {
+        let multiprocessors = compute_units >> u32::from(self.wgp_mode);
+        let blocks = self.occupancy(block_size, shared_bytes)?.active_blocks;
+        let total = multiprocessors.checked_mul(blocks);
+        total.filter(|_| multiprocessors > 0).ok_or_else(|| {
+            Error::invalid_argument(format!("no such GPU has {compute_units} compute units"))
+        })
+    }
+
+    fn check(&self) -> Result<()> {
+        let fault = match self.wave_size {
+            32 if !self.hardware.rdna => "a wave has 64 threads before gfx10".to_owned(),
+            32 | 64 if self.wgp_mode && !self.hardware.rdna => {
+                "there is no WGP mode before gfx10".to_owned()
+            }
+            32 | 64 if self.waves() == 0 || self.sgprs > 800 => format!(
+                "not even one wave fits with {} VGPRs and {} SGPRs",
+                self.vgprs, self.sgprs
+            ),
+            32 | 64 => return Ok(()),
+            other => format!("a wave has 32 or 64 threads, not {other}"),
+        };
+        Err(Error::invalid_argument(fault))
+    }
+
+    /// SIMDs per multiprocessor.
+    fn simds(&self) -> u32 {
+        if self.hardware.rdna && !self.wgp_mode {
+            2
+        } else {
+            4
+        }
+    }
+
+    /// Waves per SIMD.
+    fn waves(&self) -> u32 {
+        (self.hardware.max_waves())
+            .min(self.hardware.vgpr_waves(self.vgprs, self.wave_size))
+            .min(self.hardware.sgpr_waves(self.sgprs))
+    }
+
+    fn by_shared_memory(&self, dynamic_bytes: usize) -> u32 {
+        let used = self.static_shared_bytes.saturating_add(dynamic_bytes);
+        let blocks = self.hardware.shared_bytes.checked_div(used);
+        blocks.map_or(u32::MAX, |blocks| blocks as u32)
+    }
+}

@@ -1,0 +1,70 @@
+//! Each architecture's limits, as HIP 7.2 counts them.
+
+use crate::error::Reason;
+use crate::{Error, Result, Target};
+
+/// Processors, their VGPRs per SIMD lane, and how many are allocated at a time.
+const REGISTER_FILES: &[(&[&str], u32, u32)] = &[
+    (&["gfx906", "gfx908"], 256, 4),
+    (&["gfx90a", "gfx942", "gfx950"], 512, 8),
+    (&["gfx1010", "gfx1030"], 1024, 8),
+    (&["gfx1102", "gfx1150"], 1024, 16),
+    (&["gfx1100", "gfx1151", "gfx1201"], 1536, 24),
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Hardware {
+    /// gfx10 or later: it has wave32 and WGP mode, and SGPRs never run out.
+    pub rdna: bool,
+    pub shared_bytes: usize,
+    vgprs: u32,
+    vgpr_granule: u32,
+}
+
+/// HIP rounds with a mask, even where the granule is 24 and a mask is not rounding.
+fn mask_up(count: u32, granule: u32) -> u32 {
+    count.saturating_add(granule - 1) & !(granule - 1)
+}
+
+impl Hardware {
+    pub fn of(target: &Target) -> Result<Self> {
+        let processor = target.processor();
+        let row = REGISTER_FILES.iter().find(|row| row.0.contains(&processor));
+        let Some(&(_, vgprs, vgpr_granule)) = row else {
+            let known: Vec<_> = REGISTER_FILES.iter().map(|row| row.0.join(", ")).collect();
+            return Err(Error::not_supported(
+                format!("calculating occupancy for {processor}"),
+                Reason::Architecture,
+                format!(
+                    "its register file is not known; ask a loaded function, or name one of {}",
+                    known.join(", ")
+                ),
+            ));
+        };
+        Ok(Self {
+            rdna: target.major() >= 10,
+            shared_bytes: if processor == "gfx950" { 160 } else { 64 } << 10,
+            vgprs,
+            vgpr_granule,
+        })
+    }
+
+    /// Wave slots per SIMD.
+    pub fn max_waves(self) -> u32 {
+        if self.rdna { 16 } else { 8 }
+    }
+
+    /// Waves per SIMD that the vector registers hold.
+    pub fn vgpr_waves(self, vgprs: u32, wave_size: u32) -> u32 {
+        let halves = u32::from(self.rdna && wave_size == 64);
+        let allocated = mask_up(vgprs, self.vgpr_granule >> halves);
+        let waves = (self.vgprs >> halves).checked_div(allocated);
+        waves.unwrap_or(self.max_waves())
+    }
+
+    /// Waves per SIMD that the scalar registers hold.
+    pub fn sgpr_waves(self, sgprs: u32) -> u32 {
+        let waves = 800_u32.checked_div(mask_up(sgprs, 16));
+        waves.filter(|_| !self.rdna).unwrap_or(self.max_waves())
+    }
+}

@@ -1,0 +1,94 @@
+//! The choice of a block size, which the calculator and a loaded function share.
+
+use crate::{Error, Result};
+
+/// The most threads in a block, on every AMD GPU.
+pub(crate) const MAX_BLOCK_SIZE: u32 = 1024;
+
+/// A block size of high occupancy, and the grid that fills the device with it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+pub struct Suggestion {
+    pub(crate) block_size: u32,
+    pub(crate) min_grid_size: u32,
+    pub(crate) shared_bytes: usize,
+}
+
+impl Suggestion {
+    /// Threads per block; never 0.
+    pub fn block_size(&self) -> u32 {
+        self.block_size
+    }
+
+    /// The fewest blocks that fill the device. It is 0 if the shared memory fits no block.
+    pub fn min_grid_size(&self) -> u32 {
+        self.min_grid_size
+    }
+
+    /// Bytes of dynamic shared memory per block, at this block size.
+    pub fn shared_bytes(&self) -> usize {
+        self.shared_bytes
+    }
+
+    /// The number of blocks that gives each of `elements` a thread. It is never 0.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] if no block fits, if `elements` is 0, or if the launch would have
+    /// 2³² threads or more.
+    pub fn grid_size_for(&self, elements: usize) -> Result<u32> {
+        if self.min_grid_size == 0 {
+            return Err(Error::invalid_argument(format!(
+                "no block of this kernel fits a multiprocessor with {} bytes of dynamic shared \
+                 memory; use less",
+                self.shared_bytes
+            )));
+        }
+        if elements == 0 {
+            return Err(Error::invalid_argument(
+                "there are no elements, and a launch cannot be empty",
+            ));
+        }
+        let blocks = u32::try_from(elements.div_ceil(self.block_size as usize)).ok();
+        let blocks = blocks.filter(|blocks| blocks.checked_mul(self.block_size).is_some());
+        blocks.ok_or_else(|| {
+            Error::invalid_argument(format!(
+                "{elements} elements need 2^32 threads or more; give each thread several"
+            ))
+        })
+    }
+}
+
+/// A caller's limit on the block size, where 0 means none, within the kernel's own.
+pub(crate) fn block_limit(limit: u32, kernel_limit: u32) -> u32 {
+    match limit {
+        0 => kernel_limit,
+        _ => limit.min(kernel_limit),
+    }
+}
+
+/// Tries `limit` and each whole number of waves below it, and keeps the largest block that has the
+/// most threads resident. `resident` gives the blocks that fit the whole device.
+pub(crate) fn search(
+    limit: u32,
+    wave_size: u32,
+    mut shared_bytes: impl FnMut(u32) -> usize,
+    mut resident: impl FnMut(u32, usize) -> Result<u32>,
+) -> Result<Suggestion> {
+    let mut consider = |block_size: u32| -> Result<Suggestion> {
+        let shared_bytes = shared_bytes(block_size);
+        Ok(Suggestion {
+            block_size,
+            min_grid_size: resident(block_size, shared_bytes)?,
+            shared_bytes,
+        })
+    };
+    let threads = |s: &Suggestion| u64::from(s.block_size) * u64::from(s.min_grid_size);
+    let mut best = consider(limit)?;
+    for waves in (1..limit.div_ceil(wave_size)).rev() {
+        let candidate = consider(waves * wave_size)?;
+        if threads(&candidate) > threads(&best) {
+            best = candidate;
+        }
+    }
+    Ok(best)
+}

@@ -1,0 +1,107 @@
+//! The buffer that one launch prints into.
+
+use crate::{Error, Result};
+
+/// HIP allocates this much for each thread of the device's largest block.
+const BYTES_PER_THREAD: usize = 4096;
+/// The 8-byte header, which the host and the device each subtract.
+const OVERHEAD: usize = 16;
+/// A control word and a format.
+const SMALLEST_RECORD: usize = 12;
+
+/// The size of the buffer of [buffered](super::Kind::Buffered) `printf`. Each launch starts empty.
+///
+/// The default is 4 MiB, which is what HIP 5.7 to 7.2 allocate.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+pub struct Buffer {
+    bytes: usize,
+}
+
+impl Default for Buffer {
+    fn default() -> Self {
+        Self::for_max_block_size(1024)
+    }
+}
+
+impl Buffer {
+    /// A buffer of this many bytes, its header included.
+    pub const fn new(bytes: usize) -> Self {
+        Self { bytes }
+    }
+
+    pub(crate) const fn for_max_block_size(threads: u32) -> Self {
+        Self::new(BYTES_PER_THREAD.saturating_mul(threads as usize))
+    }
+
+    /// Its whole size in bytes.
+    pub const fn bytes(self) -> usize {
+        self.bytes
+    }
+
+    /// The bytes that records can take.
+    pub const fn usable_bytes(self) -> usize {
+        self.bytes.saturating_sub(OVERHEAD)
+    }
+
+    /// How many records of [this size](super::Format::record_bytes) fit.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] if `record_bytes` is under 12, as no record is.
+    pub fn capacity(self, record_bytes: usize) -> Result<u64> {
+        if record_bytes < SMALLEST_RECORD {
+            return Err(Error::invalid_argument(format!(
+                "a printf record has at least {SMALLEST_RECORD} bytes, not {record_bytes}"
+            )));
+        }
+        Ok((self.usable_bytes() / record_bytes) as u64)
+    }
+
+    /// What becomes of a launch whose `threads` each print `calls_per_thread` records of one size.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] as for [`capacity`](Self::capacity), if `threads` is 0, or if the
+    /// calls number 2⁶⁴ or more.
+    pub fn budget(self, record_bytes: usize, threads: u64, calls_per_thread: u64) -> Result<Budget> {
+        let capacity = self.capacity(record_bytes)?;
+        let affordable = capacity
+            .checked_div(threads)
+            .ok_or_else(|| Error::invalid_argument("a launch has at least one thread"))?;
+        let calls = threads.checked_mul(calls_per_thread).ok_or_else(|| {
+            Error::invalid_argument(format!(
+                "{threads} threads of {calls_per_thread} calls each are too many to count"
+            ))
+        })?;
+        Ok(Budget {
+            succeeded: calls.min(capacity),
+            dropped: calls.saturating_sub(capacity),
+            calls_per_thread: affordable,
+        })
+    }
+}
+
+/// The fate of one launch's `printf` calls.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+pub struct Budget {
+    succeeded: u64,
+    dropped: u64,
+    calls_per_thread: u64,
+}
+
+impl Budget {
+    /// Calls that return 0 and are printed. Which calls those are depends on scheduling.
+    pub fn succeeded(&self) -> u64 {
+        self.succeeded
+    }
+
+    /// Calls that return -1 and are lost.
+    pub fn dropped(&self) -> u64 {
+        self.dropped
+    }
+
+    /// The most calls that every thread can make with none lost.
+    pub fn calls_per_thread(&self) -> u64 {
+        self.calls_per_thread
+    }
+}

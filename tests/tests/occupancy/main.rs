@@ -1,0 +1,4 @@
+//! Occupancy.
+
+mod calculator;
+mod example;

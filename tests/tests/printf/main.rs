@@ -1,0 +1,4 @@
+//! Device printf.
+
+mod calculator;
+mod example;
