@@ -7,20 +7,10 @@ use std::ffi::{CStr, CString, c_char, c_int, c_uint, c_void};
 
 use libc::{AT_FDCWD, AT_SYMLINK_NOFOLLOW, mode_t};
 
-use crate::paths;
+use crate::devices::Device;
+use crate::{c_result, paths};
 
 type Path = *const c_char;
-
-/// The C library's own function of this name.
-macro_rules! next {
-    ($name:ident: fn($($type:ty),*) -> $result:ty) => {{
-        static NEXT: std::sync::OnceLock<usize> = std::sync::OnceLock::new();
-        let name = concat!(stringify!($name), "\0").as_ptr().cast();
-        let address = *NEXT.get_or_init(|| libc::dlsym(libc::RTLD_NEXT, name) as usize);
-        std::mem::transmute::<usize, Option<unsafe extern "C" fn($($type),*) -> $result>>(address)
-            .expect(concat!("the C library has ", stringify!($name)))
-    }};
-}
 
 /// Calls `call` with the real place of `path`, which is null or a C string.
 unsafe fn redirect<T>(path: Path, call: impl FnOnce(Path) -> T) -> T {
@@ -28,18 +18,19 @@ unsafe fn redirect<T>(path: Path, call: impl FnOnce(Path) -> T) -> T {
         return call(path);
     }
     // SAFETY: the caller's promise.
-    call(paths::to_host(unsafe { CStr::from_ptr(path) }).as_ptr())
+    let path = unsafe { CStr::from_ptr(path) };
+    match Device::at(path) {
+        // To all but `open` and `access`, one character device is as good as another.
+        Some(device) if device.exists() => call(c"/dev/null".as_ptr()),
+        Some(_) => call(c"/dev/no such device".as_ptr()),
+        None => call(paths::to_host(path).as_ptr()),
+    }
 }
 
-/// Exports each function under its names. The arguments are the C caller's.
-macro_rules! export {
-    ($([$($name:ident),+] $arguments:tt -> $result:ty = $body:expr;)*) => {$($(
-        #[unsafe(no_mangle)]
-        unsafe extern "C" fn $name $arguments -> $result {
-            // SAFETY: the caller keeps the contract of the C function of this name.
-            unsafe { $body }
-        }
-    )+)*};
+/// The simulated device at `path`, which is null or a C string.
+unsafe fn device_at(path: Path) -> Option<Device> {
+    // SAFETY: the caller's promise.
+    Device::at(unsafe { CStr::from_ptr(path.as_ref()?) })
 }
 
 /// Exports functions that hand their redirected `$path` on to the C library's.
@@ -110,6 +101,9 @@ export! {
 unsafe fn open_at(dir: c_int, path: Path, flags: c_int, mode: mode_t) -> c_int {
     // SAFETY: the arguments are those of openat.
     unsafe {
+        if let Some(device) = device_at(path) {
+            return c_result(device.open());
+        }
         redirect(path, |path| {
             libc::syscall(libc::SYS_openat, dir, path, flags, mode) as c_int
         })
@@ -128,6 +122,9 @@ unsafe fn stat_at(dir: c_int, path: Path, out: usize, flags: c_int) -> c_int {
 unsafe fn access_at(dir: c_int, path: Path, mode: c_int, flags: c_int) -> c_int {
     // SAFETY: the arguments are those of faccessat.
     unsafe {
+        if let Some(device) = device_at(path).filter(|_| mode != libc::F_OK) {
+            return c_result(device.check_access().map(|()| 0));
+        }
         redirect(path, |path| {
             next!(faccessat: fn(c_int, Path, c_int, c_int) -> c_int)(dir, path, mode, flags)
         })

@@ -1,0 +1,127 @@
+//! What tests can ask of the driver. `harness::sim` wraps these functions.
+
+use std::collections::BTreeMap;
+use std::ffi::{CString, c_char, c_void};
+use std::sync::{Mutex, Once};
+use std::time::Duration;
+
+use crate::{lock, memory};
+
+static STATE: Mutex<State> = Mutex::new(State {
+    holds: BTreeMap::new(),
+    last_hold: 0,
+    jitter: None,
+    dispatches: 0,
+    executed: BTreeMap::new(),
+});
+
+struct State {
+    /// Whether each hold has caught a queue.
+    holds: BTreeMap<u64, bool>,
+    last_hold: u64,
+    jitter: Option<fastrand::Rng>,
+    dispatches: u64,
+    /// By GPU and mnemonic.
+    executed: BTreeMap<(u32, &'static str), u64>,
+}
+
+/// Sleeps for the jitter. Gives the oldest hold that has caught nothing yet, if there is one.
+pub fn before_dispatch() -> Option<u64> {
+    let mut state = lock(&STATE);
+    let hold = state
+        .holds
+        .iter_mut()
+        .find(|(_, caught)| !**caught)
+        .map(|(hold, caught)| {
+            *caught = true;
+            *hold
+        });
+    let delay = state
+        .jitter
+        .as_mut()
+        .and_then(|rng| (rng.u8(..4) == 0).then(|| rng.u64(..500)));
+    drop(state);
+    if let Some(microseconds) = delay {
+        std::thread::sleep(Duration::from_micros(microseconds));
+    }
+    hold
+}
+
+pub fn is_released(hold: u64) -> bool {
+    !lock(&STATE).holds.contains_key(&hold)
+}
+
+/// Adds a finished dispatch, with how often its waves executed each mnemonic.
+pub fn record_dispatch(gpu_id: u32, counts: impl Iterator<Item = (&'static str, u64)>) {
+    let mut state = lock(&STATE);
+    state.dispatches += 1;
+    for (mnemonic, count) in counts {
+        *state.executed.entry((gpu_id, mnemonic)).or_default() += count;
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn rocm_sim_hold_next() -> u64 {
+    // HIP waits for its queues at exit. Handlers run last first, so this one precedes HIP's.
+    extern "C" fn release_all() {
+        lock(&STATE).holds.clear();
+    }
+    static AT_EXIT: Once = Once::new();
+    // SAFETY: a preloaded library is never unloaded.
+    AT_EXIT.call_once(|| _ = unsafe { libc::atexit(release_all) });
+    let mut state = lock(&STATE);
+    state.last_hold += 1;
+    let hold = state.last_hold;
+    state.holds.insert(hold, false);
+    hold
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn rocm_sim_is_caught(hold: u64) -> bool {
+    lock(&STATE).holds.get(&hold) == Some(&true)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn rocm_sim_release(hold: u64) {
+    lock(&STATE).holds.remove(&hold);
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn rocm_sim_jitter(seed: u64) {
+    lock(&STATE).jitter = Some(fastrand::Rng::with_seed(seed));
+}
+
+#[repr(C)]
+struct Stats {
+    allocations: u64,
+    bytes: u64,
+    dispatches: u64,
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn rocm_sim_stats() -> Stats {
+    let (allocations, bytes) = memory::live();
+    Stats {
+        allocations,
+        bytes,
+        dispatches: lock(&STATE).dispatches,
+    }
+}
+
+/// Calls `each` for every mnemonic, without its encoding (`_e32`, `_dpp`, ...), that a wave has
+/// executed in a finished dispatch on this GPU. The mnemonic `waves` counts the waves.
+#[unsafe(no_mangle)]
+extern "C" fn rocm_sim_executed(
+    gpu_id: u32,
+    each: extern "C" fn(mnemonic: *const c_char, count: u64, user: *mut c_void),
+    user: *mut c_void,
+) {
+    let executed = lock(&STATE).executed.clone();
+    for ((_, mnemonic), count) in executed.into_iter().filter(|((gpu, _), _)| *gpu == gpu_id) {
+        each(
+            CString::new(mnemonic).unwrap_or_default().as_ptr(),
+            count,
+            user,
+        );
+    }
+}

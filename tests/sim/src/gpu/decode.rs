@@ -1,0 +1,155 @@
+//! From the bytes at an address to an instruction that can run.
+
+use std::collections::HashMap;
+use std::sync::{LazyLock, Mutex};
+
+use super::comgr::Disassembler;
+use super::syntax::Syntax;
+use super::{Action, crosslane, load_store, scalar, vector};
+use crate::lock;
+use crate::memory::{Fault, Tlb};
+
+/// The longest instruction; a shorter one comes with the start of the next.
+type Code = [u32; 3];
+
+pub struct Instruction {
+    pub text: String,
+    pub mnemonic: String,
+    pub size: u64,
+    pub action: Action,
+}
+
+/// All instructions met so far, by processor and code. They are never freed.
+struct Decoder {
+    disassembler: Disassembler,
+    known: HashMap<(u32, Code), &'static Instruction>,
+}
+
+static DECODER: LazyLock<Mutex<Decoder>> = LazyLock::new(|| {
+    Mutex::new(Decoder {
+        disassembler: Disassembler::load(),
+        known: HashMap::new(),
+    })
+});
+
+fn decode(memory: &Tlb, code: Code) -> Result<&'static Instruction, Fault> {
+    let mut decoder = lock(&DECODER);
+    let key = (memory.gpu.version, code);
+    if let Some(instruction) = decoder.known.get(&key) {
+        return Ok(instruction);
+    }
+    let bytes = code.map(u32::to_le_bytes);
+    let found = decoder
+        .disassembler
+        .disassemble(&memory.gpu.processor(), bytes.as_flattened());
+    let (text, size) = found.ok_or_else(|| format!("illegal instruction {:#010x}", code[0]))?;
+    let syntax = Syntax::parse(&text);
+    let families = [
+        scalar::decode,
+        load_store::decode,
+        crosslane::decode,
+        vector::decode,
+    ];
+    let action = families.iter().find_map(|family| family(&syntax));
+    let action = action.ok_or_else(|| format!("unknown instruction `{text}`"))?;
+    let mnemonic = syntax.mnemonic.to_owned();
+    let instruction = Box::leak(Box::new(Instruction {
+        text,
+        mnemonic,
+        size,
+        action,
+    }));
+    decoder.known.insert(key, instruction);
+    Ok(instruction)
+}
+
+struct Line {
+    code: Code,
+    instruction: &'static Instruction,
+    /// Executions since the counts were last taken.
+    count: u64,
+}
+
+/// One queue's instructions by address. Every fetch compares the bytes, since a new module may
+/// lie where an old one was.
+pub struct Cache {
+    lines: Vec<Option<Line>>,
+    /// The lines whose count is not zero.
+    counted: Vec<usize>,
+    evicted: HashMap<&'static str, u64>,
+}
+
+impl Cache {
+    const LINES: usize = 1 << 14;
+
+    pub fn new() -> Self {
+        Self {
+            lines: Vec::new(),
+            counted: Vec::new(),
+            evicted: HashMap::new(),
+        }
+    }
+
+    /// The instruction at `address`, counted as executed.
+    #[inline]
+    pub fn fetch(&mut self, memory: &mut Tlb, address: u64) -> Result<&'static Instruction, Fault> {
+        let code = memory
+            .read(address)
+            .or_else(|_| last_words(memory, address))?;
+        let index = address as usize / 4 % Self::LINES;
+        match self.lines.get_mut(index) {
+            Some(Some(line)) if line.code == code => {
+                if line.count == 0 {
+                    self.counted.push(index);
+                }
+                line.count += 1;
+                Ok(line.instruction)
+            }
+            _ => self.fill(memory, index, code),
+        }
+    }
+
+    #[cold]
+    fn fill(
+        &mut self,
+        memory: &Tlb,
+        index: usize,
+        code: Code,
+    ) -> Result<&'static Instruction, Fault> {
+        let instruction = decode(memory, code)?;
+        self.lines.resize_with(Self::LINES, || None);
+        match self.lines[index].replace(Line {
+            code,
+            instruction,
+            count: 1,
+        }) {
+            Some(old) if old.count != 0 => {
+                *self.evicted.entry(&old.instruction.mnemonic).or_default() += old.count;
+            }
+            _ => self.counted.push(index),
+        }
+        Ok(instruction)
+    }
+
+    /// Executions since the last call. A mnemonic may come more than once.
+    pub fn take_counts(&mut self) -> impl Iterator<Item = (&'static str, u64)> {
+        let lines = self.counted.drain(..).filter_map(|index| {
+            let line = self.lines[index].as_mut()?;
+            Some((
+                line.instruction.mnemonic.as_str(),
+                std::mem::take(&mut line.count),
+            ))
+        });
+        lines.chain(self.evicted.drain())
+    }
+}
+
+/// Code at the very end of its mapping.
+#[cold]
+fn last_words(memory: &mut Tlb, address: u64) -> Result<Code, Fault> {
+    Ok([
+        memory.read(address)?,
+        memory.read(address + 4).unwrap_or(0),
+        0,
+    ])
+}

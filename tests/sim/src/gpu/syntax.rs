@@ -1,0 +1,212 @@
+//! The disassembler's text, parsed.
+
+use half::f16;
+
+use super::operation::Type;
+use super::wave::{ACCUMULATORS, EXEC, FLAT_SCRATCH, M0, VCC};
+use super::{LDS_APERTURE, PRIVATE_APERTURE};
+
+/// Where an operand's bits are.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Place {
+    /// The first register, and how many.
+    Scalar(usize, usize),
+    Vector(usize, usize),
+    Constant(u64),
+    /// `off` or `null`: reads as zero, and drops what is written.
+    Nowhere,
+}
+
+#[derive(Clone, Copy)]
+enum Token {
+    Place(Place),
+    /// A 32-bit constant that follows the instruction.
+    Literal(u32),
+    Float(f64),
+}
+
+#[derive(Clone, Copy)]
+pub struct Operand {
+    token: Token,
+    pub negate: bool,
+    pub absolute: bool,
+    pub sign_extend: bool,
+}
+
+impl Operand {
+    pub fn of(place: Place) -> Self {
+        Self::plain(Token::Place(place))
+    }
+
+    fn plain(token: Token) -> Self {
+        Self {
+            token,
+            negate: false,
+            absolute: false,
+            sign_extend: false,
+        }
+    }
+
+    /// The bits of a constant depend on the type that the instruction reads.
+    pub fn place(self, read_as: Type) -> Place {
+        Place::Constant(match (self.token, read_as) {
+            (Token::Place(place), _) => return place,
+            (Token::Literal(bits), Type::Float(64)) => u64::from(bits) << 32,
+            (Token::Literal(bits), Type::Signed(64)) => bits as i32 as u64,
+            (Token::Literal(bits), _) => bits.into(),
+            (Token::Float(value), _) => match read_as.bits() {
+                16 => f16::from_f64(value).to_bits().into(),
+                32 => (value as f32).to_bits().into(),
+                _ => value.to_bits(),
+            },
+        })
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        let inside =
+            |open: &str, close: &str| Self::parse(text.strip_prefix(open)?.strip_suffix(close)?);
+        if let Some(token) = token(text) {
+            Some(Self::plain(token))
+        } else if let Some(inner) = inside("-", "").or_else(|| inside("neg(", ")")) {
+            Some(Self {
+                negate: true,
+                ..inner
+            })
+        } else if let Some(inner) = inside("|", "|").or_else(|| inside("abs(", ")")) {
+            Some(Self {
+                absolute: true,
+                ..inner
+            })
+        } else {
+            Some(Self {
+                sign_extend: true,
+                ..inside("sext(", ")")?
+            })
+        }
+    }
+}
+
+fn token(text: &str) -> Option<Token> {
+    Some(Token::Place(match text {
+        "off" | "null" => Place::Nowhere,
+        "m0" => Place::Scalar(M0, 1),
+        "src_shared_base" => Place::Constant(LDS_APERTURE),
+        "src_private_base" => Place::Constant(PRIVATE_APERTURE),
+        _ if text.starts_with("0x") => return Some(Token::Literal(integer(text)? as u32)),
+        _ if text.contains('.') => return text.parse().ok().map(Token::Float),
+        _ => match integer(text) {
+            Some(value) => Place::Constant(value as u64),
+            None => named_pair(text).or_else(|| registers(text))?,
+        },
+    }))
+}
+
+fn named_pair(text: &str) -> Option<Place> {
+    let pairs = [("vcc", VCC), ("exec", EXEC), ("flat_scratch", FLAT_SCRATCH)];
+    pairs
+        .into_iter()
+        .find_map(|(name, first)| match text.strip_prefix(name)? {
+            "" => Some(Place::Scalar(first, 2)),
+            "_lo" => Some(Place::Scalar(first, 1)),
+            "_hi" => Some(Place::Scalar(first + 1, 1)),
+            _ => None,
+        })
+}
+
+/// `s4`, `v[2:3]` or `a0`.
+fn registers(text: &str) -> Option<Place> {
+    let (file, range) = text.split_at_checked(1)?;
+    let range = range.trim_matches(['[', ']']);
+    let (first, last) = range.split_once(':').unwrap_or((range, range));
+    let (first, last): (usize, usize) = (first.parse().ok()?, last.parse().ok()?);
+    let count = last.checked_sub(first)? + 1;
+    match file {
+        "s" => Some(Place::Scalar(first, count)),
+        "v" => Some(Place::Vector(first, count)),
+        "a" => Some(Place::Vector(ACCUMULATORS + first, count)),
+        _ => None,
+    }
+}
+
+pub fn integer(text: &str) -> Option<i64> {
+    match (text.strip_prefix('-'), text.strip_prefix("0x")) {
+        (Some(magnitude), _) => integer(magnitude).map(i64::wrapping_neg),
+        (_, Some(digits)) => u64::from_str_radix(digits, 16).ok().map(|bits| bits as i64),
+        _ => text.parse().ok(),
+    }
+}
+
+pub struct Syntax<'a> {
+    /// Without the suffix that names the encoding.
+    pub mnemonic: &'a str,
+    pub operands: Vec<Operand>,
+    /// Every other word: `glc`, `offset:16`, `hwreg(...)`.
+    pub modifiers: Vec<&'a str>,
+}
+
+impl<'a> Syntax<'a> {
+    pub fn parse(text: &'a str) -> Self {
+        let mut depth = 0;
+        let separates = |character: char| {
+            depth += i32::from("([".contains(character)) - i32::from(")]".contains(character));
+            depth == 0 && ", \t".contains(character)
+        };
+        let mut words = text.split(separates).filter(|word| !word.is_empty());
+        let mut mnemonic = words.next().unwrap_or_default();
+        for encoding in ["_dpp", "_sdwa", "_e32", "_e64"] {
+            mnemonic = mnemonic.strip_suffix(encoding).unwrap_or(mnemonic);
+        }
+        let (mut operands, mut modifiers) = (Vec::new(), Vec::new());
+        for word in words {
+            match Operand::parse(word) {
+                Some(operand) => operands.push(operand),
+                None => modifiers.push(word),
+            }
+        }
+        Self {
+            mnemonic,
+            operands,
+            modifiers,
+        }
+    }
+
+    /// The places of exactly `N` operands, all read as one type.
+    pub fn places<const N: usize>(&self, read_as: Type) -> Option<[Place; N]> {
+        let operands: [Operand; N] = self.operands.as_slice().try_into().ok()?;
+        Some(operands.map(|operand| operand.place(read_as)))
+    }
+
+    /// Whether each modifier is one of these, so that none is ignored by mistake.
+    pub fn has_only(&self, names: &str) -> bool {
+        let known = |word: &str| {
+            names
+                .split(' ')
+                .any(|name| word.split(':').next() == Some(name))
+        };
+        self.modifiers.iter().all(|word| known(word))
+    }
+
+    pub fn has(&self, flag: &str) -> bool {
+        self.modifiers.contains(&flag)
+    }
+
+    pub fn value(&self, name: &str) -> Option<&'a str> {
+        self.modifiers
+            .iter()
+            .find_map(|word| word.strip_prefix(name)?.strip_prefix(':'))
+    }
+
+    pub fn number(&self, name: &str) -> Option<i64> {
+        integer(self.value(name)?)
+    }
+
+    /// An element of a list such as `op_sel:[0,1]`.
+    pub fn element(&self, name: &str, index: usize) -> Option<u32> {
+        self.value(name)?
+            .trim_matches(['[', ']'])
+            .split(',')
+            .nth(index)?
+            .parse()
+            .ok()
+    }
+}

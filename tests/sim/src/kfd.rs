@@ -1,0 +1,193 @@
+//! The ioctls of `/dev/kfd`, version 1.14, as in `linux/kfd_ioctl.h`.
+
+use std::ffi::{c_int, c_ulong, c_void};
+use std::slice;
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use crate::gpu::{LDS_APERTURE, PRIVATE_APERTURE, nanoseconds, ticks};
+use crate::topology::{Gpu, gpu, gpus};
+use crate::{Errno, c_result, events, memory, paths, queue};
+
+const GET_VERSION: u8 = 0x01;
+const CREATE_QUEUE: u8 = 0x02;
+const DESTROY_QUEUE: u8 = 0x03;
+const SET_MEMORY_POLICY: u8 = 0x04;
+const GET_CLOCK_COUNTERS: u8 = 0x05;
+const UPDATE_QUEUE: u8 = 0x07;
+const CREATE_EVENT: u8 = 0x08;
+const DESTROY_EVENT: u8 = 0x09;
+const SET_EVENT: u8 = 0x0a;
+const RESET_EVENT: u8 = 0x0b;
+const WAIT_EVENTS: u8 = 0x0c;
+const SET_SCRATCH_BACKING_VA: u8 = 0x11;
+const GET_TILE_CONFIG: u8 = 0x12;
+const SET_TRAP_HANDLER: u8 = 0x13;
+const GET_PROCESS_APERTURES_NEW: u8 = 0x14;
+const ACQUIRE_VM: u8 = 0x15;
+const ALLOC_MEMORY_OF_GPU: u8 = 0x16;
+const FREE_MEMORY_OF_GPU: u8 = 0x17;
+const MAP_MEMORY_TO_GPU: u8 = 0x18;
+const UNMAP_MEMORY_FROM_GPU: u8 = 0x19;
+const SET_CU_MASK: u8 = 0x1a;
+const SET_XNACK_MODE: u8 = 0x21;
+const AVAILABLE_MEMORY: u8 = 0x23;
+const EXPORT_DMABUF: u8 = 0x24;
+const RUNTIME_ENABLE: u8 = 0x25;
+
+#[repr(C)]
+struct Available {
+    bytes: u64,
+    gpu_id: u32,
+}
+
+#[repr(C)]
+struct Apertures {
+    /// Each is a base and an inclusive limit.
+    lds: [u64; 2],
+    scratch: [u64; 2],
+    gpuvm: [u64; 2],
+    gpu_id: u32,
+}
+
+#[repr(C)]
+struct ApertureList {
+    entries: *mut Apertures,
+    count: u32,
+}
+
+#[repr(C)]
+struct Wait {
+    events: *mut events::Awaited,
+    count: u32,
+    all: u32,
+    milliseconds: u32,
+    timed_out: u32,
+}
+
+#[repr(C)]
+struct Map {
+    handle: u64,
+    gpu_ids: *const u32,
+    count: u32,
+    done: u32,
+}
+
+#[repr(C)]
+struct Export {
+    handle: u64,
+    flags: u32,
+    descriptor: c_int,
+}
+
+export! {
+    [ioctl](descriptor: c_int, request: c_ulong, arguments: *mut c_void) -> c_int = {
+        let [number, kind, size, ..] = request.to_le_bytes();
+        // The console's requests have the same letter, but no size.
+        if kind == b'K' && size != 0 && paths::root().is_some() {
+            c_result(serve(number, arguments).map(|()| 0))
+        } else {
+            libc::syscall(libc::SYS_ioctl, descriptor, request, arguments) as c_int
+        }
+    };
+}
+
+/// `arguments` points to the structure that belongs to the request `number`.
+unsafe fn serve(number: u8, arguments: *mut c_void) -> Result<(), Errno> {
+    // Like the real driver, refuse a forked child: it has none of the queues' threads.
+    static OWNER: OnceLock<u32> = OnceLock::new();
+    let process = std::process::id();
+    if *OWNER.get_or_init(|| process) != process {
+        return Err(libc::EBADF);
+    }
+    // SAFETY: the caller's promise, which covers the arrays that the structure points to.
+    unsafe {
+        match number {
+            GET_VERSION => *arguments.cast() = [1u32, 14],
+            GET_CLOCK_COUNTERS => {
+                *arguments.cast() = [ticks(), nanoseconds(), nanoseconds(), 1_000_000_000];
+            }
+            GET_PROCESS_APERTURES_NEW => list_apertures(&mut *arguments.cast()),
+            AVAILABLE_MEMORY => {
+                let answer: &mut Available = &mut *arguments.cast();
+                let gpu = gpu(answer.gpu_id)?;
+                answer.bytes = gpu.vram_size - gpu.vram_used.load(Relaxed);
+            }
+            // Negative asks for the mode, which stays off.
+            SET_XNACK_MODE if *arguments.cast::<i32>() > 0 => return Err(libc::EPERM),
+            SET_XNACK_MODE => *arguments.cast() = 0i32,
+
+            ALLOC_MEMORY_OF_GPU => memory::allocate(&mut *arguments.cast())?,
+            FREE_MEMORY_OF_GPU => memory::free(*arguments.cast())?,
+            MAP_MEMORY_TO_GPU => on_each_gpu(&mut *arguments.cast(), memory::map)?,
+            UNMAP_MEMORY_FROM_GPU => on_each_gpu(&mut *arguments.cast(), memory::unmap)?,
+            EXPORT_DMABUF => {
+                let export: &mut Export = &mut *arguments.cast();
+                export.descriptor = memory::export(export.handle)?;
+            }
+
+            CREATE_EVENT => events::create(&mut *arguments.cast())?,
+            DESTROY_EVENT => events::destroy(*arguments.cast())?,
+            SET_EVENT => events::set(*arguments.cast())?,
+            RESET_EVENT => events::reset(*arguments.cast())?,
+            WAIT_EVENTS => {
+                let wait: &mut Wait = &mut *arguments.cast();
+                let awaited = slice::from_raw_parts_mut(wait.events, wait.count as usize);
+                let timeout = Duration::from_millis(wait.milliseconds.into());
+                wait.timed_out = u32::from(!events::wait(awaited, wait.all != 0, timeout)?);
+            }
+
+            CREATE_QUEUE => queue::create(&mut *arguments.cast())?,
+            DESTROY_QUEUE => queue::destroy(*arguments.cast())?,
+
+            ACQUIRE_VM
+            | SET_MEMORY_POLICY
+            | SET_SCRATCH_BACKING_VA
+            | SET_TRAP_HANDLER
+            | GET_TILE_CONFIG
+            | RUNTIME_ENABLE
+            | UPDATE_QUEUE
+            | SET_CU_MASK => {}
+            _ => return Err(libc::EINVAL),
+        }
+    }
+    Ok(())
+}
+
+/// `list` points to as many entries as it counts. With none, it asks how many there are.
+unsafe fn list_apertures(list: &mut ApertureList) {
+    let window = |base: u64| [base, base + u64::from(u32::MAX)];
+    for (index, gpu) in gpus().iter().enumerate().take(list.count as usize) {
+        let entry = Apertures {
+            lds: window(LDS_APERTURE),
+            scratch: window(PRIVATE_APERTURE),
+            gpuvm: [0x10000, (1 << 47) - 1],
+            gpu_id: gpu.id,
+        };
+        // SAFETY: the caller's promise.
+        unsafe { list.entries.add(index).write(entry) };
+    }
+    let total = gpus().len() as u32;
+    list.count = if list.count == 0 {
+        total
+    } else {
+        total.min(list.count)
+    };
+}
+
+/// `map` points to as many ids as it counts.
+unsafe fn on_each_gpu(
+    map: &mut Map,
+    action: fn(u64, &Gpu) -> Result<(), Errno>,
+) -> Result<(), Errno> {
+    while map.done < map.count {
+        // SAFETY: the caller's promise.
+        action(
+            map.handle,
+            gpu(unsafe { *map.gpu_ids.add(map.done as usize) })?,
+        )?;
+        map.done += 1;
+    }
+    Ok(())
+}

@@ -1,0 +1,380 @@
+//! Allocations, and each GPU's page table.
+
+use std::collections::BTreeMap;
+use std::ffi::c_int;
+use std::fs::File;
+use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock, Mutex, Weak};
+
+use crate::topology::{Gpu, gpus};
+use crate::{Errno, fatal, lock};
+
+const VRAM: u32 = 1 << 0;
+const USERPTR: u32 = 1 << 2;
+const WRITABLE: u32 = 1 << 31;
+
+/// Offsets are never reused, so the file is far larger than any memory.
+const FILE_SIZE: u64 = 1 << 62;
+
+/// One sparse file holds all memory but the program's own.
+static FILE: LazyLock<File> = LazyLock::new(|| {
+    // SAFETY: the name is a C string.
+    let descriptor = unsafe { libc::memfd_create(c"rocm-sim".as_ptr(), libc::MFD_CLOEXEC) };
+    if descriptor < 0 {
+        fatal(format!("memfd_create: {}", std::io::Error::last_os_error()));
+    }
+    // SAFETY: the descriptor is new.
+    let file = unsafe { File::from_raw_fd(descriptor) };
+    file.set_len(FILE_SIZE)
+        .unwrap_or_else(|error| fatal(format!("sizing GPU memory: {error}")));
+    file
+});
+
+static ALLOCATIONS: Mutex<BTreeMap<u64, Allocation>> = Mutex::new(BTreeMap::new());
+/// The buffer that each descriptor was last exported for.
+static EXPORTS: Mutex<BTreeMap<c_int, Weak<Buffer>>> = Mutex::new(BTreeMap::new());
+/// Counts removals from page tables, so that a [`Tlb`] knows when it is stale.
+static UNMAPS: AtomicU64 = AtomicU64::new(0);
+
+pub fn new_descriptor() -> Result<c_int, Errno> {
+    FILE.try_clone()
+        .map(File::into_raw_fd)
+        .or(Err(libc::EMFILE))
+}
+
+/// Memory, with the driver's own view of it.
+pub struct Buffer {
+    pub host: usize,
+    pub size: u64,
+    /// Its place in the file; `None` for the program's own memory.
+    pub offset: Option<u64>,
+    /// The GPU whose VRAM it takes up.
+    vram: Option<&'static Gpu>,
+}
+
+impl Buffer {
+    pub fn new(size: u64, vram: Option<&'static Gpu>) -> Result<Self, Errno> {
+        // Doorbell pages must be aligned to their size.
+        const ALIGNMENT: u64 = 1 << 16;
+        static NEXT_OFFSET: AtomicU64 = AtomicU64::new(ALIGNMENT);
+        let (access, sharing) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED);
+        if size > 1 << 47 {
+            return Err(libc::ENOMEM);
+        }
+        let offset = NEXT_OFFSET.fetch_add(size.next_multiple_of(ALIGNMENT), Relaxed);
+        // SAFETY: a new mapping, at an address of the kernel's choice.
+        let host = unsafe {
+            let anywhere = std::ptr::null_mut();
+            libc::mmap(
+                anywhere,
+                size as usize,
+                access,
+                sharing,
+                FILE.as_raw_fd(),
+                offset as i64,
+            )
+        };
+        if host == libc::MAP_FAILED {
+            return Err(libc::ENOMEM);
+        }
+        let mut buffer = Self {
+            host: host as usize,
+            size,
+            offset: Some(offset),
+            vram: None,
+        };
+        if let Some(gpu) = vram {
+            let take = |used: u64| Some(used + size).filter(|&total| total <= gpu.vram_size);
+            gpu.vram_used
+                .fetch_update(Relaxed, Relaxed, take)
+                .or(Err(libc::ENOMEM))?;
+            buffer.vram = vram;
+        }
+        Ok(buffer)
+    }
+
+    fn of_program(host: usize, size: u64) -> Result<Self, Errno> {
+        // SAFETY: this changes nothing; it fails if a page is not mapped.
+        match unsafe { libc::msync(host as *mut _, size as usize, libc::MS_ASYNC) } {
+            0 => Ok(Self {
+                host,
+                size,
+                offset: None,
+                vram: None,
+            }),
+            _ => Err(libc::EFAULT),
+        }
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        let Some(offset) = self.offset else { return };
+        let discard = libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_KEEP_SIZE;
+        // SAFETY: the mapping and the part of the file are this buffer's alone.
+        unsafe {
+            libc::munmap(self.host as *mut _, self.size as usize);
+            libc::fallocate(FILE.as_raw_fd(), discard, offset as i64, self.size as i64);
+        }
+        if let Some(gpu) = self.vram {
+            gpu.vram_used.fetch_sub(self.size, Relaxed);
+        }
+    }
+}
+
+/// A buffer with the GPU address that was chosen for it.
+struct Allocation {
+    buffer: Arc<Buffer>,
+    address: u64,
+    writable: bool,
+}
+
+/// `kfd_ioctl_alloc_memory_of_gpu_args`.
+#[repr(C)]
+pub struct Request {
+    address: u64,
+    size: u64,
+    handle: u64,
+    /// On the way in, the host address of the program's own memory.
+    mmap_offset: u64,
+    gpu_id: u32,
+    flags: u32,
+}
+
+pub fn allocate(request: &mut Request) -> Result<(), Errno> {
+    static NEXT_HANDLE: AtomicU64 = AtomicU64::new(1);
+    let gpu = crate::topology::gpu(request.gpu_id)?;
+    let size = request
+        .size
+        .checked_next_multiple_of(4096)
+        .filter(|&size| size != 0);
+    let size = size.ok_or(libc::EINVAL)?;
+    let buffer = if request.flags & USERPTR != 0 {
+        // A queue's ring asks for twice its size, to be mapped twice over.
+        let doubled = request.flags >> 27 & 1;
+        Buffer::of_program(request.mmap_offset as usize, size >> doubled)?
+    } else {
+        Buffer::new(size, (request.flags & VRAM != 0).then_some(gpu))?
+    };
+    request.mmap_offset = buffer.offset.unwrap_or(request.mmap_offset);
+    request.handle = NEXT_HANDLE.fetch_add(1, Relaxed);
+    let allocation = Allocation {
+        buffer: Arc::new(buffer),
+        address: request.address,
+        writable: request.flags & WRITABLE != 0,
+    };
+    lock(&ALLOCATIONS).insert(request.handle, allocation);
+    Ok(())
+}
+
+pub fn free(handle: u64) -> Result<(), Errno> {
+    for gpu in gpus() {
+        unmap(handle, gpu)?;
+    }
+    lock(&ALLOCATIONS).remove(&handle);
+    Ok(())
+}
+
+pub fn map(handle: u64, gpu: &Gpu) -> Result<(), Errno> {
+    let allocations = lock(&ALLOCATIONS);
+    let Allocation {
+        buffer,
+        address,
+        writable,
+    } = allocations.get(&handle).ok_or(libc::EINVAL)?;
+    lock(&gpu.pages).map(*address, buffer, 0, buffer.size, *writable)
+}
+
+pub fn unmap(handle: u64, gpu: &Gpu) -> Result<(), Errno> {
+    let allocations = lock(&ALLOCATIONS);
+    let allocation = allocations.get(&handle).ok_or(libc::EINVAL)?;
+    lock(&gpu.pages).unmap(allocation.address, &allocation.buffer);
+    Ok(())
+}
+
+/// A dma-buf descriptor for an allocation.
+pub fn export(handle: u64) -> Result<c_int, Errno> {
+    let buffer = Arc::downgrade(&lock(&ALLOCATIONS).get(&handle).ok_or(libc::EINVAL)?.buffer);
+    let descriptor = new_descriptor()?;
+    lock(&EXPORTS).insert(descriptor, buffer);
+    Ok(descriptor)
+}
+
+pub fn import(descriptor: c_int) -> Option<Arc<Buffer>> {
+    lock(&EXPORTS).get(&descriptor)?.upgrade()
+}
+
+/// The number of live allocations, and their bytes.
+pub fn live() -> (u64, u64) {
+    let allocations = lock(&ALLOCATIONS);
+    let bytes = allocations
+        .values()
+        .map(|allocation| allocation.buffer.size)
+        .sum();
+    (allocations.len() as u64, bytes)
+}
+
+#[derive(Clone)]
+struct Mapping {
+    address: u64,
+    size: u64,
+    host: usize,
+    writable: bool,
+    /// Keeps `host` mapped.
+    buffer: Arc<Buffer>,
+}
+
+impl Mapping {
+    fn holds(&self, address: u64, size: usize) -> bool {
+        address
+            .wrapping_sub(self.address)
+            .saturating_add(size as u64)
+            <= self.size
+    }
+}
+
+#[derive(Default)]
+pub struct PageTable(BTreeMap<u64, Mapping>);
+
+impl PageTable {
+    /// Maps `size` bytes from `offset` in `buffer` at `address`.
+    pub fn map(
+        &mut self,
+        address: u64,
+        buffer: &Arc<Buffer>,
+        offset: u64,
+        size: u64,
+        writable: bool,
+    ) -> Result<(), Errno> {
+        if offset.saturating_add(size) > buffer.size {
+            return Err(libc::EINVAL);
+        }
+        let (host, buffer) = (buffer.host + offset as usize, Arc::clone(buffer));
+        if self
+            .0
+            .insert(
+                address,
+                Mapping {
+                    address,
+                    size,
+                    host,
+                    writable,
+                    buffer,
+                },
+            )
+            .is_some()
+        {
+            UNMAPS.fetch_add(1, Relaxed);
+        }
+        Ok(())
+    }
+
+    pub fn unmap(&mut self, address: u64, buffer: &Arc<Buffer>) {
+        if self
+            .0
+            .get(&address)
+            .is_some_and(|mapping| Arc::ptr_eq(&mapping.buffer, buffer))
+        {
+            self.0.remove(&address);
+            UNMAPS.fetch_add(1, Relaxed);
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Access {
+    Read,
+    Write,
+}
+
+/// What a GPU could not do. The caller adds where it happened.
+pub type Fault = Box<str>;
+
+/// One thread's recent translations of a GPU's addresses.
+pub struct Tlb {
+    pub gpu: &'static Gpu,
+    recent: Vec<Mapping>,
+    unmaps: u64,
+}
+
+impl Tlb {
+    pub fn new(gpu: &'static Gpu) -> Self {
+        Self {
+            gpu,
+            recent: Vec::new(),
+            unmaps: 0,
+        }
+    }
+
+    /// Lets go of the buffers, so that freeing one returns its memory at once.
+    pub fn flush(&mut self) {
+        self.recent.clear();
+    }
+
+    /// The host's pointer to `size` bytes at `address`. It is valid until `self` is next used.
+    #[inline]
+    pub fn translate(
+        &mut self,
+        address: u64,
+        size: usize,
+        access: Access,
+    ) -> Result<*mut u8, Fault> {
+        let allows = |mapping: &&Mapping| {
+            mapping.holds(address, size) && (mapping.writable || access == Access::Read)
+        };
+        match self.recent.iter().find(allows) {
+            Some(mapping) if self.unmaps == UNMAPS.load(Relaxed) => {
+                Ok((mapping.host + (address - mapping.address) as usize) as *mut u8)
+            }
+            _ => self.walk(address, size, access),
+        }
+    }
+
+    #[cold]
+    fn walk(&mut self, address: u64, size: usize, access: Access) -> Result<*mut u8, Fault> {
+        let pages = lock(&self.gpu.pages);
+        let unmaps = UNMAPS.load(Relaxed);
+        if std::mem::replace(&mut self.unmaps, unmaps) != unmaps || self.recent.len() == 8 {
+            self.recent.clear();
+        }
+        let nearest = pages
+            .0
+            .range(..=address)
+            .next_back()
+            .map(|(_, mapping)| mapping);
+        let state = match nearest.filter(|mapping| mapping.holds(address, size)) {
+            Some(mapping) if mapping.writable || access == Access::Read => {
+                self.recent.push(mapping.clone());
+                return Ok((mapping.host + (address - mapping.address) as usize) as *mut u8);
+            }
+            Some(_) => "read-only",
+            None => "not mapped",
+        };
+        let verb = if access == Access::Read {
+            "read"
+        } else {
+            "write"
+        };
+        let place = format!("{address:#x}, which is {state} on GPU {}", self.gpu.id);
+        Err(format!("memory fault: {verb} of {size} bytes at {place}").into())
+    }
+
+    /// Reads a plain value: one for which any bits are valid.
+    #[inline]
+    pub fn read<T: Copy>(&mut self, address: u64) -> Result<T, Fault> {
+        let host = self.translate(address, size_of::<T>(), Access::Read)?;
+        // SAFETY: the bytes are mapped.
+        Ok(unsafe { host.cast::<T>().read_unaligned() })
+    }
+
+    /// A word that the host uses too.
+    pub fn word(&mut self, address: u64, access: Access) -> Result<&AtomicU64, Fault> {
+        if !address.is_multiple_of(8) {
+            return Err(format!("memory fault: {address:#x} is not aligned").into());
+        }
+        let host = self.translate(address, 8, access)?;
+        // SAFETY: the word is aligned, and stays mapped while `self` is borrowed.
+        Ok(unsafe { AtomicU64::from_ptr(host.cast()) })
+    }
+}

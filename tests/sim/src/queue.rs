@@ -1,0 +1,245 @@
+//! AQL queues. Each has a thread that runs its packets in order.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, Mutex};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use crate::gpu::{Dispatch, Processor, ticks};
+use crate::memory::{Access, Buffer, Fault, Tlb};
+use crate::{Errno, control, events, fatal, lock, topology};
+
+const COMPUTE_AQL: u32 = 2;
+/// The doorbells of one GPU, a word for each queue.
+const DOORBELLS: u32 = 1024;
+
+const VENDOR: u8 = 0;
+const INVALID: u8 = 1;
+const KERNEL_DISPATCH: u8 = 2;
+const BARRIER_AND: u8 = 3;
+const BARRIER_OR: u8 = 5;
+const VENDOR_PM4: u8 = 1;
+const VENDOR_BARRIER_VALUE: u8 = 2;
+
+// Offsets in `amd_signal_t`.
+const SIGNAL_VALUE: u64 = 8;
+const SIGNAL_MAILBOX: u64 = 16;
+const SIGNAL_EVENT: u64 = 24;
+const SIGNAL_START: u64 = 32;
+const SIGNAL_END: u64 = 40;
+/// The offset of the read index in `amd_queue_t`.
+const READ_INDEX: u64 = 128;
+
+static QUEUES: Mutex<BTreeMap<u32, (Arc<AtomicBool>, JoinHandle<()>)>> =
+    Mutex::new(BTreeMap::new());
+static DOORBELL_PAGES: Mutex<BTreeMap<u32, &Buffer>> = Mutex::new(BTreeMap::new());
+
+/// The start of `kfd_ioctl_create_queue_args`.
+#[repr(C)]
+pub struct Request {
+    ring: u64,
+    write_index: u64,
+    read_index: u64,
+    doorbell_offset: u64,
+    ring_bytes: u32,
+    gpu_id: u32,
+    kind: u32,
+    percentage: u32,
+    priority: u32,
+    id: u32,
+}
+
+pub fn create(request: &mut Request) -> Result<(), Errno> {
+    let gpu = topology::gpu(request.gpu_id)?;
+    if request.kind != COMPUTE_AQL {
+        return Err(libc::EINVAL);
+    }
+    let mut queues = lock(&QUEUES);
+    let id = (0..DOORBELLS)
+        .find(|id| !queues.contains_key(id))
+        .ok_or(libc::ENOMEM)?;
+    let page = *lock(&DOORBELL_PAGES).entry(gpu.id).or_insert_with(|| {
+        let page = Buffer::new(u64::from(DOORBELLS) * 8, None);
+        Box::leak(Box::new(
+            page.unwrap_or_else(|_| fatal("no memory for doorbells")),
+        ))
+    });
+    // SAFETY: the page is never freed, and has a word for each id.
+    let doorbell = unsafe { AtomicU64::from_ptr((page.host as *mut u64).add(id as usize)) };
+    doorbell.store(u64::MAX, Relaxed);
+    let destroyed = Arc::new(AtomicBool::new(false));
+    let mut queue = Queue {
+        ring: request.ring,
+        slots: u64::from(request.ring_bytes / 64),
+        read_index: request.read_index,
+        doorbell,
+        destroyed: Arc::clone(&destroyed),
+        memory: Tlb::new(gpu),
+    };
+    let serve = move || queue.serve().unwrap_or_else(|fault| fatal(fault));
+    let thread = thread::Builder::new()
+        .name(format!("sim-queue-{id}"))
+        .spawn(serve);
+    queues.insert(id, (destroyed, thread.or(Err(libc::ENOMEM))?));
+    request.id = id;
+    request.doorbell_offset = page.offset.unwrap_or(0) + u64::from(id) * 8;
+    Ok(())
+}
+
+pub fn destroy(id: u32) -> Result<(), Errno> {
+    // The lock keeps the id, and so the doorbell, from a new queue until the thread has ended.
+    let mut queues = lock(&QUEUES);
+    let (destroyed, thread) = queues.remove(&id).ok_or(libc::EINVAL)?;
+    destroyed.store(true, Relaxed);
+    thread.thread().unpark();
+    thread.join().or(Err(libc::EIO))
+}
+
+struct Queue {
+    ring: u64,
+    slots: u64,
+    read_index: u64,
+    doorbell: &'static AtomicU64,
+    destroyed: Arc<AtomicBool>,
+    memory: Tlb,
+}
+
+impl Queue {
+    fn serve(&mut self) -> Result<(), Fault> {
+        let mut processor = Processor::new(self.memory.gpu);
+        for index in 0.. {
+            let address = self.ring + index % self.slots * 64;
+            if !self.await_packet(index, address)? {
+                break;
+            }
+            let packet: [u64; 8] = self.memory.read(address)?;
+            let start = self.run(&mut processor, packet, address, index)?;
+            if self.destroyed.load(Relaxed) {
+                break;
+            }
+            let header = self.memory.word(address, Access::Write)?;
+            header.store(packet[0] & !0xffff | u64::from(INVALID), Release);
+            self.memory
+                .word(self.read_index, Access::Write)?
+                .store(index + 1, Release);
+            self.complete(packet[7], start)?;
+        }
+        Ok(())
+    }
+
+    /// Polls, ever more rarely: ringing a doorbell or changing a signal is a plain store, which
+    /// wakes nobody. False if the queue was destroyed first.
+    fn wait(
+        &mut self,
+        mut ready: impl FnMut(&mut Tlb) -> Result<bool, Fault>,
+    ) -> Result<bool, Fault> {
+        let start = Instant::now();
+        while !self.destroyed.load(Relaxed) {
+            if ready(&mut self.memory)? {
+                return Ok(true);
+            }
+            let waited = start.elapsed();
+            if waited < Duration::from_micros(30) {
+                std::hint::spin_loop();
+            } else {
+                self.memory.flush();
+                thread::park_timeout((waited / 4).min(Duration::from_millis(2)));
+            }
+        }
+        Ok(false)
+    }
+
+    fn await_packet(&mut self, index: u64, address: u64) -> Result<bool, Fault> {
+        let doorbell = self.doorbell;
+        let mut written = None;
+        self.wait(|memory| {
+            if memory.word(address, Access::Read)?.load(Acquire) as u8 == INVALID {
+                return Ok(false);
+            }
+            // The doorbell says that the packet is whole. But threads that share a queue can ring
+            // out of order, the lower index hiding the higher, so time is accepted instead.
+            let rung = doorbell.load(Acquire).wrapping_add(1) > index;
+            Ok(rung
+                || written.get_or_insert_with(Instant::now).elapsed() > Duration::from_millis(20))
+        })
+    }
+
+    /// Runs a packet, and gives the time at which it started.
+    fn run(
+        &mut self,
+        processor: &mut Processor,
+        packet: [u64; 8],
+        address: u64,
+        index: u64,
+    ) -> Result<u64, Fault> {
+        let value = |memory: &mut Tlb, signal: u64| {
+            memory
+                .word(signal + SIGNAL_VALUE, Access::Read)
+                .map(|value| value.load(Acquire))
+        };
+        let dependencies = || packet[1..6].iter().copied().filter(|&signal| signal != 0);
+        let [kind, _, format, ..] = packet[0].to_le_bytes();
+        match (kind, format) {
+            (KERNEL_DISPATCH, _) => {
+                let hold = control::before_dispatch();
+                if self.wait(|_| Ok(hold.is_none_or(control::is_released)))? {
+                    let start = ticks();
+                    let dispatch = Dispatch {
+                        address,
+                        index,
+                        queue: self.read_index - READ_INDEX,
+                    };
+                    processor.run(&dispatch, &self.destroyed)?;
+                    return Ok(start);
+                }
+            }
+            (BARRIER_AND, _) => {
+                for signal in dependencies() {
+                    self.wait(|memory| Ok(value(memory, signal)? == 0))?;
+                }
+            }
+            (BARRIER_OR, _) => {
+                self.wait(|memory| {
+                    dependencies()
+                        .try_fold(false, |any, signal| Ok(any || value(memory, signal)? == 0))
+                })?;
+            }
+            (VENDOR, VENDOR_BARRIER_VALUE) if packet[1] != 0 => {
+                let [_, signal, reference, mask, condition, ..] = packet;
+                self.wait(|memory| {
+                    let order = ((value(memory, signal)? & mask) as i64).cmp(&(reference as i64));
+                    Ok([order.is_eq(), order.is_ne(), order.is_lt(), order.is_ge()]
+                        [condition as usize & 3])
+                })?;
+            }
+            // The runtime sends PM4 commands to flush caches, and there are none.
+            (VENDOR, VENDOR_PM4 | VENDOR_BARRIER_VALUE) => {}
+            _ => return Err(format!("unknown packet {packet:#x?}").into()),
+        }
+        Ok(ticks())
+    }
+
+    fn complete(&mut self, signal: u64, start: u64) -> Result<(), Fault> {
+        if signal == 0 {
+            return Ok(());
+        }
+        // The host may destroy the signal as soon as its value changes.
+        let mailbox: u64 = self.memory.read(signal + SIGNAL_MAILBOX)?;
+        let event: u32 = self.memory.read(signal + SIGNAL_EVENT)?;
+        self.memory
+            .word(signal + SIGNAL_START, Access::Write)?
+            .store(start, Relaxed);
+        self.memory
+            .word(signal + SIGNAL_END, Access::Write)?
+            .store(ticks(), Relaxed);
+        self.memory
+            .word(signal + SIGNAL_VALUE, Access::Write)?
+            .fetch_sub(1, SeqCst);
+        if mailbox != 0 {
+            let _ = events::set(event);
+        }
+        Ok(())
+    }
+}
