@@ -77,7 +77,9 @@ fn run(options: &Options) -> Result<()> {
     let record = record_bytes(&format, options)
         .map_err(|error| record_bytes(typed, options).err().unwrap_or(error))?;
     let buffer = Buffer::default();
-    let budget = options.threads.map(|threads| buffer.budget(record, threads, options.calls));
+    let budget = options
+        .threads
+        .map(|threads| buffer.budget(record, threads, options.calls));
     let budget = budget.transpose()?;
 
     let mut out = std::io::stdout().lock();

@@ -62,7 +62,12 @@ impl Buffer {
     /// # Errors
     /// [`Error::InvalidArgument`] as for [`capacity`](Self::capacity), if `threads` is 0, or if the
     /// calls number 2⁶⁴ or more.
-    pub fn budget(self, record_bytes: usize, threads: u64, calls_per_thread: u64) -> Result<Budget> {
+    pub fn budget(
+        self,
+        record_bytes: usize,
+        threads: u64,
+        calls_per_thread: u64,
+    ) -> Result<Budget> {
         let capacity = self.capacity(record_bytes)?;
         let affordable = capacity
             .checked_div(threads)

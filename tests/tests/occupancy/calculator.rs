@@ -10,7 +10,10 @@ fn on(target: &str) -> Calculator {
 /// The table holds answers of HIP 7.2, for a device of 100 compute units.
 #[test]
 fn every_recorded_answer_is_predicted() {
-    let rows: Vec<_> = include_str!("../../data/occupancy.tsv").lines().skip(1).collect();
+    let rows: Vec<_> = include_str!("../../data/occupancy.tsv")
+        .lines()
+        .skip(1)
+        .collect();
     assert_eq!(rows.len(), 1728);
     for row in rows {
         let cells: Vec<_> = row.split('\t').collect();
@@ -38,7 +41,15 @@ fn the_limit_is_named_with_its_excess() {
         (64, 32, 256, 0, 8, Waves, [None, None, None]),
         (65, 32, 256, 0, 7, Vgprs, [Some(1), None, None]),
         (32, 104, 256, 0, 7, Sgprs, [None, Some(8), None]),
-        (2, 10, 256, 20_000, 3, SharedMemory, [None, None, Some(3616)]),
+        (
+            2,
+            10,
+            256,
+            20_000,
+            3,
+            SharedMemory,
+            [None, None, Some(3616)],
+        ),
         (128, 10, 256, 16_384, 4, Vgprs, [Some(32), None, Some(3277)]),
         (256, 10, 1024, 0, 0, Vgprs, [Some(128), None, None]),
         (2, 10, 64, 65_537, 0, SharedMemory, [None, None, Some(1)]),
@@ -60,9 +71,16 @@ fn shedding_the_excess_gains_a_block_and_less_does_not() {
         let block = random.u32(1..=1024);
         let at = |[vgprs, sgprs, shared]: [usize; 3]| {
             let kernel = kernel.clone().with_vgprs(vgprs as u32);
-            kernel.with_sgprs(sgprs as u32).occupancy(block, shared).unwrap()
+            kernel
+                .with_sgprs(sgprs as u32)
+                .occupancy(block, shared)
+                .unwrap()
         };
-        let used = [random.usize(..=256), random.usize(..=112), random.usize(..30_000)];
+        let used = [
+            random.usize(..=256),
+            random.usize(..=112),
+            random.usize(..30_000),
+        ];
         let before = at(used);
         if before.limited_by() == Limit::Waves {
             assert_eq!(at([0; 3]).active_blocks(), before.active_blocks());
@@ -94,7 +112,10 @@ fn extremes_neither_wrap_nor_panic() {
         on("gfx90a").with_wave_size(32).occupancy(64, 0),
         on("gfx90a").with_wgp_mode(true).occupancy(64, 0),
     ] {
-        assert!(matches!(result, Err(Error::InvalidArgument(_))), "{result:?}");
+        assert!(
+            matches!(result, Err(Error::InvalidArgument(_))),
+            "{result:?}"
+        );
     }
     assert!(kernel.best_block_size(0, 0, 0).is_err());
     assert!(kernel.best_block_size(u32::MAX, 0, 0).is_err());
@@ -114,7 +135,10 @@ fn an_unknown_target_is_not_supported() {
 fn the_best_block_heeds_launch_bounds_and_shared_memory() {
     let code = CodeObject::parse(include_bytes!("../../data/code_objects/kernels-v6.co")).unwrap();
     let bounded = Calculator::for_kernel(code.target(), code.kernel("reverse").unwrap()).unwrap();
-    assert_eq!(bounded.best_block_size(104, 0, 0).unwrap().block_size(), 128);
+    assert_eq!(
+        bounded.best_block_size(104, 0, 0).unwrap().block_size(),
+        128
+    );
 
     // 64 KiB holds 655 threads of 100 bytes, and the most whole waves in that is 640 threads.
     let best = on("gfx90a").best_block_size_with(104, |block| block as usize * 100, 0);

@@ -21,7 +21,10 @@ fn it_prints_keys_and_values() {
             "kernels-v4.co reverse --shared 19488",
             &["block\t128", "active_blocks\t3", "limited_by\tlds"],
         ),
-        ("kernels-xnack.co saxpy --arch gfx90a", &["active_blocks\t8"]),
+        (
+            "kernels-xnack.co saxpy --arch gfx90a",
+            &["active_blocks\t8"],
+        ),
     ] {
         let text = harness::stdout(&run(arguments));
         assert!(text.lines().all(|line| line.split('\t').count() == 2));
@@ -48,11 +51,17 @@ fn a_mistake_is_explained() {
         ("--arch sm_80 --vgprs 8", "not a GPU target"),
         ("--arch gfx90a --vgprs 8 --block 0", "at least one thread"),
         ("kernels-v5.co", "reverse"),
-        ("kernels-v5.co saxpy --arch gfx942", "does not run on gfx942"),
+        (
+            "kernels-v5.co saxpy --arch gfx942",
+            "does not run on gfx942",
+        ),
         ("kernels.hip saxpy", "neither an ELF"),
     ] {
         let output = run(arguments);
         let message = String::from_utf8_lossy(&output.stderr);
-        assert!(!output.status.success() && message.contains(cause), "{message}");
+        assert!(
+            !output.status.success() && message.contains(cause),
+            "{message}"
+        );
     }
 }

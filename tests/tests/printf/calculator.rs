@@ -32,14 +32,19 @@ fn a_fault_has_its_position() {
 fn parameters_are_in_order() {
     use Parameter::*;
     let format = Format::parse("%% %+08.*lf %-*s %hhx %zu %c %p").unwrap();
-    let expected = [Integer, Float, Integer, String, Integer, Integer, Character, Pointer];
+    let expected = [
+        Integer, Float, Integer, String, Integer, Integer, Character, Pointer,
+    ];
     assert!(format.parameters().eq(expected));
 }
 
 #[test]
 fn the_buffer_holds_what_hip_was_seen_to_hold() {
     let buffer = Buffer::default();
-    assert_eq!((buffer.bytes(), buffer.usable_bytes()), (4_194_304, 4_194_288));
+    assert_eq!(
+        (buffer.bytes(), buffer.usable_bytes()),
+        (4_194_304, 4_194_288)
+    );
     assert_eq!(buffer.capacity(68).unwrap(), 61_680);
     assert_eq!(buffer.capacity(12).unwrap(), 349_524);
     let budget = buffer.budget(68, 65_536, 1).unwrap();
@@ -56,5 +61,9 @@ fn impossible_sizes_are_errors() {
     assert_eq!(Buffer::new(3).capacity(12).unwrap(), 0);
     let format = Format::parse("%s").unwrap();
     assert!(format.record_bytes(&[String(usize::MAX)]).is_err());
-    assert!(format.record_bytes(&[String(1), Bytes(usize::MAX)]).is_err());
+    assert!(
+        format
+            .record_bytes(&[String(1), Bytes(usize::MAX)])
+            .is_err()
+    );
 }

@@ -31,6 +31,9 @@ fn a_mistake_is_explained() {
     ] {
         let output = run(arguments);
         let message = String::from_utf8_lossy(&output.stderr);
-        assert!(!output.status.success() && message.contains(cause), "{message}");
+        assert!(
+            !output.status.success() && message.contains(cause),
+            "{message}"
+        );
     }
 }
