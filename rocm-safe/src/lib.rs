@@ -3,6 +3,8 @@
 mod arch;
 pub mod code_object;
 pub mod error;
+#[cfg(feature = "hsa")]
+pub mod hsa;
 mod pci;
 pub mod occupancy;
 pub mod printf;

@@ -1,0 +1,77 @@
+//! The fixed sizes of an agent.
+
+/// What one dispatch and one compute unit of a GPU can hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Limits {
+    pub(super) workgroup_size: u32,
+    pub(super) workgroup_dimensions: [u32; 3],
+    pub(super) grid_size: u32,
+    pub(super) grid_dimensions: [u32; 3],
+    pub(super) waves_per_compute_unit: u32,
+    pub(super) simds_per_compute_unit: u32,
+    pub(super) queues: u32,
+}
+
+impl Limits {
+    /// The most threads in a workgroup, which HIP calls a block.
+    #[doc(alias = "HSA_AGENT_INFO_WORKGROUP_MAX_SIZE")]
+    pub fn workgroup_size(&self) -> u32 {
+        self.workgroup_size
+    }
+
+    /// The most threads along x, y and z of a workgroup.
+    #[doc(alias = "HSA_AGENT_INFO_WORKGROUP_MAX_DIM")]
+    pub fn workgroup_dimensions(&self) -> [u32; 3] {
+        self.workgroup_dimensions
+    }
+
+    /// The most threads in a grid. HSA measures a grid in threads, where HIP counts blocks.
+    #[doc(alias = "HSA_AGENT_INFO_GRID_MAX_SIZE")]
+    pub fn grid_size(&self) -> u32 {
+        self.grid_size
+    }
+
+    /// The most threads along x, y and z of a grid.
+    #[doc(alias = "HSA_AGENT_INFO_GRID_MAX_DIM")]
+    pub fn grid_dimensions(&self) -> [u32; 3] {
+        self.grid_dimensions
+    }
+
+    /// The most waves that a compute unit holds at once.
+    #[doc(alias = "HSA_AMD_AGENT_INFO_MAX_WAVES_PER_CU")]
+    pub fn waves_per_compute_unit(&self) -> u32 {
+        self.waves_per_compute_unit
+    }
+
+    /// The SIMD units in a compute unit.
+    #[doc(alias = "HSA_AMD_AGENT_INFO_NUM_SIMDS_PER_CU")]
+    pub fn simds_per_compute_unit(&self) -> u32 {
+        self.simds_per_compute_unit
+    }
+
+    /// The most queues that can be active at once.
+    #[doc(alias = "HSA_AGENT_INFO_QUEUES_MAX")]
+    pub fn queues(&self) -> u32 {
+        self.queues
+    }
+}
+
+/// One level of an agent's data cache.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[doc(alias = "hsa_cache_t")]
+pub struct Cache {
+    pub(super) level: u32,
+    pub(super) size: usize,
+}
+
+impl Cache {
+    /// The level, from 1.
+    pub fn level(&self) -> u32 {
+        self.level
+    }
+
+    /// The size of one cache at this level, in bytes.
+    pub fn size(&self) -> usize {
+        self.size
+    }
+}
