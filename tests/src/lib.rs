@@ -11,5 +11,6 @@
 
 pub mod bench;
 mod setup;
+pub mod sim;
 
 pub use setup::{Setup, any_gpu, on, stdout, tree};
