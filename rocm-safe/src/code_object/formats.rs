@@ -9,6 +9,7 @@ use std::ops::Range;
 use super::{malformed, place};
 use crate::{Error, Result};
 
+const PREFIX: &[u8] = b"0:0:";
 /// What the compiler lists, so that the table is not empty, for a format that is not constant.
 const PLACEHOLDER: &[u8] = b"0:0:ffffffff,\"Non const format string\"";
 
@@ -52,7 +53,7 @@ impl Formats {
         let (mut entries, mut texts, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
         for &entry in table {
             let mut format = body(entry).ok_or_else(corrupt)?;
-            if entry.starts_with(b"0:0:") {
+            if entry.starts_with(PREFIX) {
                 let digits;
                 (digits, format) = split(format, b',').ok_or_else(corrupt)?;
                 let hash = str::from_utf8(digits).ok().filter(|hash| hash.len() <= 16);
@@ -74,11 +75,7 @@ impl Formats {
         &self.texts
     }
 
-    /// Copies the image, retiring each repeated entry.
-    ///
-    /// The compiler lists a format once for each call site, and HIP takes a repeat for a hash
-    /// collision and prints nothing. A repeat is given a hash that no record has, which takes it
-    /// out of use and moves no other byte.
+    /// Copies the image, mending the entries that HIP mishandles. No other byte moves.
     pub fn repair(&self, image: &[u8]) -> Result<Vec<u8>> {
         let mut copy = image.to_vec();
         let used: HashSet<u64> = self.entries.iter().map(|entry| entry.hash).collect();
@@ -86,21 +83,43 @@ impl Formats {
         let mut formats: HashMap<u64, &[u8]> = HashMap::new();
         for entry in &self.entries {
             let format = &image[entry.format.clone()];
-            let Some(earlier) = formats.insert(entry.hash, format) else {
-                continue;
-            };
-            let width = entry.digits.len();
-            let digits = format!("{:0width$x}", spare.next().unwrap_or_default());
-            if earlier != format || digits.len() != width {
-                return Err(Error::invalid_image(format!(
-                    "the printf formats \"{}\" and \"{}\" have one hash, so HIP cannot tell them \
-                     apart; change the text of either, or use the hostcall kind of printf",
-                    earlier.escape_ascii(),
-                    format.escape_ascii()
-                )));
+            if let Some(earlier) = formats.insert(entry.hash, format) {
+                // The compiler lists a format once for each call site, and HIP takes a repeat for
+                // a collision and prints nothing. A hash that no record has takes it out of use.
+                let width = entry.digits.len();
+                let digits = format!("{:0width$x}", spare.next().unwrap_or_default());
+                if earlier != format || digits.len() != width {
+                    return Err(collision(earlier, format));
+                }
+                copy[entry.digits.clone()].copy_from_slice(digits.as_bytes());
+            } else if decoded_length(format) % 8 == 7 {
+                // Padding a format that fills its last 8 bytes, HIP overruns its heap block by 7.
+                // A final `%` lengthens it and prints nothing. The room comes from the entry's
+                // first `0`, which HIP does not read.
+                let whole = &mut copy[entry.digits.start - PREFIX.len()..entry.format.end];
+                whole[0] = b'%';
+                whole.rotate_left(1);
             }
-            copy[entry.digits.clone()].copy_from_slice(digits.as_bytes());
         }
         Ok(copy)
     }
+}
+
+/// A format's length once HIP has taken some of its backslashes for escapes.
+fn decoded_length(format: &[u8]) -> usize {
+    let saved = |at: usize| match format[at..] {
+        [b'\\', b'a' | b'b' | b'f' | b'n' | b'r' | b'v', ..] => 1,
+        [b'\\', b'7', b'2', ..] => 2,
+        _ => 0,
+    };
+    format.len() - (0..format.len()).map(saved).sum::<usize>()
+}
+
+fn collision(one: &[u8], other: &[u8]) -> Error {
+    Error::invalid_image(format!(
+        "the printf formats \"{}\" and \"{}\" have one hash, so HIP cannot tell them apart; \
+         change the text of either, or use the hostcall kind of printf",
+        one.escape_ascii(),
+        other.escape_ascii()
+    ))
 }

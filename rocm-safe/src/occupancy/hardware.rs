@@ -4,12 +4,13 @@ use crate::error::Reason;
 use crate::{Error, Result, Target};
 
 /// Processors, their VGPRs per SIMD lane, and how many are allocated at a time.
-const REGISTER_FILES: &[(&[&str], u32, u32)] = &[
-    (&["gfx906", "gfx908"], 256, 4),
-    (&["gfx90a", "gfx942", "gfx950"], 512, 8),
-    (&["gfx1010", "gfx1030"], 1024, 8),
-    (&["gfx1102", "gfx1150"], 1024, 16),
-    (&["gfx1100", "gfx1151", "gfx1201"], 1536, 24),
+const REGISTER_FILES: &[(&str, u32, u32)] = &[
+    ("gfx900 gfx906 gfx908 gfx90c", 256, 4),
+    ("gfx90a gfx942 gfx950", 512, 8),
+    ("gfx1010 gfx1011 gfx1012", 1024, 8),
+    ("gfx1030 gfx1031 gfx1032 gfx1034 gfx1035 gfx1036", 1024, 8),
+    ("gfx1102 gfx1103 gfx1150 gfx1152 gfx1153", 1024, 16),
+    ("gfx1100 gfx1101 gfx1151 gfx1200 gfx1201", 1536, 24),
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,15 +30,17 @@ fn mask_up(count: u32, granule: u32) -> u32 {
 impl Hardware {
     pub fn of(target: &Target) -> Result<Self> {
         let processor = target.processor();
-        let row = REGISTER_FILES.iter().find(|row| row.0.contains(&processor));
+        let row = REGISTER_FILES
+            .iter()
+            .find(|row| row.0.split(' ').any(|name| name == processor));
         let Some(&(_, vgprs, vgpr_granule)) = row else {
-            let known: Vec<_> = REGISTER_FILES.iter().map(|row| row.0.join(", ")).collect();
+            let known: Vec<_> = REGISTER_FILES.iter().map(|row| row.0).collect();
             return Err(Error::not_supported(
                 format!("calculating occupancy for {processor}"),
                 Reason::Architecture,
                 format!(
                     "its register file is not known; ask a loaded function, or name one of {}",
-                    known.join(", ")
+                    known.join(" ")
                 ),
             ));
         };

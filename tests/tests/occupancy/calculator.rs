@@ -34,6 +34,29 @@ fn every_recorded_answer_is_predicted() {
     }
 }
 
+/// Answers of HIP 7.2 on a simulated board of each kind, for blocks of 64 threads.
+#[test]
+fn every_known_processor_has_its_register_file() {
+    for (processors, blocks) in [
+        ("900 906 908 90c", [12, 12, 12, 8, 4, 4, 4]),
+        ("950", [28, 24, 20, 16, 12, 12, 8]),
+        (
+            "1010 1011 1012 1030 1031 1032 1034 1035 1036",
+            [28, 24, 22, 18, 14, 12, 10],
+        ),
+        ("1102 1103 1150 1152 1153", [24, 24, 20, 18, 14, 10, 8]),
+        ("1100 1101 1151 1200 1201", [32, 32, 28, 28, 22, 18, 14]),
+    ] {
+        for processor in processors.split(' ') {
+            let got = [68, 76, 84, 100, 132, 164, 200].map(|vgprs| {
+                let kernel = on(&format!("gfx{processor}")).with_vgprs(vgprs);
+                kernel.occupancy(64, 0).unwrap().active_blocks()
+            });
+            assert_eq!(got, blocks, "gfx{processor}");
+        }
+    }
+}
+
 #[test]
 fn the_limit_is_named_with_its_excess() {
     use Limit::*;
