@@ -1,4 +1,4 @@
-//! The ioctls of `/dev/kfd`, version 1.14, as in `linux/kfd_ioctl.h`.
+//! The ioctls of `/dev/kfd`, version 1.15, as in `linux/kfd_ioctl.h`.
 
 use std::ffi::{c_int, c_ulong, c_void};
 use std::slice;
@@ -31,6 +31,7 @@ const FREE_MEMORY_OF_GPU: u8 = 0x17;
 const MAP_MEMORY_TO_GPU: u8 = 0x18;
 const UNMAP_MEMORY_FROM_GPU: u8 = 0x19;
 const SET_CU_MASK: u8 = 0x1a;
+const ALLOC_QUEUE_GWS: u8 = 0x1e;
 const SET_XNACK_MODE: u8 = 0x21;
 const AVAILABLE_MEMORY: u8 = 0x23;
 const EXPORT_DMABUF: u8 = 0x24;
@@ -104,7 +105,8 @@ unsafe fn serve(number: u8, arguments: *mut c_void) -> Result<(), Errno> {
     // SAFETY: the caller's promise, which covers the arrays that the structure points to.
     unsafe {
         match number {
-            GET_VERSION => *arguments.cast() = [1u32, 14],
+            // Before 1.15 HSA has no virtual memory API, which HIP 7's pools need.
+            GET_VERSION => *arguments.cast() = [1u32, 15],
             GET_CLOCK_COUNTERS => {
                 *arguments.cast() = [ticks(), nanoseconds(), nanoseconds(), 1_000_000_000];
             }
@@ -148,7 +150,8 @@ unsafe fn serve(number: u8, arguments: *mut c_void) -> Result<(), Errno> {
             | GET_TILE_CONFIG
             | RUNTIME_ENABLE
             | UPDATE_QUEUE
-            | SET_CU_MASK => {}
+            | SET_CU_MASK
+            | ALLOC_QUEUE_GWS => {}
             _ => return Err(libc::EINVAL),
         }
     }

@@ -67,6 +67,8 @@ impl Operand {
             |open: &str, close: &str| Self::parse(text.strip_prefix(open)?.strip_suffix(close)?);
         if let Some(token) = token(text) {
             Some(Self::plain(token))
+        } else if let Some(literal) = inside("lit(", ")") {
+            Some(literal)
         } else if let Some(inner) = inside("-", "").or_else(|| inside("neg(", ")")) {
             Some(Self {
                 negate: true,
