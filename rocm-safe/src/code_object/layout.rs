@@ -236,14 +236,13 @@ impl<'a> Layout<'a> {
             segments,
         };
 
-        let names = layout.section(header.e_shstrndx.get(LE).0.into())?;
+        layout.check_names(header.e_shstrndx.get(LE).0.into())?;
         let mut parts = vec![
             (0, size_of::<Header>()),
             (sections_at, size_of_val(table)),
             (segments_at, size_of_val(segments)),
         ];
         for section in &layout.sections {
-            names.string(section.header.sh_name.get(LE))?;
             layout.section(section.header.sh_link.get(LE))?;
             parts.push((section.header.sh_offset.get(LE), section.bytes.len()));
         }
@@ -260,6 +259,31 @@ impl<'a> Layout<'a> {
     pub fn section(&self, index: u32) -> Result<&Section<'a>> {
         let section = self.sections.get(index as usize);
         section.ok_or_else(|| malformed(format_args!("there is no section {index}")))
+    }
+
+    /// HIP finds the tables by name, and uses what it finds even if that is nothing.
+    fn check_names(&self, names_index: u32) -> Result<()> {
+        let names = self.section(names_index)?;
+        let symbols = (0..)
+            .zip(&self.sections)
+            .find(|(_, s)| s.kind == elf::SHT_SYMTAB);
+        let (symbols_index, symbols) =
+            symbols.ok_or_else(|| malformed("it has no .symtab; do not strip it"))?;
+        let tables = [
+            (".shstrtab", names_index),
+            (".symtab", symbols_index),
+            (".strtab", symbols.header.sh_link.get(LE)),
+        ];
+        for (index, section) in (0..).zip(&self.sections) {
+            let name = names.string(section.header.sh_name.get(LE))?;
+            for (table, place) in tables {
+                require!(
+                    (name == table.as_bytes()) == (index == place),
+                    "its {table} section is misnamed"
+                );
+            }
+        }
+        Ok(())
     }
 
     /// The loader allocates from the first segment to the last, and copies each one in unchecked.

@@ -166,9 +166,7 @@ impl<'a> Symbols<'a> {
             let mut tables = of_kind(kind);
             match (tables.next(), tables.next()) {
                 (Some(table), None) => read_table(layout, table),
-                _ => Err(malformed(
-                    "it needs one .symtab and one .dynsym; do not strip it",
-                )),
+                _ => Err(malformed("it needs one .symtab and one .dynsym")),
             }
         };
         // HIP lists one table and HSA loads the other; a symbol that is in one only aborts HIP.

@@ -41,6 +41,7 @@ fn a_refusal_names_the_cause() {
             replaced(V6, b"\xa8saxpy.kd", b"\xa8saxpi.kd"),
             "saxpi.kd is missing",
         ),
+        (replaced(V6, b".strtab", b".strtub"), "misnamed"),
         (replaced(PRINTF, b"0:0:", b"0:x:"), "printf formats"),
     ] {
         let message = CodeObject::parse(&image).unwrap_err().to_string();
