@@ -43,16 +43,8 @@ fn decode(memory: &Tlb, code: Code) -> Result<&'static Instruction, Fault> {
         .disassembler
         .disassemble(&memory.gpu.processor(), bytes.as_flattened());
     let (text, size) = found.ok_or_else(|| format!("illegal instruction {:#010x}", code[0]))?;
-    let syntax = Syntax::parse(&text);
-    let families = [
-        scalar::decode,
-        load_store::decode,
-        crosslane::decode,
-        vector::decode,
-    ];
-    let action = families.iter().find_map(|family| family(&syntax));
-    let action = action.ok_or_else(|| format!("unknown instruction `{text}`"))?;
-    let mnemonic = syntax.mnemonic.to_owned();
+    let action = action(&text).ok_or_else(|| format!("unknown instruction `{text}`"))?;
+    let mnemonic = Syntax::parse(&text).mnemonic.to_owned();
     let instruction = Box::leak(Box::new(Instruction {
         text,
         mnemonic,
@@ -61,6 +53,20 @@ fn decode(memory: &Tlb, code: Code) -> Result<&'static Instruction, Fault> {
     }));
     decoder.known.insert(key, instruction);
     Ok(instruction)
+}
+
+fn action(text: &str) -> Option<Action> {
+    if let Some((first, second)) = text.replace("v_dual_", "v_").split_once(" :: ") {
+        return vector::dual(&Syntax::parse(first), &Syntax::parse(second));
+    }
+    let syntax = Syntax::parse(text);
+    let families = [
+        scalar::decode,
+        load_store::decode,
+        crosslane::decode,
+        vector::decode,
+    ];
+    families.iter().find_map(|family| family(&syntax))
 }
 
 struct Line {

@@ -124,6 +124,7 @@ pub fn by_name(name: &str) -> Option<Operation> {
             let part = |packed: u32, shift: u32| f16::from_bits((packed >> shift) as u16).to_f64();
             (part(a, 0) * part(b, 0) + part(a, 16) * part(b, 16) + f64::from(sum)) as f32
         }),
+        "trig_preop_f64" => op(two_over_pi),
         "pack_b32_f16" => op(pack),
         "cvt_pkrtz_f16_f32" => op(|a: f32, b: f32| pack(towards_zero(a), towards_zero(b))),
         "cvt_flr_i32_f32" => op(|a: f32| a.floor() as i32),
@@ -134,6 +135,30 @@ pub fn by_name(name: &str) -> Option<Operation> {
         "cvt_f32_ubyte3" => byte(3),
         _ => return None,
     })
+}
+
+/// The `segment`th 53 bits of 2/π that matter in reducing `angle`.
+fn two_over_pi(angle: f64, segment: u32) -> f64 {
+    #[rustfmt::skip]
+    const FRACTION: [u64; 19] = [
+        0xa2f9836e4e441529, 0xfc2757d1f534ddc0, 0xdb6295993c439041, 0xfe5163abdebbc561,
+        0xb7246e3a424dd2e0, 0x06492eea09d1921c, 0xfe1deb1cb129a73e, 0xe88235f52ebb4484,
+        0xe99c7026b45f7e41, 0x3991d639835339f4, 0x9c845f8bbdf9283b, 0x1ff897ffde05980f,
+        0xef2f118b5a0a6d1f, 0x6d367ecf27cb09b7, 0x4f463f669e5fea2d, 0x7527bac7ebe5f17b,
+        0x3d0739f78a5292ea, 0x6bfb5fb11f8d5d08, 0x56033046fc7b6bab,
+    ];
+    let exponent = (angle.to_bits() >> 52) as usize & 0x7ff;
+    let skipped = (segment as usize & 31) * 53 + exponent.saturating_sub(1077);
+    let bit = |index: usize| {
+        FRACTION
+            .get(index / 64)
+            .map_or(0, |word| word >> (63 - index % 64) & 1)
+    };
+    let bits = (skipped..skipped + 53).fold(0, |bits, index| bits << 1 | bit(index));
+    ldexp(
+        bits as f64,
+        if exponent >= 1968 { 128 } else { 0 } - 53 - skipped as i32,
+    )
 }
 
 fn pack(low: f16, high: f16) -> u32 {

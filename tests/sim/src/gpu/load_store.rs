@@ -85,10 +85,11 @@ enum Format {
 
 impl Format {
     fn parse(name: &str) -> Option<Self> {
-        let (name, half) = match name.split_once("_d16") {
-            Some((name, which)) => (name, Some(if which == "_hi" { 16 } else { 0 })),
-            None => (name, None),
-        };
+        // `ubyte_d16_hi` up to gfx10, then `d16_hi_u8`.
+        let half = name
+            .contains("d16")
+            .then_some(if name.contains("_hi") { 16 } else { 0 });
+        let name = name.split('_').find(|word| !["d16", "hi"].contains(word))?;
         Some(match name {
             "ubyte" | "byte" | "u8" | "b8" => Self::Narrow(Type::Unsigned(8), half),
             "ushort" | "short" | "u16" | "b16" => Self::Narrow(Type::Unsigned(16), half),

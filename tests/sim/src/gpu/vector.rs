@@ -8,7 +8,7 @@ use super::arithmetic::{self, signed_field, unsigned_field};
 use super::crosslane::Dpp;
 use super::operation::{Operation, Type, Value};
 use super::syntax::{Operand, Place, Syntax};
-use super::wave::{EXEC, Lanes, M0, Unit, Wave, lanes};
+use super::wave::{EXEC, Lanes, M0, Unit, VCC, Wave, lanes};
 use super::{Action, float};
 
 const MODIFIERS: &str = "clamp mul div op_sel op_sel_hi neg_lo neg_hi dst_sel dst_unused src0_sel \
@@ -118,7 +118,7 @@ impl Source {
                 }
             }
             place if self.kind == Type::Bit => {
-                let mask = wave.read(place, 0);
+                let mask = wave.read(wave.mask_place(place), 0);
                 values
                     .iter_mut()
                     .zip(range)
@@ -216,10 +216,12 @@ pub fn decode(syntax: &Syntax) -> Option<Action> {
     let mut operands = syntax.operands.clone();
     let destinations = 1 + usize::from(operation.carries);
     if operands.len() + 1 == destinations + operation.sources.len() {
-        // Left unsaid: EXEC as the only destination, or the destination as the addend.
-        match sets_exec {
-            true => operands.insert(0, Operand::of(Place::Nowhere)),
-            false => operands.push(*operands.first()?),
+        // Left unsaid: EXEC as the only destination, VCC as the selector, or the destination as
+        // the addend.
+        match operation.sources.last()? {
+            _ if sets_exec => operands.insert(0, Operand::of(Place::Nowhere)),
+            Type::Bit => operands.push(Operand::of(Place::Scalar(VCC, 2))),
+            _ => operands.push(*operands.first()?),
         }
     }
     let (destinations, sources) = operands.split_at_checked(destinations)?;
@@ -252,6 +254,22 @@ pub fn decode(syntax: &Syntax) -> Option<Action> {
     };
     Some(Box::new(move |wave, unit| {
         instruction.run(wave, unit);
+        Ok(())
+    }))
+}
+
+/// The two halves of a gfx11 dual instruction. Neither sees the other's result.
+pub fn dual(first: &Syntax, second: &Syntax) -> Option<Action> {
+    let Place::Vector(register, _) = first.operands.first()?.place(Type::Bit) else {
+        return None;
+    };
+    let (first, second) = (decode(first)?, decode(second)?);
+    Some(Box::new(move |wave, unit| {
+        let old = wave.vgprs[register];
+        first(wave, unit)?;
+        let new = std::mem::replace(&mut wave.vgprs[register], old);
+        second(wave, unit)?;
+        wave.vgprs[register] = new;
         Ok(())
     }))
 }
@@ -291,14 +309,14 @@ impl Instruction {
                 .for_each(|lane| results[lane] |= high[lane] << kind.bits());
         }
         self.scatter(wave, results, active, range);
-        wave.write(self.carry, 0, carries & active);
+        wave.write(wave.mask_place(self.carry), 0, carries & active);
     }
 
     #[inline]
     fn scatter(&self, wave: &mut Wave, results: &Lanes, active: u64, range: Range<usize>) {
         if self.operation.result == Type::Bit {
             let mask = range.fold(0, |mask, lane| mask | results[lane] << lane) & active;
-            wave.write(self.result, 0, mask);
+            wave.write(wave.mask_place(self.result), 0, mask);
             if self.sets_exec {
                 wave.write(Place::Scalar(EXEC, wave.width / 32), 0, mask);
             }

@@ -58,6 +58,15 @@ impl Wave {
         self.read(Place::Scalar(first, 2), 0) & u64::MAX >> (64 - self.width)
     }
 
+    /// A mask's registers at this wave's width. From gfx10 on, comgr names those of 32 lanes.
+    #[inline]
+    pub fn mask_place(&self, place: Place) -> Place {
+        match place {
+            Place::Scalar(first, _) => Place::Scalar(first, self.width / 32),
+            _ => place,
+        }
+    }
+
     #[inline]
     pub fn exec(&self) -> u64 {
         self.mask(EXEC)
