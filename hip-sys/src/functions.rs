@@ -423,6 +423,7 @@ rocm_loader::function_table! {
         mem_pool: hipMemPool_t,
         location: *mut hipMemLocation,
     ) -> hipError_t;
+    /// HIP 5.7 has no `maxSize` in `hipMemPoolProps`, and ignores it.
     pub fn hipMemPoolCreate(
         mem_pool: *mut hipMemPool_t,
         pool_props: *const hipMemPoolProps,

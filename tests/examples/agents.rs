@@ -30,14 +30,26 @@ fn main() -> ExitCode {
 }
 
 fn run(arguments: &Arguments) -> Result<()> {
-    let agents = if arguments.gpus { hsa::gpus()? } else { hsa::agents()? };
+    let agents = if arguments.gpus {
+        hsa::gpus()?
+    } else {
+        hsa::agents()?
+    };
     for agent in &agents {
-        println!("node {}: {:?} {}", agent.node_id(), agent.kind(), agent.name());
+        println!(
+            "node {}: {:?} {}",
+            agent.node_id(),
+            agent.kind(),
+            agent.name()
+        );
         describe(agent)?;
         for other in &agents {
             if let Some(link) = agent.link_to(other)? {
                 let (node, kind, distance) = (other.node_id(), link.kind(), link.distance());
-                row("link", format_args!("to node {node}, {kind:?}, distance {distance}"));
+                row(
+                    "link",
+                    format_args!("to node {node}, {kind:?}, distance {distance}"),
+                );
             }
         }
     }
@@ -60,11 +72,21 @@ fn describe(agent: &Agent) -> Result<()> {
         row("isa", isa);
     }
     for cache in agent.caches()? {
-        row("cache", format_args!("L{}, {} KiB", cache.level(), cache.size() >> 10));
+        row(
+            "cache",
+            format_args!("L{}, {} KiB", cache.level(), cache.size() >> 10),
+        );
     }
     for pool in agent.memory_pools()? {
-        let mut words = vec![format!("{:?}", pool.segment()), format!("{} KiB", pool.size() >> 10)];
-        words.extend(pool.flags().iter_names().map(|(name, _)| name.to_lowercase()));
+        let mut words = vec![
+            format!("{:?}", pool.segment()),
+            format!("{} KiB", pool.size() >> 10),
+        ];
+        words.extend(
+            pool.flags()
+                .iter_names()
+                .map(|(name, _)| name.to_lowercase()),
+        );
         row("pool", words.join(", "));
     }
     Ok(())

@@ -8,18 +8,23 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use bindgen::callbacks::{DeriveInfo, ParseCallbacks, TypeKind};
 use bindgen::{Builder, CodegenConfig, EnumVariation, RustEdition, RustTarget};
+use sim_launcher::{Tree, Withdrawn, workspace};
 
-use crate::{read, workspace, write};
+use crate::{read, write};
 use crates::{CRATES, Crate, Table};
 
-pub fn run(check: bool, trees: &Path) -> Result<()> {
+pub fn run(check: bool) -> Result<()> {
     let mut stale = Vec::new();
     for krate in &CRATES {
         let name = krate.directory;
-        let headers = trees
-            .join(krate.tree)
-            .join("usr/include")
-            .join(krate.headers);
+        let tree = match Tree::get(krate.tree) {
+            Err(error) if check && error.downcast_ref::<Withdrawn>().is_some() => {
+                println!("{name}: NOT CHECKED: {error:#}");
+                continue;
+            }
+            tree => tree?,
+        };
+        let headers = tree.prefix().join("include").join(krate.headers);
         let source = workspace().join(name).join("src");
         let stamp = stamp(krate, &headers)?;
         if check {

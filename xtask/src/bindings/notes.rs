@@ -44,6 +44,10 @@ pub const HIP: &[Note] = &[
         "Before HIP 6.0 the descriptors of external memory and semaphores have other layouts.",
     ),
     note(
+        &["hipMemPoolProps"],
+        "HIP 5.7 has no `maxSize` in `hipMemPoolProps`, and ignores it.",
+    ),
+    note(
         &["hipIpcOpenMemHandle"],
         "Before HIP 6.0 `hipIpcMemLazyEnablePeerAccess` is 0.",
     ),

@@ -1,0 +1,89 @@
+//! Agreement with AMD's own `rocminfo`.
+
+use harness::{Setup, stdout};
+use rocm_safe::hsa;
+
+/// conda-forge has no rocminfo.
+fn node() -> Setup {
+    let node = harness::on("mixed");
+    if harness::tree().prefix().join("bin/rocminfo").exists() {
+        node
+    } else {
+        node.tree("trixie")
+    }
+}
+
+/// Each value of a label in the part about agents, without its hexadecimal form.
+fn values<'a>(report: &'a str, label: &str) -> Vec<&'a str> {
+    let (_, agents) = report.split_once("HSA Agents").unwrap();
+    let lines = agents.lines().filter_map(|line| line.strip_prefix(label));
+    lines
+        .map(|value| value.split("(0x").next().unwrap().trim())
+        .collect()
+}
+
+#[test]
+fn the_example_agrees() {
+    let theirs = stdout(&node().exec("rocminfo", &[]));
+    let ours = stdout(&node().example("agents", &[]));
+    let row = |label: &str| -> Vec<&str> {
+        let rows = ours.lines().filter_map(|line| line.strip_prefix(label));
+        rows.map(str::trim).collect()
+    };
+    let field = |label, index| -> Vec<&str> {
+        let rows = row(label).into_iter();
+        rows.map(|row| row.split(", ").nth(index).unwrap().trim_end_matches(" KiB"))
+            .collect()
+    };
+
+    let names: Vec<_> = row("node")
+        .iter()
+        .map(|row| row.splitn(3, ' ').nth(2).unwrap())
+        .collect();
+    assert_eq!(names[1..], ["gfx90a", "gfx942", "gfx906", "gfx1100"]);
+    assert_eq!(names, values(&theirs, "  Name:"));
+    assert_eq!(row("  product"), values(&theirs, "  Marketing Name:"));
+    assert_eq!(row("  uuid"), values(&theirs, "  Uuid:")[1..]);
+    assert_eq!(row("  compute units"), values(&theirs, "  Compute Unit:"));
+    assert_eq!(row("  wave size"), values(&theirs, "  Wavefront Size:"));
+    assert_eq!(field("  pool", 1), values(&theirs, "      Size:"));
+    assert_eq!(
+        row("  isa"),
+        values(
+            &theirs,
+            "      Name:                    amdgcn-amd-amdhsa--"
+        )
+    );
+    let caches = values(&theirs, "    L1:")
+        .into_iter()
+        .zip(values(&theirs, "    L2:"));
+    assert_eq!(
+        field("  cache", 1),
+        caches.flat_map(<[_; 2]>::from).collect::<Vec<_>>()
+    );
+}
+
+#[test]
+fn limits_agree() {
+    let print = || {
+        for gpu in hsa::gpus().unwrap() {
+            let limits = gpu.limits().unwrap();
+            println!("\n  Max Queue Number: {}", limits.queues());
+            println!("  Workgroup Max Size: {}", limits.workgroup_size());
+            println!("  Grid Max Size: {}", limits.grid_size());
+            println!("  Max Waves Per CU: {}", limits.waves_per_compute_unit());
+            println!("  SIMDs per CU: {}", limits.simds_per_compute_unit());
+            println!("  Max Clock Freq. (MHz): {}", gpu.max_clock_mhz().unwrap());
+        }
+    };
+    let ours = format!("HSA Agents{}", stdout(&node().output(print).unwrap()));
+    let theirs = stdout(&node().exec("rocminfo", &[]));
+    for line in ours.lines().filter(|line| line.starts_with("  ")).take(6) {
+        let label = line.split_inclusive(':').next().unwrap();
+        assert_eq!(values(&ours, label).len(), 4);
+        assert!(
+            values(&theirs, label).ends_with(&values(&ours, label)),
+            "{label}"
+        );
+    }
+}
