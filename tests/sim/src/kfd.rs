@@ -186,10 +186,8 @@ unsafe fn on_each_gpu(
 ) -> Result<(), Errno> {
     while map.done < map.count {
         // SAFETY: the caller's promise.
-        action(
-            map.handle,
-            gpu(unsafe { *map.gpu_ids.add(map.done as usize) })?,
-        )?;
+        let id = unsafe { *map.gpu_ids.add(map.done as usize) };
+        action(map.handle, gpu(id)?)?;
         map.done += 1;
     }
     Ok(())

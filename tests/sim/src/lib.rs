@@ -59,6 +59,8 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 /// Ends the process, naming what the simulated hardware could not do.
 fn fatal(reason: impl std::fmt::Display) -> ! {
     eprintln!("rocm-sim: {reason}");
+    // SAFETY: this only forgoes a core dump, which would have to hold all of the GPUs' memory.
+    unsafe { libc::prctl(libc::PR_SET_DUMPABLE, 0) };
     std::process::abort()
 }
 

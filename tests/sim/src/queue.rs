@@ -32,8 +32,10 @@ const SIGNAL_END: u64 = 40;
 /// The offset of the read index in `amd_queue_t`.
 const READ_INDEX: u64 = 128;
 
-static QUEUES: Mutex<BTreeMap<u32, (Arc<AtomicBool>, JoinHandle<()>)>> =
-    Mutex::new(BTreeMap::new());
+/// The flag that stops a queue, and its thread.
+type Server = (Arc<AtomicBool>, JoinHandle<()>);
+
+static QUEUES: Mutex<BTreeMap<u32, Server>> = Mutex::new(BTreeMap::new());
 static DOORBELL_PAGES: Mutex<BTreeMap<u32, &Buffer>> = Mutex::new(BTreeMap::new());
 
 /// The start of `kfd_ioctl_create_queue_args`.

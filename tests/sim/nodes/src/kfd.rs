@@ -139,7 +139,8 @@ fn gpu_node(gpu: &Gpu, gpus: &[Gpu]) -> Node {
             unique_id = gpu.unique_id(),
             num_xcc = geometry.xcc,
             simd_id_base = first_simd,
-            capability = 0x20_a280,
+            // Without bit 29, firmware that can be debugged, HSA from 6.4 cannot start twice.
+            capability = 0x2020_a280,
             fw_version = 2000,
             max_waves_per_simd = geometry.waves_per_simd,
             max_slots_scratch_cu = 32,

@@ -116,6 +116,8 @@ impl Inputs {
     }
 }
 
+type Function = fn(Inputs) -> u64;
+
 /// What an operation leaves in SCC.
 #[derive(Clone, Copy)]
 enum Flag {
@@ -129,7 +131,7 @@ enum Flag {
 
 /// Operations by the middle of their mnemonic. The suffix gives the type.
 #[rustfmt::skip]
-fn operation(name: &str, signed: bool) -> Option<(fn(Inputs) -> u64, Flag)> {
+fn operation(name: &str, signed: bool) -> Option<(Function, Flag)> {
     use Flag::*;
     Some(match name {
         "mov" => (|x| x.a, Kept),
