@@ -8,8 +8,11 @@ pub mod hsa;
 mod pci;
 pub mod occupancy;
 pub mod printf;
+#[cfg(feature = "smi")]
+pub mod smi;
 #[cfg(any(feature = "hip", feature = "hsa", feature = "smi"))]
 mod startup;
+pub mod units;
 
 pub use arch::Target;
 pub use error::{Error, Result, ResultExt};

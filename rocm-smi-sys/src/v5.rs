@@ -35,6 +35,14 @@ pub struct rsmi_pcie_bandwidth_t {
     pub lanes: [u32; 32],
 }
 
+rocm_loader::function_table! {
+    /// The functions that 6.0 renamed.
+    pub struct Functions(rocm_loader::Library::RocmSmi);
+
+    /// Became `rsmi_dev_memory_partition_get`.
+    pub fn rsmi_dev_nps_mode_get(dv_ind: u32, nps_mode: *mut std::ffi::c_char, len: u32) -> crate::rsmi_status_t;
+}
+
 const_assert_eq!(size_of::<rsmi_frequencies_t>(), 264);
 const_assert_eq!(offset_of!(rsmi_frequencies_t, frequency), 8);
 const_assert_eq!(size_of::<rsmi_pcie_bandwidth_t>(), 392);

@@ -1,0 +1,125 @@
+//! Settings. Each is checked against the device before the library sees it.
+
+use std::fmt::Display;
+
+use super::driver::Setting;
+use super::{Clock, Device, PerformanceLevel, PowerProfile};
+use crate::units::Power;
+use crate::{Error, Result};
+
+/// Settings. They need root, apply to every process, and outlast this one.
+impl Device {
+    /// Caps the board's power, within [`Device::power_cap_range`]. To the driver, 0 means the default.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] for a value that this GPU does not take, with those that it does.
+    /// [`Error::PermissionDenied`] without root. [`Error::NotSupported`] if the board has no such
+    /// setting, or in a virtual machine.
+    #[doc(alias("rsmi_dev_power_cap_set", "amdsmi_set_power_cap"))]
+    pub fn set_power_cap(&self, cap: Power) -> Result<()> {
+        let range = self.power_cap_range()?;
+        if !range.contains(&cap) {
+            let (least, greatest) = range.into_inner();
+            return Err(self.refuse("power cap", cap, format_args!("{least} to {greatest}")));
+        }
+        self.write("setting the power cap", Setting::PowerCap(cap.microwatts()))
+    }
+
+    /// Chooses how the driver picks clocks. [`PerformanceLevel::Auto`] undoes a choice of levels.
+    ///
+    /// # Errors
+    /// As [`Device::set_power_cap`].
+    #[doc(alias("rsmi_dev_perf_level_set_v1", "amdsmi_set_gpu_perf_level"))]
+    pub fn set_performance_level(&self, level: PerformanceLevel) -> Result<()> {
+        self.write(
+            "setting the performance level",
+            Setting::PerformanceLevel(level),
+        )
+    }
+
+    /// Keeps a clock to these places in [`ClockLevels::levels`](super::ClockLevels::levels), and
+    /// makes the performance level manual.
+    ///
+    /// # Errors
+    /// As [`Device::set_power_cap`].
+    #[doc(alias("rsmi_dev_gpu_clk_freq_set", "amdsmi_set_clk_freq", "set_clock_mask"))]
+    pub fn set_clock_levels(&self, clock: Clock, levels: &[usize]) -> Result<()> {
+        let mask = self.mask(levels, self.clock_levels(clock)?.levels().len())?;
+        self.write("setting the clock levels", Setting::ClockMask(clock, mask))
+    }
+
+    /// Keeps the PCIe link to these places in [`PcieBandwidth::levels`](super::PcieBandwidth::levels),
+    /// and makes the performance level manual.
+    ///
+    /// # Errors
+    /// As [`Device::set_power_cap`].
+    #[doc(alias("rsmi_dev_pci_bandwidth_set", "amdsmi_set_gpu_pci_bandwidth"))]
+    pub fn set_pcie_levels(&self, levels: &[usize]) -> Result<()> {
+        let mask = self.mask(levels, self.pcie_bandwidth()?.levels().len())?;
+        self.write("setting the PCIe levels", Setting::PcieMask(mask))
+    }
+
+    /// Holds the fan at a duty from 0 to [`Device::fan_duty_max`], however hot the GPU gets.
+    ///
+    /// # Errors
+    /// As [`Device::set_power_cap`].
+    #[doc(alias("rsmi_dev_fan_speed_set", "amdsmi_set_gpu_fan_speed"))]
+    pub fn set_fan_duty(&self, duty: u32) -> Result<()> {
+        let greatest = self.fan_duty_max()?;
+        if duty > greatest {
+            return Err(self.refuse("fan duty", duty, format_args!("0 to {greatest}")));
+        }
+        self.write("setting the fan", Setting::FanDuty(duty.into()))
+    }
+
+    /// Gives the fan back to the driver.
+    ///
+    /// # Errors
+    /// As [`Device::set_power_cap`].
+    #[doc(alias("rsmi_dev_fan_reset", "amdsmi_reset_gpu_fan"))]
+    pub fn reset_fan(&self) -> Result<()> {
+        // With no fan, the library's write would fail as if for want of permission.
+        self.fan_duty_max()?;
+        self.write("resetting the fan", Setting::FanAutomatic)
+    }
+
+    /// Chooses one of [`Device::power_profiles`], and makes the performance level manual.
+    ///
+    /// # Errors
+    /// As [`Device::set_power_cap`].
+    #[doc(alias("rsmi_dev_power_profile_set", "amdsmi_set_gpu_power_profile"))]
+    pub fn set_power_profile(&self, profile: PowerProfile) -> Result<()> {
+        let available = self.power_profiles()?.available;
+        if !available.contains(&profile) {
+            let names: Vec<_> = available.iter().map(|profile| profile.name()).collect();
+            return Err(self.refuse("power profile", profile, names.join(", ")));
+        }
+        self.write("setting the power profile", Setting::Profile(profile))
+    }
+
+    /// `count` is at most 33.
+    fn mask(&self, levels: &[usize], count: usize) -> Result<u64> {
+        if levels.is_empty() || levels.iter().any(|&level| level >= count) {
+            let last = count.saturating_sub(1);
+            return Err(self.refuse(
+                "levels",
+                format_args!("{levels:?}"),
+                format_args!("one or more of 0 to {last}"),
+            ));
+        }
+        Ok(levels.iter().fold(0, |mask, level| mask | 1 << level))
+    }
+
+    fn refuse(&self, what: &str, value: impl Display, valid: impl Display) -> Error {
+        let gpu = self.index;
+        Error::invalid_argument(format!(
+            "GPU {gpu} does not take the {what} {value}; it takes {valid}"
+        ))
+    }
+
+    fn write(&self, what: &str, setting: Setting) -> Result<()> {
+        self.driver
+            .write(self.index, setting)
+            .map_err(|fault| self.error(what, fault))
+    }
+}

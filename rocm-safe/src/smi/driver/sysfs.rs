@@ -1,0 +1,115 @@
+//! A look at the driver's own files, where asking the library would block or crash.
+//!
+//! Distributions build the libraries with assertions, which abort on a file that they do not expect.
+
+use std::fs;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU8, Ordering};
+
+use super::{Fault, NO_VALUE, Raw};
+use crate::smi::Clock;
+
+pub(super) const NO_LEVELS: Fault = Fault::device("the driver lists no levels");
+pub(super) const TOO_MANY_LEVELS: Fault =
+    Fault::library("the driver lists more levels than the library has room for");
+
+/// The files of one GPU. Where one cannot be read, the library is left to answer.
+pub(in crate::smi) struct Sysfs {
+    directory: PathBuf,
+    /// One bit for each table of levels that has been found harmless.
+    vetted: AtomicU8,
+}
+
+impl Sysfs {
+    pub(super) fn new(render_minor: Raw<u64>) -> Self {
+        let minor = render_minor.unwrap_or(u64::MAX);
+        Self {
+            directory: format!("/sys/class/drm/renderD{minor}/device").into(),
+            vetted: AtomicU8::new(0),
+        }
+    }
+
+    pub(super) fn text(&self, name: &str) -> Raw<String> {
+        let text = fs::read_to_string(self.directory.join(name)).map_err(|_| NO_VALUE)?;
+        Some(text.trim().to_owned())
+            .filter(|text| !text.is_empty())
+            .ok_or(NO_VALUE)
+    }
+
+    pub(super) fn hexadecimal(&self, name: &str) -> Raw<u64> {
+        u64::from_str_radix(self.text(name)?.trim_start_matches("0x"), 16).map_err(|_| NO_VALUE)
+    }
+
+    pub(super) fn has_throughput(&self) -> Raw<()> {
+        let lacks = Fault::device("the driver does not count this device's PCIe packets");
+        self.directory
+            .join("pcie_bw")
+            .exists()
+            .then_some(())
+            .ok_or(lacks)
+    }
+
+    /// Checks a clock's table, or with `None` the PCIe link's.
+    ///
+    /// A table keeps its length, so one look will do. But the row of deep sleep comes and goes, and
+    /// a library that does not know it needs a look every time.
+    pub(super) fn vet_levels(&self, clock: Option<Clock>, knows_sleep: bool) -> Raw<()> {
+        const FILES: [&str; 6] = [
+            "pp_dpm_sclk",
+            "pp_dpm_fclk",
+            "pp_dpm_dcefclk",
+            "pp_dpm_socclk",
+            "pp_dpm_mclk",
+            "pp_dpm_pcie",
+        ];
+        let table = clock.map_or(5, |clock| clock as usize);
+        if knows_sleep && self.vetted.load(Ordering::Relaxed) & 1 << table != 0 {
+            return Ok(());
+        }
+        let Ok(text) = fs::read_to_string(self.directory.join(FILES[table])) else {
+            return Ok(());
+        };
+        let sleeps = text.starts_with('S');
+        match text.trim().lines().count() - usize::from(sleeps) {
+            0 => Err(NO_LEVELS),
+            33.. => Err(TOO_MANY_LEVELS),
+            _ if sleeps && !knows_sleep => Err(Fault::library(
+                "the clock is in deep sleep, which needs rocm_smi 6.0",
+            )),
+            _ => {
+                self.vetted.fetch_or(1 << table, Ordering::Relaxed);
+                Ok(())
+            }
+        }
+    }
+
+    /// Checks that the table is short, and that the profile in use is one that the libraries know.
+    pub(super) fn vet_profiles(&self) -> Raw<()> {
+        const KNOWN: [&str; 7] = [
+            "BOOTUP_DEFAULT",
+            "3D_FULL_SCREEN",
+            "POWER_SAVING",
+            "VIDEO",
+            "VR",
+            "COMPUTE",
+            "CUSTOM",
+        ];
+        let Ok(text) = fs::read_to_string(self.directory.join("pp_power_profile_mode")) else {
+            return Ok(());
+        };
+        let starred = text.lines().skip(1).filter(|line| line.contains('*'));
+        let names =
+            starred.filter_map(|line| line.split_whitespace().nth(1)?.split(['*', ':']).next());
+        let readable =
+            names.filter(|name| KNOWN.contains(name)).count() == 1 && text.lines().count() <= 64;
+        readable.then_some(()).ok_or(Fault::library(
+            "the library cannot read this table of profiles",
+        ))
+    }
+
+    /// The format and content revisions of `gpu_metrics`.
+    pub(super) fn metrics_version(&self) -> Option<(u8, u8)> {
+        let table = fs::read(self.directory.join("gpu_metrics")).ok()?;
+        Some((*table.get(2)?, *table.get(3)?))
+    }
+}

@@ -1,0 +1,121 @@
+//! One event of this machine, and its value.
+
+use std::fmt;
+
+use super::row::{Key, Row, Source};
+use crate::smi::{Device, XgmiEvent};
+use crate::{Error, Result};
+
+/// What an event reads as, in the event's [unit](Event::unit).
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize), serde(untagged))]
+#[non_exhaustive]
+pub enum Value {
+    /// A number. As in PAPI, an id with its top bit set is negative.
+    Integer(i64),
+    /// A name or a version.
+    Text(String),
+}
+
+impl Value {
+    /// The number, if this is one.
+    pub fn as_integer(&self) -> Option<i64> {
+        match self {
+            Self::Integer(value) => Some(*value),
+            Self::Text(_) => None,
+        }
+    }
+
+    /// The text, if this is one.
+    pub fn as_text(&self) -> Option<&str> {
+        match self {
+            Self::Integer(_) => None,
+            Self::Text(text) => Some(text),
+        }
+    }
+}
+
+impl fmt::Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Integer(value) => value.fmt(f),
+            Self::Text(text) => text.fmt(f),
+        }
+    }
+}
+
+/// An event that this machine has. An [`EventSet`](super::EventSet) reads it.
+#[derive(Clone)]
+pub struct Event {
+    pub(super) name: String,
+    pub(super) row: &'static Row,
+    /// The first GPU, for an event of the whole machine.
+    pub(super) device: Device,
+    /// The value of the row's qualifier, or 0.
+    pub(super) value: u32,
+    pub(super) counter: Option<XgmiEvent>,
+}
+
+impl Event {
+    /// The name with its qualifiers, and without `rocm_smi:::`.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// What the value means, in a few words.
+    pub fn description(&self) -> &str {
+        &self.row.description
+    }
+
+    /// The value's unit, such as "µW". Empty for counts, ids, masks and text.
+    pub fn unit(&self) -> &str {
+        self.row.unit
+    }
+
+    /// The GPU, unless the event is of the whole machine.
+    pub fn device(&self) -> Option<Device> {
+        (self.row.key != Key::Machine).then_some(self.device)
+    }
+
+    /// Whether the event takes one of the GPU's few XGMI counters while its set runs.
+    pub fn is_counter(&self) -> bool {
+        self.counter.is_some()
+    }
+
+    /// Whether the event has a value.
+    pub fn is_readable(&self) -> bool {
+        !matches!(self.row.source, Source::WriteOnly)
+    }
+
+    /// Whether the event is a setting.
+    pub fn is_writable(&self) -> bool {
+        self.row.write.is_some()
+    }
+
+    /// Changes the setting.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] if the event is not a setting, and otherwise as
+    /// [`Device::set_power_cap`].
+    #[doc(alias = "PAPI_write")]
+    pub fn write(&self, value: i64) -> Result<()> {
+        let refuse = |why| Error::invalid_argument(format!("{} {why}", self.name));
+        let write = self
+            .row
+            .write
+            .as_ref()
+            .ok_or_else(|| refuse("cannot be written"))?;
+        write(
+            self.device,
+            value
+                .try_into()
+                .map_err(|_| refuse("takes no negative value"))?,
+        )
+    }
+}
+
+impl fmt::Debug for Event {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Event").field(&self.name).finish()
+    }
+}

@@ -1,0 +1,172 @@
+//! Events that are read together.
+
+use std::fmt;
+
+use super::row::Source;
+use super::{Event, Value};
+use crate::smi::driver::Pass;
+use crate::smi::{Device, XgmiCounter, XgmiEvent};
+use crate::{Error, Result};
+
+/// Events that are resolved once and read many times.
+///
+/// A read makes each call of the library at most once, however many events it serves. Only XGMI
+/// counters need the set to be started; every other event reads at any time, and gives its value
+/// as it is, not the change since the start. Dropping a set stops it.
+#[doc(alias = "PAPI_create_eventset")]
+pub struct EventSet {
+    events: Vec<Event>,
+    /// Each event's place in `passes`, or for a counter in `counters`.
+    places: Vec<usize>,
+    passes: Vec<Pass>,
+    counters: Vec<Counter>,
+    is_running: bool,
+}
+
+struct Counter {
+    device: Device,
+    event: XgmiEvent,
+    running: Option<XgmiCounter>,
+    /// The last count, once there is one.
+    count: Option<Result<u64>>,
+}
+
+/// The place of `key` in `keys`, where it is added if it is new.
+fn place<T: PartialEq>(keys: &mut Vec<T>, key: T) -> usize {
+    keys.iter()
+        .position(|known| *known == key)
+        .unwrap_or_else(|| {
+            keys.push(key);
+            keys.len() - 1
+        })
+}
+
+impl EventSet {
+    /// A set of these events, in this order.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] if one can only be written.
+    pub fn new<'a>(events: impl IntoIterator<Item = &'a Event>) -> Result<Self> {
+        let events: Vec<Event> = events.into_iter().cloned().collect();
+        if let Some(event) = events.iter().find(|event| !event.is_readable()) {
+            return Err(write_only(event));
+        }
+        let (mut devices, mut counters) = (Vec::new(), Vec::new());
+        let places = events.iter().map(|event| match event.counter {
+            Some(counter) => place(&mut counters, (event.device, counter)),
+            None => place(&mut devices, event.device),
+        });
+        let counter = |(device, event)| Counter {
+            device,
+            event,
+            running: None,
+            count: None,
+        };
+        Ok(Self {
+            places: places.collect(),
+            passes: devices.iter().map(Device::pass).collect(),
+            counters: counters.into_iter().map(counter).collect(),
+            events,
+            is_running: false,
+        })
+    }
+
+    /// The events, in the order of their values.
+    pub fn events(&self) -> &[Event] {
+        &self.events
+    }
+
+    /// Starts the set's counters from zero.
+    ///
+    /// # Errors
+    /// [`Error::InvalidState`] if the set is running, and otherwise as
+    /// [`Device::start_xgmi_counter`]. Then no counter is left running.
+    #[doc(alias = "PAPI_start")]
+    pub fn start(&mut self) -> Result<()> {
+        if self.is_running {
+            return Err(Error::invalid_state("the event set is already running"));
+        }
+        let started = self
+            .counters
+            .iter()
+            .map(|counter| counter.device.start_xgmi_counter(counter.event));
+        let started: Vec<_> = started.collect::<Result<_>>()?;
+        for (counter, started) in self.counters.iter_mut().zip(started) {
+            counter.running = Some(started);
+        }
+        self.is_running = true;
+        Ok(())
+    }
+
+    /// Frees the set's counters. They read as their last counts until the next start.
+    ///
+    /// # Errors
+    /// [`Error::InvalidState`] if the set is not running.
+    #[doc(alias = "PAPI_stop")]
+    pub fn stop(&mut self) -> Result<()> {
+        if !std::mem::take(&mut self.is_running) {
+            return Err(Error::invalid_state("the event set is not running"));
+        }
+        for counter in &mut self.counters {
+            counter.count = counter.running.take().map(XgmiCounter::stop);
+        }
+        Ok(())
+    }
+
+    /// One value for each event.
+    ///
+    /// # Errors
+    /// The first error that [`EventSet::read_each`] would give.
+    #[doc(alias = "PAPI_read")]
+    pub fn read(&mut self) -> Result<Vec<Value>> {
+        let mut values = Vec::with_capacity(self.events.len());
+        for value in self.values() {
+            values.push(value?);
+        }
+        Ok(values)
+    }
+
+    /// One result for each event, so that a GPU that sleeps or resets does not hide the others.
+    ///
+    /// A counter of a set that has never started gives [`Error::InvalidState`]. Any other event can
+    /// fail as a reading of a [`Device`] can.
+    pub fn read_each(&mut self) -> Vec<Result<Value>> {
+        self.values().collect()
+    }
+
+    fn values(&mut self) -> impl Iterator<Item = Result<Value>> {
+        self.passes.iter_mut().for_each(Pass::clear);
+        for counter in &mut self.counters {
+            if let Some(running) = &mut counter.running {
+                counter.count = Some(running.read());
+            }
+        }
+        let events = self.events.iter().zip(&self.places);
+        events.map(|(event, &place)| match &event.row.source {
+            Source::Read(read) | Source::Slow(read) => {
+                read(&mut self.passes[place], event.value).map_err(|fault| fault.error(&event.name))
+            }
+            Source::Counter(_) => match self.counters[place].count.clone() {
+                Some(count) => Ok(Value::Integer(count? as i64)),
+                None => Err(Error::invalid_state(format!(
+                    "{} counts only once its set has started",
+                    event.name
+                ))),
+            },
+            Source::WriteOnly => Err(write_only(event)),
+        })
+    }
+}
+
+fn write_only(event: &Event) -> Error {
+    Error::invalid_argument(format!("{} can only be written", event.name))
+}
+
+impl fmt::Debug for EventSet {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("EventSet")
+            .field("events", &self.events)
+            .field("is_running", &self.is_running)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,62 @@
+//! The two shapes that most of this module's types have.
+
+/// A struct of private `Copy` fields, each with a getter. Fields after `..` get none.
+macro_rules! record {
+    (
+        $(#[$attribute:meta])*
+        $name:ident {
+            $($(#[$doc:meta])* $field:ident: $type:ty,)*
+            $(.. $($(#[$other_attribute:meta])* $other:ident: $other_type:ty,)*)?
+        }
+    ) => {
+        $(#[$attribute])*
+        #[derive(Clone, Debug, PartialEq, Eq)]
+        #[cfg_attr(feature = "serde", derive(serde::Serialize))]
+        pub struct $name {
+            $(pub(super) $field: $type,)*
+            $($($(#[$other_attribute])* pub(super) $other: $other_type,)*)?
+        }
+
+        impl $name {$(
+            $(#[$doc])*
+            pub fn $field(&self) -> $type {
+                self.$field
+            }
+        )*}
+    };
+}
+
+/// An enum whose variants are listed in `ALL`, and that displays and serializes by name.
+///
+/// Variants are in the order of the C enum where there is one, so `as u32` gives its value.
+macro_rules! kind {
+    ($(#[$attribute:meta])* $name:ident { $($variant:ident $text:literal $doc:literal,)* }) => {
+        $(#[$attribute])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[cfg_attr(feature = "serde", derive(serde::Serialize))]
+        #[non_exhaustive]
+        pub enum $name {$(
+            #[doc = $doc]
+            #[cfg_attr(feature = "serde", serde(rename = $text))]
+            $variant,
+        )*}
+
+        impl $name {
+            /// Every variant.
+            pub const ALL: &'static [Self] = &[$(Self::$variant),*];
+
+            /// The name that `Display` and serde write.
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $text,)*
+                }
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(self.name())
+            }
+        }
+    };
+}

@@ -1,0 +1,110 @@
+//! Memory: how much there is, and what has gone wrong with it.
+
+use super::driver::{Item, NO_VALUE, Raw};
+use super::{Device, EccBlock, MemoryPool, PageStatus};
+use crate::Result;
+use crate::units::Bytes;
+
+record! {
+    /// The errors that one block has counted since the driver started.
+    #[derive(Copy)]
+    #[doc(alias = "rsmi_error_count_t")]
+    EccCounts {
+        /// Errors that were corrected.
+        correctable: u64,
+        /// Errors that could not be corrected.
+        uncorrectable: u64,
+    }
+}
+
+record! {
+    /// A page of VRAM that has had an uncorrectable error.
+    #[derive(Copy)]
+    #[doc(alias = "rsmi_retired_page_record_t")]
+    BadPage {
+        /// The page's number: its address in VRAM, divided by its size.
+        number: u64,
+        /// The page's size.
+        size: Bytes,
+        /// What the driver has done about it.
+        status: PageStatus,
+    }
+}
+
+impl BadPage {
+    pub(super) fn new(number: u64, size: u64, status: u32) -> Raw<Self> {
+        let status = *PageStatus::ALL.get(status as usize).ok_or(NO_VALUE)?;
+        Ok(Self {
+            number,
+            size: Bytes::new(size),
+            status,
+        })
+    }
+}
+
+/// Memory and its errors.
+impl Device {
+    /// The size of a pool.
+    ///
+    /// # Errors
+    /// See [`Device`].
+    #[doc(alias("rsmi_dev_memory_total_get", "amdsmi_get_gpu_memory_total"))]
+    pub fn memory_total(&self, pool: MemoryPool) -> Result<Bytes> {
+        self.number(format_args!("the {pool} size"), Item::MemoryTotal(pool))
+            .map(Bytes::new)
+    }
+
+    /// How much of a pool is in use, by all processes.
+    ///
+    /// # Errors
+    /// See [`Device`].
+    #[doc(alias("rsmi_dev_memory_usage_get", "amdsmi_get_gpu_memory_usage"))]
+    pub fn memory_used(&self, pool: MemoryPool) -> Result<Bytes> {
+        self.number(format_args!("the {pool} usage"), Item::MemoryUsed(pool))
+            .map(Bytes::new)
+    }
+
+    /// The blocks in which error correction is on.
+    ///
+    /// # Errors
+    /// `NotSupported` on most Radeon boards.
+    #[doc(alias(
+        "rsmi_dev_ecc_enabled_get",
+        "rsmi_dev_ecc_status_get",
+        "amdsmi_get_gpu_ecc_enabled"
+    ))]
+    pub fn ecc_blocks(&self) -> Result<Vec<EccBlock>> {
+        let mask: u64 = self.number("the ECC", Item::EccEnabled)?;
+        let blocks = EccBlock::ALL.iter().copied();
+        Ok(blocks.filter(|block| mask & block.bit() != 0).collect())
+    }
+
+    /// The errors that a block has counted.
+    ///
+    /// # Errors
+    /// `NotSupported` if the block does not count them.
+    #[doc(alias("rsmi_dev_ecc_count_get", "amdsmi_get_gpu_ecc_count"))]
+    pub fn ecc_counts(&self, block: EccBlock) -> Result<EccCounts> {
+        self.read(format_args!("the {block} error count"), |pass| {
+            Ok(EccCounts {
+                correctable: pass.number(Item::Correctable(block))?,
+                uncorrectable: pass.number(Item::Uncorrectable(block))?,
+            })
+        })
+    }
+
+    /// The pages that have gone bad.
+    ///
+    /// # Errors
+    /// `NotSupported` on a board with no ECC.
+    #[doc(alias(
+        "rsmi_dev_memory_reserved_pages_get",
+        "amdsmi_get_gpu_memory_reserved_pages",
+        "retired_pages"
+    ))]
+    pub fn bad_pages(&self) -> Result<Vec<BadPage>> {
+        self.read("the list of bad pages", |_| {
+            self.driver.bad_pages(self.index)
+        })
+    }
+}

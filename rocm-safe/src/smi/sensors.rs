@@ -1,0 +1,156 @@
+//! Temperature, voltage, fans, power and energy.
+
+use std::ops::RangeInclusive;
+
+use super::driver::{Item, NO_VALUE};
+use super::{Device, PowerKind, TemperatureMetric, TemperatureSensor};
+use crate::units::{Energy, Power, Rpm, Temperature, Voltage};
+use crate::{Result, ResultExt};
+
+record! {
+    /// The power that a board draws, and how it was measured.
+    #[derive(Copy)]
+    PowerDraw {
+        /// The power.
+        power: Power,
+        /// Whether it is an average or an instant's.
+        kind: PowerKind,
+    }
+}
+
+/// Temperature, voltage, fans, power and energy.
+impl Device {
+    /// The temperature now. amd-smi gives whole degrees.
+    ///
+    /// # Errors
+    /// `NotSupported` if the board has no such sensor.
+    pub fn temperature(&self, sensor: TemperatureSensor) -> Result<Temperature> {
+        self.temperature_metric(sensor, TemperatureMetric::Current)
+    }
+
+    /// One of a sensor's limits, or another of its values.
+    ///
+    /// # Errors
+    /// `NotSupported` if the board has no such sensor or value.
+    #[doc(alias(
+        "rsmi_dev_temp_metric_get",
+        "amdsmi_get_temp_metric",
+        "temperature_limit"
+    ))]
+    pub fn temperature_metric(
+        &self,
+        sensor: TemperatureSensor,
+        metric: TemperatureMetric,
+    ) -> Result<Temperature> {
+        self.read(format_args!("the {metric} {sensor} temperature"), |pass| {
+            pass.temperature(sensor, metric)
+        })
+        .map(Temperature::from_millicelsius)
+    }
+
+    /// The compute units' voltage.
+    ///
+    /// # Errors
+    /// `NotSupported` on MI300.
+    #[doc(alias("rsmi_dev_volt_metric_get", "amdsmi_get_gpu_volt_metric"))]
+    pub fn voltage(&self) -> Result<Voltage> {
+        self.number("the voltage", Item::Voltage)
+            .map(Voltage::from_millivolts)
+    }
+
+    /// How fast the fan turns.
+    ///
+    /// # Errors
+    /// `NotSupported` on a board with no fan.
+    #[doc(alias("rsmi_dev_fan_rpms_get", "amdsmi_get_gpu_fan_rpms"))]
+    pub fn fan_rpm(&self) -> Result<Rpm> {
+        self.number("the fan speed", Item::FanRpm).map(Rpm::new)
+    }
+
+    /// How hard the fan is driven, from 0 to [`Device::fan_duty_max`].
+    ///
+    /// # Errors
+    /// `NotSupported` on a board with no fan.
+    #[doc(alias("rsmi_dev_fan_speed_get", "amdsmi_get_gpu_fan_speed", "pwm"))]
+    pub fn fan_duty(&self) -> Result<u32> {
+        self.number("the fan duty", Item::FanDuty)
+    }
+
+    /// The duty of a fan at full speed, usually 255.
+    ///
+    /// # Errors
+    /// `NotSupported` on a board with no fan.
+    #[doc(alias("rsmi_dev_fan_speed_max_get", "amdsmi_get_gpu_fan_speed_max"))]
+    pub fn fan_duty_max(&self) -> Result<u32> {
+        self.number("the greatest fan duty", Item::FanDutyMax)
+    }
+
+    /// The board's power: the average where it has one, and else that of this instant.
+    /// amd-smi gives whole watts.
+    ///
+    /// # Errors
+    /// `NotSupported` on a die with no sensor, such as the second of an MI250, and on MI300
+    /// before rocm_smi 6.0.
+    #[doc(alias(
+        "rsmi_dev_power_get",
+        "rsmi_dev_power_ave_get",
+        "rsmi_dev_current_socket_power_get",
+        "amdsmi_get_power_info"
+    ))]
+    pub fn power(&self) -> Result<PowerDraw> {
+        let mut pass = self.pass();
+        let mut draw = |item, kind| match pass.number(item) {
+            Ok(microwatts) => Ok(PowerDraw {
+                power: Power::from_microwatts(microwatts),
+                kind,
+            }),
+            Err(fault) => Err(self.error("the power", fault)),
+        };
+        let average = draw(Item::AveragePower, PowerKind::Average).supported()?;
+        average.map_or_else(|| draw(Item::CurrentPower, PowerKind::Current), Ok)
+    }
+
+    /// The power that the board keeps under.
+    ///
+    /// # Errors
+    /// `NotSupported` on a die with no power sensor.
+    #[doc(alias("rsmi_dev_power_cap_get", "amdsmi_get_power_cap_info"))]
+    pub fn power_cap(&self) -> Result<Power> {
+        self.number("the power cap", Item::PowerCap)
+            .map(Power::from_microwatts)
+    }
+
+    /// The cap that the board starts with.
+    ///
+    /// # Errors
+    /// `NotSupported` on a die with no power sensor.
+    #[doc(alias = "rsmi_dev_power_cap_default_get")]
+    pub fn default_power_cap(&self) -> Result<Power> {
+        self.number("the default power cap", Item::PowerCapDefault)
+            .map(Power::from_microwatts)
+    }
+
+    /// The caps that [`Device::set_power_cap`] takes.
+    ///
+    /// # Errors
+    /// `NotSupported` on a die with no power sensor.
+    #[doc(alias = "rsmi_dev_power_cap_range_get")]
+    pub fn power_cap_range(&self) -> Result<RangeInclusive<Power>> {
+        let range = self.read("the range of power caps", |pass| {
+            pass.range(Item::PowerCapMin, Item::PowerCapMax)
+        })?;
+        let [least, greatest] = range.map(Power::from_microwatts);
+        Ok(least..=greatest)
+    }
+
+    /// The energy used since the firmware started.
+    ///
+    /// # Errors
+    /// `NotSupported` on most Radeon boards, and where [`Device::metrics`] is.
+    #[doc(alias("rsmi_dev_energy_count_get", "amdsmi_get_energy_count"))]
+    pub fn energy(&self) -> Result<Energy> {
+        self.read("the energy", |pass| {
+            pass.metrics()?.energy().ok_or(NO_VALUE)
+        })
+    }
+}

@@ -1,0 +1,95 @@
+//! Counters of the traffic between GPUs.
+
+use super::driver::{Command, Raw};
+use super::{Device, XgmiEvent};
+use crate::{Error, Result};
+
+/// A running counter of XGMI traffic. Dropping it stops it and frees the hardware's counter.
+#[derive(Debug)]
+#[doc(alias("rsmi_dev_counter_destroy", "amdsmi_gpu_destroy_counter"))]
+pub struct XgmiCounter {
+    device: Device,
+    event: XgmiEvent,
+    handle: usize,
+    total: u64,
+    /// A forked child shares the kernel's counter, and must not stop it.
+    owner: u32,
+}
+
+impl Device {
+    /// Starts to count `event`, from zero. A GPU has few counters, and all processes share them.
+    ///
+    /// # Errors
+    /// [`Error::NotSupported`] if the GPU cannot count it, [`Error::PermissionDenied`] without
+    /// root, and [`Error::Call`] if the kernel has no counter free.
+    #[doc(alias(
+        "rsmi_dev_counter_create",
+        "rsmi_counter_control",
+        "rsmi_dev_counter_group_supported"
+    ))]
+    #[doc(alias(
+        "amdsmi_gpu_create_counter",
+        "amdsmi_gpu_control_counter",
+        "amdsmi_gpu_counter_group_supported"
+    ))]
+    pub fn start_xgmi_counter(&self, event: XgmiEvent) -> Result<XgmiCounter> {
+        XgmiCounter::start(*self, event)
+            .map_err(|fault| self.error(format_args!("the XGMI counter {event}"), fault))
+    }
+}
+
+impl XgmiCounter {
+    pub(super) fn start(device: Device, event: XgmiEvent) -> Raw<Self> {
+        let handle = device.driver.create_counter(device.index, event)?;
+        let mut counter = Self {
+            device,
+            event,
+            handle,
+            total: 0,
+            owner: std::process::id(),
+        };
+        // Creating succeeds for any event. Only starting tells.
+        counter.command(Command::Start)?;
+        Ok(counter)
+    }
+
+    /// What is being counted.
+    pub fn event(&self) -> XgmiEvent {
+        self.event
+    }
+
+    /// The count since the start.
+    ///
+    /// # Errors
+    /// [`Error::Call`] if the kernel does not answer.
+    #[doc(alias("rsmi_counter_read", "amdsmi_gpu_read_counter"))]
+    pub fn read(&mut self) -> Result<u64> {
+        // The library gives the change since the last read.
+        let change = self.command(Command::Read);
+        let change = change.map_err(|fault| self.device.error("reading an XGMI counter", fault))?;
+        self.total = self.total.wrapping_add(change);
+        Ok(self.total)
+    }
+
+    /// Stops the counter, and gives its last count.
+    ///
+    /// # Errors
+    /// As [`XgmiCounter::read`]. The counter is freed either way.
+    pub fn stop(mut self) -> Result<u64, Error> {
+        self.read()
+    }
+
+    fn command(&mut self, command: Command) -> Raw<u64> {
+        // SAFETY: this value owns the handle, which only `drop` destroys.
+        unsafe { self.device.driver.counter(self.handle, command) }
+    }
+}
+
+impl Drop for XgmiCounter {
+    fn drop(&mut self) {
+        if self.owner == std::process::id() {
+            // It fails for a counter that never started, and frees it all the same.
+            let _ = self.command(Command::Destroy);
+        }
+    }
+}
