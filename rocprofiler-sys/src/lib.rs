@@ -1,0 +1,52 @@
+//! Raw bindings to the counting and tracing services of rocprofiler-sdk.
+//!
+//! ```no_run
+//! // SAFETY: no other thread uses the environment yet.
+//! if let Ok(sdk) = unsafe { rocprofiler_sys::load() } {
+//!     let (mut major, mut minor, mut patch) = (0, 0, 0);
+//!     // SAFETY: the three pointers are valid.
+//!     unsafe { sdk.rocprofiler_get_version(&mut major, &mut minor, &mut patch) }?;
+//!     println!("rocprofiler-sdk {major}.{minor}.{patch}");
+//! }
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! Building needs no ROCm: [`rocm_loader`] finds the library when the program runs. For a safe
+//! API, use the `counters` and `trace` modules of the `rocm-safe` crate.
+//!
+//! The declarations are written by hand for SDK 1.0 (ROCm 7.0), and their layouts are asserted.
+//! They have run against a stand-in for the SDK only. In older releases:
+//!
+//! - the counting functions have other signatures, and must not be called;
+//! - a correlation id has no `ancestor`, which moves the fields after it (see the `_v0` records);
+//! - an agent ends before `runtime_visibility`.
+//!
+//! Tracing kinds have no constants here, because their numbers change between releases. Look them
+//! up by name.
+
+// Names are the C library's, and its headers document them.
+#![allow(missing_docs, non_camel_case_types)]
+
+mod functions;
+mod layout;
+mod status;
+mod types;
+
+pub use functions::Rocprofiler;
+pub use rocm_loader::{LoadError, MissingSymbol};
+pub use status::rocprofiler_status_t;
+pub use types::*;
+
+/// Opens rocprofiler-sdk with `RTLD_GLOBAL` and resolves its functions, once for the process.
+///
+/// # Safety
+/// The library's initialisers call `setenv`, so no other thread may use the environment. They
+/// abort if `ROCPROFILER_LOG_LEVEL` is not a level that they know. [`Rocprofiler::load`] runs the
+/// same initialisers.
+///
+/// # Errors
+/// The library is absent or does not load. A later call tries again.
+#[inline]
+pub unsafe fn load() -> Result<&'static Rocprofiler, LoadError> {
+    Rocprofiler::load()
+}
