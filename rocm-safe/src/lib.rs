@@ -3,16 +3,19 @@
 mod arch;
 pub mod code_object;
 pub mod error;
+#[cfg(feature = "hip")]
+pub mod hip;
 #[cfg(feature = "hsa")]
 pub mod hsa;
-mod pci;
 pub mod occupancy;
+mod pci;
 pub mod printf;
 #[cfg(feature = "smi")]
 pub mod smi;
 #[cfg(any(feature = "hip", feature = "hsa", feature = "smi"))]
 mod startup;
 pub mod units;
+mod text;
 
 pub use arch::Target;
 pub use error::{Error, Result, ResultExt};

@@ -1,0 +1,221 @@
+//! Work that is captured once and replayed.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
+use std::{fmt, ptr};
+
+use hip_sys::{hipGraphExec, hipGraphExec_t, hipStreamCaptureMode, ihipGraph};
+
+use super::allocation::{Allocation, Region};
+use super::order::Access;
+use super::runtime::{Context, Handle, dispose};
+use super::{Device, Module, Stream, printf};
+use crate::{Error, Result};
+
+/// While any stream captures, HIP fails a device-wide wait on any thread and spoils the capture.
+static CAPTURING: RwLock<()> = RwLock::new(());
+
+pub(super) fn exclude_captures() -> Result<RwLockReadGuard<'static, ()>> {
+    refuse_in_capture("waiting for a whole GPU")?;
+    Ok(CAPTURING.read().unwrap_or_else(PoisonError::into_inner))
+}
+
+fn refuse_in_capture(what: &str) -> Result<()> {
+    if Context::current() == Context::Capture {
+        let message = format!("{what} is not possible while this thread captures a graph");
+        return Err(Error::invalid_state(message));
+    }
+    Ok(())
+}
+
+/// What captured work refers to.
+#[derive(Default)]
+pub(super) struct Recording {
+    /// By the allocation's address in our heap, and the range of its bytes.
+    memory: HashMap<(usize, Range<usize>), (Arc<Allocation>, Access)>,
+    modules: Vec<Module>,
+}
+
+impl Recording {
+    pub(super) fn add_memory(&mut self, region: Region<'_>, access: Access) {
+        let key = (Arc::as_ptr(region.allocation).addr(), region.range());
+        let entry = self.memory.entry(key);
+        let (_, noted) = entry.or_insert_with(|| (Arc::clone(region.allocation), access));
+        if access == Access::Write {
+            *noted = access;
+        }
+    }
+
+    pub(super) fn add_module(&mut self, module: &Module) -> Result<()> {
+        printf::check_capture(module)?;
+        if !self
+            .modules
+            .iter()
+            .any(|held| held.as_raw() == module.as_raw())
+        {
+            self.modules.push(module.clone());
+        }
+        Ok(())
+    }
+}
+
+/// Captured work, instantiated and ready to replay.
+///
+/// It holds its buffers and modules, so dropping those first is harmless. Dropping the graph
+/// waits for all work on its GPU.
+#[doc(alias = "hipGraph_t", alias = "hipGraphExec_t", alias = "CudaGraph")]
+pub struct Graph {
+    device: Device,
+    template: Handle<ihipGraph>,
+    executable: Handle<hipGraphExec>,
+    recording: Recording,
+}
+
+/// A capture that ends however its closure does.
+struct Capture(Stream);
+
+impl Capture {
+    fn end(&self) -> Result<Graph> {
+        let Some(mut state) = self.0.lock_recording() else {
+            return Err(Error::invalid_state("the stream is not capturing"));
+        };
+        let recording = state.take();
+        let recording = recording.ok_or_else(|| Error::invalid_state("the capture has ended"))?;
+        let hip = self.0.device().enter()?;
+        let mut template = ptr::null_mut();
+        // SAFETY: the stream is alive and locked, and the pointer is to a local.
+        unsafe { call!(hip.hipStreamEndCapture(self.0.as_raw(), &mut template))? };
+        Ok(Graph {
+            device: self.0.device(),
+            template: Handle::new(template),
+            executable: Handle::new(ptr::null_mut()),
+            recording,
+        })
+    }
+}
+
+impl Drop for Capture {
+    fn drop(&mut self) {
+        let _ = self.end();
+    }
+}
+
+impl Device {
+    /// Captures the work that `record` puts on the stream that it is given. None of it runs.
+    ///
+    /// Launches, fills and copies between device buffers can be captured, and so can a library's
+    /// calls on [`Stream::as_raw`]. What involves the host cannot. Other streams go on as usual.
+    /// One capture runs at a time.
+    ///
+    /// ```no_run
+    /// let device = rocm_safe::hip::Device::new(0)?;
+    /// let stream = device.create_stream()?;
+    /// let mut from = stream.alloc_zeroed::<u32>(2)?;
+    /// let mut to = stream.alloc_zeroed::<u32>(2)?;
+    /// let mut graph = device.capture(|stream| stream.copy(&from, &mut to))?;
+    ///
+    /// stream.copy_to_device(&[1, 2], &mut from)?;
+    /// // SAFETY: the graph has no kernel, and no other thread uses its buffers.
+    /// unsafe { graph.launch(&stream)? };
+    /// assert_eq!(stream.download(&to)?, [1, 2]);
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// The error of `record`, or [`Error::InvalidState`] inside another capture.
+    #[doc(alias = "hipStreamBeginCapture", alias = "hipStreamEndCapture")]
+    #[doc(alias = "hipGraphInstantiate", alias = "hipGraphInstantiateWithFlags")]
+    pub fn capture(self, record: impl FnOnce(&Stream) -> Result<()>) -> Result<Graph> {
+        refuse_in_capture("another capture")?;
+        let stream = Stream::for_capture(self)?;
+        let mut graph = Context::Capture.scope(|| {
+            let _alone = CAPTURING.write().unwrap_or_else(PoisonError::into_inner);
+            let hip = self.enter()?;
+            // In the other modes, an allocation on any thread would spoil the capture.
+            let mode = hipStreamCaptureMode::hipStreamCaptureModeRelaxed;
+            // SAFETY: the stream is alive, and nobody else has it yet.
+            unsafe { call!(hip.hipStreamBeginCapture(stream.as_raw(), mode))? };
+            drop(hip);
+            let capture = Capture(stream.clone());
+            record(&stream)?;
+            capture.end()
+        })?;
+        let hip = self.enter()?;
+        let mut executable = ptr::null_mut();
+        // SAFETY: the graph is alive, and the pointer is to a local.
+        unsafe {
+            call!(hip.hipGraphInstantiateWithFlags(&mut executable, graph.template.get(), 0))?
+        };
+        graph.executable = Handle::new(executable);
+        Ok(graph)
+    }
+}
+
+impl Graph {
+    /// The GPU that it was captured on.
+    pub fn device(&self) -> Device {
+        self.device
+    }
+
+    /// The instantiated graph's handle. It lives as long as this graph.
+    pub fn as_raw(&self) -> hipGraphExec_t {
+        self.executable.get()
+    }
+
+    /// Replays the graph on `stream`, in order with other work on its buffers.
+    ///
+    /// # Safety
+    /// Each captured launch is sound, as [`Function::launch`](super::Function::launch) asks, with
+    /// what the buffers hold by then. The call borrows every captured buffer again, as it was
+    /// borrowed in the capture: no other thread is using one in a way that this conflicts with,
+    /// and no host slice of a [`ManagedBuffer`](super::ManagedBuffer) is either.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] when the stream is on another GPU, [`Error::InvalidState`] in a
+    /// capture.
+    #[doc(alias = "hipGraphLaunch")]
+    pub unsafe fn launch(&mut self, stream: &Stream) -> Result<()> {
+        stream.check_device("the graph", self.device)?;
+        let mut hip = stream.begin_live("a graph's launch")?;
+        for ((_, range), (allocation, access)) in &self.recording.memory {
+            let region = Region {
+                allocation,
+                offset: range.start,
+                bytes: range.len(),
+            };
+            hip.uses(region, *access)?;
+        }
+        // SAFETY: the graph, its memory and its modules are alive; the rest is the caller's.
+        unsafe { call!(hip.hipGraphLaunch(self.as_raw(), stream.as_raw())) }
+    }
+}
+
+impl Drop for Graph {
+    fn drop(&mut self) {
+        let (device, template, executable) = (self.device, self.template, self.executable);
+        let recording = std::mem::ManuallyDrop::new(std::mem::take(&mut self.recording));
+        dispose(move || {
+            device.synchronize()?;
+            let hip = device.enter()?;
+            // SAFETY: no replay is in flight, and nothing else refers to the two.
+            unsafe {
+                if !executable.get().is_null() {
+                    call!(hip.hipGraphExecDestroy(executable.get()))?;
+                }
+                call!(hip.hipGraphDestroy(template.get()))?;
+            }
+            drop(std::mem::ManuallyDrop::into_inner(recording));
+            Ok(())
+        });
+    }
+}
+
+impl fmt::Debug for Graph {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Graph")
+            .field("device", &self.device)
+            .field("raw", &self.executable)
+            .finish_non_exhaustive()
+    }
+}
