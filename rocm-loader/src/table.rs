@@ -6,7 +6,7 @@ use std::ptr::NonNull;
 
 use crate::{Loaded, MissingSymbol};
 
-/// The addresses behind a [`function_table!`]. Only that macro uses it.
+/// The addresses behind a `function_table!`. Only that macro uses it.
 pub struct Symbols<const N: usize> {
     loaded: &'static Loaded,
     names: &'static [&'static str],

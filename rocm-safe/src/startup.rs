@@ -43,11 +43,10 @@ pub(crate) fn missing(symbol: MissingSymbol) -> Error {
 }
 
 /// The variables that hide GPUs. HSA obeys the first; HIP, which sits on HSA, obeys them all.
-const MASKS: [&str; 4] = [
+const MASKS: [&str; 3] = [
     "ROCR_VISIBLE_DEVICES",
     "HIP_VISIBLE_DEVICES",
     "CUDA_VISIBLE_DEVICES",
-    "GPU_DEVICE_ORDINAL",
 ];
 
 /// The visibility masks that are set and that this library obeys, with their values.

@@ -112,7 +112,8 @@ impl Agent {
         &self.0.product_name
     }
 
-    /// Its node in the driver's topology. A visibility mask does not change it.
+    /// Its node in the topology. A visibility mask does not change it, but a container that is
+    /// given only some GPUs numbers them afresh.
     #[doc(
         alias = "HSA_AGENT_INFO_NODE",
         alias = "HSA_AMD_AGENT_INFO_DRIVER_NODE_ID"
@@ -317,6 +318,11 @@ impl Agent {
     /// The `handle` of its `hsa_agent_t`.
     pub fn as_raw(&self) -> u64 {
         self.0.handle.handle
+    }
+
+    /// The driver's `gpu_id`. Unlike the node, it keeps its number where some GPUs are closed to us.
+    pub(crate) fn driver_id(&self) -> Result<u32> {
+        self.gpu_info(Amd::HSA_AMD_AGENT_INFO_DRIVER_UID.0, "the driver's id")
     }
 
     pub(super) fn handle(&self) -> hsa_agent_t {
