@@ -14,6 +14,8 @@ pub mod printf;
 pub mod smi;
 #[cfg(any(feature = "hip", feature = "hsa", feature = "smi"))]
 mod startup;
+#[cfg(any(feature = "hip", feature = "hsa", feature = "smi"))]
+pub mod system;
 pub mod units;
 mod text;
 

@@ -43,7 +43,7 @@ pub(crate) fn missing(symbol: MissingSymbol) -> Error {
 }
 
 /// The variables that hide GPUs. HSA obeys the first; HIP, which sits on HSA, obeys them all.
-const MASKS: [&str; 3] = [
+pub(crate) const MASKS: [&str; 3] = [
     "ROCR_VISIBLE_DEVICES",
     "HIP_VISIBLE_DEVICES",
     "CUDA_VISIBLE_DEVICES",
@@ -90,6 +90,7 @@ pub(crate) fn diagnose(status: Status) -> Error {
 }
 
 const KFD: &str = "/dev/kfd";
+pub(crate) const TOPOLOGY: &str = "/sys/class/kfd/kfd/topology/nodes";
 const MODULE: &str = "/sys/module/amdgpu";
 
 /// Whether this process can open the driver, as the runtimes do. `detail` wraps the message.
@@ -117,7 +118,7 @@ fn open(device: &Path) -> io::Result<File> {
 
 /// A GPU's render node that is closed to us, if none is open to us.
 fn unopenable_render_node() -> Option<std::path::PathBuf> {
-    let nodes = Path::new("/sys/class/kfd/kfd/topology/nodes")
+    let nodes = Path::new(TOPOLOGY)
         .read_dir()
         .ok()?;
     let mut refused = None;

@@ -1,0 +1,195 @@
+//! The driver's list of GPUs, on which the libraries' lists are hung.
+
+use std::io::ErrorKind;
+use std::path::Path;
+
+use crate::error::Detail;
+#[cfg(feature = "hip")]
+use crate::hip;
+#[cfg(feature = "hsa")]
+use crate::hsa;
+#[cfg(feature = "smi")]
+use crate::smi;
+use crate::{Error, PciAddress, Result, startup};
+
+/// A GPU, or one partition of a GPU, as the kernel driver lists it.
+///
+/// Each method that leads to a library starts that library, and no other that it does not need.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Gpu {
+    node_id: u32,
+    gpu_id: u32,
+    render_minor: u32,
+    pci_address: PciAddress,
+    unique_id: u64,
+}
+
+/// Every GPU of the machine, or of this container, in the driver's order. Never empty.
+///
+/// It needs no ROCm library, and visibility masks do not apply.
+///
+/// # Errors
+/// [`Error::NoDriver`], [`Error::PermissionDenied`] or [`Error::NoGpu`], each with its remedy, and
+/// [`Error::Io`] if the driver's topology cannot be read.
+pub fn gpus() -> Result<Vec<Gpu>> {
+    let mut gpus: Vec<Gpu> = match Path::new(startup::TOPOLOGY).read_dir() {
+        Ok(nodes) => nodes.filter_map(|node| Gpu::read(&node.ok()?.path())).collect(),
+        Err(cause) if cause.kind() == ErrorKind::NotFound => Vec::new(),
+        Err(cause) => return Err(Error::io(startup::TOPOLOGY, &cause)),
+    };
+    if gpus.is_empty() {
+        startup::check_driver(Detail::new)?;
+        return Err(Error::NoGpu(Detail::new(
+            "the amdgpu driver lists no GPU. See `dmesg` for why, and in a container pass \
+             --device /dev/dri",
+        )));
+    }
+    gpus.sort_by_key(Gpu::node_id);
+    Ok(gpus)
+}
+
+impl Gpu {
+    /// `None` for a CPU, and for a GPU that a container may not read.
+    fn read(node: &Path) -> Option<Self> {
+        let file = |name| std::fs::read_to_string(node.join(name)).ok();
+        let gpu_id = file("gpu_id")?.trim().parse().ok().filter(|&id| id != 0)?;
+        let properties = file("properties")?;
+        let property = |key: &str| {
+            let mut pairs = properties.lines().filter_map(|line| line.split_once(' '));
+            pairs.find(|pair| pair.0 == key)?.1.parse::<u64>().ok()
+        };
+        let domain = property("domain").unwrap_or(0) as u32;
+        Some(Self {
+            node_id: node.file_name()?.to_str()?.parse().ok()?,
+            gpu_id,
+            render_minor: property("drm_render_minor")? as u32,
+            pci_address: PciAddress::from_location(domain, property("location_id")? as u16),
+            unique_id: property("unique_id").unwrap_or(0),
+        })
+    }
+
+    /// Its node in the driver's topology. Each partition has its own.
+    pub fn node_id(&self) -> u32 {
+        self.node_id
+    }
+
+    /// Its PCI address. Partitions of one GPU can share it.
+    pub fn pci_address(&self) -> PciAddress {
+        self.pci_address
+    }
+
+    /// The N of `/dev/dri/renderDN`. Each partition has its own.
+    pub fn render_minor(&self) -> u32 {
+        self.render_minor
+    }
+
+    /// The chip's serial number, if it has one. Partitions of one GPU can share it.
+    pub fn unique_id(&self) -> Option<u64> {
+        Some(self.unique_id).filter(|&id| id != 0)
+    }
+}
+
+/// The GPU that a library's device stands for.
+#[cfg(any(feature = "hsa", feature = "smi"))]
+fn find(device: impl std::fmt::Debug, is_it: impl Fn(&Gpu) -> bool) -> Result<Gpu> {
+    gpus()?.into_iter().find(is_it).ok_or_else(|| {
+        let message = format!("{device:?} is not among the GPUs that the driver lists for us");
+        Error::NoGpu(Detail::new(message))
+    })
+}
+
+/// A library that sees no GPU at all does not see this one.
+fn or_none<T>(devices: Result<Vec<T>>) -> Result<Vec<T>> {
+    match devices {
+        Err(Error::NoGpu(_)) => Ok(Vec::new()),
+        other => other,
+    }
+}
+
+#[cfg(feature = "hip")]
+impl Gpu {
+    /// The GPU behind a HIP device.
+    ///
+    /// HIP tells partitions apart only by their order, which is worked out from the visibility
+    /// masks. These must still be as they were when HIP started.
+    ///
+    /// # Errors
+    /// Those of [`gpus`] and [`hip::Device::properties`]. [`Error::NotSupported`] for a partition,
+    /// if the masks do not account for HIP's list.
+    pub fn from_hip(device: hip::Device) -> Result<Self> {
+        super::hip_order::identify(device, &gpus()?)
+    }
+
+    /// Its HIP device, or `None` if a mask hides it or HIP cannot drive it.
+    ///
+    /// # Errors
+    /// Those of [`hip::devices`] but `NoGpu`, and those of [`Gpu::from_hip`].
+    pub fn hip(&self) -> Result<Option<hip::Device>> {
+        for device in or_none(hip::devices())? {
+            // Another GPU's trouble is not this one's.
+            let is_near = |p: &hip::Properties| super::hip_order::same_chip(p.pci_address(), self);
+            if device.properties().is_ok_and(is_near) && Self::from_hip(device)? == *self {
+                return Ok(Some(device));
+            }
+        }
+        Ok(None)
+    }
+}
+
+#[cfg(feature = "hsa")]
+impl Gpu {
+    /// The GPU behind an HSA agent.
+    ///
+    /// # Errors
+    /// Those of [`gpus`], and [`Error::NotSupported`] if the agent is not a GPU.
+    pub fn from_hsa(agent: &hsa::Agent) -> Result<Self> {
+        let gpu_id = agent.driver_id()?;
+        find(agent, |gpu| gpu.gpu_id == gpu_id)
+    }
+
+    /// Its HSA agent, or `None` if `ROCR_VISIBLE_DEVICES` hides it or HSA cannot drive it.
+    ///
+    /// # Errors
+    /// Those of [`hsa::gpus`] but `NoGpu`.
+    pub fn hsa(&self) -> Result<Option<hsa::Agent>> {
+        for agent in or_none(hsa::gpus())? {
+            if agent.driver_id()? == self.gpu_id {
+                return Ok(Some(agent));
+            }
+        }
+        Ok(None)
+    }
+}
+
+#[cfg(feature = "smi")]
+impl Gpu {
+    /// The GPU behind an SMI device.
+    ///
+    /// # Errors
+    /// Those of [`gpus`] and [`smi::Device::render_minor`]. [`Error::NoGpu`] for a GPU that SMI
+    /// sees from inside a container that was not given it.
+    pub fn from_smi(device: smi::Device) -> Result<Self> {
+        // Of what each partition has to itself, only this is in every release of SMI.
+        let minor = device.render_minor()?;
+        find(device, |gpu| gpu.render_minor == minor)
+    }
+
+    /// Its SMI device, or `None` if the library does not list it, as old ones omit partitions.
+    ///
+    /// # Errors
+    /// Those of [`smi::devices`] but `NoGpu`. That of [`smi::Device::render_minor`], if a device at
+    /// this address cannot be told.
+    pub fn smi(&self) -> Result<Option<smi::Device>> {
+        let mut doubt = Ok(None);
+        for device in or_none(smi::devices())? {
+            match device.render_minor() {
+                Ok(minor) if minor == self.render_minor => return Ok(Some(device)),
+                Err(error) if device.pci_address().is_ok_and(|at| at == self.pci_address) => {
+                    doubt = Err(error);
+                }
+                _ => {}
+            }
+        }
+        doubt
+    }
+}

@@ -1,0 +1,90 @@
+//! Which GPU a HIP ordinal stands for.
+//!
+//! HIP gives a PCI address and a UUID, and partitions can share both. Their order is all that is
+//! left, so for them the masks are applied as the runtimes apply them, and the result is checked
+//! against every address that HIP gives.
+
+use super::Gpu;
+use crate::error::Reason;
+use crate::{Error, PciAddress, Result, hip};
+
+/// The driver may put a partition's number where the function is.
+pub(super) fn same_chip(address: PciAddress, gpu: &Gpu) -> bool {
+    let chip = |at: PciAddress| (at.domain(), at.bus(), at.device());
+    chip(address) == chip(gpu.pci_address())
+}
+
+pub(super) fn identify(device: hip::Device, all: &[Gpu]) -> Result<Gpu> {
+    let address = device.properties()?.pci_address();
+    let mut candidates = all.iter().filter(|gpu| same_chip(address, gpu));
+    if let (Some(only), None) = (candidates.next(), candidates.next()) {
+        return Ok(*only);
+    }
+
+    let mask = ["HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"]
+        .into_iter()
+        .find_map(|name| std::env::var(name).ok());
+    let order = apply(mask.as_deref(), &seen_by_hsa(all)?, Gpu::unique_id);
+    let devices = hip::devices()?;
+    let agrees = |(device, gpu): (&hip::Device, &Gpu)| {
+        device.properties().is_ok_and(|p| same_chip(p.pci_address(), gpu))
+    };
+    if order.len() == devices.len() && devices.iter().zip(&order).all(agrees) {
+        return Ok(order[device.ordinal()]);
+    }
+    Err(Error::not_supported(
+        format!("telling which GPU at {address} is HIP's {device}"),
+        Reason::Device,
+        "the visibility masks, as they are now, do not account for HIP's list. Set them to plain \
+         lists of numbers before the program starts",
+    ))
+}
+
+#[cfg(feature = "hsa")]
+fn seen_by_hsa(_: &[Gpu]) -> Result<Vec<Gpu>> {
+    crate::hsa::gpus()?.iter().map(Gpu::from_hsa).collect()
+}
+
+#[cfg(not(feature = "hsa"))]
+fn seen_by_hsa(all: &[Gpu]) -> Result<Vec<Gpu>> {
+    let mask = std::env::var("ROCR_VISIBLE_DEVICES").ok();
+    Ok(apply(mask.as_deref(), all, Gpu::unique_id))
+}
+
+/// What a mask leaves, in its order. An entry is a number or the start of a UUID; a repeat is
+/// passed over, and a bad entry ends the list.
+fn apply<T: Copy + PartialEq>(
+    mask: Option<&str>,
+    all: &[T],
+    unique_id: impl Fn(&T) -> Option<u64>,
+) -> Vec<T> {
+    let Some(mask) = mask else {
+        return all.to_vec();
+    };
+    let entry = |text: &str| match text.strip_prefix("GPU-") {
+        Some(start) => all
+            .iter()
+            .find(|gpu| unique_id(gpu).is_some_and(|id| format!("{id:016x}").starts_with(start))),
+        None => all.get(text.parse::<usize>().ok()?),
+    };
+    let mut left = Vec::new();
+    for gpu in mask.split(',').map_while(entry) {
+        if !left.contains(gpu) {
+            left.push(*gpu);
+        }
+    }
+    left
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_mask_reorders_and_ends_at_a_bad_entry() {
+        let apply = |mask| super::apply(mask, &[0xa_u64, 0xb, 0xc], |id| Some(id << 60));
+        assert_eq!(apply(None), [0xa, 0xb, 0xc]);
+        assert_eq!(apply(Some("2,2,0,")), [0xc, 0xa]);
+        assert_eq!(apply(Some("GPU-b0,7,0")), [0xb]);
+        assert_eq!(apply(Some("-1,0")), []);
+        assert_eq!(apply(Some("")), []);
+    }
+}

@@ -1,0 +1,100 @@
+//! The part of the report on one GPU: what each library can do with it.
+
+use std::fmt::Display;
+
+use super::{Gpu, Report};
+use crate::Result;
+
+pub(super) fn describe(report: &mut Report, gpu: &Gpu) {
+    #[cfg(feature = "hsa")]
+    hsa(report, gpu);
+    #[cfg(feature = "hip")]
+    hip(report, gpu);
+    #[cfg(feature = "smi")]
+    smi(report, gpu);
+}
+
+/// The library's device, after a row that names it or says why there is none.
+fn device<T, N: Display>(
+    report: &mut Report,
+    library: &str,
+    found: Result<Option<T>>,
+    name: impl FnOnce(&T) -> Result<N>,
+) -> Option<T> {
+    match found {
+        Ok(Some(device)) => {
+            report.outcome(library, name(&device));
+            return Some(device);
+        }
+        Ok(None) => report.row(library, "no: a mask hides it, or this release cannot drive it"),
+        Err(error) => report.outcome(library, Err::<N, _>(error)),
+    }
+    None
+}
+
+#[cfg(feature = "hsa")]
+fn hsa(report: &mut Report, gpu: &Gpu) {
+    let Some(agent) = device(report, "HSA", gpu.hsa(), |agent| {
+        let (name, units) = (agent.product_name(), agent.compute_units());
+        Ok(format!("{name}, {}, {units} compute units", agent.target()?))
+    }) else {
+        return;
+    };
+    report.outcome("  UUID", agent.uuid());
+}
+
+#[cfg(feature = "hip")]
+fn hip(report: &mut Report, gpu: &Gpu) {
+    use crate::hip::{self, Attribute};
+
+    let Some(device) = device(report, "HIP", gpu.hip(), |device| {
+        Ok(format!("device {}, {}", device.ordinal(), device.target()?))
+    }) else {
+        return;
+    };
+    let source = "extern \"C\" __global__ void store(int* out) { *out = 1; }";
+    let compiled = device.target().and_then(|target| hip::compile(source, target));
+    report.outcome("  compiling", compiled.map(|_| "yes"));
+    for (label, attribute, why_not) in [
+        ("  managed memory", Attribute::ManagedMemory, "the driver gives this GPU no shared virtual memory"),
+        ("  memory pools", Attribute::MemoryPoolsSupported, "this HIP has none for this GPU"),
+        ("  cooperative launch", Attribute::CooperativeLaunch, "this GPU or its firmware cannot synchronise a grid"),
+        ("  hostcall printf", Attribute::HostNativeAtomicSupported, "the link has no PCIe atomics; use the buffered kind"),
+    ] {
+        let answer = |value| if value == 0 { format!("no: {why_not}") } else { "yes".to_owned() };
+        match device.attribute(attribute) {
+            Err(error) if error.is_not_supported() => report.row(label, "unknown: this HIP does not say"),
+            known => report.outcome(label, known.map(answer)),
+        }
+    }
+}
+
+#[cfg(feature = "smi")]
+fn smi(report: &mut Report, gpu: &Gpu) {
+    use crate::smi::{Clock, MemoryPool, TemperatureSensor};
+
+    fn yes<T>(reading: Result<T>) -> Result<&'static str> {
+        reading.map(|_| "yes")
+    }
+    let name = |device: &crate::smi::Device| Ok(format!("device {}", device.index()));
+    let Some(device) = device(report, "SMI", gpu.smi(), name) else {
+        return;
+    };
+    report.outcome("  VBIOS", device.vbios_version());
+    report.outcome("  memory", device.memory_total(MemoryPool::Vram));
+    report.outcome("  partitioning", device.compute_partition());
+    for (label, outcome) in [
+        ("  temperature", yes(device.temperature(TemperatureSensor::Junction))),
+        ("  power", yes(device.power())),
+        ("  energy", yes(device.energy())),
+        ("  fan", yes(device.fan_rpm())),
+        ("  clocks", yes(device.clock_levels(Clock::System))),
+        ("  utilization", yes(device.utilization())),
+        ("  PCIe bandwidth", yes(device.pcie_bandwidth())),
+        ("  XGMI", yes(device.xgmi_hive_id())),
+        ("  ECC", yes(device.ecc_blocks())),
+        ("  gpu_metrics", yes(device.metrics())),
+    ] {
+        report.outcome(label, outcome);
+    }
+}

@@ -1,0 +1,57 @@
+//! Why HIP does not start, and what starts with what.
+
+use harness::Setup;
+use rocm_safe::{Error, hip, hsa, system};
+
+pub fn kfd(state: &'static str) -> Setup {
+    harness::on("mi210x2").edit(move |root| std::fs::write(root.join("kfd"), state).unwrap())
+}
+
+#[track_caller]
+fn hip_error(words: &[&str]) -> Error {
+    let error = hip::devices().unwrap_err();
+    let message = error.to_string();
+    assert!(words.iter().all(|word| message.contains(word)), "{message}");
+    error
+}
+
+#[test]
+fn four_causes_give_four_errors_with_remedies() {
+    harness::on("mi210x2").env("ROCM_PATH", "/no/rocm").run(|| {
+        let error = hip_error(&["libamdhip64.so", "/no/rocm", "set ROCM_PATH"]);
+        assert!(matches!(error, Error::LibraryNotFound(_)));
+    });
+    kfd("absent").run(|| {
+        assert!(matches!(hip_error(&["/dev/kfd", "modprobe"]), Error::NoDriver(_)));
+    });
+    kfd("denied").run(|| {
+        assert!(matches!(hip_error(&["/dev/kfd", "usermod"]), Error::PermissionDenied(_)));
+    });
+    // Each mask alone would leave a GPU.
+    let masked = harness::on("mi210x2").env("ROCR_VISIBLE_DEVICES", "1");
+    masked.env("HIP_VISIBLE_DEVICES", "1").run(|| {
+        let words = ["ROCR_VISIBLE_DEVICES=\"1\"", "HIP_VISIBLE_DEVICES=\"1\"", "Unset"];
+        assert!(matches!(hip_error(&words), Error::NoGpu(_)));
+        assert_eq!(hsa::gpus().unwrap().len(), 1);
+    });
+}
+
+#[test]
+fn the_way_to_the_sensors_loads_neither_hip_nor_hsa() {
+    harness::any_gpu().run(|| {
+        assert!(system::gpus().unwrap()[0].smi().unwrap().is_some());
+        let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
+        assert!(!maps.contains("libamdhip64") && !maps.contains("libhsa-runtime64"));
+    });
+}
+
+#[test]
+fn dropping_every_agent_leaves_hip_working() {
+    harness::any_gpu().run(|| {
+        let device = hip::Device::new(0).unwrap();
+        for _ in 0..3 {
+            drop(hsa::agents().unwrap());
+        }
+        assert!(device.memory_info().unwrap().total_bytes() > 0);
+    });
+}
