@@ -118,9 +118,7 @@ fn open(device: &Path) -> io::Result<File> {
 
 /// A GPU's render node that is closed to us, if none is open to us.
 fn unopenable_render_node() -> Option<std::path::PathBuf> {
-    let nodes = Path::new(TOPOLOGY)
-        .read_dir()
-        .ok()?;
+    let nodes = Path::new(TOPOLOGY).read_dir().ok()?;
     let mut refused = None;
     for node in nodes.flatten() {
         let properties =

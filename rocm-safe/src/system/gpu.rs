@@ -33,7 +33,9 @@ pub struct Gpu {
 /// [`Error::Io`] if the driver's topology cannot be read.
 pub fn gpus() -> Result<Vec<Gpu>> {
     let mut gpus: Vec<Gpu> = match Path::new(startup::TOPOLOGY).read_dir() {
-        Ok(nodes) => nodes.filter_map(|node| Gpu::read(&node.ok()?.path())).collect(),
+        Ok(nodes) => nodes
+            .filter_map(|node| Gpu::read(&node.ok()?.path()))
+            .collect(),
         Err(cause) if cause.kind() == ErrorKind::NotFound => Vec::new(),
         Err(cause) => return Err(Error::io(startup::TOPOLOGY, &cause)),
     };

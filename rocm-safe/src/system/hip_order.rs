@@ -27,7 +27,9 @@ pub(super) fn identify(device: hip::Device, all: &[Gpu]) -> Result<Gpu> {
     let order = apply(mask.as_deref(), &seen_by_hsa(all)?, Gpu::unique_id);
     let devices = hip::devices()?;
     let agrees = |(device, gpu): (&hip::Device, &Gpu)| {
-        device.properties().is_ok_and(|p| same_chip(p.pci_address(), gpu))
+        device
+            .properties()
+            .is_ok_and(|p| same_chip(p.pci_address(), gpu))
     };
     if order.len() == devices.len() && devices.iter().zip(&order).all(agrees) {
         return Ok(order[device.ordinal()]);

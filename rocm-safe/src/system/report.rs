@@ -38,7 +38,9 @@ pub fn report() -> Report {
         Ok(gpus) => {
             for gpu in gpus {
                 let (address, node, minor) = (gpu.pci_address(), gpu.node_id(), gpu.render_minor());
-                report.heading(format_args!("GPU at {address} (node {node}, renderD{minor})"));
+                report.heading(format_args!(
+                    "GPU at {address} (node {node}, renderD{minor})"
+                ));
                 support::describe(&mut report, &gpu);
             }
         }
@@ -99,7 +101,9 @@ impl Report {
     pub(super) fn outcome(&mut self, label: impl Display, outcome: Result<impl Display>) {
         match outcome {
             Ok(value) => self.row(label, value),
-            Err(crate::Error::NotSupported(absent)) => self.row(label, format_args!("no: {}", absent.why())),
+            Err(crate::Error::NotSupported(absent)) => {
+                self.row(label, format_args!("no: {}", absent.why()))
+            }
             // The list of places is long, and stands once under "Libraries".
             Err(crate::Error::LibraryNotFound(detail)) => {
                 let text = detail.to_string();
@@ -112,6 +116,8 @@ impl Report {
 
     fn libraries(&mut self) {
         self.heading("Libraries");
+        const SMI: [Library; 2] = [Library::RocmSmi, Library::AmdSmi];
+        let has_smi = SMI.iter().any(|&smi| rocm_loader::locate(smi).is_ok());
         let mut first_absent = None;
         for &library in LIBRARIES {
             match rocm_loader::locate(library) {
@@ -123,7 +129,10 @@ impl Report {
                 }
                 Err(error) if error.kind() == LoadErrorKind::NotFound => {
                     self.row(library, "not found");
-                    first_absent.get_or_insert(error);
+                    // Either SMI library will do.
+                    if !(SMI.contains(&library) && has_smi) {
+                        first_absent.get_or_insert(error);
+                    }
                 }
                 Err(error) => self.row(library, error),
             }
@@ -140,7 +149,10 @@ impl Report {
         self.row("kernel", kernel.as_deref().unwrap_or("unknown"));
         let state = file("/sys/module/amdgpu/initstate").map(|_| "the kernel's own".to_owned());
         let version = file("/sys/module/amdgpu/version").or(state);
-        self.row("amdgpu", version.as_deref().unwrap_or("not loaded as a module"));
+        self.row(
+            "amdgpu",
+            version.as_deref().unwrap_or("not loaded as a module"),
+        );
         self.outcome("access", startup::check_driver(Detail::new).map(|()| "yes"));
     }
 
@@ -165,7 +177,10 @@ impl Report {
         #[cfg(feature = "hsa")]
         {
             let version = crate::hsa::extension_version();
-            self.outcome("HSA AMD extension", version.map(|(x, y)| format!("{x}.{y}")));
+            self.outcome(
+                "HSA AMD extension",
+                version.map(|(x, y)| format!("{x}.{y}")),
+            );
             self.outcome("HSA GPUs", crate::hsa::gpus().map(|all| all.len()));
         }
         #[cfg(feature = "smi")]

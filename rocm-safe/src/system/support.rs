@@ -26,7 +26,10 @@ fn device<T, N: Display>(
             report.outcome(library, name(&device));
             return Some(device);
         }
-        Ok(None) => report.row(library, "no: a mask hides it, or this release cannot drive it"),
+        Ok(None) => report.row(
+            library,
+            "no: a mask hides it, or this release cannot drive it",
+        ),
         Err(error) => report.outcome(library, Err::<N, _>(error)),
     }
     None
@@ -36,7 +39,10 @@ fn device<T, N: Display>(
 fn hsa(report: &mut Report, gpu: &Gpu) {
     let Some(agent) = device(report, "HSA", gpu.hsa(), |agent| {
         let (name, units) = (agent.product_name(), agent.compute_units());
-        Ok(format!("{name}, {}, {units} compute units", agent.target()?))
+        Ok(format!(
+            "{name}, {}, {units} compute units",
+            agent.target()?
+        ))
     }) else {
         return;
     };
@@ -53,17 +59,43 @@ fn hip(report: &mut Report, gpu: &Gpu) {
         return;
     };
     let source = "extern \"C\" __global__ void store(int* out) { *out = 1; }";
-    let compiled = device.target().and_then(|target| hip::compile(source, target));
+    let compiled = device
+        .target()
+        .and_then(|target| hip::compile(source, target));
     report.outcome("  compiling", compiled.map(|_| "yes"));
     for (label, attribute, why_not) in [
-        ("  managed memory", Attribute::ManagedMemory, "the driver gives this GPU no shared virtual memory"),
-        ("  memory pools", Attribute::MemoryPoolsSupported, "this HIP has none for this GPU"),
-        ("  cooperative launch", Attribute::CooperativeLaunch, "this GPU or its firmware cannot synchronise a grid"),
-        ("  hostcall printf", Attribute::HostNativeAtomicSupported, "the link has no PCIe atomics; use the buffered kind"),
+        (
+            "  managed memory",
+            Attribute::ManagedMemory,
+            "the driver gives this GPU no shared virtual memory",
+        ),
+        (
+            "  memory pools",
+            Attribute::MemoryPoolsSupported,
+            "this HIP has none for this GPU",
+        ),
+        (
+            "  cooperative launch",
+            Attribute::CooperativeLaunch,
+            "this GPU or its firmware cannot synchronise a grid",
+        ),
+        (
+            "  hostcall printf",
+            Attribute::HostNativeAtomicSupported,
+            "the link has no PCIe atomics; use the buffered kind",
+        ),
     ] {
-        let answer = |value| if value == 0 { format!("no: {why_not}") } else { "yes".to_owned() };
+        let answer = |value| {
+            if value == 0 {
+                format!("no: {why_not}")
+            } else {
+                "yes".to_owned()
+            }
+        };
         match device.attribute(attribute) {
-            Err(error) if error.is_not_supported() => report.row(label, "unknown: this HIP does not say"),
+            Err(error) if error.is_not_supported() => {
+                report.row(label, "unknown: this HIP does not say")
+            }
             known => report.outcome(label, known.map(answer)),
         }
     }
@@ -84,7 +116,10 @@ fn smi(report: &mut Report, gpu: &Gpu) {
     report.outcome("  memory", device.memory_total(MemoryPool::Vram));
     report.outcome("  partitioning", device.compute_partition());
     for (label, outcome) in [
-        ("  temperature", yes(device.temperature(TemperatureSensor::Junction))),
+        (
+            "  temperature",
+            yes(device.temperature(TemperatureSensor::Junction)),
+        ),
         ("  power", yes(device.power())),
         ("  energy", yes(device.energy())),
         ("  fan", yes(device.fan_rpm())),

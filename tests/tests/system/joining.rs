@@ -26,10 +26,17 @@ fn every_hip_device_has_an_agent_and_sensors() {
     harness::any_gpu().run(|| {
         for device in hip::devices().unwrap() {
             let gpu = Gpu::from_hip(device).unwrap();
-            assert_eq!(&gpu.hsa().unwrap().unwrap().target().unwrap(), device.target().unwrap());
+            assert_eq!(
+                &gpu.hsa().unwrap().unwrap().target().unwrap(),
+                device.target().unwrap()
+            );
             assert_eq!(Gpu::from_smi(gpu.smi().unwrap().unwrap()).unwrap(), gpu);
         }
-        assert!(Gpu::from_hsa(&hsa::agents().unwrap()[0]).unwrap_err().is_not_supported());
+        assert!(
+            Gpu::from_hsa(&hsa::agents().unwrap()[0])
+                .unwrap_err()
+                .is_not_supported()
+        );
     });
 }
 
@@ -50,10 +57,15 @@ fn two_reordering_masks_are_seen_through() {
 
 #[test]
 fn hidden_gpus_keep_their_sensors() {
-    harness::on("mi210x2").env("ROCR_VISIBLE_DEVICES", "-1").run(|| {
-        assert_eq!(ordinals(), [None, None]);
-        assert_eq!(system::gpus().unwrap()[1].smi().unwrap().unwrap().index(), 1);
-    });
+    harness::on("mi210x2")
+        .env("ROCR_VISIBLE_DEVICES", "-1")
+        .run(|| {
+            assert_eq!(ordinals(), [None, None]);
+            assert_eq!(
+                system::gpus().unwrap()[1].smi().unwrap().unwrap().index(),
+                1
+            );
+        });
 }
 
 /// Gives GPU `index` of `twohives`, at `bus`, the address and serial number of the first. Its
@@ -67,7 +79,11 @@ fn make_partition(root: &Path, index: u64, bus: u64) {
     let node = root.join(format!("sys/class/kfd/kfd/topology/nodes/{}", index + 1));
     replace(&node.join("properties"), "location_id", 0x2300);
     replace(&node.join("properties"), "unique_id", 0x1a2b_3c4d_5e6f_7000);
-    replace(&node.join("mem_banks/0/properties"), "size_in_bytes", index << 30);
+    replace(
+        &node.join("mem_banks/0/properties"),
+        "size_in_bytes",
+        index << 30,
+    );
 
     // SMI reads the address from the link to the card.
     let own = format!("0000:{bus:02x}:00.0");
@@ -98,7 +114,10 @@ fn partitions_that_share_an_address_and_a_uuid_are_told_apart() {
         assert_eq!(ordinals(), [None, Some(2), Some(0), Some(1)]);
         for index in [1, 2] {
             let device = gpus[index].hip().unwrap().unwrap();
-            assert_eq!(device.properties().unwrap().total_memory_bytes(), index << 30);
+            assert_eq!(
+                device.properties().unwrap().total_memory_bytes(),
+                index << 30
+            );
         }
     });
 }
@@ -126,6 +145,9 @@ fn a_mask_that_changed_too_late_is_not_guessed_at() {
         // SAFETY: HIP has read its variables, and its threads are idle.
         unsafe { std::env::remove_var("HIP_VISIBLE_DEVICES") };
         assert_eq!(Gpu::from_hip(devices[0]).unwrap().node_id(), 4);
-        assert!(matches!(Gpu::from_hip(devices[1]), Err(Error::NotSupported(_))));
+        assert!(matches!(
+            Gpu::from_hip(devices[1]),
+            Err(Error::NotSupported(_))
+        ));
     });
 }

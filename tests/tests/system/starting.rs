@@ -22,15 +22,25 @@ fn four_causes_give_four_errors_with_remedies() {
         assert!(matches!(error, Error::LibraryNotFound(_)));
     });
     kfd("absent").run(|| {
-        assert!(matches!(hip_error(&["/dev/kfd", "modprobe"]), Error::NoDriver(_)));
+        assert!(matches!(
+            hip_error(&["/dev/kfd", "modprobe"]),
+            Error::NoDriver(_)
+        ));
     });
     kfd("denied").run(|| {
-        assert!(matches!(hip_error(&["/dev/kfd", "usermod"]), Error::PermissionDenied(_)));
+        assert!(matches!(
+            hip_error(&["/dev/kfd", "usermod"]),
+            Error::PermissionDenied(_)
+        ));
     });
     // Each mask alone would leave a GPU.
     let masked = harness::on("mi210x2").env("ROCR_VISIBLE_DEVICES", "1");
     masked.env("HIP_VISIBLE_DEVICES", "1").run(|| {
-        let words = ["ROCR_VISIBLE_DEVICES=\"1\"", "HIP_VISIBLE_DEVICES=\"1\"", "Unset"];
+        let words = [
+            "ROCR_VISIBLE_DEVICES=\"1\"",
+            "HIP_VISIBLE_DEVICES=\"1\"",
+            "Unset",
+        ];
         assert!(matches!(hip_error(&words), Error::NoGpu(_)));
         assert_eq!(hsa::gpus().unwrap().len(), 1);
     });
