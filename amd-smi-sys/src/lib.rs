@@ -5,6 +5,7 @@
 //!     Ok(smi) => assert!(smi.has("amdsmi_init")),
 //!     Err(error) => println!("{error}"),
 //! }
+//! # Ok::<(), amd_smi_sys::LoadError>(())
 //! ```
 //!
 //! Building needs no ROCm: [`rocm_loader`] finds the library when the program runs. C enums are

@@ -18,7 +18,7 @@ use crate::{Error, PciAddress, Result, Target};
 /// A CPU (one for each NUMA node) or a GPU. Cheap to clone, and valid until the process ends.
 ///
 /// Its identity is read once. What only a GPU has is [`Error::NotSupported`] on other agents.
-/// Every fallible method gives [`Error::InvalidState`] in a forked child, and [`Error::Call`] if
+/// A method that asks the runtime gives [`Error::InvalidState`] in a forked child, and [`Error::Call`] if
 /// the runtime fails.
 #[derive(Clone)]
 #[doc(alias = "hsa_agent_t", alias = "hsa_agent_get_info")]
@@ -31,6 +31,8 @@ struct Identity {
     product_name: String,
     node_id: u32,
     compute_units: u32,
+    /// Read at once: the runtime frees its table of these at exit, while other threads may run.
+    isas: Result<Vec<Target>>,
 }
 
 /// What an [`Agent`] is.
@@ -52,6 +54,27 @@ fn info<T: Pod>(agent: hsa_agent_t, attribute: u32) -> Result<T> {
     query("hsa_agent_get_info", |value| unsafe {
         hsa.hsa_agent_get_info(agent, Core(attribute), value)
     })
+}
+
+fn isas(agent: hsa_agent_t) -> Result<Vec<Target>> {
+    let hsa = runtime::start()?;
+    // SAFETY: the handle is the runtime's own; `collect` gives a callback and its data.
+    let isas = collect("hsa_agent_iterate_isas", |each, data| unsafe {
+        hsa.hsa_agent_iterate_isas(agent, each, data)
+    })?;
+    let name = |isa| {
+        // SAFETY: the handle is the runtime's own, and the attribute is a `u32`.
+        let length: u32 = query("hsa_isa_get_info_alt", |value| unsafe {
+            hsa.hsa_isa_get_info_alt(isa, hsa_isa_info_t::HSA_ISA_INFO_NAME_LENGTH, value)
+        })?;
+        let mut name = vec![0_u8; length as usize + ROOM];
+        let attribute = hsa_isa_info_t::HSA_ISA_INFO_NAME;
+        // SAFETY: the buffer is longer than the runtime asked for.
+        let outcome = unsafe { hsa.hsa_isa_get_info_alt(isa, attribute, name.as_mut_ptr().cast()) };
+        runtime::check("hsa_isa_get_info_alt", outcome)?;
+        text(&name).parse()
+    };
+    isas.into_iter().map(name).collect()
 }
 
 impl Agent {
@@ -77,6 +100,10 @@ impl Agent {
             name,
             node_id: info(handle, Core::HSA_AGENT_INFO_NODE.0)?,
             compute_units,
+            isas: match kind {
+                AgentKind::Gpu => isas(handle),
+                _ => Ok(Vec::new()),
+            },
         })))
     }
 
@@ -150,28 +177,7 @@ impl Agent {
     /// [`Error::Parse`] if the runtime gives a name that is no target.
     #[doc(alias = "hsa_agent_iterate_isas", alias = "hsa_isa_get_info_alt")]
     pub fn isas(&self) -> Result<Vec<Target>> {
-        let hsa = runtime::start()?;
-        if !self.is_gpu() {
-            return Ok(Vec::new());
-        }
-        // SAFETY: the handle is the runtime's own; `collect` gives a callback and its data.
-        let isas = collect("hsa_agent_iterate_isas", |each, data| unsafe {
-            hsa.hsa_agent_iterate_isas(self.0.handle, each, data)
-        })?;
-        let name = |isa| {
-            // SAFETY: the handle is the runtime's own, and the attribute is a `u32`.
-            let length: u32 = query("hsa_isa_get_info_alt", |value| unsafe {
-                hsa.hsa_isa_get_info_alt(isa, hsa_isa_info_t::HSA_ISA_INFO_NAME_LENGTH, value)
-            })?;
-            let mut name = vec![0_u8; length as usize + ROOM];
-            let attribute = hsa_isa_info_t::HSA_ISA_INFO_NAME;
-            // SAFETY: the buffer is longer than the runtime asked for.
-            let outcome =
-                unsafe { hsa.hsa_isa_get_info_alt(isa, attribute, name.as_mut_ptr().cast()) };
-            runtime::check("hsa_isa_get_info_alt", outcome)?;
-            text(&name).parse()
-        };
-        isas.into_iter().map(name).collect()
+        self.0.isas.clone()
     }
 
     /// The target to compile for, with its features, such as `gfx90a:sramecc+:xnack-`.
@@ -261,7 +267,7 @@ impl Agent {
     /// Its data caches, one for each level, nearest first.
     ///
     /// # Errors
-    /// Only those of every method.
+    /// Only those that [`Agent`] lists.
     #[doc(
         alias = "hsa_agent_iterate_caches",
         alias = "HSA_AGENT_INFO_CACHE_SIZE"
@@ -289,7 +295,7 @@ impl Agent {
     /// The memory that it owns.
     ///
     /// # Errors
-    /// Only those of every method.
+    /// Only those that [`Agent`] lists.
     #[doc(alias = "hsa_amd_agent_iterate_memory_pools")]
     pub fn memory_pools(&self) -> Result<Vec<MemoryPool>> {
         let hsa = runtime::start()?;
@@ -304,7 +310,7 @@ impl Agent {
     /// they are the same.
     ///
     /// # Errors
-    /// Only those of every method.
+    /// Only those that [`Agent`] lists.
     #[doc(alias = "HSA_AMD_AGENT_MEMORY_POOL_INFO_LINK_INFO")]
     pub fn link_to(&self, owner: &Agent) -> Result<Option<Link>> {
         for pool in owner.memory_pools()? {

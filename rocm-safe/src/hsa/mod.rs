@@ -26,6 +26,8 @@ pub use limits::{Cache, Limits};
 pub use link::{Link, LinkKind};
 pub use pool::{Access, MemoryPool, PoolFlags, Segment};
 
+use std::sync::OnceLock;
+
 use crate::error::{Library, Status};
 use crate::{Result, startup};
 
@@ -40,12 +42,20 @@ use crate::{Result, startup};
 /// a child that was forked after it started.
 #[doc(alias = "hsa_init", alias = "hsa_iterate_agents")]
 pub fn agents() -> Result<Vec<Agent>> {
+    static AGENTS: OnceLock<Vec<Agent>> = OnceLock::new();
     let hsa = runtime::start()?;
+    if let Some(agents) = AGENTS.get() {
+        return Ok(agents.clone());
+    }
     // SAFETY: `collect` gives a callback and the data that it expects.
     let handles = runtime::collect("hsa_iterate_agents", |each, data| unsafe {
         hsa.hsa_iterate_agents(each, data)
     })?;
-    handles.into_iter().map(Agent::read).collect()
+    let agents = handles
+        .into_iter()
+        .map(Agent::read)
+        .collect::<Result<_>>()?;
+    Ok(AGENTS.get_or_init(|| agents).clone())
 }
 
 /// The visible GPUs. The list is never empty.

@@ -27,6 +27,7 @@ impl Display for Report {
 ///
 /// ```no_run
 /// println!("{}", rocm_safe::system::report());
+/// # Ok::<(), rocm_safe::Error>(())
 /// ```
 pub fn report() -> Report {
     let mut report = Report(format!("rocm-safe {}\n", env!("CARGO_PKG_VERSION")));

@@ -72,6 +72,18 @@ fn a_python_wheel_with_only_sonames_works() {
 }
 
 #[test]
+fn a_soname_newer_than_us_works() {
+    node().run(|| {
+        install(&scratch("lib"));
+        let future = scratch("lib/libamdhip64.so.12");
+        symlink(locate(Library::Hip).unwrap(), &future).unwrap();
+        rocm_safe::set_rocm_path(scratch("")).unwrap();
+        assert_eq!(rocm_safe::hip::devices().unwrap().len(), 2);
+        assert_eq!(rocm_loader::opened(Library::Hip).unwrap().path(), future);
+    });
+}
+
+#[test]
 fn each_variable_is_a_place_and_the_earlier_wins() {
     node().env_remove("ROCM_PATH").run(|| {
         for (variable, layout) in [

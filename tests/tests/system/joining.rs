@@ -125,16 +125,17 @@ fn partitions_that_share_an_address_and_a_uuid_are_told_apart() {
 #[test]
 fn a_partition_never_gets_the_sensors_of_another() {
     partitioned().run(|| {
-        let mut joined = 0;
-        for (celsius, gpu) in (44..).zip(system::gpus().unwrap()) {
-            if let Some(device) = gpu.smi().unwrap() {
-                let heat = device.temperature(TemperatureSensor::Junction).unwrap();
-                assert_eq!(heat.celsius(), f64::from(celsius));
-                joined += 1;
-            }
+        // GPU n of the node is at 44 + n degrees, and is node n + 1.
+        let node = |device: smi::Device| {
+            let heat = device.temperature(TemperatureSensor::Junction).unwrap();
+            heat.celsius() as u32 - 43
+        };
+        for gpu in system::gpus().unwrap() {
+            assert_eq!(gpu.smi().unwrap().map(node), Some(gpu.node_id()));
         }
-        assert!(joined >= 2);
-        assert_eq!(joined, smi::devices().unwrap().len());
+        for device in smi::devices().unwrap() {
+            assert_eq!(Gpu::from_smi(device).unwrap().node_id(), node(device));
+        }
     });
 }
 

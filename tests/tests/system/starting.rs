@@ -1,7 +1,8 @@
 //! Why HIP does not start, and what starts with what.
 
 use harness::Setup;
-use rocm_safe::{Error, hip, hsa, system};
+use rocm_safe::error::Reason;
+use rocm_safe::{Error, hip, hsa, smi, system};
 
 pub fn kfd(state: &'static str) -> Setup {
     harness::on("mi210x2").edit(move |root| std::fs::write(root.join("kfd"), state).unwrap())
@@ -63,5 +64,17 @@ fn dropping_every_agent_leaves_hip_working() {
             drop(hsa::agents().unwrap());
         }
         assert!(device.memory_info().unwrap().total_bytes() > 0);
+    });
+}
+
+#[test]
+fn a_missing_symbol_is_not_supported_for_that_call_alone() {
+    harness::on("mixed").tree("trixie").run(|| {
+        let device = smi::Device::new(1).unwrap();
+        let error = device.partition_id().unwrap_err();
+        let lacks_symbol =
+            matches!(&error, Error::NotSupported(e) if e.reason() == Reason::MissingSymbol);
+        assert!(lacks_symbol, "{error}");
+        assert_eq!(device.compute_partition().unwrap(), "SPX");
     });
 }
