@@ -1,0 +1,134 @@
+//! Event names: a counter with its qualifiers.
+
+use std::fmt;
+use std::str::FromStr;
+
+use super::Preset;
+use crate::{Error, Result};
+
+/// A preset or a native counter on one GPU, written `NAME:device=N` or `NAME:device=N:instance=I`.
+///
+/// `device` is mandatory, and is the GPU's index in [`hsa::gpus`](crate::hsa::gpus). That is also
+/// its HIP ordinal, unless `HIP_VISIBLE_DEVICES` or its like is set. `instance` picks one instance
+/// of a counter that has several; without it they are summed.
+///
+/// Parsing needs no ROCm. Letter case, spaces around the parts and PAPI's component prefix
+/// (`rocm:::` or `rocp_sdk:::`) make no difference.
+///
+/// ```
+/// let event: rocm_safe::counters::Event = " fp32_fma : Instance=2 : device=1".parse()?;
+/// assert_eq!(event.to_string(), "PAPI_ROCM_FP32_FMA:device=1:instance=2");
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Event {
+    text: String,
+    device: usize,
+    instance: Option<usize>,
+}
+
+impl Event {
+    /// The longest text that parses, in bytes.
+    pub const MAX_LEN: usize = 256;
+
+    pub(super) fn new(counter: &str, device: usize, instance: Option<usize>) -> Self {
+        let mut text = format!("{counter}:device={device}");
+        text.extend(instance.map(|instance| format!(":instance={instance}")));
+        Self {
+            text,
+            device,
+            instance,
+        }
+    }
+
+    /// The name without qualifiers, in upper case.
+    pub fn counter(&self) -> &str {
+        self.text.split(':').next().unwrap_or_default()
+    }
+
+    /// The preset, or `None` for a native counter.
+    pub fn preset(&self) -> Option<Preset> {
+        Preset::named(self.counter())
+    }
+
+    /// The GPU's index in [`hsa::gpus`](crate::hsa::gpus).
+    pub fn device(&self) -> usize {
+        self.device
+    }
+
+    /// The one instance that is counted, or `None` for their sum.
+    pub fn instance(&self) -> Option<usize> {
+        self.instance
+    }
+}
+
+impl FromStr for Event {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        if text.len() > Self::MAX_LEN {
+            let message = format!("an event's name is at most {} bytes", Self::MAX_LEN);
+            return Err(Error::parse(message, Some(Self::MAX_LEN)));
+        }
+        // `part` is always a slice of `text`.
+        let fault = |part: &str, why: &str| {
+            let position = part.as_ptr().addr() - text.as_ptr().addr();
+            Error::parse(format!("event {:?}: {why}", text.trim()), Some(position))
+        };
+        let body = match text.split_once(":::") {
+            None => text,
+            Some((component, body)) => match &*component.trim().to_ascii_lowercase() {
+                "rocm" | "rocp_sdk" => body,
+                _ => return Err(fault(component, "the component is not rocm or rocp_sdk")),
+            },
+        };
+        let mut parts = body.split(':').map(str::trim);
+        let name = parts.next().unwrap_or(body);
+        if name.is_empty() || !name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_') {
+            let why = "a counter's name has only letters, digits and underscores";
+            return Err(fault(name, why));
+        }
+        let preset = match Preset::is_prefixed(name) {
+            true => Some(name.parse()?),
+            false => Preset::named(name),
+        };
+        let (mut device, mut instance) = (None, None);
+        for part in parts.filter(|part| !part.is_empty()) {
+            let (key, value) = part.split_once('=').unwrap_or((part, ""));
+            let slot = match &*key.trim().to_ascii_lowercase() {
+                "device" => &mut device,
+                "instance" => &mut instance,
+                _ => return Err(fault(part, "the qualifiers are device=N and instance=N")),
+            };
+            let number = value.trim().parse();
+            let number = number.map_err(|_| fault(part, "a qualifier takes a number from 0"))?;
+            if slot.replace(number).is_some() {
+                return Err(fault(part, "a qualifier is given twice"));
+            }
+        }
+        let Some(device) = device else {
+            let why = format!("the device qualifier is mandatory, as in {name}:device=0");
+            return Err(fault(&name[name.len()..], &why));
+        };
+        let name = preset.map_or(name, |preset| preset.name());
+        Ok(Self::new(&name.to_ascii_uppercase(), device, instance))
+    }
+}
+
+impl AsRef<str> for Event {
+    fn as_ref(&self) -> &str {
+        &self.text
+    }
+}
+
+impl fmt::Display for Event {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.text)
+    }
+}
+
+impl fmt::Debug for Event {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

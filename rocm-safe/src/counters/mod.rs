@@ -1,0 +1,46 @@
+//! Hardware counters: presets under PAPI's names, and the GPU's native counters.
+//!
+//! ```no_run
+//! use rocm_safe::counters::{self, CounterSet};
+//! use rocm_safe::{ProfilerSetup, ResultExt};
+//!
+//! // SAFETY: this is the start of `main`, and there is no other thread.
+//! let can_count = unsafe { ProfilerSetup::new().counters().install() }.supported()?;
+//!
+//! // Listing needs HSA alone.
+//! for row in counters::available_presets()? {
+//!     println!("{}: {}", row.event(), row.preset().description());
+//! }
+//! if can_count.is_some() {
+//!     let set = CounterSet::new(["PAPI_ROCM_FP32_FMA:device=0", "SQ_WAVES:device=0"])?;
+//!     let ((), readings) = set.measure(|| { /* launch kernels */ })?;
+//!     for reading in readings {
+//!         println!("{} = {}", reading.event(), reading.value());
+//!     }
+//! }
+//! # Ok::<(), rocm_safe::Error>(())
+//! ```
+//!
+//! Counting needs rocprofiler-sdk 1.0 (ROCm 7.0) or later, set up by
+//! [`ProfilerSetup`](crate::ProfilerSetup). It has run against a stand-in for the SDK only.
+//!
+//! A counter sees all that its GPU does: HIP's own fill and copy kernels too, and on hardware other
+//! processes' work.
+
+mod event;
+mod listing;
+mod native;
+mod preset;
+mod reading;
+mod service;
+mod set;
+
+pub use event::Event;
+pub use listing::{Availability, available_presets, presets};
+pub use native::{NativeCounter, native_counters};
+pub use preset::Preset;
+pub use reading::{Reading, Value};
+pub use set::{CounterSet, Counting};
+
+pub(crate) use native::vet;
+pub(crate) use service::{check, prepare};
