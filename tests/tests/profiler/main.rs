@@ -1,0 +1,12 @@
+//! Counters and tracing. HIP and HSA are the real ones; rocprofiler-sdk is a stand-in.
+
+mod counting;
+mod domains;
+mod examples;
+mod hook;
+mod names;
+mod presets;
+mod sdk_tracing;
+mod setup;
+mod stand_in;
+mod support;

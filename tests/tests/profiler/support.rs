@@ -1,0 +1,131 @@
+use std::ffi::CStr;
+use std::fmt::Debug;
+
+use harness::Setup;
+use rocm_safe::counters::Reading;
+use rocm_safe::error::Reason;
+use rocm_safe::hip::{Device, DeviceBuffer, Function, LaunchConfig, Stream};
+use rocm_safe::trace::{Record, Trace};
+use rocm_safe::{Error, ProfilerSetup, Result};
+
+pub const VERSION: &str = "ROCM_SIM_SDK_VERSION";
+pub const ATTACH: &str = "ROCM_SIM_SDK_ATTACH";
+pub const FAULTS: &str = "ROCM_SIM_SDK_FAULTS";
+pub const KINDS: &str = "ROCM_SIM_SDK_KINDS";
+
+/// Two gfx90a, with the stand-in.
+pub fn with_sdk() -> Setup {
+    harness::on("mi210x2").sdk()
+}
+
+pub fn install(setup: ProfilerSetup) -> Result<()> {
+    // SAFETY: in a child, the only other thread waits for this one.
+    unsafe { setup.install() }
+}
+
+pub fn install_counters() -> Result<()> {
+    install(ProfilerSetup::new().counters())
+}
+
+pub fn install_trace(domains: &str) -> Result<()> {
+    install(ProfilerSetup::new().trace(domains))
+}
+
+/// Calls one of the stand-in's own functions.
+pub fn stand_in(name: &CStr) {
+    // SAFETY: those functions take and give nothing.
+    unsafe {
+        let address = libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());
+        assert!(!address.is_null());
+        std::mem::transmute::<*mut libc::c_void, extern "C" fn()>(address)();
+    }
+}
+
+/// The rows of a table in `tests/data`.
+pub fn rows(table: &str) -> Vec<Vec<&str>> {
+    let rows = table.lines().skip(1);
+    rows.map(|row| row.split('\t').collect()).collect()
+}
+
+/// Asserts that a result is this variant of `Error`, with these words in its message.
+macro_rules! assert_fails {
+    ($result:expr, $variant:ident $(, $words:expr)*) => {
+        match $result {
+            Err(error @ rocm_safe::Error::$variant(_)) => {
+                let _message = error.to_string();
+                $(assert!(_message.contains($words), "no {:?} in: {_message}", $words);)*
+            }
+            other => panic!("expected {}, got {other:?}", stringify!($variant)),
+        }
+    };
+}
+pub(crate) use assert_fails;
+
+#[track_caller]
+pub fn reason<T: Debug>(result: Result<T>) -> Reason {
+    match result {
+        Err(Error::NotSupported(absent)) => absent.reason(),
+        other => panic!("expected NotSupported, got {other:?}"),
+    }
+}
+
+pub fn counts(readings: &[Reading]) -> Vec<u64> {
+    let count = |reading: &Reading| reading.value().as_count().unwrap();
+    readings.iter().map(count).collect()
+}
+
+pub fn named<'a>(trace: &'a Trace, name: &str) -> Vec<&'a Record> {
+    let records = trace.records().iter();
+    records.filter(|record| record.name() == name).collect()
+}
+
+/// SAXPY, ready to launch on a gfx90a.
+pub struct Saxpy {
+    pub function: Function,
+    pub stream: Stream,
+    x: DeviceBuffer<f32>,
+    y: DeviceBuffer<f32>,
+}
+
+impl Saxpy {
+    const ROOM: usize = 6400;
+
+    pub fn on(ordinal: usize) -> Self {
+        let device = Device::new(ordinal).unwrap();
+        let image = include_bytes!("../../data/code_objects/kernels-v4.co");
+        let module = device.load_module(image).unwrap();
+        let stream = device.create_stream().unwrap();
+        Self {
+            function: module.function("saxpy").unwrap(),
+            x: stream.upload(&[1.0; Self::ROOM]).unwrap(),
+            y: stream.upload(&[2.0; Self::ROOM]).unwrap(),
+            stream,
+        }
+    }
+
+    /// Queues it in blocks of 256, and does not wait.
+    pub fn launch(&mut self, n: u32) {
+        self.launch_on(&self.stream.clone(), n).unwrap();
+    }
+
+    pub fn launch_on(&mut self, stream: &Stream, n: u32) -> Result<()> {
+        assert!(n as usize <= Self::ROOM);
+        let config = LaunchConfig::for_elements(n as usize, 256)?;
+        let arguments = (3.0_f32, &self.x, &mut self.y, n);
+        // SAFETY: the kernel takes these types, and the buffers have `n` elements.
+        unsafe { self.function.launch(stream, config, arguments) }
+    }
+}
+
+/// Runs `body` in a forked child, and asserts that it returns true.
+pub fn in_fork(body: impl FnOnce() -> bool) {
+    let mut status = -1;
+    // SAFETY: the child runs only `body`, and leaves by `_exit`.
+    unsafe {
+        match libc::fork() {
+            0 => libc::_exit(i32::from(!body())),
+            child => libc::waitpid(child, &mut status, 0),
+        };
+    }
+    assert_eq!(status, 0);
+}
