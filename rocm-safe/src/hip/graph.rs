@@ -186,6 +186,7 @@ impl Graph {
             };
             hip.uses(region, *access)?;
         }
+        printf::before_replay();
         // SAFETY: the graph, its memory and its modules are alive; the rest is the caller's.
         unsafe { call!(hip.hipGraphLaunch(self.as_raw(), stream.as_raw())) }
     }

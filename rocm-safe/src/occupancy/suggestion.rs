@@ -1,6 +1,6 @@
 //! The choice of a block size, which the calculator and a loaded function share.
 
-use crate::{Error, Result};
+use crate::Result;
 
 /// The most threads in a block, on every AMD GPU.
 pub(crate) const MAX_BLOCK_SIZE: u32 = 1024;
@@ -28,33 +28,6 @@ impl Suggestion {
     /// Bytes of dynamic shared memory per block, at this block size.
     pub fn shared_bytes(&self) -> usize {
         self.shared_bytes
-    }
-
-    /// The number of blocks that gives each of `elements` a thread. It is never 0.
-    ///
-    /// # Errors
-    /// [`Error::InvalidArgument`] if no block fits, if `elements` is 0, or if the launch would have
-    /// 2³² threads or more.
-    pub fn grid_size_for(&self, elements: usize) -> Result<u32> {
-        if self.min_grid_size == 0 {
-            return Err(Error::invalid_argument(format!(
-                "no block of this kernel fits a multiprocessor with {} bytes of dynamic shared \
-                 memory; use less",
-                self.shared_bytes
-            )));
-        }
-        if elements == 0 {
-            return Err(Error::invalid_argument(
-                "there are no elements, and a launch cannot be empty",
-            ));
-        }
-        let blocks = u32::try_from(elements.div_ceil(self.block_size as usize)).ok();
-        let blocks = blocks.filter(|blocks| blocks.checked_mul(self.block_size).is_some());
-        blocks.ok_or_else(|| {
-            Error::invalid_argument(format!(
-                "{elements} elements need 2^32 threads or more; give each thread several"
-            ))
-        })
     }
 }
 

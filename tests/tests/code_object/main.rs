@@ -2,6 +2,7 @@
 
 mod bundles;
 mod damage;
+mod loading;
 mod reading;
 
 const V4: &[u8] = include_bytes!("../../data/code_objects/kernels-v4.co");

@@ -168,9 +168,9 @@ fn the_best_block_heeds_launch_bounds_and_shared_memory() {
     let best = best.unwrap();
     assert_eq!((best.block_size(), best.min_grid_size()), (640, 104));
     assert_eq!(best.shared_bytes(), 64_000);
-    assert_eq!(best.grid_size_for(641).unwrap(), 2);
-    assert!(best.grid_size_for(0).is_err() && best.grid_size_for(1 << 32).is_err());
+    assert_eq!(best.launch_config(641).unwrap().grid().x(), 2);
+    assert!(best.launch_config(0).is_err() && best.launch_config(1 << 32).is_err());
 
     let nothing_fits = on("gfx90a").best_block_size(104, 70_000, 0).unwrap();
-    assert!(nothing_fits.grid_size_for(1).is_err());
+    assert!(nothing_fits.launch_config(1).is_err());
 }

@@ -1,4 +1,5 @@
 //! Occupancy.
 
 mod calculator;
+mod device;
 mod example;

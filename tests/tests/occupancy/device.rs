@@ -1,0 +1,169 @@
+use std::fmt::Write;
+
+use rocm_safe::Error;
+use rocm_safe::hip::{self, Device, Function, OccupancyFlags, Program};
+use rocm_safe::occupancy::Calculator;
+
+const KERNELS: &str = r#"
+extern "C" __global__ void store(int* out) { *out = 1; }
+extern "C" __global__ __launch_bounds__(100) void count(unsigned* out, unsigned n) {
+    __shared__ volatile unsigned own[100];
+    own[threadIdx.x] = blockIdx.x * blockDim.x + threadIdx.x;
+    unsigned i = own[threadIdx.x];
+    if (i < n) out[i] = i;
+}"#;
+
+fn functions() -> [Function; 2] {
+    let device = Device::new(0).unwrap();
+    let code = hip::compile(KERNELS, device.target().unwrap()).unwrap();
+    let module = device.load_module(&code).unwrap();
+    ["store", "count"].map(|name| module.function(name).unwrap())
+}
+
+#[test]
+fn hips_own_cases() {
+    harness::any_gpu().run(|| {
+        let int_max = i32::MAX as u32;
+        for function in functions() {
+            for flags in [
+                OccupancyFlags::DEFAULT,
+                OccupancyFlags::DISABLE_CACHING_OVERRIDE,
+            ] {
+                let blocks = |block, shared| function.active_blocks(block, shared, flags);
+                assert!(blocks(256, 0).unwrap() > 0 && blocks(256, 256).unwrap() > 0);
+                let error = blocks(0, 0).unwrap_err();
+                assert!(matches!(error, Error::InvalidArgument(_)), "{error}");
+                assert_eq!(error.status().unwrap().code(), 1);
+                assert_eq!(blocks(int_max, 0).unwrap(), 0);
+                assert_eq!(blocks(u32::MAX, 0).unwrap(), 0);
+                // With `count`'s 400 static bytes, the last two would wrap to 399 and to 0.
+                for shared in [int_max as usize, usize::MAX, usize::MAX - 399] {
+                    assert_eq!(blocks(256, shared).unwrap(), 0);
+                }
+            }
+        }
+    });
+}
+
+#[test]
+fn the_best_block_size_makes_a_launch() {
+    harness::on("mi210x2").run(|| {
+        let [store, count] = functions();
+        // An MI210 has 104 compute units, each with 32 wave slots and 64 KiB of shared memory.
+        for (best, block, grid) in [
+            (store.best_block_size(0, 0), 1024, 208),
+            (store.best_block_size(20_000, 256), 256, 312),
+            (count.best_block_size(0, 0), 100, 1664),
+            (
+                store.best_block_size_with(|n| n as usize * 100, 0),
+                640,
+                104,
+            ),
+            (store.best_block_size_with(|_| 0, 300), 256, 832),
+        ] {
+            let best = best.unwrap();
+            assert_eq!((best.block_size(), best.min_grid_size()), (block, grid));
+        }
+        let nothing_fits = count.best_block_size(usize::MAX, 0).unwrap();
+        let error = nothing_fits.launch_config(1000).unwrap_err();
+        assert!(error.to_string().contains("shared memory"), "{error}");
+        assert!(count.launch_config(0).is_err());
+
+        let stream = count.device().default_stream();
+        let mut out = stream.alloc_zeroed::<u32>(1001).unwrap();
+        let config = count.launch_config(1001).unwrap();
+        // SAFETY: the kernel stays within the elements that it is told of.
+        unsafe { count.launch(&stream, config, (&mut out, 1001u32)) }.unwrap();
+        assert!(stream.download(&out).unwrap().into_iter().eq(0..1001));
+    });
+}
+
+/// Kernels that claim a last VGPR, a last SGPR and some shared memory.
+fn varied_kernels() -> String {
+    let mut source = String::new();
+    for (vgpr, sgpr, shared) in [
+        (2, 4, 1),
+        (35, 99, 4),
+        (64, 20, 3000),
+        (99, 40, 9000),
+        (147, 60, 1),
+        (200, 90, 33_000),
+        (255, 10, 65_536),
+    ] {
+        writeln!(
+            source,
+            r#"extern "C" __global__ __launch_bounds__(256) void v{vgpr}(char* p) {{
+                __shared__ volatile char tile[{shared}];
+                tile[*p] = 1;
+                asm volatile("" ::: "v{vgpr}", "s{sgpr}");
+            }}"#
+        )
+        .unwrap();
+    }
+    source + KERNELS
+}
+
+fn compare(function: &Function) {
+    let device = function.device();
+    let (target, name) = (device.target().unwrap(), function.name());
+    let units = device.properties().unwrap().compute_units();
+    let calculator = Calculator::for_kernel(target, function.kernel()).unwrap();
+    for shared in [0, 1, 5000, 21_845, 65_536, 65_537] {
+        for block in [1, 32, 64, 65, 192, 256, 640, 1024, 1025] {
+            let case = format!("{name} on {target}, block {block}, {shared} bytes");
+            let real = function.active_blocks(block, shared, OccupancyFlags::DEFAULT);
+            let predicted = calculator.occupancy(block, shared).unwrap();
+            assert_eq!(predicted.active_blocks(), real.unwrap(), "{case}");
+            assert_eq!(
+                calculator.best_block_size(units, shared, block).unwrap(),
+                function.best_block_size(shared, block).unwrap(),
+                "{case}"
+            );
+        }
+        let per_thread = |block: u32| block as usize * (shared % 128);
+        assert_eq!(
+            calculator
+                .best_block_size_with(units, per_thread, 0)
+                .unwrap(),
+            function.best_block_size_with(per_thread, 0).unwrap(),
+            "{name} on {target}"
+        );
+    }
+}
+
+/// On HIP 7.2 every GPU and mode is compared; on older ones, those that the docs say agree.
+#[test]
+fn the_calculator_agrees_with_hip() {
+    harness::on("mixed").run(|| {
+        let major = hip::version().unwrap().major();
+        let mut compared = Vec::new();
+        for device in hip::devices().unwrap() {
+            let target = device.target().unwrap();
+            let options: &[_] = match (target.processor(), major) {
+                ("gfx1100", 7..) => &["-mno-cumode", "-mcumode", "-mwavefrontsize64"],
+                ("gfx1100", 6) => &["-mcumode"],
+                ("gfx1100" | "gfx942", 5) => &[],
+                _ => &["-O3"],
+            };
+            for option in options {
+                let code = Program::new(varied_kernels())
+                    .option(*option)
+                    .compile(target);
+                let module = device.load_module(code.unwrap()).unwrap();
+                let kernels = module.code_object().kernels();
+                assert!(kernels.iter().any(|kernel| kernel.vgprs() >= 256));
+                assert!(
+                    kernels
+                        .iter()
+                        .any(|kernel| kernel.static_shared_bytes() == 9000)
+                );
+                for kernel in kernels {
+                    compare(&module.function(kernel.name()).unwrap());
+                }
+                compared.push(target.processor());
+            }
+        }
+        compared.dedup();
+        assert_eq!(compared.len(), if major == 5 { 2 } else { 4 });
+    });
+}
