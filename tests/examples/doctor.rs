@@ -19,6 +19,11 @@ fn main() -> std::process::ExitCode {
         eprintln!("error: {error}");
         return std::process::ExitCode::FAILURE;
     }
+    // This only loads rocprofiler-sdk, if there is one, so that the report can ask it.
+    // SAFETY: there is no other thread yet.
+    if let Err(error) = unsafe { rocm_safe::ProfilerSetup::new().install() } {
+        println!("rocprofiler-sdk cannot be set up: {error}\n");
+    }
     print!("{}", rocm_safe::system::report());
     std::process::ExitCode::SUCCESS
 }

@@ -235,11 +235,16 @@ impl Agent {
     /// Whether the GPU shares its memory with the CPU.
     ///
     /// # Errors
-    /// [`Error::NotSupported`] unless this is a GPU, and before ROCm 6.1.
+    /// [`Error::NotSupported`] unless this is a GPU, and on an HSA as old as ROCm 6.1's.
     #[doc(alias = "HSA_AMD_MEMORY_PROPERTY_AGENT_IS_APU")]
     pub fn is_integrated(&self) -> Result<bool> {
         let attribute = Amd::HSA_AMD_AGENT_INFO_MEMORY_PROPERTIES.0;
-        let flags: u64 = self.gpu_info(attribute, "telling an integrated GPU")?;
+        let what = "telling an integrated GPU";
+        let flags: u64 = self.gpu_info(attribute, what)?;
+        if flags == 0 && super::extension_version()? < (1, 6) {
+            let why = "the installed HSA runtime calls every GPU discrete";
+            return Err(Error::not_supported(what, Reason::LibraryVersion, why));
+        }
         // The constant looks like a mask, but the runtime uses it as the number of a bit.
         let bit = hsa_sys::hsa_amd_agent_memory_properties_t::HSA_AMD_MEMORY_PROPERTY_AGENT_IS_APU;
         Ok(flags >> bit.0 & 1 != 0)

@@ -78,7 +78,7 @@ pub fn gpus() -> Result<Vec<Agent>> {
 /// This is not the version of ROCm: 6.3 gives 1.6.
 ///
 /// # Errors
-/// Those of [`agents`], or [`NotSupported`](crate::Error::NotSupported) before ROCm 6.0.
+/// Those of [`agents`], or [`NotSupported`](crate::Error::NotSupported) from a runtime that does not say.
 #[doc(alias = "hsa_system_get_info")]
 pub fn extension_version() -> Result<(u16, u16)> {
     use hsa_sys::hsa_system_info_t as Info;

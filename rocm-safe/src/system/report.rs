@@ -22,8 +22,8 @@ impl Display for Report {
 /// visibility masks, and for each GPU what works and why the rest does not.
 ///
 /// It never fails, since every failure is a line of the report. It starts each library that the
-/// crate's features include, and compiles a kernel for each GPU, which can take seconds. A program
-/// that profiles must set that up first, as it must before any use of HIP or HSA.
+/// crate's features include, and compiles a kernel for each GPU, which can take seconds. It asks
+/// rocprofiler-sdk only if a `ProfilerSetup` was installed first, and none can follow it.
 ///
 /// ```no_run
 /// println!("{}", rocm_safe::system::report());
@@ -55,7 +55,7 @@ pub fn report() -> Report {
 
 /// The libraries that this build can use.
 const LIBRARIES: &[Library] = &[
-    #[cfg(feature = "hip")]
+    #[cfg(any(feature = "hip", feature = "profiler"))]
     Library::Hip,
     #[cfg(feature = "hip")]
     Library::Hiprtc,
@@ -183,6 +183,14 @@ impl Report {
                 version.map(|(x, y)| format!("{x}.{y}")),
             );
             self.outcome("HSA GPUs", crate::hsa::gpus().map(|all| all.len()));
+        }
+        #[cfg(feature = "profiler")]
+        {
+            let domains = crate::trace::domains();
+            let describe = |all: crate::trace::Domains| {
+                format!("{} domains, through {}", all.names().len(), all.library())
+            };
+            self.outcome("tracing", domains.map(describe));
         }
         #[cfg(feature = "smi")]
         {

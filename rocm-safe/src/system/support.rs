@@ -47,6 +47,29 @@ fn hsa(report: &mut Report, gpu: &Gpu) {
         return;
     };
     report.outcome("  UUID", agent.uuid());
+    #[cfg(feature = "profiler")]
+    counters(report, &agent);
+}
+
+#[cfg(feature = "profiler")]
+fn counters(report: &mut Report, agent: &crate::hsa::Agent) {
+    use crate::counters;
+
+    let mut all = crate::hsa::gpus().into_iter().flatten();
+    let Some(index) = all.position(|other| other == *agent) else {
+        return;
+    };
+    let native = counters::native_counters(index);
+    report.outcome("  native counters", native.map(|all| all.len()));
+    let presets = counters::presets().map(|mut presets| {
+        presets.retain(|row| row.event().device() == index);
+        let defined = presets.iter().filter(|row| row.is_available()).count();
+        match presets.iter().find_map(|row| row.why_not()) {
+            Some(absent) if defined == 0 => format!("no: {}", absent.why()),
+            _ => format!("{defined} of {} suit this GPU", presets.len()),
+        }
+    });
+    report.outcome("  counter presets", presets);
 }
 
 #[cfg(feature = "hip")]

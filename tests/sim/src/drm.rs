@@ -130,7 +130,7 @@ fn gem_handle(object: &Object) -> Result<u32, Errno> {
 
 /// `struct amdgpu_gpu_info`, as words.
 fn describe(gpu: &Gpu) -> [u32; 104] {
-    let (asic_id, family_id, counter_kilohertz) = (0, 3, 18);
+    let (asic_id, family_id, ids_flags, counter_kilohertz) = (0, 3, 4, 18);
     let mut info = [0; 104];
     info[asic_id] = gpu.device_id;
     info[family_id] = match gpu.version / 10000 {
@@ -138,6 +138,8 @@ fn describe(gpu: &Gpu) -> [u32; 104] {
         10 => 143,
         _ => 145,
     };
+    // Flag 1 marks an APU. No node has one, but a test can give a GPU the Radeon 780M's id.
+    info[ids_flags] = u32::from(gpu.device_id == 0x15bf);
     info[counter_kilohertz] = 100_000;
     info
 }

@@ -113,12 +113,16 @@ fn an_odd_gpu_does_not_break_the_list() {
 }
 
 #[test]
-fn a_discrete_gpu_is_not_integrated() {
-    harness::on("mi210x2").run(|| match hsa::gpus().unwrap()[0].is_integrated() {
-        Ok(integrated) => assert!(!integrated),
-        Err(error) => {
-            assert!(error.is_not_supported(), "{error}");
-            assert!(hsa::extension_version().unwrap() < (1, 6));
-        }
+fn an_integrated_gpu_can_be_told_apart() {
+    let node = harness::on("mixed").edit(|root| set_property(root, 4, "device_id", 0x15bf));
+    node.run(|| {
+        let gpus = hsa::gpus().unwrap();
+        let integrated = [2, 3].map(|index| gpus[index].is_integrated().supported().unwrap());
+        // ROCm 6.1 answers "no" for both, which must not be passed on.
+        let expected = match harness::tree().name() {
+            "trixie" => [None, None],
+            _ => [Some(false), Some(true)],
+        };
+        assert_eq!(integrated, expected);
     });
 }

@@ -36,6 +36,7 @@ fn it_says_what_each_gpu_supports_and_why_not() {
         &text,
         &["HIP version ", "HIP GPUs 1", "HSA GPUs 4", "SMI GPUs 4"],
     );
+    assert_has(&text, &["native counters no: ", "domains, through"]);
     assert!(!text.contains("failed"), "{text}");
 
     let gpus: Vec<&str> = text.split("GPU at ").skip(1).collect();
@@ -81,4 +82,24 @@ fn it_gives_the_remedy_for_a_closed_driver() {
             "power yes",
         ],
     );
+}
+
+#[test]
+fn it_asks_the_sdk_where_there_is_one() {
+    // No GPU is left to HIP, which spares a compilation.
+    let text = doctor(
+        harness::on("mi210x2")
+            .sdk()
+            .env("HIP_VISIBLE_DEVICES", "-1"),
+        &[],
+    );
+    assert_has(
+        &text,
+        &[
+            "native counters ",
+            "suit this GPU",
+            "through rocprofiler-sdk",
+        ],
+    );
+    assert!(!text.contains("native counters no"), "{text}");
 }
