@@ -1,0 +1,81 @@
+//! What the simulated GPU cannot do ends the process, with its reason.
+
+use std::os::unix::process::ExitStatusExt;
+
+use harness::sim::EXACT_ALLOCATIONS;
+use rocm_safe::hip::{Device, DeviceAddress, LaunchConfig, Stream};
+
+/// Runs `statement` in a kernel that has `int* p`, and expects an abort with all of `words`.
+fn aborts(statement: &str, pointer: fn(&Stream) -> *const i32, words: &[&str]) {
+    let output = harness::on("mi210x2")
+        .env(EXACT_ALLOCATIONS, "1")
+        .output(|| {
+            let source =
+                format!("extern \"C\" __global__ void kernel(volatile int* p) {{ {statement}; }}");
+            let (module, stream) = crate::load(0, &source);
+            let kernel = module.function("kernel").unwrap();
+            let pointer = DeviceAddress::new(pointer(&stream));
+            // SAFETY: it is not; the driver is to stop the kernel before it does harm.
+            unsafe { kernel.launch(&stream, LaunchConfig::new(1, 1), (pointer,)) }.unwrap();
+            stream.synchronize().unwrap();
+        });
+    let Some(output) = output else { return };
+    let message = String::from_utf8_lossy(&output.stderr);
+    assert_eq!(output.status.signal(), Some(libc::SIGABRT), "{message}");
+    assert!(words.iter().all(|word| message.contains(word)), "{message}");
+}
+
+/// One page.
+fn leak(stream: &Stream) -> *const i32 {
+    stream.alloc_zeroed(1024).unwrap().into_raw().unwrap()
+}
+
+#[test]
+fn an_unknown_instruction_is_named() {
+    aborts(
+        r#"asm volatile("s_sethalt 0")"#,
+        leak,
+        &["unknown instruction `s_sethalt 0`"],
+    );
+}
+
+#[test]
+fn a_write_past_the_end_faults() {
+    aborts(
+        "p[1023] = 1; p[1024] = 2",
+        leak,
+        &[
+            "write of 4 bytes",
+            "000, which is not mapped",
+            "_store_dword",
+        ],
+    );
+}
+
+#[test]
+fn freed_memory_faults() {
+    let freed = |stream: &Stream| {
+        stream
+            .alloc_zeroed(1024)
+            .unwrap()
+            .device_ptr(stream)
+            .unwrap()
+    };
+    aborts(
+        "int x = *p",
+        freed,
+        &["read of 4 bytes", "not mapped", "_load_dword"],
+    );
+}
+
+#[test]
+fn memory_of_a_gpu_that_is_no_peer_faults() {
+    let foreign = |_: &Stream| leak(&Device::new(1).unwrap().default_stream());
+    aborts("*p = 1", foreign, &["not mapped on GPU"]);
+}
+
+#[test]
+fn an_access_past_the_lds_faults() {
+    let statement = "__shared__ volatile int shared[128]; shared[*p + 128] = 1";
+    aborts(statement, leak, &["at 0x200 of LDS, which has 512"]);
+}

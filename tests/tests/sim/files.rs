@@ -1,0 +1,61 @@
+//! What a program sees of a node's files and devices.
+
+use std::fs::{self, File};
+use std::io::ErrorKind::{NotFound, PermissionDenied};
+use std::os::unix::fs::FileTypeExt;
+use std::path::{Path, PathBuf};
+
+#[test]
+fn paths_lead_into_the_node_and_back() {
+    harness::on("mixed").run(|| {
+        let root = PathBuf::from(std::env::var_os("ROCM_SIM_ROOT").unwrap());
+        let device = fs::canonicalize("/sys/class/drm/renderD128/device").unwrap();
+        assert!(device.starts_with("/sys/devices"), "{device:?}");
+        assert_eq!(
+            fs::read_to_string(device.join("vendor")).unwrap(),
+            "0x1002\n"
+        );
+        assert_eq!(
+            fs::read_dir("/sys/class/kfd/kfd/topology/nodes")
+                .unwrap()
+                .count(),
+            5
+        );
+        assert_eq!(
+            fs::read("/proc/cpuinfo").unwrap(),
+            fs::read(root.join("cpuinfo")).unwrap()
+        );
+        fs::write("/dev/shm/note", "private").unwrap();
+        assert_eq!(fs::read(root.join("shm/note")).unwrap(), b"private");
+        assert!(Path::new("/dev/dri/renderD131").exists());
+        assert!(!Path::new("/dev/dri/renderD132").exists());
+    });
+}
+
+#[test]
+fn the_driver_can_be_absent_or_denied() {
+    let cases = [
+        (None, None),
+        (Some("absent"), Some(NotFound)),
+        (Some("denied\n"), Some(PermissionDenied)),
+    ];
+    for (state, error) in cases {
+        let write = move |root: &Path| {
+            state
+                .into_iter()
+                .for_each(|text| fs::write(root.join("kfd"), text).unwrap())
+        };
+        harness::on("mi210x2").edit(write).run(|| {
+            assert_eq!(
+                File::open("/dev/kfd").err().map(|error| error.kind()),
+                error
+            );
+            // SAFETY: the path is a C string.
+            let usable =
+                unsafe { libc::access(c"/dev/kfd".as_ptr(), libc::R_OK | libc::W_OK) } == 0;
+            assert_eq!(usable, error.is_none());
+            let exists = fs::metadata("/dev/kfd").is_ok_and(|kfd| kfd.file_type().is_char_device());
+            assert_eq!(exists, error != Some(NotFound));
+        });
+    }
+}
