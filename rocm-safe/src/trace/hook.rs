@@ -51,6 +51,8 @@ const _: () = assert!(size_of::<Tail>() == 32 && size_of::<KernelRecord>() == 64
 const OPERATIONS_DOMAIN: u32 = 2;
 const CALLS_DOMAIN: u32 = 3;
 const DISPATCH_OPERATION: u32 = 0;
+/// In place of a record, HIP passes null to ask a question. 7.2 also passes this, to promise one.
+const PROMISE: usize = 1;
 const WANTED: c_int = 0;
 const UNWANTED: c_int = -1;
 
@@ -206,16 +208,13 @@ unsafe extern "C" fn report(domain: u32, operation: u32, data: *mut c_void) -> c
             WANTED
         }
         (OPERATIONS_DOMAIN, DISPATCH_OPERATION) if KERNELS_WANTED.load(Relaxed) => {
-            // SAFETY: in the known releases, the data is null or an activity record.
-            match unsafe { data.cast::<KernelRecord>().as_ref() } {
-                // SAFETY: the record is HIP's.
-                Some(record) => unsafe { completed(record) },
+            if data.addr() > PROMISE {
+                // SAFETY: in the known releases, any other data is an activity record.
+                unsafe { completed(&*data.cast()) };
+            } else if let id @ 1.. = LAUNCH.replace(0) {
                 // HIP asks whether to time a kernel. Within a launch, that is the sign that the
                 // launch was valid and is not being captured.
-                None => match LAUNCH.replace(0) {
-                    0 => {}
-                    id => _ = sink::with(|sink| sink.expect(Work::Kernel(id))),
-                },
+                sink::with(|sink| sink.expect(Work::Kernel(id)));
             }
             WANTED
         }

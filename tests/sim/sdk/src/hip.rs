@@ -80,8 +80,8 @@ unsafe extern "C" fn hook(domain: u32, operation: u32, data: *mut u64) -> c_int 
                 *data.add(*ENTER) = enter as *const c_void as u64;
                 *data.add(*ENTER + 1) = exit as *const c_void as u64;
             }
-            // HIP asks this as it makes a kernel's command.
-            (OPERATIONS, 0) if data.is_null() => enqueue(),
+            // HIP asks this as it makes a kernel's command, and 7.2 follows it with a 1.
+            (OPERATIONS, 0) if data.addr() <= 1 => enqueue(),
             (OPERATIONS, 0) => complete(*data.cast::<[u64; 6]>()),
             _ => return -1,
         }
