@@ -170,10 +170,8 @@ fn hip_gets_the_hsa_and_comgr_beside_it() {
         rocm_loader::set_path(scratch("")).unwrap();
         let hip = hip_sys::load().unwrap();
         // SAFETY: the call has no precondition.
-        assert_eq!(
-            unsafe { hip.hipInit(0) },
-            Ok(hip_sys::hipError_t::hipSuccess)
-        );
+        let outcome = unsafe { hip.hipInit(0) };
+        assert_eq!(outcome, Ok(hip_sys::hipError_t::hipSuccess));
         assert_eq!(mapped("libhsa-runtime64"), [hsa]);
         assert!(mapped("libamd_comgr").contains(&comgr));
     });

@@ -11,10 +11,8 @@ const OK: Result<hipError_t, hip_sys::MissingSymbol> = Ok(hipError_t::hipSuccess
 fn hip_major() -> i32 {
     let mut version = 0;
     // SAFETY: the pointer is valid.
-    assert_eq!(
-        unsafe { hip_sys::load().unwrap().hipRuntimeGetVersion(&mut version) },
-        OK
-    );
+    let outcome = unsafe { hip_sys::load().unwrap().hipRuntimeGetVersion(&mut version) };
+    assert_eq!(outcome, OK);
     version / 10_000_000
 }
 
