@@ -223,6 +223,30 @@ mod tests {
     use super::*;
 
     #[test]
+    fn each_processor_has_the_counters_that_amd_defines() {
+        let file = concat!(
+            env!("CARGO_MANIFEST_DIR"),
+            "/../tests/data/native-counters.tsv"
+        );
+        let table = std::fs::read_to_string(file).unwrap();
+        let named = table
+            .lines()
+            .skip(1)
+            .filter_map(|row| row.split('\t').nth(1));
+        // The table also has families, such as gfx9, which no GPU is called.
+        for processor in named.filter(|name| name.len() > 5).chain(["gfx1103"]) {
+            for counter in Preset::all().iter().flat_map(|p| p.native_counters()) {
+                let defined = table.contains(&format!("\n{counter}\t{processor}\t"));
+                assert_eq!(
+                    has_counter(processor, counter),
+                    defined,
+                    "{counter} {processor}"
+                );
+            }
+        }
+    }
+
+    #[test]
     fn formulas_give_amds_counts() {
         let flops = Preset::FP64_FLOPS.evaluate(&[1.0, 2.0, 3.0, 10.0, 7.0]);
         assert_eq!(flops, Value::Count(64 * (1 + 2 + 3 + 2 * 10) + 512 * 7));

@@ -115,7 +115,7 @@ impl Domains {
                 Reason::MissingLibrary,
                 format!(
                     "the tracer hook of {library} has no such domain. The valid choices are \
-                     {choices}. Others need rocprofiler-sdk, but {obstacle}"
+                     {choices}. The SDK may have more, but {obstacle}"
                 ),
             ),
         };

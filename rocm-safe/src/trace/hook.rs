@@ -86,7 +86,7 @@ fn tail_offset((major, minor): (i32, i32), obstacle: &str) -> Result<usize> {
         let tested = TAIL_OFFSETS.map(|((major, minor), _)| format!("{major}.{minor}"));
         let why = format!(
             "the tracer hook is private, and is known for HIP {} but not for this HIP \
-             {major}.{minor}. rocprofiler-sdk would serve, but {obstacle}",
+             {major}.{minor}. The SDK would serve, but {obstacle}",
             tested.join(", ")
         );
         Error::not_supported("tracing", Reason::LibraryVersion, why)

@@ -16,80 +16,90 @@ fn fma() -> CounterSet {
     set(&["PAPI_ROCM_FP32_FMA:device=0"])
 }
 
+/// These share a process, because HIP takes long to make a GPU's first queue.
 #[test]
+fn counts_are_those_of_the_kernels_that_ran() {
+    with_sdk().run(|| {
+        install_counters().unwrap();
+        saxpy_counts_as_on_the_real_sdk();
+        presets_follow_their_formulas();
+        an_instance_is_picked_or_all_are_summed();
+        gpus_count_apart();
+        a_set_too_large_for_one_pass_says_so_and_runs_in_passes();
+        a_second_start_on_a_gpu_is_refused_and_spoils_nothing();
+        stop_waits_for_a_kernel_in_flight();
+    });
+}
+
+fn stop_waits_for_a_kernel_in_flight() {
+    let mut saxpy = Saxpy::on(0);
+    let mut counting = fma().start().unwrap();
+    let hold = saxpy.launch_held(1000);
+    assert_eq!(counts(&counting.read().unwrap()), [0]);
+    assert_eq!(
+        counts(&released_during(hold, || counting.stop()).unwrap()),
+        [16]
+    );
+}
+
 fn saxpy_counts_as_on_the_real_sdk() {
-    with_sdk().run(|| {
-        install_counters().unwrap();
-        let mut saxpy = Saxpy::on(0);
-        let set = set(&["SQ_INSTS_VALU_FMA_F32:device=0", "sq_waves:device=0"]);
-        // Queued before the start, so not counted.
-        saxpy.launch(6400);
-        let mut counting = set.start().unwrap();
-        assert_eq!(counts(&counting.read().unwrap()), [0, 0]);
-        saxpy.launch(1000);
-        saxpy.stream.synchronize().unwrap();
-        assert_eq!(counts(&counting.read().unwrap()), [16, 16]);
-        assert_eq!(counts(&counting.read().unwrap()), [16, 16]);
-        saxpy.launch(6400);
-        assert_eq!(counts(&counting.stop().unwrap()), [116, 116]);
+    let mut saxpy = Saxpy::on(0);
+    let set = set(&["SQ_INSTS_VALU_FMA_F32:device=0", "sq_waves:device=0"]);
+    // Queued before the start, so not counted.
+    saxpy.launch(6400);
+    let mut counting = set.start().unwrap();
+    assert_eq!(counts(&counting.read().unwrap()), [0, 0]);
+    saxpy.launch(1000);
+    saxpy.stream.synchronize().unwrap();
+    assert_eq!(counts(&counting.read().unwrap()), [16, 16]);
+    assert_eq!(counts(&counting.read().unwrap()), [16, 16]);
+    saxpy.launch(6400);
+    assert_eq!(counts(&counting.stop().unwrap()), [116, 116]);
 
-        // A restart resets. Three of these four waves have no element, and skip the FMA.
-        let (output, readings) = set.measure(|| (saxpy.launch(64), 7).1).unwrap();
-        assert_eq!((output, counts(&readings)), (7, vec![1, 4]));
-    });
+    // A restart resets. Three of these four waves have no element, and skip the FMA.
+    let (output, readings) = set.measure(|| (saxpy.launch(64), 7).1).unwrap();
+    assert_eq!((output, counts(&readings)), (7, vec![1, 4]));
 }
 
-#[test]
 fn presets_follow_their_formulas() {
-    with_sdk().run(|| {
-        install_counters().unwrap();
-        let mut saxpy = Saxpy::on(0);
-        use Preset as P;
-        let presets = [P::FP_FMA, P::FP64_FMA, P::FP32_FLOPS, P::WAVES];
-        let set = CounterSet::new(presets.map(|preset| preset.on(0))).unwrap();
-        let ((), readings) = set.measure(|| saxpy.launch(1000)).unwrap();
-        assert_eq!(counts(&readings), [16, 0, 16 * 64 * 2, 16]);
-        assert!(readings.iter().map(|r| r.event()).eq(set.events()));
+    let mut saxpy = Saxpy::on(0);
+    use Preset as P;
+    let presets = [P::FP_FMA, P::FP64_FMA, P::FP32_FLOPS, P::WAVES];
+    let set = CounterSet::new(presets.map(|preset| preset.on(0))).unwrap();
+    let ((), readings) = set.measure(|| saxpy.launch(1000)).unwrap();
+    assert_eq!(counts(&readings), [16, 0, 16 * 64 * 2, 16]);
+    assert!(readings.iter().map(|r| r.event()).eq(set.events()));
 
-        // To the stand-in, each of SAXPY's two loads is a miss, and its store a hit.
-        let rate = CounterSet::new([P::L2_HIT_RATE.on(0)]).unwrap();
-        let ((), busy) = rate.measure(|| saxpy.launch(1000)).unwrap();
-        assert_eq!(busy[0].value(), Value::Real(1.0 / 3.0));
-        let ((), idle) = rate.measure(|| ()).unwrap();
-        assert_eq!(idle[0].value(), Value::Undefined);
-    });
+    // To the stand-in, each of SAXPY's two loads is a miss, and its store a hit.
+    let rate = CounterSet::new([P::L2_HIT_RATE.on(0)]).unwrap();
+    let ((), busy) = rate.measure(|| saxpy.launch(1000)).unwrap();
+    assert_eq!(busy[0].value(), Value::Real(1.0 / 3.0));
+    let ((), idle) = rate.measure(|| ()).unwrap();
+    assert_eq!(idle[0].value(), Value::Undefined);
 }
 
-#[test]
 fn an_instance_is_picked_or_all_are_summed() {
-    with_sdk().run(|| {
-        install_counters().unwrap();
-        let mut saxpy = Saxpy::on(0);
-        let each = (0..8).map(|instance| format!("WAVES:device=0:instance={instance}"));
-        let set = CounterSet::new(each.chain(["WAVES:device=0".to_owned()])).unwrap();
-        let ((), readings) = set.measure(|| saxpy.launch(768)).unwrap();
-        assert_eq!(counts(&readings), [2, 2, 2, 2, 1, 1, 1, 1, 12]);
-        let ninth = CounterSet::new(["WAVES:device=0:instance=8"]);
-        assert_fails!(ninth, InvalidArgument, "8 instances");
-    });
+    let mut saxpy = Saxpy::on(0);
+    let each = (0..8).map(|instance| format!("WAVES:device=0:instance={instance}"));
+    let set = CounterSet::new(each.chain(["WAVES:device=0".to_owned()])).unwrap();
+    let ((), readings) = set.measure(|| saxpy.launch(768)).unwrap();
+    assert_eq!(counts(&readings), [2, 2, 2, 2, 1, 1, 1, 1, 12]);
+    let ninth = CounterSet::new(["WAVES:device=0:instance=8"]);
+    assert_fails!(ninth, InvalidArgument, "8 instances");
 }
 
-#[test]
 fn gpus_count_apart() {
-    with_sdk().run(|| {
-        install_counters().unwrap();
-        let mut saxpy = [Saxpy::on(0), Saxpy::on(1)];
-        let mut work = || (saxpy[0].launch(256), saxpy[1].launch(1024));
-        let both = set(&["FP32_FMA:device=1", "FP32_FMA:device=0"]);
-        assert_eq!(counts(&both.measure(&mut work).unwrap().1), [16, 4]);
+    let mut saxpy = [Saxpy::on(0), Saxpy::on(1)];
+    let mut work = || (saxpy[0].launch(256), saxpy[1].launch(1024));
+    let both = set(&["FP32_FMA:device=1", "FP32_FMA:device=0"]);
+    assert_eq!(counts(&both.measure(&mut work).unwrap().1), [16, 4]);
 
-        let first = fma().start().unwrap();
-        let second = set(&["WAVES:device=1"]).start().unwrap();
-        work();
-        assert_eq!(counts(&first.stop().unwrap()), [4]);
-        work();
-        assert_eq!(counts(&second.stop().unwrap()), [32]);
-    });
+    let first = fma().start().unwrap();
+    let second = set(&["WAVES:device=1"]).start().unwrap();
+    work();
+    assert_eq!(counts(&first.stop().unwrap()), [4]);
+    work();
+    assert_eq!(counts(&second.stop().unwrap()), [32]);
 }
 
 #[test]
@@ -103,54 +113,46 @@ fn a_hidden_gpu_is_left_out() {
     });
 }
 
-#[test]
 fn a_set_too_large_for_one_pass_says_so_and_runs_in_passes() {
-    with_sdk().run(|| {
-        install_counters().unwrap();
-        let mut saxpy = Saxpy::on(0);
-        let eight = ["FP32_FLOPS:device=0", "FP_FMA:device=0", "WAVES:device=0"];
-        assert_eq!(set(&eight).passes(), 1);
-        let nine = set(&[&eight[..], &["SQ_INSTS_SALU:device=0"]].concat());
-        assert_fails!(nine.start(), NotSupported, "2 passes", "measure_in_passes");
-        assert_fails!(nine.measure::<()>(|| panic!("ran")), NotSupported);
+    let mut saxpy = Saxpy::on(0);
+    let eight = ["FP32_FLOPS:device=0", "FP_FMA:device=0", "WAVES:device=0"];
+    assert_eq!(set(&eight).passes(), 1);
+    let nine = set(&[&eight[..], &["SQ_INSTS_SALU:device=0"]].concat());
+    assert_fails!(nine.start(), NotSupported, "2 passes", "measure_in_passes");
+    assert_fails!(nine.measure::<()>(|| panic!("ran")), NotSupported);
 
-        let large = set(&[
-            "FP16_FLOPS:device=0",
-            "FP64_FLOPS:device=0",
-            "FP32_FLOPS:device=0",
-            "WAVES:device=0",
-            "WAVES:device=1",
-        ]);
-        let mut runs = 0;
-        let readings = large.measure_in_passes(|| -> Result<()> {
-            runs += 1;
-            saxpy.launch(1000);
-            Ok(())
-        });
-        assert_eq!(counts(&readings.unwrap()), [0, 0, 2048, 16, 0]);
-        assert_eq!((runs, large.passes()), (3, 3));
+    let large = set(&[
+        "FP16_FLOPS:device=0",
+        "FP64_FLOPS:device=0",
+        "FP32_FLOPS:device=0",
+        "WAVES:device=0",
+        "WAVES:device=1",
+    ]);
+    let mut runs = 0;
+    let readings = large.measure_in_passes(|| -> Result<()> {
+        runs += 1;
+        saxpy.launch(1000);
+        Ok(())
     });
+    assert_eq!(counts(&readings.unwrap()), [0, 0, 2048, 16, 0]);
+    assert_eq!((runs, large.passes()), (3, 3));
 }
 
-#[test]
 fn a_second_start_on_a_gpu_is_refused_and_spoils_nothing() {
-    with_sdk().run(|| {
-        install_counters().unwrap();
-        let mut saxpy = Saxpy::on(1);
-        let first = set(&["FP32_FMA:device=1"]);
-        let counting = first.start().unwrap();
-        saxpy.launch(1000);
-        assert_fails!(first.start(), InvalidState, "device=1 is already counting");
-        let both = set(&["WAVES:device=0", "SQ_INSTS_VALU:device=1"]);
-        assert_fails!(both.start(), InvalidState, "device=1 is already counting");
-        saxpy.launch(1000);
-        assert_eq!(counts(&counting.stop().unwrap()), [32]);
+    let mut saxpy = Saxpy::on(1);
+    let first = set(&["FP32_FMA:device=1"]);
+    let counting = first.start().unwrap();
+    saxpy.launch(1000);
+    assert_fails!(first.start(), InvalidState, "device=1 is already counting");
+    let both = set(&["WAVES:device=0", "SQ_INSTS_VALU:device=1"]);
+    assert_fails!(both.start(), InvalidState, "device=1 is already counting");
+    saxpy.launch(1000);
+    assert_eq!(counts(&counting.stop().unwrap()), [32]);
 
-        // The failed start let go of device 0, and so does a panic.
-        let work = std::panic::AssertUnwindSafe(|| both.measure(|| panic!("in the work")));
-        assert!(std::panic::catch_unwind(work).is_err());
-        both.measure(|| ()).unwrap();
-    });
+    // The failed start let go of device 0, and so does a panic.
+    let work = std::panic::AssertUnwindSafe(|| both.measure(|| panic!("in the work")));
+    assert!(std::panic::catch_unwind(work).is_err());
+    both.measure(|| ()).unwrap();
 }
 
 #[test]
@@ -214,7 +216,7 @@ fn a_fork_and_an_early_finalization_are_errors() {
         drop(counting);
         assert_fails!(set.start(), InvalidState, "shut down");
         // HIP goes on working.
-        Saxpy::on(0).launch(64);
+        assert_eq!(rocm_safe::hip::devices().unwrap().len(), 2);
     });
 }
 

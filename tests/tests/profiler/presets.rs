@@ -80,6 +80,16 @@ fn the_sdks_list_has_the_last_word() {
 }
 
 #[test]
+fn an_architecture_that_the_sdk_does_not_know_is_not_supported() {
+    with_definitions("empty").run(|| {
+        install_counters().unwrap();
+        assert!(available().is_empty());
+        let set = counters::CounterSet::new(["WAVES:device=0"]);
+        assert_fails!(set, NotSupported, "gfx90a", "render node");
+    });
+}
+
+#[test]
 fn bad_definitions_do_not_abort() {
     for directory in ["missing", "malformed"] {
         with_definitions(directory).run(|| {

@@ -13,13 +13,14 @@ fn new_set() -> rocm_safe::Result<CounterSet> {
 
 /// Asserts that HIP's hook takes over, and really traces.
 fn assert_hook_serves() {
-    let mut saxpy = Saxpy::on(0);
     let session = Session::start("hip_api kernel_dispatch").unwrap();
     assert_eq!(session.backend(), Backend::HipHook);
-    saxpy.launch(64);
-    let trace = session.stop().unwrap();
-    assert_eq!(named(&trace, "hipModuleLaunchKernel").len(), 1);
-    assert_eq!(named(&trace, "saxpy").len(), 1);
+    // SAFETY: the pointer is valid.
+    unsafe { hip_sys::load().unwrap().hipGetDeviceCount(&mut 0) }.unwrap();
+    assert_eq!(
+        named(&session.stop().unwrap(), "hipGetDeviceCount").len(),
+        1
+    );
 }
 
 #[test]

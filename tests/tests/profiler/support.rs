@@ -2,6 +2,7 @@ use std::ffi::CStr;
 use std::fmt::Debug;
 
 use harness::Setup;
+use harness::sim::{self, Hold};
 use rocm_safe::counters::Reading;
 use rocm_safe::error::Reason;
 use rocm_safe::hip::{Device, DeviceBuffer, Function, LaunchConfig, Stream};
@@ -108,6 +109,14 @@ impl Saxpy {
         self.launch_on(&self.stream.clone(), n).unwrap();
     }
 
+    /// Queues it, and stalls it on the GPU until the hold is dropped.
+    pub fn launch_held(&mut self, n: u32) -> Hold {
+        let hold = sim::hold_next();
+        self.launch(n);
+        hold.wait_until_caught();
+        hold
+    }
+
     pub fn launch_on(&mut self, stream: &Stream, n: u32) -> Result<()> {
         assert!(n as usize <= Self::ROOM);
         let config = LaunchConfig::for_elements(n as usize, 256)?;
@@ -115,6 +124,15 @@ impl Saxpy {
         // SAFETY: the kernel takes these types, and the buffers have `n` elements.
         unsafe { self.function.launch(stream, config, arguments) }
     }
+}
+
+/// Runs `wait`, and lets the held kernel go a little later.
+pub fn released_during<T>(hold: Hold, wait: impl FnOnce() -> T) -> T {
+    std::thread::spawn(move || {
+        std::thread::sleep(std::time::Duration::from_millis(50));
+        drop(hold);
+    });
+    wait()
 }
 
 /// Runs `body` in a forked child, and asserts that it returns true.

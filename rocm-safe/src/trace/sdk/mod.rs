@@ -102,7 +102,7 @@ fn usable() -> Answer<&'static Sdk> {
 }
 
 fn not_set_up() -> String {
-    "it was not set up for them. Name them in `ProfilerSetup::trace`".to_owned()
+    "rocprofiler-sdk was not set up for this list. Pass it to `ProfilerSetup::trace`".to_owned()
 }
 
 pub(super) fn domains() -> Result<Answer<Domains>> {
