@@ -26,6 +26,7 @@ pub mod system;
 pub mod trace;
 pub mod units;
 mod text;
+pub mod units;
 
 pub use arch::Target;
 pub use error::{Error, Result, ResultExt};

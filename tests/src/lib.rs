@@ -9,6 +9,7 @@
 //! }
 //! ```
 
+pub mod baseline;
 pub mod bench;
 mod setup;
 pub mod sim;

@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use hip_sys::hipMemcpyKind;
 
+use super::gate::dispose;
 use super::order::{Access, Order};
-use super::runtime::{Handle, dispose};
+use super::runtime::Handle;
 use super::{Device, MemoryPool, Module, Stream};
 use crate::error::Detail;
 use crate::{Error, Result, startup};
@@ -36,6 +37,9 @@ pub(super) struct Allocation {
 impl Allocation {
     /// `home` is taken to have work on all of the memory.
     pub(super) fn new(home: &Stream, base: *mut c_void, bytes: usize, origin: Origin) -> Arc<Self> {
+        // A capture's stream runs nothing, and cannot be waited for.
+        let stand_in = home.is_capture().then(|| home.device().default_stream());
+        let home = stand_in.as_ref().unwrap_or(home);
         Arc::new(Self {
             base: Handle::new(base),
             device: home.device(),

@@ -4,7 +4,7 @@ use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::Stream;
-use super::runtime::Context;
+use super::gate::Context;
 use crate::Result;
 
 impl Stream {

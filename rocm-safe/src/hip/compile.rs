@@ -9,8 +9,8 @@ use std::{fmt, ptr};
 use hip_sys::{Hiprtc, hiprtcProgram, hiprtcResult};
 
 use super::compiler_targets;
+use super::gate::{self, Pass};
 use super::module::c_string;
-use super::runtime::{self, Pass};
 use crate::code_object::CodeObject;
 use crate::error::{CompileError, Detail, Library, Status};
 use crate::{Error, Result, Target, printf, startup};
@@ -131,7 +131,7 @@ impl Program {
         let expressions = Strings::new("a name expression", &self.expressions)?;
         let session = Session::create(rtc, self)?;
         let result = session.compile(&options, &expressions);
-        REGISTERED.call_once(runtime::close_first_at_exit);
+        REGISTERED.call_once(gate::close_first_at_exit);
         let (image, log) = result?;
 
         let lowered = expressions

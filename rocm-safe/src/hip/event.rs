@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use hip_sys::{Hip, hipEvent_t, ihipEvent_t};
 
-use super::runtime::{Handle, dispose};
+use super::gate::dispose;
+use super::runtime::Handle;
 use super::{Device, Stream, printf, status};
 use crate::{Error, Result};
 

@@ -8,8 +8,9 @@ use std::{fmt, ptr};
 use hip_sys::{hipGraphExec, hipGraphExec_t, hipStreamCaptureMode, ihipGraph};
 
 use super::allocation::{Allocation, Region};
+use super::gate::{Context, dispose};
 use super::order::Access;
-use super::runtime::{Context, Handle, dispose};
+use super::runtime::Handle;
 use super::{Device, Module, Stream, printf};
 use crate::{Error, Result};
 

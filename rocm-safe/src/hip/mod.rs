@@ -32,7 +32,7 @@
 //! [`Error::Call`](crate::Error::Call) when HIP fails,
 //! [`Error::NotSupported`](crate::Error::NotSupported) when this HIP lacks the function, and
 //! [`Error::InvalidState`](crate::Error::InvalidState) in a host callback, in a forked child, or
-//! once the process has begun to exit.
+//! once the thread or the process has begun to exit.
 //!
 //! No call changes the thread's current HIP device, or leaves an error in HIP's last-error slot.
 
@@ -53,6 +53,7 @@ mod dimensions;
 mod event;
 mod fill;
 mod function;
+mod gate;
 mod graph;
 mod launch;
 mod managed;

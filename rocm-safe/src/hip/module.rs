@@ -10,7 +10,8 @@ use bytemuck::Pod;
 use hip_sys::{hipModule_t, ihipModule_t};
 
 use super::allocation::Origin;
-use super::runtime::{Handle, dispose};
+use super::gate::dispose;
+use super::runtime::Handle;
 use super::{Device, DeviceBuffer, Stream};
 use crate::code_object::CodeObject;
 use crate::{Error, Result};

@@ -9,7 +9,8 @@ use bytemuck::Pod;
 
 use super::Device;
 use super::allocation::{byte_size, check_alignment, explain_shortage};
-use super::runtime::{Handle, dispose};
+use super::gate::dispose;
+use super::runtime::Handle;
 use crate::Result;
 
 /// `hipHostMallocPortable` and `hipHostRegisterPortable`: pinned for every GPU.

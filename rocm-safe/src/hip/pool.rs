@@ -8,7 +8,8 @@ use hip_sys::{hipMemAllocationType, hipMemLocationType, hipMemPool_t, hipMemPool
 use hip_sys::{hipMemPoolProps, ihipMemPoolHandle_t};
 
 use super::allocation::{Origin, byte_size, explain_shortage};
-use super::runtime::{Handle, dispose};
+use super::gate::dispose;
+use super::runtime::Handle;
 use super::{Attribute, Device, DeviceBuffer, Stream};
 use crate::error::Reason;
 use crate::{Error, Result};

@@ -7,9 +7,10 @@ use std::{fmt, ptr};
 use hip_sys::{Hip, hipStream_t, ihipEvent_t, ihipStream_t};
 
 use super::allocation::Region;
+use super::gate::dispose;
 use super::graph::Recording;
 use super::order::Access;
-use super::runtime::{Current, Handle, dispose};
+use super::runtime::{Current, Handle};
 use super::{Device, EventFlags, Module, printf, status};
 use crate::{Error, Result};
 
@@ -241,6 +242,11 @@ impl Stream {
         Err(Error::invalid_argument(message))
     }
 
+    #[inline]
+    pub(super) fn is_capture(&self) -> bool {
+        self.0.recording.is_some()
+    }
+
     /// A number that no other live stream has.
     #[inline]
     pub(super) fn id(&self) -> usize {
@@ -265,7 +271,7 @@ impl Stream {
     /// Starts an operation that must really happen, and that a capture therefore refuses.
     #[inline]
     pub(super) fn begin_live(&self, what: &str) -> Result<Work<'_>> {
-        if self.0.recording.is_some() {
+        if self.is_capture() {
             let message = format!("{what} cannot be captured in a graph");
             return Err(Error::invalid_state(message));
         }

@@ -7,8 +7,8 @@ use std::task::{Context, Poll, ready};
 
 use bytemuck::Pod;
 
+use super::gate::dispose;
 use super::order::Access;
-use super::runtime::dispose;
 use super::{Completion, DeviceView, DeviceViewMut, Event, EventFlags, PinnedBuffer, Stream};
 use crate::{Error, Result};
 

@@ -1,0 +1,53 @@
+//! Our cost divided by that of the raw C calls, on the real HIP: `cargo sim bench --bench hip`.
+
+use std::time::Duration;
+
+use harness::baseline::{ALLOCATIONS, Baseline, COPIES, LEN, ROUNDS, SOURCE};
+use harness::bench::{ratio, report, time};
+use rocm_safe::hip::{self, Device, LaunchConfig};
+
+fn main() -> anyhow::Result<()> {
+    let device = Device::new(0)?;
+    let compiled = hip::compile(SOURCE, device.target()?)?;
+    let add = device.load_module(&compiled)?.function("add")?;
+    let stream = device.create_stream()?;
+    // SAFETY: the stream and the image live to the end.
+    let raw = unsafe { Baseline::new(stream.as_raw().cast(), compiled.as_ref()) };
+    let new_buffer = || stream.alloc::<f32>(LEN).unwrap();
+    let [a, b, mut sum] = std::array::from_fn(|_| new_buffer());
+    let config = LaunchConfig::new(1, 64);
+
+    let prepared = add.prepare(config)?;
+    // SAFETY: with `n` at 0, the kernel touches nothing.
+    let ours = || raw.time_launches(|| unsafe { prepared.launch(&stream, (&a, &b, &mut sum, 0u32)) }.unwrap());
+    report("launch_prepared", ratio(ROUNDS, ours, || raw.launch()));
+
+    let mut launches = || {
+        // SAFETY: as above.
+        raw.time_launches(|| unsafe { add.launch(&stream, config, (&a, &b, &mut sum, 0u32)) }.unwrap())
+    };
+    report("launch", ratio(ROUNDS, &mut launches, || raw.launch()));
+
+    // Six buffers are live already. Each figure is a ratio to the raw launch, which cancels what
+    // HIP's own table of allocations adds.
+    let mut among = |live: usize| {
+        let _others: Vec<_> = (6..live).map(|_| new_buffer()).collect();
+        ratio(ROUNDS, &mut launches, || raw.launch())
+    };
+    let (few, many) = (among(10), among(10_000));
+    report("launch_10000_buffers", many);
+    report("launch_growth", many / few);
+
+    let mut host = [1.0f32; LEN];
+    let copies = || {
+        time(COPIES, || {
+            stream.copy_to_device(&host, &mut sum).unwrap();
+            stream.copy_to_host(&sum, &mut host).unwrap();
+        })
+    };
+    report("copy", ratio(ROUNDS, copies, || raw.copy()));
+
+    let allocations = || -> Duration { time(ALLOCATIONS, || drop(new_buffer())) };
+    report("alloc", ratio(ROUNDS, allocations, || raw.alloc()));
+    Ok(())
+}

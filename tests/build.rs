@@ -1,0 +1,83 @@
+//! Turns each example in the docs that needs ROCm into a test that runs it on a node.
+//!
+//! Those are the `no_run` blocks of the published crates, and the `rust` blocks of the manual.
+
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use anyhow::Result;
+
+const PLACES: [&str; 9] = [
+    "README.md",
+    "docs",
+    "rocm-safe/src",
+    "rocm-loader/src",
+    "hip-sys/src",
+    "hsa-sys/src",
+    "rocm-smi-sys/src",
+    "amd-smi-sys/src",
+    "rocprofiler-sys/src",
+];
+
+fn main() -> Result<()> {
+    let mut tests = String::new();
+    for place in PLACES {
+        println!("cargo::rerun-if-changed=../{place}");
+        for entry in walkdir::WalkDir::new(Path::new("..").join(place)).sort_by_file_name() {
+            let path = entry?.into_path();
+            if path.extension().is_some_and(|kind| kind == "rs" || kind == "md") {
+                for (number, code) in (1..).zip(examples(&path)?) {
+                    write_test(&mut tests, &path, number, &code)?;
+                }
+            }
+        }
+    }
+    // An unchanged file keeps its date, and so rebuilds nothing.
+    let file = PathBuf::from(env::var("OUT_DIR")?).join("examples.rs");
+    if fs::read_to_string(&file).ok().as_ref() != Some(&tests) {
+        fs::write(file, tests)?;
+    }
+    Ok(())
+}
+
+fn examples(path: &Path) -> Result<Vec<String>> {
+    let text = fs::read_to_string(path)?;
+    let markdown = path.extension().is_some_and(|kind| kind == "md");
+    let mut lines = text.lines().filter_map(|line| {
+        let code = line.trim_start();
+        let comment = || code.strip_prefix("//!").or(code.strip_prefix("///"));
+        if markdown { Some(line) } else { comment() }
+    });
+    let wanted = |line: &str| match line.trim() {
+        "```no_run" | "```rust,no_run" => true,
+        fence => markdown && fence == "```rust",
+    };
+    let mut found = Vec::new();
+    while lines.any(wanted) {
+        let block = lines.by_ref().take_while(|line| line.trim() != "```");
+        let shown = block.map(|line| line.trim_start().strip_prefix("# ").unwrap_or(line));
+        found.push(shown.collect::<Vec<_>>().join("\n"));
+    }
+    Ok(found)
+}
+
+fn write_test(tests: &mut String, path: &Path, number: u32, code: &str) -> Result<()> {
+    let place = path.with_extension("").display().to_string().to_lowercase();
+    let name = place.replace("/src/", "/").replace(|c: char| !c.is_alphanumeric(), "_");
+    let name = name.trim_start_matches('_');
+    let needs_sdk = ["counters", "rocprofiler"].iter().any(|word| place.contains(word) || code.contains(word));
+    let setup = if needs_sdk { ".sdk()" } else { "" };
+    let tree = if place.contains("amd-smi-sys") { ".tree(\"amd-smi\")" } else { "" };
+    let ending = match code {
+        _ if code.contains("fn main()") => "main()",
+        _ if code.contains("Ok::<") => "",
+        _ => ";Ok::<(), Box<dyn std::error::Error>>(())",
+    };
+    writeln!(
+        tests,
+        "#[test] fn {name}_{number}() {{\n\
+         harness::on(\"mi210x2\"){setup}{tree}.run(|| (|| {{\n{code}\n{ending}}})().unwrap());\n}}"
+    )?;
+    Ok(())
+}

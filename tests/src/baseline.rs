@@ -1,0 +1,101 @@
+//! The work that the HIP benchmarks measure, as raw C calls. A wrapper's cost is a ratio to these.
+
+use std::ffi::c_void;
+use std::ptr::null_mut;
+use std::time::Duration;
+
+use hip_sys::{Hip, hipError_t, hipFunction_t, hipMemcpyKind, hipStream_t};
+
+use crate::bench::time;
+
+/// Three buffers and a scalar. It is launched with `n` at 0, so the simulated GPU keeps up.
+pub const SOURCE: &str = r#"
+extern "C" __global__ void add(const float* a, const float* b, float* sum, unsigned n) {
+    if (threadIdx.x < n) sum[threadIdx.x] = a[threadIdx.x] + b[threadIdx.x];
+}"#;
+
+/// Elements in each buffer: 4 KiB.
+pub const LEN: usize = 1024;
+const BYTES: usize = LEN * size_of::<f32>();
+/// Rounds of each benchmark.
+pub const ROUNDS: usize = 1001;
+/// Launches in a round.
+pub const LAUNCHES: usize = 50;
+/// Round trips in a round.
+pub const COPIES: usize = 4;
+/// Allocations in a round.
+pub const ALLOCATIONS: usize = 20;
+
+macro_rules! ok {
+    ($hip:ident . $function:ident($($argument:expr),*)) => {
+        // SAFETY: the handles and the buffers are alive, and the other pointers are to locals.
+        assert_eq!(unsafe { $hip.$function($($argument),*) }, Ok(hipError_t::hipSuccess))
+    };
+}
+
+/// A kernel and three buffers, on a stream of the current device.
+#[derive(Debug)]
+pub struct Baseline {
+    hip: &'static Hip,
+    stream: hipStream_t,
+    function: hipFunction_t,
+    buffers: [*mut c_void; 3],
+}
+
+impl Baseline {
+    /// Works on the wrapper's own stream, so that both use the same queue.
+    ///
+    /// # Safety
+    /// `stream` outlives this, and `image` is a compilation of [`SOURCE`] that does too.
+    pub unsafe fn new(stream: *mut c_void, image: &[u8]) -> Self {
+        let hip = hip_sys::load().expect("the wrapper has loaded HIP");
+        let (mut module, mut function, mut buffers) = (null_mut(), null_mut(), [null_mut(); 3]);
+        ok!(hip.hipModuleLoadData(&mut module, image.as_ptr().cast()));
+        ok!(hip.hipModuleGetFunction(&mut function, module, c"add".as_ptr()));
+        for buffer in &mut buffers {
+            ok!(hip.hipMalloc(buffer, BYTES));
+        }
+        let stream = stream.cast();
+        Self { hip, stream, function, buffers }
+    }
+
+    /// Times a round of launches by `launch`, and then, off the clock, lets the stream drain.
+    pub fn time_launches(&self, launch: impl FnMut()) -> Duration {
+        let (hip, time) = (self.hip, time(LAUNCHES, launch));
+        ok!(hip.hipStreamSynchronize(self.stream));
+        time
+    }
+
+    /// A round of `hipModuleLaunchKernel`.
+    pub fn launch(&self) -> Duration {
+        let Self { hip, stream, function, buffers: [mut a, mut b, mut sum] } = *self;
+        self.time_launches(|| {
+            let mut n = 0u32;
+            let mut arguments: [*mut c_void; 4] =
+                [(&raw mut a).cast(), (&raw mut b).cast(), (&raw mut sum).cast(), (&raw mut n).cast()];
+            let arguments = arguments.as_mut_ptr();
+            ok!(hip.hipModuleLaunchKernel(function, 1, 1, 1, 64, 1, 1, 0, stream, arguments, null_mut()));
+        })
+    }
+
+    /// A round of `hipMemcpyWithStream`, to the device and back.
+    pub fn copy(&self) -> Duration {
+        let (hip, device, mut host) = (self.hip, self.buffers[0], [1.0f32; LEN]);
+        let (up, down) = (hipMemcpyKind::hipMemcpyHostToDevice, hipMemcpyKind::hipMemcpyDeviceToHost);
+        time(COPIES, || {
+            let host = host.as_mut_ptr().cast();
+            ok!(hip.hipMemcpyWithStream(device, host, BYTES, up, self.stream));
+            ok!(hip.hipMemcpyWithStream(host, device, BYTES, down, self.stream));
+        })
+    }
+
+    /// A round of `hipMalloc` and `hipFree`.
+    pub fn alloc(&self) -> Duration {
+        let hip = self.hip;
+        time(ALLOCATIONS, || {
+            let mut buffer = null_mut();
+            ok!(hip.hipMalloc(&mut buffer, BYTES));
+            ok!(hip.hipFree(buffer));
+        })
+    }
+}

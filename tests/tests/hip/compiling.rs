@@ -1,0 +1,128 @@
+//! hiprtc.
+
+use rocm_safe::error::{Library, Reason};
+use rocm_safe::hip::{self, Program};
+use rocm_safe::{Error, Target};
+
+use crate::support::*;
+
+const EMPTY: &str = r#"extern "C" __global__ void k() {}"#;
+
+fn target(name: &str) -> Target {
+    name.parse().unwrap()
+}
+
+#[test]
+fn headers_options_and_cpp_names_reach_the_compiler() {
+    harness::any_gpu().run(|| {
+        let source = r#"
+            #include "inner/value.h"
+            #include "empty.h"
+            #warning mind the gap
+            namespace math {
+            template <typename T> __global__ void put(T* out) { *out = VALUE * SCALE; }
+            }"#;
+        let compiled = Program::new(source)
+            .header("inner/value.h", "#define VALUE 21\r\n")
+            .header("empty.h", "")
+            .define("SCALE", 2)
+            .name_expression("math::put<int>")
+            .name_expression(" &math::put<int> ")
+            .name_expression("math::put<double>")
+            .compile(gpu(0).target().unwrap())
+            .unwrap();
+        assert!(
+            compiled.log().contains("mind the gap"),
+            "{}",
+            compiled.log()
+        );
+        let name = compiled.lowered_name("math::put<int>").unwrap();
+        assert_eq!(name, "_ZN4math3putIiEEvPT_");
+        assert_eq!(compiled.code_object().kernels().len(), 2);
+        refused(
+            compiled.lowered_name("math::put<char>"),
+            "math::put<double>",
+        );
+
+        let function = gpu(0)
+            .load_module(&compiled)
+            .unwrap()
+            .function(name)
+            .unwrap();
+        let [stream] = streams(gpu(0));
+        let mut out = stream.alloc_zeroed::<i32>(1).unwrap();
+        let one = hip::LaunchConfig::new(1, 1);
+        // SAFETY: the kernel writes one `int`.
+        unsafe { function.launch(&stream, one, (&mut out,)) }.unwrap();
+        assert_eq!(stream.download(&out).unwrap(), [42]);
+    });
+}
+
+#[test]
+fn an_error_carries_the_log_and_needs_no_driver() {
+    let setup = simulated().edit(|root| std::fs::write(root.join("kfd"), "absent").unwrap());
+    setup.run(|| {
+        let program = Program::new("\n__global__ void k() { no_such_name; }").file_name("mine.hip");
+        let error = program.compile(&target("GFX90A")).unwrap_err();
+        assert_eq!(error.status().unwrap().library(), Library::Hiprtc);
+        let Error::Compile(failure) = &error else {
+            panic!("{error:?}")
+        };
+        assert!(failure.log().contains("mine.hip:2"), "{error}");
+        assert!(error.to_string().contains("no_such_name"), "{error}");
+
+        let option = Program::new(EMPTY).option("--no-such-option");
+        let error = option.compile(&target("gfx90a")).unwrap_err();
+        assert!(error.to_string().contains("no-such-option"), "{error}");
+    });
+}
+
+#[test]
+fn any_target_name_compiles_or_is_not_supported() {
+    simulated().run(|| {
+        for name in [
+            "gfx9999",
+            "gfx90a:bogus+",
+            "gfx1100:sramecc+",
+            "gfx99-generic",
+        ] {
+            let error = hip::compile(EMPTY, &target(name)).unwrap_err();
+            let Error::NotSupported(why) = &error else {
+                panic!("{name}: {error:?}")
+            };
+            assert_eq!(why.reason(), Reason::Architecture);
+            assert!(why.what().contains(name), "{error}");
+        }
+        let version = hip::version().unwrap();
+        match hip::compile(EMPTY, &target("gfx950")) {
+            Ok(compiled) => assert_eq!(compiled.code_object().target().processor(), "gfx950"),
+            Err(error) => {
+                assert!((version.major(), version.minor()) < (6, 4), "{error}");
+                assert!(error.is_not_supported() && error.to_string().contains("gfx90a"));
+            }
+        }
+    });
+}
+
+#[test]
+fn what_would_crash_hiprtc_is_refused() {
+    harness::any_gpu().run(|| {
+        let compile = |program: Program| program.compile(&target("gfx90a"));
+        let empty = || Program::new(EMPTY);
+        for option in ["--offload-arch=foo", " --gpu-architecture=foo", "-mcpu=foo"] {
+            refused(compile(empty().option(option)), "give the target");
+        }
+        for name in ["", "../up.h", "/absolute.h"] {
+            refused(compile(empty().header(name, "")), "file name");
+            refused(compile(empty().file_name(name)), "file name");
+        }
+        for expression in ["", "&", ")", "k()"] {
+            refused(compile(empty().name_expression(expression)), "not the name");
+        }
+        refused(
+            compile(Program::new("a\0b")),
+            "the source has a NUL at byte 1",
+        );
+        refused(compile(empty().option("-D\0")), "NUL");
+    });
+}

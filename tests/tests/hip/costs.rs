@@ -1,0 +1,61 @@
+//! What a launch does besides the launch. Times are in the benchmarks.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+
+use rocm_safe::hip::{DeviceBuffer, Function, Stream};
+
+use crate::support::*;
+
+thread_local!(static ALLOCATIONS: Cell<u64> = const { Cell::new(0) });
+
+struct Counting;
+
+// SAFETY: the system's allocator does the work.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        // SAFETY: the caller's promise.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        // SAFETY: the caller's promise.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+fn mix(function: &Function, stream: &Stream, input: &DeviceBuffer<u32>, out: &mut DeviceBuffer<u32>) {
+    // SAFETY: the kernel reads and writes one element.
+    unsafe { function.launch(stream, threads(1), (input, out, 0u32, 1u32)) }.unwrap();
+}
+
+#[test]
+fn a_launch_allocates_nothing_and_calls_hip_twice() {
+    // HIP's own log names each call.
+    let setup = simulated().env("AMD_LOG_LEVEL", "3").env("AMD_LOG_MASK", "1");
+    let output = setup.output(|| {
+        let (function, [home, other]) = (kernel(gpu(0), "mix"), streams(gpu(0)));
+        let input = home.upload(&[1]).unwrap();
+        let mut outs = [&home, &other].map(|stream| stream.alloc_zeroed(1).unwrap());
+        // The first read from another stream is a crossing; later ones are not.
+        mix(&function, &other, &input, &mut outs[1]);
+        eprintln!("[marker]");
+        let before = ALLOCATIONS.get();
+        mix(&function, &home, &input, &mut outs[0]);
+        mix(&function, &other, &input, &mut outs[1]);
+        assert_eq!(ALLOCATIONS.get(), before);
+        eprintln!("[marker]");
+    });
+    let output = output.unwrap();
+    harness::stdout(&output);
+    let log = String::from_utf8_lossy(&output.stderr);
+    let between = log.split("[marker]").nth(1).unwrap();
+    let calls: Vec<_> = (between.lines())
+        .filter_map(|line| line.split_once(": Returned ")?.0.rsplit(' ').next())
+        .collect();
+    assert_eq!(calls, ["hipGetDevice", "hipModuleLaunchKernel"].repeat(2));
+}

@@ -1,0 +1,18 @@
+//! `rocm_safe::hip`, on the real HIP.
+
+mod compiling;
+mod costs;
+mod devices;
+mod examples;
+mod graphs;
+mod launches;
+mod memory;
+mod model;
+mod modules;
+mod ordering;
+mod pools;
+mod process;
+mod raw;
+mod streams;
+mod support;
+mod threads;

@@ -1,0 +1,95 @@
+//! Loading code, its functions and its globals.
+
+use rocm_safe::Error;
+use rocm_safe::hip::{self, FunctionAttribute, LaunchConfig};
+
+use crate::support::*;
+
+#[test]
+fn a_bad_image_never_reaches_hip() {
+    simulated().run(|| {
+        let image = std::fs::read(image_file(gpu(0))).unwrap();
+        let cuts = (0..image.len())
+            .step_by(97)
+            .map(|len| image[..len].to_vec());
+        for bad in cuts.chain([b"junk".repeat(100), image[..image.len() - 1].to_vec()]) {
+            let error = gpu(0).load_module(&bad).unwrap_err();
+            assert!(matches!(error, Error::InvalidImage(_)), "{error:?}");
+            assert_eq!(error.status(), None);
+        }
+        let other = hip::compile("", &"gfx906".parse().unwrap());
+        let error = gpu(0).load_module(other.unwrap()).unwrap_err();
+        assert!(matches!(error, Error::InvalidImage(_)), "{error:?}");
+        assert!(error.to_string().contains("gfx906"), "{error}");
+
+        let error = gpu(0).load_module_file("no/such.hsaco").unwrap_err();
+        assert!(matches!(error, Error::Io(_)) && error.to_string().contains("no/such.hsaco"));
+    });
+}
+
+#[test]
+fn a_function_outlives_its_module_and_its_image() {
+    harness::any_gpu().run(|| {
+        let mut image = std::fs::read(image_file(gpu(0))).unwrap();
+        let module = gpu(0).load_module(&image).unwrap();
+        image.fill(0xff);
+        refused(module.function("stor"), "store");
+        refused(module.function("store\0"), "no kernel");
+        let function = module.function("store").unwrap();
+        drop((module, image));
+
+        let [stream] = streams(gpu(0));
+        let mut out = stream.alloc_zeroed(3).unwrap();
+        store(&function, &stream, out.view_mut(), 9);
+        assert_eq!(stream.download(&out).unwrap(), [9; 3]);
+    });
+}
+
+#[test]
+fn unloading_waits_for_a_kernel_in_flight() {
+    simulated().run(|| {
+        let (nothing, [stream]) = (kernel(gpu(0), "nothing"), streams(gpu(0)));
+        let hold = stall(&stream, &nothing);
+        blocked_by([hold], || drop(nothing));
+        stream.synchronize().unwrap();
+    });
+}
+
+#[test]
+fn globals_are_read_and_written() {
+    harness::any_gpu().run(|| {
+        let (module, [stream]) = (module(gpu(0)), streams(gpu(0)));
+        let counter = module.global::<u32>(&stream, "counter").unwrap();
+        let mut factor = module.global::<f32>(&stream, "factor").unwrap();
+        assert_eq!(stream.download(&counter).unwrap(), [5, 6]);
+        stream.copy_to_device(&[2.5], &mut factor).unwrap();
+
+        let mut out = stream.alloc_zeroed::<f32>(1).unwrap();
+        let count = module.function("count").unwrap();
+        // SAFETY: the kernel writes one `float`.
+        unsafe { count.launch(&stream, LaunchConfig::new(1, 1), (&mut out,)) }.unwrap();
+        refused(module.global::<u32>(&stream, "countr"), "counter");
+        refused(module.global::<[u8; 3]>(&stream, "counter"), "8 bytes");
+        refused(module.global::<()>(&stream, "counter"), "8 bytes");
+        drop((module, count, factor));
+        assert_eq!(stream.download(&counter).unwrap(), [11, 6]);
+        assert_eq!(stream.download(&out).unwrap(), [2.5]);
+    });
+}
+
+#[test]
+fn function_attributes_match_the_source() {
+    harness::any_gpu().run(|| {
+        let shared = kernel(gpu(0), "shared");
+        let read = |attribute| shared.attribute(attribute).unwrap();
+        assert_eq!(read(FunctionAttribute::MaxBlockSize), 128);
+        assert_eq!(read(FunctionAttribute::StaticSharedBytes), 1024);
+        assert_eq!(read(FunctionAttribute::PrivateBytes), 0);
+        let all = gpu(0).properties().unwrap().max_shared_bytes() as i32;
+        assert_eq!(read(FunctionAttribute::MaxDynamicSharedBytes), all - 1024);
+        assert_eq!(
+            read(FunctionAttribute::Registers) as u32,
+            shared.kernel().vgprs()
+        );
+    });
+}

@@ -1,0 +1,109 @@
+//! Exit and fork.
+
+use std::any::Any;
+use std::cell::RefCell;
+use std::sync::Mutex;
+use std::thread;
+
+use rocm_safe::hip;
+
+use crate::support::*;
+
+/// One of everything that has a destructor.
+fn belongings() -> Box<dyn Any + Send> {
+    let [stream] = streams(gpu(0));
+    let mut buffer = stream.alloc_zeroed::<u8>(8).unwrap();
+    let graph = gpu(0)
+        .capture(|stream| stream.fill(&mut buffer, 1))
+        .unwrap();
+    let pinned = gpu(0).register(vec![0; 8]).unwrap();
+    let transfer = stream.start_copy_to_host(&buffer, pinned).unwrap();
+    Box::new((
+        module(gpu(0)),
+        stream.record_event().unwrap(),
+        buffer,
+        graph,
+        transfer,
+    ))
+}
+
+#[test]
+fn an_early_exit_handler_gets_an_error_and_may_drop() {
+    static KEPT: Mutex<Option<Box<dyn Any + Send>>> = Mutex::new(None);
+    extern "C" fn at_exit() {
+        drop(KEPT.lock().unwrap().take());
+        println!("{}", hip::devices().unwrap_err());
+    }
+    let output = simulated().output(|| {
+        // SAFETY: the handler takes nothing.
+        unsafe { libc::atexit(at_exit) };
+        *KEPT.lock().unwrap() = Some(belongings());
+    });
+    assert!(harness::stdout(&output.unwrap()).contains("the process is exiting"));
+}
+
+#[test]
+fn a_thread_local_is_dropped_after_hips_own() {
+    thread_local!(static KEPT: RefCell<Option<Box<dyn Any + Send>>> = RefCell::new(None));
+    let keep = || KEPT.with_borrow_mut(|kept| *kept = Some(belongings()));
+    simulated().run(|| {
+        thread::spawn(keep).join().unwrap();
+        keep();
+        assert!(gpu(0).memory_info().is_ok());
+    });
+}
+
+#[test]
+fn the_process_exits_on_a_thread_that_did_not_open_hip() {
+    extern "C" fn older_handler() {
+        println!("an older handler ran");
+    }
+    let output = simulated().output(|| {
+        // SAFETY: the handler takes nothing.
+        unsafe { libc::atexit(older_handler) };
+        let device = thread::spawn(|| gpu(0)).join().unwrap();
+        device.synchronize().unwrap();
+        std::process::exit(7);
+    });
+    let output = output.unwrap();
+    assert_eq!(output.status.code(), Some(7), "{output:?}");
+    let text = String::from_utf8_lossy(&output.stdout);
+    assert_eq!(text.matches("an older handler ran").count(), 1);
+}
+
+#[test]
+fn the_process_exits_while_threads_use_the_gpu() {
+    let output = simulated().output(|| {
+        for ordinal in [0, 1] {
+            let [stream] = streams(gpu(ordinal));
+            let round_trip = move || stream.download(&stream.upload(&[1u8; 64])?);
+            thread::spawn(move || while round_trip().is_ok() {});
+        }
+        thread::sleep(AMPLE);
+    });
+    assert_eq!(output.unwrap().status.code(), Some(0));
+}
+
+#[test]
+fn a_forked_child_gets_an_error_and_may_drop() {
+    simulated().run(|| {
+        let (kept, [stream]) = (belongings(), streams(gpu(0)));
+        let managed = stream.alloc_managed::<u8>(1).unwrap();
+        // SAFETY: the child only runs the calls under test, and leaves by `_exit`.
+        unsafe {
+            let child = libc::fork();
+            if child == 0 {
+                let results = [stream.synchronize(), managed.host_slice().map(drop)];
+                drop((kept, managed));
+                let refused = |result: &rocm_safe::Result<()>| {
+                    matches!(result, Err(rocm_safe::Error::InvalidState(_)))
+                };
+                libc::_exit(if results.iter().all(refused) { 0 } else { 1 });
+            }
+            let mut status = -1;
+            libc::waitpid(child, &mut status, 0);
+            assert_eq!(status, 0);
+        }
+        assert_eq!(managed.host_slice().unwrap(), [0]);
+    });
+}
