@@ -24,7 +24,6 @@ mod startup;
 pub mod system;
 #[cfg(feature = "profiler")]
 pub mod trace;
-pub mod units;
 mod text;
 pub mod units;
 
