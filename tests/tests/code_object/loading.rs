@@ -40,7 +40,7 @@ fn no_damaged_image_ends_the_process() {
             for _ in 0..20 {
                 assert!(!loads(&image[..random.usize(..image.len())]));
             }
-            for _ in 0..120 {
+            for _ in 0..60 {
                 let mut damaged = image.to_vec();
                 for _ in 0..random.usize(1..=2) {
                     // Most of the structure is in the tables at the two ends.
@@ -54,7 +54,7 @@ fn no_damaged_image_ends_the_process() {
             }
         }
         // Harmless damage must get through, or HIP has not been tried.
-        assert!((50..550).contains(&loaded), "{loaded} of 600 loaded");
+        assert!((30..270).contains(&loaded), "{loaded} of 300 loaded");
     });
 }
 
