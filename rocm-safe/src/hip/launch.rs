@@ -61,6 +61,8 @@ impl Function {
     /// within each buffer, and writes only those that are passed mutably. Any other memory that it
     /// reaches is valid, and not in conflicting use, until it ends.
     ///
+    /// Its `printf` calls avoid [what HIP misreads](crate::printf#what-hip-misreads).
+    ///
     /// # Errors
     /// [`Error::InvalidArgument`] for what [`Function::prepare`] refuses; for arguments of the
     /// wrong number, size or kind; and for a stream or a buffer of another GPU.

@@ -142,7 +142,7 @@ impl Format {
     /// Marks the format as one that the compiler cannot see, such as a kernel's argument.
     ///
     /// Each record then holds the format's text, and a string argument is stored as a pointer, so
-    /// `%s` does not print it.
+    /// `%s` does not print it. HIP [misreads](super#what-hip-misreads) such records.
     #[must_use]
     pub fn at_run_time(mut self) -> Self {
         self.constant = false;

@@ -15,6 +15,15 @@
 //! assert_eq!(budget.calls_per_thread(), 2);
 //! # Ok::<(), rocm_safe::Error>(())
 //! ```
+//!
+//! # What HIP misreads
+//!
+//! The host's decoder, in HIP 5.7 to 7.2, goes outside its memory on these calls. A kernel that
+//! makes one is not sound to launch.
+//!
+//! - With the buffered kind, a format that is not a constant. Write `printf("%s", text)`.
+//! - `%s` with a width or a precision, before another argument. Put it last.
+//! - `%s` with anything but a string, a null pointer included.
 
 #![forbid(unsafe_code)]
 
