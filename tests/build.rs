@@ -26,7 +26,10 @@ fn main() -> Result<()> {
         println!("cargo::rerun-if-changed=../{place}");
         for entry in walkdir::WalkDir::new(Path::new("..").join(place)).sort_by_file_name() {
             let path = entry?.into_path();
-            if path.extension().is_some_and(|kind| kind == "rs" || kind == "md") {
+            if path
+                .extension()
+                .is_some_and(|kind| kind == "rs" || kind == "md")
+            {
                 for (number, code) in (1..).zip(examples(&path)?) {
                     write_test(&mut tests, &path, number, &code)?;
                 }
@@ -64,11 +67,19 @@ fn examples(path: &Path) -> Result<Vec<String>> {
 
 fn write_test(tests: &mut String, path: &Path, number: u32, code: &str) -> Result<()> {
     let place = path.with_extension("").display().to_string().to_lowercase();
-    let name = place.replace("/src/", "/").replace(|c: char| !c.is_alphanumeric(), "_");
+    let name = place
+        .replace("/src/", "/")
+        .replace(|c: char| !c.is_alphanumeric(), "_");
     let name = name.trim_start_matches('_');
-    let needs_sdk = ["counters", "rocprofiler"].iter().any(|word| place.contains(word) || code.contains(word));
+    let needs_sdk = ["counters", "rocprofiler"]
+        .iter()
+        .any(|word| place.contains(word) || code.contains(word));
     let setup = if needs_sdk { ".sdk()" } else { "" };
-    let tree = if place.contains("amd-smi-sys") { ".tree(\"amd-smi\")" } else { "" };
+    let tree = if place.contains("amd-smi-sys") {
+        ".tree(\"amd-smi\")"
+    } else {
+        ""
+    };
     let ending = match code {
         _ if code.contains("fn main()") => "main()",
         _ if code.contains("Ok::<") => "",

@@ -1,4 +1,35 @@
-//! Safe access to AMD GPUs.
+//! Safe access to AMD GPUs: kernels, occupancy, device printf, telemetry, counters and tracing.
+//!
+//! ```no_run
+//! for device in rocm_safe::hip::devices()? {
+//!     let properties = device.properties()?;
+//!     println!("{device}: {} ({})", properties.name(), properties.target());
+//! }
+//! # Ok::<(), rocm_safe::Error>(())
+//! ```
+//!
+//! - It builds with no ROCm installed. The libraries are found when the program runs, and one
+//!   binary works on ROCm 5.7 and later.
+//! - What a machine cannot do is [`Error::NotSupported`], given at once.
+//!   [`supported`](ResultExt::supported) turns it into `None`.
+//! - Safe code cannot corrupt memory. Launching a kernel is `unsafe`, because its body is.
+//!
+//! | To | See | Feature |
+//! |---|---|---|
+//! | Compile and launch kernels, and move memory | [`hip`] | `hip` |
+//! | List CPUs and GPUs, their memory pools and links | [`hsa`] | `hsa` |
+//! | Read temperatures, power and clocks, or set them | [`smi`] | `smi` |
+//! | Count a GPU's instructions, or trace calls and kernels | [`counters`], [`trace`] | `profiler` |
+//! | Match one GPU across those, or diagnose a machine | [`system`] | any of these |
+//! | Read compiled kernels, and calculate without a GPU | [`code_object`], [`occupancy`], [`printf`] | |
+//!
+//! Those four features are on by default. The feature `serde` makes readings serializable. Search
+//! these docs for a C function to find its wrapper.
+//!
+//! The tests run AMD's real libraries on a simulated driver, and rocprofiler-sdk's calls on a
+//! stand-in. No AMD hardware has run this crate yet.
+
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 mod arch;
 pub mod code_object;
@@ -22,9 +53,9 @@ pub mod smi;
 mod startup;
 #[cfg(any(feature = "hip", feature = "hsa", feature = "smi"))]
 pub mod system;
+mod text;
 #[cfg(feature = "profiler")]
 pub mod trace;
-mod text;
 pub mod units;
 
 pub use arch::Target;

@@ -18,13 +18,19 @@ fn main() -> anyhow::Result<()> {
     let config = LaunchConfig::new(1, 64);
 
     let prepared = add.prepare(config)?;
-    // SAFETY: with `n` at 0, the kernel touches nothing.
-    let ours = || raw.time_launches(|| unsafe { prepared.launch(&stream, (&a, &b, &mut sum, 0u32)) }.unwrap());
+    let ours = || {
+        raw.time_launches(|| {
+            // SAFETY: with `n` at 0, the kernel touches nothing.
+            unsafe { prepared.launch(&stream, (&a, &b, &mut sum, 0u32)) }.unwrap()
+        })
+    };
     report("launch_prepared", ratio(ROUNDS, ours, || raw.launch()));
 
     let mut launches = || {
-        // SAFETY: as above.
-        raw.time_launches(|| unsafe { add.launch(&stream, config, (&a, &b, &mut sum, 0u32)) }.unwrap())
+        raw.time_launches(|| {
+            // SAFETY: as above.
+            unsafe { add.launch(&stream, config, (&a, &b, &mut sum, 0u32)) }.unwrap()
+        })
     };
     report("launch", ratio(ROUNDS, &mut launches, || raw.launch()));
 

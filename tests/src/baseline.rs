@@ -56,7 +56,12 @@ impl Baseline {
             ok!(hip.hipMalloc(buffer, BYTES));
         }
         let stream = stream.cast();
-        Self { hip, stream, function, buffers }
+        Self {
+            hip,
+            stream,
+            function,
+            buffers,
+        }
     }
 
     /// Times a round of launches by `launch`, and then, off the clock, lets the stream drain.
@@ -68,20 +73,44 @@ impl Baseline {
 
     /// A round of `hipModuleLaunchKernel`.
     pub fn launch(&self) -> Duration {
-        let Self { hip, stream, function, buffers: [mut a, mut b, mut sum] } = *self;
+        let Self {
+            hip,
+            stream,
+            function,
+            buffers: [mut a, mut b, mut sum],
+        } = *self;
         self.time_launches(|| {
             let mut n = 0u32;
-            let mut arguments: [*mut c_void; 4] =
-                [(&raw mut a).cast(), (&raw mut b).cast(), (&raw mut sum).cast(), (&raw mut n).cast()];
+            let mut arguments: [*mut c_void; 4] = [
+                (&raw mut a).cast(),
+                (&raw mut b).cast(),
+                (&raw mut sum).cast(),
+                (&raw mut n).cast(),
+            ];
             let arguments = arguments.as_mut_ptr();
-            ok!(hip.hipModuleLaunchKernel(function, 1, 1, 1, 64, 1, 1, 0, stream, arguments, null_mut()));
+            ok!(hip.hipModuleLaunchKernel(
+                function,
+                1,
+                1,
+                1,
+                64,
+                1,
+                1,
+                0,
+                stream,
+                arguments,
+                null_mut()
+            ));
         })
     }
 
     /// A round of `hipMemcpyWithStream`, to the device and back.
     pub fn copy(&self) -> Duration {
         let (hip, device, mut host) = (self.hip, self.buffers[0], [1.0f32; LEN]);
-        let (up, down) = (hipMemcpyKind::hipMemcpyHostToDevice, hipMemcpyKind::hipMemcpyDeviceToHost);
+        let (up, down) = (
+            hipMemcpyKind::hipMemcpyHostToDevice,
+            hipMemcpyKind::hipMemcpyDeviceToHost,
+        );
         time(COPIES, || {
             let host = host.as_mut_ptr().cast();
             ok!(hip.hipMemcpyWithStream(device, host, BYTES, up, self.stream));

@@ -19,22 +19,38 @@ fn main() -> anyhow::Result<()> {
     // SAFETY: their stream and the image live to the end.
     let (raw, ours) = unsafe {
         let handle = theirs.hip_stream();
-        (Baseline::new(handle.cast(), compiled.as_ref()), Stream::borrow_raw(device, handle.cast()))
+        (
+            Baseline::new(handle.cast(), compiled.as_ref()),
+            Stream::borrow_raw(device, handle.cast()),
+        )
     };
 
     let add = device.load_module(&compiled)?.function("add")?;
     let [a, b, mut sum] = std::array::from_fn(|_| ours.alloc::<f32>(LEN).unwrap());
     let config = hip::LaunchConfig::new(1, 64);
     // SAFETY: with `n` at 0, the kernel touches nothing.
-    let launch = || raw.time_launches(|| unsafe { add.launch(&ours, config, (&a, &b, &mut sum, 0u32)) }.unwrap());
+    let launch = || {
+        raw.time_launches(|| {
+            unsafe { add.launch(&ours, config, (&a, &b, &mut sum, 0u32)) }.unwrap()
+        })
+    };
     report("rocm_safe_launch", ratio(ROUNDS, launch, || raw.launch()));
 
-    let [their_a, their_b, mut their_sum] = std::array::from_fn(|_| theirs.alloc_zeros::<f32>(LEN).unwrap());
-    let config = rocmrc::LaunchConfig { grid_dim: (1, 1, 1), block_dim: (64, 1, 1), shared_mem_bytes: 0 };
+    let [their_a, their_b, mut their_sum] =
+        std::array::from_fn(|_| theirs.alloc_zeros::<f32>(LEN).unwrap());
+    let config = rocmrc::LaunchConfig {
+        grid_dim: (1, 1, 1),
+        block_dim: (64, 1, 1),
+        shared_mem_bytes: 0,
+    };
     let launch = || {
         raw.time_launches(|| {
             let mut builder = theirs.launch_builder(&their_add);
-            builder.arg(&their_a).arg(&their_b).arg(&mut their_sum).arg(&0u32);
+            builder
+                .arg(&their_a)
+                .arg(&their_b)
+                .arg(&mut their_sum)
+                .arg(&0u32);
             // SAFETY: as above.
             unsafe { builder.launch(config) }.unwrap();
         })
@@ -60,7 +76,11 @@ fn main() -> anyhow::Result<()> {
     let alloc = || time(ALLOCATIONS, || drop(ours.alloc::<f32>(LEN).unwrap()));
     report("rocm_safe_alloc", ratio(ROUNDS, alloc, || raw.alloc()));
     // SAFETY: the memory is never read.
-    let alloc = || time(ALLOCATIONS, || drop(unsafe { theirs.alloc::<f32>(LEN) }.unwrap()));
+    let alloc = || {
+        time(ALLOCATIONS, || {
+            drop(unsafe { theirs.alloc::<f32>(LEN) }.unwrap())
+        })
+    };
     report("rocmrc_alloc", ratio(ROUNDS, alloc, || raw.alloc()));
     Ok(())
 }

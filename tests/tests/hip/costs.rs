@@ -28,7 +28,12 @@ unsafe impl GlobalAlloc for Counting {
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
 
-fn mix(function: &Function, stream: &Stream, input: &DeviceBuffer<u32>, out: &mut DeviceBuffer<u32>) {
+fn mix(
+    function: &Function,
+    stream: &Stream,
+    input: &DeviceBuffer<u32>,
+    out: &mut DeviceBuffer<u32>,
+) {
     // SAFETY: the kernel reads and writes one element.
     unsafe { function.launch(stream, threads(1), (input, out, 0u32, 1u32)) }.unwrap();
 }
@@ -36,7 +41,9 @@ fn mix(function: &Function, stream: &Stream, input: &DeviceBuffer<u32>, out: &mu
 #[test]
 fn a_launch_allocates_nothing_and_calls_hip_twice() {
     // HIP's own log names each call.
-    let setup = simulated().env("AMD_LOG_LEVEL", "3").env("AMD_LOG_MASK", "1");
+    let setup = simulated()
+        .env("AMD_LOG_LEVEL", "3")
+        .env("AMD_LOG_MASK", "1");
     let output = setup.output(|| {
         let (function, [home, other]) = (kernel(gpu(0), "mix"), streams(gpu(0)));
         let input = home.upload(&[1]).unwrap();

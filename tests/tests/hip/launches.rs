@@ -72,10 +72,8 @@ fn wrong_arguments_are_refused_and_the_device_stays_usable() {
             ($stream:ident, $arguments:expr, $words:literal) => {
                 let arguments = $arguments;
                 // SAFETY: it is refused.
-                refused(
-                    unsafe { function.launch(&$stream, threads(1), arguments) },
-                    $words,
-                );
+                let result = unsafe { function.launch(&$stream, threads(1), arguments) };
+                refused(result, $words);
             };
         }
         check!(

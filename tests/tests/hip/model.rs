@@ -9,6 +9,7 @@ use std::thread;
 use fastrand::Rng;
 use harness::sim;
 use rocm_safe::hip::{DeviceBuffer, Function, Stream};
+use rocm_safe::trace::Session;
 
 use crate::support::*;
 
@@ -169,17 +170,32 @@ fn random_work_matches_the_model_and_leaks_nothing() {
         sim::jitter(seed);
         // HIP keeps some memory for good after its first use of each path.
         run(seed + 1, 300);
-        let free = || [0, 1].map(|ordinal| gpu(ordinal).memory_info().unwrap().free_bytes());
-        let (before, stats) = (free(), sim::stats());
+        let before = sim::stats().allocations;
+        let session = Session::start_with_capacity("hip_api", 20 * operations as usize + 1000);
         run(seed, operations);
-        println!(
-            "{operations} operations with seed {seed}: {stats:?}, then {:?}",
-            sim::stats()
-        );
-        assert_eq!(free(), before, "device memory leaked");
-        assert!(
-            sim::stats().allocations <= stats.allocations + 2,
-            "host memory leaked"
-        );
+        let trace = session.unwrap().stop().unwrap();
+
+        assert_eq!(trace.dropped(), 0);
+        let calls = |name| {
+            trace
+                .records()
+                .iter()
+                .filter(|call| call.name() == name)
+                .count()
+        };
+        for (create, destroy) in [
+            ("hipMalloc", "hipFree"),
+            ("hipHostMalloc", "hipHostFree"),
+            ("hipStreamCreateWithPriority", "hipStreamDestroy"),
+            ("hipEventCreateWithFlags", "hipEventDestroy"),
+            ("hipModuleLoadData", "hipModuleUnload"),
+        ] {
+            println!("{create}: {}", calls(create));
+            assert!(calls(create) > 0);
+            assert_eq!(calls(create), calls(destroy), "{create} leaked");
+        }
+        // The driver agrees, but for the few pools that HIP grows as it goes.
+        let after = sim::stats().allocations;
+        assert!(after <= before + 16, "{before} allocations became {after}");
     });
 }
