@@ -143,3 +143,26 @@ fn describe(gpu: &Gpu) -> [u32; 104] {
     info[counter_kilohertz] = 100_000;
     info
 }
+
+/// `DRM_IOCTL_VERSION`. amd-smi asks through its own copy of libdrm, and crashes with no answer.
+pub const VERSION: u32 = 0xc040_6400;
+
+/// `drm_version`: three numbers, then the length and the buffer of each string.
+#[repr(C)]
+pub struct Version([c_int; 3], [Text; 3]);
+
+#[repr(C)]
+struct Text(usize, *mut u8);
+
+/// # Safety
+/// Each buffer has room for its length.
+pub unsafe fn version(version: &mut Version) {
+    version.0 = [3, 57, 0];
+    for (buffer, text) in version.1.iter_mut().zip(["amdgpu", "20150101", "AMD GPU"]) {
+        if !buffer.1.is_null() {
+            // SAFETY: the caller vouches for the room.
+            unsafe { buffer.1.copy_from(text.as_ptr(), buffer.0.min(text.len())) };
+        }
+        buffer.0 = text.len();
+    }
+}

@@ -88,6 +88,9 @@ export! {
         // The console's requests have the same letter, but no size.
         if kind == b'K' && size != 0 && paths::root().is_some() {
             c_result(serve(number, arguments).map(|()| 0))
+        } else if request as u32 == crate::drm::VERSION && crate::devices::gpu_behind(descriptor).is_some() {
+            crate::drm::version(&mut *arguments.cast());
+            0
         } else {
             libc::syscall(libc::SYS_ioctl, descriptor, request, arguments) as c_int
         }

@@ -37,6 +37,7 @@ mod gpu;
 mod kfd;
 mod memory;
 mod paths;
+mod privilege;
 mod queue;
 mod topology;
 

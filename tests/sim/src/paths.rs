@@ -7,10 +7,15 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 /// What a program sees, and its place under the root.
-const MOUNTS: [(&str, &str); 3] = [
+const MOUNTS: [(&str, &str); 7] = [
     ("/sys", "/sys"),
     ("/proc/cpuinfo", "/cpuinfo"),
     ("/dev/shm", "/shm"),
+    // The SMI libraries name devices from these, so the host's copy would change readings.
+    ("/usr/share/misc/pci.ids", "/pci.ids"),
+    ("/usr/share/hwdata/pci.ids", "/pci.ids"),
+    ("/usr/share/pci.ids", "/pci.ids"),
+    ("/var/lib/pciutils/pci.ids", "/pci.ids"),
 ];
 
 /// `$ROCM_SIM_ROOT`, with links resolved so that the results of `realpath` can be mapped back.
