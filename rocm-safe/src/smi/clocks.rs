@@ -89,7 +89,7 @@ impl Device {
     ///
     /// # Errors
     /// `NotSupported` on most APUs.
-    #[doc(alias("rsmi_dev_memory_busy_percent_get", "amdsmi_get_gpu_activity"))]
+    #[doc(alias = "rsmi_dev_memory_busy_percent_get")]
     pub fn memory_utilization(&self) -> Result<Percent> {
         self.number("the memory utilisation", Item::MemoryBusy)
             .map(Percent::new)

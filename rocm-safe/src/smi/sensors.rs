@@ -86,7 +86,6 @@ impl Device {
     }
 
     /// The board's power: the average where it has one, and else that of this instant.
-    /// amd-smi gives whole watts.
     ///
     /// # Errors
     /// `NotSupported` on a die with no sensor, such as the second of an MI250, and on MI300
@@ -94,8 +93,7 @@ impl Device {
     #[doc(alias(
         "rsmi_dev_power_get",
         "rsmi_dev_power_ave_get",
-        "rsmi_dev_current_socket_power_get",
-        "amdsmi_get_power_info"
+        "rsmi_dev_current_socket_power_get"
     ))]
     pub fn power(&self) -> Result<PowerDraw> {
         let mut pass = self.pass();

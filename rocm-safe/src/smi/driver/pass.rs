@@ -173,6 +173,11 @@ impl Found {
     }
 
     pub(super) fn metrics(&mut self, value: Raw<GpuMetrics>) {
+        // For a table that it does not know, amd-smi gives success and writes nothing.
+        let value = value.and_then(|table| match table.version() {
+            (0 | 0xff, _) => Err(Fault::library("the library does not know this table")),
+            _ => Ok(table),
+        });
         self.0
             .push((Item::Metrics, value.map(Box::new).map(Datum::Metrics)));
     }
@@ -216,6 +221,10 @@ impl Pass {
 
     pub fn number(&mut self, item: Item) -> Raw<u64> {
         match self.get(item)? {
+            Datum::Number(0) if item == Item::MemoryUsed(MemoryPool::Vram) => self.driver.gpus()
+                [self.gpu as usize]
+                .vet_unused_vram()
+                .map(|()| 0),
             Datum::Number(number) => Ok(*number),
             _ => Err(NO_VALUE),
         }

@@ -3,19 +3,40 @@
 //! Distributions build the libraries with assertions, which abort on a file that they do not expect.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU8, Ordering};
 
 use super::{Fault, NO_VALUE, Raw};
+use crate::error::Detail;
 use crate::smi::Clock;
+use crate::{Error, Result, startup};
 
 pub(super) const NO_LEVELS: Fault = Fault::device("the driver lists no levels");
 pub(super) const TOO_MANY_LEVELS: Fault =
     Fault::library("the driver lists more levels than the library has room for");
 
+/// Checks that the machine has a graphics card. With none at all, rocm_smi 6.1 never finishes starting.
+pub(super) fn vet_cards() -> Result<()> {
+    let mut entries = fs::read_dir("/sys/class/drm")
+        .into_iter()
+        .flatten()
+        .flatten();
+    if entries.any(|entry| entry.file_name().as_encoded_bytes().starts_with(b"card")) {
+        return Ok(());
+    }
+    if !Path::new("/sys/module/amdgpu").exists() {
+        startup::check_driver(Detail::new)?;
+    }
+    Err(Error::NoGpu(Detail::new(
+        "/sys/class/drm lists no GPU. `sudo dmesg | grep amdgpu` may say why the driver found none",
+    )))
+}
+
 /// The files of one GPU. Where one cannot be read, the library is left to answer.
 pub(in crate::smi) struct Sysfs {
     directory: PathBuf,
+    monitor: OnceLock<Option<PathBuf>>,
     /// One bit for each table of levels that has been found harmless.
     vetted: AtomicU8,
 }
@@ -25,11 +46,12 @@ impl Sysfs {
         let minor = render_minor.unwrap_or(u64::MAX);
         Self {
             directory: format!("/sys/class/drm/renderD{minor}/device").into(),
+            monitor: OnceLock::new(),
             vetted: AtomicU8::new(0),
         }
     }
 
-    pub(super) fn text(&self, name: &str) -> Raw<String> {
+    pub(super) fn text(&self, name: impl AsRef<Path>) -> Raw<String> {
         let text = fs::read_to_string(self.directory.join(name)).map_err(|_| NO_VALUE)?;
         Some(text.trim().to_owned())
             .filter(|text| !text.is_empty())
@@ -38,6 +60,18 @@ impl Sysfs {
 
     pub(super) fn hexadecimal(&self, name: &str) -> Raw<u64> {
         u64::from_str_radix(self.text(name)?.trim_start_matches("0x"), 16).map_err(|_| NO_VALUE)
+    }
+
+    pub(super) fn decimal(&self, name: impl AsRef<Path>) -> Raw<u64> {
+        self.text(name)?.parse().map_err(|_| NO_VALUE)
+    }
+
+    pub(super) fn sensor(&self, name: &str) -> Raw<u64> {
+        let monitor = self.monitor.get_or_init(|| {
+            let mut monitors = fs::read_dir(self.directory.join("hwmon")).ok()?;
+            Some(monitors.next()?.ok()?.path())
+        });
+        self.decimal(monitor.as_ref().ok_or(NO_VALUE)?.join(name))
     }
 
     pub(super) fn has_throughput(&self) -> Raw<()> {
@@ -105,6 +139,14 @@ impl Sysfs {
         readable.then_some(()).ok_or(Fault::library(
             "the library cannot read this table of profiles",
         ))
+    }
+
+    /// Checks that no VRAM is in use. From 6.0 on, the libraries also say so when they cannot read.
+    pub(super) fn vet_unused_vram(&self) -> Raw<()> {
+        match self.text("mem_info_vram_total") {
+            Ok(_) => self.text("mem_info_vram_used").map(drop),
+            Err(_) => Ok(()),
+        }
     }
 
     /// The format and content revisions of `gpu_metrics`.

@@ -1,0 +1,315 @@
+//! The call behind each reading.
+
+use std::fs;
+
+use amd_smi_sys::{self as sys, amdsmi_fw_block_t};
+
+use super::{AmdSmi, check, enumeration};
+use crate::smi::driver::outputs::{Integer, integer, integers, padded, string, text};
+use crate::smi::driver::{Found, Item, Levels, NO_VALUE, Raw, Text, lock};
+use crate::smi::metrics::decode_metrics;
+use crate::smi::{Clock, FirmwareBlock, GpuMetrics};
+
+const FIRMWARE: [(FirmwareBlock, amdsmi_fw_block_t); 23] = {
+    use {FirmwareBlock as Ours, amdsmi_fw_block_t as Id};
+    [
+        (Ours::Asd, Id::AMDSMI_FW_ID_ASD),
+        (Ours::Ce, Id::AMDSMI_FW_ID_CP_CE),
+        (Ours::Dmcu, Id::AMDSMI_FW_ID_DMCU),
+        (Ours::Mc, Id::AMDSMI_FW_ID_MC),
+        (Ours::Me, Id::AMDSMI_FW_ID_CP_ME),
+        (Ours::Mec, Id::AMDSMI_FW_ID_CP_MEC1),
+        (Ours::Mec2, Id::AMDSMI_FW_ID_CP_MEC2),
+        (Ours::Mes, Id::AMDSMI_FW_ID_CP_MES),
+        (Ours::MesKiq, Id::AMDSMI_FW_ID_MES_KIQ),
+        (Ours::Pfp, Id::AMDSMI_FW_ID_CP_PFP),
+        (Ours::Rlc, Id::AMDSMI_FW_ID_RLC),
+        (Ours::RlcSrlc, Id::AMDSMI_FW_ID_RLC_RESTORE_LIST_CNTL),
+        (Ours::RlcSrlg, Id::AMDSMI_FW_ID_RLC_RESTORE_LIST_GPM_MEM),
+        (Ours::RlcSrls, Id::AMDSMI_FW_ID_RLC_RESTORE_LIST_SRM_MEM),
+        (Ours::Sdma, Id::AMDSMI_FW_ID_SDMA0),
+        (Ours::Sdma2, Id::AMDSMI_FW_ID_SDMA1),
+        (Ours::Smc, Id::AMDSMI_FW_ID_PM),
+        (Ours::Sos, Id::AMDSMI_FW_ID_PSP_SOSDRV),
+        (Ours::TaRas, Id::AMDSMI_FW_ID_TA_RAS),
+        (Ours::TaXgmi, Id::AMDSMI_FW_ID_TA_XGMI),
+        (Ours::Uvd, Id::AMDSMI_FW_ID_UVD),
+        (Ours::Vce, Id::AMDSMI_FW_ID_VCE),
+        (Ours::Vcn, Id::AMDSMI_FW_ID_VCN),
+    ]
+};
+
+impl AmdSmi {
+    pub(super) fn fetch(&self, gpu: u32, item: Item, found: &mut Found) {
+        let (smi, handle) = (self.library, self.handle(gpu));
+        // The call that blocks for a second must not hold up other GPUs.
+        let _calls = (!Item::THROUGHPUT.contains(&item)).then(|| lock(&self.calls));
+        // SAFETY: as in `number`.
+        unsafe {
+            match item {
+                Item::Text(which) => self.text(gpu, which, found),
+                Item::Clock(clock) => found.levels(item, self.levels(gpu, Some(clock))),
+                Item::PcieLevels => found.levels(item, self.levels(gpu, None)),
+                Item::Metrics => found.metrics(self.metrics(gpu)),
+                Item::Firmware(_) => found.numbers(
+                    FIRMWARE.map(|(block, _)| Item::Firmware(block)),
+                    self.firmware(gpu),
+                ),
+                Item::Profiles | Item::Profile => {
+                    found.numbers([Item::Profiles, Item::Profile], self.profiles(gpu))
+                }
+                Item::RenderMinor | Item::UniqueId => found.numbers(
+                    [Item::RenderMinor, Item::UniqueId],
+                    enumeration(smi, handle),
+                ),
+                Item::KfdGpuId | Item::KfdNode | Item::PartitionId => found.numbers(
+                    [Item::KfdGpuId, Item::KfdNode, Item::PartitionId],
+                    padded(0xff, |out| call!(smi, amdsmi_get_gpu_kfd_info(handle, out))).map(
+                        |kfd| {
+                            [
+                                kfd.kfd_id,
+                                kfd.node_id.widen(),
+                                kfd.current_partition_id.widen(),
+                            ]
+                        },
+                    ),
+                ),
+                Item::PowerCap | Item::PowerCapDefault | Item::PowerCapMin | Item::PowerCapMax => {
+                    found.numbers(
+                        [
+                            Item::PowerCap,
+                            Item::PowerCapDefault,
+                            Item::PowerCapMin,
+                            Item::PowerCapMax,
+                        ],
+                        padded(0xff, |out| {
+                            call!(smi, amdsmi_get_power_cap_info(handle, 0, out))
+                        })
+                        .map(|cap| {
+                            [
+                                cap.power_cap,
+                                cap.default_power_cap,
+                                cap.min_power_cap,
+                                cap.max_power_cap,
+                            ]
+                        }),
+                    )
+                }
+                Item::Correctable(block) | Item::Uncorrectable(block) => {
+                    let bit = sys::amdsmi_gpu_block_t(block.bit());
+                    found.numbers(
+                        [Item::Correctable(block), Item::Uncorrectable(block)],
+                        padded(0xff, |out| {
+                            call!(smi, amdsmi_get_gpu_ecc_count(handle, bit, out))
+                        })
+                        .map(|counts| [counts.correctable_count, counts.uncorrectable_count]),
+                    );
+                }
+                Item::PcieSent | Item::PcieReceived | Item::PciePayload => found.numbers(
+                    Item::THROUGHPUT,
+                    integers(|[a, b, c]| {
+                        call!(smi, amdsmi_get_gpu_pci_throughput(handle, a, b, c))
+                    }),
+                ),
+                Item::XgmiMin(peer) | Item::XgmiMax(peer) => found.numbers(
+                    [Item::XgmiMin(peer), Item::XgmiMax(peer)],
+                    integers(|[min, max]| {
+                        call!(
+                            smi,
+                            amdsmi_get_minmax_bandwidth_between_processors(
+                                handle,
+                                self.handle(peer),
+                                min,
+                                max
+                            )
+                        )
+                    }),
+                ),
+                Item::LinkHops(peer) | Item::LinkKind(peer) => {
+                    let (other, mut kind) = (self.handle(peer), sys::amdsmi_link_type_t(0));
+                    let hops = integer(|out| {
+                        call!(
+                            smi,
+                            amdsmi_topo_get_link_type(handle, other, out, &mut kind)
+                        )
+                    });
+                    found.numbers(
+                        [Item::LinkHops(peer), Item::LinkKind(peer)],
+                        hops.map(|hops| [hops, kind.0.into()]),
+                    );
+                }
+                _ => found.number(item, self.number(gpu, item)),
+            }
+        }
+    }
+
+    /// Readings that have a call to themselves.
+    fn number(&self, gpu: u32, item: Item) -> Raw<u64> {
+        let (smi, handle, files) = (self.library, self.handle(gpu), &self.gpus[gpu as usize]);
+        macro_rules! get {
+            ($function:ident($($argument:expr),*)) => {
+                integer(|out| call!(smi, $function(handle, $($argument,)* out)))
+            };
+        }
+        // SAFETY: handles are the library's own, enums have values that it knows, and each output
+        // has the type that the function writes. The structs hold only integers.
+        unsafe {
+            match item {
+                Item::LibraryVersion => Ok(self.version),
+                Item::DeviceId => get!(amdsmi_get_gpu_id()),
+                Item::VendorId => files.hexadecimal("vendor"),
+                Item::SubsystemId => get!(amdsmi_get_gpu_subsystem_id()),
+                Item::SubsystemVendorId => files.hexadecimal("subsystem_vendor"),
+                Item::Revision => get!(amdsmi_get_gpu_revision()),
+                Item::PciId => get!(amdsmi_get_gpu_bdf_id()),
+                Item::NumaNode => get!(amdsmi_get_gpu_topo_numa_affinity()),
+                Item::Busy => get!(amdsmi_get_gpu_busy_percent()),
+                Item::MemoryBusy => files.decimal("mem_busy_percent"),
+                Item::AveragePower => files.sensor("power1_average"),
+                Item::CurrentPower => files.sensor("power1_input"),
+                Item::MemoryTotal(pool) => get!(amdsmi_get_gpu_memory_total(
+                    sys::amdsmi_memory_type_t(pool as u32)
+                )),
+                Item::MemoryUsed(pool) => get!(amdsmi_get_gpu_memory_usage(
+                    sys::amdsmi_memory_type_t(pool as u32)
+                )),
+                Item::Temperature(sensor, metric) => {
+                    let degrees = get!(amdsmi_get_temp_metric(
+                        sys::amdsmi_temperature_type_t(sensor as u32),
+                        sys::amdsmi_temperature_metric_t(metric as u32)
+                    ))?;
+                    Ok((degrees as i64).saturating_mul(1000) as u64)
+                }
+                Item::Voltage => get!(amdsmi_get_gpu_volt_metric(
+                    sys::amdsmi_voltage_type_t::AMDSMI_VOLT_TYPE_VDDGFX,
+                    sys::amdsmi_voltage_metric_t::AMDSMI_VOLT_CURRENT
+                )),
+                Item::FanRpm => get!(amdsmi_get_gpu_fan_rpms(0)),
+                Item::FanDuty => get!(amdsmi_get_gpu_fan_speed(0)),
+                Item::FanDutyMax => get!(amdsmi_get_gpu_fan_speed_max(0)),
+                Item::PerformanceLevel => {
+                    integer::<u32>(|out| call!(smi, amdsmi_get_gpu_perf_level(handle, out.cast())))
+                }
+                Item::Overdrive => get!(amdsmi_get_gpu_overdrive_level()),
+                Item::EccEnabled => get!(amdsmi_get_gpu_ecc_enabled()),
+                Item::PcieReplays => get!(amdsmi_get_gpu_pci_replay_counter()),
+                Item::Hive => Ok(
+                    padded(0, |out| call!(smi, amdsmi_get_xgmi_info(handle, out)))?.xgmi_hive_id,
+                ),
+                Item::LinkWeight(peer) => get!(amdsmi_topo_get_link_weight(self.handle(peer))),
+                Item::PeerAccess(peer) => padded(0, |out| {
+                    call!(
+                        smi,
+                        amdsmi_is_P2P_accessible(handle, self.handle(peer), out)
+                    )
+                })
+                .map(u64::from),
+                _ => Err(NO_VALUE),
+            }
+        }
+    }
+
+    fn text(&self, gpu: u32, which: Text, found: &mut Found) {
+        let (smi, handle) = (self.library, self.handle(gpu));
+        macro_rules! get {
+            ($function:ident) => {
+                text(|out, length| call!(smi, $function(handle, out, length.into())))
+            };
+        }
+        // SAFETY: the handle is the library's own, each buffer has the length that goes with it,
+        // and the struct is valid as zeros.
+        let value = unsafe {
+            match which {
+                Text::DriverVersion => fs::read_to_string("/sys/module/amdgpu/version")
+                    .or_else(|_| fs::read_to_string("/proc/sys/kernel/osrelease"))
+                    .map_or(Err(NO_VALUE), |text| Ok(text.trim().to_owned())),
+                Text::Name | Text::Brand | Text::Serial => {
+                    let board = padded(0, |out| call!(smi, amdsmi_get_gpu_board_info(handle, out)));
+                    let name = board.and_then(|board| string(&board.product_name));
+                    found.text(Text::Name, name.clone());
+                    found.text(Text::Brand, name);
+                    return found.text(
+                        Text::Serial,
+                        board.and_then(|board| string(&board.product_serial)),
+                    );
+                }
+                Text::VendorName => get!(amdsmi_get_gpu_vendor_name),
+                Text::SubsystemName => get!(amdsmi_get_gpu_subsystem_name),
+                Text::Vbios => self.gpus[gpu as usize].text("vbios_version"),
+                Text::VramVendor => {
+                    get!(amdsmi_get_gpu_vram_vendor).map(|name| name.to_lowercase())
+                }
+                Text::ComputePartition => get!(amdsmi_get_gpu_compute_partition),
+                Text::MemoryPartition => get!(amdsmi_get_gpu_memory_partition),
+            }
+        };
+        found.text(which, value);
+    }
+
+    fn levels(&self, gpu: u32, clock: Option<Clock>) -> Raw<Levels> {
+        self.gpus[gpu as usize].vet_levels(clock, true)?;
+        let (smi, handle) = (self.library, self.handle(gpu));
+        // SAFETY: the handle is the library's own, and the struct is valid as zeros. A clock's
+        // table is the first part of the link's.
+        let table = unsafe {
+            padded::<sys::amdsmi_pcie_bandwidth_t>(0, |out| match clock {
+                Some(clock) => call!(
+                    smi,
+                    amdsmi_get_clk_freq(handle, sys::amdsmi_clk_type_t(clock as u32), out.cast())
+                ),
+                None => call!(smi, amdsmi_get_gpu_pci_bandwidth(handle, out)),
+            })?
+        };
+        let (rows, lanes) = (table.transfer_rate, clock.map_or(&table.lanes[..], |_| &[]));
+        Levels::new(
+            rows.num_supported,
+            rows.current,
+            rows.has_deep_sleep,
+            &rows.frequency,
+            lanes,
+        )
+    }
+
+    fn metrics(&self, gpu: u32) -> Raw<GpuMetrics> {
+        // SAFETY: the handle is the library's own, and the struct is valid as zeros.
+        let table = unsafe {
+            padded(0, |out| {
+                call!(
+                    self.library,
+                    amdsmi_get_gpu_metrics_info(self.handle(gpu), out)
+                )
+            })?
+        };
+        Ok(decode_metrics!(table))
+    }
+
+    fn firmware(&self, gpu: u32) -> Raw<[u64; FIRMWARE.len()]> {
+        // SAFETY: the handle is the library's own, and the struct holds only integers.
+        let info = unsafe {
+            padded(0, |out| {
+                call!(self.library, amdsmi_get_fw_info(self.handle(gpu), out))
+            })?
+        };
+        Ok(FIRMWARE.map(|(_, id)| {
+            let mut entries = info.fw_info_list.iter().take(info.num_fw_info.into());
+            entries
+                .find(|entry| entry.fw_id == id)
+                .map_or(u64::MAX, |entry| entry.fw_version)
+        }))
+    }
+
+    fn profiles(&self, gpu: u32) -> Raw<[u64; 2]> {
+        self.gpus[gpu as usize].vet_profiles()?;
+        let handle = self.handle(gpu);
+        // SAFETY: the handle is the library's own, and the struct holds only integers.
+        let status = unsafe {
+            padded(0xff, |out| {
+                call!(
+                    self.library,
+                    amdsmi_get_gpu_power_profile_presets(handle, 0, out)
+                )
+            })?
+        };
+        Ok([status.available_profiles, status.current.0])
+    }
+}

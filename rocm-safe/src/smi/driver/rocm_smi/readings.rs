@@ -1,0 +1,278 @@
+//! The call behind each reading.
+
+use std::ffi::c_char;
+
+use rocm_smi_sys::{self as sys, v5};
+
+use super::{RocmSmi, check};
+use crate::smi::driver::outputs::{integer, integers, padded, text};
+use crate::smi::driver::{Fault, Found, Item, Levels, NO_VALUE, Raw, Text, lock};
+use crate::smi::metrics::decode_metrics;
+use crate::smi::{Clock, FirmwareBlock, GpuMetrics};
+
+impl RocmSmi {
+    pub(super) fn fetch(&self, gpu: u32, item: Item, found: &mut Found) {
+        let smi = self.library;
+        // SAFETY: as in `number`.
+        unsafe {
+            match item {
+                Item::Text(which) => found.text(which, self.text(gpu, which)),
+                Item::Clock(clock) => found.levels(item, self.clock(gpu, clock)),
+                Item::PcieLevels => found.levels(item, self.pcie_levels(gpu)),
+                Item::Metrics => found.metrics(self.metrics(gpu)),
+                Item::Profiles | Item::Profile => {
+                    found.numbers([Item::Profiles, Item::Profile], self.profiles(gpu))
+                }
+                Item::PowerCapMin | Item::PowerCapMax => found.numbers(
+                    [Item::PowerCapMin, Item::PowerCapMax],
+                    integers(|[min, max]| {
+                        call!(smi, rsmi_dev_power_cap_range_get(gpu, 0, max, min))
+                    }),
+                ),
+                Item::Correctable(block) | Item::Uncorrectable(block) => {
+                    let bit = sys::rsmi_gpu_block_t(block.bit());
+                    let counts = padded(0xff, |out| {
+                        call!(smi, rsmi_dev_ecc_count_get(gpu, bit, out))
+                    });
+                    found.numbers(
+                        [Item::Correctable(block), Item::Uncorrectable(block)],
+                        counts.map(|counts| [counts.correctable_err, counts.uncorrectable_err]),
+                    );
+                }
+                Item::PcieSent | Item::PcieReceived | Item::PciePayload => found.numbers(
+                    Item::THROUGHPUT,
+                    integers(|[a, b, c]| call!(smi, rsmi_dev_pci_throughput_get(gpu, a, b, c))),
+                ),
+                Item::XgmiMin(peer) | Item::XgmiMax(peer) => found.numbers(
+                    [Item::XgmiMin(peer), Item::XgmiMax(peer)],
+                    integers(|[min, max]| {
+                        call!(smi, rsmi_minmax_bandwidth_get(gpu, peer, min, max))
+                    }),
+                ),
+                Item::LinkHops(peer) | Item::LinkKind(peer) => {
+                    let mut kind = sys::RSMI_IO_LINK_TYPE(0);
+                    let hops = integer(|out| {
+                        call!(smi, rsmi_topo_get_link_type(gpu, peer, out, &mut kind))
+                    });
+                    found.numbers(
+                        [Item::LinkHops(peer), Item::LinkKind(peer)],
+                        hops.map(|hops| [hops, kind.0.into()]),
+                    );
+                }
+                _ => found.number(item, self.number(gpu, item)),
+            }
+        }
+    }
+
+    /// Readings that have a call to themselves.
+    fn number(&self, gpu: u32, item: Item) -> Raw<u64> {
+        let smi = self.library;
+        macro_rules! get {
+            ($function:ident($($argument:expr),*)) => {
+                integer(|out| call!(smi, $function(gpu, $($argument,)* out)))
+            };
+        }
+        // SAFETY: `gpu` and any peer are in range, enums have values that every release knows, and
+        // each output has the type that the function writes, or integers enough for its struct.
+        unsafe {
+            match item {
+                Item::LibraryVersion => {
+                    let version = padded(0, |out| call!(smi, rsmi_version_get(out)))?;
+                    let parts = [version.major, version.minor, version.patch];
+                    Ok(parts
+                        .iter()
+                        .fold(0, |packed, &part| packed << 16 | u64::from(part as u16)))
+                }
+                Item::DeviceId => get!(rsmi_dev_id_get()),
+                Item::VendorId => get!(rsmi_dev_vendor_id_get()),
+                Item::SubsystemId => get!(rsmi_dev_subsystem_id_get()),
+                Item::SubsystemVendorId => get!(rsmi_dev_subsystem_vendor_id_get()),
+                Item::Revision => get!(rsmi_dev_revision_get()),
+                Item::UniqueId => get!(rsmi_dev_unique_id_get()),
+                Item::PciId => get!(rsmi_dev_pci_id_get()),
+                Item::RenderMinor => get!(rsmi_dev_drm_render_minor_get()),
+                Item::KfdNode => get!(rsmi_dev_node_id_get()),
+                Item::KfdGpuId => get!(rsmi_dev_guid_get()),
+                Item::PartitionId => get!(rsmi_dev_partition_id_get()),
+                // Unsigned in 5.x, with the same bits.
+                Item::NumaNode => get!(rsmi_topo_numa_affinity_get()),
+                Item::Firmware(block) => {
+                    let block = self.firmware_block(block)?;
+                    get!(rsmi_dev_firmware_version_get(block))
+                }
+                Item::Busy => get!(rsmi_dev_busy_percent_get()),
+                Item::MemoryBusy => get!(rsmi_dev_memory_busy_percent_get()),
+                Item::MemoryTotal(pool) => get!(rsmi_dev_memory_total_get(
+                    sys::rsmi_memory_type_t(pool as u32)
+                )),
+                Item::MemoryUsed(pool) => get!(rsmi_dev_memory_usage_get(sys::rsmi_memory_type_t(
+                    pool as u32
+                ))),
+                Item::Temperature(sensor, metric) => {
+                    let metric = sys::rsmi_temperature_metric_t(metric as u32);
+                    get!(rsmi_dev_temp_metric_get(sensor as u32, metric))
+                }
+                Item::Voltage => get!(rsmi_dev_volt_metric_get(
+                    sys::rsmi_voltage_type_t::RSMI_VOLT_TYPE_VDDGFX,
+                    sys::rsmi_voltage_metric_t::RSMI_VOLT_CURRENT
+                )),
+                Item::FanRpm => get!(rsmi_dev_fan_rpms_get(0)),
+                Item::FanDuty => get!(rsmi_dev_fan_speed_get(0)),
+                Item::FanDutyMax => get!(rsmi_dev_fan_speed_max_get(0)),
+                Item::AveragePower => get!(rsmi_dev_power_ave_get(0)),
+                Item::CurrentPower => get!(rsmi_dev_current_socket_power_get()),
+                Item::PowerCap => get!(rsmi_dev_power_cap_get(0)),
+                Item::PowerCapDefault => get!(rsmi_dev_power_cap_default_get()),
+                Item::PerformanceLevel => {
+                    integer::<u32>(|out| call!(smi, rsmi_dev_perf_level_get(gpu, out.cast())))
+                }
+                Item::Overdrive => get!(rsmi_dev_overdrive_level_get()),
+                Item::EccEnabled => get!(rsmi_dev_ecc_enabled_get()),
+                Item::PcieReplays => get!(rsmi_dev_pci_replay_counter_get()),
+                Item::Hive => get!(rsmi_dev_xgmi_hive_id_get()),
+                Item::LinkWeight(peer) => get!(rsmi_topo_get_link_weight(peer)),
+                Item::PeerAccess(peer) => {
+                    padded(0, |out| call!(smi, rsmi_is_P2P_accessible(gpu, peer, out)))
+                        .map(u64::from)
+                }
+                _ => Err(NO_VALUE),
+            }
+        }
+    }
+
+    /// 6.0 put the two MES blocks in the middle of the enum.
+    fn firmware_block(&self, block: FirmwareBlock) -> Raw<sys::rsmi_fw_block_t> {
+        Ok(sys::rsmi_fw_block_t(match block {
+            _ if !self.v5 || block < FirmwareBlock::Mes => block as u32,
+            FirmwareBlock::Mes | FirmwareBlock::MesKiq => {
+                return Err(Fault::library("it needs rocm_smi 6.0"));
+            }
+            _ => block as u32 - 2,
+        }))
+    }
+
+    fn text(&self, gpu: u32, which: Text) -> Raw<String> {
+        let smi = self.library;
+        macro_rules! get {
+            ($function:ident($subject:expr)) => {
+                text(|out, length| call!(smi, $function($subject, out, length.into())))
+            };
+        }
+        // SAFETY: `gpu` is in range, and each buffer has the length that goes with it.
+        unsafe {
+            match which {
+                Text::DriverVersion => get!(rsmi_version_str_get(
+                    sys::rsmi_sw_component_t::RSMI_SW_COMP_DRIVER
+                )),
+                Text::Name => get!(rsmi_dev_name_get(gpu)),
+                Text::Brand => get!(rsmi_dev_brand_get(gpu)),
+                Text::VendorName => get!(rsmi_dev_vendor_name_get(gpu)),
+                Text::SubsystemName => get!(rsmi_dev_subsystem_name_get(gpu)),
+                Text::Serial => get!(rsmi_dev_serial_number_get(gpu)),
+                Text::Vbios => get!(rsmi_dev_vbios_version_get(gpu)),
+                Text::VramVendor => get!(rsmi_dev_vram_vendor_get(gpu)),
+                Text::ComputePartition => get!(rsmi_dev_compute_partition_get(gpu)),
+                Text::MemoryPartition if self.v5 => self.nps_mode(gpu),
+                Text::MemoryPartition => get!(rsmi_dev_memory_partition_get(gpu)),
+            }
+        }
+    }
+
+    /// The memory partition, under the name that it had in 5.x.
+    fn nps_mode(&self, gpu: u32) -> Raw<String> {
+        let old = v5::Functions::load().map_err(|_| NO_VALUE)?;
+        // SAFETY: `gpu` is in range, and the buffer has the length that goes with it.
+        text(|out: *mut c_char, length| unsafe {
+            call!(old, rsmi_dev_nps_mode_get(gpu, out, length.into()))
+        })
+    }
+
+    fn clock(&self, gpu: u32, clock: Clock) -> Raw<Levels> {
+        self.gpus[gpu as usize].vet_levels(Some(clock), !self.v5)?;
+        let clock = sys::rsmi_clk_type_t(clock as u32);
+        // SAFETY: `gpu` is in range. The struct is this release's own, and is valid as zeros.
+        unsafe {
+            let get = |out| call!(self.library, rsmi_dev_gpu_clk_freq_get(gpu, clock, out));
+            if self.v5 {
+                let old = padded::<v5::rsmi_frequencies_t>(0, |out| get(out.cast()))?;
+                return Levels::new(old.num_supported, old.current, false, &old.frequency, &[]);
+            }
+            let new = padded(0, get)?;
+            Levels::new(
+                new.num_supported,
+                new.current,
+                new.has_deep_sleep,
+                &new.frequency,
+                &[],
+            )
+        }
+    }
+
+    fn pcie_levels(&self, gpu: u32) -> Raw<Levels> {
+        self.gpus[gpu as usize].vet_levels(None, true)?;
+        // The library falls back on the metrics table.
+        let _metrics = lock(&self.metrics);
+        // SAFETY: as in `clock`.
+        unsafe {
+            let get = |out| call!(self.library, rsmi_dev_pci_bandwidth_get(gpu, out));
+            if self.v5 {
+                let old = padded::<v5::rsmi_pcie_bandwidth_t>(0, |out| get(out.cast()))?;
+                let rates = old.transfer_rate;
+                return Levels::new(
+                    rates.num_supported,
+                    rates.current,
+                    false,
+                    &rates.frequency,
+                    &old.lanes,
+                );
+            }
+            let new = padded(0, get)?;
+            let rates = new.transfer_rate;
+            Levels::new(
+                rates.num_supported,
+                rates.current,
+                false,
+                &rates.frequency,
+                &new.lanes,
+            )
+        }
+    }
+
+    fn metrics(&self, gpu: u32) -> Raw<GpuMetrics> {
+        // 5.x asserts that it knows the table.
+        let known = || {
+            matches!(
+                self.gpus[gpu as usize].metrics_version(),
+                None | Some((1, ..=3))
+            )
+        };
+        if self.v5 && !self.known_metrics[gpu as usize].get_or_init(known) {
+            return Err(Fault::library(
+                "this GPU's metrics table needs rocm_smi 6.0",
+            ));
+        }
+        let _metrics = lock(&self.metrics);
+        // SAFETY: `gpu` is in range, and the struct holds only integers. Releases differ in its
+        // length, not in the fields that are read; those past an old one's end stay all ones.
+        let table = unsafe {
+            padded(0xff, |out| {
+                call!(self.library, rsmi_dev_gpu_metrics_info_get(gpu, out))
+            })?
+        };
+        Ok(decode_metrics!(table))
+    }
+
+    fn profiles(&self, gpu: u32) -> Raw<[u64; 2]> {
+        self.gpus[gpu as usize].vet_profiles()?;
+        // SAFETY: `gpu` is in range, and the struct holds only integers.
+        let status = unsafe {
+            padded(0xff, |out| {
+                call!(
+                    self.library,
+                    rsmi_dev_power_profile_presets_get(gpu, 0, out)
+                )
+            })?
+        };
+        Ok([status.available_profiles, status.current.0])
+    }
+}
