@@ -1,5 +1,6 @@
 //! The simulated driver itself, under AMD's real libraries.
 
+mod barriers;
 mod control;
 mod expressions;
 mod faults;
