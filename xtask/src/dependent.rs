@@ -1,9 +1,11 @@
-//! `cargo xtask dependent`: uses rocm-safe as a stranger would, by git URL and with no ROCm.
+//! `cargo xtask dependent`: uses rocm-safe as a stranger would, by git URL and as packaged.
 
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Result, ensure};
-use sim_launcher::{cargo, workspace};
+use anyhow::{Context, Result, ensure};
+use sim_launcher::{DEFAULT_NODE, Machine, Tree, cargo, workspace};
 
 use crate::{output, read, write};
 
@@ -17,13 +19,30 @@ fn main() {
 "#;
 
 pub fn run() -> Result<()> {
-    // A snapshot has the uncommitted changes, and works where the checkout is a shallow clone.
     let scratch = workspace().join("target/dependent");
-    let repository = scratch.join("rocm-safe.git");
-    if repository.exists() {
-        std::fs::remove_dir_all(&repository)?;
+    let url = format!("file://{}", snapshot(&scratch)?.display());
+    build(&format!("rocm-safe = {{ git = {url:?} }}\n"), &scratch)?;
+    check_without_rocm(&scratch)?;
+    run_tour(&scratch)?;
+    println!("By git URL: it builds with no ROCm and no libclang, and runs the tour");
+
+    build(&package(&scratch)?, &scratch)?;
+    run_tour(&scratch)?;
+    println!("As packaged: the dry run of publishing passes, and it runs the tour");
+    Ok(())
+}
+
+fn empty_directory(path: PathBuf) -> Result<PathBuf> {
+    if path.exists() {
+        std::fs::remove_dir_all(&path)?;
     }
-    std::fs::create_dir_all(&repository)?;
+    std::fs::create_dir_all(&path)?;
+    Ok(path)
+}
+
+/// A repository with the uncommitted changes too, which works where the checkout is shallow.
+fn snapshot(scratch: &Path) -> Result<PathBuf> {
+    let repository = empty_directory(scratch.join("rocm-safe.git"))?;
     let commit = [
         "commit",
         "--quiet",
@@ -40,20 +59,55 @@ pub fn run() -> Result<()> {
             .args(["-c", "user.name=xtask", "-c", "user.email=xtask@localhost"]);
         output(git.args(arguments))?;
     }
+    Ok(repository)
+}
 
+/// Unpacks what would be published, and gives the lines of a manifest that depends on it.
+fn package(scratch: &Path) -> Result<String> {
+    let packages = empty_directory(scratch.join("package"))?;
+    output(
+        cargo()
+            .current_dir(workspace())
+            .args(["publish", "--workspace", "--dry-run", "--allow-dirty"])
+            .env("CARGO_TARGET_DIR", scratch),
+    )?;
+    let unpacked = empty_directory(scratch.join("unpacked"))?;
+    let mut lines = String::from("rocm-safe = \"*\"\n\n[patch.crates-io]\n");
+    for entry in std::fs::read_dir(packages.join("tmp-crate"))? {
+        let archive = entry?.path();
+        output(
+            Command::new("tar")
+                .arg("-xf")
+                .arg(&archive)
+                .current_dir(&unpacked),
+        )?;
+        let stem = archive.file_stem().unwrap_or_default().to_string_lossy();
+        let (name, _version) = stem.rsplit_once('-').context("a package with no version")?;
+        let directory = unpacked.join(&*stem);
+        for file in ["LICENSE-MIT", "LICENSE-APACHE", "README.md"] {
+            ensure!(directory.join(file).is_file(), "{name} lacks {file}");
+        }
+        writeln!(lines, "{name} = {{ path = {directory:?} }}")?;
+    }
+    Ok(lines)
+}
+
+/// Builds the tour and `PROGRAM` outside the checkout, with no ROCm and no libclang in reach.
+fn build(dependency: &str, scratch: &Path) -> Result<()> {
     let outside = tempfile::tempdir()?;
-    let url = format!("file://{}", repository.display());
     let manifest = format!(
         "[package]\nname = \"dependent\"\nedition = \"2024\"\n\n\
-         [dependencies]\nrocm-safe = {{ git = {url:?} }}\n"
+         [dependencies]\nanyhow = \"1\"\n{dependency}"
     );
     write(&outside.path().join("Cargo.toml"), &manifest)?;
     write(&outside.path().join("src/main.rs"), PROGRAM)?;
+    let tour = read(&workspace().join("tests/examples/tour.rs"))?;
+    write(&outside.path().join("src/bin/tour.rs"), &tour)?;
     output(
         cargo()
             .current_dir(&outside)
             .args(["build", "--quiet"])
-            .env("CARGO_TARGET_DIR", &scratch)
+            .env("CARGO_TARGET_DIR", scratch)
             .env("LIBCLANG_PATH", outside.path())
             .env("ROCM_PATH", outside.path()),
     )?;
@@ -62,7 +116,18 @@ pub fn run() -> Result<()> {
         let entry = format!("name = \"{tool}\"");
         ensure!(!lock.contains(&entry), "a user's build needs {tool}");
     }
+    Ok(())
+}
 
+fn run_tour(scratch: &Path) -> Result<()> {
+    let machine = Machine::new(Tree::chosen()?, DEFAULT_NODE)?;
+    let said = output(&mut machine.command(scratch.join("debug/tour"))?)?;
+    ensure!(said.contains("match the CPU"), "the tour said: {said}");
+    Ok(())
+}
+
+fn check_without_rocm(scratch: &Path) -> Result<()> {
+    let outside = tempfile::tempdir()?;
     let program = scratch.join("debug/dependent");
     let said = output(Command::new(&program).env_clear())?;
     if said.starts_with("found") {
@@ -83,6 +148,5 @@ pub fn run() -> Result<()> {
         said.starts_with("not found") && said.contains(&*outside.path().to_string_lossy()),
         "the error does not name an empty ROCM_PATH: {said}"
     );
-    println!("A dependent crate builds with no ROCm and no libclang, and is told where we looked");
     Ok(())
 }

@@ -20,7 +20,7 @@ enum Task {
     Coverage(Mode),
     /// Record the public API of the published crates in xtask/api
     Api(Mode),
-    /// Build and run a crate outside the checkout that depends on this one by git URL
+    /// Build and run a crate outside the checkout that depends on ours: by git URL, and as packaged
     Dependent,
 }
 

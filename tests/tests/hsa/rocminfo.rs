@@ -23,6 +23,7 @@ fn values<'a>(report: &'a str, label: &str) -> Vec<&'a str> {
 }
 
 #[test]
+#[cfg_attr(not(debian), ignore = "needs the tree trixie, and so Debian's apt")]
 fn the_example_agrees() {
     let theirs = stdout(&node().exec("rocminfo", &[]));
     let ours = stdout(&node().example("agents", &[]));
@@ -64,6 +65,7 @@ fn the_example_agrees() {
 }
 
 #[test]
+#[cfg_attr(not(debian), ignore = "needs the tree trixie, and so Debian's apt")]
 fn limits_agree() {
     let print = || {
         for gpu in hsa::gpus().unwrap() {

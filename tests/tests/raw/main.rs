@@ -39,6 +39,7 @@ fn both_layouts_of_the_properties_are_right() {
 }
 
 #[test]
+#[cfg_attr(not(debian), ignore = "needs the tree trixie, and so Debian's apt")]
 fn a_missing_symbol_fails_only_its_own_call() {
     harness::on("mi210x2").tree("trixie").run(|| {
         let hip = hip_sys::load().unwrap();

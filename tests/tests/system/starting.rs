@@ -68,6 +68,7 @@ fn dropping_every_agent_leaves_hip_working() {
 }
 
 #[test]
+#[cfg_attr(not(debian), ignore = "needs the tree trixie, and so Debian's apt")]
 fn a_missing_symbol_is_not_supported_for_that_call_alone() {
     harness::on("mixed").tree("trixie").run(|| {
         let device = smi::Device::new(1).unwrap();
