@@ -3,6 +3,7 @@
 //! Distributions build the libraries with assertions, which abort on a file that they do not expect.
 
 use std::fs;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU8, Ordering};
@@ -100,8 +101,13 @@ impl Sysfs {
         if knows_sleep && self.vetted.load(Ordering::Relaxed) & 1 << table != 0 {
             return Ok(());
         }
-        let Ok(text) = fs::read_to_string(self.directory.join(FILES[table])) else {
-            return Ok(());
+        let text = match fs::read_to_string(self.directory.join(FILES[table])) {
+            Ok(text) => text,
+            // The library would invent a PCIe table from the metrics, which 5.x may abort on.
+            Err(cause) if clock.is_none() && cause.kind() == ErrorKind::NotFound => {
+                return Err(NO_LEVELS);
+            }
+            Err(_) => return Ok(()),
         };
         let sleeps = text.starts_with('S');
         match text.trim().lines().count() - usize::from(sleeps) {
