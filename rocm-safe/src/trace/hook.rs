@@ -73,10 +73,13 @@ static SESSION_IDS: [AtomicU64; 2] = [const { AtomicU64::new(0) }; 2];
 /// A graph's launch does not say how many kernels it has.
 static GRAPH_LAUNCHED: AtomicBool = AtomicBool::new(false);
 
+/// The id of the latest launch of a graph, and of the latest that a change has waited for.
+static GRAPH_IDS: [AtomicU64; 2] = [const { AtomicU64::new(0) }; 2];
+
 // None of these has a destructor, so they last as long as a thread can call HIP.
 thread_local! {
-    /// The correlation id of the launch that this thread is in, until its kernel is queued.
-    static LAUNCH: Cell<u64> = const { Cell::new(0) };
+    /// The launch that this thread is in, by correlation id, until its work is queued.
+    static LAUNCH: Cell<Option<Work>> = const { Cell::new(None) };
     static RETURNED: Cell<bool> = const { Cell::new(false) };
 }
 
@@ -154,7 +157,7 @@ impl Hook {
         if KERNELS_WANTED.load(Relaxed) {
             // A GPU that has failed reports nothing more, which shows as dropped records.
             let _ = hip::synchronize(|_| true);
-            sink::settle(GRAPH_LAUNCHED.load(Relaxed));
+            sink::settle(GRAPH_LAUNCHED.swap(false, Relaxed));
         }
         Ok(())
     }
@@ -162,8 +165,26 @@ impl Hook {
     pub(super) fn stop(&self) {
         CALLS_WANTED.store(false, Relaxed);
         KERNELS_WANTED.store(false, Relaxed);
+        if self.borrows_names() && GRAPH_LAUNCHED.load(Relaxed) {
+            // A report that has begun must end before its graph can be destroyed.
+            std::thread::sleep(sink::LULL);
+        }
         if hip::start().is_ok() && self.answers() {
             self.release();
+        }
+    }
+
+    /// HIP 7.2 reads a graph's kernel names when it reports a launch, on its own thread and after
+    /// a synchronization has returned. If the graph is gone by then, it reads freed memory.
+    fn borrows_names(&self) -> bool {
+        self.version >= (7, 0)
+    }
+
+    fn before_graph_change(&self) {
+        let [latest, settled] = GRAPH_IDS.each_ref().map(|id| id.load(Relaxed));
+        if self.borrows_names() && latest > settled {
+            sink::settle_graphs();
+            GRAPH_IDS[1].fetch_max(latest, Relaxed);
         }
     }
 
@@ -188,9 +209,14 @@ unsafe extern "C" fn report(domain: u32, operation: u32, data: *mut c_void) -> c
             let id = NEXT_ID.fetch_add(1, Relaxed);
             if KERNELS_WANTED.load(Relaxed) {
                 match &*hook.call_name(operation) {
-                    "hipGraphLaunch" => GRAPH_LAUNCHED.store(true, Relaxed),
+                    "hipGraphLaunch" => {
+                        GRAPH_LAUNCHED.store(true, Relaxed);
+                        GRAPH_IDS[0].fetch_max(id, Relaxed);
+                        LAUNCH.set(Some(Work::Graph(id)));
+                    }
+                    "hipGraphExecDestroy" | "hipGraphExecUpdate" => hook.before_graph_change(),
                     "hipLaunchHostFunc" => {}
-                    name if name.contains("Launch") => LAUNCH.set(id),
+                    name if name.contains("Launch") => LAUNCH.set(Some(Work::Kernel(id))),
                     _ => {}
                 }
             }
@@ -211,10 +237,10 @@ unsafe extern "C" fn report(domain: u32, operation: u32, data: *mut c_void) -> c
             if data.addr() > PROMISE {
                 // SAFETY: in the known releases, any other data is an activity record.
                 unsafe { completed(&*data.cast()) };
-            } else if let id @ 1.. = LAUNCH.replace(0) {
+            } else if let Some(work) = LAUNCH.take() {
                 // HIP asks whether to time a kernel. Within a launch, that is the sign that the
                 // launch was valid and is not being captured.
-                sink::with(|sink| sink.expect(Work::Kernel(id)));
+                sink::with(|sink| sink.expect(work));
             }
             WANTED
         }
@@ -227,8 +253,8 @@ unsafe extern "C" fn returned(operation: u32, data: *mut c_void) {
     RETURNED.set(true);
     // SAFETY: this is the data that `report` filled.
     let correlation_id = unsafe { data.cast::<u64>().read() };
-    if LAUNCH.get() == correlation_id {
-        LAUNCH.set(0);
+    if matches!(LAUNCH.get(), Some(Work::Kernel(id) | Work::Graph(id)) if id == correlation_id) {
+        LAUNCH.set(None);
     }
     let Some(hook) = HOOK.get().filter(|_| CALLS_WANTED.load(Relaxed)) else {
         return;
@@ -265,7 +291,7 @@ unsafe fn completed(record: &KernelRecord) {
         thread_id: 0,
     };
     sink::with(|sink| {
-        if !sink.arrived(Work::Kernel(id)) {
+        if !sink.arrived(Work::Kernel(id)) && !sink.arrived(Work::Graph(id)) {
             sink.wake();
         }
         let dispatch = Dispatch {

@@ -78,7 +78,7 @@ impl Session {
         Self::start_with_capacity(domains, Self::DEFAULT_CAPACITY)
     }
 
-    /// As [`start`](Self::start), but holds at most `records` records, of about 110 bytes each.
+    /// As [`start`](Self::start), but holds at most `records` records, of 120 bytes each.
     /// Later ones are counted as [`dropped`](Trace::dropped). Memory is taken as they come.
     ///
     /// # Errors

@@ -14,6 +14,14 @@ use crate::{Error, Result};
 pub(super) enum Work {
     Kernel(u64),
     Copy(u64),
+    /// The first record of a graph's launch. A graph without kernels has none.
+    Graph(u64),
+}
+
+impl Work {
+    fn is_graph(&self) -> bool {
+        matches!(self, Self::Graph(_))
+    }
 }
 
 /// When a record's event happened, and on whose behalf. Ids are 0 where there are none.
@@ -47,6 +55,8 @@ pub(super) struct Sink {
     /// The driver's node of each GPU, by index.
     nodes: Vec<u32>,
     awaited: HashMap<Work, u64>,
+    /// Whether a thread has waited for arrivals, and so may need waking.
+    waited_on: bool,
     opened_ns: u64,
     closed_ns: Option<u64>,
 }
@@ -83,6 +93,7 @@ pub(super) fn open(capacity: usize, nodes: Vec<u32>) -> Result<()> {
         names: HashSet::new(),
         nodes,
         awaited: HashMap::new(),
+        waited_on: false,
         opened_ns: now(),
         closed_ns: None,
     });
@@ -98,20 +109,18 @@ pub(super) fn remove() {
     lock(&SINK).take();
 }
 
-/// Waits for the records of the work that has begun. Call it once the GPUs are idle, when only the
-/// libraries' threads are left to wait for. What never comes is counted as dropped.
-///
-/// With `unannounced`, there may be records that nobody counted, so it also waits for a lull.
-pub(super) fn settle(unannounced: bool) {
-    const PATIENCE: Duration = Duration::from_secs(3);
-    const LULL: Duration = Duration::from_millis(200);
+/// How long to wait for a record that is due, once the GPU is done and no other comes.
+const PATIENCE: Duration = Duration::from_secs(3);
+/// How long a pause shows that a graph has no more records.
+pub(super) const LULL: Duration = Duration::from_millis(100);
+
+/// Waits for arrivals while `limit` gives a time, and gives up when that passes without one.
+fn wait(limit: impl Fn(&Sink) -> Option<Duration>) {
     let mut guard = lock(&SINK);
-    while let Some(sink) = &*guard {
-        let limit = match (sink.awaited.is_empty(), unannounced) {
-            (true, false) => break,
-            (true, true) => LULL,
-            (false, _) => PATIENCE,
-        };
+    while let Some(sink) = &mut *guard
+        && let Some(limit) = limit(sink)
+    {
+        sink.waited_on = true;
         let waited = ARRIVAL.wait_timeout(guard, limit);
         let (again, outcome) = waited.unwrap_or_else(PoisonError::into_inner);
         guard = again;
@@ -119,9 +128,28 @@ pub(super) fn settle(unannounced: bool) {
             break;
         }
     }
-    if let Some(sink) = &mut *guard {
-        sink.dropped += sink.awaited.drain().map(|(_, count)| count).sum::<u64>();
-    }
+}
+
+/// Waits for the records of the work that has begun. Call it once the GPUs are idle, when only the
+/// libraries' threads are left to wait for. What never comes is counted as dropped.
+///
+/// `graphs` have records that nobody counted, so then it also waits for a lull.
+pub(super) fn settle(graphs: bool) {
+    wait(|sink| match sink.awaited.is_empty() {
+        true => graphs.then_some(LULL),
+        false => Some(PATIENCE),
+    });
+    with(|sink| {
+        let lost = sink.awaited.drain().filter(|(work, _)| !work.is_graph());
+        sink.dropped += lost.map(|(_, count)| count).sum::<u64>();
+    });
+}
+
+/// Waits until every graph that was launched has been reported.
+pub(super) fn settle_graphs() {
+    wait(|sink| sink.awaited.keys().any(Work::is_graph).then_some(PATIENCE));
+    with(|sink| sink.awaited.retain(|work, _| !work.is_graph()));
+    std::thread::sleep(LULL);
 }
 
 /// Takes what has been recorded, and sorts it together with `more`.
@@ -184,10 +212,10 @@ impl Sink {
         true
     }
 
-    /// Tells a session that is stopping that records are still coming.
+    /// Tells whoever waits that records are still coming.
     pub(super) fn wake(&self) {
-        if self.closed_ns.is_some() {
-            ARRIVAL.notify_one();
+        if self.waited_on {
+            ARRIVAL.notify_all();
         }
     }
 }

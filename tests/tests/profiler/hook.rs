@@ -14,6 +14,7 @@ const BOTH: &str = "hip_api,kernel_dispatch";
 fn sessions_on_hips_hook() {
     harness::on("mi210x2").run(|| {
         a_captured_launch_is_traced_when_its_graph_runs();
+        a_kernel_keeps_its_name_when_its_graph_and_module_go_first();
         sessions(Backend::HipHook);
     });
 }
@@ -163,6 +164,23 @@ fn a_captured_launch_is_traced_when_its_graph_runs() {
     let trace = session.stop().unwrap();
     assert_eq!(named(&trace, "hipGraphLaunch").len(), 3);
     assert_eq!((named(&trace, "saxpy").len(), trace.dropped()), (6, 0));
+}
+
+/// HIP 7.2 aborts now and then unless the hook holds the graph's destruction back.
+fn a_kernel_keeps_its_name_when_its_graph_and_module_go_first() {
+    let device = Device::new(0).unwrap();
+    let session = Session::start("kernel_dispatch").unwrap();
+    for _ in 0..5 {
+        let mut saxpy = Saxpy::on(0);
+        let record = |stream: &_| (0..200).try_for_each(|_| saxpy.launch_on(stream, 1));
+        let mut graph = device.capture(record).unwrap();
+        // SAFETY: nothing else uses the buffers.
+        unsafe { graph.launch(&saxpy.stream) }.unwrap();
+        drop(graph);
+        saxpy.launch(1);
+    }
+    let trace = session.stop().unwrap();
+    assert_eq!((named(&trace, "saxpy").len(), trace.dropped()), (1005, 0));
 }
 
 #[test]

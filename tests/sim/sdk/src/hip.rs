@@ -37,6 +37,7 @@ struct Call {
     events: Vec<Event>,
     correlation: u64,
     launch: Option<Launch>,
+    is_graph: bool,
 }
 
 thread_local!(static CALL: RefCell<Vec<Call>> = const { RefCell::new(Vec::new()) });
@@ -80,6 +81,8 @@ unsafe extern "C" fn hook(domain: u32, operation: u32, data: *mut u64) -> c_int 
                 *data.add(*ENTER) = enter as *const c_void as u64;
                 *data.add(*ENTER + 1) = exit as *const c_void as u64;
             }
+            // HIP 7.2 can read freed memory as it reports a graph's kernels.
+            (OPERATIONS, _) if in_graph_launch() => return -1,
             // HIP asks this as it makes a kernel's command, and 7.2 follows it with a 1.
             (OPERATIONS, 0) if data.addr() <= 1 => enqueue(),
             (OPERATIONS, 0) => complete(*data.cast::<[u64; 6]>()),
@@ -94,6 +97,7 @@ unsafe extern "C" fn enter(operation: i32, data: *const u64) {
     // SAFETY: the data begins with the correlation id, and has this function's arguments.
     unsafe {
         call.correlation = *data;
+        call.is_graph = call_name(operation) == Some(c"hipGraphLaunch");
         if call_name(operation) == Some(c"hipModuleLaunchKernel") {
             call.launch = Some(*data.add(2).cast());
         }
@@ -116,6 +120,10 @@ extern "C" fn exit(_operation: i32, _data: *const u64) {
     if let Ok(Some(call)) = CALL.try_with(|calls| calls.borrow_mut().pop()) {
         call.events.into_iter().for_each(|e| e.returned(&8_u64));
     }
+}
+
+fn in_graph_launch() -> bool {
+    CALL.try_with(|calls| calls.borrow().iter().any(|call| call.is_graph)) == Ok(true)
 }
 
 fn enqueue() {
