@@ -77,7 +77,7 @@ attributes! {
 #[non_exhaustive]
 #[doc(alias = "hipLimit_t")]
 pub enum Limit {
-    /// The stack of each thread.
+    /// The stack of each thread. Before HIP 6.4 it is at most 16 KiB.
     StackSize,
     /// The heap behind a kernel's `malloc`.
     MallocHeapSize,
@@ -150,6 +150,17 @@ impl Device {
     #[doc(alias = "hipDeviceSetLimit")]
     pub fn set_limit(self, limit: Limit, bytes: usize) -> Result<()> {
         let hip = self.enter()?;
+        // Older versions take more, report it back, and give a launch only this much.
+        const OLD_STACK_BYTES: usize = 16 << 10;
+        if limit == Limit::StackSize
+            && bytes > OLD_STACK_BYTES
+            && !super::version()?.is_at_least(6, 4)
+        {
+            return Err(Error::invalid_argument(format!(
+                "a stack of {bytes} bytes is too large: before 6.4, hipDeviceSetLimit gives at \
+                 most {OLD_STACK_BYTES}"
+            )));
+        }
         // SAFETY: HIP checks both values.
         unsafe { call!(hip.hipDeviceSetLimit(limit.raw(), bytes)) }
             .map_err(|error| limit.explain(error))

@@ -81,6 +81,9 @@ impl Program {
     }
 
     /// Adds one of clang's options, such as `-O2` or `-I/some/dir`.
+    ///
+    /// The compiler runs in this process. It exits the process when it does not know what follows
+    /// `-mllvm`, and it loads any plugin that an option names.
     pub fn option(mut self, option: impl Into<String>) -> Self {
         self.options.push(option.into());
         self
@@ -127,12 +130,27 @@ impl Program {
         compiler_targets::check(target)?;
 
         let arch = format!("--offload-arch={target}");
-        let options = Strings::new("an option", std::iter::once(&arch).chain(&self.options))?;
         let expressions = Strings::new("a name expression", &self.expressions)?;
-        let session = Session::create(rtc, self)?;
-        let result = session.compile(&options, &expressions);
-        REGISTERED.call_once(gate::close_first_at_exit);
-        let (image, log) = result?;
+        let attempt = |extra: &[&str]| {
+            let given = std::iter::once(&arch)
+                .chain(&self.options)
+                .map(String::as_str);
+            let options = Strings::new("an option", given.chain(extra.iter().copied()))?;
+            let session = Session::create(rtc, self)?;
+            let result = session.compile(&options, &expressions);
+            REGISTERED.call_once(gate::close_first_at_exit);
+            result.map(|output| (session, output))
+        };
+        // LLVM aborts on a buffered `printf("%s", 7)`. No option stops at that alone, so every
+        // mismatch is an error at first, and the harmless ones are let through afterwards.
+        let buffered = printf::Kind::Buffered.compiler_option();
+        let strict = self.options.iter().any(|option| option == buffered);
+        let (session, (image, log)) = match attempt(if strict { &STRICT_FORMATS } else { &[] }) {
+            Err(Error::Compile(failure)) if strict && formats_are_harmless(failure.log()) => {
+                attempt(&[])?
+            }
+            other => other?,
+        };
 
         let lowered = expressions
             .owned
@@ -175,6 +193,20 @@ impl Program {
         }
         Ok(())
     }
+}
+
+const STRICT_FORMATS: [&str; 2] = ["-Werror=format", "-ferror-limit=0"];
+
+/// Whether the log has errors in formats, but none that gives `%s` something other than a pointer.
+fn formats_are_harmless(log: &str) -> bool {
+    let string_from_number = |line: &str| {
+        let (_, types) = line.split_once("format specifies type ")?;
+        let (wanted, given) = types.split_once(" but the argument has ")?;
+        let (given, _) = given.rsplit_once(" [-W")?;
+        let pointer = given.contains(['*', '[']) || given.contains("nullptr_t");
+        Some(wanted.contains("char") && wanted.contains('*') && !pointer)
+    };
+    log.contains("[-Werror,-W") && !log.lines().filter_map(string_from_number).any(|bad| bad)
 }
 
 /// A name expression without the `&` that it may be written with.

@@ -1,6 +1,6 @@
 //! Asks the compiler whether it knows a target: hiprtc crashes on one that it does not.
 
-use std::ffi::{CStr, c_char};
+use std::ffi::c_char;
 use std::ptr;
 
 use super::module::c_string;
@@ -57,9 +57,9 @@ fn processors(comgr: &Comgr) -> Vec<String> {
         // SAFETY: the index is below the count, and the name that comes back is static.
         let name = unsafe {
             let _ = comgr.amd_comgr_get_isa_name(index, &mut name);
-            (!name.is_null()).then(|| CStr::from_ptr(name))?
+            crate::text::from_pointer(name)
         };
-        Some(name.to_str().ok()?.strip_prefix(TRIPLE)?.to_owned())
+        Some(name.strip_prefix(TRIPLE)?.to_owned())
     };
     (0..count).filter_map(processor).collect()
 }

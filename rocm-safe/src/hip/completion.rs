@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
+use super::gate::dispose_elsewhere;
 use super::{Event, EventFlags, Stream, printf};
 use crate::{Error, Result};
 
@@ -122,14 +123,26 @@ fn watch_until_idle() {
             let Some(watch) = watch.upgrade() else {
                 return false;
             };
-            if matches!(watch.event.is_complete(), Ok(false)) {
+            let running = matches!(watch.event.is_complete(), Ok(false));
+            if running {
                 pause = pause.min(watch.since.elapsed() / 8);
-                return true;
+            }
+            let waker = if running {
+                None
+            } else {
+                lock(&watch.waker).take()
+            };
+            // If the future has just been dropped, this may be the last holder of its stream,
+            // whose drop waits.
+            if let Some(last) = Arc::into_inner(watch) {
+                dispose_elsewhere(move || {
+                    drop(last);
+                    Ok(())
+                });
             }
             // The task finds an error for itself. One executor's panic must not strand the rest.
-            let waker = lock(&watch.waker).take();
             std::mem::forget(catch_unwind(AssertUnwindSafe(|| waker.map(Waker::wake))));
-            false
+            running
         });
         if !pending.is_empty() {
             std::thread::sleep(pause.max(SHORTEST_PAUSE));

@@ -6,6 +6,7 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 
 use hip_sys::{Hip, hipError_t};
 
+use super::gate::Pass;
 use super::runtime::{self, Current};
 use super::status::has_code;
 use super::{Properties, Stream, graph, printf};
@@ -137,8 +138,15 @@ impl Device {
     /// [`Error::InvalidState`] inside [`Device::capture`].
     #[doc(alias = "hipDeviceSynchronize")]
     pub fn synchronize(self) -> Result<()> {
-        let hip = self.enter()?;
+        // A forked child, or a callback, must not get as far as the lock.
+        drop(Pass::new()?);
         let _no_capture = graph::exclude_captures()?;
+        self.wait_for_all()
+    }
+
+    /// The caller keeps captures away.
+    pub(super) fn wait_for_all(self) -> Result<()> {
+        let hip = self.enter()?;
         // SAFETY: it takes nothing.
         let result = unsafe { call!(hip.hipDeviceSynchronize()) };
         printf::after_wait();

@@ -17,6 +17,26 @@ const EXIT_PATIENCE: Duration = Duration::from_secs(5);
 pub(super) fn close_first_at_exit() {
     // SAFETY: `close` takes nothing and does not unwind.
     unsafe { libc::atexit(close) };
+    #[cfg(target_env = "gnu")]
+    {
+        unsafe extern "C" {
+            fn on_exit(handler: extern "C" fn(i32, *mut c_void), data: *mut c_void) -> i32;
+        }
+        // SAFETY: the handler ignores its data and does not unwind.
+        unsafe { on_exit(leave_if_in_callback, std::ptr::null_mut()) };
+    }
+}
+
+/// HIP's teardown waits for its streams, and so for ever for a callback that is exiting.
+#[cfg(target_env = "gnu")]
+extern "C" fn leave_if_in_callback(status: i32, _: *mut c_void) {
+    if Context::current() == Context::Callback {
+        // SAFETY: null stands for every stream of C's stdio.
+        unsafe {
+            libc::fflush(std::ptr::null_mut());
+            libc::_exit(status);
+        }
+    }
 }
 
 /// HIP tears itself down at exit, and a call into it after that crashes.
@@ -96,7 +116,10 @@ pub(super) fn note_call() {
 
 impl Drop for Sentinel {
     fn drop(&mut self) {
-        CONTEXT.set(Context::Ending);
+        // HIP may run a callback on the thread that adds it, and an exit from there must show.
+        if Context::current() != Context::Callback {
+            CONTEXT.set(Context::Ending);
+        }
     }
 }
 
@@ -155,10 +178,15 @@ pub(super) fn dispose(release: impl FnOnce() -> Result<()> + Send + 'static) {
     } else if Context::current() == Context::Ordinary {
         let _ = release();
     } else {
-        // Were a failed spawn to drop `release` here, what it holds would come back to us.
-        let release = std::mem::ManuallyDrop::new(release);
-        let _ = std::thread::Builder::new()
-            .name("rocm-safe-drop".into())
-            .spawn(move || drop(std::mem::ManuallyDrop::into_inner(release)()));
+        dispose_elsewhere(release);
     }
+}
+
+/// Runs a destructor's HIP calls on a thread of their own.
+pub(super) fn dispose_elsewhere(release: impl FnOnce() -> Result<()> + Send + 'static) {
+    // Were a failed spawn to drop `release` here, what it holds would come back to us.
+    let release = std::mem::ManuallyDrop::new(release);
+    let _ = std::thread::Builder::new()
+        .name("rocm-safe-drop".into())
+        .spawn(move || drop(std::mem::ManuallyDrop::into_inner(release)()));
 }

@@ -2,13 +2,13 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, TryLockError};
 use std::{fmt, ptr};
 
 use hip_sys::{hipGraphExec, hipGraphExec_t, hipStreamCaptureMode, ihipGraph};
 
 use super::allocation::{Allocation, Region};
-use super::gate::{Context, dispose};
+use super::gate::{Context, dispose, dispose_elsewhere};
 use super::order::Access;
 use super::runtime::Handle;
 use super::{Device, Module, Stream, printf};
@@ -20,6 +20,25 @@ static CAPTURING: RwLock<()> = RwLock::new(());
 pub(super) fn exclude_captures() -> Result<RwLockReadGuard<'static, ()>> {
     refuse_in_capture("waiting for a whole GPU")?;
     Ok(CAPTURING.read().unwrap_or_else(PoisonError::into_inner))
+}
+
+/// Runs a destructor's HIP calls once all work on `device` has ended.
+///
+/// It never waits for a capture, whose closure may be waiting for this thread.
+pub(super) fn dispose_when_idle(
+    device: Device,
+    release: impl FnOnce() -> Result<()> + Send + 'static,
+) {
+    dispose(move || {
+        let no_capture = CAPTURING.try_read();
+        if matches!(no_capture, Err(TryLockError::WouldBlock)) {
+            dispose_elsewhere(move || device.synchronize().and_then(|()| release()));
+            return Ok(());
+        }
+        device.wait_for_all()?;
+        drop(no_capture);
+        release()
+    });
 }
 
 fn refuse_in_capture(what: &str) -> Result<()> {
@@ -107,7 +126,8 @@ impl Device {
     ///
     /// Launches, fills and copies between device buffers can be captured, and so can a library's
     /// calls on [`Stream::as_raw`]. What involves the host cannot. Other streams go on as usual.
-    /// One capture runs at a time.
+    /// One capture runs at a time, and [`Device::synchronize`] waits for it: `record` must not
+    /// wait for a thread that calls either.
     ///
     /// ```no_run
     /// let device = rocm_safe::hip::Device::new(0)?;
@@ -197,8 +217,7 @@ impl Drop for Graph {
     fn drop(&mut self) {
         let (device, template, executable) = (self.device, self.template, self.executable);
         let recording = std::mem::ManuallyDrop::new(std::mem::take(&mut self.recording));
-        dispose(move || {
-            device.synchronize()?;
+        dispose_when_idle(device, move || {
             let hip = device.enter()?;
             // SAFETY: no replay is in flight, and nothing else refers to the two.
             unsafe {

@@ -10,7 +10,7 @@ use bytemuck::Pod;
 use hip_sys::{hipModule_t, ihipModule_t};
 
 use super::allocation::Origin;
-use super::gate::dispose;
+use super::graph::dispose_when_idle;
 use super::runtime::Handle;
 use super::{Device, DeviceBuffer, Stream};
 use crate::code_object::CodeObject;
@@ -141,9 +141,8 @@ impl Drop for Shared {
     fn drop(&mut self) {
         let (device, raw) = (self.device, self.raw);
         let image = ManuallyDrop::new(std::mem::take(&mut self.image));
-        dispose(move || {
-            // HIP does not wait for the module's kernels, and tracking them would tax each launch.
-            device.synchronize()?;
+        // HIP does not wait for the module's kernels, and tracking them would tax each launch.
+        dispose_when_idle(device, move || {
             let hip = device.enter()?;
             // SAFETY: none of its kernels is in flight, and nothing of ours refers to it.
             unsafe { call!(hip.hipModuleUnload(raw.get()))? };

@@ -11,7 +11,7 @@ use super::Device;
 use super::allocation::{byte_size, check_alignment, explain_shortage};
 use super::gate::dispose;
 use super::runtime::Handle;
-use crate::Result;
+use crate::{Result, startup};
 
 /// `hipHostMallocPortable` and `hipHostRegisterPortable`: pinned for every GPU.
 const PORTABLE: u32 = 1;
@@ -21,7 +21,9 @@ const PORTABLE: u32 = 1;
 /// [`Stream::start_copy_to_device`](super::Stream::start_copy_to_device) and its twin take it by
 /// value and hand it back when the copy has ended, so the host never sees it half written.
 ///
-/// HIP keeps the memory that it allocates from a forked child, where reading it is a fault.
+/// # Panics
+/// A forked child does not inherit the memory that HIP allocates, so using it as a slice there
+/// panics. A [registered](Device::register) vector is inherited as usual.
 #[doc(
     alias = "PinnedHostSlice",
     alias = "hipHostFree",
@@ -98,12 +100,23 @@ impl<T: Pod> PinnedBuffer<T> {
         }
     }
 
+    /// The child may since have mapped something else at the address.
+    #[inline]
+    #[track_caller]
+    fn assert_mapped(&self) {
+        assert!(
+            self.capacity.is_some() || startup::check_not_forked().is_ok(),
+            "a forked child does not inherit pinned memory"
+        );
+    }
+
     /// Unpins the memory. A registered vector comes back with no copy.
     ///
     /// # Errors
     /// Only [those of any call](super#errors). The memory is then leaked.
     pub fn into_vec(self) -> Result<Vec<T>> {
         if self.capacity.is_none() {
+            startup::check_not_forked()?;
             let mut data = super::copy::host_vec(self.len)?;
             data.extend_from_slice(&self);
             return Ok(data);
@@ -148,6 +161,7 @@ impl<T: Pod> Deref for PinnedBuffer<T> {
     type Target = [T];
 
     fn deref(&self) -> &[T] {
+        self.assert_mapped();
         // SAFETY: the memory is aligned, initialised and ours, and no copy is in flight.
         unsafe { slice::from_raw_parts(self.start.get(), self.len) }
     }
@@ -155,6 +169,7 @@ impl<T: Pod> Deref for PinnedBuffer<T> {
 
 impl<T: Pod> DerefMut for PinnedBuffer<T> {
     fn deref_mut(&mut self) -> &mut [T] {
+        self.assert_mapped();
         // SAFETY: as in `deref`, and the borrow is unique.
         unsafe { slice::from_raw_parts_mut(self.start.get(), self.len) }
     }

@@ -8,7 +8,7 @@ use hip_sys::{hipMemAllocationType, hipMemLocationType, hipMemPool_t, hipMemPool
 use hip_sys::{hipMemPoolProps, ihipMemPoolHandle_t};
 
 use super::allocation::{Origin, byte_size, explain_shortage};
-use super::gate::dispose;
+use super::graph::dispose_when_idle;
 use super::runtime::Handle;
 use super::{Attribute, Device, DeviceBuffer, Stream};
 use crate::error::Reason;
@@ -57,7 +57,14 @@ impl Device {
         // SAFETY: the pointers are to locals.
         unsafe { call!(hip.hipMemPoolCreate(&mut raw, &properties))? };
         let raw = Handle::new(raw);
-        Ok(MemoryPool(Arc::new(Shared { device: self, raw })))
+        let pool = MemoryPool(Arc::new(Shared { device: self, raw }));
+        // HIP would give a stream's freed memory to any stream that waits for one of its events,
+        // even for one that was recorded before the work that still uses the memory.
+        let attribute = hipMemPoolAttr::hipMemPoolReuseFollowEventDependencies;
+        let mut off = 0i32;
+        // SAFETY: the pool is alive, and the attribute is an `int`.
+        unsafe { call!(hip.hipMemPoolSetAttribute(raw.get(), attribute, (&raw mut off).cast()))? };
+        Ok(pool)
     }
 }
 
@@ -163,9 +170,8 @@ impl MemoryPool {
 impl Drop for Shared {
     fn drop(&mut self) {
         let (device, raw) = (self.device, self.raw);
-        dispose(move || {
-            // The frees of its buffers may still be queued.
-            device.synchronize()?;
+        // The frees of its buffers may still be queued.
+        dispose_when_idle(device, move || {
             let hip = device.enter()?;
             // SAFETY: no buffer of the pool is left, and no work on one.
             unsafe { call!(hip.hipMemPoolDestroy(raw.get())) }

@@ -5,8 +5,9 @@ use std::mem::MaybeUninit;
 
 use super::dimensions::MAX_GRID;
 use super::{Device, Dim3};
+use crate::error::Reason;
 use crate::text::from_field as text;
-use crate::{PciAddress, Result, ResultExt, Target};
+use crate::{Error, PciAddress, Result, ResultExt, Target};
 
 /// What HIP counts as one multiprocessor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -34,7 +35,7 @@ pub struct Properties {
     max_block_size: u32,
     max_block: Dim3,
     max_threads_per_multiprocessor: u32,
-    integrated: bool,
+    integrated: Option<bool>,
 }
 
 fn count(value: c_int) -> u32 {
@@ -52,6 +53,7 @@ impl Properties {
     pub(super) fn read(device: Device) -> Result<Self> {
         let hip = device.enter()?;
         let ordinal = device.raw();
+        let fills_integrated = super::version()?.is_at_least(6, 2);
         let mut bus_id = [0; 32];
         let mut uuid = hip_sys::hipUUID { bytes: [0; 16] };
         // SAFETY: the pointers are to locals, and the length is the array's.
@@ -85,7 +87,7 @@ impl Properties {
                         max_block_size: count(raw.maxThreadsPerBlock),
                         max_block: raw.maxThreadsDim.map(count).into(),
                         max_threads_per_multiprocessor: count(raw.maxThreadsPerMultiProcessor),
-                        integrated: raw.integrated != 0,
+                        integrated: fills_integrated.then_some(raw.integrated != 0),
                         target,
                     })
                 })
@@ -184,8 +186,14 @@ impl Properties {
     }
 
     /// Whether the GPU shares its memory with the CPU.
+    ///
+    /// # Errors
+    /// [`Error::NotSupported`] before HIP 6.2.
     #[doc(alias = "integrated")]
-    pub fn is_integrated(&self) -> bool {
-        self.integrated
+    pub fn is_integrated(&self) -> Result<bool> {
+        self.integrated.ok_or_else(|| {
+            let why = "HIP calls every GPU discrete before 6.2";
+            Error::not_supported("telling an integrated GPU", Reason::LibraryVersion, why)
+        })
     }
 }

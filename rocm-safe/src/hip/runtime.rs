@@ -30,6 +30,10 @@ impl Version {
     pub fn patch(self) -> u32 {
         self.0 % 100_000
     }
+
+    pub(super) fn is_at_least(self, major: u32, minor: u32) -> bool {
+        (self.major(), self.minor()) >= (major, minor)
+    }
 }
 
 impl fmt::Display for Version {

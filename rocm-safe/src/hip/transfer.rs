@@ -10,7 +10,7 @@ use bytemuck::Pod;
 use super::gate::dispose;
 use super::order::Access;
 use super::{Completion, DeviceView, DeviceViewMut, Event, EventFlags, PinnedBuffer, Stream};
-use crate::{Error, Result};
+use crate::{Error, Result, startup};
 
 /// A copy in flight, which owns its [`PinnedBuffer`]. [`wait`](Transfer::wait) for it or await it
 /// to get the buffer back.
@@ -59,6 +59,7 @@ impl Stream {
         view: DeviceView<'_, T>,
         access: Access,
     ) -> Result<Transfer<T>> {
+        startup::check_not_forked()?;
         let hip = self.begin_host_copy(view, pinned.len(), access)?;
         let mut pinned = ManuallyDrop::new(pinned);
         let (to, from, kind) = view.region.with_host(pinned.as_mut_ptr().cast(), access);

@@ -1,6 +1,6 @@
 //! Starts the runtime, and turns its calling conventions into values.
 
-use std::ffi::{CStr, c_void};
+use std::ffi::c_void;
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 use bytemuck::Pod;
@@ -55,8 +55,7 @@ fn describe(code: hsa_status_t) -> String {
         return "HSA failed".to_owned();
     }
     // SAFETY: the runtime's messages are static C strings.
-    let text = unsafe { CStr::from_ptr(text) };
-    text.to_string_lossy().into_owned()
+    unsafe { crate::text::from_pointer(text) }
 }
 
 /// A runtime answers "invalid argument" for an attribute that is newer than itself.
@@ -104,10 +103,11 @@ pub(super) fn collect<T>(
     Ok(handles)
 }
 
-/// The text of a fixed field, which has no NUL when it is full.
+/// The text of a fixed field, without the spaces that pad a CPU's name.
 pub(super) fn text(field: &[u8]) -> String {
-    let bytes = field.split(|&byte| byte == 0).next().unwrap_or_default();
-    String::from_utf8_lossy(bytes).trim().to_owned()
+    crate::text::from_field(bytemuck::cast_slice(field))
+        .trim()
+        .to_owned()
 }
 
 #[cfg(test)]

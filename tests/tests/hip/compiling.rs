@@ -124,5 +124,14 @@ fn what_would_crash_hiprtc_is_refused() {
             "the source has a NUL at byte 1",
         );
         refused(compile(empty().option("-D\0")), "NUL");
+
+        let printing = |arguments: &str| {
+            let source = format!("__global__ void k(void* p) {{ printf({arguments}); }}");
+            compile(Program::new(source).printf(rocm_safe::printf::Kind::Buffered))
+        };
+        let error = printing(r#""%d %s", 1L, 7"#).unwrap_err();
+        assert!(matches!(&error, Error::Compile(why) if why.log().contains("has type 'int'")));
+        let sloppy = printing(r#""%llu %s", 1UL, p"#).unwrap();
+        assert!(sloppy.log().contains("warning: format"), "{}", sloppy.log());
     });
 }

@@ -34,7 +34,6 @@ fn each_gpu_of_a_mixed_node_has_its_own_properties() {
             assert_eq!(paired, row.0 == "gfx1100");
             assert_eq!(found.max_block_size(), 1024);
             assert_eq!(found.max_shared_bytes(), 65_536);
-            assert!(!found.is_integrated());
         }
         let first = gpu(0).properties().unwrap();
         assert_eq!(first.name(), "AMD Instinct MI250X");
@@ -98,6 +97,10 @@ fn a_limit_is_set_on_one_gpu() {
             gpu(0).set_limit(Limit::StackSize, 1 << 30),
             "hipDeviceSetLimit",
         );
+        // Up to 6.3 a launch would get 16 KiB, whatever HIP had agreed to.
+        let deep = gpu(0).set_limit(Limit::StackSize, 64 << 10);
+        let version = hip::version().unwrap();
+        assert_eq!(deep.is_ok(), (version.major(), version.minor()) >= (6, 4));
         let fifo = gpu(0).limit(Limit::PrintfFifoSize).unwrap_err();
         assert!(fifo.is_not_supported());
         assert_eq!(fifo.status().unwrap().code(), 215);

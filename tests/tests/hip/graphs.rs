@@ -165,7 +165,7 @@ fn other_threads_carry_on_during_a_capture() {
     harness::any_gpu().run(|| {
         let [stream] = streams(gpu(0));
         let mut buffer = stream.alloc_zeroed::<u32>(1).unwrap();
-        let mut waiter = None;
+        let (mut waiter, older) = (None, gpu(0).capture(|_| Ok(())).unwrap());
         let record = |capture: &Stream| {
             let ordinary = || {
                 for stream in [gpu(0).create_stream().unwrap(), gpu(0).default_stream()] {
@@ -177,6 +177,8 @@ fn other_threads_carry_on_during_a_capture() {
                     stream.synchronize().unwrap();
                 }
                 gpu(0).alloc_pinned::<u8>(1).unwrap();
+                // These wait for the whole GPU, and so for the capture, which waits for us.
+                drop((module(gpu(0)), gpu(0).create_pool(), older));
                 module(gpu(0))
             };
             let loaded = thread::spawn(ordinary).join().unwrap();

@@ -64,3 +64,22 @@ fn a_drop_blocks_nobody_yet_reuse_waits_for_both_readers() {
         });
     }
 }
+
+#[test]
+fn waiting_for_an_older_event_does_not_hand_over_memory_in_use() {
+    with_pool(|pool| {
+        let (nothing, [first, second]) = (kernel(gpu(0), "nothing"), streams(gpu(0)));
+        let mut buffer = pool.alloc::<u32>(&first, 4).unwrap();
+        first.copy_to_device(&[1; 4], &mut buffer).unwrap();
+        let mut copy = first.alloc::<u32>(4).unwrap();
+        let older = first.record_event().unwrap();
+        let hold = stall(&first, &nothing);
+        first.copy(&buffer, &mut copy).unwrap();
+        drop(buffer);
+        second.wait_event(&older).unwrap();
+        let _zeros = pool.alloc_zeroed::<u32>(&second, 4).unwrap();
+        second.synchronize().unwrap();
+        drop(hold);
+        assert_eq!(first.download(&copy).unwrap(), [1; 4]);
+    });
+}

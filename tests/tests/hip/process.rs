@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::cell::RefCell;
+use std::panic::AssertUnwindSafe;
 use std::sync::Mutex;
 use std::thread;
 
@@ -72,6 +73,16 @@ fn the_process_exits_on_a_thread_that_did_not_open_hip() {
 }
 
 #[test]
+fn the_process_exits_from_a_callback() {
+    let output = simulated().output(|| {
+        let [stream] = streams(gpu(0));
+        stream.add_callback(|| std::process::exit(7)).unwrap();
+        thread::sleep(AMPLE * 1000);
+    });
+    assert_eq!(output.unwrap().status.code(), Some(7));
+}
+
+#[test]
 fn the_process_exits_while_threads_use_the_gpu() {
     let output = simulated().output(|| {
         for ordinal in [0, 1] {
@@ -89,11 +100,21 @@ fn a_forked_child_gets_an_error_and_may_drop() {
     simulated().run(|| {
         let (kept, [stream]) = (belongings(), streams(gpu(0)));
         let managed = stream.alloc_managed::<u8>(1).unwrap();
+        let pinned = gpu(0).alloc_pinned::<u8>(1).unwrap();
+        let registered = gpu(0).register(vec![5u8]).unwrap();
         // SAFETY: the child only runs the calls under test, and leaves by `_exit`.
         unsafe {
             let child = libc::fork();
             if child == 0 {
-                let results = [stream.synchronize(), managed.host_slice().map(drop)];
+                let readable = std::panic::catch_unwind(AssertUnwindSafe(|| pinned[0])).is_ok();
+                if readable || registered[0] != 5 {
+                    libc::_exit(2);
+                }
+                let results = [
+                    stream.synchronize(),
+                    managed.host_slice().map(drop),
+                    pinned.into_vec().map(drop),
+                ];
                 drop((kept, managed));
                 let refused = |result: &rocm_safe::Result<()>| {
                     matches!(result, Err(rocm_safe::Error::InvalidState(_)))

@@ -124,5 +124,15 @@ fn an_integrated_gpu_can_be_told_apart() {
             _ => [Some(false), Some(true)],
         };
         assert_eq!(integrated, expected);
+        let through_hip = [2, 3].map(|ordinal| {
+            let device = rocm_safe::hip::Device::new(ordinal).unwrap();
+            device
+                .properties()
+                .unwrap()
+                .is_integrated()
+                .supported()
+                .unwrap()
+        });
+        assert_eq!(through_hip, expected);
     });
 }
