@@ -17,7 +17,7 @@ use std::fmt;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a call failed. Two words wide; the message says what to do where there is a remedy.
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// This machine, library or device cannot do what was asked.
@@ -59,6 +59,28 @@ pub enum Error {
     /// A C call failed in a way that no other variant describes.
     #[error("{0}")]
     Call(Detail),
+}
+
+/// The variant and the message, as this is what `unwrap` and a failing `main` print.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let variant = match self {
+            Self::NotSupported(_) => "NotSupported",
+            Self::LibraryNotFound(_) => "LibraryNotFound",
+            Self::NoDriver(_) => "NoDriver",
+            Self::PermissionDenied(_) => "PermissionDenied",
+            Self::NoGpu(_) => "NoGpu",
+            Self::OutOfMemory(_) => "OutOfMemory",
+            Self::InvalidArgument(_) => "InvalidArgument",
+            Self::InvalidState(_) => "InvalidState",
+            Self::InvalidImage(_) => "InvalidImage",
+            Self::Parse(_) => "Parse",
+            Self::Compile(_) => "Compile",
+            Self::Io(_) => "Io",
+            Self::Call(_) => "Call",
+        };
+        write!(f, "{variant}: {self}")
+    }
 }
 
 impl Error {
@@ -386,5 +408,6 @@ mod tests {
             "out of memory (hipMalloc gave HIP status 2)"
         );
         assert_eq!(error.status(), Some(status));
+        assert_eq!(format!("{error:?}"), format!("OutOfMemory: {error}"));
     }
 }

@@ -18,7 +18,7 @@ extern "C" __global__ void add(const float* a, const float* b, float* sum, unsig
 pub const LEN: usize = 1024;
 const BYTES: usize = LEN * size_of::<f32>();
 /// Rounds of each benchmark.
-pub const ROUNDS: usize = 1001;
+pub const ROUNDS: usize = 501;
 /// Launches in a round.
 pub const LAUNCHES: usize = 50;
 /// Round trips in a round.

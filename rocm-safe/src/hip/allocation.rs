@@ -59,23 +59,26 @@ impl Drop for Allocation {
     fn drop(&mut self) {
         let origin = std::mem::replace(&mut self.origin, Origin::Foreign);
         let (base, device) = (self.base, self.device);
-        let users = self.order.before(Access::Write);
+        let mut users = self.order.take_streams();
         dispose(move || {
-            let hip = device.enter()?;
             if let Origin::Pool(_pool, stream) = &origin {
-                users.iter().try_for_each(|user| stream.wait_for(user))?;
+                users.try_for_each(|user| stream.wait_for(&user))?;
                 if base.get().is_null() {
                     return Ok(());
                 }
+                let hip = stream.begin()?;
                 // SAFETY: the memory is ours, and the stream now comes after every use of it.
                 return unsafe { call!(hip.hipFreeAsync(base.get(), stream.as_raw())) };
             }
-            let waited = users.iter().try_for_each(Stream::synchronize);
+            // `hipFree` is documented to wait for its own GPU, and a second wait is costly.
+            let covered = |user: &Stream| matches!(origin, Origin::Device) && user.device() == device;
+            let waited = (users.filter(|user| !covered(user))).try_for_each(|user| user.synchronize());
             match origin {
-                // SAFETY: the memory is ours, and every use of it has ended.
-                Origin::Device | Origin::Managed if waited.is_ok() => unsafe {
-                    call!(hip.hipFree(base.get()))
-                },
+                Origin::Device | Origin::Managed if waited.is_ok() => {
+                    let hip = device.enter()?;
+                    // SAFETY: the memory is ours, and every use has ended or is waited for here.
+                    unsafe { call!(hip.hipFree(base.get())) }
+                }
                 Origin::Module(module) if waited.is_err() => {
                     std::mem::forget(module);
                     waited

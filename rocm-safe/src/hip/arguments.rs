@@ -12,7 +12,7 @@ use super::{DeviceBuffer, DeviceView, DeviceViewMut, ManagedBuffer};
 ///
 /// | Parameter | Argument |
 /// |---|---|
-/// | a number, or a struct by value | any [`Pod`] of the same size |
+/// | a number, or a struct by value | any [`Pod`] of the same size; derive it with `bytemuck` |
 /// | `const T*` | `&buffer`, or a [`DeviceView`] |
 /// | `T*` | `&mut buffer`, or a [`DeviceViewMut`] |
 /// | null, or a pointer of other code | a [`DeviceAddress`] |
@@ -84,6 +84,7 @@ pub(super) mod sealed {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<T: Pod> KernelArgument for T {}
 
 impl<T: Pod> sealed::Argument for T {

@@ -138,6 +138,8 @@ impl Function {
 
     /// # Safety
     /// As for [`Function::launch`]. `config` is checked, and `raw` points at `values`.
+    // Inlined, the loops over the arguments unroll, as their number and kinds are known.
+    #[inline]
     unsafe fn enqueue(
         &self,
         stream: &Stream,

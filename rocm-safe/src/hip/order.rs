@@ -121,9 +121,16 @@ impl Order {
         index
     }
 
-    /// The streams whose work must end before the host, or a free, has `access` to all of it.
+    /// The streams whose work must end before the host has `access` to all of it.
     pub(super) fn before(&self, access: Access) -> Vec<Stream> {
         distinct(self.lock().iter().flat_map(|span| span.before(access)))
+    }
+
+    /// Every stream that is listed, some more than once. It allocates nothing, and takes no lock.
+    pub(super) fn take_streams(&mut self) -> impl Iterator<Item = Stream> + Send + use<> {
+        let spans = self.spans.get_mut().unwrap_or_else(PoisonError::into_inner);
+        let spans = std::mem::take(spans).into_iter();
+        spans.flat_map(|span| std::iter::once(span.writer).chain(span.readers))
     }
 
     fn lock(&self) -> MutexGuard<'_, Vec<Span>> {
