@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use harness::baseline::{ALLOCATIONS, Baseline, COPIES, LEN, ROUNDS, SOURCE};
+use harness::baseline::{ALLOCATIONS, Baseline, COPIES, COPY_ROUNDS, LEN, ROUNDS, SOURCE};
 use harness::bench::{ratio, report, time};
 use rocm_safe::hip::{self, Device, LaunchConfig};
 
@@ -51,7 +51,7 @@ fn main() -> anyhow::Result<()> {
             stream.copy_to_host(&sum, &mut host).unwrap();
         })
     };
-    report("copy", ratio(ROUNDS, copies, || raw.copy()));
+    report("copy", ratio(COPY_ROUNDS, copies, || raw.copy()));
 
     let allocations = || -> Duration { time(ALLOCATIONS, || drop(new_buffer())) };
     report("alloc", ratio(ROUNDS, allocations, || raw.alloc()));

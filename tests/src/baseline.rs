@@ -19,6 +19,8 @@ pub const LEN: usize = 1024;
 const BYTES: usize = LEN * size_of::<f32>();
 /// Rounds of each benchmark.
 pub const ROUNDS: usize = 501;
+/// Rounds of the copy benchmark, whose rounds wait for the simulated GPU.
+pub const COPY_ROUNDS: usize = 201;
 /// Launches in a round.
 pub const LAUNCHES: usize = 50;
 /// Round trips in a round.

@@ -36,6 +36,7 @@ pub(super) struct Allocation {
 
 impl Allocation {
     /// `home` is taken to have work on all of the memory.
+    #[inline]
     pub(super) fn new(home: &Stream, base: *mut c_void, bytes: usize, origin: Origin) -> Arc<Self> {
         // A capture's stream runs nothing, and cannot be waited for.
         let stand_in = home.is_capture().then(|| home.device().default_stream());
@@ -59,10 +60,12 @@ impl Drop for Allocation {
     fn drop(&mut self) {
         let origin = std::mem::replace(&mut self.origin, Origin::Foreign);
         let (base, device) = (self.base, self.device);
-        let mut users = self.order.take_streams();
+        // `hipFree` is documented to wait for its own GPU, and a second wait is costly.
+        let waits_itself = matches!(origin, Origin::Device);
+        let users = self.order.users(|user| !waits_itself || user.device() != device);
         dispose(move || {
             if let Origin::Pool(_pool, stream) = &origin {
-                users.try_for_each(|user| stream.wait_for(&user))?;
+                users.iter().try_for_each(|user| stream.wait_for(user))?;
                 if base.get().is_null() {
                     return Ok(());
                 }
@@ -70,14 +73,11 @@ impl Drop for Allocation {
                 // SAFETY: the memory is ours, and the stream now comes after every use of it.
                 return unsafe { call!(hip.hipFreeAsync(base.get(), stream.as_raw())) };
             }
-            // `hipFree` is documented to wait for its own GPU, and a second wait is costly.
-            let covered = |user: &Stream| matches!(origin, Origin::Device) && user.device() == device;
-            let waited = (users.filter(|user| !covered(user))).try_for_each(|user| user.synchronize());
+            let waited = users.iter().try_for_each(Stream::synchronize);
             match origin {
                 Origin::Device | Origin::Managed if waited.is_ok() => {
-                    let hip = device.enter()?;
                     // SAFETY: the memory is ours, and every use has ended or is waited for here.
-                    unsafe { call!(hip.hipFree(base.get())) }
+                    device.call_anywhere(|hip| unsafe { call!(hip.hipFree(base.get())) })
                 }
                 Origin::Module(module) if waited.is_err() => {
                     std::mem::forget(module);

@@ -208,6 +208,15 @@ impl Device {
         self.0.ordinal
     }
 
+    /// For a call that does not look at the current device, which is left unasked.
+    #[inline]
+    pub(super) fn call_anywhere(self, call: impl FnOnce(&Hip) -> Result<()>) -> Result<()> {
+        let _pass = super::gate::Pass::new()?;
+        let result = call(self.0.hip);
+        super::gate::note_call();
+        result
+    }
+
     #[inline]
     pub(super) fn enter(self) -> Result<Current> {
         Current::new(self.0.hip, self.0.ordinal)

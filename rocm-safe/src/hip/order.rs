@@ -38,20 +38,20 @@ pub(super) struct Order {
     /// The id of the only stream that is listed, or 0. Use on that stream changes nothing.
     home: AtomicUsize,
     bytes: usize,
-    /// Sorted, never empty, and starting at 0.
+    /// The stream that it was made on, which has all of it while there are no spans.
+    first: Stream,
+    /// Sorted, and starting at 0. Empty until first locked, which spares most buffers a `Vec`.
     spans: Mutex<Vec<Span>>,
 }
 
 impl Order {
+    #[inline]
     pub(super) fn new(home: &Stream, bytes: usize) -> Self {
         Self {
             home: AtomicUsize::new(home.id()),
             bytes,
-            spans: Mutex::new(vec![Span {
-                start: 0,
-                writer: home.clone(),
-                readers: Vec::new(),
-            }]),
+            first: home.clone(),
+            spans: Mutex::default(),
         }
     }
 
@@ -126,15 +126,28 @@ impl Order {
         distinct(self.lock().iter().flat_map(|span| span.before(access)))
     }
 
-    /// Every stream that is listed, some more than once. It allocates nothing, and takes no lock.
-    pub(super) fn take_streams(&mut self) -> impl Iterator<Item = Stream> + Send + use<> {
+    /// The listed streams that `keep` accepts. It takes no lock, which a fork may have left held.
+    #[inline]
+    pub(super) fn users(&mut self, keep: impl Fn(&Stream) -> bool) -> Vec<Stream> {
         let spans = self.spans.get_mut().unwrap_or_else(PoisonError::into_inner);
-        let spans = std::mem::take(spans).into_iter();
-        spans.flat_map(|span| std::iter::once(span.writer).chain(span.readers))
+        if spans.is_empty() && !keep(&self.first) {
+            return Vec::new();
+        }
+        let listed = spans.iter().flat_map(|span| span.before(Access::Write));
+        let all = spans.is_empty().then_some(&self.first).into_iter().chain(listed);
+        distinct(all.filter(|stream| keep(stream)))
     }
 
     fn lock(&self) -> MutexGuard<'_, Vec<Span>> {
-        self.spans.lock().unwrap_or_else(PoisonError::into_inner)
+        let mut spans = self.spans.lock().unwrap_or_else(PoisonError::into_inner);
+        if spans.is_empty() {
+            spans.push(Span {
+                start: 0,
+                writer: self.first.clone(),
+                readers: Vec::new(),
+            });
+        }
+        spans
     }
 }
 

@@ -1,7 +1,7 @@
 //! rocmrc's launch, copy and allocation beside ours, each as a ratio to the raw C calls:
 //! `cargo sim --rocm conda-6.3 bench --manifest-path tests/peers/Cargo.toml`.
 
-use harness::baseline::{ALLOCATIONS, Baseline, COPIES, LEN, ROUNDS, SOURCE};
+use harness::baseline::{ALLOCATIONS, Baseline, COPIES, COPY_ROUNDS, LEN, ROUNDS, SOURCE};
 use harness::bench::{ratio, report, time};
 use rocm_safe::hip::{self, Device, Stream};
 use rocmrc::hiprtc::{GfxVersion, Hsaco};
@@ -64,14 +64,14 @@ fn main() -> anyhow::Result<()> {
             ours.copy_to_host(&sum, &mut host).unwrap();
         })
     };
-    report("rocm_safe_copy", ratio(ROUNDS, copy, || raw.copy()));
+    report("rocm_safe_copy", ratio(COPY_ROUNDS, copy, || raw.copy()));
     let copy = || {
         time(COPIES, || {
             theirs.memcpy_htod(&host, &mut their_sum).unwrap();
             theirs.memcpy_dtoh(&their_sum, &mut host).unwrap();
         })
     };
-    report("rocmrc_copy", ratio(ROUNDS, copy, || raw.copy()));
+    report("rocmrc_copy", ratio(COPY_ROUNDS, copy, || raw.copy()));
 
     let alloc = || time(ALLOCATIONS, || drop(ours.alloc::<f32>(LEN).unwrap()));
     report("rocm_safe_alloc", ratio(ROUNDS, alloc, || raw.alloc()));
