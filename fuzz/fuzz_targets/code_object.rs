@@ -27,11 +27,11 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
             let mut end = 0;
             for argument in kernel.arguments() {
                 assert!(argument.offset() >= end);
-                end = argument.offset() + argument.size();
+                end = argument.offset() + argument.size_bytes();
             }
-            assert!(end <= kernel.kernarg_size());
+            assert!(end <= kernel.kernarg_bytes());
             let best = Calculator::for_kernel(code.target(), kernel)
-                .and_then(|calculator| calculator.best_block_size(104, 0, 0));
+                .and_then(|calculator| calculator.best_block_size(104, 0, None));
             if let Ok(best) = best {
                 assert!((1..=kernel.max_block_size()).contains(&best.block_size()));
             }

@@ -57,6 +57,7 @@ mod text;
 #[cfg(feature = "profiler")]
 pub mod trace;
 pub mod units;
+mod version;
 
 pub use arch::Target;
 pub use error::{Error, Result, ResultExt};
@@ -65,3 +66,4 @@ pub use pci::PciAddress;
 pub use profiler_setup::ProfilerSetup;
 #[cfg(any(feature = "hip", feature = "hsa", feature = "smi"))]
 pub use startup::set_rocm_path;
+pub use version::Version;

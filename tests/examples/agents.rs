@@ -66,7 +66,7 @@ fn describe(agent: &Agent) -> Result<()> {
     if agent.is_gpu() {
         row("pci", agent.pci_address()?);
         row("wave size", agent.wave_size()?);
-        row("largest workgroup", agent.limits()?.workgroup_size());
+        row("largest workgroup", agent.limits()?.max_workgroup_size());
     }
     for isa in agent.isas()? {
         row("isa", isa);
@@ -74,13 +74,13 @@ fn describe(agent: &Agent) -> Result<()> {
     for cache in agent.caches()? {
         row(
             "cache",
-            format_args!("L{}, {} KiB", cache.level(), cache.size() >> 10),
+            format_args!("L{}, {} KiB", cache.level(), cache.size_bytes() >> 10),
         );
     }
     for pool in agent.memory_pools()? {
         let mut words = vec![
             format!("{:?}", pool.segment()),
-            format!("{} KiB", pool.size() >> 10),
+            format!("{} KiB", pool.size_bytes() >> 10),
         ];
         words.extend(
             pool.flags()

@@ -14,7 +14,7 @@ use anyhow::{Context, Result, bail};
 use clap::Parser;
 use rocm_safe::Target;
 use rocm_safe::code_object::CodeObject;
-use rocm_safe::occupancy::{Calculator, Limit};
+use rocm_safe::occupancy::{Calculator, Limiter};
 
 /// Calculates a kernel's occupancy as HIP 7.2 does, from a code object or from register counts.
 #[derive(Parser)]
@@ -130,13 +130,13 @@ fn run(options: &Options) -> Result<()> {
     writeln!(out, "active_waves\t{}", occupancy.active_waves())?;
     writeln!(out, "max_waves\t{}", occupancy.max_waves())?;
     writeln!(out, "fraction_of_peak\t{}", occupancy.fraction_of_peak())?;
-    for resource in [Limit::Vgprs, Limit::Sgprs, Limit::SharedMemory] {
+    for resource in [Limiter::Vgprs, Limiter::Sgprs, Limiter::SharedMemory] {
         if let Some(excess) = occupancy.excess(resource) {
             writeln!(out, "excess_{resource}\t{excess}")?;
         }
     }
     // The block size does not depend on how many compute units there are.
-    let best = calculator.best_block_size(2, options.shared, 0)?;
+    let best = calculator.best_block_size(2, options.shared, None)?;
     if best.min_grid_size() > 0 {
         writeln!(out, "best_block\t{}", best.block_size())?;
     }

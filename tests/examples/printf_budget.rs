@@ -90,7 +90,7 @@ fn run(options: &Options) -> Result<()> {
     if let Some(budget) = budget {
         writeln!(out, "succeeded\t{}", budget.succeeded())?;
         writeln!(out, "dropped\t{}", budget.dropped())?;
-        writeln!(out, "calls_per_thread\t{}", budget.calls_per_thread())?;
+        writeln!(out, "calls_per_thread\t{}", budget.max_calls_per_thread())?;
     }
     Ok(())
 }

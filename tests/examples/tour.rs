@@ -1,7 +1,7 @@
 //! Lists the agents, compiles SAXPY, asks for its occupancy, runs it, and checks the result.
 
 use anyhow::{Result, ensure};
-use rocm_safe::hip::{self, Device, LaunchConfig, OccupancyFlags};
+use rocm_safe::hip::{self, Device, LaunchConfig};
 use rocm_safe::hsa;
 
 const SOURCE: &str = r#"
@@ -23,7 +23,7 @@ fn main() -> Result<()> {
         .function("saxpy")?;
 
     let block_size = 256;
-    let blocks = saxpy.active_blocks(block_size, 0, OccupancyFlags::default())?;
+    let blocks = saxpy.active_blocks(block_size, 0)?;
     println!("occupancy: {blocks} blocks of {block_size} threads on a multiprocessor");
 
     let (a, n) = (2.0f32, 1000u32);

@@ -40,7 +40,7 @@ impl Kernel {
 
     /// Bytes of all arguments, hidden ones included. Every argument lies within them.
     #[doc(alias = "kernarg_segment_size")]
-    pub fn kernarg_size(&self) -> usize {
+    pub fn kernarg_bytes(&self) -> usize {
         self.kernarg_size
     }
 
@@ -133,7 +133,7 @@ impl Argument {
     }
 
     /// Its size in bytes, which is never 0.
-    pub fn size(&self) -> usize {
+    pub fn size_bytes(&self) -> usize {
         self.size
     }
 

@@ -34,7 +34,7 @@ impl Global {
     }
 
     /// Its size in bytes.
-    pub fn size(&self) -> usize {
+    pub fn size_bytes(&self) -> usize {
         self.size
     }
 
@@ -242,7 +242,7 @@ impl<'a> Symbols<'a> {
         require!(
             word(0) as usize == kernel.static_shared_bytes()
                 && word(4) as usize == kernel.private_bytes()
-                && word(8) as usize <= kernel.kernarg_size()
+                && word(8) as usize <= kernel.kernarg_bytes()
                 && wave_size == kernel.wave_size(),
             "the descriptor and the metadata of kernel {name} disagree"
         );

@@ -62,7 +62,9 @@ impl Drop for Allocation {
         let (base, device) = (self.base, self.device);
         // `hipFree` is documented to wait for its own GPU, and a second wait is costly.
         let waits_itself = matches!(origin, Origin::Device);
-        let users = self.order.users(|user| !waits_itself || user.device() != device);
+        let users = self
+            .order
+            .users(|user| !waits_itself || user.device() != device);
         dispose(move || {
             if let Origin::Pool(_pool, stream) = &origin {
                 users.iter().try_for_each(|user| stream.wait_for(user))?;

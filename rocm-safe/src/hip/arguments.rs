@@ -22,7 +22,11 @@ use super::{DeviceBuffer, DeviceView, DeviceViewMut, ManagedBuffer};
     message = "`{Self}` cannot be passed to a kernel",
     note = "pass a `Pod` value, a `&` or `&mut` to a device buffer, or a view of one"
 )]
-#[doc(alias = "PushKernelArg", alias = "DeviceRepr")]
+#[doc(
+    alias = "PushKernelArg",
+    alias = "DeviceRepr",
+    alias = "ValidAsZeroBits"
+)]
 pub trait KernelArgument: sealed::Argument {}
 
 /// The arguments of a launch: a tuple of up to 32 [`KernelArgument`]s. One alone is `(x,)`.

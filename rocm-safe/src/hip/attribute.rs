@@ -5,7 +5,7 @@ use hip_sys::{hipDeviceAttribute_t, hipError_t, hipLimit_t};
 use super::Device;
 use super::status::unsupported_if;
 use crate::error::Reason;
-use crate::{Error, Result};
+use crate::{Error, Result, Version};
 
 macro_rules! attributes {
     ($($(#[$doc:meta])* $name:ident = $raw:ident,)*) => {
@@ -154,7 +154,7 @@ impl Device {
         const OLD_STACK_BYTES: usize = 16 << 10;
         if limit == Limit::StackSize
             && bytes > OLD_STACK_BYTES
-            && !super::version()?.is_at_least(6, 4)
+            && super::version()? < Version::new(6, 4, 0)
         {
             return Err(Error::invalid_argument(format!(
                 "a stack of {bytes} bytes is too large: before 6.4, hipDeviceSetLimit gives at \

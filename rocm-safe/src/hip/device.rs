@@ -6,7 +6,7 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 
 use hip_sys::{Hip, hipError_t};
 
-use super::gate::Pass;
+use super::gate::{self, Pass};
 use super::runtime::{self, Current};
 use super::status::has_code;
 use super::{Properties, Stream, graph, printf};
@@ -211,9 +211,9 @@ impl Device {
     /// For a call that does not look at the current device, which is left unasked.
     #[inline]
     pub(super) fn call_anywhere(self, call: impl FnOnce(&Hip) -> Result<()>) -> Result<()> {
-        let _pass = super::gate::Pass::new()?;
+        let _pass = Pass::new()?;
         let result = call(self.0.hip);
-        super::gate::note_call();
+        gate::note_call();
         result
     }
 
@@ -247,6 +247,6 @@ impl fmt::Debug for Device {
 /// Writes `GPU 0`.
 impl fmt::Display for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "GPU {}", self.0.ordinal)
+        f.pad(&format!("GPU {}", self.0.ordinal))
     }
 }

@@ -79,7 +79,7 @@ impl From<Dim3> for [u32; 3] {
 /// Writes `16x16x1`.
 impl fmt::Display for Dim3 {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}x{}x{}", self.x(), self.y(), self.z())
+        f.pad(&format!("{}x{}x{}", self.x(), self.y(), self.z()))
     }
 }
 

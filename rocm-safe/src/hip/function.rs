@@ -42,7 +42,7 @@ pub enum FunctionAttribute {
     /// Private (scratch) memory of a thread, in bytes.
     PrivateBytes,
     /// Vector registers of a thread.
-    Registers,
+    Vgprs,
 }
 
 impl Module {
@@ -121,7 +121,7 @@ impl Function {
                 Raw::HIP_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
             }
             FunctionAttribute::PrivateBytes => Raw::HIP_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES,
-            FunctionAttribute::Registers => Raw::HIP_FUNC_ATTRIBUTE_NUM_REGS,
+            FunctionAttribute::Vgprs => Raw::HIP_FUNC_ATTRIBUTE_NUM_REGS,
         };
         let hip = self.device().enter()?;
         let mut value = 0;

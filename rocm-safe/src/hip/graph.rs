@@ -147,6 +147,7 @@ impl Device {
     /// The error of `record`, or [`Error::InvalidState`] inside another capture.
     #[doc(alias = "hipStreamBeginCapture", alias = "hipStreamEndCapture")]
     #[doc(alias = "hipGraphInstantiate", alias = "hipGraphInstantiateWithFlags")]
+    #[doc(alias = "begin_capture", alias = "end_capture")]
     pub fn capture(self, record: impl FnOnce(&Stream) -> Result<()>) -> Result<Graph> {
         refuse_in_capture("another capture")?;
         let stream = Stream::for_capture(self)?;

@@ -28,7 +28,7 @@ impl Parameter {
     pub(super) fn of(argument: &crate::code_object::Argument) -> Self {
         match argument.kind() {
             ArgumentKind::Pointer => Self::Pointer,
-            ArgumentKind::Value => Self::Bytes(argument.size()),
+            ArgumentKind::Value => Self::Bytes(argument.size_bytes()),
             ArgumentKind::Other => Self::OpenCl,
         }
     }

@@ -28,10 +28,18 @@ impl Function {
     /// fit a multiprocessor at once; 0 if none does. HIP takes no account of `__launch_bounds__`.
     ///
     /// # Errors
-    /// [`Error::InvalidArgument`] for a block of 0, or for a flag that HIP does not know.
+    /// [`Error::InvalidArgument`] for a block of 0.
     #[doc(alias = "hipModuleOccupancyMaxActiveBlocksPerMultiprocessor")]
+    pub fn active_blocks(&self, block_size: u32, shared_bytes: usize) -> Result<u32> {
+        self.active_blocks_with_flags(block_size, shared_bytes, OccupancyFlags::DEFAULT)
+    }
+
+    /// As [`active_blocks`](Self::active_blocks), with flags.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] for a block of 0, or for a flag that HIP does not know.
     #[doc(alias = "hipModuleOccupancyMaxActiveBlocksPerMultiprocessorWithFlags")]
-    pub fn active_blocks(
+    pub fn active_blocks_with_flags(
         &self,
         block_size: u32,
         shared_bytes: usize,
@@ -57,18 +65,18 @@ impl Function {
     /// HIP's choice of block size with `shared_bytes` of dynamic shared memory, and its grid.
     ///
     /// That is the largest block that the registers allow, up to `block_size_limit` rounded up to
-    /// whole waves; a limit of 0 means none. It stays within `__launch_bounds__`.
+    /// whole waves. It stays within `__launch_bounds__`.
     ///
     /// # Errors
-    /// Only [those of any call](super#errors).
+    /// [`Error::InvalidArgument`] for a limit of 0.
     #[doc(alias = "hipModuleOccupancyMaxPotentialBlockSize")]
     pub fn best_block_size(
         &self,
         shared_bytes: usize,
-        block_size_limit: u32,
+        block_size_limit: Option<u32>,
     ) -> Result<Suggestion> {
         let bound = self.kernel().max_block_size();
-        let limit = suggestion::block_limit(block_size_limit, bound);
+        let limit = suggestion::block_limit(block_size_limit, bound)?;
         let hip = self.device().enter()?;
         let (mut grid, mut block) = (0, 0);
         // SAFETY: the function is alive and its device is current; the pointers are to locals.
@@ -90,32 +98,32 @@ impl Function {
 
     /// The block size that keeps the most threads resident, when `shared_bytes` gives the dynamic
     /// shared memory for a block size. Of equals it is the largest, and it never passes
-    /// `block_size_limit` or `__launch_bounds__`; a limit of 0 means none.
+    /// `block_size_limit` or `__launch_bounds__`.
     ///
     /// ```no_run
     /// # use rocm_safe::hip::{self, Device};
     /// # let device = Device::new(0)?;
     /// # let code = hip::compile("extern \"C\" __global__ void k() {}", device.target()?)?;
     /// # let function = device.load_module(&code)?.function("k")?;
-    /// let best = function.best_block_size_with(|block| block as usize * 100, 0)?;
+    /// let best = function.best_block_size_with(|block| block as usize * 100, None)?;
     /// let config = best.launch_config(1_000_000)?;
     /// assert_eq!(config.shared_bytes(), best.block_size() as usize * 100);
     /// # Ok::<(), rocm_safe::Error>(())
     /// ```
     ///
     /// # Errors
-    /// Only [those of any call](super#errors).
+    /// [`Error::InvalidArgument`] for a limit of 0.
     #[doc(alias = "hipOccupancyMaxPotentialBlockSizeVariableSMem")]
     pub fn best_block_size_with(
         &self,
         shared_bytes: impl FnMut(u32) -> usize,
-        block_size_limit: u32,
+        block_size_limit: Option<u32>,
     ) -> Result<Suggestion> {
         let kernel = self.kernel();
-        let limit = suggestion::block_limit(block_size_limit, kernel.max_block_size());
+        let limit = suggestion::block_limit(block_size_limit, kernel.max_block_size())?;
         // HIP's versions count multiprocessors differently, so each grid is HIP's own.
         suggestion::search(limit, kernel.wave_size(), shared_bytes, |block, shared| {
-            let best = self.best_block_size(shared, block)?;
+            let best = self.best_block_size(shared, Some(block))?;
             let fits = best.block_size >= block;
             Ok(if fits { best.min_grid_size } else { 0 })
         })
@@ -127,7 +135,7 @@ impl Function {
     /// # Errors
     /// Those of [`Suggestion::launch_config`] and of [`prepare`](Self::prepare).
     pub fn launch_config(&self, elements: usize) -> Result<LaunchConfig> {
-        let config = self.best_block_size(0, 0)?.launch_config(elements)?;
+        let config = self.best_block_size(0, None)?.launch_config(elements)?;
         Ok(self.prepare(config)?.config())
     }
 }

@@ -134,7 +134,11 @@ impl Order {
             return Vec::new();
         }
         let listed = spans.iter().flat_map(|span| span.before(Access::Write));
-        let all = spans.is_empty().then_some(&self.first).into_iter().chain(listed);
+        let all = spans
+            .is_empty()
+            .then_some(&self.first)
+            .into_iter()
+            .chain(listed);
         distinct(all.filter(|stream| keep(stream)))
     }
 

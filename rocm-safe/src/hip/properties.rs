@@ -7,12 +7,12 @@ use super::dimensions::MAX_GRID;
 use super::{Device, Dim3};
 use crate::error::Reason;
 use crate::text::from_field as text;
-use crate::{Error, PciAddress, Result, ResultExt, Target};
+use crate::{Error, PciAddress, Result, ResultExt, Target, Version};
 
 /// What HIP counts as one multiprocessor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
-pub enum Multiprocessor {
+pub enum MultiprocessorKind {
     /// One compute unit, as on GCN and CDNA.
     ComputeUnit,
     /// A pair of compute units, as on RDNA unless `GPU_ENABLE_WGP_MODE=0`.
@@ -25,13 +25,13 @@ pub enum Multiprocessor {
 pub struct Properties {
     name: String,
     target: Target,
-    uuid: [u8; 16],
+    uuid: String,
     pci_address: PciAddress,
     total_memory: usize,
     max_shared: usize,
     wave_size: u32,
     multiprocessors: u32,
-    multiprocessor: Multiprocessor,
+    multiprocessor: MultiprocessorKind,
     max_block_size: u32,
     max_block: Dim3,
     max_threads_per_multiprocessor: u32,
@@ -53,7 +53,7 @@ impl Properties {
     pub(super) fn read(device: Device) -> Result<Self> {
         let hip = device.enter()?;
         let ordinal = device.raw();
-        let fills_integrated = super::version()?.is_at_least(6, 2);
+        let fills_integrated = super::version()? >= Version::new(6, 2, 0);
         let mut bus_id = [0; 32];
         let mut uuid = hip_sys::hipUUID { bytes: [0; 16] };
         // SAFETY: the pointers are to locals, and the length is the array's.
@@ -73,16 +73,16 @@ impl Properties {
                     let target: Target = text(&raw.gcnArchName).parse()?;
                     Ok(Self {
                         name: text(&raw.name),
-                        uuid: bytemuck::cast(uuid.bytes),
+                        uuid: format!("GPU-{}", text(&uuid.bytes)),
                         pci_address: text(&bus_id).parse()?,
                         total_memory: raw.totalGlobalMem,
                         max_shared: raw.sharedMemPerBlock,
                         wave_size: count(raw.warpSize),
                         multiprocessors: count(raw.multiProcessorCount),
                         multiprocessor: if target.major() >= 10 && wgp_mode() {
-                            Multiprocessor::WorkgroupProcessor
+                            MultiprocessorKind::WorkgroupProcessor
                         } else {
-                            Multiprocessor::ComputeUnit
+                            MultiprocessorKind::ComputeUnit
                         },
                         max_block_size: count(raw.maxThreadsPerBlock),
                         max_block: raw.maxThreadsDim.map(count).into(),
@@ -111,10 +111,11 @@ impl Properties {
         &self.target
     }
 
-    /// The UUID as HIP gives it: the 16 hexadecimal digits of HSA's `GPU-…`, in ASCII.
+    /// The UUID, written as HSA writes it: `GPU-` and 16 hexadecimal digits. Some GPUs have none.
     #[doc(alias = "hipDeviceGetUuid")]
-    pub fn uuid(&self) -> [u8; 16] {
-        self.uuid
+    pub fn uuid(&self) -> Option<&str> {
+        // A GPU that has none gets `GPU-XX`.
+        (self.uuid.len() == 20).then_some(&self.uuid)
     }
 
     /// Where the GPU sits on the PCI bus.
@@ -141,22 +142,22 @@ impl Properties {
         self.wave_size
     }
 
-    /// HIP's count, in the unit that [`Properties::multiprocessor`] gives.
+    /// HIP's count, in the unit that [`Properties::multiprocessor_kind`] gives.
     #[doc(alias = "multiProcessorCount")]
     pub fn multiprocessors(&self) -> u32 {
         self.multiprocessors
     }
 
     /// What a multiprocessor is on this GPU.
-    pub fn multiprocessor(&self) -> Multiprocessor {
+    pub fn multiprocessor_kind(&self) -> MultiprocessorKind {
         self.multiprocessor
     }
 
     /// Compute units, as on the data sheet.
     pub fn compute_units(&self) -> u32 {
         match self.multiprocessor {
-            Multiprocessor::ComputeUnit => self.multiprocessors,
-            Multiprocessor::WorkgroupProcessor => self.multiprocessors.saturating_mul(2),
+            MultiprocessorKind::ComputeUnit => self.multiprocessors,
+            MultiprocessorKind::WorkgroupProcessor => self.multiprocessors.saturating_mul(2),
         }
     }
 

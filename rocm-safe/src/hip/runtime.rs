@@ -9,43 +9,12 @@ use hip_sys::Hip;
 use super::device::DeviceState;
 use super::gate::{self, Pass};
 use crate::error::{Library, Status};
-use crate::{Result, startup};
-
-/// HIP's own version, which is not ROCm's: ROCm 10.0 has HIP 7.15.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Version(u32);
-
-impl Version {
-    /// The 6 of 6.3.42134.
-    pub fn major(self) -> u32 {
-        self.0 / 10_000_000
-    }
-
-    /// The 3 of 6.3.42134.
-    pub fn minor(self) -> u32 {
-        self.0 / 100_000 % 100
-    }
-
-    /// The 42134 of 6.3.42134.
-    pub fn patch(self) -> u32 {
-        self.0 % 100_000
-    }
-
-    pub(super) fn is_at_least(self, major: u32, minor: u32) -> bool {
-        (self.major(), self.minor()) >= (major, minor)
-    }
-}
-
-impl fmt::Display for Version {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}.{}", self.major(), self.minor(), self.patch())
-    }
-}
+use crate::{Result, Version, startup};
 
 /// The version of the HIP runtime. Needs the library, but no driver and no GPU.
 ///
 /// # Errors
-/// [`Error::LibraryNotFound`] when there is no HIP.
+/// [`Error::LibraryNotFound`](crate::Error::LibraryNotFound) when there is no HIP.
 #[doc(alias = "hipRuntimeGetVersion")]
 pub fn version() -> Result<Version> {
     let _pass = Pass::new()?;
@@ -64,7 +33,12 @@ fn load() -> Result<(&'static Hip, Version)> {
     // SAFETY: the pointer is to a local.
     unsafe { call!(hip.hipRuntimeGetVersion(&mut number))? };
     gate::note_call();
-    let version = Version(number.unsigned_abs());
+    let number = number.unsigned_abs();
+    let version = Version::new(
+        number / 10_000_000,
+        number / 100_000 % 100,
+        number % 100_000,
+    );
     REGISTERED.call_once(|| {
         if version.major() == 6 {
             gate::expect_double_free_at_exit(opened_here);

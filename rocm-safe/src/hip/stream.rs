@@ -24,6 +24,13 @@ bitflags::bitflags! {
     }
 }
 
+/// [`NON_BLOCKING`](Self::NON_BLOCKING), as [`Device::create_stream`] has it.
+impl Default for StreamFlags {
+    fn default() -> Self {
+        Self::NON_BLOCKING
+    }
+}
+
 /// Which stream's work the GPU takes first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[non_exhaustive]
@@ -61,6 +68,7 @@ impl Device {
     /// # Errors
     /// Only [those of any call](super#errors).
     #[doc(alias = "hipStreamCreate", alias = "hipStreamCreateWithFlags")]
+    #[doc(alias = "new_stream")]
     pub fn create_stream(self) -> Result<Stream> {
         self.create_stream_with(StreamFlags::NON_BLOCKING, Priority::Normal)
     }
@@ -210,6 +218,7 @@ impl Stream {
     ///
     /// # Errors
     /// [`Error::InvalidState`] when either stream is a capture's.
+    #[doc(alias = "join")]
     pub fn wait_for(&self, other: &Self) -> Result<()> {
         if self == other {
             return Ok(());

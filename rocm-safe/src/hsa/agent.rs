@@ -13,6 +13,7 @@ use hsa_sys::{
 use super::runtime::{self, ROOM, collect, query, text};
 use super::{Access, Cache, Limits, Link, MemoryPool, Segment};
 use crate::error::Reason;
+use crate::units::Frequency;
 use crate::{Error, PciAddress, Result, Target};
 
 /// A CPU (one for each NUMA node) or a GPU. Cheap to clone, and valid until the process ends.
@@ -205,7 +206,7 @@ impl Agent {
     /// # Errors
     /// [`Error::NotSupported`] if the driver does not know it, as for many virtual CPUs.
     #[doc(alias = "HSA_AMD_AGENT_INFO_MAX_CLOCK_FREQUENCY")]
-    pub fn max_clock_mhz(&self) -> Result<u32> {
+    pub fn max_clock(&self) -> Result<Frequency> {
         let what = "the highest clock";
         match info(self.0.handle, Amd::HSA_AMD_AGENT_INFO_MAX_CLOCK_FREQUENCY.0) {
             Ok(0) => Err(Error::not_supported(
@@ -213,7 +214,9 @@ impl Agent {
                 Reason::Device,
                 "the driver gives none",
             )),
-            other => other.map_err(|error| runtime::unknown_attribute(error, what)),
+            other => other
+                .map(Frequency::from_megahertz)
+                .map_err(|error| runtime::unknown_attribute(error, what)),
         }
     }
 
@@ -241,7 +244,7 @@ impl Agent {
         let attribute = Amd::HSA_AMD_AGENT_INFO_MEMORY_PROPERTIES.0;
         let what = "telling an integrated GPU";
         let flags: u64 = self.gpu_info(attribute, what)?;
-        if flags == 0 && super::extension_version()? < (1, 6) {
+        if flags == 0 && super::extension_version()? < crate::Version::new(1, 6, 0) {
             let why = "the installed HSA runtime calls every GPU discrete";
             return Err(Error::not_supported(what, Reason::LibraryVersion, why));
         }

@@ -15,31 +15,31 @@ pub struct Limits {
 impl Limits {
     /// The most threads in a workgroup, which HIP calls a block.
     #[doc(alias = "HSA_AGENT_INFO_WORKGROUP_MAX_SIZE")]
-    pub fn workgroup_size(&self) -> u32 {
+    pub fn max_workgroup_size(&self) -> u32 {
         self.workgroup_size
     }
 
     /// The most threads along x, y and z of a workgroup.
     #[doc(alias = "HSA_AGENT_INFO_WORKGROUP_MAX_DIM")]
-    pub fn workgroup_dimensions(&self) -> [u32; 3] {
+    pub fn max_workgroup_dimensions(&self) -> [u32; 3] {
         self.workgroup_dimensions
     }
 
     /// The most threads in a grid. HSA measures a grid in threads, where HIP counts blocks.
     #[doc(alias = "HSA_AGENT_INFO_GRID_MAX_SIZE")]
-    pub fn grid_size(&self) -> u32 {
+    pub fn max_grid_threads(&self) -> u32 {
         self.grid_size
     }
 
     /// The most threads along x, y and z of a grid.
     #[doc(alias = "HSA_AGENT_INFO_GRID_MAX_DIM")]
-    pub fn grid_dimensions(&self) -> [u32; 3] {
+    pub fn max_grid_dimensions(&self) -> [u32; 3] {
         self.grid_dimensions
     }
 
     /// The most waves that a compute unit holds at once.
     #[doc(alias = "HSA_AMD_AGENT_INFO_MAX_WAVES_PER_CU")]
-    pub fn waves_per_compute_unit(&self) -> u32 {
+    pub fn max_waves_per_compute_unit(&self) -> u32 {
         self.waves_per_compute_unit
     }
 
@@ -51,7 +51,7 @@ impl Limits {
 
     /// The most queues that can be active at once.
     #[doc(alias = "HSA_AGENT_INFO_QUEUES_MAX")]
-    pub fn queues(&self) -> u32 {
+    pub fn max_queues(&self) -> u32 {
         self.queues
     }
 }
@@ -71,7 +71,7 @@ impl Cache {
     }
 
     /// The size of one cache at this level, in bytes.
-    pub fn size(&self) -> usize {
+    pub fn size_bytes(&self) -> usize {
         self.size
     }
 }

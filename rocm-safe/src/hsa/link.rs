@@ -10,6 +10,7 @@ use hsa_sys::{
 use super::runtime::ROOM;
 use super::{Agent, MemoryPool};
 use crate::error::Reason;
+use crate::units::Bandwidth;
 use crate::{Error, Result};
 
 /// The path from one [`Agent`] to the memory of another.
@@ -76,9 +77,10 @@ impl Link {
         self.distance
     }
 
-    /// Its peak bandwidth in bytes a second, if the driver gives one.
-    pub fn max_bandwidth(&self) -> Option<u64> {
-        (self.max_megabytes != 0).then(|| u64::from(self.max_megabytes) * 1_000_000)
+    /// Its peak bandwidth, if the driver gives one.
+    pub fn max_bandwidth(&self) -> Option<Bandwidth> {
+        let bytes = u64::from(self.max_megabytes) * 1_000_000;
+        (bytes != 0).then(|| Bandwidth::from_bytes_per_second(bytes))
     }
 
     /// Whether it carries both 32-bit and 64-bit atomics.

@@ -6,7 +6,7 @@
 //! for agent in hsa::agents()? {
 //!     println!("{:?} {}: {} compute units", agent.kind(), agent.name(), agent.compute_units());
 //!     for pool in agent.memory_pools()? {
-//!         println!("  {:?}, {} bytes, {:?}", pool.segment(), pool.size(), pool.flags());
+//!         println!("  {:?}, {} bytes, {:?}", pool.segment(), pool.size_bytes(), pool.flags());
 //!     }
 //! }
 //! # Ok::<(), rocm_safe::Error>(())
@@ -73,14 +73,14 @@ pub fn gpus() -> Result<Vec<Agent>> {
     Ok(gpus)
 }
 
-/// The version of AMD's extensions that the runtime implements, as major and minor.
+/// The version of AMD's extensions that the runtime implements.
 ///
 /// This is not the version of ROCm: 6.3 gives 1.6.
 ///
 /// # Errors
 /// Those of [`agents`], or [`NotSupported`](crate::Error::NotSupported) from a runtime that does not say.
 #[doc(alias = "hsa_system_get_info")]
-pub fn extension_version() -> Result<(u16, u16)> {
+pub fn extension_version() -> Result<crate::Version> {
     use hsa_sys::hsa_system_info_t as Info;
     let hsa = runtime::start()?;
     let part = |attribute| {
@@ -90,8 +90,7 @@ pub fn extension_version() -> Result<(u16, u16)> {
         })
         .map_err(|error| runtime::unknown_attribute(error, "the extension version"))
     };
-    Ok((
-        part(Info::HSA_AMD_SYSTEM_INFO_EXT_VERSION_MAJOR)?,
-        part(Info::HSA_AMD_SYSTEM_INFO_EXT_VERSION_MINOR)?,
-    ))
+    let major: u16 = part(Info::HSA_AMD_SYSTEM_INFO_EXT_VERSION_MAJOR)?;
+    let minor = part(Info::HSA_AMD_SYSTEM_INFO_EXT_VERSION_MINOR)?;
+    Ok(crate::Version::new(major.into(), minor.into(), 0))
 }

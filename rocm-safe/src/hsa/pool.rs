@@ -113,13 +113,13 @@ impl MemoryPool {
     }
 
     /// Its size, in bytes.
-    pub fn size(&self) -> usize {
+    pub fn size_bytes(&self) -> usize {
         self.size
     }
 
     /// What allocations are rounded up to, in bytes. `None` if the host cannot allocate from it.
     #[doc(alias = "HSA_AMD_MEMORY_POOL_INFO_RUNTIME_ALLOC_GRANULE")]
-    pub fn allocation_granule(&self) -> Option<usize> {
+    pub fn allocation_granule_bytes(&self) -> Option<usize> {
         self.granule
     }
 

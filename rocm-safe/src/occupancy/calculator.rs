@@ -2,7 +2,7 @@
 
 use super::hardware::Hardware;
 use super::suggestion::{self, MAX_BLOCK_SIZE};
-use super::{Limit, Occupancy, Suggestion};
+use super::{Limiter, Occupancy, Suggestion};
 use crate::code_object::Kernel;
 use crate::{Error, Result, Target};
 
@@ -113,13 +113,13 @@ impl Calculator {
             _ => 0,
         };
         let limits = [
-            (Limit::BlockSize, by_size),
-            (Limit::Waves, blocks(hardware.max_waves())),
-            (Limit::Vgprs, by_vgprs(self.vgprs)),
-            (Limit::Sgprs, by_sgprs(self.sgprs)),
-            (Limit::SharedMemory, self.by_shared_memory(shared_bytes)),
+            (Limiter::BlockSize, by_size),
+            (Limiter::Waves, blocks(hardware.max_waves())),
+            (Limiter::Vgprs, by_vgprs(self.vgprs)),
+            (Limiter::Sgprs, by_sgprs(self.sgprs)),
+            (Limiter::SharedMemory, self.by_shared_memory(shared_bytes)),
         ];
-        let tighter = |a: (Limit, u32), b: (Limit, u32)| if b.1 < a.1 { b } else { a };
+        let tighter = |a: (Limiter, u32), b: (Limiter, u32)| if b.1 < a.1 { b } else { a };
         let (limited_by, active_blocks) = limits.into_iter().fold(limits[0], tighter);
 
         // A search, since HIP's rounding does not always give more waves for fewer registers.
@@ -128,7 +128,7 @@ impl Calculator {
         };
         let shared = self.static_shared_bytes.saturating_add(shared_bytes);
         let shared = shared.checked_sub(hardware.shared_bytes / (active_blocks as usize + 1));
-        let can_gain = !matches!(limited_by, Limit::BlockSize | Limit::Waves);
+        let can_gain = !matches!(limited_by, Limiter::BlockSize | Limiter::Waves);
         let excess = |amount: Option<usize>| amount.filter(|&amount| can_gain && amount > 0);
         Ok(Occupancy {
             active_blocks,
@@ -144,21 +144,21 @@ impl Calculator {
     /// HIP's choice of block size, and its grid on a device of `compute_units`.
     ///
     /// That is the largest block that the registers allow, up to `block_size_limit` rounded up to
-    /// whole waves; a limit of 0 means none. Unlike HIP's, it stays within `__launch_bounds__`.
+    /// whole waves. Unlike HIP's, it stays within `__launch_bounds__`.
     /// `compute_units` counts single units on RDNA too, not pairs.
     ///
     /// # Errors
-    /// [`Error::InvalidArgument`] as for [`occupancy`](Self::occupancy), or if `compute_units`
-    /// makes no multiprocessor.
+    /// [`Error::InvalidArgument`] as for [`occupancy`](Self::occupancy), if `compute_units`
+    /// makes no multiprocessor, or for a limit of 0.
     #[doc(alias = "hipModuleOccupancyMaxPotentialBlockSize")]
     pub fn best_block_size(
         &self,
         compute_units: u32,
         shared_bytes: usize,
-        block_size_limit: u32,
+        block_size_limit: Option<u32>,
     ) -> Result<Suggestion> {
         self.check()?;
-        let limit = suggestion::block_limit(block_size_limit, self.max_block_size);
+        let limit = suggestion::block_limit(block_size_limit, self.max_block_size)?;
         let block_size = (self.simds() * self.waves() * self.wave_size)
             .min(limit.next_multiple_of(self.wave_size))
             .min(self.max_block_size);
@@ -171,7 +171,7 @@ impl Calculator {
 
     /// The block size that keeps the most threads resident, when `shared_bytes` gives the dynamic
     /// shared memory for a block size. Of equals it is the largest, and it never passes
-    /// `block_size_limit`; a limit of 0 means none.
+    /// `block_size_limit`.
     ///
     /// # Errors
     /// As [`best_block_size`](Self::best_block_size).
@@ -180,10 +180,10 @@ impl Calculator {
         &self,
         compute_units: u32,
         shared_bytes: impl FnMut(u32) -> usize,
-        block_size_limit: u32,
+        block_size_limit: Option<u32>,
     ) -> Result<Suggestion> {
         self.check()?;
-        let limit = suggestion::block_limit(block_size_limit, self.max_block_size);
+        let limit = suggestion::block_limit(block_size_limit, self.max_block_size)?;
         suggestion::search(limit, self.wave_size, shared_bytes, |block, shared| {
             self.resident(compute_units, block, shared)
         })

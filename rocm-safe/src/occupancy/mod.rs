@@ -3,15 +3,15 @@
 //! A [`Calculator`] needs no GPU and no ROCm. It predicts what HIP 7.2 answers.
 //!
 //! ```
-//! use rocm_safe::occupancy::{Calculator, Limit};
+//! use rocm_safe::occupancy::{Calculator, Limiter};
 //!
 //! let kernel = Calculator::new(&"gfx90a".parse()?)?.with_vgprs(100).with_sgprs(32);
 //! let occupancy = kernel.occupancy(256, 0)?;
 //! assert_eq!(occupancy.active_blocks(), 4);
 //! assert_eq!(occupancy.fraction_of_peak(), 0.5);
-//! assert_eq!(occupancy.limited_by(), Limit::Vgprs);
+//! assert_eq!(occupancy.limited_by(), Limiter::Vgprs);
 //! // With four registers fewer, a fifth block fits.
-//! assert_eq!(occupancy.excess(Limit::Vgprs), Some(4));
+//! assert_eq!(occupancy.excess(Limiter::Vgprs), Some(4));
 //! # Ok::<(), rocm_safe::Error>(())
 //! ```
 //!
@@ -40,7 +40,7 @@ pub use suggestion::Suggestion;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[non_exhaustive]
-pub enum Limit {
+pub enum Limiter {
     /// Vector registers.
     Vgprs,
     /// Scalar registers.
@@ -55,7 +55,7 @@ pub enum Limit {
 }
 
 /// Writes `vgprs`, `sgprs`, `lds`, `waves` or `block_size`.
-impl fmt::Display for Limit {
+impl fmt::Display for Limiter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
             Self::Vgprs => "vgprs",
@@ -74,7 +74,7 @@ pub struct Occupancy {
     active_blocks: u32,
     active_waves: u32,
     max_waves: u32,
-    limited_by: Limit,
+    limited_by: Limiter,
     excess_vgprs: Option<usize>,
     excess_sgprs: Option<usize>,
     excess_shared_bytes: Option<usize>,
@@ -102,20 +102,20 @@ impl Occupancy {
     }
 
     /// The tightest limit. Of equals, it is the first of waves, VGPRs, SGPRs and shared memory.
-    pub fn limited_by(&self) -> Limit {
+    pub fn limited_by(&self) -> Limiter {
         self.limited_by
     }
 
     /// How far a resource must fall to gain a block, in registers or in bytes.
     ///
     /// It is `None` for a resource that need not fall, and for all when the limit is
-    /// [`Limit::Waves`] or [`Limit::BlockSize`]. Where several have an excess, all must fall.
-    pub fn excess(&self, resource: Limit) -> Option<usize> {
+    /// [`Limiter::Waves`] or [`Limiter::BlockSize`]. Where several have an excess, all must fall.
+    pub fn excess(&self, resource: Limiter) -> Option<usize> {
         match resource {
-            Limit::Vgprs => self.excess_vgprs,
-            Limit::Sgprs => self.excess_sgprs,
-            Limit::SharedMemory => self.excess_shared_bytes,
-            Limit::Waves | Limit::BlockSize => None,
+            Limiter::Vgprs => self.excess_vgprs,
+            Limiter::Sgprs => self.excess_sgprs,
+            Limiter::SharedMemory => self.excess_shared_bytes,
+            Limiter::Waves | Limiter::BlockSize => None,
         }
     }
 }

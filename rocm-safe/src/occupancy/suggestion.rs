@@ -31,11 +31,14 @@ impl Suggestion {
     }
 }
 
-/// A caller's limit on the block size, where 0 means none, within the kernel's own.
-pub(crate) fn block_limit(limit: u32, kernel_limit: u32) -> u32 {
+/// A caller's limit on the block size, within the kernel's own.
+pub(crate) fn block_limit(limit: Option<u32>, kernel_limit: u32) -> Result<u32> {
     match limit {
-        0 => kernel_limit,
-        _ => limit.min(kernel_limit),
+        None => Ok(kernel_limit),
+        Some(0) => Err(crate::Error::invalid_argument(
+            "a block size limit of 0 allows no block; pass None for no limit",
+        )),
+        Some(limit) => Ok(limit.min(kernel_limit)),
     }
 }
 

@@ -106,7 +106,7 @@ impl Budget {
     }
 
     /// The most calls that every thread can make with none lost.
-    pub fn calls_per_thread(&self) -> u64 {
+    pub fn max_calls_per_thread(&self) -> u64 {
         self.calls_per_thread
     }
 }

@@ -12,7 +12,7 @@
 //! // 65,536 threads print three times each.
 //! let budget = Buffer::default().budget(record, 65_536, 3)?;
 //! assert_eq!((budget.succeeded(), budget.dropped()), (149_796, 46_812));
-//! assert_eq!(budget.calls_per_thread(), 2);
+//! assert_eq!(budget.max_calls_per_thread(), 2);
 //! # Ok::<(), rocm_safe::Error>(())
 //! ```
 //!

@@ -178,10 +178,7 @@ impl Report {
         #[cfg(feature = "hsa")]
         {
             let version = crate::hsa::extension_version();
-            self.outcome(
-                "HSA AMD extension",
-                version.map(|(x, y)| format!("{x}.{y}")),
-            );
+            self.outcome("HSA AMD extension", version);
             self.outcome("HSA GPUs", crate::hsa::gpus().map(|all| all.len()));
         }
         #[cfg(feature = "profiler")]

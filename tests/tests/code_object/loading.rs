@@ -1,6 +1,6 @@
 //! Damaged images on the real HIP. A crash fails the test.
 
-use rocm_safe::hip::{self, Device, OccupancyFlags};
+use rocm_safe::hip::{self, Device};
 
 use crate::bundles::bundle;
 use crate::*;
@@ -17,8 +17,8 @@ fn loads(image: &[u8]) -> bool {
     };
     for kernel in module.code_object().kernels() {
         if let Ok(function) = module.function(kernel.name()) {
-            let _ = function.active_blocks(64, 0, OccupancyFlags::DEFAULT);
-            let _ = function.best_block_size(0, 0);
+            let _ = function.active_blocks(64, 0);
+            let _ = function.best_block_size(0, None);
         }
     }
     for global in module.code_object().globals() {
@@ -86,6 +86,6 @@ fn a_managed_variable_has_the_size_of_its_value() {
         let [counter] = code.code_object().globals() else {
             panic!("{:?}", code.code_object().globals());
         };
-        assert_eq!((counter.size(), counter.is_managed()), (4, true));
+        assert_eq!((counter.size_bytes(), counter.is_managed()), (4, true));
     });
 }

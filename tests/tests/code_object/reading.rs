@@ -13,7 +13,7 @@ fn every_version_gives_kernels_arguments_and_globals() {
         let arguments = |name| -> Vec<_> {
             let arguments = code.kernel(name).unwrap().arguments().iter();
             arguments
-                .map(|a| (a.offset(), a.size(), a.kind()))
+                .map(|a| (a.offset(), a.size_bytes(), a.kind()))
                 .collect()
         };
         assert_eq!(
@@ -38,7 +38,7 @@ fn every_version_gives_kernels_arguments_and_globals() {
         let globals: Vec<_> = code
             .globals()
             .iter()
-            .map(|g| (g.name(), g.size()))
+            .map(|g| (g.name(), g.size_bytes()))
             .collect();
         assert_eq!(
             globals,
@@ -53,7 +53,7 @@ fn registers_and_modes_are_the_compilers() {
     let code = CodeObject::parse(V6).unwrap();
     let saxpy = code.kernel("saxpy").unwrap();
     assert_eq!((saxpy.vgprs(), saxpy.sgprs(), saxpy.agprs()), (4, 11, 0));
-    assert_eq!((saxpy.kernarg_size(), saxpy.private_bytes()), (288, 0));
+    assert_eq!((saxpy.kernarg_bytes(), saxpy.private_bytes()), (288, 0));
     let read_only: Vec<_> = saxpy.arguments().iter().map(|a| a.is_read_only()).collect();
     assert_eq!(read_only, [false, true, false, false]);
 

@@ -2,7 +2,7 @@
 
 use rocm_safe::Error;
 use rocm_safe::error::Reason;
-use rocm_safe::hip::{self, Attribute, Device, Limit, Multiprocessor};
+use rocm_safe::hip::{self, Attribute, Device, Limit, MultiprocessorKind};
 
 use crate::support::*;
 
@@ -30,14 +30,14 @@ fn each_gpu_of_a_mixed_node_has_its_own_properties() {
                 found.total_memory_bytes(),
             );
             assert_eq!(actual, row);
-            let paired = found.multiprocessor() == Multiprocessor::WorkgroupProcessor;
+            let paired = found.multiprocessor_kind() == MultiprocessorKind::WorkgroupProcessor;
             assert_eq!(paired, row.0 == "gfx1100");
             assert_eq!(found.max_block_size(), 1024);
             assert_eq!(found.max_shared_bytes(), 65_536);
         }
         let first = gpu(0).properties().unwrap();
         assert_eq!(first.name(), "AMD Instinct MI250X");
-        assert_eq!(&first.uuid(), b"1a2b3c4d5e6f7000");
+        assert_eq!(first.uuid(), Some("GPU-1a2b3c4d5e6f7000"));
         refused(Device::new(4), "no GPU 4");
         refused(Device::new(usize::MAX), "0 to 3");
     });
@@ -48,7 +48,10 @@ fn compute_units_hold_with_wgp_mode_off() {
     let setup = harness::on("mixed").env("GPU_ENABLE_WGP_MODE", "0");
     setup.run(|| {
         let radeon = gpu(3).properties().unwrap();
-        assert_eq!(radeon.multiprocessor(), Multiprocessor::ComputeUnit);
+        assert_eq!(
+            radeon.multiprocessor_kind(),
+            MultiprocessorKind::ComputeUnit
+        );
         assert_eq!((radeon.multiprocessors(), radeon.compute_units()), (96, 96));
     });
 }

@@ -88,7 +88,7 @@ fn function_attributes_match_the_source() {
         let all = gpu(0).properties().unwrap().max_shared_bytes() as i32;
         assert_eq!(read(FunctionAttribute::MaxDynamicSharedBytes), all - 1024);
         assert_eq!(
-            read(FunctionAttribute::Registers) as u32,
+            read(FunctionAttribute::Vgprs) as u32,
             shared.kernel().vgprs()
         );
     });

@@ -4,7 +4,7 @@ use std::ptr;
 
 use rocm_safe::code_object::CodeObject;
 use rocm_safe::hip::sys::{self, hipError_t};
-use rocm_safe::hip::{DeviceBuffer, Event, EventFlags, Module, OccupancyFlags, Stream};
+use rocm_safe::hip::{DeviceBuffer, Event, EventFlags, Module, Stream};
 
 use crate::support::*;
 
@@ -31,12 +31,7 @@ fn another_current_device_does_no_harm_and_is_left_as_it_was() {
             let module = module(gpu(ours));
             assert_eq!(hip!(hipSetDevice(theirs)), OK);
             let function = module.function("store").unwrap();
-            assert_eq!(
-                function
-                    .active_blocks(256, 0, OccupancyFlags::empty())
-                    .unwrap(),
-                8
-            );
+            assert_eq!(function.active_blocks(256, 0).unwrap(), 8);
             let stream = gpu(ours).default_stream();
             let mut counter = module.global::<u32>(&stream, "counter").unwrap();
             store(&function, &stream, counter.view_mut(), 1);

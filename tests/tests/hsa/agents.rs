@@ -25,7 +25,7 @@ fn any_machine_has_a_cpu_and_then_gpus() {
             assert!([32, 64].contains(&gpu.wave_size().unwrap()));
             let pools = gpu.memory_pools().unwrap();
             let lds = pools.iter().find(|pool| pool.segment() == Segment::Group);
-            assert_eq!(lds.unwrap().allocation_granule(), None);
+            assert_eq!(lds.unwrap().allocation_granule_bytes(), None);
         }
     });
 }
@@ -35,7 +35,7 @@ fn each_gpu_of_a_mixed_machine_keeps_its_own_facts() {
     harness::on("mixed").run(|| {
         let facts = |gpu: &Agent| {
             let (address, wave) = (gpu.pci_address().unwrap(), gpu.wave_size().unwrap());
-            let (units, bytes) = (gpu.compute_units(), main_pool(gpu).size());
+            let (units, bytes) = (gpu.compute_units(), main_pool(gpu).size_bytes());
             format!("{} {address} {wave} {units} {bytes}", gpu.name())
         };
         assert_eq!(
@@ -80,7 +80,10 @@ fn links_and_access_follow_the_hives() {
         };
         let xgmi = first.link_to(peer).unwrap().unwrap();
         assert_eq!((xgmi.kind(), xgmi.distance()), (LinkKind::Xgmi, 15));
-        assert_eq!(xgmi.max_bandwidth(), Some(150_000_000_000));
+        assert_eq!(
+            xgmi.max_bandwidth().unwrap().bytes_per_second(),
+            150_000_000_000
+        );
         let pcie = first.link_to(cpu).unwrap().unwrap();
         assert_eq!((pcie.kind(), pcie.distance()), (LinkKind::Pcie, 20));
         assert!(pcie.has_atomics());

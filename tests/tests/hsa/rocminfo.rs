@@ -70,12 +70,18 @@ fn limits_agree() {
     let print = || {
         for gpu in hsa::gpus().unwrap() {
             let limits = gpu.limits().unwrap();
-            println!("\n  Max Queue Number: {}", limits.queues());
-            println!("  Workgroup Max Size: {}", limits.workgroup_size());
-            println!("  Grid Max Size: {}", limits.grid_size());
-            println!("  Max Waves Per CU: {}", limits.waves_per_compute_unit());
+            println!("\n  Max Queue Number: {}", limits.max_queues());
+            println!("  Workgroup Max Size: {}", limits.max_workgroup_size());
+            println!("  Grid Max Size: {}", limits.max_grid_threads());
+            println!(
+                "  Max Waves Per CU: {}",
+                limits.max_waves_per_compute_unit()
+            );
             println!("  SIMDs per CU: {}", limits.simds_per_compute_unit());
-            println!("  Max Clock Freq. (MHz): {}", gpu.max_clock_mhz().unwrap());
+            println!(
+                "  Max Clock Freq. (MHz): {}",
+                gpu.max_clock().unwrap().megahertz()
+            );
         }
     };
     let ours = format!("HSA Agents{}", stdout(&node().output(print).unwrap()));

@@ -1,7 +1,7 @@
 use rocm_safe::Error;
 use rocm_safe::code_object::CodeObject;
 use rocm_safe::error::Reason;
-use rocm_safe::occupancy::{Calculator, Limit};
+use rocm_safe::occupancy::{Calculator, Limiter};
 
 fn on(target: &str) -> Calculator {
     Calculator::new(&target.parse().unwrap()).unwrap()
@@ -25,7 +25,7 @@ fn every_recorded_answer_is_predicted() {
             .with_wgp_mode(cells[6] == "1");
         let (block, shared) = (number(7), number(8) as usize);
         let active = kernel.occupancy(block, shared).unwrap().active_blocks();
-        let best = kernel.best_block_size(100, shared, block).unwrap();
+        let best = kernel.best_block_size(100, shared, Some(block)).unwrap();
         assert_eq!(
             [active, best.min_grid_size(), best.block_size()],
             [number(9), number(10), number(11)],
@@ -59,7 +59,7 @@ fn every_known_processor_has_its_register_file() {
 
 #[test]
 fn the_limit_is_named_with_its_excess() {
-    use Limit::*;
+    use Limiter::*;
     for (vgprs, sgprs, block, shared, blocks, limit, excess) in [
         (64, 32, 256, 0, 8, Waves, [None, None, None]),
         (65, 32, 256, 0, 7, Vgprs, [Some(1), None, None]),
@@ -105,11 +105,12 @@ fn shedding_the_excess_gains_a_block_and_less_does_not() {
             random.usize(..30_000),
         ];
         let before = at(used);
-        if before.limited_by() == Limit::Waves {
+        if before.limited_by() == Limiter::Waves {
             assert_eq!(at([0; 3]).active_blocks(), before.active_blocks());
             continue;
         }
-        let excess = [Limit::Vgprs, Limit::Sgprs, Limit::SharedMemory].map(|r| before.excess(r));
+        let excess =
+            [Limiter::Vgprs, Limiter::Sgprs, Limiter::SharedMemory].map(|r| before.excess(r));
         let shed = [0, 1, 2].map(|i| used[i] - excess[i].unwrap_or(0));
         assert!(at(shed).active_blocks() > before.active_blocks());
         for resource in (0..3).filter(|&i| excess[i].is_some()) {
@@ -140,8 +141,8 @@ fn extremes_neither_wrap_nor_panic() {
             "{result:?}"
         );
     }
-    assert!(kernel.best_block_size(0, 0, 0).is_err());
-    assert!(kernel.best_block_size(u32::MAX, 0, 0).is_err());
+    assert!(kernel.best_block_size(0, 0, None).is_err());
+    assert!(kernel.best_block_size(u32::MAX, 0, None).is_err());
 }
 
 #[test]
@@ -159,18 +160,18 @@ fn the_best_block_heeds_launch_bounds_and_shared_memory() {
     let code = CodeObject::parse(include_bytes!("../../data/code_objects/kernels-v6.co")).unwrap();
     let bounded = Calculator::for_kernel(code.target(), code.kernel("reverse").unwrap()).unwrap();
     assert_eq!(
-        bounded.best_block_size(104, 0, 0).unwrap().block_size(),
+        bounded.best_block_size(104, 0, None).unwrap().block_size(),
         128
     );
 
     // 64 KiB holds 655 threads of 100 bytes, and the most whole waves in that is 640 threads.
-    let best = on("gfx90a").best_block_size_with(104, |block| block as usize * 100, 0);
+    let best = on("gfx90a").best_block_size_with(104, |block| block as usize * 100, None);
     let best = best.unwrap();
     assert_eq!((best.block_size(), best.min_grid_size()), (640, 104));
     assert_eq!(best.shared_bytes(), 64_000);
     assert_eq!(best.launch_config(641).unwrap().grid().x(), 2);
     assert!(best.launch_config(0).is_err() && best.launch_config(1 << 32).is_err());
 
-    let nothing_fits = on("gfx90a").best_block_size(104, 70_000, 0).unwrap();
+    let nothing_fits = on("gfx90a").best_block_size(104, 70_000, None).unwrap();
     assert!(nothing_fits.launch_config(1).is_err());
 }

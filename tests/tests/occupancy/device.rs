@@ -29,7 +29,8 @@ fn hips_own_cases() {
                 OccupancyFlags::DEFAULT,
                 OccupancyFlags::DISABLE_CACHING_OVERRIDE,
             ] {
-                let blocks = |block, shared| function.active_blocks(block, shared, flags);
+                let blocks =
+                    |block, shared| function.active_blocks_with_flags(block, shared, flags);
                 assert!(blocks(256, 0).unwrap() > 0 && blocks(256, 256).unwrap() > 0);
                 let error = blocks(0, 0).unwrap_err();
                 assert!(matches!(error, Error::InvalidArgument(_)), "{error}");
@@ -51,20 +52,20 @@ fn the_best_block_size_makes_a_launch() {
         let [store, count] = functions();
         // An MI210 has 104 compute units, each with 32 wave slots and 64 KiB of shared memory.
         for (best, block, grid) in [
-            (store.best_block_size(0, 0), 1024, 208),
-            (store.best_block_size(20_000, 256), 256, 312),
-            (count.best_block_size(0, 0), 100, 1664),
+            (store.best_block_size(0, None), 1024, 208),
+            (store.best_block_size(20_000, Some(256)), 256, 312),
+            (count.best_block_size(0, None), 100, 1664),
             (
-                store.best_block_size_with(|n| n as usize * 100, 0),
+                store.best_block_size_with(|n| n as usize * 100, None),
                 640,
                 104,
             ),
-            (store.best_block_size_with(|_| 0, 300), 256, 832),
+            (store.best_block_size_with(|_| 0, Some(300)), 256, 832),
         ] {
             let best = best.unwrap();
             assert_eq!((best.block_size(), best.min_grid_size()), (block, grid));
         }
-        let nothing_fits = count.best_block_size(usize::MAX, 0).unwrap();
+        let nothing_fits = count.best_block_size(usize::MAX, None).unwrap();
         let error = nothing_fits.launch_config(1000).unwrap_err();
         assert!(error.to_string().contains("shared memory"), "{error}");
         assert!(count.launch_config(0).is_err());
@@ -111,21 +112,23 @@ fn compare(function: &Function) {
     for shared in [0, 1, 5000, 21_845, 65_536, 65_537] {
         for block in [1, 32, 64, 65, 192, 256, 640, 1024, 1025] {
             let case = format!("{name} on {target}, block {block}, {shared} bytes");
-            let real = function.active_blocks(block, shared, OccupancyFlags::DEFAULT);
+            let real = function.active_blocks(block, shared);
             let predicted = calculator.occupancy(block, shared).unwrap();
             assert_eq!(predicted.active_blocks(), real.unwrap(), "{case}");
             assert_eq!(
-                calculator.best_block_size(units, shared, block).unwrap(),
-                function.best_block_size(shared, block).unwrap(),
+                calculator
+                    .best_block_size(units, shared, Some(block))
+                    .unwrap(),
+                function.best_block_size(shared, Some(block)).unwrap(),
                 "{case}"
             );
         }
         let per_thread = |block: u32| block as usize * (shared % 128);
         assert_eq!(
             calculator
-                .best_block_size_with(units, per_thread, 0)
+                .best_block_size_with(units, per_thread, None)
                 .unwrap(),
-            function.best_block_size_with(per_thread, 0).unwrap(),
+            function.best_block_size_with(per_thread, None).unwrap(),
             "{name} on {target}"
         );
     }

@@ -49,7 +49,7 @@ fn the_buffer_holds_what_hip_was_seen_to_hold() {
     assert_eq!(buffer.capacity(12).unwrap(), 349_524);
     let budget = buffer.budget(68, 65_536, 1).unwrap();
     assert_eq!((budget.succeeded(), budget.dropped()), (61_680, 3856));
-    assert_eq!(budget.calls_per_thread(), 0);
+    assert_eq!(budget.max_calls_per_thread(), 0);
 }
 
 #[test]
