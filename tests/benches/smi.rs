@@ -11,7 +11,7 @@ use clap::Parser;
 use harness::bench::{ratio, report, time};
 use rocm_safe::smi::events::{Event, EventTable};
 use rocm_safe::smi::{
-    self, Backend, Clock, EccBlock, FirmwareBlock, MemoryPool, TemperatureMetric,
+    self, Backend, Clock, EccBlock, FirmwareBlock, MemoryKind, TemperatureMetric,
 };
 use rocm_smi_sys::*;
 
@@ -110,7 +110,7 @@ fn raw_call(smi: &'static RocmSmi, event: &Event) -> Option<(String, Call)> {
             call!(rsmi_dev_gpu_clk_freq_get(gpu, clock), [0])
         }
         _ if name.starts_with("mem_") => {
-            let pool = rsmi_memory_type_t(place(MemoryPool::ALL, suffix("mem_total_")));
+            let pool = rsmi_memory_type_t(place(MemoryKind::ALL, suffix("mem_total_")));
             if name.starts_with("mem_total_") {
                 call!(rsmi_dev_memory_total_get(gpu, pool), [0])
             } else {
@@ -156,7 +156,7 @@ fn read_ratio(table: &EventTable) -> Result<f64> {
         "perf_level",
     ];
     let names = [0, 1].map(|gpu| names.map(|name| format!("{name}:device={gpu}")));
-    let mut set = table.set(names.as_flattened())?;
+    let mut set = table.event_set(names.as_flattened())?;
     let raw = raw_reading(&mut set.events().iter())?;
     set.start()?;
     let mut ours = || drop(black_box(set.read().expect("every event reads")));

@@ -11,7 +11,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use clap::Parser;
-use rocm_safe::smi::{self, Device, Snapshot};
+use rocm_safe::smi::{self, Snapshot};
 
 /// Watches every AMD GPU. A dash, or null in JSON, is a reading that the GPU does not give.
 #[derive(Parser)]
@@ -100,7 +100,7 @@ fn run(options: &Options) -> Result<()> {
         if round > 0 {
             std::thread::sleep(options.interval);
         }
-        let gpus: Vec<Snapshot> = devices.iter().map(Device::snapshot).collect();
+        let gpus: Vec<Snapshot> = devices.iter().map(|gpu| gpu.snapshot()).collect();
         if options.json {
             json_lines(&mut out, &gpus)?;
             continue;

@@ -51,7 +51,7 @@ impl Device {
     ///
     /// # Errors
     /// As [`Device::clock_levels`].
-    pub fn clock(&self, clock: Clock) -> Result<Frequency> {
+    pub fn clock(self, clock: Clock) -> Result<Frequency> {
         let current = self.clock_levels(clock)?.current;
         current.ok_or_else(|| self.error(format_args!("the current {clock} clock"), NO_VALUE))
     }
@@ -62,7 +62,7 @@ impl Device {
     /// `NotSupported` if the GPU has no such clock, if it has more than 32 levels, or if it is in
     /// deep sleep and rocm_smi is older than 6.0.
     #[doc(alias("rsmi_dev_gpu_clk_freq_get", "amdsmi_get_clk_freq"))]
-    pub fn clock_levels(&self, clock: Clock) -> Result<ClockLevels> {
+    pub fn clock_levels(self, clock: Clock) -> Result<ClockLevels> {
         self.read(format_args!("the {clock} clock"), |pass| {
             let rows = pass.levels(Item::Clock(clock))?;
             let at = |row: usize| Frequency::from_hertz(rows.rates[row]);
@@ -81,7 +81,7 @@ impl Device {
     /// # Errors
     /// See [`Device`].
     #[doc(alias("rsmi_dev_busy_percent_get", "amdsmi_get_gpu_busy_percent"))]
-    pub fn utilization(&self) -> Result<Percent> {
+    pub fn utilization(self) -> Result<Percent> {
         self.number("the utilisation", Item::Busy).map(Percent::new)
     }
 
@@ -90,7 +90,7 @@ impl Device {
     /// # Errors
     /// `NotSupported` on most APUs.
     #[doc(alias = "rsmi_dev_memory_busy_percent_get")]
-    pub fn memory_utilization(&self) -> Result<Percent> {
+    pub fn memory_utilization(self) -> Result<Percent> {
         self.number("the memory utilisation", Item::MemoryBusy)
             .map(Percent::new)
     }
@@ -100,7 +100,7 @@ impl Device {
     /// # Errors
     /// `NotSupported` if the library does not know the level.
     #[doc(alias("rsmi_dev_perf_level_get", "amdsmi_get_gpu_perf_level"))]
-    pub fn performance_level(&self) -> Result<PerformanceLevel> {
+    pub fn performance_level(self) -> Result<PerformanceLevel> {
         self.read("the performance level", |pass| {
             let level = pass.number(Item::PerformanceLevel)? as usize;
             PerformanceLevel::ALL.get(level).copied().ok_or(NO_VALUE)
@@ -112,7 +112,7 @@ impl Device {
     /// # Errors
     /// `NotSupported` on Instinct boards.
     #[doc(alias("rsmi_dev_overdrive_level_get", "amdsmi_get_gpu_overdrive_level"))]
-    pub fn overdrive(&self) -> Result<Percent> {
+    pub fn overdrive(self) -> Result<Percent> {
         self.number("the overdrive", Item::Overdrive)
             .map(Percent::new)
     }
@@ -125,7 +125,7 @@ impl Device {
         "rsmi_dev_power_profile_presets_get",
         "amdsmi_get_gpu_power_profile_presets"
     ))]
-    pub fn power_profiles(&self) -> Result<PowerProfiles> {
+    pub fn power_profiles(self) -> Result<PowerProfiles> {
         self.read("the table of power profiles", |pass| {
             let within = |mask: u64| {
                 PowerProfile::ALL

@@ -16,7 +16,7 @@ impl Device {
     /// [`Error::PermissionDenied`] without root. [`Error::NotSupported`] if the board has no such
     /// setting, or in a virtual machine.
     #[doc(alias("rsmi_dev_power_cap_set", "amdsmi_set_power_cap"))]
-    pub fn set_power_cap(&self, cap: Power) -> Result<()> {
+    pub fn set_power_cap(self, cap: Power) -> Result<()> {
         let range = self.power_cap_range()?;
         if !range.contains(&cap) {
             let (least, greatest) = range.into_inner();
@@ -30,7 +30,7 @@ impl Device {
     /// # Errors
     /// As [`Device::set_power_cap`].
     #[doc(alias("rsmi_dev_perf_level_set_v1", "amdsmi_set_gpu_perf_level"))]
-    pub fn set_performance_level(&self, level: PerformanceLevel) -> Result<()> {
+    pub fn set_performance_level(self, level: PerformanceLevel) -> Result<()> {
         self.write(
             "setting the performance level",
             Setting::PerformanceLevel(level),
@@ -43,7 +43,7 @@ impl Device {
     /// # Errors
     /// As [`Device::set_power_cap`].
     #[doc(alias("rsmi_dev_gpu_clk_freq_set", "amdsmi_set_clk_freq", "set_clock_mask"))]
-    pub fn set_clock_levels(&self, clock: Clock, levels: &[usize]) -> Result<()> {
+    pub fn set_clock_levels(self, clock: Clock, levels: &[usize]) -> Result<()> {
         let mask = self.mask(levels, self.clock_levels(clock)?.levels().len())?;
         self.write("setting the clock levels", Setting::ClockMask(clock, mask))
     }
@@ -54,7 +54,7 @@ impl Device {
     /// # Errors
     /// As [`Device::set_power_cap`].
     #[doc(alias("rsmi_dev_pci_bandwidth_set", "amdsmi_set_gpu_pci_bandwidth"))]
-    pub fn set_pcie_levels(&self, levels: &[usize]) -> Result<()> {
+    pub fn set_pcie_levels(self, levels: &[usize]) -> Result<()> {
         let mask = self.mask(levels, self.pcie_bandwidth()?.levels().len())?;
         self.write("setting the PCIe levels", Setting::PcieMask(mask))
     }
@@ -64,7 +64,7 @@ impl Device {
     /// # Errors
     /// As [`Device::set_power_cap`].
     #[doc(alias("rsmi_dev_fan_speed_set", "amdsmi_set_gpu_fan_speed"))]
-    pub fn set_fan_duty(&self, duty: u32) -> Result<()> {
+    pub fn set_fan_duty(self, duty: u32) -> Result<()> {
         let greatest = self.fan_duty_max()?;
         if duty > greatest {
             return Err(self.refuse("fan duty", duty, format_args!("0 to {greatest}")));
@@ -77,7 +77,7 @@ impl Device {
     /// # Errors
     /// As [`Device::set_power_cap`].
     #[doc(alias("rsmi_dev_fan_reset", "amdsmi_reset_gpu_fan"))]
-    pub fn reset_fan(&self) -> Result<()> {
+    pub fn reset_fan(self) -> Result<()> {
         // With no fan, the library's write would fail as if for want of permission.
         self.fan_duty_max()?;
         self.write("resetting the fan", Setting::FanAutomatic)
@@ -88,7 +88,7 @@ impl Device {
     /// # Errors
     /// As [`Device::set_power_cap`].
     #[doc(alias("rsmi_dev_power_profile_set", "amdsmi_set_gpu_power_profile"))]
-    pub fn set_power_profile(&self, profile: PowerProfile) -> Result<()> {
+    pub fn set_power_profile(self, profile: PowerProfile) -> Result<()> {
         let available = self.power_profiles()?.available;
         if !available.contains(&profile) {
             let names: Vec<_> = available.iter().map(|profile| profile.name()).collect();
@@ -98,7 +98,7 @@ impl Device {
     }
 
     /// `count` is at most 33.
-    fn mask(&self, levels: &[usize], count: usize) -> Result<u64> {
+    fn mask(self, levels: &[usize], count: usize) -> Result<u64> {
         if levels.is_empty() || levels.iter().any(|&level| level >= count) {
             let last = count.saturating_sub(1);
             return Err(self.refuse(
@@ -110,14 +110,14 @@ impl Device {
         Ok(levels.iter().fold(0, |mask, level| mask | 1 << level))
     }
 
-    fn refuse(&self, what: &str, value: impl Display, valid: impl Display) -> Error {
+    fn refuse(self, what: &str, value: impl Display, valid: impl Display) -> Error {
         let gpu = self.index;
         Error::invalid_argument(format!(
             "GPU {gpu} does not take the {what} {value}; it takes {valid}"
         ))
     }
 
-    fn write(&self, what: &str, setting: Setting) -> Result<()> {
+    fn write(self, what: &str, setting: Setting) -> Result<()> {
         self.driver
             .write(self.index, setting)
             .map_err(|fault| self.error(what, fault))

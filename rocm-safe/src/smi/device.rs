@@ -45,31 +45,31 @@ impl Device {
     }
 
     /// This GPU's place in [`devices`].
-    pub fn index(&self) -> usize {
+    pub fn index(self) -> usize {
         self.index as usize
     }
 
-    pub(super) fn pass(&self) -> Pass {
+    pub(super) fn pass(self) -> Pass {
         Pass::new(self.driver, self.index)
     }
 
-    pub(super) fn error(&self, what: impl Display, fault: Fault) -> Error {
-        fault.error(format_args!("{what} of GPU {}", self.index))
+    pub(super) fn error(self, what: impl Display, fault: Fault) -> Error {
+        fault.error(format_args!("{what} of {self}"))
     }
 
     pub(super) fn read<T>(
-        &self,
+        self,
         what: impl Display,
         read: impl FnOnce(&mut Pass) -> Raw<T>,
     ) -> Result<T> {
         read(&mut self.pass()).map_err(|fault| self.error(what, fault))
     }
 
-    pub(super) fn number<T: TryFrom<u64>>(&self, what: impl Display, item: Item) -> Result<T> {
+    pub(super) fn number<T: TryFrom<u64>>(self, what: impl Display, item: Item) -> Result<T> {
         self.read(what, |pass| pass.number(item)?.try_into().or(Err(NO_VALUE)))
     }
 
-    fn text(&self, what: &str, text: Text) -> Result<String> {
+    fn text(self, what: &str, text: Text) -> Result<String> {
         self.read(what, |pass| pass.text(text))
     }
 }
@@ -81,7 +81,7 @@ impl Device {
     /// # Errors
     /// `NotSupported` if neither the board nor the system's `pci.ids` has one.
     #[doc(alias("rsmi_dev_name_get", "amdsmi_get_gpu_board_info"))]
-    pub fn name(&self) -> Result<String> {
+    pub fn name(self) -> Result<String> {
         self.read("the name", |pass| {
             // In place of a name, the library gives a PCI id.
             let name = Some(pass.text(Text::Name)?).filter(|name| !name.starts_with("0x"));
@@ -96,7 +96,7 @@ impl Device {
     /// # Errors
     /// `NotSupported` before rocm_smi 6.1.
     #[doc(alias = "rsmi_dev_target_graphics_version_get")]
-    pub fn target(&self) -> Result<Target> {
+    pub fn target(self) -> Result<Target> {
         // Releases of the library encode it in ways that cannot be told apart, so ask the driver.
         let name = self.read("the target", |pass| {
             let node = pass.number(Item::KfdNode)?;
@@ -117,7 +117,7 @@ impl Device {
     /// # Errors
     /// See [`Device`].
     #[doc(alias("rsmi_dev_pci_id_get", "amdsmi_get_gpu_bdf_id"))]
-    pub fn pci_address(&self) -> Result<PciAddress> {
+    pub fn pci_address(self) -> Result<PciAddress> {
         let id: u64 = self.number("the PCI address", Item::PciId)?;
         Ok(PciAddress::from_location((id >> 32) as u32, id as u16))
     }
@@ -127,7 +127,7 @@ impl Device {
     /// # Errors
     /// `NotSupported` on chips that have none.
     #[doc(alias = "rsmi_dev_unique_id_get")]
-    pub fn unique_id(&self) -> Result<u64> {
+    pub fn unique_id(self) -> Result<u64> {
         self.number("the unique id", Item::UniqueId)
     }
 
@@ -136,7 +136,7 @@ impl Device {
     /// # Errors
     /// `NotSupported` before rocm_smi 6.1.
     #[doc(alias("rsmi_dev_node_id_get", "amdsmi_get_gpu_kfd_info"))]
-    pub fn kfd_node_id(&self) -> Result<u32> {
+    pub fn node_id(self) -> Result<u32> {
         self.number("the KFD node", Item::KfdNode)
     }
 
@@ -145,7 +145,7 @@ impl Device {
     /// # Errors
     /// `NotSupported` before rocm_smi 6.1.
     #[doc(alias("rsmi_dev_guid_get", "guid"))]
-    pub fn kfd_gpu_id(&self) -> Result<u32> {
+    pub fn kfd_gpu_id(self) -> Result<u32> {
         self.number("the KFD id", Item::KfdGpuId)
     }
 
@@ -154,7 +154,7 @@ impl Device {
     /// # Errors
     /// `NotSupported` before rocm_smi 6.2.
     #[doc(alias = "rsmi_dev_partition_id_get")]
-    pub fn partition_id(&self) -> Result<u32> {
+    pub fn partition_id(self) -> Result<u32> {
         self.number("the partition id", Item::PartitionId)
     }
 
@@ -163,7 +163,7 @@ impl Device {
     /// # Errors
     /// See [`Device`].
     #[doc(alias("rsmi_dev_drm_render_minor_get", "amdsmi_get_gpu_enumeration_info"))]
-    pub fn render_minor(&self) -> Result<u32> {
+    pub fn render_minor(self) -> Result<u32> {
         self.number("the render node", Item::RenderMinor)
     }
 
@@ -172,7 +172,7 @@ impl Device {
     /// # Errors
     /// See [`Device`].
     #[doc(alias = "rsmi_dev_vendor_id_get")]
-    pub fn vendor_id(&self) -> Result<u16> {
+    pub fn vendor_id(self) -> Result<u16> {
         self.number("the vendor id", Item::VendorId)
     }
 
@@ -181,7 +181,7 @@ impl Device {
     /// # Errors
     /// See [`Device`].
     #[doc(alias("rsmi_dev_id_get", "amdsmi_get_gpu_id"))]
-    pub fn device_id(&self) -> Result<u16> {
+    pub fn device_id(self) -> Result<u16> {
         self.number("the device id", Item::DeviceId)
     }
 
@@ -190,7 +190,7 @@ impl Device {
     /// # Errors
     /// See [`Device`].
     #[doc(alias = "rsmi_dev_subsystem_vendor_id_get")]
-    pub fn subsystem_vendor_id(&self) -> Result<u16> {
+    pub fn subsystem_vendor_id(self) -> Result<u16> {
         self.number("the subsystem vendor id", Item::SubsystemVendorId)
     }
 
@@ -199,7 +199,7 @@ impl Device {
     /// # Errors
     /// See [`Device`].
     #[doc(alias("rsmi_dev_subsystem_id_get", "amdsmi_get_gpu_subsystem_id"))]
-    pub fn subsystem_id(&self) -> Result<u16> {
+    pub fn subsystem_id(self) -> Result<u16> {
         self.number("the subsystem id", Item::SubsystemId)
     }
 
@@ -208,7 +208,7 @@ impl Device {
     /// # Errors
     /// `NotSupported` before rocm_smi 6.0.
     #[doc(alias("rsmi_dev_revision_get", "amdsmi_get_gpu_revision"))]
-    pub fn revision(&self) -> Result<u8> {
+    pub fn revision(self) -> Result<u8> {
         self.number("the revision", Item::Revision)
     }
 
@@ -217,7 +217,7 @@ impl Device {
     /// # Errors
     /// `NotSupported` if the machine assigns it to none.
     #[doc(alias("rsmi_topo_numa_affinity_get", "amdsmi_get_gpu_topo_numa_affinity"))]
-    pub fn numa_node(&self) -> Result<u32> {
+    pub fn numa_node(self) -> Result<u32> {
         self.number("the NUMA node", Item::NumaNode)
     }
 
@@ -226,7 +226,7 @@ impl Device {
     /// # Errors
     /// `NotSupported` on most Radeon boards.
     #[doc(alias = "rsmi_dev_serial_number_get")]
-    pub fn serial_number(&self) -> Result<String> {
+    pub fn serial_number(self) -> Result<String> {
         self.text("the serial number", Text::Serial)
     }
 
@@ -235,7 +235,7 @@ impl Device {
     /// # Errors
     /// See [`Device`].
     #[doc(alias = "rsmi_dev_vbios_version_get")]
-    pub fn vbios_version(&self) -> Result<String> {
+    pub fn vbios_version(self) -> Result<String> {
         self.text("the VBIOS version", Text::Vbios)
     }
 
@@ -244,7 +244,7 @@ impl Device {
     /// # Errors
     /// `NotSupported` on APUs.
     #[doc(alias("rsmi_dev_vram_vendor_get", "amdsmi_get_gpu_vram_vendor"))]
-    pub fn vram_vendor(&self) -> Result<String> {
+    pub fn vram_vendor(self) -> Result<String> {
         self.text("the memory vendor", Text::VramVendor)
     }
 
@@ -253,7 +253,7 @@ impl Device {
     /// # Errors
     /// `NotSupported` before MI300.
     #[doc(alias("rsmi_dev_compute_partition_get", "amdsmi_get_gpu_compute_partition"))]
-    pub fn compute_partition(&self) -> Result<String> {
+    pub fn compute_partition(self) -> Result<String> {
         self.text("the compute partition", Text::ComputePartition)
     }
 
@@ -262,7 +262,7 @@ impl Device {
     /// # Errors
     /// `NotSupported` before MI300.
     #[doc(alias("rsmi_dev_memory_partition_get", "amdsmi_get_gpu_memory_partition"))]
-    pub fn memory_partition(&self) -> Result<String> {
+    pub fn memory_partition(self) -> Result<String> {
         self.text("the memory partition", Text::MemoryPartition)
     }
 
@@ -271,7 +271,7 @@ impl Device {
     /// # Errors
     /// `NotSupported` if the GPU has no such block.
     #[doc(alias("rsmi_dev_firmware_version_get", "amdsmi_get_fw_info"))]
-    pub fn firmware_version(&self, block: FirmwareBlock) -> Result<u64> {
+    pub fn firmware_version(self, block: FirmwareBlock) -> Result<u64> {
         self.number(format_args!("the {block} firmware"), Item::Firmware(block))
     }
 }
@@ -279,6 +279,13 @@ impl Device {
 impl fmt::Debug for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Device").field(&self.index).finish()
+    }
+}
+
+/// Such as `GPU 0`, by [`Device::index`].
+impl Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("GPU {}", self.index))
     }
 }
 

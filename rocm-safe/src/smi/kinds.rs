@@ -1,30 +1,26 @@
 //! The sensors, clocks, blocks and modes that a call can name.
 
-use std::str::FromStr;
+use crate::{Error, Result};
 
-use crate::Error;
+/// The place in `names` of the variant that `text` spells. Each has its own name and Rust's.
+fn find(text: &str, names: &[[&str; 2]]) -> Result<usize> {
+    fn letters(text: &str) -> impl Iterator<Item = char> {
+        let kept = |c: &char| !c.is_whitespace() && !matches!(c, '-' | '_');
+        text.chars().filter(kept).map(|c| c.to_ascii_lowercase())
+    }
+    let spells = |name: &&str| letters(name).eq(letters(text));
+    let place = names.iter().position(|pair| pair.iter().any(spells));
+    place.ok_or_else(|| {
+        let valid: Vec<_> = names.iter().map(|[name, _]| *name).collect();
+        Error::parse(format!("{text:?} is not one of {}", valid.join(", ")), None)
+    })
+}
 
 kind! {
     /// The library behind this module.
     Backend {
         RocmSmi "rocm_smi" "`librocm_smi64`, from ROCm 5.7 to 7.x.",
         AmdSmi "amd-smi" "`libamd_smi.so.27` or later, its successor.",
-    }
-}
-
-impl FromStr for Backend {
-    type Err = Error;
-
-    /// Reads `rocm_smi` or `amd-smi`, in any letter case and with any separator or none.
-    fn from_str(text: &str) -> Result<Self, Error> {
-        match &*text.replace(['-', '_', ' '], "").trim().to_lowercase() {
-            "rocmsmi" => Ok(Self::RocmSmi),
-            "amdsmi" => Ok(Self::AmdSmi),
-            _ => Err(Error::parse(
-                format!("{text:?} is neither rocm_smi nor amd-smi"),
-                None,
-            )),
-        }
     }
 }
 
@@ -78,7 +74,7 @@ kind! {
 kind! {
     /// Memory that a GPU uses.
     #[doc(alias = "rsmi_memory_type_t")]
-    MemoryPool {
+    MemoryKind {
         Vram "VRAM" "The GPU's own memory.",
         VisibleVram "VIS_VRAM" "The part of that which the CPU can map.",
         Gtt "GTT" "Host memory that the GPU can map.",
@@ -181,6 +177,7 @@ kind! {
     LinkKind {
         Pcie "PCIe" "PCI Express, through the host.",
         Xgmi "XGMI" "AMD's Infinity Fabric.",
+        Other "other" "Another, or one that the library does not name.",
     }
 }
 
@@ -236,5 +233,30 @@ impl EccBlock {
 impl PowerProfile {
     pub(super) fn bit(self) -> u64 {
         1 << self as u32
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_parse_as_people_type_them() {
+        for text in [
+            "stable_min_mclk",
+            " Stable-Min MCLK\r\n",
+            "StableMinMemoryClock",
+        ] {
+            assert_eq!(
+                text.parse().ok(),
+                Some(PerformanceLevel::StableMinMemoryClock)
+            );
+        }
+        assert_eq!("hbm2".parse().ok(), Some(TemperatureSensor::Hbm2));
+        for &block in FirmwareBlock::ALL {
+            assert_eq!(block.name().parse().ok(), Some(block));
+        }
+        let error = "ram".parse::<MemoryKind>().unwrap_err().to_string();
+        assert_eq!(error, r#""ram" is not one of VRAM, VIS_VRAM, GTT"#);
     }
 }

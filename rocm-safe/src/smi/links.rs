@@ -58,7 +58,8 @@ record! {
         /// How many links it has.
         hops: u64,
         /// The driver's measure of its distance. Less is nearer.
-        weight: u64,
+        #[doc(alias = "weight")]
+        distance: u32,
     }
 }
 
@@ -70,7 +71,7 @@ impl Device {
     /// `NotSupported` where the driver lists none, as on MI200 and MI300A. [`Device::metrics`] may
     /// still tell the rate and lanes in use.
     #[doc(alias("rsmi_dev_pci_bandwidth_get", "amdsmi_get_gpu_pci_bandwidth"))]
-    pub fn pcie_bandwidth(&self) -> Result<PcieBandwidth> {
+    pub fn pcie_bandwidth(self) -> Result<PcieBandwidth> {
         self.read("the PCIe bandwidth", |pass| {
             let rows = pass.levels(Item::PcieLevels)?;
             let level = |(&rate, &lanes)| PcieLevel {
@@ -90,7 +91,7 @@ impl Device {
     /// # Errors
     /// `NotSupported` on APUs and on Radeon boards since RDNA.
     #[doc(alias("rsmi_dev_pci_throughput_get", "amdsmi_get_gpu_pci_throughput"))]
-    pub fn pcie_throughput(&self) -> Result<PcieThroughput> {
+    pub fn pcie_throughput(self) -> Result<PcieThroughput> {
         self.read("the PCIe throughput", |pass| {
             Ok(PcieThroughput {
                 packets_sent: pass.number(Item::PcieSent)?,
@@ -105,7 +106,7 @@ impl Device {
     /// # Errors
     /// See [`Device`].
     #[doc(alias("rsmi_dev_pci_replay_counter_get", "amdsmi_get_gpu_pci_replay_counter"))]
-    pub fn pcie_replays(&self) -> Result<u64> {
+    pub fn pcie_replays(self) -> Result<u64> {
         self.number("the PCIe replay count", Item::PcieReplays)
     }
 
@@ -114,7 +115,7 @@ impl Device {
     /// # Errors
     /// `NotSupported` if the GPU is in no hive.
     #[doc(alias("rsmi_dev_xgmi_hive_id_get", "amdsmi_get_xgmi_info"))]
-    pub fn xgmi_hive_id(&self) -> Result<u64> {
+    pub fn xgmi_hive_id(self) -> Result<u64> {
         self.number("the XGMI hive", Item::Hive)
     }
 
@@ -127,7 +128,7 @@ impl Device {
         "rsmi_minmax_bandwidth_get",
         "amdsmi_get_minmax_bandwidth_between_processors"
     ))]
-    pub fn xgmi_bandwidth(&self, peer: &Device) -> Result<RangeInclusive<Bandwidth>> {
+    pub fn xgmi_bandwidth(self, peer: Device) -> Result<RangeInclusive<Bandwidth>> {
         let range = self.toward(peer, "XGMI bandwidth", |pass, peer| {
             pass.range(Item::XgmiMin(peer), Item::XgmiMax(peer))
         })?;
@@ -147,16 +148,16 @@ impl Device {
         "amdsmi_topo_get_link_type",
         "amdsmi_topo_get_link_weight"
     ))]
-    pub fn link(&self, peer: &Device) -> Result<Link> {
+    pub fn link_to(self, peer: Device) -> Result<Link> {
         self.toward(peer, "the link", |pass, peer| {
             Ok(Link {
                 kind: match pass.number(Item::LinkKind(peer))? {
                     1 => LinkKind::Pcie,
                     2 => LinkKind::Xgmi,
-                    _ => return Err(NO_VALUE),
+                    _ => LinkKind::Other,
                 },
                 hops: pass.number(Item::LinkHops(peer))?,
-                weight: pass.number(Item::LinkWeight(peer))?,
+                distance: u32::try_from(pass.number(Item::LinkWeight(peer))?).or(Err(NO_VALUE))?,
             })
         })
     }
@@ -166,15 +167,15 @@ impl Device {
     /// # Errors
     /// [`Error::InvalidArgument`] if `peer` is this GPU.
     #[doc(alias("rsmi_is_P2P_accessible", "amdsmi_is_P2P_accessible"))]
-    pub fn can_access_peer(&self, peer: &Device) -> Result<bool> {
+    pub fn can_access_peer(self, peer: Device) -> Result<bool> {
         self.toward(peer, "peer access", |pass, peer| {
             Ok(pass.number(Item::PeerAccess(peer))? != 0)
         })
     }
 
     fn toward<T>(
-        &self,
-        peer: &Device,
+        self,
+        peer: Device,
         what: &str,
         read: impl FnOnce(&mut Pass, u32) -> Raw<T>,
     ) -> Result<T> {

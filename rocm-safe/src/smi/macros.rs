@@ -26,7 +26,7 @@ macro_rules! record {
     };
 }
 
-/// An enum whose variants are listed in `ALL`, and that displays and serializes by name.
+/// An enum whose variants are listed in `ALL`, and that displays, parses and serializes by name.
 ///
 /// Variants are in the order of the C enum where there is one, so `as u32` gives its value.
 macro_rules! kind {
@@ -56,6 +56,16 @@ macro_rules! kind {
         impl std::fmt::Display for $name {
             fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
                 f.pad(self.name())
+            }
+        }
+
+        /// Reads the [name](Self::name) or the variant's own, in any letter case, and with spaces,
+        /// `-`, `_` or nothing between words. The error lists the names.
+        impl std::str::FromStr for $name {
+            type Err = Error;
+
+            fn from_str(text: &str) -> Result<Self> {
+                find(text, &[$([$text, stringify!($variant)]),*]).map(|place| Self::ALL[place])
             }
         }
     };

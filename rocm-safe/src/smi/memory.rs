@@ -1,7 +1,7 @@
 //! Memory: how much there is, and what has gone wrong with it.
 
 use super::driver::{Item, NO_VALUE, Raw};
-use super::{Device, EccBlock, MemoryPool, PageStatus};
+use super::{Device, EccBlock, MemoryKind, PageStatus};
 use crate::Result;
 use crate::units::Bytes;
 
@@ -44,23 +44,23 @@ impl BadPage {
 
 /// Memory and its errors.
 impl Device {
-    /// The size of a pool.
+    /// How much there is of a kind of memory.
     ///
     /// # Errors
     /// See [`Device`].
     #[doc(alias("rsmi_dev_memory_total_get", "amdsmi_get_gpu_memory_total"))]
-    pub fn memory_total(&self, pool: MemoryPool) -> Result<Bytes> {
-        self.number(format_args!("the {pool} size"), Item::MemoryTotal(pool))
+    pub fn memory_total(self, kind: MemoryKind) -> Result<Bytes> {
+        self.number(format_args!("the {kind} size"), Item::MemoryTotal(kind))
             .map(Bytes::new)
     }
 
-    /// How much of a pool is in use, by all processes.
+    /// How much of a kind of memory is in use, by all processes.
     ///
     /// # Errors
     /// See [`Device`].
     #[doc(alias("rsmi_dev_memory_usage_get", "amdsmi_get_gpu_memory_usage"))]
-    pub fn memory_used(&self, pool: MemoryPool) -> Result<Bytes> {
-        self.number(format_args!("the {pool} usage"), Item::MemoryUsed(pool))
+    pub fn memory_used(self, kind: MemoryKind) -> Result<Bytes> {
+        self.number(format_args!("the {kind} usage"), Item::MemoryUsed(kind))
             .map(Bytes::new)
     }
 
@@ -73,7 +73,7 @@ impl Device {
         "rsmi_dev_ecc_status_get",
         "amdsmi_get_gpu_ecc_enabled"
     ))]
-    pub fn ecc_blocks(&self) -> Result<Vec<EccBlock>> {
+    pub fn ecc_blocks(self) -> Result<Vec<EccBlock>> {
         let mask: u64 = self.number("the ECC", Item::EccEnabled)?;
         let blocks = EccBlock::ALL.iter().copied();
         Ok(blocks.filter(|block| mask & block.bit() != 0).collect())
@@ -84,7 +84,7 @@ impl Device {
     /// # Errors
     /// `NotSupported` if the block does not count them.
     #[doc(alias("rsmi_dev_ecc_count_get", "amdsmi_get_gpu_ecc_count"))]
-    pub fn ecc_counts(&self, block: EccBlock) -> Result<EccCounts> {
+    pub fn ecc_counts(self, block: EccBlock) -> Result<EccCounts> {
         self.read(format_args!("the {block} error count"), |pass| {
             Ok(EccCounts {
                 correctable: pass.number(Item::Correctable(block))?,
@@ -102,7 +102,7 @@ impl Device {
         "amdsmi_get_gpu_memory_reserved_pages",
         "retired_pages"
     ))]
-    pub fn bad_pages(&self) -> Result<Vec<BadPage>> {
+    pub fn bad_pages(self) -> Result<Vec<BadPage>> {
         self.read("the list of bad pages", |_| {
             self.driver.bad_pages(self.index)
         })

@@ -22,8 +22,6 @@ record! {
         junction_temperature: Option<Temperature>,
         /// The temperature of the hottest memory.
         memory_temperature: Option<Temperature>,
-        /// The temperature of each stack of HBM.
-        hbm_temperatures: [Option<Temperature>; 4],
         /// The temperature of the compute units' voltage regulator.
         gfx_regulator_temperature: Option<Temperature>,
         /// The temperature of the voltage regulator for the rest of the chip.
@@ -64,13 +62,29 @@ record! {
         pcie_lanes: Option<u32>,
         /// The rate of each PCIe lane.
         pcie_rate: Option<TransferRate>,
-        /// The data read over each XGMI link since the firmware started.
-        xgmi_read: [Option<Bytes>; 8],
-        /// The data written over each XGMI link since the firmware started.
-        xgmi_written: [Option<Bytes>; 8],
         ..
+        hbm_temperatures: [Option<Temperature>; 4],
+        xgmi_read: [Option<Bytes>; 8],
+        xgmi_written: [Option<Bytes>; 8],
         #[cfg_attr(feature = "serde", serde(skip))]
         energy_ticks: Option<u64>,
+    }
+}
+
+impl GpuMetrics {
+    /// The temperature of each stack of HBM.
+    pub fn hbm_temperatures(&self) -> &[Option<Temperature>] {
+        &self.hbm_temperatures
+    }
+
+    /// The data read over each XGMI link since the firmware started.
+    pub fn xgmi_read(&self) -> &[Option<Bytes>] {
+        &self.xgmi_read
+    }
+
+    /// The data written over each XGMI link since the firmware started.
+    pub fn xgmi_written(&self) -> &[Option<Bytes>] {
+        &self.xgmi_written
     }
 }
 
@@ -167,7 +181,7 @@ impl Device {
         "amdsmi_get_gpu_metrics_info",
         "gpu_metrics"
     ))]
-    pub fn metrics(&self) -> Result<GpuMetrics> {
+    pub fn metrics(self) -> Result<GpuMetrics> {
         self.read("the metrics table", |pass| pass.metrics().cloned())
     }
 }

@@ -2,11 +2,11 @@
 //!
 //! ```no_run
 //! use rocm_safe::ResultExt;
-//! use rocm_safe::smi::{self, MemoryPool, TemperatureSensor};
+//! use rocm_safe::smi::{self, MemoryKind, TemperatureSensor};
 //!
 //! for gpu in smi::devices()? {
 //!     let heat = gpu.temperature(TemperatureSensor::Junction)?;
-//!     let used = gpu.memory_used(MemoryPool::Vram)?;
+//!     let used = gpu.memory_used(MemoryKind::Vram)?;
 //!     println!("{}: {heat}, {used} in use", gpu.pci_address()?);
 //!     // Boards differ. `supported` turns what this one lacks into `None`.
 //!     if let Some(speed) = gpu.fan_rpm().supported()? {
@@ -41,7 +41,7 @@ mod xgmi;
 pub use clocks::{ClockLevels, PowerProfiles};
 pub use device::{Device, devices};
 pub use kinds::{
-    Backend, Clock, EccBlock, FirmwareBlock, LinkKind, MemoryPool, PageStatus, PerformanceLevel,
+    Backend, Clock, EccBlock, FirmwareBlock, LinkKind, MemoryKind, PageStatus, PerformanceLevel,
     PowerKind, PowerProfile, TemperatureMetric, TemperatureSensor, XgmiEvent,
 };
 pub use links::{Link, PcieBandwidth, PcieLevel, PcieThroughput};
@@ -52,7 +52,7 @@ pub use sensors::PowerDraw;
 pub use snapshot::Snapshot;
 pub use xgmi::XgmiCounter;
 
-use crate::Result;
+use crate::{Result, Version};
 use driver::{Item, Pass, Text};
 
 /// The library in use, which this call starts if need be.
@@ -76,16 +76,16 @@ pub fn set_backend(backend: Backend) -> Result<()> {
     driver::start(Some(backend)).map(drop)
 }
 
-/// The major, minor and patch numbers that the library gives for itself. They are not ROCm's.
+/// The version that the library gives for itself. It is not ROCm's.
 ///
 /// # Errors
 /// As [`devices`].
 #[doc(alias("rsmi_version_get", "amdsmi_get_lib_version"))]
-pub fn library_version() -> Result<(u32, u32, u32)> {
+pub fn library_version() -> Result<Version> {
     let packed = Pass::new(driver::start(None)?, 0).number(Item::LibraryVersion);
     let packed = packed.map_err(|fault| fault.error("the library's version"))?;
     let part = |shift: u32| u32::from((packed >> shift) as u16);
-    Ok((part(32), part(16), part(0)))
+    Ok(Version::new(part(32), part(16), part(0)))
 }
 
 /// The version of the amdgpu driver, or of the kernel if the driver came with it.

@@ -24,7 +24,7 @@ impl Device {
     ///
     /// # Errors
     /// `NotSupported` if the board has no such sensor.
-    pub fn temperature(&self, sensor: TemperatureSensor) -> Result<Temperature> {
+    pub fn temperature(self, sensor: TemperatureSensor) -> Result<Temperature> {
         self.temperature_metric(sensor, TemperatureMetric::Current)
     }
 
@@ -38,7 +38,7 @@ impl Device {
         "temperature_limit"
     ))]
     pub fn temperature_metric(
-        &self,
+        self,
         sensor: TemperatureSensor,
         metric: TemperatureMetric,
     ) -> Result<Temperature> {
@@ -53,7 +53,7 @@ impl Device {
     /// # Errors
     /// `NotSupported` on MI300.
     #[doc(alias("rsmi_dev_volt_metric_get", "amdsmi_get_gpu_volt_metric"))]
-    pub fn voltage(&self) -> Result<Voltage> {
+    pub fn voltage(self) -> Result<Voltage> {
         self.number("the voltage", Item::Voltage)
             .map(Voltage::from_millivolts)
     }
@@ -63,7 +63,7 @@ impl Device {
     /// # Errors
     /// `NotSupported` on a board with no fan.
     #[doc(alias("rsmi_dev_fan_rpms_get", "amdsmi_get_gpu_fan_rpms"))]
-    pub fn fan_rpm(&self) -> Result<Rpm> {
+    pub fn fan_rpm(self) -> Result<Rpm> {
         self.number("the fan speed", Item::FanRpm).map(Rpm::new)
     }
 
@@ -72,7 +72,7 @@ impl Device {
     /// # Errors
     /// `NotSupported` on a board with no fan.
     #[doc(alias("rsmi_dev_fan_speed_get", "amdsmi_get_gpu_fan_speed", "pwm"))]
-    pub fn fan_duty(&self) -> Result<u32> {
+    pub fn fan_duty(self) -> Result<u32> {
         self.number("the fan duty", Item::FanDuty)
     }
 
@@ -81,7 +81,7 @@ impl Device {
     /// # Errors
     /// `NotSupported` on a board with no fan.
     #[doc(alias("rsmi_dev_fan_speed_max_get", "amdsmi_get_gpu_fan_speed_max"))]
-    pub fn fan_duty_max(&self) -> Result<u32> {
+    pub fn fan_duty_max(self) -> Result<u32> {
         self.number("the greatest fan duty", Item::FanDutyMax)
     }
 
@@ -95,7 +95,7 @@ impl Device {
         "rsmi_dev_power_ave_get",
         "rsmi_dev_current_socket_power_get"
     ))]
-    pub fn power(&self) -> Result<PowerDraw> {
+    pub fn power(self) -> Result<PowerDraw> {
         let mut pass = self.pass();
         let mut draw = |item, kind| match pass.number(item) {
             Ok(microwatts) => Ok(PowerDraw {
@@ -113,7 +113,7 @@ impl Device {
     /// # Errors
     /// `NotSupported` on a die with no power sensor.
     #[doc(alias("rsmi_dev_power_cap_get", "amdsmi_get_power_cap_info"))]
-    pub fn power_cap(&self) -> Result<Power> {
+    pub fn power_cap(self) -> Result<Power> {
         self.number("the power cap", Item::PowerCap)
             .map(Power::from_microwatts)
     }
@@ -123,7 +123,7 @@ impl Device {
     /// # Errors
     /// `NotSupported` on a die with no power sensor.
     #[doc(alias = "rsmi_dev_power_cap_default_get")]
-    pub fn default_power_cap(&self) -> Result<Power> {
+    pub fn default_power_cap(self) -> Result<Power> {
         self.number("the default power cap", Item::PowerCapDefault)
             .map(Power::from_microwatts)
     }
@@ -133,7 +133,7 @@ impl Device {
     /// # Errors
     /// `NotSupported` on a die with no power sensor.
     #[doc(alias = "rsmi_dev_power_cap_range_get")]
-    pub fn power_cap_range(&self) -> Result<RangeInclusive<Power>> {
+    pub fn power_cap_range(self) -> Result<RangeInclusive<Power>> {
         let range = self.read("the range of power caps", |pass| {
             pass.range(Item::PowerCapMin, Item::PowerCapMax)
         })?;
@@ -146,7 +146,7 @@ impl Device {
     /// # Errors
     /// `NotSupported` on most Radeon boards, and where [`Device::metrics`] is.
     #[doc(alias("rsmi_dev_energy_count_get", "amdsmi_get_energy_count"))]
-    pub fn energy(&self) -> Result<Energy> {
+    pub fn energy(self) -> Result<Energy> {
         self.read("the energy", |pass| {
             pass.metrics()?.energy().ok_or(NO_VALUE)
         })

@@ -1,8 +1,8 @@
 //! The usual readings of a GPU, in one value.
 
-use super::{Clock, Device, EccCounts, MemoryPool, PerformanceLevel, PowerDraw, TemperatureSensor};
+use super::{Clock, Device, EccCounts, MemoryKind, PerformanceLevel, PowerDraw, TemperatureSensor};
 use crate::units::{Bytes, Energy, Frequency, Percent, Power, Rpm, Temperature, Voltage};
-use crate::{PciAddress, Result, ResultExt};
+use crate::{Error, PciAddress, Result, ResultExt};
 
 record! {
     /// What a monitor shows of one GPU. Each field may be absent on its own.
@@ -49,7 +49,7 @@ record! {
         ecc_counts: Option<EccCounts>,
         ..
         name: Option<String>,
-        failures: Vec<String>,
+        failures: Failures,
     }
 }
 
@@ -59,30 +59,51 @@ impl Snapshot {
         self.name.as_deref()
     }
 
-    /// A message for each field that is absent because reading it failed. What the GPU merely
-    /// lacks is not a failure.
-    pub fn failures(&self) -> &[String] {
-        &self.failures
+    /// The error of each field that is absent because reading it failed. What the GPU merely
+    /// lacks is not a failure. They serialize as their messages.
+    pub fn failures(&self) -> &[Error] {
+        &self.failures.0
     }
 }
 
-struct Failures(Vec<String>);
+/// Compares and serializes as the messages.
+#[derive(Clone, Debug)]
+pub(super) struct Failures(Vec<Error>);
 
 impl Failures {
     fn keep<T>(&mut self, reading: Result<T>) -> Option<T> {
-        let noted = reading
-            .supported()
-            .inspect_err(|error| self.0.push(error.to_string()));
-        noted.ok().flatten()
+        reading.supported().unwrap_or_else(|error| {
+            self.0.push(error);
+            None
+        })
+    }
+
+    fn messages(&self) -> impl Iterator<Item = String> {
+        self.0.iter().map(Error::to_string)
+    }
+}
+
+impl PartialEq for Failures {
+    fn eq(&self, other: &Self) -> bool {
+        self.messages().eq(other.messages())
+    }
+}
+
+impl Eq for Failures {}
+
+#[cfg(feature = "serde")]
+impl serde::Serialize for Failures {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.messages())
     }
 }
 
 impl Device {
     /// Takes the usual readings, one after another. None of them is the one that blocks.
-    pub fn snapshot(&self) -> Snapshot {
+    pub fn snapshot(self) -> Snapshot {
         let mut failures = Failures(Vec::new());
         Snapshot {
-            device: *self,
+            device: self,
             name: failures.keep(self.name()),
             pci_address: failures.keep(self.pci_address()),
             edge_temperature: failures.keep(self.temperature(TemperatureSensor::Edge)),
@@ -98,15 +119,15 @@ impl Device {
             performance_level: failures.keep(self.performance_level()),
             utilization: failures.keep(self.utilization()),
             memory_utilization: failures.keep(self.memory_utilization()),
-            vram_used: failures.keep(self.memory_used(MemoryPool::Vram)),
-            vram_total: failures.keep(self.memory_total(MemoryPool::Vram)),
+            vram_used: failures.keep(self.memory_used(MemoryKind::Vram)),
+            vram_total: failures.keep(self.memory_total(MemoryKind::Vram)),
             pcie_replays: failures.keep(self.pcie_replays()),
             ecc_counts: failures.keep(self.ecc_total()).flatten(),
-            failures: failures.0,
+            failures,
         }
     }
 
-    fn ecc_total(&self) -> Result<Option<EccCounts>> {
+    fn ecc_total(self) -> Result<Option<EccCounts>> {
         let mut counts = Vec::new();
         for block in self.ecc_blocks()? {
             counts.extend(self.ecc_counts(block).supported()?);

@@ -32,8 +32,8 @@ impl Device {
         "amdsmi_gpu_control_counter",
         "amdsmi_gpu_counter_group_supported"
     ))]
-    pub fn start_xgmi_counter(&self, event: XgmiEvent) -> Result<XgmiCounter> {
-        XgmiCounter::start(*self, event)
+    pub fn start_xgmi_counter(self, event: XgmiEvent) -> Result<XgmiCounter> {
+        XgmiCounter::start(self, event)
             .map_err(|fault| self.error(format_args!("the XGMI counter {event}"), fault))
     }
 }

@@ -192,8 +192,8 @@ impl Report {
         #[cfg(feature = "smi")]
         {
             let version = crate::smi::backend().and_then(|backend| {
-                let (major, minor, patch) = crate::smi::library_version()?;
-                Ok(format!("{backend} {major}.{minor}.{patch}"))
+                let version = crate::smi::library_version()?;
+                Ok(format!("{backend} {version}"))
             });
             self.outcome("SMI version", version);
             self.outcome("SMI GPUs", crate::smi::devices().map(|all| all.len()));

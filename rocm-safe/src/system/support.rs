@@ -126,7 +126,7 @@ fn hip(report: &mut Report, gpu: &Gpu) {
 
 #[cfg(feature = "smi")]
 fn smi(report: &mut Report, gpu: &Gpu) {
-    use crate::smi::{Clock, MemoryPool, TemperatureSensor};
+    use crate::smi::{Clock, MemoryKind, TemperatureSensor};
 
     fn yes<T>(reading: Result<T>) -> Result<&'static str> {
         reading.map(|_| "yes")
@@ -136,7 +136,7 @@ fn smi(report: &mut Report, gpu: &Gpu) {
         return;
     };
     report.outcome("  VBIOS", device.vbios_version());
-    report.outcome("  memory", device.memory_total(MemoryPool::Vram));
+    report.outcome("  memory", device.memory_total(MemoryKind::Vram));
     report.outcome("  partitioning", device.compute_partition());
     for (label, outcome) in [
         (

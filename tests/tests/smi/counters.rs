@@ -39,7 +39,7 @@ fn counts(table: &EventTable) -> Vec<(String, i64)> {
     rows.map(|(event, value)| {
         (
             event.name().replace(":device=2", ""),
-            value.as_integer().unwrap() - 1000,
+            value.as_i64().unwrap() - 1000,
         )
     })
     .collect()
@@ -111,7 +111,7 @@ fn a_set_counts_from_its_start_to_its_stop() {
         let table = EventTable::new().unwrap();
         let before = open_files();
         let mut set = table
-            .set(["xgmi_nop_sent_to_neighbor0:device=2"; 2])
+            .event_set(["xgmi_nop_sent_to_neighbor0:device=2"; 2])
             .unwrap();
         assert!(matches!(set.read(), Err(Error::InvalidState(_))));
         for _ in 0..2 {

@@ -119,6 +119,8 @@ fn a_missing_or_out_of_range_qualifier_lists_the_valid_values() {
         let no_edge = unsupported(table.event("temp_current:device=1:sensor=0"));
         assert!(no_edge.contains("valid: sensor=1, sensor=2"), "{no_edge}");
         unsupported(table.event("max_xgmi_internode_bw"));
-        assert!(invalid(table.set(["fan_reset:device=2:sensor=0"])).contains("only be written"));
+        assert!(
+            invalid(table.event_set(["fan_reset:device=2:sensor=0"])).contains("only be written")
+        );
     });
 }

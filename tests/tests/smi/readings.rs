@@ -44,7 +44,7 @@ fn identity() {
 
         let new = !is_5_7();
         assert_eq!(card.revision().supported().unwrap(), new.then_some(0xc8));
-        assert_eq!(card.kfd_node_id().supported().unwrap(), new.then_some(4));
+        assert_eq!(card.node_id().supported().unwrap(), new.then_some(4));
         assert_eq!(
             card.kfd_gpu_id().supported().unwrap(),
             new.then_some(23_963)
@@ -181,11 +181,11 @@ fn memory_and_its_errors() {
     on("mixed").run(|| {
         let (apu, card) = (gpu(MI300A), gpu(RADEON_VII));
         assert_eq!(
-            card.memory_total(MemoryPool::VisibleVram).unwrap().bytes(),
+            card.memory_total(MemoryKind::VisibleVram).unwrap().bytes(),
             256 << 20
         );
         assert_eq!(
-            card.memory_used(MemoryPool::Vram).unwrap().bytes(),
+            card.memory_used(MemoryKind::Vram).unwrap().bytes(),
             1224 << 20
         );
         let blocks = [
@@ -251,18 +251,18 @@ fn topology() {
         let [first, second, third] = [0, 1, 2].map(gpu);
         assert_eq!(second.xgmi_hive_id().unwrap(), 0xa5c3_0000_1234_5601);
         assert_eq!(third.xgmi_hive_id().unwrap(), 0xa5c3_0000_1234_5602);
-        let (least, greatest) = first.xgmi_bandwidth(&second).unwrap().into_inner();
+        let (least, greatest) = first.xgmi_bandwidth(second).unwrap().into_inner();
         assert_eq!(format!("{least} to {greatest}"), "50 GB/s to 150 GB/s");
-        unsupported(first.xgmi_bandwidth(&third));
+        unsupported(first.xgmi_bandwidth(third));
         let path = |peer| {
             first
-                .link(peer)
-                .map(|link| (link.kind(), link.hops(), link.weight()))
+                .link_to(peer)
+                .map(|link| (link.kind(), link.hops(), link.distance()))
         };
-        assert_eq!(path(&second).unwrap(), (LinkKind::Xgmi, 1, 15));
-        assert_eq!(path(&third).unwrap(), (LinkKind::Pcie, 2, 40));
-        assert!(first.can_access_peer(&second).unwrap());
-        invalid(first.link(&first));
+        assert_eq!(path(second).unwrap(), (LinkKind::Xgmi, 1, 15));
+        assert_eq!(path(third).unwrap(), (LinkKind::Pcie, 2, 40));
+        assert!(first.can_access_peer(second).unwrap());
+        invalid(first.link_to(first));
     });
 }
 
@@ -282,7 +282,7 @@ fn metrics_of_each_version() {
         assert_eq!((table.current_power(), table.gfx_voltage()), (None, None));
         assert_eq!(
             (table.gfx_regulator_temperature(), table.xgmi_read()),
-            (None, [None; 8])
+            (None, &[None; 8][..])
         );
 
         // rocm_smi dropped this version at 6.0.
@@ -295,7 +295,7 @@ fn metrics_of_each_version() {
             );
             assert_eq!(
                 (oldest.hbm_temperatures(), oldest.energy()),
-                ([None; 4], None)
+                (&[None; 4][..], None)
             );
         }
 
@@ -369,7 +369,8 @@ fn a_snapshot_serializes_with_its_units() {
             expected
         );
         for gpu in smi::devices().unwrap() {
-            assert_eq!(gpu.snapshot().failures(), [""; 0]);
+            let snapshot = gpu.snapshot();
+            assert!(snapshot.failures().is_empty(), "{snapshot:?}");
         }
     });
 }

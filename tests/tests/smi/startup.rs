@@ -48,7 +48,7 @@ fn amd_smi_is_used_where_the_user_asks_for_it() {
         if rocm_loader::locate(Library::AmdSmi).is_ok() {
             started.unwrap();
             assert_eq!(smi::backend().unwrap(), Backend::AmdSmi);
-            assert!(smi::library_version().unwrap().0 >= 27);
+            assert!(smi::library_version().unwrap() >= rocm_safe::Version::new(27, 0, 0));
             assert_eq!(gpu(1).utilization().unwrap().percent(), 19);
         } else {
             assert!(matches!(started, Err(Error::LibraryNotFound(_))));
@@ -63,7 +63,7 @@ fn amd_smi_is_used_where_the_user_asks_for_it() {
         let error = smi::devices().unwrap_err().to_string();
         assert_eq!(
             error,
-            "ROCM_SAFE_SMI: \"nvml\" is neither rocm_smi nor amd-smi"
+            "ROCM_SAFE_SMI: \"nvml\" is not one of rocm_smi, amd-smi"
         );
     });
 }

@@ -15,7 +15,7 @@ fn every_event_reads_once(gpus: i64) -> EventTable {
         .collect();
     assert_eq!(names.len(), table.events().count());
     // Through the names, so that each is shown to find its own event.
-    let mut set = table.set(&names).unwrap();
+    let mut set = table.event_set(&names).unwrap();
     assert!(
         set.events()
             .iter()
@@ -26,7 +26,7 @@ fn every_event_reads_once(gpus: i64) -> EventTable {
     assert!(set.read().unwrap().len() > 90 * gpus as usize);
     set.stop().unwrap();
     assert_eq!(
-        table.set(["NUMDevices"]).unwrap().read().unwrap(),
+        table.event_set(["NUMDevices"]).unwrap().read().unwrap(),
         [Value::Integer(gpus)]
     );
     table
@@ -58,7 +58,7 @@ fn bandwidth_is_listed_for_just_the_pairs_within_a_hive() {
         ];
         assert_eq!(bandwidth_events(&table), pairs);
         let names = ["min", "max"].map(|end| format!("{end}_xgmi_internode_bw:device=3:target=2"));
-        let values = table.set(names).unwrap().read().unwrap();
+        let values = table.event_set(names).unwrap().read().unwrap();
         assert_eq!(values, [50_000, 150_000].map(Value::Integer));
         let across = unsupported(table.event("max_xgmi_internode_bw:device=3:target=0"));
         assert!(across.contains("valid: target=2"), "{across}");
@@ -97,7 +97,7 @@ fn building_the_table_or_a_snapshot_never_makes_the_call_that_blocks() {
         assert_eq!(blocks(building), 0);
         let mut set = table
             .unwrap()
-            .set(["pci_throughput_sent:device=2"])
+            .event_set(["pci_throughput_sent:device=2"])
             .unwrap();
         assert_eq!(blocks(opened(RADEON_VII, || drop(set.read()))), 1);
     });
@@ -143,7 +143,7 @@ fn a_read_makes_each_call_once() {
                 .map(|name| format!("{name}:device={gpu}"))
                 .collect();
             let [first, all] = [&names[..1], &names].map(|names| {
-                let mut set = table.set(names).unwrap();
+                let mut set = table.event_set(names).unwrap();
                 opened(gpu, || drop(set.read().unwrap()))
             });
             assert!(!first.is_empty(), "{names:?}");
@@ -157,7 +157,7 @@ fn each_read_is_fresh_and_a_failure_is_its_events_own() {
     on("mi210x2").run(|| {
         let table = EventTable::new().unwrap();
         let mut set = table
-            .set(["busy_percent:device=0", "busy_percent:device=1"])
+            .event_set(["busy_percent:device=0", "busy_percent:device=1"])
             .unwrap();
         assert_eq!(set.read().unwrap(), [12, 19].map(Value::Integer));
         put(1, "gpu_busy_percent", "77\n");

@@ -122,7 +122,7 @@ fn an_unknown_metrics_version_leaves_the_other_sensors_readable() {
             unsupported(card.metrics());
             unsupported(card.energy());
             let snapshot = card.snapshot();
-            assert_eq!(snapshot.failures(), [""; 0]);
+            assert!(snapshot.failures().is_empty(), "{snapshot:?}");
             assert_eq!(snapshot.junction_temperature().unwrap().celsius(), 46.0);
             assert_eq!(snapshot.power().unwrap().power().watts(), 20.0);
             assert_eq!(snapshot.utilization().unwrap().percent(), 33);
@@ -166,7 +166,7 @@ fn a_die_with_no_power_sensor_has_no_power() {
                 (snapshot.power(), snapshot.power_cap(), snapshot.energy()),
                 (None, None, None)
             );
-            assert_eq!(snapshot.failures(), [""; 0]);
+            assert!(snapshot.failures().is_empty(), "{snapshot:?}");
             assert_eq!(snapshot.edge_temperature().unwrap().celsius(), 42.0);
             assert_eq!(gpu(0).power().unwrap().power().watts(), 42.0);
         });
@@ -219,7 +219,7 @@ fn no_index_or_enum_value_crashes_the_library() {
         assert!(invalid(Device::new(4)).contains("0 to 3"));
         invalid(Device::new(1 << 32));
         let gpus = devices().unwrap();
-        for gpu in &gpus {
+        for &gpu in &gpus {
             for &sensor in TemperatureSensor::ALL {
                 for &metric in TemperatureMetric::ALL {
                     gpu.temperature_metric(sensor, metric).supported().unwrap();
@@ -228,8 +228,8 @@ fn no_index_or_enum_value_crashes_the_library() {
             for &block in EccBlock::ALL {
                 gpu.ecc_counts(block).supported().unwrap();
             }
-            for peer in gpus.iter().filter(|peer| *peer != gpu) {
-                gpu.link(peer).supported().unwrap();
+            for &peer in gpus.iter().filter(|peer| **peer != gpu) {
+                gpu.link_to(peer).supported().unwrap();
                 gpu.can_access_peer(peer).supported().unwrap();
                 unsupported(gpu.xgmi_bandwidth(peer));
             }

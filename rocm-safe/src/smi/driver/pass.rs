@@ -2,7 +2,7 @@
 
 use super::{Driver, Fault, NO_VALUE, Raw};
 use crate::smi::{
-    Clock, EccBlock, FirmwareBlock, GpuMetrics, MemoryPool, TemperatureMetric, TemperatureSensor,
+    Clock, EccBlock, FirmwareBlock, GpuMetrics, MemoryKind, TemperatureMetric, TemperatureSensor,
 };
 
 /// A reading, in rocm_smi's units. A `u32` is another GPU's index.
@@ -25,8 +25,8 @@ pub(in crate::smi) enum Item {
     Firmware(FirmwareBlock),
     Busy,
     MemoryBusy,
-    MemoryTotal(MemoryPool),
-    MemoryUsed(MemoryPool),
+    MemoryTotal(MemoryKind),
+    MemoryUsed(MemoryKind),
     Temperature(TemperatureSensor, TemperatureMetric),
     Voltage,
     FanRpm,
@@ -221,7 +221,7 @@ impl Pass {
 
     pub fn number(&mut self, item: Item) -> Raw<u64> {
         match self.get(item)? {
-            Datum::Number(0) if item == Item::MemoryUsed(MemoryPool::Vram) => self.driver.gpus()
+            Datum::Number(0) if item == Item::MemoryUsed(MemoryKind::Vram) => self.driver.gpus()
                 [self.gpu as usize]
                 .vet_unused_vram()
                 .map(|()| 0),

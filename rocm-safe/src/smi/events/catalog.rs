@@ -7,7 +7,7 @@ use super::row::{Key, Row, Source};
 use crate::Error;
 use crate::smi::driver::{Fault, Item, NO_VALUE, Pass, Raw, Text};
 use crate::smi::{
-    Clock, Device, EccBlock, FirmwareBlock, MemoryPool, PerformanceLevel, PowerProfile,
+    Clock, Device, EccBlock, FirmwareBlock, MemoryKind, PerformanceLevel, PowerProfile,
     TemperatureMetric, TemperatureSensor, XgmiEvent,
 };
 use crate::units::Power;
@@ -335,21 +335,21 @@ impl Catalog {
             about,
             Item::MemoryBusy,
         );
-        for &pool in MemoryPool::ALL {
-            let (total, used) = (format!("mem_total_{pool}"), format!("mem_usage_{pool}"));
+        for &kind in MemoryKind::ALL {
+            let (total, used) = (format!("mem_total_{kind}"), format!("mem_usage_{kind}"));
             self.item(
                 &total,
                 Key::Device,
                 "B",
-                "Size of the pool",
-                Item::MemoryTotal(pool),
+                "Size of the memory",
+                Item::MemoryTotal(kind),
             );
             self.item(
                 &used,
                 Key::Device,
                 "B",
                 "Memory in use",
-                Item::MemoryUsed(pool),
+                Item::MemoryUsed(kind),
             );
         }
 

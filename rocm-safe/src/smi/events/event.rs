@@ -19,7 +19,7 @@ pub enum Value {
 
 impl Value {
     /// The number, if this is one.
-    pub fn as_integer(&self) -> Option<i64> {
+    pub fn as_i64(&self) -> Option<i64> {
         match self {
             Self::Integer(value) => Some(*value),
             Self::Text(_) => None,

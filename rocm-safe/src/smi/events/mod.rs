@@ -4,7 +4,7 @@
 //! use rocm_safe::smi::events::EventTable;
 //!
 //! let table = EventTable::new()?;
-//! let mut set = table.set(["temp_current:device=0:sensor=1", "rocm_smi:::energy_count:device=0"])?;
+//! let mut set = table.event_set(["temp_current:device=0:sensor=1", "rocm_smi:::energy_count:device=0"])?;
 //! set.start()?;
 //! let values = set.read()?;
 //! set.stop()?;

@@ -64,7 +64,7 @@ impl EventSet {
         };
         Ok(Self {
             places: places.collect(),
-            passes: devices.iter().map(Device::pass).collect(),
+            passes: devices.into_iter().map(Device::pass).collect(),
             counters: counters.into_iter().map(counter).collect(),
             events,
             is_running: false,

@@ -126,7 +126,7 @@ impl EventTable {
     /// # Errors
     /// As [`EventTable::event`] and [`EventSet::new`].
     #[doc(alias = "PAPI_add_named_event")]
-    pub fn set(&self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Result<EventSet> {
+    pub fn event_set(&self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Result<EventSet> {
         let events = names.into_iter().map(|name| self.event(name.as_ref()));
         EventSet::new(events.collect::<Result<Vec<_>>>()?)
     }

@@ -167,11 +167,11 @@ impl AmdSmi {
                 Item::MemoryBusy => files.decimal("mem_busy_percent"),
                 Item::AveragePower => files.sensor("power1_average"),
                 Item::CurrentPower => files.sensor("power1_input"),
-                Item::MemoryTotal(pool) => get!(amdsmi_get_gpu_memory_total(
-                    sys::amdsmi_memory_type_t(pool as u32)
+                Item::MemoryTotal(kind) => get!(amdsmi_get_gpu_memory_total(
+                    sys::amdsmi_memory_type_t(kind as u32)
                 )),
-                Item::MemoryUsed(pool) => get!(amdsmi_get_gpu_memory_usage(
-                    sys::amdsmi_memory_type_t(pool as u32)
+                Item::MemoryUsed(kind) => get!(amdsmi_get_gpu_memory_usage(
+                    sys::amdsmi_memory_type_t(kind as u32)
                 )),
                 Item::Temperature(sensor, metric) => {
                     let degrees = get!(amdsmi_get_temp_metric(

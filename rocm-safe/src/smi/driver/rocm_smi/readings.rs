@@ -102,11 +102,11 @@ impl RocmSmi {
                 }
                 Item::Busy => get!(rsmi_dev_busy_percent_get()),
                 Item::MemoryBusy => get!(rsmi_dev_memory_busy_percent_get()),
-                Item::MemoryTotal(pool) => get!(rsmi_dev_memory_total_get(
-                    sys::rsmi_memory_type_t(pool as u32)
+                Item::MemoryTotal(kind) => get!(rsmi_dev_memory_total_get(
+                    sys::rsmi_memory_type_t(kind as u32)
                 )),
-                Item::MemoryUsed(pool) => get!(rsmi_dev_memory_usage_get(sys::rsmi_memory_type_t(
-                    pool as u32
+                Item::MemoryUsed(kind) => get!(rsmi_dev_memory_usage_get(sys::rsmi_memory_type_t(
+                    kind as u32
                 ))),
                 Item::Temperature(sensor, metric) => {
                     let metric = sys::rsmi_temperature_metric_t(metric as u32);
