@@ -23,6 +23,8 @@ pub enum LoadErrorKind {
     Unloadable,
     /// The request does not go with a library that is already loaded.
     Conflict,
+    /// Loading it changes the environment, so only an `unsafe` function may do that.
+    NeedsUnsafe,
 }
 
 impl LoadError {
@@ -69,6 +71,12 @@ impl LoadError {
             path.display()
         );
         Self::new(LoadErrorKind::Unloadable, message)
+    }
+
+    pub(crate) fn needs_unsafe() -> Self {
+        let message = "rocprofiler-sdk changes the environment as it loads. Open it first with the \
+                       unsafe `rocprofiler_sys::load` or `rocm_loader::open_rocprofiler`";
+        Self::new(LoadErrorKind::NeedsUnsafe, message.to_owned())
     }
 
     pub(crate) fn conflict(message: String) -> Self {

@@ -79,9 +79,24 @@ impl Loaded {
 ///
 /// # Errors
 /// The library is not in the installation, the dynamic linker refuses it, or it cannot share the
-/// process with one that is already loaded. See [`LoadErrorKind`].
+/// process with one that is already loaded. See [`LoadErrorKind`]. [`Library::Rocprofiler`] is
+/// refused until [`open_rocprofiler`] has opened it.
 pub fn open(library: Library) -> Result<&'static Loaded, LoadError> {
-    state().open(library)
+    match library {
+        Library::Rocprofiler => opened(library).ok_or_else(LoadError::needs_unsafe),
+        _ => state().open(library),
+    }
+}
+
+/// Opens [`Library::Rocprofiler`], or returns it if it is open.
+///
+/// # Safety
+/// The library's initialisers call `setenv`, so no other thread may use the environment.
+///
+/// # Errors
+/// The library is absent, or the dynamic linker refuses it.
+pub unsafe fn open_rocprofiler() -> Result<&'static Loaded, LoadError> {
+    state().open(Library::Rocprofiler)
 }
 
 /// The library, if [`open`] has already opened it.

@@ -19,7 +19,7 @@ pub enum Library {
     /// `libamd_smi`. Never loaded together with [`Library::RocmSmi`].
     AmdSmi,
     /// `librocprofiler-sdk`, or the file that `ROCM_SAFE_ROCPROFILER_SDK` names. It alone is
-    /// opened with `RTLD_GLOBAL`.
+    /// opened with `RTLD_GLOBAL`, and only by [`open_rocprofiler`](crate::open_rocprofiler).
     Rocprofiler,
 }
 

@@ -41,12 +41,14 @@ pub use types::*;
 ///
 /// # Safety
 /// The library's initialisers call `setenv`, so no other thread may use the environment. They
-/// abort if `ROCPROFILER_LOG_LEVEL` is not a level that they know. [`Rocprofiler::load`] runs the
-/// same initialisers.
+/// abort if `ROCPROFILER_LOG_LEVEL` is not a level that they know. The safe
+/// [`Rocprofiler::load`] fails until this has loaded the library.
 ///
 /// # Errors
 /// The library is absent or does not load. A later call tries again.
 #[inline]
 pub unsafe fn load() -> Result<&'static Rocprofiler, LoadError> {
+    // SAFETY: the caller's promise.
+    unsafe { rocm_loader::open_rocprofiler() }?;
     Rocprofiler::load()
 }

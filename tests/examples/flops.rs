@@ -10,9 +10,10 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use clap::Parser;
+use rocm_safe::ProfilerSetup;
 use rocm_safe::counters::{CounterSet, Preset};
 use rocm_safe::hip::{self, Device, LaunchConfig};
-use rocm_safe::{ProfilerSetup, hsa};
+use rocm_safe::system::Gpu;
 
 const SOURCE: &str = r#"
 extern "C" __global__ void saxpy(float a, const float* x, float* y, unsigned n) {
@@ -56,9 +57,7 @@ fn run(arguments: Arguments) -> anyhow::Result<()> {
 
     // Events number the GPUs as HSA does, which HIP_VISIBLE_DEVICES does not change.
     let device = Device::new(arguments.device)?;
-    let address = device.properties()?.pci_address();
-    let is_device = |gpu: &hsa::Agent| gpu.pci_address().is_ok_and(|at| at == address);
-    let index = hsa::gpus()?.iter().position(is_device);
+    let index = Gpu::from_hip(device)?.hsa_index()?;
     let index = index.context("HSA does not list the GPU")?;
 
     let usual = [Preset::FP32_FMA, Preset::FP32_FLOPS, Preset::WAVES];

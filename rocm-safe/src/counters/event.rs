@@ -8,9 +8,10 @@ use crate::{Error, Result};
 
 /// A preset or a native counter on one GPU, written `NAME:device=N` or `NAME:device=N:instance=I`.
 ///
-/// `device` is mandatory, and is the GPU's index in [`hsa::gpus`](crate::hsa::gpus). That is also
-/// its HIP ordinal, unless `HIP_VISIBLE_DEVICES` or its like is set. `instance` picks one instance
-/// of a counter that has several; without it they are summed.
+/// `device` is mandatory, and is the GPU's index in [`hsa::gpus`](crate::hsa::gpus). That is not
+/// its HIP ordinal if `HIP_VISIBLE_DEVICES` or its like is set:
+/// [`Gpu::hsa_index`](crate::system::Gpu::hsa_index) gives it for a HIP device. `instance` picks one
+/// instance of a counter that has several; without it they are summed.
 ///
 /// Parsing needs no ROCm. Letter case, spaces around the parts and PAPI's component prefix
 /// (`rocm:::` or `rocp_sdk:::`) make no difference.
@@ -23,7 +24,7 @@ use crate::{Error, Result};
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Event {
     text: String,
-    device: usize,
+    hsa_index: usize,
     instance: Option<usize>,
 }
 
@@ -31,12 +32,12 @@ impl Event {
     /// The longest text that parses, in bytes.
     pub const MAX_LEN: usize = 256;
 
-    pub(super) fn new(counter: &str, device: usize, instance: Option<usize>) -> Self {
-        let mut text = format!("{counter}:device={device}");
+    pub(super) fn new(counter: &str, hsa_index: usize, instance: Option<usize>) -> Self {
+        let mut text = format!("{counter}:device={hsa_index}");
         text.extend(instance.map(|instance| format!(":instance={instance}")));
         Self {
             text,
-            device,
+            hsa_index,
             instance,
         }
     }
@@ -51,9 +52,10 @@ impl Event {
         Preset::named(self.counter())
     }
 
-    /// The GPU's index in [`hsa::gpus`](crate::hsa::gpus).
-    pub fn device(&self) -> usize {
-        self.device
+    /// The `device` qualifier: the GPU's index in [`hsa::gpus`](crate::hsa::gpus).
+    #[doc(alias = "device")]
+    pub fn hsa_index(&self) -> usize {
+        self.hsa_index
     }
 
     /// The one instance that is counted, or `None` for their sum.
@@ -124,6 +126,13 @@ impl AsRef<str> for Event {
 impl fmt::Display for Event {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&self.text)
+    }
+}
+
+#[cfg(feature = "serde")]
+impl serde::Serialize for Event {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&self.text)
     }
 }
 

@@ -57,16 +57,16 @@ impl NativeCounter {
 /// know the architecture. [`Error::InvalidState`] if it is not loaded, [`Error::InvalidArgument`] if
 /// there is no such GPU, and those of [`hsa::gpus`].
 #[doc(alias = "rocprofiler_iterate_agent_supported_counters")]
-pub fn native_counters(device: usize) -> Result<Vec<NativeCounter>> {
-    list(vetted()?, &gpu_at(device)?)
+pub fn native_counters(hsa_index: usize) -> Result<Vec<NativeCounter>> {
+    list(vetted()?, &gpu_at(hsa_index)?)
 }
 
-pub(super) fn gpu_at(device: usize) -> Result<hsa::Agent> {
+pub(super) fn gpu_at(hsa_index: usize) -> Result<hsa::Agent> {
     let gpus = hsa::gpus()?;
     let last = gpus.len() - 1;
-    gpus.into_iter().nth(device).ok_or_else(|| {
+    gpus.into_iter().nth(hsa_index).ok_or_else(|| {
         Error::invalid_argument(format!(
-            "there is no device={device}: the visible GPUs are 0 to {last}"
+            "there is no device={hsa_index}: the visible GPUs are 0 to {last}"
         ))
     })
 }

@@ -161,8 +161,10 @@ impl Preset {
     }
 
     /// The event that counts it on a GPU, over all instances.
-    pub fn on(self, device: usize) -> Event {
-        Event::new(self.name(), device, None)
+    ///
+    /// [`Gpu::hsa_index`](crate::system::Gpu::hsa_index) gives the number for a HIP device.
+    pub fn on(self, hsa_index: usize) -> Event {
+        Event::new(self.name(), hsa_index, None)
     }
 
     /// The preset of this name, in any letter case, with or without its prefix.

@@ -6,6 +6,7 @@ use super::Event;
 
 /// An event, and its value since counting started.
 #[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
 pub struct Reading {
     pub(super) event: Event,
     pub(super) value: Value,
@@ -23,8 +24,9 @@ impl Reading {
     }
 }
 
-/// The value of an event.
+/// The value of an event. It serializes as a number, or as none if it is undefined.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize), serde(untagged))]
 #[non_exhaustive]
 pub enum Value {
     /// A number of things. The SDK reports in `f64`, so it is exact up to 2⁵³.

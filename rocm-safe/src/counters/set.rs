@@ -62,9 +62,9 @@ impl CounterSet {
         }
         service::check()?;
         let mut gpus = BTreeMap::new();
-        let place = |event: Event| match gpus.entry(event.device()) {
+        let place = |event: Event| match gpus.entry(event.hsa_index()) {
             Entry::Occupied(gpu) => Gpu::place(gpu.into_mut(), event),
-            Entry::Vacant(slot) => slot.insert(Gpu::open(event.device())?).place(event),
+            Entry::Vacant(slot) => slot.insert(Gpu::open(event.hsa_index())?).place(event),
         };
         let items = events.into_iter().map(place).collect::<Result<_>>()?;
         Ok(Self(Arc::new(Plan { items, gpus })))
@@ -292,7 +292,7 @@ impl Counting {
         let items = self.set.0.items.iter();
         items
             .filter(|item| item.pass == self.pass)
-            .map(|item| item.read(samples.get(&item.event.device())))
+            .map(|item| item.read(samples.get(&item.event.hsa_index())))
             .collect()
     }
 

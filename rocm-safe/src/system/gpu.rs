@@ -154,9 +154,24 @@ impl Gpu {
     /// # Errors
     /// Those of [`hsa::gpus`] but `NoGpu`.
     pub fn hsa(&self) -> Result<Option<hsa::Agent>> {
-        for agent in or_none(hsa::gpus())? {
+        Ok(self.among_agents()?.map(|(_, agent)| agent))
+    }
+
+    /// Its index in [`hsa::gpus`], or `None` where [`Gpu::hsa`] gives none.
+    ///
+    /// Counters and traces number GPUs by this. It is not the HIP ordinal if `HIP_VISIBLE_DEVICES`
+    /// or its like is set; for a HIP device, use `Gpu::from_hip(device)?.hsa_index()`.
+    ///
+    /// # Errors
+    /// Those of [`hsa::gpus`] but `NoGpu`.
+    pub fn hsa_index(&self) -> Result<Option<usize>> {
+        Ok(self.among_agents()?.map(|(index, _)| index))
+    }
+
+    fn among_agents(&self) -> Result<Option<(usize, hsa::Agent)>> {
+        for (index, agent) in or_none(hsa::gpus())?.into_iter().enumerate() {
             if agent.driver_id()? == self.gpu_id {
-                return Ok(Some(agent));
+                return Ok(Some((index, agent)));
             }
         }
         Ok(None)

@@ -62,7 +62,7 @@ fn counters(report: &mut Report, agent: &crate::hsa::Agent) {
     let native = counters::native_counters(index);
     report.outcome("  native counters", native.map(|all| all.len()));
     let presets = counters::presets().map(|mut presets| {
-        presets.retain(|row| row.event().device() == index);
+        presets.retain(|row| row.event().hsa_index() == index);
         let defined = presets.iter().filter(|row| row.is_available()).count();
         match presets.iter().find_map(|row| row.why_not()) {
             Some(absent) if defined == 0 => format!("no: {}", absent.why()),

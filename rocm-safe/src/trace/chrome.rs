@@ -58,11 +58,15 @@ fn place(device: Option<usize>) -> String {
 
 fn track_name(record: &Record) -> String {
     match record.activity() {
-        Activity::Dispatch(kernel) if kernel.device.is_some() => {
-            format!("{} queue {}", place(kernel.device), kernel.queue)
+        Activity::Dispatch(kernel) if kernel.hsa_index.is_some() => {
+            format!("{} queue {}", place(kernel.hsa_index), kernel.queue)
         }
-        Activity::Transfer(copy) => {
-            format!("{} to {}", place(copy.source), place(copy.destination))
+        Activity::MemoryCopy(copy) => {
+            format!(
+                "{} to {}",
+                place(copy.source_hsa_index),
+                place(copy.destination_hsa_index)
+            )
         }
         _ => record.domain.to_owned(),
     }
@@ -84,12 +88,15 @@ fn write_event(out: &mut impl Write, record: &Record) -> io::Result<()> {
     add("correlation_id", correlation.map(|id| id.to_string()));
     match record.activity() {
         Activity::Marker(message) => add("message", Some(Quoted(message).to_string())),
-        Activity::Transfer(copy) => add("bytes", Some(copy.bytes.to_string())),
+        Activity::MemoryCopy(copy) => add("bytes", Some(copy.bytes.to_string())),
         Activity::Dispatch(kernel) => {
             let array = |[x, y, z]: [u32; 3]| format!("[{x},{y},{z}]");
-            add("device", kernel.device.map(|device| device.to_string()));
-            add("grid_size", kernel.grid_size().map(array));
-            add("workgroup_size", kernel.workgroup_size().map(array));
+            add(
+                "hsa_index",
+                kernel.hsa_index.map(|device| device.to_string()),
+            );
+            add("grid_threads", kernel.grid_threads().map(array));
+            add("block_threads", kernel.block_threads().map(array));
         }
         Activity::Call | Activity::Event => {}
     }

@@ -9,6 +9,11 @@ use crate::{Error, Result};
 
 /// Where records come from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize),
+    serde(rename_all = "snake_case")
+)]
 #[non_exhaustive]
 pub enum Backend {
     /// rocprofiler-sdk.

@@ -295,9 +295,10 @@ unsafe fn completed(record: &KernelRecord) {
             sink.wake();
         }
         let dispatch = Dispatch {
-            device: sink.device(record.node),
+            hsa_index: sink.device(record.node),
             queue: record.queue,
-            sizes: None,
+            grid_threads: None,
+            block_threads: None,
         };
         sink.push(KERNELS, &name, span, Activity::Dispatch(dispatch));
     });

@@ -28,7 +28,7 @@ mod sink;
 
 pub use domains::{Backend, Domains};
 pub use list::DomainList;
-pub use record::{Activity, Dispatch, Record, Trace, Transfer};
+pub use record::{Activity, Dispatch, MemoryCopy, Record, Trace};
 pub use session::{Session, domains};
 
 pub(crate) use sdk::{prepare, select, without_sdk};

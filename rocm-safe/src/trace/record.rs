@@ -1,5 +1,6 @@
 //! What a trace holds.
 
+use std::num::NonZeroU64;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,6 +8,7 @@ use super::Backend;
 
 /// The records of a [`Session`](super::Session).
 #[derive(Clone, Debug)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
 pub struct Trace {
     pub(super) backend: Backend,
     pub(super) records: Vec<Record>,
@@ -38,14 +40,14 @@ impl Trace {
 
 /// One call, kernel, copy or other event.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
 pub struct Record {
     pub(super) domain: &'static str,
     pub(super) name: Arc<str>,
     pub(super) start_ns: u64,
     pub(super) end_ns: u64,
-    /// 0 for none, as is the thread.
-    pub(super) correlation_id: u64,
-    pub(super) thread_id: u64,
+    pub(super) correlation_id: Option<NonZeroU64>,
+    pub(super) thread_id: Option<NonZeroU64>,
     pub(super) activity: Activity,
 }
 
@@ -77,12 +79,12 @@ impl Record {
 
     /// A number that a kernel or a copy shares with the call that queued it.
     pub fn correlation_id(&self) -> Option<u64> {
-        Some(self.correlation_id).filter(|&id| id != 0)
+        self.correlation_id.map(NonZeroU64::get)
     }
 
     /// The Linux id of the thread on which it happened. Work on a GPU has none.
     pub fn thread_id(&self) -> Option<u64> {
-        Some(self.thread_id).filter(|&id| id != 0)
+        self.thread_id.map(NonZeroU64::get)
     }
 
     /// What kind of thing it was, with the details of that kind.
@@ -93,6 +95,11 @@ impl Record {
 
 /// The kinds of [`Record`].
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize),
+    serde(rename_all = "snake_case")
+)]
 #[non_exhaustive]
 pub enum Activity {
     /// A call of a library's function, or another operation that has a beginning and an end.
@@ -102,7 +109,7 @@ pub enum Activity {
     /// A kernel ran.
     Dispatch(Dispatch),
     /// Memory was copied.
-    Transfer(Transfer),
+    MemoryCopy(MemoryCopy),
     /// Anything else. If it comes from a buffer, in a layout that this crate does not know, its time
     /// is that of its delivery.
     Event,
@@ -110,17 +117,20 @@ pub enum Activity {
 
 /// Where and how a kernel ran.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
 pub struct Dispatch {
-    pub(super) device: Option<usize>,
+    pub(super) hsa_index: Option<usize>,
     pub(super) queue: u64,
-    /// The grid and the workgroup.
-    pub(super) sizes: Option<[[u32; 3]; 2]>,
+    pub(super) grid_threads: Option<[u32; 3]>,
+    pub(super) block_threads: Option<[u32; 3]>,
 }
 
 impl Dispatch {
     /// The GPU's index in [`hsa::gpus`](crate::hsa::gpus), if the library named one of them.
-    pub fn device(&self) -> Option<usize> {
-        self.device
+    ///
+    /// [`Gpu::hsa_index`](crate::system::Gpu::hsa_index) gives the same number for a HIP device.
+    pub fn hsa_index(&self) -> Option<usize> {
+        self.hsa_index
     }
 
     /// The back end's number for the queue.
@@ -128,38 +138,41 @@ impl Dispatch {
         self.queue
     }
 
-    /// The grid, in work-items and not in blocks. HIP's hook does not report it.
-    pub fn grid_size(&self) -> Option<[u32; 3]> {
-        self.sizes.map(|[grid, _]| grid)
+    /// The grid, in threads and not in blocks. HIP's hook does not report it.
+    #[doc(alias = "grid_size")]
+    pub fn grid_threads(&self) -> Option<[u32; 3]> {
+        self.grid_threads
     }
 
-    /// The workgroup, or block, in work-items. HIP's hook does not report it.
-    pub fn workgroup_size(&self) -> Option<[u32; 3]> {
-        self.sizes.map(|[_, workgroup]| workgroup)
+    /// A block, or workgroup, in threads. HIP's hook does not report it.
+    #[doc(alias = "workgroup_size")]
+    pub fn block_threads(&self) -> Option<[u32; 3]> {
+        self.block_threads
     }
 }
 
 /// What a copy moved.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Transfer {
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+pub struct MemoryCopy {
     pub(super) bytes: u64,
-    pub(super) source: Option<usize>,
-    pub(super) destination: Option<usize>,
+    pub(super) source_hsa_index: Option<usize>,
+    pub(super) destination_hsa_index: Option<usize>,
 }
 
-impl Transfer {
+impl MemoryCopy {
     /// The size, in bytes.
     pub fn bytes(&self) -> u64 {
         self.bytes
     }
 
     /// The index in [`hsa::gpus`](crate::hsa::gpus) of the GPU that was read, or `None` for the host.
-    pub fn source(&self) -> Option<usize> {
-        self.source
+    pub fn source_hsa_index(&self) -> Option<usize> {
+        self.source_hsa_index
     }
 
     /// The index of the GPU that was written, or `None` for the host.
-    pub fn destination(&self) -> Option<usize> {
-        self.destination
+    pub fn destination_hsa_index(&self) -> Option<usize> {
+        self.destination_hsa_index
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
+use std::num::NonZeroU64;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -40,8 +41,8 @@ impl Span {
             name,
             start_ns: self.start_ns,
             end_ns: self.end_ns,
-            correlation_id: self.correlation_id,
-            thread_id: self.thread_id,
+            correlation_id: NonZeroU64::new(self.correlation_id),
+            thread_id: NonZeroU64::new(self.thread_id),
             activity,
         }
     }

@@ -254,6 +254,11 @@ fn the_sdk_alone_is_global_and_keeps_its_links() {
         // Only the manner of opening is at stake, so another library plays the part.
         symlink(locate(Library::RocmSmi).unwrap(), &link).unwrap();
         open(Library::Hsa).unwrap();
+        let refused = rocprofiler_sys::Rocprofiler::load().unwrap_err();
+        assert_eq!(refused.kind(), LoadErrorKind::NeedsUnsafe);
+        assert!(open(Library::Rocprofiler).is_err() && !global(c"rsmi_init"));
+        // SAFETY: the only other thread waits for this one.
+        unsafe { rocm_loader::open_rocprofiler() }.unwrap();
         assert_eq!(open(Library::Rocprofiler).unwrap().path(), link);
         assert!(global(c"rsmi_init") && !global(c"hsa_init"));
     });

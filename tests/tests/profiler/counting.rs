@@ -4,6 +4,9 @@ use std::sync::Mutex;
 
 use rocm_safe::counters::{CounterSet, Counting, Preset, Value};
 use rocm_safe::error::Reason;
+use rocm_safe::hip::Device;
+use rocm_safe::system::{self, Gpu};
+use rocm_safe::trace::{Activity, Session};
 use rocm_safe::{Error, Result};
 
 use crate::support::*;
@@ -76,6 +79,12 @@ fn presets_follow_their_formulas() {
     assert_eq!(busy[0].value(), Value::Real(1.0 / 3.0));
     let ((), idle) = rate.measure(|| ()).unwrap();
     assert_eq!(idle[0].value(), Value::Undefined);
+    let json = serde_json::to_string(&[&readings[0], &idle[0]]).unwrap();
+    let expected = concat!(
+        r#"[{"event":"PAPI_ROCM_FP_FMA:device=0","value":16},"#,
+        r#"{"event":"PAPI_ROCM_L2_HIT_RATE:device=0","value":null}]"#
+    );
+    assert_eq!(json, expected);
 }
 
 fn an_instance_is_picked_or_all_are_summed() {
@@ -110,6 +119,29 @@ fn a_hidden_gpu_is_left_out() {
         assert_eq!(counts(&fma().measure(|| saxpy.launch(512)).unwrap().1), [8]);
         let hidden = CounterSet::new(["WAVES:device=1"]);
         assert_fails!(hidden, InvalidArgument, "device=1");
+        let gpus = system::gpus().unwrap().into_iter();
+        let indices: Vec<_> = gpus.map(|gpu| gpu.hsa_index().unwrap()).collect();
+        assert_eq!(indices, [None, Some(0)]);
+    });
+}
+
+#[test]
+fn under_hips_mask_a_gpu_keeps_its_hsa_index() {
+    with_sdk().env("HIP_VISIBLE_DEVICES", "1").run(|| {
+        install_counters().unwrap();
+        let mut saxpy = Saxpy::on(0);
+        let gpu = Gpu::from_hip(Device::new(0).unwrap()).unwrap();
+        assert_eq!(gpu.hsa_index().unwrap(), Some(1));
+
+        let session = Session::start("kernel_dispatch").unwrap();
+        let both = CounterSet::new([0, 1].map(|index| Preset::FP32_FMA.on(index))).unwrap();
+        let ((), readings) = both.measure(|| saxpy.launch(512)).unwrap();
+        assert_eq!(counts(&readings), [0, 8]);
+        let trace = session.stop().unwrap();
+        let Activity::Dispatch(dispatch) = named(&trace, "saxpy")[0].activity() else {
+            panic!("{trace:?}")
+        };
+        assert_eq!(dispatch.hsa_index(), Some(1));
     });
 }
 

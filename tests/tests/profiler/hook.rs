@@ -71,10 +71,14 @@ fn a_kernel_is_tied_to_its_launch(backend: Backend) {
     let Activity::Dispatch(dispatch) = kernel.activity() else {
         panic!("{kernel:?}")
     };
-    assert_eq!(dispatch.device(), Some(1));
-    let sizes = dispatch.grid_size().zip(dispatch.workgroup_size());
+    assert_eq!(dispatch.hsa_index(), Some(1));
+    let sizes = dispatch.grid_threads().zip(dispatch.block_threads());
     let from_sdk = (backend == Backend::Sdk).then_some(([1024, 1, 1], [256, 1, 1]));
     assert_eq!(sizes, from_sdk);
+    let json = serde_json::to_value(kernel).unwrap();
+    assert_eq!(json["name"], "saxpy");
+    assert_eq!(json["activity"]["dispatch"]["hsa_index"], 1);
+    assert_eq!(json.get("thread_id"), Some(&serde_json::Value::Null));
 
     // The session's own calls are not in its trace, and it leaves the current device alone.
     assert!(named(&trace, "hipDeviceSynchronize").is_empty());

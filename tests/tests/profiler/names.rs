@@ -16,7 +16,7 @@ fn an_event_reads_the_same_however_it_is_typed() {
         let event: Event = text.parse().unwrap();
         assert_eq!(event.to_string(), "PAPI_ROCM_FP32_FMA:device=1:instance=2");
         assert_eq!(event.preset(), Some(Preset::FP32_FMA));
-        assert_eq!((event.device(), event.instance()), (1, Some(2)));
+        assert_eq!((event.hsa_index(), event.instance()), (1, Some(2)));
     }
     let native: Event = "rocm:::sq_waves:device=0".parse().unwrap();
     assert_eq!((native.counter(), native.preset()), ("SQ_WAVES", None));

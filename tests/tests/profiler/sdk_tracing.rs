@@ -26,10 +26,10 @@ fn copies_markers_and_driver_events_are_typed() {
                 .find(|r| r.domain() == domain)
                 .unwrap()
         };
-        let Activity::Transfer(copy) = of("memory_copy").activity() else {
+        let Activity::MemoryCopy(copy) = of("memory_copy").activity() else {
             panic!("{trace:#?}")
         };
-        let ends = (copy.source(), copy.destination());
+        let ends = (copy.source_hsa_index(), copy.destination_hsa_index());
         assert_eq!((copy.bytes(), ends), (4096, (None, Some(0))));
         let mark = Activity::Marker("a \"mark\"".to_owned());
         assert_eq!(of("marker_core_api").activity(), &mark);

@@ -11,7 +11,7 @@ use super::{COPIES, KERNELS, STARTS, SYMBOLS, Service};
 use crate::Result;
 use crate::profiler::{call, lock, text};
 use crate::trace::sink::{self, Sink, Span, Work};
-use crate::trace::{Activity, Dispatch, Transfer};
+use crate::trace::{Activity, Dispatch, MemoryCopy};
 
 type Notice = rocprofiler_callback_tracing_record_t;
 type Phase = rocprofiler_callback_phase_t;
@@ -123,11 +123,13 @@ impl Service {
             let name = lock(&KERNEL_NAMES).get(&info.kernel_id).cloned();
             let name = name.unwrap_or_else(|| format!("kernel {}", info.kernel_id).into());
             let span = gpu_span(notice, data.start_timestamp, data.end_timestamp);
+            let (grid, block) = (info.grid_size, info.workgroup_size);
             sink::with(|sink| {
                 let dispatch = Dispatch {
-                    device: self.device(sink, info.agent_id),
+                    hsa_index: self.device(sink, info.agent_id),
                     queue: info.queue_id.handle,
-                    sizes: Some([info.grid_size, info.workgroup_size].map(|d| [d.x, d.y, d.z])),
+                    grid_threads: Some([grid.x, grid.y, grid.z]),
+                    block_threads: Some([block.x, block.y, block.z]),
                 };
                 if sink.arrived(work) {
                     sink.push(KERNELS, &name, span, Activity::Dispatch(dispatch));
@@ -148,13 +150,13 @@ impl Service {
         let name = self.kind.operation_name(self.sdk, notice.operation);
         let span = gpu_span(notice, data.start_timestamp, data.end_timestamp);
         sink::with(|sink| {
-            let transfer = Transfer {
+            let copy = MemoryCopy {
                 bytes: data.bytes,
-                source: self.device(sink, data.src_agent_id),
-                destination: self.device(sink, data.dst_agent_id),
+                source_hsa_index: self.device(sink, data.src_agent_id),
+                destination_hsa_index: self.device(sink, data.dst_agent_id),
             };
             if sink.arrived(work) {
-                sink.push(COPIES, &name, span, Activity::Transfer(transfer));
+                sink.push(COPIES, &name, span, Activity::MemoryCopy(copy));
             }
         });
         Some(())
