@@ -121,7 +121,7 @@ unsafe fn configure(sdk: &'static Sdk, count: bool, domains: Option<&DomainList>
     }
     // The SDK changes the environment again as HSA attaches, so that must happen in this call.
     if tracing {
-        profiler::hip::start_if_installed()?;
+        profiler::hip::devices()?;
     }
     hsa::gpus()?;
     if count {

@@ -86,8 +86,8 @@ impl CounterSet {
     /// # Errors
     /// - [`Error::NotSupported`] if the set needs more than one pass, or if a gfx11 or later GPU is
     ///   at a power level at which it would read zeros.
-    /// - [`Error::InvalidState`] if one of the GPUs is already counting, in a forked child, or once
-    ///   the process is exiting.
+    /// - [`Error::InvalidState`] if one of the GPUs is already counting, or where
+    ///   HIP cannot be waited for: in a host callback, a capture, a forked child or an exit.
     /// - [`Error::Call`] if the SDK or HIP fails, or the SDK starts without the counters.
     #[doc(alias = "rocprofiler_start_context")]
     pub fn start(&self) -> Result<Counting> {
@@ -300,7 +300,7 @@ impl Counting {
     ///
     /// # Errors
     /// Those of [`read`](Self::read). [`Error::Call`] if that work failed, and
-    /// [`Error::InvalidState`] once the process is exiting.
+    /// [`Error::InvalidState`] where HIP cannot be waited for, as in [`CounterSet::start`].
     #[doc(alias = "rocprofiler_stop_context")]
     pub fn stop(mut self) -> Result<Vec<Reading>> {
         self.set.synchronize()?;

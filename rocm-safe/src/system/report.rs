@@ -55,7 +55,7 @@ pub fn report() -> Report {
 
 /// The libraries that this build can use.
 const LIBRARIES: &[Library] = &[
-    #[cfg(any(feature = "hip", feature = "profiler"))]
+    #[cfg(feature = "hip")]
     Library::Hip,
     #[cfg(feature = "hip")]
     Library::Hiprtc,

@@ -13,12 +13,12 @@ use super::domains::{HIP_CALLS, KERNELS};
 use super::sink::{self, Span, Work};
 use super::{Activity, Backend, Dispatch, Domains};
 use crate::error::Reason;
-use crate::profiler::{hip, text};
-use crate::{Error, Result, startup};
+use crate::profiler::{self, text};
+use crate::{Error, Result, hip, startup};
 
 /// Where a call's [`Tail`] is, in the data that HIP passes. It follows a union of every function's
 /// arguments, so it can move in any release, and a wrong guess would overwrite HIP's stack.
-const TAIL_OFFSETS: [((i32, i32), usize); 4] = [
+const TAIL_OFFSETS: [((u32, u32), usize); 4] = [
     ((5, 7), 840),
     ((6, 3), 1520),
     ((6, 4), 1520),
@@ -60,7 +60,7 @@ const UNWANTED: c_int = -1;
 #[derive(Debug)]
 pub(super) struct Hook {
     hip: &'static Hip,
-    version: (i32, i32),
+    version: (u32, u32),
     tail_offset: usize,
 }
 
@@ -83,7 +83,7 @@ thread_local! {
     static RETURNED: Cell<bool> = const { Cell::new(false) };
 }
 
-fn tail_offset((major, minor): (i32, i32), obstacle: &str) -> Result<usize> {
+fn tail_offset((major, minor): (u32, u32), obstacle: &str) -> Result<usize> {
     let known = TAIL_OFFSETS.iter().find(|row| row.0 == (major, minor));
     known.map(|row| row.1).ok_or_else(|| {
         let tested = TAIL_OFFSETS.map(|((major, minor), _)| format!("{major}.{minor}"));
@@ -99,7 +99,9 @@ fn tail_offset((major, minor): (i32, i32), obstacle: &str) -> Result<usize> {
 impl Hook {
     /// Starts HIP. `obstacle` says why the SDK is not in use.
     pub(super) fn get(obstacle: &str) -> Result<&'static Self> {
-        let (hip, version) = hip::start()?;
+        let version = hip::version()?;
+        let version = (version.major(), version.minor());
+        let hip = hip_sys::load().map_err(startup::load_error)?;
         let tail_offset = tail_offset(version, obstacle)?;
         Ok(HOOK.get_or_init(|| Self {
             hip,
@@ -114,7 +116,7 @@ impl Hook {
     }
 
     pub(super) fn start(&self, kinds: &BTreeSet<&str>) -> Result<()> {
-        hip::device_count(self.hip)?;
+        hip::devices()?;
         let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD;
         // SAFETY: the name is a C string, and nothing is loaded.
         if !unsafe { libc::dlopen(c"libroctracer64.so.4".as_ptr(), flags) }.is_null() {
@@ -124,7 +126,7 @@ impl Hook {
         }
         // SAFETY: the callback follows this release's layouts, and lasts for ever.
         unsafe { self.hip.hipRegisterTracerCallback(Some(report)) }.map_err(startup::missing)?;
-        if !self.answers() {
+        if !self.answers()? {
             self.release();
             let why = "this build of HIP does not call its tracer hook";
             return Err(Error::not_supported("tracing", Reason::LibraryVersion, why));
@@ -137,26 +139,23 @@ impl Hook {
         Ok(())
     }
 
-    /// Whether a call reaches our callback.
-    fn answers(&self) -> bool {
+    /// Whether a call reaches our callback. Fails where this thread may not call HIP.
+    fn answers(&self) -> Result<bool> {
         RETURNED.set(false);
-        // SAFETY: the pointer is valid.
-        let _ = unsafe { self.hip.hipRuntimeGetVersion(&mut 0) };
-        RETURNED.get()
+        hip::version()?;
+        Ok(RETURNED.get())
     }
 
     /// Waits for the kernels that were launched. The sink is closed.
     pub(super) fn finish(&self) -> Result<()> {
-        hip::start()?;
         SESSION_IDS[1].store(NEXT_ID.load(Relaxed), Relaxed);
-        if !self.answers() {
+        if !self.answers()? {
             return Err(Error::invalid_state(
                 "another tracer took HIP's tracer hook during the session, so records are missing",
             ));
         }
         if KERNELS_WANTED.load(Relaxed) {
-            // A GPU that has failed reports nothing more, which shows as dropped records.
-            let _ = hip::synchronize(|_| true);
+            profiler::hip::synchronize_for_trace()?;
             sink::settle(GRAPH_LAUNCHED.swap(false, Relaxed));
         }
         Ok(())
@@ -169,7 +168,8 @@ impl Hook {
             // A report that has begun must end before its graph can be destroyed.
             std::thread::sleep(sink::LULL);
         }
-        if hip::start().is_ok() && self.answers() {
+        // Where HIP cannot be asked whose the hook is, it stays, and records nothing.
+        if self.answers().is_ok_and(|ours| ours) {
             self.release();
         }
     }

@@ -126,13 +126,15 @@ impl Session {
 
     /// Stops tracing, and gives the records.
     ///
-    /// If kernels or copies are traced, it first waits for the work that HIP has queued on every GPU,
-    /// and then for the record of each. After three seconds in which none comes, the rest are counted
+    /// If kernels or copies are traced, it first waits for every GPU, as
+    /// [`Device::synchronize`](crate::hip::Device::synchronize) does, and then for the record of
+    /// each. After three seconds in which none comes, the rest are counted
     /// as [`dropped`](Trace::dropped).
     ///
     /// # Errors
     /// Those of [`drain`](Self::drain). [`Error::InvalidState`] if another tracer took HIP's hook, or
-    /// once the process is exiting.
+    /// where HIP cannot be waited for: in a host callback, in a capture, or as the thread or the
+    /// process ends. The records are then lost.
     pub fn stop(mut self) -> Result<Trace> {
         startup::check_not_forked()?;
         sink::close();

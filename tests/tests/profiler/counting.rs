@@ -281,6 +281,6 @@ fn stopping_after_hips_clean_up_at_exit_does_not_crash() {
         saxpy.launch(1000);
     });
     let text = harness::stdout(&output.unwrap());
-    let expected = "read [16]\nstop: the process is exiting";
+    let expected = "read [16]\nstop: HIP is gone: the process is exiting";
     assert!(text.contains(expected), "{text}");
 }

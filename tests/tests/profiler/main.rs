@@ -1,5 +1,6 @@
 //! Counters and tracing. HIP and HSA are the real ones; rocprofiler-sdk is a stand-in.
 
+mod accidents;
 mod counting;
 mod domains;
 mod examples;

@@ -166,8 +166,7 @@ impl Services {
         self.sdk.check_alive()?;
         let on_gpu = |service: &&Service| [KERNELS, COPIES].contains(&&*service.kind.name);
         if self.all.iter().any(on_gpu) {
-            // A GPU that has failed reports nothing more, which shows as dropped records.
-            let _ = hip::synchronize(|_| true);
+            hip::synchronize_for_trace()?;
             sink::settle(false);
         }
         Ok(())
