@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::ffi::{c_char, c_int, c_void};
 use std::sync::OnceLock;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use hip_sys::Hip;
@@ -83,6 +83,11 @@ thread_local! {
     static RETURNED: Cell<bool> = const { Cell::new(false) };
 }
 
+/// Ask with the sink locked: a call on another thread may have begun before this session did.
+fn in_session(id: u64) -> bool {
+    id < SESSION_IDS[1].load(Acquire) && id >= SESSION_IDS[0].load(Relaxed)
+}
+
 fn tail_offset((major, minor): (u32, u32), obstacle: &str) -> Result<usize> {
     let known = TAIL_OFFSETS.iter().find(|row| row.0 == (major, minor));
     known.map(|row| row.1).ok_or_else(|| {
@@ -133,7 +138,7 @@ impl Hook {
         }
         GRAPH_LAUNCHED.store(false, Relaxed);
         SESSION_IDS[0].store(NEXT_ID.load(Relaxed), Relaxed);
-        SESSION_IDS[1].store(u64::MAX, Relaxed);
+        SESSION_IDS[1].store(u64::MAX, Release);
         CALLS_WANTED.store(kinds.contains(HIP_CALLS), Relaxed);
         KERNELS_WANTED.store(kinds.contains(KERNELS), Relaxed);
         Ok(())
@@ -164,6 +169,7 @@ impl Hook {
     pub(super) fn stop(&self) {
         CALLS_WANTED.store(false, Relaxed);
         KERNELS_WANTED.store(false, Relaxed);
+        SESSION_IDS[1].store(0, Relaxed);
         if self.borrows_names() && GRAPH_LAUNCHED.load(Relaxed) {
             // A report that has begun must end before its graph can be destroyed.
             std::thread::sleep(sink::LULL);
@@ -237,10 +243,10 @@ unsafe extern "C" fn report(domain: u32, operation: u32, data: *mut c_void) -> c
             if data.addr() > PROMISE {
                 // SAFETY: in the known releases, any other data is an activity record.
                 unsafe { completed(&*data.cast()) };
-            } else if let Some(work) = LAUNCH.take() {
+            } else if let Some(work @ (Work::Kernel(id) | Work::Graph(id))) = LAUNCH.take() {
                 // HIP asks whether to time a kernel. Within a launch, that is the sign that the
                 // launch was valid and is not being captured.
-                sink::with(|sink| sink.expect(work));
+                sink::with(|sink| in_session(id).then(|| sink.expect(work)));
             }
             WANTED
         }
@@ -279,11 +285,6 @@ unsafe extern "C" fn returned(operation: u32, data: *mut c_void) {
 /// The record's name is null or a C string.
 unsafe fn completed(record: &KernelRecord) {
     let id = record.correlation_id;
-    if !(SESSION_IDS[0].load(Relaxed)..SESSION_IDS[1].load(Relaxed)).contains(&id) {
-        return;
-    }
-    // SAFETY: the caller's promise.
-    let name = unsafe { text(record.name) };
     let span = Span {
         start_ns: record.start_ns,
         end_ns: record.end_ns,
@@ -291,6 +292,11 @@ unsafe fn completed(record: &KernelRecord) {
         thread_id: 0,
     };
     sink::with(|sink| {
+        if !in_session(id) {
+            return;
+        }
+        // SAFETY: the caller's promise.
+        let name = unsafe { text(record.name) };
         if !sink.arrived(Work::Kernel(id)) && !sink.arrived(Work::Graph(id)) {
             sink.wake();
         }
