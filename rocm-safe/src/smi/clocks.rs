@@ -59,8 +59,7 @@ impl Device {
     /// A clock's levels, and the one in use.
     ///
     /// # Errors
-    /// `NotSupported` if the GPU has no such clock, if it has more than 32 levels, or if it is in
-    /// deep sleep and rocm_smi is older than 6.0.
+    /// `NotSupported` if the GPU has no such clock, or if it has more than 32 levels.
     #[doc(alias("rsmi_dev_gpu_clk_freq_get", "amdsmi_get_clk_freq"))]
     pub fn clock_levels(self, clock: Clock) -> Result<ClockLevels> {
         self.read(format_args!("the {clock} clock"), |pass| {

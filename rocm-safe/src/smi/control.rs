@@ -41,7 +41,7 @@ impl Device {
     /// makes the performance level manual.
     ///
     /// # Errors
-    /// As [`Device::set_power_cap`].
+    /// As [`Device::set_power_cap`]. `NotSupported` in deep sleep, before rocm_smi 6.0.
     #[doc(alias("rsmi_dev_gpu_clk_freq_set", "amdsmi_set_clk_freq", "set_clock_mask"))]
     pub fn set_clock_levels(self, clock: Clock, levels: &[usize]) -> Result<()> {
         let mask = self.mask(levels, self.clock_levels(clock)?.levels().len())?;

@@ -87,6 +87,7 @@ impl Device {
     }
 
     /// Counts PCIe packets. **This blocks for a second**, and so do other calls on this GPU.
+    /// One of those may in turn hold up calls on other GPUs.
     ///
     /// # Errors
     /// `NotSupported` on APUs and on Radeon boards since RDNA.
@@ -154,6 +155,8 @@ impl Device {
                 kind: match pass.number(Item::LinkKind(peer))? {
                     1 => LinkKind::Pcie,
                     2 => LinkKind::Xgmi,
+                    // amd-smi's "not applicable".
+                    3 => return Err(NO_VALUE),
                     _ => LinkKind::Other,
                 },
                 hops: pass.number(Item::LinkHops(peer))?,

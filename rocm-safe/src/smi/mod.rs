@@ -19,7 +19,11 @@
 //! [`Device`] has the readings and settings, [`Device::snapshot`] takes the usual ones at once,
 //! and [`events`] gives them by name, as PAPI does. Neither HIP nor HSA is loaded, and visibility
 //! masks do not apply. The library starts on first use and runs until the process ends. Any thread
-//! may call anything, but a process must not fork while another thread is in a call.
+//! may call anything.
+//!
+//! An exit waits for calls that are under way. Later ones give
+//! [`InvalidState`](crate::Error::InvalidState), as do those of a child that was forked while
+//! another thread was in a call.
 
 #[macro_use]
 mod macros;

@@ -61,7 +61,8 @@ impl XgmiCounter {
     /// The count since the start.
     ///
     /// # Errors
-    /// [`Error::Call`] if the kernel does not answer.
+    /// [`Error::Call`] if the kernel does not answer. [`Error::PermissionDenied`] if the process
+    /// has given up root: the library then also refuses to free the counter.
     #[doc(alias("rsmi_counter_read", "amdsmi_gpu_read_counter"))]
     pub fn read(&mut self) -> Result<u64> {
         // The library gives the change since the last read.

@@ -6,6 +6,7 @@ mod examples;
 mod names;
 mod node;
 mod papi;
+mod process;
 mod readings;
 mod startup;
 mod table;

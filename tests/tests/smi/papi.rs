@@ -59,13 +59,7 @@ pub fn corrected() -> BTreeMap<String, String> {
     table.retain(|_, value| !value.starts_with("ERROR") && !sentinels.contains(&&**value));
 
     let lacking: &[&str] = if is_5_7() {
-        &[
-            "current_socket_power",
-            "energy_count:device=1",
-            "block=MES",
-            "System:device=1",
-            "SOC:device=1",
-        ]
+        &["current_socket_power", "energy_count:device=1", "block=MES"]
     } else if is_amd_smi() {
         &[
             "block=MES",

@@ -152,18 +152,13 @@ fn clocks_are_right_under_both_layouts() {
         assert_eq!(gpu(RX_7900).clock(Clock::DisplayEngine).unwrap(), mhz(243));
         unsupported(gpu(MI250X).clock(Clock::DisplayEngine));
 
-        let asleep = gpu(MI300A).clock_levels(Clock::System);
-        if is_5_7() {
-            assert!(unsupported(asleep).contains("deep sleep"));
-        } else {
-            let asleep = asleep.unwrap();
-            assert_eq!(asleep.levels(), [500, 2100].map(mhz));
-            assert_eq!(
-                (asleep.current(), asleep.deep_sleep()),
-                (Some(mhz(94)), Some(mhz(94)))
-            );
-            assert_eq!(asleep.current_level(), None);
-        }
+        let asleep = gpu(MI300A).clock_levels(Clock::System).unwrap();
+        assert_eq!(asleep.levels(), [500, 2100].map(mhz));
+        assert_eq!(
+            (asleep.current(), asleep.deep_sleep()),
+            (Some(mhz(94)), Some(mhz(94)))
+        );
+        assert_eq!(asleep.current_level(), None);
 
         let card = gpu(RADEON_VII);
         assert_eq!(card.utilization().unwrap().percent(), 26);

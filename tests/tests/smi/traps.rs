@@ -98,6 +98,31 @@ fn a_clock_table_longer_than_the_struct_is_refused() {
 }
 
 #[test]
+fn a_clock_may_fall_asleep_and_wake_between_reads() {
+    on("mi210x2").run(|| {
+        for (table, megahertz) in [
+            ("0: 500Mhz \n1: 1700Mhz *\n", 1700.0),
+            ("S: 19Mhz *\n0: 500Mhz \n1: 1700Mhz \n", 19.0),
+            ("0: 500Mhz *\n1: 1700Mhz \n", 500.0),
+        ] {
+            put(0, "pp_dpm_sclk", table);
+            let clock = gpu(0).clock_levels(Clock::System).unwrap();
+            assert_eq!(clock.current().unwrap().megahertz(), megahertz);
+            assert_eq!(clock.levels().len(), 2);
+        }
+    });
+}
+
+#[test]
+fn one_degree_of_frost_is_not_a_sentinel() {
+    on("mi210x2").run(|| {
+        put(0, "hwmon/temp1_input", "-1000\n");
+        let edge = gpu(0).temperature(TemperatureSensor::Edge);
+        assert_eq!(edge.unwrap().celsius(), -1.0);
+    });
+}
+
+#[test]
 fn a_table_of_profiles_that_the_library_would_abort_on_is_refused() {
     on("mixed").run(|| {
         let usual = get(RX_7900, "pp_power_profile_mode");

@@ -14,6 +14,8 @@ pub(in crate::smi) enum Fault {
     Status(Status, Meaning),
     Missing(MissingSymbol),
     Lacks(Reason, &'static str),
+    /// The library may not be called any more, for this reason.
+    Closed(&'static str),
 }
 
 /// What a library's status comes to.
@@ -58,6 +60,7 @@ impl Fault {
         let (status, meaning) = match self {
             Self::Status(status, meaning) => (status, meaning),
             Self::Lacks(reason, why) => return Error::not_supported(what, reason, why),
+            Self::Closed(why) => return Error::invalid_state(format!("{what} is refused: {why}")),
             Self::Missing(symbol) => {
                 let why = format!(
                     "the installed {} has no {}",

@@ -2,13 +2,17 @@
 
 /// Calls a C function and judges its status with the `check` that is in scope.
 macro_rules! call {
-    ($library:expr, $function:ident($($argument:expr),*)) => {
-        check(stringify!($function), $library.$function($($argument),*))
-    };
+    ($library:expr, $function:ident($($argument:expr),*)) => {{
+        static CALLED: std::sync::atomic::AtomicBool = std::sync::atomic::AtomicBool::new(false);
+        let status = $library.$function($($argument),*);
+        $crate::smi::driver::gate::close_first_at_exit(&CALLED);
+        check(stringify!($function), status)
+    }};
 }
 
 mod amd_smi;
 mod fault;
+mod gate;
 mod outputs;
 mod pass;
 mod rocm_smi;
@@ -17,6 +21,7 @@ mod sysfs;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 pub(super) use fault::{Fault, NO_VALUE, Raw};
+use gate::{Gated, Permit};
 pub(super) use outputs::Integer;
 use pass::Found;
 pub(super) use pass::{Item, Levels, Pass, Text};
@@ -73,13 +78,15 @@ const VARIABLE: &str = "ROCM_SAFE_SMI";
 pub(super) fn start(wanted: Option<Backend>) -> Result<&'static dyn Driver> {
     static DRIVER: OnceLock<Box<dyn Driver>> = OnceLock::new();
     static STARTING: Mutex<()> = Mutex::new(());
+    gate::watch_forks();
+    let _permit = Permit::new().map_err(|fault| fault.error("telemetry"))?;
     let _starting = lock(&STARTING);
     let driver = match DRIVER.get() {
         Some(driver) => driver,
         None => {
             let driver: Box<dyn Driver> = match wanted.map_or_else(choose, Ok)? {
-                Backend::RocmSmi => Box::new(rocm_smi::RocmSmi::start()?),
-                Backend::AmdSmi => Box::new(amd_smi::AmdSmi::start()?),
+                Backend::RocmSmi => Box::new(Gated(rocm_smi::RocmSmi::start()?)),
+                Backend::AmdSmi => Box::new(Gated(amd_smi::AmdSmi::start()?)),
             };
             DRIVER.get_or_init(|| driver)
         }

@@ -71,12 +71,7 @@ pub(super) fn text(call: impl FnOnce(*mut c_char, u16) -> Raw<()>) -> Raw<String
 }
 
 pub(super) fn string(buffer: &[c_char]) -> Raw<String> {
-    let bytes: Vec<u8> = buffer
-        .iter()
-        .map(|&c| c as u8)
-        .take_while(|&c| c != 0)
-        .collect();
-    match String::from_utf8_lossy(&bytes).trim() {
+    match crate::text::from_field(buffer).trim() {
         "" | "N/A" | "UNKNOWN" | "unknown" => Err(NO_VALUE),
         text => Ok(text.to_owned()),
     }

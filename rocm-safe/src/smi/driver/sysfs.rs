@@ -8,14 +8,25 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU8, Ordering};
 
-use super::{Fault, NO_VALUE, Raw};
+use super::{Fault, Levels, NO_VALUE, Raw};
 use crate::error::Detail;
 use crate::smi::Clock;
+use crate::units::Frequency;
 use crate::{Error, Result, startup};
 
 pub(super) const NO_LEVELS: Fault = Fault::device("the driver lists no levels");
 pub(super) const TOO_MANY_LEVELS: Fault =
     Fault::library("the driver lists more levels than the library has room for");
+
+/// The tables of levels: each [`Clock`]'s, and then the PCIe link's.
+const TABLES: [&str; 6] = [
+    "pp_dpm_sclk",
+    "pp_dpm_fclk",
+    "pp_dpm_dcefclk",
+    "pp_dpm_socclk",
+    "pp_dpm_mclk",
+    "pp_dpm_pcie",
+];
 
 /// Checks that the machine has a graphics card. With none at all, rocm_smi 6.1 never finishes starting.
 pub(super) fn vet_cards() -> Result<()> {
@@ -84,42 +95,28 @@ impl Sysfs {
             .ok_or(lacks)
     }
 
-    /// Checks a clock's table, or with `None` the PCIe link's.
-    ///
-    /// A table keeps its length, so one look will do. But the row of deep sleep comes and goes, and
-    /// a library that does not know it needs a look every time.
-    pub(super) fn vet_levels(&self, clock: Option<Clock>, knows_sleep: bool) -> Raw<()> {
-        const FILES: [&str; 6] = [
-            "pp_dpm_sclk",
-            "pp_dpm_fclk",
-            "pp_dpm_dcefclk",
-            "pp_dpm_socclk",
-            "pp_dpm_mclk",
-            "pp_dpm_pcie",
-        ];
+    /// A clock's table, or `None` if its file cannot be read.
+    pub(super) fn clock_levels(&self, clock: Clock) -> Option<Raw<Levels>> {
+        let text = fs::read_to_string(self.directory.join(TABLES[clock as usize])).ok()?;
+        Some(parse_clock(&text))
+    }
+
+    /// Checks a clock's table, or with `None` the PCIe link's. It keeps its length, so one look
+    /// will do.
+    pub(super) fn vet_levels(&self, clock: Option<Clock>) -> Raw<()> {
         let table = clock.map_or(5, |clock| clock as usize);
-        if knows_sleep && self.vetted.load(Ordering::Relaxed) & 1 << table != 0 {
+        if self.vetted.load(Ordering::Relaxed) & 1 << table != 0 {
             return Ok(());
         }
-        let text = match fs::read_to_string(self.directory.join(FILES[table])) {
-            Ok(text) => text,
-            // The library would invent a PCIe table from the metrics, which 5.x may abort on.
-            Err(cause) if clock.is_none() && cause.kind() == ErrorKind::NotFound => {
-                return Err(NO_LEVELS);
-            }
-            Err(_) => return Ok(()),
-        };
-        let sleeps = text.starts_with('S');
-        match text.trim().lines().count() - usize::from(sleeps) {
-            0 => Err(NO_LEVELS),
-            33.. => Err(TOO_MANY_LEVELS),
-            _ if sleeps && !knows_sleep => Err(Fault::library(
-                "the clock is in deep sleep, which needs rocm_smi 6.0",
-            )),
-            _ => {
+        match fs::read_to_string(self.directory.join(TABLES[table])) {
+            Ok(text) => {
+                vet_length(&text)?;
                 self.vetted.fetch_or(1 << table, Ordering::Relaxed);
                 Ok(())
             }
+            // The library would invent a PCIe table from the metrics, which 5.x may abort on.
+            Err(cause) if clock.is_none() && cause.kind() == ErrorKind::NotFound => Err(NO_LEVELS),
+            Err(_) => Ok(()),
         }
     }
 
@@ -160,4 +157,29 @@ impl Sysfs {
         let table = fs::read(self.directory.join("gpu_metrics")).ok()?;
         Some((*table.get(2)?, *table.get(3)?))
     }
+}
+
+/// Checks that a table has some levels, and no more than the libraries have room for.
+fn vet_length(table: &str) -> Raw<()> {
+    match table.trim().lines().count() - usize::from(table.starts_with('S')) {
+        0 => Err(NO_LEVELS),
+        33.. => Err(TOO_MANY_LEVELS),
+        _ => Ok(()),
+    }
+}
+
+/// Reads rows such as `S: 94Mhz *` and `0: 500Mhz`. The star marks the one in use.
+fn parse_clock(table: &str) -> Raw<Levels> {
+    vet_length(table)?;
+    let hertz = |row: &str| {
+        let (megahertz, _) = row.split_once(':')?.1.split_once('M')?;
+        Some(Frequency::from_megahertz(megahertz.trim().parse().ok()?).hertz())
+    };
+    let rows = || table.trim().lines();
+    Ok(Levels {
+        rates: rows().map(hertz).collect::<Option<_>>().ok_or(NO_VALUE)?,
+        lanes: Vec::new(),
+        current: rows().position(|row| row.contains('*')),
+        sleeps: table.starts_with('S'),
+    })
 }

@@ -174,11 +174,15 @@ impl AmdSmi {
                     sys::amdsmi_memory_type_t(kind as u32)
                 )),
                 Item::Temperature(sensor, metric) => {
-                    let degrees = get!(amdsmi_get_temp_metric(
-                        sys::amdsmi_temperature_type_t(sensor as u32),
-                        sys::amdsmi_temperature_metric_t(metric as u32)
-                    ))?;
-                    Ok((degrees as i64).saturating_mul(1000) as u64)
+                    let sensor = sys::amdsmi_temperature_type_t(sensor as u32);
+                    let metric = sys::amdsmi_temperature_metric_t(metric as u32);
+                    // All ones is -1 °C, so it cannot mark an output that is never written.
+                    let mut degrees = i64::MIN;
+                    call!(
+                        smi,
+                        amdsmi_get_temp_metric(handle, sensor, metric, &mut degrees)
+                    )?;
+                    Ok(degrees.saturating_mul(1000) as u64)
                 }
                 Item::Voltage => get!(amdsmi_get_gpu_volt_metric(
                     sys::amdsmi_voltage_type_t::AMDSMI_VOLT_TYPE_VDDGFX,
@@ -247,7 +251,7 @@ impl AmdSmi {
     }
 
     fn levels(&self, gpu: u32, clock: Option<Clock>) -> Raw<Levels> {
-        self.gpus[gpu as usize].vet_levels(clock, true)?;
+        self.gpus[gpu as usize].vet_levels(clock)?;
         let (smi, handle) = (self.library, self.handle(gpu));
         // SAFETY: the handle is the library's own, and the struct is valid as zeros. A clock's
         // table is the first part of the link's.

@@ -54,11 +54,13 @@ impl RocmSmi {
     pub fn start() -> Result<Self> {
         let smi = sys::load().map_err(startup::load_error)?;
         super::sysfs::vet_cards()?;
-        // SAFETY: the library counts its starts. It is asked for nothing before it has started,
-        // and shut down only when no device has been handed out.
+        // SAFETY: the library counts its starts. It is asked only for its count before it has
+        // started, and shut down only when no device has been handed out.
         let gpus: Vec<Sysfs> = unsafe {
-            call!(smi, rsmi_init(THREAD_ONLY_MUTEX)).map_err(Fault::diagnose)?;
             let mut count = 0;
+            // This makes the library's main static, so that an exit waits for the slow start.
+            let _ = call!(smi, rsmi_num_monitor_devices(&mut count));
+            call!(smi, rsmi_init(THREAD_ONLY_MUTEX)).map_err(Fault::diagnose)?;
             if call!(smi, rsmi_num_monitor_devices(&mut count)).is_err() || count == 0 {
                 // So that the next attempt looks again.
                 let _ = smi.rsmi_shut_down();
@@ -104,6 +106,12 @@ impl Driver for RocmSmi {
                     )
                 }
                 Setting::ClockMask(clock, mask) => {
+                    // The library reads the table first, and 5.x may abort on deep sleep.
+                    if self.v5 && self.clock(gpu, clock)?.sleeps {
+                        return Err(Fault::library(
+                            "the clock is in deep sleep, which needs rocm_smi 6.0",
+                        ));
+                    }
                     call!(
                         smi,
                         rsmi_dev_gpu_clk_freq_set(gpu, sys::rsmi_clk_type_t(clock as u32), mask)

@@ -187,8 +187,13 @@ impl RocmSmi {
         })
     }
 
-    fn clock(&self, gpu: u32, clock: Clock) -> Raw<Levels> {
-        self.gpus[gpu as usize].vet_levels(Some(clock), !self.v5)?;
+    pub(super) fn clock(&self, gpu: u32, clock: Clock) -> Raw<Levels> {
+        let files = &self.gpus[gpu as usize];
+        // 5.x fails or aborts on the row of deep sleep, which may come just after any look.
+        if let Some(levels) = self.v5.then(|| files.clock_levels(clock)).flatten() {
+            return levels;
+        }
+        files.vet_levels(Some(clock))?;
         let clock = sys::rsmi_clk_type_t(clock as u32);
         // SAFETY: `gpu` is in range. The struct is this release's own, and is valid as zeros.
         unsafe {
@@ -209,7 +214,7 @@ impl RocmSmi {
     }
 
     fn pcie_levels(&self, gpu: u32) -> Raw<Levels> {
-        self.gpus[gpu as usize].vet_levels(None, true)?;
+        self.gpus[gpu as usize].vet_levels(None)?;
         // The library falls back on the metrics table.
         let _metrics = lock(&self.metrics);
         // SAFETY: as in `clock`.
