@@ -11,11 +11,15 @@ fn main() -> anyhow::Result<()> {
     let compiled = hip::compile(SOURCE, device.target()?)?;
     let add = device.load_module(&compiled)?.function("add")?;
     let stream = device.create_stream()?;
-    // SAFETY: the stream and the image live to the end.
-    let raw = unsafe { Baseline::new(stream.as_raw().cast(), compiled.as_ref()) };
     let new_buffer = || stream.alloc::<f32>(LEN).unwrap();
     let [a, b, mut sum] = std::array::from_fn(|_| new_buffer());
+    let pointers = [&a, &b, &sum].map(|buffer| buffer.device_ptr(&stream).unwrap());
+    // SAFETY: they are as the baseline asks, and live to the end.
+    let raw = unsafe { Baseline::new(stream.as_raw(), add.as_raw(), pointers) };
     let config = LaunchConfig::new(1, 64);
+
+    let floor = ratio(ROUNDS, || raw.launch_with_device_check(), || raw.launch());
+    report("device_check_alone", floor);
 
     let prepared = add.prepare(config)?;
     let ours = || {
@@ -34,10 +38,10 @@ fn main() -> anyhow::Result<()> {
     };
     report("launch", ratio(ROUNDS, &mut launches, || raw.launch()));
 
-    // Six buffers are live already. Each figure is a ratio to the raw launch, which cancels what
+    // Three buffers are live already. Each figure is a ratio to the raw launch, which cancels what
     // HIP's own table of allocations adds.
     let mut among = |live: usize| {
-        let _others: Vec<_> = (6..live).map(|_| new_buffer()).collect();
+        let _others: Vec<_> = (3..live).map(|_| new_buffer()).collect();
         ratio(ROUNDS, &mut launches, || raw.launch())
     };
     let (few, many) = (among(10), among(10_000));

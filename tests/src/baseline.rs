@@ -45,24 +45,20 @@ pub struct Baseline {
 }
 
 impl Baseline {
-    /// Works on the wrapper's own stream, so that both use the same queue.
+    /// Works on the wrapper's own stream, kernel and buffers, so that HIP's share is the same.
     ///
     /// # Safety
-    /// `stream` outlives this, and `image` is a compilation of [`SOURCE`] that does too.
-    pub unsafe fn new(stream: *mut c_void, image: &[u8]) -> Self {
-        let hip = hip_sys::load().expect("the wrapper has loaded HIP");
-        let (mut module, mut function, mut buffers) = (null_mut(), null_mut(), [null_mut(); 3]);
-        ok!(hip.hipModuleLoadData(&mut module, image.as_ptr().cast()));
-        ok!(hip.hipModuleGetFunction(&mut function, module, c"add".as_ptr()));
-        for buffer in &mut buffers {
-            ok!(hip.hipMalloc(buffer, BYTES));
-        }
-        let stream = stream.cast();
+    /// They outlive this. `function` is the kernel of [`SOURCE`], and each buffer holds [`LEN`].
+    pub unsafe fn new(
+        stream: hipStream_t,
+        function: hipFunction_t,
+        buffers: [*const f32; 3],
+    ) -> Self {
         Self {
-            hip,
+            hip: hip_sys::load().expect("the wrapper has loaded HIP"),
             stream,
             function,
-            buffers,
+            buffers: buffers.map(|buffer| buffer.cast_mut().cast()),
         }
     }
 
@@ -75,6 +71,16 @@ impl Baseline {
 
     /// A round of `hipModuleLaunchKernel`.
     pub fn launch(&self) -> Duration {
+        self.launch_after(|| ())
+    }
+
+    /// The same with `hipGetDevice` before each, which any sound wrapper needs.
+    pub fn launch_with_device_check(&self) -> Duration {
+        let hip = self.hip;
+        self.launch_after(|| ok!(hip.hipGetDevice(&mut 0)))
+    }
+
+    fn launch_after(&self, first: impl Fn()) -> Duration {
         let Self {
             hip,
             stream,
@@ -82,6 +88,7 @@ impl Baseline {
             buffers: [mut a, mut b, mut sum],
         } = *self;
         self.time_launches(|| {
+            first();
             let mut n = 0u32;
             let mut arguments: [*mut c_void; 4] = [
                 (&raw mut a).cast(),

@@ -2,14 +2,15 @@
 
 use std::cell::Cell;
 use std::ffi::c_void;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::marker::PhantomData;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering, compiler_fence};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use crate::{Error, Result, startup};
 
-/// The number of calls under way, and `CLOSED` once the process is exiting.
-static GATE: AtomicUsize = AtomicUsize::new(0);
-const CLOSED: usize = 1 << (usize::BITS - 1);
+/// Set once the process is exiting.
+static CLOSED: AtomicBool = AtomicBool::new(false);
 /// How long an exit waits for other threads to come out of HIP.
 const EXIT_PATIENCE: Duration = Duration::from_secs(5);
 
@@ -41,20 +42,21 @@ extern "C" fn leave_if_in_callback(status: i32, _: *mut c_void) {
 
 /// HIP tears itself down at exit, and a call into it after that crashes.
 extern "C" fn close() {
-    if GATE.fetch_or(CLOSED, Ordering::AcqRel) & CLOSED != 0 {
+    if CLOSED.swap(true, Ordering::SeqCst) || startup::check_not_forked().is_err() {
         return;
     }
     let start = Instant::now();
-    while GATE.load(Ordering::Acquire) != CLOSED
-        && start.elapsed() < EXIT_PATIENCE
-        && startup::check_not_forked().is_ok()
-    {
+    loop {
+        // The first pause stands in for the fence that `Pass::new` saves on every call.
         std::thread::sleep(Duration::from_millis(1));
+        let busy = |count: &&Count| count.calls.load(Ordering::Acquire) != 0;
+        if !counts().iter().any(busy) || start.elapsed() > EXIT_PATIENCE {
+            break;
+        }
     }
     if FREES_TWICE.load(Ordering::Relaxed)
         && Context::current() == Context::Ending
         && !OPENED_HIP.get()
-        && startup::check_not_forked().is_ok()
     {
         finish_exit_on_a_new_thread();
     }
@@ -119,6 +121,9 @@ impl Drop for Sentinel {
         // HIP may run a callback on the thread that adds it, and an exit from there must show.
         if Context::current() != Context::Callback {
             CONTEXT.set(Context::Ending);
+            if let Some(count) = COUNT.take() {
+                count.taken.store(false, Ordering::Release);
+            }
         }
     }
 }
@@ -126,6 +131,7 @@ impl Drop for Sentinel {
 thread_local!(static CONTEXT: Cell<Context> = const { Cell::new(Context::Ordinary) });
 
 impl Context {
+    #[inline]
     pub(super) fn current() -> Self {
         CONTEXT.get()
     }
@@ -143,34 +149,78 @@ impl Context {
     }
 }
 
-/// Leave to call HIP. While one is held, an exit waits.
-pub(super) struct Pass(());
+/// One thread's calls that are under way. A shared count would cost two locked instructions a call.
+#[derive(Default)]
+#[repr(align(64))]
+struct Count {
+    /// Only its thread writes it.
+    calls: AtomicUsize,
+    taken: AtomicBool,
+}
+
+thread_local!(static COUNT: Cell<Option<&'static Count>> = const { Cell::new(None) });
+
+fn counts() -> MutexGuard<'static, Vec<&'static Count>> {
+    static COUNTS: Mutex<Vec<&'static Count>> = Mutex::new(Vec::new());
+    COUNTS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[cold]
+fn take_count() -> &'static Count {
+    let mut counts = counts();
+    let free = counts
+        .iter()
+        .find(|count| !count.taken.load(Ordering::Acquire));
+    let count = free.copied().unwrap_or_else(|| {
+        let new = &*Box::leak(Box::default());
+        counts.push(new);
+        new
+    });
+    count.taken.store(true, Ordering::Relaxed);
+    COUNT.set(Some(count));
+    count
+}
+
+/// Leave for this thread to call HIP. While one is held, an exit waits.
+pub(super) struct Pass(&'static AtomicUsize, PhantomData<*const ()>);
 
 impl Pass {
     #[inline]
     pub(super) fn new() -> Result<Self> {
         startup::check_not_forked()?;
-        let closed = GATE.fetch_add(1, Ordering::Acquire) & CLOSED != 0;
-        let pass = Self(());
-        Err(Error::invalid_state(match Context::current() {
-            _ if closed => "HIP is gone: the process is exiting",
-            Context::Ordinary | Context::Capture => return Ok(pass),
-            Context::Callback => "HIP cannot be called from a host callback: use another thread",
-            Context::Ending => "HIP cannot be called from a thread that is ending",
-        }))
+        if matches!(Context::current(), Context::Ordinary | Context::Capture) {
+            let calls = &COUNT.get().unwrap_or_else(take_count).calls;
+            calls.store(calls.load(Ordering::Relaxed) + 1, Ordering::Relaxed);
+            let pass = Self(calls, PhantomData);
+            compiler_fence(Ordering::SeqCst);
+            if !CLOSED.load(Ordering::Relaxed) {
+                return Ok(pass);
+            }
+        }
+        Err(refusal())
     }
+}
+
+#[cold]
+fn refusal() -> Error {
+    Error::invalid_state(match Context::current() {
+        _ if CLOSED.load(Ordering::Relaxed) => "HIP is gone: the process is exiting",
+        Context::Callback => "HIP cannot be called from a host callback: use another thread",
+        _ => "HIP cannot be called from a thread that is ending",
+    })
 }
 
 impl Drop for Pass {
     #[inline]
     fn drop(&mut self) {
-        GATE.fetch_sub(1, Ordering::Release);
+        (self.0).store(self.0.load(Ordering::Relaxed) - 1, Ordering::Release);
     }
 }
 
 /// Runs a destructor's HIP calls: here if this thread may make them, else on a thread of their own.
 ///
 /// A failure has nobody to go to, and leaves the resource leaked.
+#[inline]
 pub(super) fn dispose(release: impl FnOnce() -> Result<()> + Send + 'static) {
     if startup::check_not_forked().is_err() {
         // The parent's other threads may have held the locks that `release` takes.

@@ -102,7 +102,7 @@ impl Function {
         Error::invalid_argument(format!("cannot launch `{}`: {problem}", self.name()))
     }
 
-    #[inline]
+    #[inline(always)]
     fn check_arguments(&self, stream: &Stream, values: &[Value<'_>]) -> Result<(), String> {
         let (device, parameters) = (self.device(), &self.0.parameters);
         if stream.device() != device {
@@ -139,7 +139,7 @@ impl Function {
     /// # Safety
     /// As for [`Function::launch`]. `config` is checked, and `raw` points at `values`.
     // Inlined, the loops over the arguments unroll, as their number and kinds are known.
-    #[inline]
+    #[inline(always)]
     unsafe fn enqueue(
         &self,
         stream: &Stream,

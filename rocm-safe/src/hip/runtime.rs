@@ -77,12 +77,11 @@ pub(super) struct Current {
     hip: &'static Hip,
     previous: Option<i32>,
     _pass: Pass,
-    _this_thread: std::marker::PhantomData<*const ()>,
 }
 
 impl Current {
     /// Other code may change the current device at any time, so it is asked for at every call.
-    #[inline]
+    #[inline(always)]
     pub(super) fn new(hip: &'static Hip, ordinal: i32) -> Result<Self> {
         let pass = Pass::new()?;
         let mut found = 0;
@@ -90,14 +89,12 @@ impl Current {
         unsafe { call!(hip.hipGetDevice(&mut found))? };
         gate::note_call();
         if found != ordinal {
-            // SAFETY: HIP checks the ordinal.
-            unsafe { call!(hip.hipSetDevice(ordinal))? };
+            switch(hip, ordinal)?;
         }
         Ok(Self {
             hip,
             previous: (found != ordinal).then_some(found),
             _pass: pass,
-            _this_thread: std::marker::PhantomData,
         })
     }
 }
@@ -115,11 +112,15 @@ impl Drop for Current {
     #[inline]
     fn drop(&mut self) {
         if let Some(previous) = self.previous {
-            let hip = self.hip;
-            // SAFETY: HIP gave this ordinal.
-            let _ = unsafe { call!(hip.hipSetDevice(previous)) };
+            let _ = switch(self.hip, previous);
         }
     }
+}
+
+#[cold]
+fn switch(hip: &Hip, ordinal: i32) -> Result<()> {
+    // SAFETY: HIP checks the ordinal.
+    unsafe { call!(hip.hipSetDevice(ordinal)) }
 }
 
 /// A pointer that only HIP follows.

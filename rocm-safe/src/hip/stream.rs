@@ -263,7 +263,7 @@ impl Stream {
     }
 
     /// Starts an operation that a capture can record.
-    #[inline]
+    #[inline(always)]
     pub(super) fn begin(&self) -> Result<Work<'_>> {
         let hip = self.0.device.enter()?;
         let recording = self.lock_recording();

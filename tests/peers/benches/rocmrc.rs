@@ -16,17 +16,14 @@ fn main() -> anyhow::Result<()> {
     let image = Hsaco::from_binary(compiled.as_ref().to_vec(), GfxVersion::Gfx942);
     let their_add = context.load_module(image)?.load_function("add")?;
     let theirs = context.new_stream()?;
-    // SAFETY: their stream and the image live to the end.
-    let (raw, ours) = unsafe {
-        let handle = theirs.hip_stream();
-        (
-            Baseline::new(handle.cast(), compiled.as_ref()),
-            Stream::borrow_raw(device, handle.cast()),
-        )
-    };
+    // SAFETY: their stream lives to the end.
+    let ours = unsafe { Stream::borrow_raw(device, theirs.hip_stream().cast()) };
 
     let add = device.load_module(&compiled)?.function("add")?;
     let [a, b, mut sum] = std::array::from_fn(|_| ours.alloc::<f32>(LEN).unwrap());
+    let pointers = [&a, &b, &sum].map(|buffer| buffer.device_ptr(&ours).unwrap());
+    // SAFETY: they are as the baseline asks, and live to the end.
+    let raw = unsafe { Baseline::new(ours.as_raw(), add.as_raw(), pointers) };
     let config = hip::LaunchConfig::new(1, 64);
     // SAFETY: with `n` at 0, the kernel touches nothing.
     let launch = || {
