@@ -18,9 +18,6 @@ fn main() -> anyhow::Result<()> {
     let raw = unsafe { Baseline::new(stream.as_raw(), add.as_raw(), pointers) };
     let config = LaunchConfig::new(1, 64);
 
-    let floor = ratio(ROUNDS, || raw.launch_with_device_check(), || raw.launch());
-    report("device_check_alone", floor);
-
     let prepared = add.prepare(config)?;
     let ours = || {
         raw.time_launches(|| {

@@ -71,16 +71,6 @@ impl Baseline {
 
     /// A round of `hipModuleLaunchKernel`.
     pub fn launch(&self) -> Duration {
-        self.launch_after(|| ())
-    }
-
-    /// The same with `hipGetDevice` before each, which any sound wrapper needs.
-    pub fn launch_with_device_check(&self) -> Duration {
-        let hip = self.hip;
-        self.launch_after(|| ok!(hip.hipGetDevice(&mut 0)))
-    }
-
-    fn launch_after(&self, first: impl Fn()) -> Duration {
         let Self {
             hip,
             stream,
@@ -88,7 +78,6 @@ impl Baseline {
             buffers: [mut a, mut b, mut sum],
         } = *self;
         self.time_launches(|| {
-            first();
             let mut n = 0u32;
             let mut arguments: [*mut c_void; 4] = [
                 (&raw mut a).cast(),

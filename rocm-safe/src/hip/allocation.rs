@@ -2,7 +2,7 @@
 
 use std::ffi::c_void;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use hip_sys::hipMemcpyKind;
 
@@ -14,7 +14,7 @@ use crate::error::Detail;
 use crate::{Error, Result, startup};
 
 /// Where memory came from, and so how it goes back.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) enum Origin {
     Device,
     Managed,
@@ -26,72 +26,145 @@ pub(super) enum Origin {
     Foreign,
 }
 
+/// The memory of one buffer.
 #[derive(Debug)]
 pub(super) struct Allocation {
     pub(super) base: Handle<c_void>,
+    bytes: usize,
     pub(super) device: Device,
-    pub(super) origin: Origin,
-    order: Order,
+    origin: Origin,
+    /// The stream that it was made on, which has all of it until it is tracked.
+    home: Stream,
+    /// Made at the first use on another stream or in a graph, which most buffers never see.
+    tracked: OnceLock<Arc<Tracked>>,
+}
+
+/// Memory that several streams or graphs use. It takes over the duty to free it.
+#[derive(Debug)]
+pub(super) struct Tracked {
+    base: Handle<c_void>,
+    device: Device,
+    origin: Origin,
+    pub(super) order: Order,
 }
 
 impl Allocation {
     /// `home` is taken to have work on all of the memory.
     #[inline]
-    pub(super) fn new(home: &Stream, base: *mut c_void, bytes: usize, origin: Origin) -> Arc<Self> {
-        // A capture's stream runs nothing, and cannot be waited for.
-        let stand_in = home.is_capture().then(|| home.device().default_stream());
-        let home = stand_in.as_ref().unwrap_or(home);
-        Arc::new(Self {
+    pub(super) fn new(home: &Stream, base: *mut c_void, bytes: usize, origin: Origin) -> Self {
+        let device = home.device();
+        Self {
             base: Handle::new(base),
-            device: home.device(),
+            bytes,
+            device,
             origin,
-            order: Order::new(home, bytes),
+            // A capture's stream runs nothing, and cannot be waited for.
+            home: if home.is_capture() {
+                device.default_stream()
+            } else {
+                home.clone()
+            },
+            tracked: OnceLock::new(),
+        }
+    }
+
+    pub(super) fn track(&self) -> &Arc<Tracked> {
+        self.tracked.get_or_init(|| {
+            Arc::new(Tracked {
+                base: self.base,
+                device: self.device,
+                origin: self.origin.clone(),
+                order: Order::new(&self.home, self.bytes),
+            })
         })
     }
 
     /// Blocks until the host may have `access`.
     pub(super) fn wait(&self, access: Access) -> Result<()> {
         startup::check_not_forked()?;
-        (self.order.before(access).iter()).try_for_each(Stream::synchronize)
+        match self.tracked.get() {
+            None => self.home.synchronize(),
+            Some(tracked) => {
+                (tracked.order.before(access).iter()).try_for_each(Stream::synchronize)
+            }
+        }
+    }
+
+    /// Waits for all work, and gives up the duty to call `hipFree`.
+    pub(super) fn disown(&mut self) -> Result<()> {
+        self.wait(Access::Write)?;
+        let origin = match self.tracked.get_mut() {
+            None => Some(&mut self.origin),
+            Some(tracked) => Arc::get_mut(tracked).map(|tracked| &mut tracked.origin),
+        };
+        let origin = origin.filter(|origin| matches!(origin, Origin::Device));
+        *origin.ok_or_else(|| {
+            Error::invalid_state("the memory belongs to a graph, a pool, a module or other code")
+        })? = Origin::Foreign;
+        Ok(())
     }
 }
 
 impl Drop for Allocation {
+    #[inline]
     fn drop(&mut self) {
-        let origin = std::mem::replace(&mut self.origin, Origin::Foreign);
         let (base, device) = (self.base, self.device);
-        // `hipFree` is documented to wait for its own GPU, and a second wait is costly.
-        let waits_itself = matches!(origin, Origin::Device);
-        let users = self
-            .order
-            .users(|user| !waits_itself || user.device() != device);
-        dispose(move || {
-            if let Origin::Pool(_pool, stream) = &origin {
-                users.iter().try_for_each(|user| stream.wait_for(user))?;
-                if base.get().is_null() {
-                    return Ok(());
-                }
-                let hip = stream.begin()?;
-                // SAFETY: the memory is ours, and the stream now comes after every use of it.
-                return unsafe { call!(hip.hipFreeAsync(base.get(), stream.as_raw())) };
-            }
-            let waited = users.iter().try_for_each(Stream::synchronize);
-            match origin {
-                Origin::Device | Origin::Managed if waited.is_ok() => {
-                    // SAFETY: the memory is ours, and every use has ended or is waited for here.
-                    device.call_anywhere(|hip| unsafe { call!(hip.hipFree(base.get())) })
-                }
-                Origin::Module(module) if waited.is_err() => {
-                    std::mem::forget(module);
-                    waited
-                }
-                _ => waited,
-            }
-        });
+        match self.origin {
+            _ if self.tracked.get().is_some() => {}
+            // SAFETY: the memory is ours, and only a stream of its own GPU has used it.
+            Origin::Device => dispose(move || unsafe { free(device, base) }),
+            _ => release(device, base, self.origin.clone(), vec![self.home.clone()]),
+        }
     }
 }
 
+impl Drop for Tracked {
+    fn drop(&mut self) {
+        // After a fork, a thread that is gone may hold the lock.
+        if startup::check_not_forked().is_ok() {
+            let users = self.order.before(Access::Write);
+            release(self.device, self.base, self.origin.clone(), users);
+        }
+    }
+}
+
+/// `hipFree` is documented to wait for the memory's own GPU, whichever is current.
+///
+/// # Safety
+/// The memory is the caller's, and no other GPU has work on it.
+#[inline]
+unsafe fn free(device: Device, base: Handle<c_void>) -> Result<()> {
+    // SAFETY: the caller's promise.
+    device.call_anywhere(|hip| unsafe { call!(hip.hipFree(base.get())) })
+}
+
+/// Gives memory back after the work of `users`. Called once, by its last owner.
+fn release(device: Device, base: Handle<c_void>, origin: Origin, users: Vec<Stream>) {
+    dispose(move || {
+        if let Origin::Pool(_pool, stream) = &origin {
+            users.iter().try_for_each(|user| stream.wait_for(user))?;
+            if base.get().is_null() {
+                return Ok(());
+            }
+            let hip = stream.begin()?;
+            // SAFETY: the memory is ours, and the stream now comes after every use of it.
+            return unsafe { call!(hip.hipFreeAsync(base.get(), stream.as_raw())) };
+        }
+        let waited = users.iter().try_for_each(Stream::synchronize);
+        match origin {
+            // SAFETY: the memory is ours, and every use of it has ended.
+            Origin::Device | Origin::Managed if waited.is_ok() => unsafe { free(device, base) },
+            Origin::Module(module) if waited.is_err() => {
+                std::mem::forget(module);
+                waited
+            }
+            _ => waited,
+        }
+    });
+}
+
 /// The size of `len` elements.
+#[inline]
 pub(super) fn byte_size<T>(len: usize) -> Result<usize> {
     let size = size_of::<T>();
     len.checked_mul(size)
@@ -125,7 +198,7 @@ pub(super) fn check_alignment<T>(base: *mut c_void) -> Result<()> {
 /// Some bytes of an allocation.
 #[derive(Clone, Copy, Debug)]
 pub struct Region<'a> {
-    pub(super) allocation: &'a Arc<Allocation>,
+    pub(super) allocation: &'a Allocation,
     pub(super) offset: usize,
     pub(super) bytes: usize,
 }
@@ -143,7 +216,12 @@ impl Region<'_> {
 
     #[inline]
     pub(super) fn order_on(self, stream: &Stream, access: Access) -> Result<()> {
-        self.allocation.order.acquire(stream, self.range(), access)
+        let tracked = match self.allocation.tracked.get() {
+            None if self.allocation.home == *stream => return Ok(()),
+            None => self.allocation.track(),
+            Some(tracked) => tracked,
+        };
+        tracked.order.acquire(stream, self.range(), access)
     }
 
     /// Whether the memory is `device`'s own, or every GPU's.

@@ -3,15 +3,15 @@
 use std::ffi::c_void;
 use std::marker::PhantomData;
 use std::ops::RangeBounds;
-use std::sync::Arc;
 use std::{fmt, ptr};
 
 use bytemuck::Pod;
 
 use super::allocation::{Allocation, Origin, Region, byte_size, explain_shortage};
-use super::order::Access;
 use super::{Device, DeviceView, DeviceViewMut, Stream};
-use crate::{Error, Result};
+#[cfg(doc)]
+use crate::Error;
+use crate::Result;
 
 /// Memory on one GPU: its `Box<[T]>`.
 ///
@@ -19,7 +19,7 @@ use crate::{Error, Result};
 /// work on that GPU; a [`MemoryPool`](super::MemoryPool) avoids both.
 #[doc(alias = "CudaSlice", alias = "hipFree")]
 pub struct DeviceBuffer<T> {
-    allocation: Arc<Allocation>,
+    allocation: Allocation,
     len: usize,
     element: PhantomData<T>,
 }
@@ -41,6 +41,7 @@ impl Stream {
     /// # Errors
     /// [`Error::OutOfMemory`], or [`Error::InvalidArgument`] when the size in bytes overflows.
     #[doc(alias = "hipMalloc")]
+    #[inline]
     pub fn alloc<T: Pod>(&self, len: usize) -> Result<DeviceBuffer<T>> {
         let bytes = byte_size::<T>(len)?;
         let device = self.device();
@@ -55,6 +56,7 @@ impl Stream {
 
 impl<T: Pod> DeviceBuffer<T> {
     /// `base` holds `len` elements, whose size does not overflow.
+    #[inline]
     pub(super) fn adopt(home: &Stream, base: *mut c_void, len: usize, origin: Origin) -> Self {
         Self {
             allocation: Allocation::new(home, base, len * size_of::<T>(), origin),
@@ -88,16 +90,8 @@ impl<T: Pod> DeviceBuffer<T> {
     /// [`Error::InvalidState`] when a graph holds the buffer, or it is not from `hipMalloc`. The
     /// buffer is then dropped as usual.
     pub fn into_raw(mut self) -> Result<*mut T> {
-        let allocation = Arc::get_mut(&mut self.allocation)
-            .filter(|allocation| matches!(allocation.origin, Origin::Device))
-            .ok_or_else(|| {
-                Error::invalid_state(
-                    "the memory belongs to a graph, a pool, a module or other code",
-                )
-            })?;
-        allocation.wait(Access::Write)?;
-        allocation.origin = Origin::Foreign;
-        Ok(allocation.base.get().cast())
+        self.allocation.disown()?;
+        Ok(self.allocation.base.get().cast())
     }
 
     /// The number of elements.

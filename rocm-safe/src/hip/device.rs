@@ -217,6 +217,12 @@ impl Device {
         result
     }
 
+    /// See [`Current::assume`].
+    #[inline(always)]
+    pub(super) fn assume(self) -> Result<Current> {
+        Current::assume(self.0.hip, self.0.ordinal)
+    }
+
     #[inline]
     pub(super) fn enter(self) -> Result<Current> {
         Current::new(self.0.hip, self.0.ordinal)

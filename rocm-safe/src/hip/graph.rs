@@ -7,7 +7,7 @@ use std::{fmt, ptr};
 
 use hip_sys::{hipGraphExec, hipGraphExec_t, hipStreamCaptureMode, ihipGraph};
 
-use super::allocation::{Allocation, Region};
+use super::allocation::{Region, Tracked};
 use super::gate::{Context, dispose, dispose_elsewhere};
 use super::order::Access;
 use super::runtime::Handle;
@@ -53,15 +53,16 @@ fn refuse_in_capture(what: &str) -> Result<()> {
 #[derive(Default)]
 pub(super) struct Recording {
     /// By the allocation's address in our heap, and the range of its bytes.
-    memory: HashMap<(usize, Range<usize>), (Arc<Allocation>, Access)>,
+    memory: HashMap<(usize, Range<usize>), (Arc<Tracked>, Access)>,
     modules: Vec<Module>,
 }
 
 impl Recording {
     pub(super) fn add_memory(&mut self, region: Region<'_>, access: Access) {
-        let key = (Arc::as_ptr(region.allocation).addr(), region.range());
+        let tracked = region.allocation.track();
+        let key = (Arc::as_ptr(tracked).addr(), region.range());
         let entry = self.memory.entry(key);
-        let (_, noted) = entry.or_insert_with(|| (Arc::clone(region.allocation), access));
+        let (_, noted) = entry.or_insert_with(|| (Arc::clone(tracked), access));
         if access == Access::Write {
             *noted = access;
         }
@@ -199,14 +200,9 @@ impl Graph {
     #[doc(alias = "hipGraphLaunch")]
     pub unsafe fn launch(&mut self, stream: &Stream) -> Result<()> {
         stream.check_device("the graph", self.device)?;
-        let mut hip = stream.begin_live("a graph's launch")?;
-        for ((_, range), (allocation, access)) in &self.recording.memory {
-            let region = Region {
-                allocation,
-                offset: range.start,
-                bytes: range.len(),
-            };
-            hip.uses(region, *access)?;
+        let hip = stream.begin_live("a graph's launch")?;
+        for ((_, range), (memory, access)) in &self.recording.memory {
+            memory.order.acquire(stream, range.clone(), *access)?;
         }
         printf::before_replay();
         // SAFETY: the graph, its memory and its modules are alive; the rest is the caller's.

@@ -3,7 +3,10 @@
 use std::ffi::c_void;
 use std::ptr;
 
+use hip_sys::{Hip, hipError_t};
+
 use super::arguments::Value;
+use super::status::has_code;
 use super::{Function, KernelArguments, LaunchConfig, Stream, printf};
 use crate::code_object::ArgumentKind;
 use crate::{Error, Result};
@@ -148,7 +151,7 @@ impl Function {
         raw: &mut [*mut c_void],
     ) -> Result<()> {
         (self.check_arguments(stream, values)).map_err(|problem| self.refuse(problem))?;
-        let mut hip = stream.begin()?;
+        let mut hip = stream.begin_launch()?;
         hip.runs(self.module())?;
         for value in values {
             if let Value::Pointer(_, Some((region, access))) = value {
@@ -156,8 +159,8 @@ impl Function {
             }
         }
         let (grid, block) = (config.grid(), config.block());
-        printf::around_launch(&self.0.printing, || {
-            // SAFETY: the function's device is current. `raw` has a pointer of the right size for
+        let mut launch = |hip: &Hip| {
+            // SAFETY: the stream is of the function's device. `raw` has a pointer of the right size for
             // each parameter, and HIP copies the values before it returns.
             unsafe {
                 call!(hip.hipModuleLaunchKernel(
@@ -174,6 +177,14 @@ impl Function {
                     ptr::null_mut(),
                 ))
             }
+        };
+        printf::around_launch(&self.0.printing, || match launch(&hip) {
+            // HIP 7 refuses like this, before it does anything, when another device is current.
+            Err(error) if has_code(&error, hipError_t::hipErrorInvalidHandle) => {
+                let current = self.device().enter()?;
+                launch(&current)
+            }
+            result => result,
         })
     }
 }

@@ -38,20 +38,20 @@ pub(super) struct Order {
     /// The id of the only stream that is listed, or 0. Use on that stream changes nothing.
     home: AtomicUsize,
     bytes: usize,
-    /// The stream that it was made on, which has all of it while there are no spans.
-    first: Stream,
-    /// Sorted, and starting at 0. Empty until first locked, which spares most buffers a `Vec`.
+    /// Sorted, never empty, and starting at 0.
     spans: Mutex<Vec<Span>>,
 }
 
 impl Order {
-    #[inline]
     pub(super) fn new(home: &Stream, bytes: usize) -> Self {
         Self {
             home: AtomicUsize::new(home.id()),
             bytes,
-            first: home.clone(),
-            spans: Mutex::default(),
+            spans: Mutex::new(vec![Span {
+                start: 0,
+                writer: home.clone(),
+                readers: Vec::new(),
+            }]),
         }
     }
 
@@ -121,37 +121,13 @@ impl Order {
         index
     }
 
-    /// The streams whose work must end before the host has `access` to all of it.
+    /// The streams whose work must end before the host, or a free, has `access` to all of it.
     pub(super) fn before(&self, access: Access) -> Vec<Stream> {
         distinct(self.lock().iter().flat_map(|span| span.before(access)))
     }
 
-    /// The listed streams that `keep` accepts. It takes no lock, which a fork may have left held.
-    #[inline]
-    pub(super) fn users(&mut self, keep: impl Fn(&Stream) -> bool) -> Vec<Stream> {
-        let spans = self.spans.get_mut().unwrap_or_else(PoisonError::into_inner);
-        if spans.is_empty() && !keep(&self.first) {
-            return Vec::new();
-        }
-        let listed = spans.iter().flat_map(|span| span.before(Access::Write));
-        let all = spans
-            .is_empty()
-            .then_some(&self.first)
-            .into_iter()
-            .chain(listed);
-        distinct(all.filter(|stream| keep(stream)))
-    }
-
     fn lock(&self) -> MutexGuard<'_, Vec<Span>> {
-        let mut spans = self.spans.lock().unwrap_or_else(PoisonError::into_inner);
-        if spans.is_empty() {
-            spans.push(Span {
-                start: 0,
-                writer: self.first.clone(),
-                readers: Vec::new(),
-            });
-        }
-        spans
+        self.spans.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -119,7 +119,7 @@ impl Printing {
 }
 
 /// Keeps the kernel's output after what Rust has printed so far, and before what it prints next.
-#[inline]
+#[inline(always)]
 pub(super) fn around_launch(
     printing: &Printing,
     launch: impl FnOnce() -> Result<()>,

@@ -1,5 +1,6 @@
 //! Starting HIP, and making one of its devices current.
 
+use std::cell::Cell;
 use std::fmt;
 use std::ops::Deref;
 use std::sync::{Mutex, Once, OnceLock, PoisonError};
@@ -79,15 +80,33 @@ pub(super) struct Current {
     _pass: Pass,
 }
 
+// This thread's current device as we last knew it. Other code may have changed it since.
+thread_local!(static LAST_SEEN: Cell<i32> = const { Cell::new(-1) });
+
 impl Current {
-    /// Other code may change the current device at any time, so it is asked for at every call.
+    /// Saves asking where the device was current last time. Only for a call that works, or fails
+    /// cleanly, if it no longer is.
     #[inline(always)]
+    pub(super) fn assume(hip: &'static Hip, ordinal: i32) -> Result<Self> {
+        if LAST_SEEN.get() != ordinal {
+            return Self::new(hip, ordinal);
+        }
+        Ok(Self {
+            hip,
+            previous: None,
+            _pass: Pass::new()?,
+        })
+    }
+
+    /// Other code may change the current device at any time, so it is asked for at every call.
+    #[inline]
     pub(super) fn new(hip: &'static Hip, ordinal: i32) -> Result<Self> {
         let pass = Pass::new()?;
         let mut found = 0;
         // SAFETY: the pointer is to a local.
         unsafe { call!(hip.hipGetDevice(&mut found))? };
         gate::note_call();
+        LAST_SEEN.set(found);
         if found != ordinal {
             switch(hip, ordinal)?;
         }
@@ -119,6 +138,7 @@ impl Drop for Current {
 
 #[cold]
 fn switch(hip: &Hip, ordinal: i32) -> Result<()> {
+    LAST_SEEN.set(ordinal);
     // SAFETY: HIP checks the ordinal.
     unsafe { call!(hip.hipSetDevice(ordinal)) }
 }

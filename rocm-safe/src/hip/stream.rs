@@ -263,7 +263,7 @@ impl Stream {
     }
 
     /// Starts an operation that a capture can record.
-    #[inline(always)]
+    #[inline]
     pub(super) fn begin(&self) -> Result<Work<'_>> {
         let hip = self.0.device.enter()?;
         let recording = self.lock_recording();
@@ -274,6 +274,20 @@ impl Stream {
             stream: self,
             recording,
             hip,
+        })
+    }
+
+    /// As [`Stream::begin`], but the device may not be current: HIP takes a launch's device from
+    /// its stream. The null stream and a capture go by the current one, and so make sure of it.
+    #[inline(always)]
+    pub(super) fn begin_launch(&self) -> Result<Work<'_>> {
+        if self.is_capture() || self.as_raw().is_null() {
+            return self.begin();
+        }
+        Ok(Work {
+            stream: self,
+            recording: None,
+            hip: self.0.device.assume()?,
         })
     }
 

@@ -39,7 +39,7 @@ fn mix(
 }
 
 #[test]
-fn a_launch_allocates_nothing_and_calls_hip_twice() {
+fn a_launch_allocates_nothing_and_makes_one_call() {
     // HIP's own log names each call.
     let setup = simulated()
         .env("AMD_LOG_LEVEL", "3")
@@ -64,5 +64,5 @@ fn a_launch_allocates_nothing_and_calls_hip_twice() {
     let calls: Vec<_> = (between.lines())
         .filter_map(|line| line.split_once(": Returned ")?.0.rsplit(' ').next())
         .collect();
-    assert_eq!(calls, ["hipGetDevice", "hipModuleLaunchKernel"].repeat(2));
+    assert_eq!(calls, ["hipModuleLaunchKernel"; 2]);
 }

@@ -4,7 +4,7 @@ use std::ptr;
 
 use rocm_safe::code_object::CodeObject;
 use rocm_safe::hip::sys::{self, hipError_t};
-use rocm_safe::hip::{DeviceBuffer, Event, EventFlags, Module, Stream};
+use rocm_safe::hip::{DeviceBuffer, Event, EventFlags, Module, Priority, Stream, StreamFlags};
 
 use crate::support::*;
 
@@ -40,6 +40,28 @@ fn another_current_device_does_no_harm_and_is_left_as_it_was() {
             assert_eq!(current_device(), theirs);
             drop((module, function, counter));
             assert_eq!(current_device(), theirs);
+        }
+    });
+}
+
+#[test]
+fn the_current_device_may_change_between_two_launches() {
+    simulated().run(|| {
+        let mix = kernel(gpu(0), "mix");
+        let blocking = gpu(0).create_stream_with(StreamFlags::empty(), Priority::Normal);
+        let [created] = streams(gpu(0));
+        for stream in [created, blocking.unwrap(), gpu(0).default_stream()] {
+            let input = stream.upload(&[1u32]).unwrap();
+            let mut out = stream.alloc_zeroed::<u32>(1).unwrap();
+            for theirs in [0, 1, 1, 0] {
+                assert_eq!(hip!(hipSetDevice(theirs)), OK);
+                // SAFETY: the kernel reads and writes one element.
+                unsafe { mix.launch(&stream, threads(1), (&input, &mut out, 0u32, 1u32)) }.unwrap();
+                assert_eq!(hip!(hipGetLastError()), OK);
+                assert_eq!(current_device(), theirs);
+            }
+            // Each launch ran once.
+            assert_eq!(stream.download(&out).unwrap(), [27 + 9 + 3 + 1]);
         }
     });
 }
