@@ -79,7 +79,8 @@ attributes! {
 pub enum Limit {
     /// The stack of each thread. Before HIP 6.4 it is at most 16 KiB.
     StackSize,
-    /// The heap behind a kernel's `malloc`.
+    /// The heap behind a kernel's `malloc`. HIP makes it at the first launch that needs it, and
+    /// takes no notice of a later change.
     MallocHeapSize,
     /// The buffer behind buffered `printf`. HIP 5.7 to 7.2 neither tell nor change it.
     PrintfFifoSize,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, c_char, c_int};
 use std::path::{Component, Path};
 use std::sync::{Mutex, Once, PoisonError};
-use std::{fmt, ptr};
+use std::{fmt, ptr, thread};
 
 use hip_sys::{Hiprtc, hiprtcProgram, hiprtcResult};
 
@@ -122,13 +122,27 @@ impl Program {
     pub fn compile(&self, target: &Target) -> Result<Compiled> {
         // hiprtc runs one call at a time anyway, but comgr's check is outside its lock.
         static COMPILING: Mutex<()> = Mutex::new(());
-        static REGISTERED: Once = Once::new();
         self.check()?;
         let _pass = Pass::new()?;
         let _alone = COMPILING.lock().unwrap_or_else(PoisonError::into_inner);
         let rtc = hip_sys::load_hiprtc().map_err(startup::load_error)?;
         compiler_targets::check(target)?;
+        // Clang counts on 8 MiB of stack, and a Rust thread has 2.
+        let builder = thread::Builder::new()
+            .name("rocm-safe-rtc".into())
+            .stack_size(64 << 20);
+        thread::scope(|scope| {
+            let compiler = builder
+                .spawn_scoped(scope, || self.run(rtc, target))
+                .map_err(|cause| Error::io("cannot start the compiler's thread", &cause))?;
+            compiler
+                .join()
+                .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })
+    }
 
+    fn run(&self, rtc: &'static Hiprtc, target: &Target) -> Result<Compiled> {
+        static REGISTERED: Once = Once::new();
         let arch = format!("--offload-arch={target}");
         let expressions = Strings::new("a name expression", &self.expressions)?;
         let attempt = |extra: &[&str]| {

@@ -125,6 +125,14 @@ fn what_would_crash_hiprtc_is_refused() {
         );
         refused(compile(empty().option("-D\0")), "NUL");
 
+        // This takes more stack than a Rust thread has.
+        let deep = "template <int N> struct Sum { static constexpr int v = Sum<N - 1>::v + 1; };
+            template <> struct Sum<0> { static constexpr int v = 0; };
+            __global__ void k(int* out) { *out = Sum<1000>::v; }";
+        std::thread::scope(|scope| scope.spawn(|| compile(Program::new(deep))).join())
+            .unwrap()
+            .unwrap();
+
         let printing = |arguments: &str| {
             let source = format!("__global__ void k(void* p) {{ printf({arguments}); }}");
             compile(Program::new(source).printf(rocm_safe::printf::Kind::Buffered))
