@@ -54,6 +54,7 @@ mod startup;
 #[cfg(any(feature = "hip", feature = "hsa", feature = "smi"))]
 pub mod system;
 mod text;
+mod topology;
 #[cfg(feature = "profiler")]
 pub mod trace;
 pub mod units;

@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use rocm_loader::{LoadError, LoadErrorKind, MissingSymbol};
 
 use crate::error::{Detail, Library, Reason, Status};
-use crate::{Error, Result};
+use crate::{Error, Result, topology};
 
 /// Chooses the ROCm installation: its root, such as `/opt/rocm-6.4.3`, or its library directory.
 ///
@@ -90,7 +90,6 @@ pub(crate) fn diagnose(status: Status) -> Error {
 }
 
 const KFD: &str = "/dev/kfd";
-pub(crate) const TOPOLOGY: &str = "/sys/class/kfd/kfd/topology/nodes";
 const MODULE: &str = "/sys/module/amdgpu";
 
 /// Whether this process can open the driver, as the runtimes do. `detail` wraps the message.
@@ -118,17 +117,9 @@ fn open(device: &Path) -> io::Result<File> {
 
 /// A GPU's render node that is closed to us, if none is open to us.
 fn unopenable_render_node() -> Option<std::path::PathBuf> {
-    let nodes = Path::new(TOPOLOGY).read_dir().ok()?;
+    let nodes = topology::nodes().ok()?;
     let mut refused = None;
-    for node in nodes.flatten() {
-        let properties =
-            std::fs::read_to_string(node.path().join("properties")).unwrap_or_default();
-        let mut lines = properties.lines();
-        let minor = lines.find_map(|line| line.strip_prefix("drm_render_minor "));
-        // A CPU's node has minor 0.
-        let Some(minor) = minor.filter(|&minor| minor != "0") else {
-            continue;
-        };
+    for minor in nodes.iter().filter_map(topology::Entry::render_minor) {
         let path = Path::new("/dev/dri").join(format!("renderD{minor}"));
         match open(&path) {
             Ok(_) => return None,

@@ -1,17 +1,15 @@
 //! What a device can print, and what a launch and a wait must do about a kernel's `printf`.
 
 use std::io::Write;
-use std::path::Path;
 use std::sync::Once;
-use std::{fs, io, ptr};
+use std::{io, ptr};
 
 use super::{Attribute, Device, Limit, Module};
 use crate::code_object::Kernel;
 use crate::error::Reason;
 use crate::printf::{Buffer, Kind};
-use crate::{Error, PciAddress, Result, ResultExt};
+use crate::{Error, PciAddress, Result, ResultExt, topology};
 
-const TOPOLOGY: &str = "/sys/class/kfd/kfd/topology/nodes";
 /// A link's flags: they are valid (1), and it has no 32-bit (4) and no 64-bit (8) atomics.
 const NO_ATOMICS: u64 = 1 | 4 | 8;
 
@@ -38,8 +36,9 @@ impl Device {
         let answer = self.attribute(Attribute::HostNativeAtomicSupported);
         match answer.supported()? {
             Some(atomics) => Ok(atomics != 0),
-            None => link_has_atomics(self.properties()?.pci_address())
-                .map_err(|cause| Error::io(format_args!("cannot read {TOPOLOGY}"), &cause)),
+            None => link_has_atomics(self.properties()?.pci_address()).map_err(|cause| {
+                Error::io(format_args!("cannot read {}", topology::NODES), &cause)
+            }),
         }
     }
 
@@ -59,26 +58,17 @@ impl Device {
     }
 }
 
-/// One number from a directory of the driver's topology.
-fn property(directory: &Path, key: &str) -> Option<u64> {
-    let text = fs::read_to_string(directory.join("properties")).ok()?;
-    let mut pairs = text.lines().filter_map(|line| line.split_once(' '));
-    pairs.find(|pair| pair.0 == key)?.1.parse().ok()
-}
-
 /// Reads the flags that the runtime goes by.
 fn link_has_atomics(gpu: PciAddress) -> io::Result<bool> {
-    let address = |node: &Path| {
-        let (domain, location) = (property(node, "domain")?, property(node, "location_id")?);
-        Some(PciAddress::from_location(domain as u32, location as u16))
-    };
-    let mut nodes = fs::read_dir(TOPOLOGY)?.flatten().map(|node| node.path());
     // HIP reports no function number.
     let slot = |at: PciAddress| (at.domain(), at.bus(), at.device());
-    let node = nodes.find(|node| address(node).map(slot) == Some(slot(gpu)));
+    let mut nodes = topology::nodes()?.into_iter();
+    let node = nodes.find(|node| node.pci_address().map(slot) == Some(slot(gpu)));
     let node = node.ok_or_else(|| io::Error::other(format!("it has no GPU at {gpu}")))?;
-    let links = fs::read_dir(node.join("io_links"))?.flatten();
-    let mut flags = links.filter_map(|link| property(&link.path(), "flags"));
+    let mut flags = node
+        .links()?
+        .into_iter()
+        .filter_map(|link| link.get("flags"));
     Ok(flags.all(|flags| flags & NO_ATOMICS != NO_ATOMICS))
 }
 

@@ -4,7 +4,7 @@ mod agents;
 mod guards;
 pub(crate) mod hip;
 
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::{c_char, c_int, c_void};
 use std::fmt;
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
@@ -12,6 +12,7 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use rocprofiler_sys::*;
 
 use crate::error::{Detail, Library, NotSupported, Reason, Status};
+pub(crate) use crate::text::borrow as text;
 use crate::{Error, Result, startup};
 pub(crate) use agents::Gpu;
 pub(crate) use guards::{check_early, survives};
@@ -31,18 +32,6 @@ pub(crate) use call;
 /// Locks data that no panic can leave half-changed.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Reads a string that a library may leave null.
-///
-/// # Safety
-/// `text` is null or a C string that lasts for `'a`.
-pub(crate) unsafe fn text<'a>(text: *const c_char) -> std::borrow::Cow<'a, str> {
-    if text.is_null() {
-        return "".into();
-    }
-    // SAFETY: the caller's promise.
-    unsafe { CStr::from_ptr(text) }.to_string_lossy()
 }
 
 /// The loaded SDK. It displays as its name and version.

@@ -100,12 +100,8 @@ impl Device {
         // Releases of the library encode it in ways that cannot be told apart, so ask the driver.
         let name = self.read("the target", |pass| {
             let node = pass.number(Item::KfdNode)?;
-            let path = format!("/sys/class/kfd/kfd/topology/nodes/{node}/properties");
-            let text = std::fs::read_to_string(path).or(Err(NO_VALUE))?;
-            let version = text
-                .lines()
-                .find_map(|line| line.strip_prefix("gfx_target_version ")?.parse().ok());
-            let version: u32 = version.filter(|&version| version != 0).ok_or(NO_VALUE)?;
+            let version = crate::topology::Entry::node(node).get("gfx_target_version");
+            let version = version.filter(|&version| version != 0).ok_or(NO_VALUE)?;
             let (major, minor, step) = (version / 10_000, version / 100 % 100, version % 100);
             Ok(format!("gfx{major}{minor:x}{step:x}"))
         })?;

@@ -2,10 +2,10 @@
 
 use std::ops::RangeInclusive;
 
-use super::driver::{Item, NO_VALUE, Pass, Raw};
+use super::driver::{Fault, Item, NO_VALUE, Pass, Raw};
 use super::{Device, LinkKind};
 use crate::units::{Bandwidth, Bytes, TransferRate};
-use crate::{Error, Result};
+use crate::{Error, Result, topology};
 
 record! {
     /// One setting of a PCIe link.
@@ -150,7 +150,11 @@ impl Device {
         "amdsmi_topo_get_link_weight"
     ))]
     pub fn link_to(self, peer: Device) -> Result<Link> {
-        self.toward(peer, "the link", |pass, peer| {
+        self.toward(peer, "the link", |pass, peer_index| {
+            if self.has_direct_link_other_than_xgmi(peer) {
+                return Err(Fault::library("the library knows no direct link but XGMI"));
+            }
+            let peer = peer_index;
             Ok(Link {
                 kind: match pass.number(Item::LinkKind(peer))? {
                     1 => LinkKind::Pcie,
@@ -174,6 +178,21 @@ impl Device {
         self.toward(peer, "peer access", |pass, peer| {
             Ok(pass.number(Item::PeerAccess(peer))? != 0)
         })
+    }
+
+    /// On such a link the libraries give up, and builds with assertions abort.
+    fn has_direct_link_other_than_xgmi(self, peer: Device) -> bool {
+        const XGMI: u64 = 11;
+        let nodes = topology::nodes().unwrap_or_default();
+        let find = |gpu: Device| {
+            let minor = gpu.render_minor().ok()?;
+            nodes.iter().find(|node| node.render_minor() == Some(minor))
+        };
+        let (Some(from), Some(to)) = (find(self), find(peer).and_then(topology::Entry::id)) else {
+            return false;
+        };
+        let mut links = from.links().into_iter().flatten();
+        links.any(|link| link.get("node_to") == Some(to.into()) && link.get("type") != Some(XGMI))
     }
 
     fn toward<T>(

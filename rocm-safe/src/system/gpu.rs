@@ -1,7 +1,6 @@
 //! The driver's list of GPUs, on which the libraries' lists are hung.
 
 use std::io::ErrorKind;
-use std::path::Path;
 
 use crate::error::Detail;
 #[cfg(feature = "hip")]
@@ -10,7 +9,7 @@ use crate::hip;
 use crate::hsa;
 #[cfg(feature = "smi")]
 use crate::smi;
-use crate::{Error, PciAddress, Result, startup};
+use crate::{Error, PciAddress, Result, startup, topology};
 
 /// A GPU, or one partition of a GPU, as the kernel driver lists it.
 ///
@@ -32,12 +31,10 @@ pub struct Gpu {
 /// [`Error::NoDriver`], [`Error::PermissionDenied`] or [`Error::NoGpu`], each with its remedy, and
 /// [`Error::Io`] if the driver's topology cannot be read.
 pub fn gpus() -> Result<Vec<Gpu>> {
-    let mut gpus: Vec<Gpu> = match Path::new(startup::TOPOLOGY).read_dir() {
-        Ok(nodes) => nodes
-            .filter_map(|node| Gpu::read(&node.ok()?.path()))
-            .collect(),
+    let mut gpus: Vec<Gpu> = match topology::nodes() {
+        Ok(nodes) => nodes.iter().filter_map(Gpu::read).collect(),
         Err(cause) if cause.kind() == ErrorKind::NotFound => Vec::new(),
-        Err(cause) => return Err(Error::io(startup::TOPOLOGY, &cause)),
+        Err(cause) => return Err(Error::io(topology::NODES, &cause)),
     };
     if gpus.is_empty() {
         startup::check_driver(Detail::new)?;
@@ -52,21 +49,14 @@ pub fn gpus() -> Result<Vec<Gpu>> {
 
 impl Gpu {
     /// `None` for a CPU, and for a GPU that a container may not read.
-    fn read(node: &Path) -> Option<Self> {
-        let file = |name| std::fs::read_to_string(node.join(name)).ok();
-        let gpu_id = file("gpu_id")?.trim().parse().ok().filter(|&id| id != 0)?;
-        let properties = file("properties")?;
-        let property = |key: &str| {
-            let mut pairs = properties.lines().filter_map(|line| line.split_once(' '));
-            pairs.find(|pair| pair.0 == key)?.1.parse::<u64>().ok()
-        };
-        let domain = property("domain").unwrap_or(0) as u32;
+    fn read(node: &topology::Entry) -> Option<Self> {
+        let gpu_id = std::fs::read_to_string(node.directory.join("gpu_id")).ok()?;
         Some(Self {
-            node_id: node.file_name()?.to_str()?.parse().ok()?,
-            gpu_id,
-            render_minor: property("drm_render_minor")? as u32,
-            pci_address: PciAddress::from_location(domain, property("location_id")? as u16),
-            unique_id: property("unique_id").unwrap_or(0),
+            node_id: node.id()?,
+            gpu_id: gpu_id.trim().parse().ok().filter(|&id| id != 0)?,
+            render_minor: node.render_minor()?,
+            pci_address: node.pci_address()?,
+            unique_id: node.get("unique_id").unwrap_or(0),
         })
     }
 

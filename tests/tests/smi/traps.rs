@@ -263,6 +263,21 @@ fn no_index_or_enum_value_crashes_the_library() {
 }
 
 #[test]
+fn a_direct_pcie_link_between_gpus_does_not_abort() {
+    let node = on("mi210x2").edit(|root| {
+        let link = root.join("sys/class/kfd/kfd/topology/nodes/1/io_links/1/properties");
+        let text = fs::read_to_string(&link).unwrap();
+        fs::write(link, text.replace("type 11", "type 2")).unwrap();
+    });
+    node.run(|| {
+        unsupported(gpu(0).link_to(gpu(1)));
+        unsupported(gpu(0).xgmi_bandwidth(gpu(1)));
+        assert_eq!(gpu(1).link_to(gpu(0)).unwrap().kind(), LinkKind::Xgmi);
+        assert!(EventTable::new().is_ok());
+    });
+}
+
+#[test]
 fn threads_never_get_another_gpus_value() {
     on("many").run(|| {
         let read = |index: usize| {
