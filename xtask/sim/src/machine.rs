@@ -18,7 +18,6 @@ pub const DEFAULT_NODE: &str = "mi210x2";
 #[derive(Debug)]
 pub struct Machine {
     tree: Tree,
-    node: String,
     root: TempDir,
     driver: PathBuf,
     sdk: Option<PathBuf>,
@@ -37,7 +36,6 @@ impl Machine {
         sim_nodes::write(&node, root.path())?;
         Ok(Self {
             tree,
-            node,
             root,
             driver: build_cdylib("sim-driver")?,
             sdk: None,
@@ -96,7 +94,6 @@ impl Machine {
             .env_remove("HIP_PATH")
             .env("ROCM_SIM_ROOT", self.root())
             .env("ROCM_SIM_TREE", self.tree.name())
-            .env("ROCM_SIM_NODE", &self.node)
             .env("AMD_COMGR_CACHE_DIR", comgr_cache)
             // The driver has no SDMA engine, so copies must go through kernels.
             .env("HSA_ENABLE_SDMA", "0");

@@ -5,7 +5,7 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicI32, Ordering};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::{Args, Parser, Subcommand};
 use sim_launcher::{DEFAULT_NODE, Machine, Tree, Withdrawn};
 
@@ -37,9 +37,8 @@ enum Action {
     Bench(CargoArguments),
     /// Any program, on the node
     Exec {
-        program: OsString,
-        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
-        arguments: Vec<OsString>,
+        #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+        words: Vec<OsString>,
     },
     /// Only fetch the tree and print its directory; exits with 3 if Debian no longer has it
     Fetch,
@@ -73,13 +72,22 @@ fn run(cli: Cli) -> Result<ExitCode> {
             println!("{}", tree.dir().display());
             return Ok(ExitCode::SUCCESS);
         }
-        Action::Exec { program, arguments } => {
-            return exec(&machine()?, program, as_typed(arguments));
-        }
+        Action::Exec { words } => return exec(&machine()?, &words[0], &words[1..]),
         Action::Run(rest) => ("run", rest),
         Action::Test(rest) => ("test", rest),
         Action::Bench(rest) => ("bench", rest),
     };
+    let arguments = as_typed(&verb.1.arguments);
+    for word in arguments.iter().take_while(|word| *word != "--") {
+        let word = word.to_string_lossy();
+        let option = word.split('=').next().unwrap_or_default();
+        let ours = ["--rocm", "--node", "--sdk"].contains(&option);
+        ensure!(
+            !ours,
+            "put {option} before `{}`: what follows goes to cargo",
+            verb.0
+        );
+    }
     // A wrong node or a broken driver should show before the long build, not after it.
     drop(machine()?);
 
@@ -92,7 +100,7 @@ fn run(cli: Cli) -> Result<ExitCode> {
     let error = sim_launcher::cargo()
         .args(["--config", &format!("target.'cfg(all())'.runner={runner}")])
         .arg(verb.0)
-        .args(as_typed(&verb.1.arguments))
+        .args(arguments)
         .exec();
     Err(error).context("cannot run cargo")
 }
@@ -111,7 +119,7 @@ extern "C" fn pass_on(signal: c_int) {
     unsafe { libc::kill(CHILD.load(Ordering::Relaxed), signal) };
 }
 
-fn exec(machine: &Machine, program: &OsString, arguments: Vec<OsString>) -> Result<ExitCode> {
+fn exec(machine: &Machine, program: &OsString, arguments: &[OsString]) -> Result<ExitCode> {
     let mut child = machine.command(program)?.args(arguments).spawn()?;
     // We outlive the child, to remove the node's files.
     CHILD.store(child.id().try_into()?, Ordering::Relaxed);
