@@ -143,7 +143,7 @@ fn the_host_gets_managed_memory_after_the_gpu() {
         let (module, [home, other]) = (module(gpu(0)), streams(gpu(0)));
         let nothing = module.function("nothing").unwrap();
         let mut managed = home.alloc_managed::<u32>(2).unwrap();
-        let mut copy = other.alloc_zeroed::<u32>(2).unwrap();
+        let mut copy = other.upload(&[0u32; 2]).unwrap();
         let hold = stall(&home, &nothing);
         store(
             &module.function("store").unwrap(),
@@ -167,7 +167,7 @@ fn the_host_gets_managed_memory_after_the_gpu() {
 fn a_stream_that_is_dropped_finishes_its_work_and_is_destroyed_once() {
     simulated().run(|| {
         let (nothing, [stream, other]) = (kernel(gpu(0), "nothing"), streams(gpu(0)));
-        let mut buffer = other.alloc_zeroed::<u32>(1).unwrap();
+        let mut buffer = other.upload(&[0u32]).unwrap();
         let clone = stream.clone();
         drop(stream);
         let hold = stall(&clone, &nothing);

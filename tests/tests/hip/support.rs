@@ -69,7 +69,8 @@ pub fn streams<const N: usize>(device: Device) -> [Stream; N] {
     })
 }
 
-/// Stalls `stream`, until the hold is dropped.
+/// Stalls `stream`, until the hold is dropped. Every other stream must be idle or stalled, as the
+/// hold catches whichever kernel comes next.
 pub fn stall(stream: &Stream, nothing: &Function) -> Hold {
     stream.synchronize().unwrap();
     let hold = sim::hold_next();
