@@ -15,11 +15,16 @@
 //! API, use the `counters` and `trace` modules of the `rocm-safe` crate.
 //!
 //! The declarations are written by hand for SDK 1.0 (ROCm 7.0), and their layouts are asserted.
-//! They have run against a stand-in for the SDK only. In older releases:
+//! They were compared with AMD's headers, but have run against a stand-in for the SDK only. In
+//! older releases:
 //!
 //! - the counting functions have other signatures, and must not be called;
 //! - a correlation id has no `ancestor`, which moves the fields after it (see the `_v0` records);
-//! - an agent ends before `runtime_visibility`.
+//! - a client id has no `size`, so writing its `name` would overwrite its handle;
+//! - an agent is shorter, and before 0.6 ends before `runtime_visibility`;
+//! - in 0.4, each status from `CONTEXT_ID_NOT_ZERO` on is one less, as it lacks that one.
+//!
+//! The last builds of 0.7 already have the ids of 1.0.
 //!
 //! Tracing kinds have no constants here, because their numbers change between releases. Look them
 //! up by name.

@@ -181,10 +181,20 @@ fn describe(sdk: &Sdk, id: rocprofiler_counter_id_t) -> Result<NativeCounter> {
     let mut room = [rocprofiler_counter_info_v1_t::default(); 4];
     let version = rocprofiler_counter_info_version_id_t::ROCPROFILER_COUNTER_INFO_VERSION_1;
     let out = room.as_mut_ptr().cast();
-    // SAFETY: there is room for that version's struct, whose strings are null or the SDK's own.
+    // SAFETY: there is room for that version's struct.
+    unsafe { call!(sdk, rocprofiler_query_counter_info(id, version, out)) }?;
+    let [info, ..] = room;
+    // Early builds of 1.0 have no `size`, which moves every field.
+    if info.id != id {
+        let why = format!("{sdk} describes its counters in a layout that is not ROCm 7.0's");
+        return Err(Error::not_supported(
+            "counting",
+            Reason::LibraryVersion,
+            why,
+        ));
+    }
+    // SAFETY: the strings are null or the SDK's own.
     unsafe {
-        call!(sdk, rocprofiler_query_counter_info(id, version, out))?;
-        let [info, ..] = room;
         Ok(NativeCounter {
             id,
             name: text(info.name).into_owned(),

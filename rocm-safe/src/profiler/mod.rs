@@ -44,6 +44,7 @@ pub(crate) struct Sdk {
 static SDK: OnceLock<Sdk> = OnceLock::new();
 static ATTACHED: AtomicI32 = AtomicI32::new(0);
 static FINALIZED: AtomicBool = AtomicBool::new(false);
+static SHORT_IDS: AtomicBool = AtomicBool::new(false);
 
 /// Why the SDK cannot see into a runtime.
 pub(crate) const UNATTACHED: &str = "Only a ROCm built with rocprofiler-register lets it, as \
@@ -85,9 +86,15 @@ impl Sdk {
         Ok(SDK.get_or_init(|| Self { version, ..sdk }))
     }
 
-    /// Before 1.0, counting has other signatures, and agents and correlation ids are shorter.
+    /// Before 1.0, counting has other signatures, and agents are shorter.
     pub(crate) fn is_before_1_0(&self) -> bool {
         self.version[0] == 0
+    }
+
+    /// Whether correlation ids lack `ancestor`. They and the client id grew in the course of 0.7,
+    /// so the version does not tell, and this is known only once [`Sdk::configure`] has begun.
+    pub(crate) fn has_short_ids(&self) -> bool {
+        self.is_before_1_0() && SHORT_IDS.load(Ordering::Acquire)
     }
 
     pub(crate) fn check(&self, function: &'static str, outcome: Outcome) -> Result<()> {
@@ -113,7 +120,7 @@ impl Sdk {
             Error::NotSupported(absent.with_status(status))
         };
         let detail = Detail::new(&message).with_status(status);
-        match code {
+        match renumbered(code, self.version) {
             Code::ROCPROFILER_STATUS_ERROR_NOT_IMPLEMENTED
             | Code::ROCPROFILER_STATUS_ERROR_INCOMPATIBLE_ABI => {
                 unsupported(Reason::LibraryVersion)
@@ -195,6 +202,13 @@ impl Sdk {
     }
 }
 
+/// A status as today's releases number it. SDK 0.5 put a new one in the middle.
+fn renumbered(code: Code, version: [u32; 3]) -> Code {
+    let inserted = Code::ROCPROFILER_STATUS_ERROR_CONTEXT_ID_NOT_ZERO;
+    let moved = version < [0, 5, 0] && code.0 >= inserted.0;
+    rocprofiler_status_t(code.0.saturating_add(moved.into()))
+}
+
 impl fmt::Display for Sdk {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let [major, minor, patch] = self.version;
@@ -210,9 +224,13 @@ unsafe extern "C" fn configure(
     _priority: u32,
     client: *mut rocprofiler_client_id_t,
 ) -> *mut rocprofiler_tool_configure_result_t {
-    // SAFETY: the SDK passes its record of this client, for us to name.
-    if let Some(client) = unsafe { client.as_mut() } {
-        client.name = c"rocm-safe".as_ptr();
+    // SAFETY: the SDK passes its record of this client, for us to name. It begins with its size,
+    // or else with a null name; then its handle lies where `name` does now, and must be kept.
+    unsafe {
+        match client.cast::<usize>().as_ref() {
+            Some(1..) => (*client).name = c"rocm-safe".as_ptr(),
+            _ => SHORT_IDS.store(true, Ordering::Release),
+        }
     }
     // The SDK may keep the pointer.
     Box::leak(Box::new(rocprofiler_tool_configure_result_t {
@@ -251,4 +269,18 @@ extern "C" fn initialize(_: Option<rocprofiler_client_finalize_t>, _: *mut c_voi
 
 extern "C" fn finalize(_: *mut c_void) {
     FINALIZED.store(true, Ordering::Release);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn statuses_of_sdk_0_4_keep_their_meaning() {
+        // In its header, KIND_NOT_FOUND is 4, CONFIGURATION_LOCKED 15 and FINALIZED 20.
+        for (old, new) in [(4, 4), (15, 16), (20, 21), (u32::MAX, u32::MAX)] {
+            assert_eq!(renumbered(rocprofiler_status_t(old), [0, 4, 0]).0, new);
+            assert_eq!(renumbered(rocprofiler_status_t(new), [0, 5, 0]).0, new);
+        }
+    }
 }

@@ -223,6 +223,15 @@ fn a_success_with_no_data_is_an_error() {
 }
 
 #[test]
+fn counter_info_in_the_layout_of_early_1_0_builds_is_refused() {
+    with_sdk().env(FAULTS, "unsized-counter-info").run(|| {
+        install_counters().unwrap();
+        let counters = rocm_safe::counters::native_counters(0);
+        assert_fails!(counters, NotSupported, "layout");
+    });
+}
+
+#[test]
 fn a_failed_start_does_not_leave_the_context_active() {
     with_sdk().env(FAULTS, "start-fails-once").run(|| {
         install_counters().unwrap();

@@ -119,11 +119,13 @@ fn a_full_buffer_loses_nothing_and_does_not_hang() {
 
 #[test]
 fn an_early_finalization_is_not_a_short_trace() {
-    with_sdk().run(|| {
-        install_trace("hip_api").unwrap();
-        let session = Session::start("hip_api").unwrap();
-        stand_in(c"rocm_sim_sdk_finalize");
-        assert_fails!(session.stop(), InvalidState, "shut down");
-        assert_fails!(Session::start("hip_api"), InvalidState, "shut down");
-    });
+    for release in ["0.4", "0.6", "0.7", "1.0"] {
+        with_sdk().env(VERSION, release).run(|| {
+            install_trace("hip_api").unwrap();
+            let session = Session::start("hip_api").unwrap();
+            stand_in(c"rocm_sim_sdk_finalize");
+            assert_fails!(session.stop(), InvalidState, "shut down");
+            assert_fails!(Session::start("hip_api"), InvalidState, "shut down");
+        });
+    }
 }

@@ -65,8 +65,8 @@ impl Service {
         };
         let is_api = kind.name.ends_with("_api") || kind.name.ends_with("_api_ext");
         let known = match (&*kind.name, words.get(2..).unwrap_or_default()) {
-            // A correlation id is two words before 1.0, and three since.
-            (_, &[id, _, start, end, thread, ..]) if is_api && self.sdk.is_before_1_0() => {
+            // A short correlation id is two words, and a whole one three.
+            (_, &[id, _, start, end, thread, ..]) if is_api && self.sdk.has_short_ids() => {
                 Some((span(start, end, id, thread), Activity::Call))
             }
             (_, &[id, _, _, start, end, thread]) if is_api => {

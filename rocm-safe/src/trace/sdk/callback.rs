@@ -28,7 +28,7 @@ unsafe extern "C" fn notify(notice: Notice, call: *mut rocprofiler_user_data_t, 
     unsafe { (*data.cast::<Service>()).receive(&notice, call.as_mut()) }
 }
 
-unsafe extern "C" fn notify_before_1_0(
+unsafe extern "C" fn notify_with_short_id(
     old: rocprofiler_callback_tracing_record_v0_t,
     call: *mut rocprofiler_user_data_t,
     data: *mut c_void,
@@ -72,11 +72,11 @@ impl Service {
         // SAFETY: the callback takes this release's record, and expects this data. The kind is one
         // that the SDK listed; any other would abort.
         unsafe {
-            let callback: rocprofiler_callback_tracing_cb_t = match self.sdk.is_before_1_0() {
+            let callback: rocprofiler_callback_tracing_cb_t = match self.sdk.has_short_ids() {
                 true => std::mem::transmute::<
                     rocprofiler_callback_tracing_cb_v0_t,
                     rocprofiler_callback_tracing_cb_t,
-                >(notify_before_1_0),
+                >(notify_with_short_id),
                 false => notify,
             };
             call!(

@@ -182,6 +182,7 @@ unsafe extern "C" fn rocprofiler_query_counter_info(
         // Version 0 is the 48 bytes that follow version 1's size.
         let (skip, bytes) = match version.0 {
             1 => (8, 48),
+            2 if settings::fault("unsized-counter-info") => (8, 80),
             2 => (0, 88),
             _ => return Err(Status::ROCPROFILER_STATUS_ERROR_INVALID_ARGUMENT),
         };

@@ -27,9 +27,14 @@ pub fn version() -> [u32; 3] {
     [(); 3].map(|()| numbers.next().unwrap())
 }
 
-/// Before 1.0, correlation ids are shorter and counting has other signatures.
+/// Before 1.0, agents are shorter and counting has other signatures.
 pub fn is_old() -> bool {
     version()[0] == 0
+}
+
+/// Client and correlation ids gained a field in the last builds of 0.7.
+pub fn has_short_ids() -> bool {
+    version() < [0, 7, 0]
 }
 
 impl Service {

@@ -7,7 +7,7 @@
 //! | `ROCM_SIM_SDK_VERSION` | A release in `tests/data/tracing-kinds.tsv`, or how it begins. Default `1.0.0` |
 //! | `ROCM_SIM_SDK_ATTACH` | The runtimes that hand over their tables: `hsa,hip` (default), `hsa`, `none` |
 //! | `ROCM_SIM_SDK_KINDS` | Changes to the tracing kinds: `callback+NAME`, `buffer+NAME`, `-NAME` |
-//! | `ROCM_SIM_SDK_FAULTS` | `no-service-callback`, `setter-fails`, `start-fails-once`, `no-records`, `drop-buffered`, `lose-dispatch`, `refuse-KIND` |
+//! | `ROCM_SIM_SDK_FAULTS` | `no-service-callback`, `setter-fails`, `start-fails-once`, `no-records`, `unsized-counter-info`, `drop-buffered`, `lose-dispatch`, `refuse-KIND` |
 //!
 //! Lists are separated by commas. Tests can call two more functions: `rocm_sim_sdk_exercise` makes
 //! one event of every kind, and `rocm_sim_sdk_finalize` finalizes early.

@@ -61,13 +61,20 @@ unsafe extern "C" fn rocprofiler_force_configure(
     }
     let [major, minor, patch] = kinds::version();
     let version = major * 10_000 + minor * 100 + patch;
-    let mut client = rocprofiler_client_id_t::default();
+    // A name and a handle, after a size unless the id is short.
+    const HANDLE: usize = 7;
+    let (mut client, handle_at) = match kinds::has_short_ids() {
+        true => ([0, HANDLE, 0], 1),
+        false => ([24, 0, HANDLE], 2),
+    };
     // SAFETY: the SDK sets this variable here. The rest are the tool's callbacks, with its data.
     unsafe {
         std::env::set_var("ROCPROFILER_REGISTER_FORCE_LOAD", "1");
         libc::atexit(rocm_sim_sdk_finalize);
-        if let Some(tool) = configure(version, c"stand-in".as_ptr(), 0, &mut client).as_ref() {
-            if let Some(finalize) = tool.finalize {
+        let tool = configure(version, c"stand-in".as_ptr(), 0, client.as_mut_ptr().cast());
+        if let Some(tool) = tool.as_ref() {
+            // The SDK finds the tool to finalize by its handle.
+            if let Some(finalize) = tool.finalize.filter(|_| client[handle_at] == HANDLE) {
                 FINALIZER.get_or_init(|| (finalize, tool.tool_data as usize));
             }
             if let Some(initialize) = tool.initialize {

@@ -145,7 +145,7 @@ impl Event {
             let data = data as *mut c_void;
             // SAFETY: the tool's callback, with its data and the record of this release.
             unsafe {
-                if kinds::is_old() {
+                if kinds::has_short_ids() {
                     let old: rocprofiler_callback_tracing_cb_v0_t = std::mem::transmute(callback);
                     let record = record!(rocprofiler_callback_tracing_record_v0_t);
                     old(record, call_data, data);
@@ -172,7 +172,7 @@ impl Event {
     /// Ends the call of an API's function.
     pub fn returned<T>(mut self, payload: &T) {
         self.exit(payload);
-        let correlation = &[self.correlation, 0, 0][..if kinds::is_old() { 2 } else { 3 }];
+        let correlation = &[self.correlation, 0, 0][..if kinds::has_short_ids() { 2 } else { 3 }];
         self.buffer(&[correlation, &[self.start, now(), self.thread]].concat());
     }
 
