@@ -11,7 +11,7 @@
 // Each library's module uses its own share of the constructors.
 #![cfg_attr(not(doc), allow(dead_code))]
 
-use std::fmt;
+use std::{fmt, io};
 
 /// The result of every fallible call in this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -53,7 +53,7 @@ pub enum Error {
     /// The compiler refused the source.
     #[error(transparent)]
     Compile(CompileError),
-    /// A file could not be read or written.
+    /// A file could not be read or written. [`Error::io_kind`] tells why.
     #[error("{0}")]
     Io(Detail),
     /// A C call failed in a way that no other variant describes.
@@ -103,6 +103,14 @@ impl Error {
         }
     }
 
+    /// The cause of an [`Error::Io`], such as a missing file or a closed pipe.
+    pub fn io_kind(&self) -> Option<io::ErrorKind> {
+        match self {
+            Self::Io(detail) => detail.0.io_kind,
+            _ => None,
+        }
+    }
+
     /// Whether this is [`Error::NotSupported`].
     pub fn is_not_supported(&self) -> bool {
         matches!(self, Self::NotSupported(_))
@@ -133,8 +141,10 @@ impl Error {
     }
 
     #[cold]
-    pub(crate) fn io(what: impl fmt::Display, cause: &std::io::Error) -> Self {
-        Self::Io(Detail::new(format!("{what}: {cause}")))
+    pub(crate) fn io(what: impl fmt::Display, cause: &io::Error) -> Self {
+        let mut detail = Detail::new(format!("{what}: {cause}"));
+        detail.0.io_kind = Some(cause.kind());
+        Self::Io(detail)
     }
 
     #[cold]
@@ -261,6 +271,7 @@ pub struct Detail(Box<DetailInner>);
 struct DetailInner {
     message: String,
     status: Option<Status>,
+    io_kind: Option<io::ErrorKind>,
 }
 
 impl Detail {
@@ -268,6 +279,7 @@ impl Detail {
         Self(Box::new(DetailInner {
             message: message.into(),
             status: None,
+            io_kind: None,
         }))
     }
 

@@ -24,6 +24,7 @@ fn a_bad_image_never_reaches_hip() {
 
         let error = gpu(0).load_module_file("no/such.hsaco").unwrap_err();
         assert!(matches!(error, Error::Io(_)) && error.to_string().contains("no/such.hsaco"));
+        assert_eq!(error.io_kind(), Some(std::io::ErrorKind::NotFound));
     });
 }
 
