@@ -10,7 +10,8 @@ pub(in crate::smi) trait Integer: Copy + PartialEq {
     const ALL_ONES: Self;
     fn bits(self) -> u64;
 
-    fn widen(self) -> u64 {
+    /// As 64 bits, with "no value" still all ones.
+    fn extended(self) -> u64 {
         self.present().unwrap_or(u64::MAX)
     }
 
@@ -37,7 +38,7 @@ pub(super) fn integers<T: Integer, const N: usize>(
 ) -> Raw<[u64; N]> {
     let mut values = [T::ALL_ONES; N];
     call(values.each_mut().map(std::ptr::from_mut))?;
-    Ok(values.map(T::widen))
+    Ok(values.map(T::extended))
 }
 
 pub(super) fn integer<T: Integer>(call: impl FnOnce(*mut T) -> Raw<()>) -> Raw<u64> {

@@ -130,7 +130,7 @@ unsafe fn enumeration(smi: &sys::AmdSmi, handle: amdsmi_processor_handle) -> Raw
     };
     let uuid = string(&info.hip_uuid).unwrap_or_default();
     let id = u64::from_str_radix(uuid.trim_start_matches("GPU-"), 16);
-    Ok([info.drm_render.widen(), id.unwrap_or(u64::MAX)])
+    Ok([info.drm_render.extended(), id.unwrap_or(u64::MAX)])
 }
 
 impl Driver for AmdSmi {

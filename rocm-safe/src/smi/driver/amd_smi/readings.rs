@@ -68,8 +68,8 @@ impl AmdSmi {
                         |kfd| {
                             [
                                 kfd.kfd_id,
-                                kfd.node_id.widen(),
-                                kfd.current_partition_id.widen(),
+                                kfd.node_id.extended(),
+                                kfd.current_partition_id.extended(),
                             ]
                         },
                     ),
