@@ -155,7 +155,8 @@ impl Format {
     }
 
     /// The bytes that one buffered call takes. Surplus arguments take room too; widths and
-    /// precisions change nothing.
+    /// precisions change nothing. A size is given also for a call that HIP
+    /// [misreads](super#what-hip-misreads).
     ///
     /// # Errors
     /// [`Error::Parse`], with the position of the conversion, if its argument is missing, or if it
