@@ -9,7 +9,7 @@ use hip_sys::hipMemcpyKind;
 use super::gate::dispose;
 use super::order::{Access, Order};
 use super::runtime::Handle;
-use super::{Device, MemoryPool, Module, Stream};
+use super::{Device, MemoryPool, Module, Stream, address_reuse};
 use crate::error::Detail;
 use crate::{Error, Result, startup};
 
@@ -153,7 +153,12 @@ fn release(device: Device, base: Handle<c_void>, origin: Origin, users: Vec<Stre
         let waited = users.iter().try_for_each(Stream::synchronize);
         match origin {
             // SAFETY: the memory is ours, and every use of it has ended.
-            Origin::Device | Origin::Managed if waited.is_ok() => unsafe { free(device, base) },
+            Origin::Device if waited.is_ok() => unsafe { free(device, base) },
+            Origin::Managed if waited.is_ok() => {
+                let _apart = address_reuse::freeing();
+                // SAFETY: as above.
+                unsafe { free(device, base) }
+            }
             Origin::Module(module) if waited.is_err() => {
                 std::mem::forget(module);
                 waited

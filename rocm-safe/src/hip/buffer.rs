@@ -8,7 +8,7 @@ use std::{fmt, ptr};
 use bytemuck::Pod;
 
 use super::allocation::{Allocation, Origin, Region, byte_size, explain_shortage};
-use super::{Device, DeviceView, DeviceViewMut, Stream};
+use super::{Device, DeviceView, DeviceViewMut, Stream, address_reuse};
 #[cfg(doc)]
 use crate::Error;
 use crate::Result;
@@ -47,6 +47,7 @@ impl Stream {
         let device = self.device();
         let hip = device.enter()?;
         let mut base = ptr::null_mut();
+        let _apart = address_reuse::allocating();
         // SAFETY: the pointer is to a local. For 0 bytes HIP gives null.
         unsafe { call!(hip.hipMalloc(&mut base, bytes)) }
             .map_err(|error| explain_shortage(error, bytes, "device memory", device))?;

@@ -39,6 +39,7 @@
 #[macro_use]
 mod status;
 
+mod address_reuse;
 mod allocation;
 mod arguments;
 mod attribute;

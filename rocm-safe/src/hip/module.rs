@@ -9,6 +9,7 @@ use std::{fmt, ptr};
 use bytemuck::Pod;
 use hip_sys::{hipModule_t, ihipModule_t};
 
+use super::address_reuse;
 use super::allocation::Origin;
 use super::graph::dispose_when_idle;
 use super::runtime::Handle;
@@ -54,6 +55,7 @@ impl Device {
         let image = code.loadable()?;
         let hip = self.enter()?;
         let mut raw = ptr::null_mut();
+        let _apart = address_reuse::allocating();
         // SAFETY: the image is checked, and its bytes stay where they are until the unload.
         unsafe { call!(hip.hipModuleLoadData(&mut raw, image.as_ptr().cast()))? };
         Ok(Module::wrap(self, raw, code, image))

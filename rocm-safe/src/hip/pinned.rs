@@ -7,10 +7,10 @@ use std::{fmt, slice};
 
 use bytemuck::Pod;
 
-use super::Device;
 use super::allocation::{byte_size, check_alignment, explain_shortage};
 use super::gate::dispose;
 use super::runtime::Handle;
+use super::{Device, address_reuse};
 use crate::{Result, startup};
 
 /// `hipHostMallocPortable` and `hipHostRegisterPortable`: pinned for every GPU.
@@ -75,6 +75,7 @@ impl Device {
         let hip = self.enter()?;
         let bytes = size_of_val(&data[..]);
         if bytes > 0 {
+            let _apart = address_reuse::allocating();
             // SAFETY: the memory is ours, and stays where it is until it is unregistered.
             unsafe { call!(hip.hipHostRegister(data.as_mut_ptr().cast(), bytes, PORTABLE))? };
         }
@@ -149,7 +150,10 @@ fn release<T>(
     // With a capacity, these are the parts of a vector.
     unsafe {
         match capacity {
-            None if pinned => call!(hip.hipHostFree(start.get().cast()))?,
+            None if pinned => {
+                let _apart = address_reuse::freeing();
+                call!(hip.hipHostFree(start.get().cast()))?;
+            }
             Some(_) if pinned => call!(hip.hipHostUnregister(start.get().cast()))?,
             _ => {}
         }

@@ -10,7 +10,7 @@ use hip_sys::{hipMemPoolProps, ihipMemPoolHandle_t};
 use super::allocation::{Origin, byte_size, explain_shortage};
 use super::graph::dispose_when_idle;
 use super::runtime::Handle;
-use super::{Attribute, Device, DeviceBuffer, Stream};
+use super::{Attribute, Device, DeviceBuffer, Stream, address_reuse};
 use crate::error::Reason;
 use crate::{Error, Result};
 
@@ -102,6 +102,7 @@ impl MemoryPool {
         let hip = stream.begin_live("allocating from a pool")?;
         let (mut base, pool) = (ptr::null_mut(), self.as_raw());
         if bytes > 0 {
+            let _apart = address_reuse::allocating();
             // SAFETY: the pool and the stream are alive, and the pointer is to a local.
             unsafe { call!(hip.hipMallocFromPoolAsync(&mut base, bytes, pool, stream.as_raw())) }
                 .map_err(|error| explain_shortage(error, bytes, "pool memory", device))?;

@@ -1,6 +1,7 @@
 //! What may cross threads.
 
 use std::thread;
+use std::time::Instant;
 
 use rocm_safe::hip::*;
 use static_assertions::{assert_impl_all, assert_not_impl_any};
@@ -54,5 +55,31 @@ fn threads_share_a_function_and_write_halves_of_one_buffer() {
             pair[1].download(&out).unwrap(),
             [[after(0); 8], [after(1); 8]].concat()
         );
+    });
+}
+
+/// Unguarded, HIP crashes on this within a second or two.
+#[test]
+fn freeing_pinned_or_managed_memory_spares_another_threads_new_buffer() {
+    simulated().run(|| {
+        let ([stream], [other]) = (streams(gpu(0)), streams(gpu(1)));
+        let device = || drop(stream.alloc::<u32>(8).unwrap());
+        let pinned = || assert_eq!(gpu(1).alloc_pinned::<u32>(8).unwrap()[..], [0; 8]);
+        let managed = || assert_eq!(other.alloc_managed::<u32>(8).unwrap().len(), 8);
+        let start = Instant::now();
+        let repeat = |work: &dyn Fn()| {
+            while start.elapsed().as_secs() < 3 {
+                work();
+            }
+        };
+        thread::scope(|scope| {
+            for _ in 0..4 {
+                scope.spawn(|| repeat(&device));
+                scope.spawn(|| repeat(&pinned));
+            }
+            repeat(&managed);
+        });
+        let buffer = stream.upload(&[7u32; 8]).unwrap();
+        assert_eq!(stream.download(&buffer).unwrap(), [7; 8]);
     });
 }
