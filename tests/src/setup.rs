@@ -8,7 +8,7 @@ use std::process::{Command, Output, Stdio};
 use std::sync::OnceLock;
 use std::{env, fmt};
 
-use sim_launcher::{DEFAULT_NODE, Machine, Tree};
+use rocm_sim::{DEFAULT_NODE, Machine, Tree};
 
 /// Set in a child: which of the test's bodies it is to run.
 const BODY: &str = "ROCM_SIM_BODY";
@@ -146,7 +146,7 @@ impl Setup {
 
     /// Builds and runs an example.
     pub fn example(&self, name: &str, arguments: &[&str]) -> Output {
-        self.exec(sim_launcher::build_example(name).unwrap(), arguments)
+        self.exec(rocm_sim::build_example(name).unwrap(), arguments)
     }
 
     /// Runs a program, from the tree's `bin` or from `PATH`.

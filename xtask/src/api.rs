@@ -9,8 +9,8 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use public_api::PublicItem;
 use public_api::tokens::Token;
+use rocm_sim::{cargo, workspace};
 use serde_json::Value;
-use sim_launcher::{cargo, workspace};
 
 use crate::bindings::crates::CRATES;
 use crate::{output, read, write};

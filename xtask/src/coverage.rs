@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, ensure};
 use object::{Object, ObjectSymbol};
 use proc_macro2::{TokenStream, TokenTree};
-use sim_launcher::{Tree, workspace};
+use rocm_sim::{Tree, workspace};
 
 use crate::{read, write};
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use sim_launcher::{DEFAULT_NODE, Machine, Tree, cargo, workspace};
+use rocm_sim::{DEFAULT_NODE, Machine, Tree, cargo, workspace};
 
 use crate::{output, read, write};
 
@@ -112,7 +112,7 @@ fn build(dependency: &str, scratch: &Path) -> Result<()> {
             .env("ROCM_PATH", outside.path()),
     )?;
     let lock = read(&outside.path().join("Cargo.lock"))?;
-    for tool in ["bindgen", "clang-sys", "cc", "pkg-config", "sim-driver"] {
+    for tool in ["bindgen", "clang-sys", "cc", "pkg-config", "rocm-sim"] {
         let entry = format!("name = \"{tool}\"");
         ensure!(!lock.contains(&entry), "a user's build needs {tool}");
     }

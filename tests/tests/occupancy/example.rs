@@ -1,7 +1,7 @@
 use std::process::{Command, Output};
 
 fn run(arguments: &str) -> Output {
-    let mut command = Command::new(sim_launcher::build_example("occupancy").unwrap());
+    let mut command = Command::new(rocm_sim::build_example("occupancy").unwrap());
     command.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/data/code_objects"));
     command.args(arguments.split(' ')).output().unwrap()
 }

@@ -1,7 +1,7 @@
 use std::process::{Command, Output};
 
 fn run(arguments: &[&str]) -> Output {
-    let example = sim_launcher::build_example("printf_budget").unwrap();
+    let example = rocm_sim::build_example("printf_budget").unwrap();
     Command::new(example).args(arguments).output().unwrap()
 }
 

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use bindgen::callbacks::{DeriveInfo, ParseCallbacks, TypeKind};
 use bindgen::{Builder, CodegenConfig, EnumVariation, RustEdition, RustTarget};
-use sim_launcher::{Tree, Withdrawn, workspace};
+use rocm_sim::{Tree, Withdrawn, workspace};
 
 use crate::{read, write};
 use crates::{CRATES, Crate, Table};

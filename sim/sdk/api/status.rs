@@ -1,0 +1,1 @@
+../../../rocprofiler-sys/src/status.rs

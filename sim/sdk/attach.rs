@@ -1,0 +1,61 @@
+//! Stands for rocprofiler-register, which the runtimes that we test with lack.
+//!
+//! HSA loads the libraries of `HSA_TOOLS_LIB` inside `hsa_init`, the point where AMD's build hands
+//! over its table. So, as with the SDK, a runtime that is already running never attaches.
+
+use std::ffi::{CStr, OsStr, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use crate::api::rocprofiler_intercept_table_t as Table;
+
+use crate::{counting, die, function, hip, registration, settings, tracing};
+
+static ATTACHED: AtomicBool = AtomicBool::new(false);
+
+pub fn attached() -> bool {
+    ATTACHED.load(SeqCst)
+}
+
+pub fn hsa_is_running() -> bool {
+    type GetInfo = unsafe extern "C" fn(u32, &mut u16) -> u32;
+    // SAFETY: attribute 0 is the major version, a `u16`. The call fails while HSA is not running.
+    unsafe {
+        function::<GetInfo>(&[c"libhsa-runtime64.so.1"], c"hsa_system_get_info")
+            .is_some_and(|get_info| get_info(0, &mut 0) == 0)
+    }
+}
+
+pub fn await_runtimes() {
+    if hsa_is_running() || !settings::hands_over("hsa") {
+        return;
+    }
+    // SAFETY: `dladdr` fills the struct for an address of this library. The SDK, too, changes the
+    // environment during its configuration.
+    unsafe {
+        let mut this: libc::Dl_info = std::mem::zeroed();
+        libc::dladdr(await_runtimes as *const c_void, &mut this);
+        let path = OsStr::from_bytes(CStr::from_ptr(this.dli_fname).to_bytes());
+        // HSA splits the variable at spaces, unless they are quoted.
+        std::env::set_var("HSA_TOOLS_LIB", format!("\"{}\"", path.display()));
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn OnLoad(_table: *mut c_void, _version: u64, _failed: u64, _: *const c_void) -> bool {
+    // SAFETY: the function is not called.
+    if unsafe { function::<extern "C" fn()>(&[], c"rocprofiler_set_api_table") }.is_none() {
+        die("rocprofiler-register finds no SDK, because it was not opened with RTLD_GLOBAL");
+    }
+    // SAFETY: the SDK, too, changes the environment when HSA attaches.
+    unsafe {
+        std::env::remove_var("HSA_TOOLS_LIB");
+        std::env::set_var("HSA_TOOLS_ROCPROFILER_V1_TOOLS", "0");
+    }
+    ATTACHED.store(true, SeqCst);
+    registration::announce(Table::ROCPROFILER_HSA_TABLE);
+    counting::begin_early_starts();
+    tracing::runtime_initialized();
+    hip::attach();
+    true
+}

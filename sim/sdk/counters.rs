@@ -1,0 +1,202 @@
+//! The counters of each architecture, and what each makes of the instructions that ran.
+
+use std::collections::BTreeMap;
+use std::ffi::{CStr, CString, c_char, c_void};
+use std::sync::LazyLock;
+
+use crate::api::*;
+
+use crate::agents::{self, Agent};
+use crate::contexts::status;
+use crate::{OK, Status, die, function, kinds, settings};
+
+const TABLE: &str = include_str!("data/native-counters.tsv");
+
+pub struct Counter {
+    pub name: CString,
+    pub block: CString,
+    /// Empty for a counter that every architecture has.
+    architecture: String,
+    /// For a `_sum` counter, the counter whose instances it adds.
+    sum_of: Option<CString>,
+}
+
+/// The table's counters, each at its id. A `counter_defs.yaml` in `ROCPROFILER_METRICS_PATH`
+/// replaces them with those on its `- name:` lines.
+pub fn all() -> &'static [Counter] {
+    static COUNTERS: LazyLock<Vec<Counter>> = LazyLock::new(|| {
+        if kinds::is_old() {
+            die("a counting function was called with the signature of SDK 1.0");
+        }
+        let text = |text: &str| CString::new(text).unwrap();
+        let counter = |name: &str, architecture: &str, sum_of: Option<&str>| Counter {
+            name: text(name),
+            block: text(name.split('_').next().unwrap()),
+            architecture: architecture.to_owned(),
+            sum_of: sum_of.map(text),
+        };
+        if let Ok(directory) = std::env::var("ROCPROFILER_METRICS_PATH") {
+            let file = std::fs::read_to_string(format!("{directory}/counter_defs.yaml"));
+            let file = file.unwrap_or_else(|_| die("counter_defs.yaml is missing"));
+            let body = file.strip_prefix("rocprofiler-sdk:");
+            let lines = body.unwrap_or_else(|| die("counter_defs.yaml is malformed"));
+            let names = lines.lines().filter_map(|l| l.split_once("- name: "));
+            return names.map(|(_, name)| counter(name, "", None)).collect();
+        }
+        let basic = settings::rows(TABLE).map(|row| counter(row[0], row[1], None));
+        let sums = settings::rows(TABLE)
+            .filter(|row| row[2] == "TCC" || row[0] == "SQ_WAVES")
+            .map(|row| counter(&format!("{}_sum", row[0]), row[1], Some(row[0])));
+        basic.chain(sums).collect()
+    });
+    &COUNTERS
+}
+
+pub fn find(id: u64) -> Result<&'static Counter, Status> {
+    let found = all().get(id as usize);
+    found.ok_or(Status::ROCPROFILER_STATUS_ERROR_COUNTER_NOT_FOUND)
+}
+
+impl Counter {
+    pub fn is_on(&self, agent: &Agent) -> bool {
+        self.architecture.is_empty() || self.architecture == agent.architecture
+    }
+
+    /// The hardware counter that takes a slot of the block.
+    pub fn hardware(&self) -> &str {
+        self.sum_of.as_ref().unwrap_or(&self.name).to_str().unwrap()
+    }
+
+    pub fn instances(&self, agent: &Agent) -> usize {
+        match self.block.as_bytes() {
+            _ if self.sum_of.is_some() => 1,
+            b"SQ" => agent.shader_engines,
+            b"TCC" => 32,
+            _ => 1,
+        }
+    }
+
+    /// Its value, over all instances, after these mnemonics.
+    pub fn total(&self, executed: &Executed) -> u64 {
+        let counted = executed.iter().filter(|(m, _)| counts(self.hardware(), m));
+        counted.map(|(_, count)| count).sum()
+    }
+}
+
+/// There is no cache and no clock: a load is a miss, a store a hit, and an instruction a cycle.
+/// The simulated GPU has no matrix instructions.
+fn counts(counter: &str, mnemonic: &str) -> bool {
+    let words: Vec<&str> = mnemonic.split('_').filter(|&word| word != "pk").collect();
+    let is = |unit: &[&str], operations: &[&str]| {
+        words.len() > 1 && unit.contains(&words[0]) && operations.contains(&words[1])
+    };
+    const MEMORY: &[&str] = &["global", "flat", "buffer"];
+    if let Some(rest) = counter.strip_prefix("SQ_INSTS_VALU_")
+        && let Some((class, precision)) = rest.split_once('_')
+    {
+        let operations: &[&str] = match class {
+            "FMA" => &[
+                "fma", "fmac", "fmaak", "fmamk", "mad", "mac", "madak", "madmk",
+            ],
+            "ADD" => &["add", "sub", "subrev"],
+            "MUL" => &["mul"],
+            "TRANS" => &["rcp", "rsq", "sqrt", "exp", "log", "sin", "cos"],
+            _ => &[],
+        };
+        return is(&["v"], operations) && words.contains(&&*precision.to_lowercase());
+    }
+    match counter {
+        "SQ_WAVES" => mnemonic == "waves",
+        "SQ_INSTS_VALU" => words[0] == "v",
+        "SQ_INSTS_SALU" => words[0] == "s" && !is(&["s"], &["load", "waitcnt", "endpgm", "nop"]),
+        "TCC_MISS" => is(MEMORY, &["load"]),
+        "TCC_HIT" => is(MEMORY, &["store"]),
+        _ => counter.starts_with("GRBM_") && mnemonic != "waves",
+    }
+}
+
+/// Wavefronts that executed each mnemonic.
+pub type Executed = BTreeMap<String, u64>;
+
+pub fn executed(agent: &Agent) -> Executed {
+    type Each = unsafe extern "C" fn(*const c_char, u64, &mut Executed);
+    unsafe extern "C" fn each(mnemonic: *const c_char, count: u64, all: &mut Executed) {
+        // SAFETY: the driver passes a C string.
+        let mnemonic = unsafe { CStr::from_ptr(mnemonic) };
+        all.insert(mnemonic.to_string_lossy().into_owned(), count);
+    }
+    let mut all = Executed::new();
+    // SAFETY: this is the signature that the simulated driver exports.
+    unsafe {
+        function::<unsafe extern "C" fn(u32, Each, &mut Executed)>(&[], c"rocm_sim_executed")
+            .unwrap_or_else(|| die("counting needs the simulated driver"))(
+            agent.raw.gpu_id as u32,
+            each,
+            &mut all,
+        );
+    }
+    all
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn rocprofiler_iterate_agent_supported_counters(
+    id: rocprofiler_agent_id_t,
+    callback: rocprofiler_available_counters_cb_t,
+    data: *mut c_void,
+) -> Status {
+    status(|| {
+        let agent = agents::find(id)?;
+        let counters = (0..).zip(all()).filter(|(_, counter)| counter.is_on(agent));
+        let mut ids: Vec<_> = counters
+            .map(|(handle, _)| rocprofiler_counter_id_t { handle })
+            .collect();
+        if agent.architecture.is_empty() || ids.is_empty() {
+            return Err(Status::ROCPROFILER_STATUS_ERROR_AGENT_ARCH_NOT_SUPPORTED);
+        }
+        // SAFETY: the tool's callback, with its data.
+        Err(unsafe { callback(id, ids.as_mut_ptr(), ids.len(), data) })
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn rocprofiler_query_counter_info(
+    id: rocprofiler_counter_id_t,
+    version: rocprofiler_counter_info_version_id_t,
+    info: *mut c_void,
+) -> Status {
+    status(|| {
+        let counter = find(id.handle)?;
+        let mut gpus = agents::all().iter().filter(|agent| agent.is_gpu());
+        let gpu = gpus.find(|agent| counter.is_on(agent));
+        let v1 = rocprofiler_counter_info_v1_t {
+            size: 88,
+            id,
+            name: counter.name.as_ptr(),
+            description: c"A counter of the stand-in".as_ptr(),
+            block: counter.block.as_ptr(),
+            expression: counter.sum_of.as_deref().unwrap_or(c"").as_ptr(),
+            flags: u8::from(counter.sum_of.is_some()) << 1,
+            dimensions_instances_count: gpu.map_or(0, |gpu| counter.instances(gpu) as u64),
+            ..Default::default()
+        };
+        // Version 0 is the 48 bytes that follow version 1's size.
+        let (skip, bytes) = match version.0 {
+            1 => (8, 48),
+            2 if settings::fault("unsized-counter-info") => (8, 80),
+            2 => (0, 88),
+            _ => return Err(Status::ROCPROFILER_STATUS_ERROR_INVALID_ARGUMENT),
+        };
+        // SAFETY: the tool gave room for the version that it named.
+        unsafe { info.copy_from((&raw const v1).byte_add(skip).cast(), bytes) };
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn rocprofiler_query_record_counter_id(
+    record: u64,
+    counter: &mut rocprofiler_counter_id_t,
+) -> Status {
+    counter.handle = record >> 48;
+    OK
+}

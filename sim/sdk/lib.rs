@@ -1,0 +1,81 @@
+//! A stand-in for rocprofiler-sdk. It gives the answers that SDK 1.0.0 was seen to give, and it
+//! aborts, hangs and succeeds with no data where that does. Counts come from the instructions that
+//! the simulated GPU executed, and HIP's calls and kernels from the real HIP.
+//!
+//! | Variable | Values |
+//! |---|---|
+//! | `ROCM_SIM_SDK_VERSION` | A release in `tests/data/tracing-kinds.tsv`, or how it begins. Default `1.0.0` |
+//! | `ROCM_SIM_SDK_ATTACH` | The runtimes that hand over their tables: `hsa,hip` (default), `hsa`, `none` |
+//! | `ROCM_SIM_SDK_KINDS` | Changes to the tracing kinds: `callback+NAME`, `buffer+NAME`, `-NAME` |
+//! | `ROCM_SIM_SDK_FAULTS` | `no-service-callback`, `setter-fails`, `start-fails-once`, `no-records`, `unsized-counter-info`, `drop-buffered`, `lose-dispatch`, `refuse-KIND` |
+//!
+//! Lists are separated by commas. Tests can call two more functions: `rocm_sim_sdk_exercise` makes
+//! one event of every kind, and `rocm_sim_sdk_finalize` finalizes early.
+
+// Every export has the contract of the SDK's function of the same name.
+#![allow(clippy::missing_safety_doc)]
+
+mod agents;
+mod api;
+mod attach;
+mod buffers;
+mod contexts;
+mod counters;
+mod counting;
+mod hip;
+mod kinds;
+mod registration;
+mod settings;
+mod tracing;
+
+use std::sync::{Mutex, MutexGuard};
+
+use api::{rocprofiler_status_t, rocprofiler_status_t as Status};
+
+const OK: Status = Status::ROCPROFILER_STATUS_SUCCESS;
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap()
+}
+
+/// Ends the process, as an uncaught exception in the SDK does.
+fn die(why: &str) -> ! {
+    eprintln!("rocprofiler-sdk stand-in: {why}");
+    no_core_dump();
+    std::process::abort()
+}
+
+fn no_core_dump() {
+    // SAFETY: takes no pointer.
+    unsafe { libc::prctl(libc::PR_SET_DUMPABLE, 0) };
+}
+
+fn now() -> u64 {
+    let mut time = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 0,
+    };
+    // SAFETY: the pointer is valid.
+    unsafe { libc::clock_gettime(libc::CLOCK_BOOTTIME, &mut time) };
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
+/// The first of the ids of agents, contexts and buffers, which change from run to run.
+fn first_id() -> u64 {
+    u64::from(std::process::id()) + 256
+}
+
+/// A function of a library that is already loaded; with no names, of the global scope.
+///
+/// # Safety
+/// `F` is that function's pointer type.
+unsafe fn function<F: Copy>(libraries: &[&std::ffi::CStr], name: &std::ffi::CStr) -> Option<F> {
+    let files = libraries.iter().map(|file| file.as_ptr());
+    let files = files.chain(libraries.is_empty().then(std::ptr::null));
+    // SAFETY: the strings end in NUL, nothing new is loaded, and the caller vouches for `F`.
+    unsafe {
+        let mut handles = files.map(|file| libc::dlopen(file, libc::RTLD_LAZY | libc::RTLD_NOLOAD));
+        let address = libc::dlsym(handles.find(|handle| !handle.is_null())?, name.as_ptr());
+        (!address.is_null()).then(|| std::mem::transmute_copy(&address))
+    }
+}

@@ -1,0 +1,157 @@
+//! Trees from Debian, through a private apt that needs no root and leaves the system alone.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+use super::host;
+use super::tree::Withdrawn;
+
+const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
+
+/// What a Debian tree is made of.
+#[derive(Debug)]
+pub struct Recipe {
+    /// The first is preferred; the others supply its dependencies.
+    pub suites: &'static [&'static str],
+    /// Installed with their dependencies.
+    pub packages: &'static [&'static str],
+    /// Unpacked without theirs.
+    pub alone: &'static [&'static str],
+    /// A package, and the start of the version that makes this tree what the tests know.
+    pub pin: (&'static str, &'static str),
+}
+
+/// The Debian mirror that this machine's apt uses.
+pub fn mirror() -> Option<String> {
+    which::which("apt-get").ok()?;
+    let targets = host::read(host::command("apt-get").args([
+        "indextargets",
+        "--no-release-info",
+        "--format",
+        "$(REPO_URI) $(RELEASE)",
+    ]))
+    .ok()?;
+    let releases = [
+        "bullseye",
+        "bookworm",
+        "trixie",
+        "forky",
+        "duke",
+        "oldstable",
+        "stable",
+        "testing",
+        "unstable",
+        "sid",
+    ];
+    // Vendors' repositories borrow Debian's release names, so the archive's usual path wins.
+    targets
+        .lines()
+        .filter_map(|line| line.split_once(' '))
+        .filter(|(_, release)| releases.contains(release))
+        .min_by_key(|(uri, _)| !(uri.ends_with("/debian/") || uri.starts_with("mirror+")))
+        .filter(|_| Path::new(KEYRING).exists())
+        .map(|(uri, _)| uri.to_owned())
+}
+
+/// Unpacks `recipe` into `dir`, and uses `scratch` for apt's state.
+pub fn fetch(recipe: &Recipe, dir: &Path, scratch: &Path) -> Result<()> {
+    let apt = Apt::configure(recipe.suites, scratch)?;
+    host::run(apt.command("apt-get").args(["update", "--error-on=any"]))?;
+
+    let (package, version) = recipe.pin;
+    let offered = host::read(apt.command("apt-cache").args(["madison", package]))?;
+    ensure!(
+        offered.contains(&format!(" {version}")),
+        Withdrawn(format!("{package} {version} in {}", recipe.suites[0]))
+    );
+
+    let archives = scratch.join("cache/archives");
+    let suite = ["--target-release", recipe.suites[0]];
+    host::run(
+        apt.command("apt-get")
+            .args(["install", "--yes", "--download-only"])
+            .args(suite)
+            .args(recipe.packages)
+            .arg("libc6"),
+    )?;
+    for package in recipe.alone {
+        let mut download = apt.command("apt-get");
+        download.current_dir(&archives).arg("download");
+        host::run(download.args(suite).arg(package))?;
+    }
+
+    eprintln!("Unpacking into {}", dir.display());
+    for entry in fs::read_dir(&archives)? {
+        let path = entry?.path();
+        if path.extension().is_some_and(|extension| extension == "deb") {
+            host::run(host::command("dpkg-deb").arg("-x").arg(path).arg(dir))?;
+        }
+    }
+    confine_symlinks(dir)
+}
+
+struct Apt {
+    config: PathBuf,
+}
+
+impl Apt {
+    fn configure(suites: &[&str], dir: &Path) -> Result<Self> {
+        let mirror = mirror().context("this tree needs apt with a Debian mirror")?;
+        for sub in [
+            "etc/apt.conf.d",
+            "etc/preferences.d",
+            "state/lists/partial",
+            "cache/archives/partial",
+        ] {
+            fs::create_dir_all(dir.join(sub))?;
+        }
+        fs::write(dir.join("status"), "")?;
+        let sources: String = suites
+            .iter()
+            .map(|suite| format!("deb [signed-by={KEYRING}] {mirror} {suite} main\n"))
+            .collect();
+        fs::write(dir.join("etc/sources.list"), sources)?;
+
+        // The machine's own settings say how its mirror is reached: proxies, certificates.
+        let machine = host::read(host::command("apt-config").args(["dump", "Acquire"]))?;
+        let mut text: String = machine
+            .lines()
+            .filter(|line| !line.contains("::IndexTargets") && !line.ends_with(" \"\";"))
+            .map(|line| format!("{line}\n"))
+            .collect();
+        let root = dir.display();
+        text += &format!(
+            "Dir::Etc \"{root}/etc\"; Dir::State \"{root}/state\"; Dir::Cache \"{root}/cache\";\n\
+             Dir::State::status \"{root}/status\"; Dir::Log \"{root}\"; Debug::NoLocking \"true\";\n\
+             APT::Install-Recommends \"false\"; APT::Sandbox::User \"root\";\n\
+             Acquire::Languages \"none\"; Acquire::Retries \"3\";\n"
+        );
+        let config = dir.join("apt.conf");
+        fs::write(&config, text)?;
+        Ok(Self { config })
+    }
+
+    fn command(&self, program: &str) -> Command {
+        let mut command = host::command(program);
+        command.env("APT_CONFIG", &self.config);
+        command
+    }
+}
+
+/// Makes absolute symlinks relative, so that they stay inside the tree.
+fn confine_symlinks(dir: &Path) -> Result<()> {
+    for entry in walkdir::WalkDir::new(dir) {
+        let entry = entry?;
+        if let Ok(target) = fs::read_link(entry.path())
+            && let Ok(inside) = target.strip_prefix("/")
+        {
+            let up: PathBuf = std::iter::repeat_n("..", entry.depth() - 1).collect();
+            fs::remove_file(entry.path())?;
+            std::os::unix::fs::symlink(up.join(inside), entry.path())?;
+        }
+    }
+    Ok(())
+}

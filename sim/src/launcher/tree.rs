@@ -1,0 +1,213 @@
+//! The ROCm installations that tests run on.
+
+use std::fs::{self, File, TryLockError};
+use std::path::{Path, PathBuf};
+use std::{env, fmt};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::debian::Recipe;
+use super::{conda, debian};
+
+enum Source {
+    Conda(&'static [&'static str]),
+    Debian(Recipe),
+}
+
+const HIP: &str = "libamdhip64-dev";
+const HSA: &str = "libhsa-runtime-dev";
+const COMGR: &str = "libamd-comgr-dev";
+const SMI: &str = "librocm-smi-dev";
+const AMD_SMI: &str = "libamd-smi-dev";
+
+const TREES: [(&str, Source); 6] = [
+    (
+        "conda-6.3",
+        Source::Conda(&["hip-runtime-amd=6.3.3", "rocm-smi=7.0.2"]),
+    ),
+    (
+        "trixie",
+        Source::Debian(Recipe {
+            suites: &["trixie"],
+            packages: &[
+                HIP,
+                HSA,
+                COMGR,
+                SMI,
+                "rocm-device-libs-17",
+                "libclang-common-17-dev",
+            ],
+            alone: &["rocminfo"],
+            pin: (HIP, "5.7."),
+        }),
+    ),
+    (
+        "forky",
+        Source::Debian(Recipe {
+            suites: &["forky"],
+            packages: &[HIP, HSA, COMGR, SMI, AMD_SMI],
+            alone: &["rocminfo"],
+            pin: (HIP, "6.4."),
+        }),
+    ),
+    (
+        "experimental",
+        Source::Debian(Recipe {
+            suites: &["experimental", "sid"],
+            packages: &[HIP, HSA, COMGR, SMI],
+            alone: &["rocminfo"],
+            pin: (HIP, "7.2."),
+        }),
+    ),
+    ("conda-smi-5.7", Source::Conda(&["rocm-smi=5.7.1"])),
+    (
+        "amd-smi",
+        Source::Debian(Recipe {
+            suites: &["forky"],
+            packages: &[AMD_SMI],
+            alone: &[],
+            pin: (AMD_SMI, "10."),
+        }),
+    ),
+];
+
+/// Debian has moved on from the release that a tree stands for.
+#[derive(Debug)]
+pub struct Withdrawn(pub(crate) String);
+
+impl fmt::Display for Withdrawn {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Debian no longer has {}", self.0)
+    }
+}
+
+impl std::error::Error for Withdrawn {}
+
+/// Where trees are kept: `rocm-safe` in the user's cache.
+pub fn cache_dir() -> Result<PathBuf> {
+    let base = env::var_os("XDG_CACHE_HOME")
+        .map(PathBuf::from)
+        .filter(|path| path.is_absolute())
+        .or_else(|| Some(env::home_dir()?.join(".cache")))
+        .context("set HOME or XDG_CACHE_HOME, so that ROCm has a place to be kept")?;
+    Ok(base.join("rocm-safe"))
+}
+
+/// An unpacked ROCm installation.
+#[derive(Clone, Debug)]
+pub struct Tree {
+    name: String,
+    dir: PathBuf,
+}
+
+impl Tree {
+    /// A tree by name, fetched on first use, or an installation by its directory.
+    ///
+    /// The error is a [`Withdrawn`] when a moving Debian suite has moved on.
+    pub fn get(name_or_dir: &str) -> Result<Self> {
+        let wanted = name_or_dir.trim().to_ascii_lowercase();
+        if let Some((name, source)) = TREES.iter().find(|(name, _)| *name == wanted) {
+            let dir = fetch(name, source).with_context(|| format!("cannot fetch {name}"))?;
+            let name = (*name).to_owned();
+            return Ok(Self { name, dir });
+        }
+        ensure!(
+            Path::new(name_or_dir).is_dir(),
+            "{name_or_dir:?} is neither a directory nor one of the trees {}",
+            TREES.map(|(name, _)| name).join(", ")
+        );
+        let dir = fs::canonicalize(name_or_dir)?;
+        let name = dir.display().to_string();
+        Ok(Self { name, dir })
+    }
+
+    /// The tree that `ROCM_SIM_TREE` names, or else the one that this machine can fetch.
+    pub fn chosen() -> Result<Self> {
+        match env::var("ROCM_SIM_TREE") {
+            Ok(name) if !name.trim().is_empty() => Self::get(&name),
+            _ if conda::client().is_some() => Self::get("conda-6.3"),
+            _ if debian::mirror().is_some() => Self::get("trixie"),
+            _ => bail!(
+                "there is nothing here to fetch ROCm with: install micromamba, mamba or conda \
+                 (or use Debian's apt), or name an installation with --rocm DIR or ROCM_SIM_TREE"
+            ),
+        }
+    }
+
+    /// The name, or the directory, that [`Tree::get`] takes.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The top of the tree.
+    pub fn dir(&self) -> &Path {
+        &self.dir
+    }
+
+    /// What `ROCM_PATH` is set to: the parent of `bin`, `include` and `lib`.
+    pub fn prefix(&self) -> PathBuf {
+        let usr = self.dir.join("usr");
+        if usr.join("lib").is_dir() {
+            usr
+        } else {
+            self.dir.clone()
+        }
+    }
+
+    /// The directory of the libraries.
+    pub fn lib_dir(&self) -> PathBuf {
+        let lib = self.prefix().join("lib");
+        let multiarch = lib.join("x86_64-linux-gnu");
+        if multiarch.is_dir() { multiarch } else { lib }
+    }
+
+    /// The tree's own dynamic loader, which a tree with its own libc needs.
+    pub(crate) fn loader(&self) -> Option<PathBuf> {
+        Some(self.lib_dir().join("ld-linux-x86-64.so.2")).filter(|path| path.exists())
+    }
+
+    pub(crate) fn comgr(&self) -> Option<PathBuf> {
+        fs::read_dir(self.lib_dir())
+            .ok()?
+            .flatten()
+            .filter(|entry| (entry.file_name().to_string_lossy()).starts_with("libamd_comgr.so"))
+            .map(|entry| entry.path())
+            .min()
+    }
+}
+
+/// A tree counts once its marker is written, so whatever an interruption leaves is made anew.
+fn fetch(name: &str, source: &Source) -> Result<PathBuf> {
+    let trees = cache_dir()?.join("trees");
+    let dir = trees.join(name);
+    let marker = dir.join(".complete");
+    if marker.exists() {
+        return Ok(dir);
+    }
+    fs::create_dir_all(&trees).with_context(|| format!("cannot create {}", trees.display()))?;
+    let lock = File::create(trees.join(format!(".{name}.lock")))?;
+    if let Err(TryLockError::WouldBlock) = lock.try_lock() {
+        eprintln!("Waiting for another fetch of {name}");
+        lock.lock()?;
+    }
+    if marker.exists() {
+        return Ok(dir);
+    }
+
+    eprintln!(
+        "Fetching the ROCm tree {name}, once, into {}",
+        dir.display()
+    );
+    let scratch = trees.join(format!(".{name}.downloads"));
+    for leftover in [&dir, &scratch].into_iter().filter(|path| path.exists()) {
+        fs::remove_dir_all(leftover)?;
+    }
+    fs::create_dir(&scratch)?;
+    match source {
+        Source::Conda(packages) => conda::fetch(packages, &dir, &scratch)?,
+        Source::Debian(recipe) => debian::fetch(recipe, &dir, &scratch)?,
+    }
+    fs::remove_dir_all(scratch)?;
+    fs::write(marker, "")?;
+    Ok(dir)
+}

@@ -1,0 +1,136 @@
+//! `cargo sim`.
+
+use std::ffi::{OsString, c_int};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::ExitCode;
+use std::sync::atomic::{AtomicI32, Ordering};
+
+use anyhow::{Context, Result, ensure};
+use clap::{Args, Parser, Subcommand};
+use rocm_sim::{DEFAULT_NODE, Machine, Tree, Withdrawn};
+
+/// Runs a program on AMD's real libraries and a simulated kernel driver.
+#[derive(Parser)]
+#[command(bin_name = "cargo sim")]
+struct Cli {
+    /// conda-6.3, trixie, forky, experimental, conda-smi-5.7, amd-smi, or a directory
+    /// [default: conda-6.3 where a conda client is found, else trixie] [env: ROCM_SIM_TREE]
+    #[arg(long, value_name = "TREE")]
+    rocm: Option<String>,
+    /// mi210x2, mixed, twohives or many
+    #[arg(long, default_value = DEFAULT_NODE)]
+    node: String,
+    /// Add the stand-in for rocprofiler-sdk, which counters need
+    #[arg(long)]
+    sdk: bool,
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// `cargo run`, on the node
+    Run(CargoArguments),
+    /// `cargo test`, on the node
+    Test(CargoArguments),
+    /// `cargo bench`, on the node
+    Bench(CargoArguments),
+    /// Any program, on the node
+    Exec {
+        #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+        words: Vec<OsString>,
+    },
+    /// Only fetch the tree and print its directory; exits with 3 if Debian no longer has it
+    Fetch,
+}
+
+#[derive(Args)]
+#[command(disable_help_flag = true)]
+struct CargoArguments {
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    arguments: Vec<OsString>,
+}
+
+fn main() -> ExitCode {
+    run(Cli::parse()).unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::from(if error.is::<Withdrawn>() { 3 } else { 1 })
+    })
+}
+
+fn run(cli: Cli) -> Result<ExitCode> {
+    let tree = cli.rocm.as_deref().map_or_else(Tree::chosen, Tree::get)?;
+    let machine = || -> Result<Machine> {
+        let mut machine = Machine::new(tree.clone(), &cli.node)?;
+        if cli.sdk {
+            machine.add_sdk()?;
+        }
+        Ok(machine)
+    };
+    let verb = match &cli.action {
+        Action::Fetch => {
+            println!("{}", tree.dir().display());
+            return Ok(ExitCode::SUCCESS);
+        }
+        Action::Exec { words } => return exec(&machine()?, &words[0], &words[1..]),
+        Action::Run(rest) => ("run", rest),
+        Action::Test(rest) => ("test", rest),
+        Action::Bench(rest) => ("bench", rest),
+    };
+    let arguments = as_typed(&verb.1.arguments);
+    for word in arguments.iter().take_while(|word| *word != "--") {
+        let word = word.to_string_lossy();
+        let option = word.split('=').next().unwrap_or_default();
+        let ours = ["--rocm", "--node", "--sdk"].contains(&option);
+        ensure!(
+            !ours,
+            "put {option} before `{}`: what follows goes to cargo",
+            verb.0
+        );
+    }
+    // A wrong node or a broken driver should show before the long build, not after it.
+    drop(machine()?);
+
+    // Cargo builds outside the node, and hands each program that it runs back to us.
+    let this = std::env::current_exe()?.display().to_string();
+    let mut runner = vec![&this, "--rocm", tree.name(), "--node", &cli.node];
+    runner.extend(cli.sdk.then_some("--sdk"));
+    runner.push("exec");
+    let runner = serde_json::to_string(&runner)?;
+    let error = rocm_sim::cargo()
+        .args(["--config", &format!("target.'cfg(all())'.runner={runner}")])
+        .arg(verb.0)
+        .args(arguments)
+        .exec();
+    Err(error).context("cannot run cargo")
+}
+
+/// The trailing arguments, with the leading `--` that clap takes for its own.
+fn as_typed(parsed: &[OsString]) -> Vec<OsString> {
+    let all: Vec<OsString> = std::env::args_os().collect();
+    let start = all.len() - parsed.len();
+    all[start - usize::from(all[start - 1] == "--")..].to_vec()
+}
+
+static CHILD: AtomicI32 = AtomicI32::new(0);
+
+extern "C" fn pass_on(signal: c_int) {
+    // SAFETY: `kill` is safe in a signal handler, and the child is ours.
+    unsafe { libc::kill(CHILD.load(Ordering::Relaxed), signal) };
+}
+
+fn exec(machine: &Machine, program: &OsString, arguments: &[OsString]) -> Result<ExitCode> {
+    let mut child = machine.command(program)?.args(arguments).spawn()?;
+    // We outlive the child, to remove the node's files.
+    CHILD.store(child.id().try_into()?, Ordering::Relaxed);
+    for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP] {
+        // SAFETY: the handler only reads an atomic and calls `kill`.
+        unsafe { libc::signal(signal, pass_on as *const () as libc::sighandler_t) };
+    }
+    let status = child.wait()?;
+    let code = status.code().unwrap_or_else(|| {
+        eprintln!("{} ended with {status}", program.display());
+        128 + status.signal().unwrap_or_default()
+    });
+    Ok(ExitCode::from(code as u8))
+}
