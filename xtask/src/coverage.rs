@@ -9,7 +9,7 @@ use object::{Object, ObjectSymbol};
 use proc_macro2::{TokenStream, TokenTree};
 use rocm_sim::{Tree, workspace};
 
-use crate::{read, write};
+use crate::{read, unchecked, write};
 
 const PAGE: &str = "docs/coverage.md";
 const INTRODUCTION: &str = "\
@@ -21,9 +21,6 @@ Every function here can be called through its raw crate. **Safe wrapper** names 
 Each further column is a ROCm release, as Debian or conda-forge builds it, with `yes` where its
 library exports the function.
 ";
-
-/// Debian replaces what these hold, so a check takes their columns from the committed page.
-const MOVING: [&str; 3] = ["forky", "experimental", "amd-smi"];
 
 struct Library {
     title: &'static str,
@@ -102,16 +99,12 @@ pub fn run(check: bool) -> Result<()> {
     for library in &LIBRARIES {
         let mut columns = Vec::new();
         for &(release, tree) in library.releases {
-            let recorded = || recorded(&committed, library.title, release);
-            columns.push(if check && MOVING.contains(&tree) {
-                recorded()?
-            } else {
-                match Tree::get(tree) {
-                    Ok(tree) => exports(&tree, library)?,
-                    Err(error) => {
-                        println!("{} {release}: kept as recorded: {error:#}", library.title);
-                        recorded()?
-                    }
+            columns.push(match Tree::get(tree) {
+                Ok(tree) => exports(&tree, library)?,
+                Err(error) => {
+                    let title = library.title;
+                    unchecked::report(format!("what {title} {release} exports: {error:#}"));
+                    recorded(&committed, title, release)?
                 }
             });
         }

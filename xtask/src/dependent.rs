@@ -7,7 +7,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use rocm_sim::{DEFAULT_NODE, Machine, Tree, cargo, workspace};
 
-use crate::{output, read, write};
+use crate::{empty_directory, output, read, unchecked, write};
 
 const PROGRAM: &str = r#"
 fn main() {
@@ -30,14 +30,6 @@ pub fn run() -> Result<()> {
     run_tour(&scratch)?;
     println!("As packaged: the dry run of publishing passes, and it runs the tour");
     Ok(())
-}
-
-fn empty_directory(path: PathBuf) -> Result<PathBuf> {
-    if path.exists() {
-        std::fs::remove_dir_all(&path)?;
-    }
-    std::fs::create_dir_all(&path)?;
-    Ok(path)
 }
 
 /// A repository with the uncommitted changes too, which works where the checkout is shallow.
@@ -131,7 +123,7 @@ fn check_without_rocm(scratch: &Path) -> Result<()> {
     let program = scratch.join("debug/dependent");
     let said = output(Command::new(&program).env_clear())?;
     if said.starts_with("found") {
-        println!("NOT CHECKED: the list of places, since this machine has ROCm");
+        unchecked::report("the list of places, since this machine has ROCm");
     } else {
         let places = ["ROCM_PATH", "/opt/rocm", "/usr/lib"];
         ensure!(

@@ -4,8 +4,9 @@ mod api;
 mod bindings;
 mod coverage;
 mod dependent;
+mod unchecked;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
 
 use anyhow::{Context, Result, ensure};
@@ -14,14 +15,22 @@ use clap::{Args, Parser};
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask", about)]
 enum Task {
-    /// Regenerate the raw bindings from Debian's newest headers (needs libclang)
-    Bindings(Mode),
+    /// Add to the raw bindings what Debian's newest headers have (needs libclang)
+    Bindings {
+        #[command(flatten)]
+        mode: Mode,
+        /// Take the headers of this tree or installation
+        #[arg(long, value_name = "TREE")]
+        rocm: Option<String>,
+    },
     /// Regenerate docs/coverage.md: each C function's safe wrapper, and the releases that export it
     Coverage(Mode),
-    /// Record the public API of the published crates in xtask/api
+    /// Compare the public API with that of the released commit; this never changes a file
     Api(Mode),
     /// Build and run a crate outside the checkout that depends on ours: by git URL, and as packaged
     Dependent,
+    /// List what the steps in these logs of CI left unchecked
+    Unchecked { logs: Vec<PathBuf> },
 }
 
 #[derive(Args)]
@@ -33,10 +42,11 @@ struct Mode {
 
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
-        Task::Bindings(mode) => bindings::run(mode.check),
+        Task::Bindings { mode, rocm } => bindings::run(mode.check, rocm.as_deref()),
         Task::Coverage(mode) => coverage::run(mode.check),
-        Task::Api(mode) => api::run(mode.check),
+        Task::Api(_) => api::run(),
         Task::Dependent => dependent::run(),
+        Task::Unchecked { logs } => unchecked::run(&logs),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
@@ -55,6 +65,14 @@ fn write(path: &Path, text: &str) -> Result<()> {
     std::fs::create_dir_all(path.parent().unwrap_or(path))
         .and_then(|()| std::fs::write(path, text))
         .with_context(|| format!("cannot write {}", path.display()))
+}
+
+fn empty_directory(path: PathBuf) -> Result<PathBuf> {
+    if path.exists() {
+        std::fs::remove_dir_all(&path)?;
+    }
+    std::fs::create_dir_all(&path)?;
+    Ok(path)
 }
 
 /// The standard output of a command that must succeed.

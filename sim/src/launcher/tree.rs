@@ -121,6 +121,16 @@ impl Tree {
         Ok(Self { name, dir })
     }
 
+    /// Whatever release Debian now has in place of a tree that is [`Withdrawn`].
+    pub fn successor(name: &str) -> Result<Self> {
+        let Some((_, Source::Debian(recipe))) = TREES.iter().find(|tree| tree.0 == name) else {
+            bail!("{name} is not a tree from Debian");
+        };
+        let (name, pin) = (format!("{name}-successor"), (recipe.pin.0, ""));
+        let dir = fetch(&name, &Source::Debian(Recipe { pin, ..*recipe }))?;
+        Ok(Self { name, dir })
+    }
+
     /// The tree that `ROCM_SIM_TREE` names, or else the one that this machine can fetch.
     pub fn chosen() -> Result<Self> {
         match env::var("ROCM_SIM_TREE") {
