@@ -1,4 +1,4 @@
-//! What tests can ask of the driver. `harness::sim` wraps these functions.
+//! What tests can ask of the driver. The library and `harness::sim` wrap these functions.
 
 use std::collections::BTreeMap;
 use std::ffi::{CString, c_char, c_void};

@@ -8,7 +8,7 @@ use std::ffi::{CStr, CString, c_char, c_int, c_uint, c_void};
 use libc::{AT_FDCWD, AT_SYMLINK_NOFOLLOW, mode_t};
 
 use crate::devices::Device;
-use crate::{c_result, paths};
+use crate::{c_result, loader, paths};
 
 type Path = *const c_char;
 
@@ -53,6 +53,9 @@ forward! {
     path in chmod(path: Path, mode: mode_t) -> c_int;
     path in unlink(path: Path) -> c_int;
     path in remove(path: Path) -> c_int;
+    path in unlinkat(dir: c_int, path: Path, flags: c_int) -> c_int;
+    path in mkdir(path: Path, mode: mode_t) -> c_int;
+    path in rmdir(path: Path) -> c_int;
 }
 
 // System calls, because which of these the C library exports depends on its version.
@@ -96,6 +99,16 @@ export! {
     [shm_open](name: Path, flags: c_int, mode: mode_t) -> c_int =
         open_at(AT_FDCWD, shared(name).as_ptr(), flags | libc::O_CLOEXEC | libc::O_NOFOLLOW, mode);
     [shm_unlink](name: Path) -> c_int = unlink(shared(name).as_ptr());
+
+    [mkstemp, mkstemp64](template: *mut c_char) -> c_int = make_file(template, 0, 0);
+    [mkostemp, mkostemp64](template: *mut c_char, flags: c_int) -> c_int = make_file(template, 0, flags);
+    [mkstemps, mkstemps64](template: *mut c_char, suffix: c_int) -> c_int = make_file(template, suffix, 0);
+    [mkostemps, mkostemps64](template: *mut c_char, suffix: c_int, flags: c_int) -> c_int =
+        make_file(template, suffix, flags);
+    [mkdtemp](template: *mut c_char) -> *mut c_char = {
+        let make = next!(mkdtemp: fn(*mut c_char) -> *mut c_char);
+        if fill_in(template, |host| make(host)).is_null() { std::ptr::null_mut() } else { template }
+    };
 }
 
 unsafe fn open_at(dir: c_int, path: Path, flags: c_int, mode: mode_t) -> c_int {
@@ -135,6 +148,14 @@ unsafe fn read_link_at(dir: c_int, path: Path, out: *mut u8, size: usize) -> isi
     let mut target = [0u8; libc::PATH_MAX as usize];
     // SAFETY: `target` has the length given, and `out` has room for `size` bytes.
     unsafe {
+        if !path.is_null()
+            && CStr::from_ptr(path) == loader::OWN_PROGRAM
+            && let Some(program) = loader::program()
+        {
+            let length = program.count_bytes().min(size);
+            out.copy_from_nonoverlapping(program.as_ptr().cast(), length);
+            return length as isize;
+        }
         let length = redirect(path, |path| {
             libc::syscall(
                 libc::SYS_readlinkat,
@@ -213,4 +234,28 @@ unsafe fn find(pattern: Path, flags: c_int, on_error: usize, out: *mut libc::glo
 unsafe fn shared(name: Path) -> CString {
     // SAFETY: the caller's promise; and neither part has a NUL.
     unsafe { CString::from_vec_unchecked([b"/dev/shm/", CStr::from_ptr(name).to_bytes()].concat()) }
+}
+
+unsafe fn make_file(template: *mut c_char, suffix: c_int, flags: c_int) -> c_int {
+    // SAFETY: the arguments are those of mkostemps.
+    unsafe {
+        let make = next!(mkostemps: fn(*mut c_char, c_int, c_int) -> c_int);
+        fill_in(template, |host| make(host, suffix, flags))
+    }
+}
+
+/// Calls `make` on the real place of `template`, a C string, and copies the name that it chose back.
+unsafe fn fill_in<T>(template: *mut c_char, make: impl FnOnce(*mut c_char) -> T) -> T {
+    // SAFETY: the caller's promise.
+    let seen = unsafe { CStr::from_ptr(template) };
+    let std::borrow::Cow::Owned(host) = paths::to_host(seen) else {
+        return make(template);
+    };
+    let mut host = host.into_bytes_with_nul();
+    let length = seen.count_bytes();
+    let made = make(host.as_mut_ptr().cast());
+    let chosen = paths::to_program(&host);
+    // SAFETY: only as many bytes as both have are copied.
+    unsafe { template.copy_from(chosen.as_ptr().cast(), length.min(chosen.len())) };
+    made
 }

@@ -35,6 +35,7 @@ mod events;
 mod files;
 mod gpu;
 mod kfd;
+mod loader;
 mod memory;
 mod paths;
 mod privilege;
@@ -70,7 +71,8 @@ fn fatal(reason: impl std::fmt::Display) -> ! {
 #[unsafe(link_section = ".init_array")]
 static DISABLE_SDMA: extern "C" fn() = {
     extern "C" fn disable() {
-        if std::env::var_os("ROCM_SIM_ROOT").is_some() {
+        let is_set = std::env::var_os("HSA_ENABLE_SDMA").is_some_and(|value| value == "0");
+        if std::env::var_os("ROCM_SIM_ROOT").is_some() && !is_set {
             // SAFETY: a preloaded library starts before the program has a second thread.
             unsafe { std::env::set_var("HSA_ENABLE_SDMA", "0") };
         }

@@ -6,6 +6,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+use crate::loader;
+
 /// What a program sees, and its place under the root.
 const MOUNTS: [(&str, &str); 7] = [
     ("/sys", "/sys"),
@@ -37,6 +39,9 @@ fn under<'a>(path: &'a [u8], directory: &[u8]) -> Option<&'a [u8]> {
 
 /// Where the path that a program names really is.
 pub fn to_host(path: &CStr) -> Cow<'_, CStr> {
+    if path == loader::OWN_PROGRAM {
+        return Cow::Borrowed(loader::program().unwrap_or(path));
+    }
     let moved = MOUNTS.iter().find_map(|(seen, place)| {
         let rest = under(path.to_bytes(), seen.as_bytes())?;
         let root = root()?.as_os_str().as_bytes();

@@ -1,4 +1,4 @@
-//! `cargo sim`.
+//! `cargo rocm-sim`, which the checkout calls `cargo sim`.
 
 use std::ffi::{OsString, c_int};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
@@ -11,7 +11,7 @@ use rocm_sim::{DEFAULT_NODE, Machine, Tree, Withdrawn};
 
 /// Runs a program on AMD's real libraries and a simulated kernel driver.
 #[derive(Parser)]
-#[command(bin_name = "cargo sim")]
+#[command(name = "rocm-sim", bin_name = "cargo rocm-sim", version)]
 struct Cli {
     /// conda-6.3, trixie, forky, experimental, conda-smi-5.7, amd-smi, or a directory
     /// [default: conda-6.3 where a conda client is found, else trixie] [env: ROCM_SIM_TREE]
@@ -35,7 +35,9 @@ enum Action {
     Test(CargoArguments),
     /// `cargo bench`, on the node
     Bench(CargoArguments),
-    /// Any program, on the node
+    /// `cargo nextest`, such as `nextest run`, with a node for each test
+    Nextest(CargoArguments),
+    /// Any program and its children, on the node
     Exec {
         #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
         words: Vec<OsString>,
@@ -52,7 +54,12 @@ struct CargoArguments {
 }
 
 fn main() -> ExitCode {
-    run(Cli::parse()).unwrap_or_else(|error| {
+    let mut words: Vec<OsString> = std::env::args_os().collect();
+    // Cargo passes a subcommand its own name.
+    if words.get(1).is_some_and(|word| word == "rocm-sim") {
+        words.remove(1);
+    }
+    run(Cli::parse_from(words)).unwrap_or_else(|error| {
         eprintln!("error: {error:#}");
         ExitCode::from(if error.is::<Withdrawn>() { 3 } else { 1 })
     })
@@ -76,8 +83,9 @@ fn run(cli: Cli) -> Result<ExitCode> {
         Action::Run(rest) => ("run", rest),
         Action::Test(rest) => ("test", rest),
         Action::Bench(rest) => ("bench", rest),
+        Action::Nextest(rest) => ("nextest", rest),
     };
-    let arguments = as_typed(&verb.1.arguments);
+    let mut arguments = as_typed(&verb.1.arguments);
     for word in arguments.iter().take_while(|word| *word != "--") {
         let word = word.to_string_lossy();
         let option = word.split('=').next().unwrap_or_default();
@@ -97,11 +105,13 @@ fn run(cli: Cli) -> Result<ExitCode> {
     runner.extend(cli.sdk.then_some("--sdk"));
     runner.push("exec");
     let runner = serde_json::to_string(&runner)?;
-    let error = rocm_sim::cargo()
-        .args(["--config", &format!("target.'cfg(all())'.runner={runner}")])
-        .arg(verb.0)
-        .args(arguments)
-        .exec();
+    let mut cargo = rocm_sim::cargo();
+    tree.offer_to(&mut cargo)?;
+    // nextest takes the option only after its own subcommand.
+    let place = usize::from(verb.0 == "nextest").min(arguments.len());
+    let config = format!("--config=target.'cfg(all())'.runner={runner}");
+    arguments.insert(place, config.into());
+    let error = cargo.arg(verb.0).args(arguments).exec();
     Err(error).context("cannot run cargo")
 }
 

@@ -45,3 +45,47 @@ fn with_nothing_to_fetch_with_it_says_what_to_install() {
     command.env_clear().env("PATH", empty.path());
     fails_with(command.env("HOME", empty.path()), "install micromamba");
 }
+
+#[track_caller]
+fn says(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    String::from_utf8(output.stdout).unwrap()
+}
+
+#[test]
+fn cargo_can_call_it_as_a_subcommand() {
+    assert_eq!(
+        says(&mut sim(&["rocm-sim", "exec", "echo", "rocm-sim"])),
+        "rocm-sim\n"
+    );
+}
+
+#[test]
+fn grandchildren_are_on_the_node_and_know_their_own_program() {
+    let script = "sh -c 'cat /sys/class/drm/card3/device/device; readlink /proc/self/exe'";
+    let said = says(&mut sim(&["--node", "mixed", "exec", "sh", "-c", script]));
+    assert!(
+        said.starts_with("0x744c\n") && said.ends_with("/readlink\n"),
+        "{said}"
+    );
+}
+
+#[test]
+fn a_c_program_links_to_hip_and_runs_as_a_child() {
+    let scratch = tempfile::tempdir().unwrap();
+    let source = "#include <stdio.h>
+        int hipGetDeviceCount(int*);
+        int main(void) { int n = 0, status = hipGetDeviceCount(&n); printf(\"%d\", n); return status; }";
+    std::fs::write(scratch.path().join("count.c"), source).unwrap();
+    let script = "cc count.c -lamdhip64 -Wl,--allow-shlib-undefined -o count && ./count";
+    let mut command = sim(&["--node", "twohives", "exec", "sh", "-c", script]);
+    assert_eq!(says(command.current_dir(&scratch)), "4");
+}
+
+#[test]
+fn off_a_node_the_controls_say_so() {
+    let error = rocm_sim::hold_next().unwrap_err();
+    assert_eq!(error.kind(), std::io::ErrorKind::Unsupported);
+    assert!(error.to_string().contains("cargo rocm-sim"));
+}

@@ -136,8 +136,9 @@ impl Setup {
             Err(_) => {
                 let thread = std::thread::current();
                 let test = thread.name().expect("called on a test's own thread");
-                // Under a tree's own loader, `current_exe` is the loader.
-                let program = env::args_os().next().expect("the program's path");
+                let program = env::current_exe()
+                    .expect("the program's path")
+                    .into_os_string();
                 let arguments = [test, "--exact", "--nocapture", "--include-ignored"];
                 Some(self.spawn(&program, |command| command.args(arguments).env(BODY, this)))
             }
@@ -162,6 +163,11 @@ impl Setup {
             for mask in MASKS {
                 command.env_remove(mask);
             }
+            // Our crates must find ROCm's libraries without this help.
+            match env::var_os("LD_LIBRARY_PATH") {
+                Some(own) => command.env("LD_LIBRARY_PATH", own),
+                None => command.env_remove("LD_LIBRARY_PATH"),
+            };
         }
         for (name, value) in &self.env {
             match value {

@@ -8,7 +8,8 @@ use std::collections::BTreeMap;
 use std::ffi::{CStr, c_char, c_void};
 use std::fs;
 use std::path::Path;
-use std::time::{Duration, Instant};
+
+pub use rocm_sim::Hold;
 
 /// Calls one of the driver's functions.
 macro_rules! call {
@@ -22,48 +23,14 @@ macro_rules! call {
     }};
 }
 
-/// Keeps one queue from running a kernel, until it is dropped.
-#[derive(Debug)]
-#[must_use = "dropping a hold releases it"]
-pub struct Hold(u64);
-
-/// Stalls the queue that next meets a kernel, before it runs it.
-///
-/// HIP copies, fills and loads modules with kernels too, and a stream's first use may run one. Of
-/// several holds, the oldest catches first. HIP has four queues on a GPU for each priority, so a
-/// fifth stream shares a queue, and stalls with it.
+/// [`rocm_sim::hold_next`].
 pub fn hold_next() -> Hold {
-    Hold(call!(c"rocm_sim_hold_next": fn() -> u64,))
+    rocm_sim::hold_next().unwrap()
 }
 
-impl Hold {
-    /// Whether a queue is stalled by this hold.
-    pub fn is_caught(&self) -> bool {
-        call!(c"rocm_sim_is_caught": fn(u64) -> bool, self.0)
-    }
-
-    /// Returns once a queue is stalled by this hold.
-    ///
-    /// # Panics
-    /// If no kernel has come after a minute.
-    pub fn wait_until_caught(&self) {
-        let start = Instant::now();
-        while !self.is_caught() {
-            assert!(start.elapsed().as_secs() < 60, "no queue met a kernel");
-            std::thread::sleep(Duration::from_micros(100));
-        }
-    }
-}
-
-impl Drop for Hold {
-    fn drop(&mut self) {
-        call!(c"rocm_sim_release": fn(u64) -> (), self.0);
-    }
-}
-
-/// From now on, delays one kernel in four by up to half a millisecond, to expose missing waits.
+/// [`rocm_sim::jitter`].
 pub fn jitter(seed: u64) {
-    call!(c"rocm_sim_jitter": fn(u64) -> (), seed);
+    rocm_sim::jitter(seed).unwrap();
 }
 
 /// What the driver holds and has done, over all GPUs.

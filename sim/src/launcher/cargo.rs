@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Mutex, PoisonError};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use super::host;
@@ -40,6 +40,11 @@ fn build(selection: &[&str]) -> Result<PathBuf> {
     if let Some(path) = built.get(&key) {
         return Ok(path.clone());
     }
+    ensure!(
+        workspace().join("Cargo.toml").exists(),
+        "a debug build needs its checkout, and {} is gone: install rocm-sim without --debug",
+        workspace().display()
+    );
     let messages = host::read(
         cargo()
             .current_dir(workspace())

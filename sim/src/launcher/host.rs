@@ -1,16 +1,19 @@
 //! Running the machine's own programs, outside any simulated node.
 
-use std::ffi::OsStr;
-use std::io;
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
 use std::process::{Command, Stdio};
+use std::{env, io};
 
 use anyhow::{Context, Result, ensure};
 
 /// A command that does not inherit the simulated driver, should we be running on it.
 pub fn command(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
-    if std::env::var_os("ROCM_SIM_ROOT").is_some() {
-        command.env_remove("LD_PRELOAD").env_remove("ROCM_SIM_ROOT");
+    if env::var_os("ROCM_SIM_ROOT").is_some() {
+        for name in ["LD_PRELOAD", "LD_AUDIT", "ROCM_SIM_ROOT", "ROCM_SIM_LOADER"] {
+            command.env_remove(name);
+        }
     }
     command
 }
@@ -37,4 +40,12 @@ pub fn read(command: &mut Command) -> Result<String> {
     let status = output.status;
     ensure!(status.success(), "{program} failed ({status})");
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
+/// The directories of `variable`, after `first`.
+pub fn search_path(first: &Path, variable: &str) -> Result<OsString> {
+    let rest = env::var_os(variable).filter(|rest| !rest.is_empty());
+    let rest = rest.iter().flat_map(env::split_paths);
+    env::join_paths([first.to_owned()].into_iter().chain(rest))
+        .with_context(|| format!("{} cannot be part of {variable}", first.display()))
 }

@@ -1,15 +1,14 @@
 //! One simulated machine: a ROCm tree, a fresh copy of a node, and the driver.
 
 use std::ffi::{OsStr, OsString};
-use std::fs::{self, File};
-use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
-use super::{Tree, build_cdylib, cache_dir};
+use super::{Tree, cache_dir, host, parts};
 
 /// The node that is used when none is named.
 pub const DEFAULT_NODE: &str = "mi210x2";
@@ -33,18 +32,23 @@ impl Machine {
             crate::nodes::NAMES.join(", ")
         );
         let root = TempDir::with_prefix("rocm-sim-")?;
+        ensure!(
+            !root.path().to_string_lossy().contains([' ', ':']),
+            "LD_PRELOAD cannot name a file in {}: set TMPDIR to a path with no space or colon",
+            env::temp_dir().display()
+        );
         crate::nodes::write(&node, root.path())?;
         Ok(Self {
             tree,
+            driver: parts::DRIVER.place(root.path())?,
             root,
-            driver: build_cdylib("rocm_sim_driver")?,
             sdk: None,
         })
     }
 
     /// Adds the stand-in for rocprofiler-sdk.
     pub fn add_sdk(&mut self) -> Result<()> {
-        self.sdk = Some(build_cdylib("rocprofiler_sdk")?);
+        self.sdk = Some(parts::SDK.place(self.root())?);
         Ok(())
     }
 
@@ -53,45 +57,37 @@ impl Machine {
         self.root.path()
     }
 
-    /// A command that runs `program` on this machine. The tree's own programs are found first.
+    /// A command that runs `program`, and its children, on this machine. The tree's own programs
+    /// are found first.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Result<Command> {
-        let mut search = self.tree.prefix().join("bin").into_os_string();
-        search.push(":");
-        search.push(std::env::var_os("PATH").unwrap_or_default());
-        let find = |name: &OsStr| {
-            which::which_in(name, Some(&search), std::env::current_dir()?)
-                .with_context(|| format!("cannot find the program {}", name.display()))
-        };
-        let program = find(program.as_ref())?;
+        let (program, bin) = (program.as_ref(), self.tree.prefix().join("bin"));
+        let search = host::search_path(&bin, "PATH")?;
+        let program = which::which_in(program, Some(search), env::current_dir()?)
+            .with_context(|| format!("cannot find the program {}", program.display()))?;
+        let mut command = host::command(program);
+        self.tree.offer_to(&mut command)?;
 
-        let mut command;
+        // Children get the tree's programs last, so that its `openssl` or `tput` hides nothing.
+        let mut path = env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
+        path.extend([OsStr::new(":"), bin.as_os_str()]);
+        // A sanitizer's runtime must come first. Another node's driver must not come at all.
+        let mut preload = OsString::new();
+        if let (Some(theirs), None) = (env::var_os("LD_PRELOAD"), env::var_os("ROCM_SIM_ROOT")) {
+            preload.extend([theirs, ":".into()]);
+        }
+        preload.push(&self.driver);
+        let libraries = host::search_path(&self.tree.runtime_dir()?, "LD_LIBRARY_PATH")?;
         if let Some(loader) = self.tree.loader() {
-            command = Command::new(loader);
-            command.env_remove("LD_PRELOAD");
-            command.args(["--inhibit-cache", "--library-path"]);
-            command.arg(self.tree.lib_dir());
-            command.arg("--preload").arg(&self.driver);
-            // The loader runs only ELF files.
-            if let [interpreter, arguments @ ..] = &interpreter(&program)?[..] {
-                command.arg(find(interpreter)?).args(arguments);
-            }
-            command.arg(program);
-        } else {
-            // LD_PRELOAD splits at spaces, which a checkout's path may have.
-            let link = self.root().join("driver.so");
-            if !link.exists() {
-                std::os::unix::fs::symlink(&self.driver, &link)?;
-            }
-            command = Command::new(program);
-            command.env("LD_PRELOAD", link);
+            command.env("LD_AUDIT", &self.driver);
+            command.env("ROCM_SIM_LOADER", loader);
         }
 
         let comgr_cache = cache_dir()?.join("comgr");
         fs::create_dir_all(&comgr_cache)?;
         command
-            .env("ROCM_PATH", self.tree.prefix())
-            .env_remove("ROCM_HOME")
-            .env_remove("HIP_PATH")
+            .env("PATH", path)
+            .env("LD_PRELOAD", preload)
+            .env("LD_LIBRARY_PATH", libraries)
             .env("ROCM_SIM_ROOT", self.root())
             .env("ROCM_SIM_TREE", self.tree.name())
             .env("AMD_COMGR_CACHE_DIR", comgr_cache)
@@ -108,16 +104,4 @@ impl Machine {
         }
         Ok(command)
     }
-}
-
-/// The words of a script's `#!` line, less a leading `env`; nothing for any other file.
-fn interpreter(program: &Path) -> Result<Vec<OsString>> {
-    let mut line = Vec::new();
-    BufReader::new(File::open(program)?.take(256)).read_until(b'\n', &mut line)?;
-    let words = String::from_utf8_lossy(line.strip_prefix(b"#!").unwrap_or_default());
-    Ok(words
-        .split_whitespace()
-        .skip_while(|word| word.ends_with("/env") || *word == "-S")
-        .map(OsString::from)
-        .collect())
 }

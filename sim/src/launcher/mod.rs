@@ -5,7 +5,9 @@ mod conda;
 mod debian;
 mod host;
 mod machine;
+mod parts;
 mod tree;
+mod view;
 
 pub use cargo::{build_cdylib, build_example, cargo, workspace};
 pub use machine::{DEFAULT_NODE, Machine};

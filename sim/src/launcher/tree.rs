@@ -2,12 +2,13 @@
 
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::{env, fmt};
 
 use anyhow::{Context, Result, bail, ensure};
 
 use super::debian::Recipe;
-use super::{conda, debian};
+use super::{conda, debian, host, view};
 
 enum Source {
     Conda(&'static [&'static str]),
@@ -174,6 +175,34 @@ impl Tree {
     /// The tree's own dynamic loader, which a tree with its own libc needs.
     pub(crate) fn loader(&self) -> Option<PathBuf> {
         Some(self.lib_dir().join("ld-linux-x86-64.so.2")).filter(|path| path.exists())
+    }
+
+    pub(crate) fn is_conda(&self) -> bool {
+        self.dir.join("conda-meta").is_dir()
+    }
+
+    /// Lets `command`, and the compilers and linkers that it runs, find this tree's ROCm.
+    pub fn offer_to(&self, command: &mut Command) -> Result<()> {
+        let view = view::of(self)?;
+        command
+            .env("ROCM_PATH", self.prefix())
+            .env_remove("ROCM_HOME")
+            .env_remove("HIP_PATH")
+            .env("CPATH", host::search_path(&view.join("include"), "CPATH")?)
+            .env(
+                "LIBRARY_PATH",
+                host::search_path(&view.join("lib"), "LIBRARY_PATH")?,
+            );
+        Ok(())
+    }
+
+    /// Where a program that links to ROCm is to find it.
+    pub(crate) fn runtime_dir(&self) -> Result<PathBuf> {
+        if self.is_conda() || self.loader().is_some() {
+            Ok(view::of(self)?.join("lib"))
+        } else {
+            Ok(self.lib_dir())
+        }
     }
 
     pub(crate) fn comgr(&self) -> Option<PathBuf> {

@@ -33,6 +33,30 @@ fn paths_lead_into_the_node_and_back() {
 }
 
 #[test]
+fn temporary_names_in_shared_memory_are_the_nodes() {
+    harness::on("mi210x2").run(|| {
+        let root = PathBuf::from(std::env::var_os("ROCM_SIM_ROOT").unwrap());
+        type Make = fn(*mut libc::c_char) -> bool;
+        // SAFETY: each gets a writable C string.
+        let cases: [(&str, Make); 3] = unsafe {
+            [
+                ("nccl-XXXXXX", |name| libc::mkstemp(name) >= 0),
+                ("aXXXXXX.bin", |name| libc::mkstemps(name, 4) >= 0),
+                ("dir.XXXXXX", |name| libc::mkdtemp(name) == name),
+            ]
+        };
+        for (template, make) in cases {
+            let mut bytes = format!("/dev/shm/{template}\0").into_bytes();
+            assert!(make(bytes.as_mut_ptr().cast()));
+            let path = str::from_utf8(&bytes).unwrap().trim_end_matches('\0');
+            let name = path.strip_prefix("/dev/shm/").unwrap();
+            assert!(name != template && name.len() == template.len(), "{name}");
+            assert!(Path::new(path).exists() && root.join("shm").join(name).exists());
+        }
+    });
+}
+
+#[test]
 fn the_driver_can_be_absent_or_denied() {
     let cases = [
         (None, None),

@@ -1,0 +1,51 @@
+//! Builds the driver and the stand-in for rocprofiler-sdk into an installed command.
+//!
+//! Stable cargo cannot give one target another's shared object, so this runs cargo again. Work in
+//! the checkout does without: there the launcher builds the two when it needs them, and a change to
+//! them rebuilds no test.
+
+use std::env;
+use std::error::Error;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+const TARGET: &str = "x86_64-unknown-linux-gnu";
+
+fn main() -> Result<(), Box<dyn Error>> {
+    println!("cargo::rustc-check-cfg=cfg(embedded)");
+    println!("cargo::rerun-if-changed=build.rs");
+    let packaged = Path::new("Cargo.toml.orig").exists();
+    let installing = cfg!(feature = "command") && env::var("PROFILE")? == "release";
+    if !(cfg!(feature = "launcher") && (packaged || installing)) {
+        return Ok(());
+    }
+    if env::var("TARGET")? != TARGET {
+        return Err(format!("rocm-sim runs only on {TARGET}").into());
+    }
+    // The documentation's builder has no network, and needs no driver.
+    if env::var_os("DOCS_RS").is_some() {
+        return Ok(());
+    }
+
+    let directory = PathBuf::from(env::var("OUT_DIR")?).join("target");
+    let status = Command::new(env::var("CARGO")?)
+        .args(["build", "--locked", "--release", "--no-default-features"])
+        .args(["--example=rocm_sim_driver", "--example=rocprofiler_sdk"])
+        .args(["--target", TARGET])
+        .env("CARGO_TARGET_DIR", &directory)
+        .env("CARGO_BUILD_BUILD_DIR", &directory)
+        .env("CARGO_PROFILE_RELEASE_OPT_LEVEL", "2")
+        .env("CARGO_PROFILE_RELEASE_PANIC", "abort")
+        .env_remove("RUSTC_WORKSPACE_WRAPPER")
+        .status()?;
+    if !status.success() {
+        return Err("cannot build the simulated driver".into());
+    }
+    let built = directory.join(TARGET).join("release/examples");
+    println!("cargo::rustc-env=ROCM_SIM_BUILT={}", built.display());
+    println!("cargo::rustc-cfg=embedded");
+    for source in ["driver", "sdk", "src", "Cargo.toml"] {
+        println!("cargo::rerun-if-changed={source}");
+    }
+    Ok(())
+}

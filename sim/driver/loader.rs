@@ -1,0 +1,71 @@
+//! Runs every program under the dynamic loader of a tree that has its own C library.
+//!
+//! The machine's loader would refuse such a tree's libraries. So the launcher also names the driver
+//! in `LD_AUDIT`, which is called before any library is loaded, and which children inherit.
+
+use std::env;
+use std::ffi::{CStr, CString, OsString, c_char, c_uint};
+use std::os::unix::ffi::OsStringExt;
+use std::path::Path;
+
+pub const OWN_PROGRAM: &CStr = c"/proc/self/exe";
+
+/// Whether the loader is the process's program, and not its interpreter.
+fn loader_is_the_program() -> bool {
+    // SAFETY: takes no pointer.
+    unsafe { libc::getauxval(libc::AT_BASE) == 0 }
+}
+
+/// The program that the loader was asked to run, when [`OWN_PROGRAM`] would name the loader.
+pub fn program() -> Option<&'static CStr> {
+    // SAFETY: the loader points this entry to its argument, which lasts as long as the process.
+    loader_is_the_program()
+        .then(|| unsafe { CStr::from_ptr(libc::getauxval(libc::AT_EXECFN) as *const c_char) })
+        .filter(|path| path.to_bytes().starts_with(b"/"))
+}
+
+/// An auditor's first call. The answer 0 declines to audit, and this copy is unloaded.
+#[unsafe(no_mangle)]
+extern "C" fn la_version(_version: c_uint) -> c_uint {
+    if let Some(loader) = env::var_os("ROCM_SIM_LOADER")
+        && !loader_is_the_program()
+    {
+        let error = start_again(Path::new(&loader));
+        crate::fatal(format!("cannot run {}: {error}", loader.display()));
+    }
+    0
+}
+
+fn start_again(loader: &Path) -> std::io::Error {
+    let mut program = vec![0u8; libc::PATH_MAX as usize];
+    let (buffer, size) = (program.as_mut_ptr(), program.len());
+    // SAFETY: the buffer has the size given. Our own `readlink` cannot run this early.
+    let length = unsafe { libc::syscall(libc::SYS_readlink, OWN_PROGRAM.as_ptr(), buffer, size) };
+    let Ok(length) = usize::try_from(length) else {
+        return std::io::Error::last_os_error();
+    };
+    program.truncate(length);
+
+    // The option hides the variable.
+    let mut libraries = loader.parent().unwrap_or(loader).as_os_str().to_owned();
+    if let Some(more) = env::var_os("LD_LIBRARY_PATH").filter(|more| !more.is_empty()) {
+        libraries.extend([":".into(), more]);
+    }
+    let mut given = env::args_os();
+    let words = [
+        loader.into(),
+        "--library-path".into(),
+        libraries,
+        "--argv0".into(),
+        given.next().unwrap_or_default(),
+        OsString::from_vec(program),
+    ];
+    let words: Vec<CString> = (words.into_iter().chain(given))
+        .map(|word| CString::new(word.into_vec()).unwrap_or_default())
+        .collect();
+    let mut pointers: Vec<_> = words.iter().map(|word| word.as_ptr()).collect();
+    pointers.push(std::ptr::null());
+    // SAFETY: a list of C strings that ends in null. `Command` would reset the signals.
+    unsafe { libc::execv(pointers[0], pointers.as_ptr()) };
+    std::io::Error::last_os_error()
+}
