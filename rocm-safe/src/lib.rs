@@ -31,6 +31,9 @@
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
+#[cfg(any(feature = "hip", feature = "hsa", feature = "smi"))]
+mod call;
+
 mod arch;
 pub mod code_object;
 #[cfg(feature = "profiler")]
@@ -43,6 +46,8 @@ pub mod hsa;
 pub mod occupancy;
 mod pci;
 pub mod printf;
+#[cfg(any(feature = "hip", feature = "hsa", feature = "smi"))]
+mod process;
 #[cfg(feature = "profiler")]
 mod profiler;
 #[cfg(feature = "profiler")]
@@ -59,6 +64,8 @@ mod topology;
 pub mod trace;
 pub mod units;
 mod version;
+#[cfg(any(feature = "hip", feature = "hsa", feature = "smi"))]
+mod workaround;
 
 pub use arch::Target;
 pub use error::{Error, Result, ResultExt};

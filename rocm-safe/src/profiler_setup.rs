@@ -74,7 +74,7 @@ impl ProfilerSetup {
         static INSTALLING: Mutex<()> = Mutex::new(());
         let domains = self.domains.as_deref().map(str::trim_end);
         let domains: Option<DomainList> = domains.map(str::parse).transpose()?;
-        crate::startup::check_not_forked()?;
+        crate::process::check_not_forked()?;
         let _installing = profiler::lock(&INSTALLING);
         if self.counters || domains.is_some() {
             profiler::check_early()?;

@@ -1,15 +1,12 @@
-//! What every library's module needs in order to start: the loader's errors in our terms, the
-//! reason that a runtime sees no GPU, and a guard against forks.
+//! What every library's module needs in order to start: the loader's errors in our terms, and
+//! the reason that a runtime sees no GPU.
 
 // Each library's module uses its own share of this.
 #![allow(dead_code)]
 
-use std::ffi::c_int;
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::path::Path;
-use std::sync::Once;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use rocm_loader::{LoadError, LoadErrorKind, MissingSymbol};
 
@@ -128,45 +125,4 @@ fn unopenable_render_node() -> Option<std::path::PathBuf> {
         }
     }
     refused
-}
-
-static STARTED: AtomicBool = AtomicBool::new(false);
-static FORKED: AtomicBool = AtomicBool::new(false);
-
-/// Records that HIP or HSA has started. From here on, a forked child may not use them.
-pub(crate) fn mark_started() {
-    type Handler = Option<extern "C" fn()>;
-    unsafe extern "C" {
-        fn pthread_atfork(prepare: Handler, parent: Handler, child: Handler) -> c_int;
-    }
-    extern "C" fn in_child() {
-        FORKED.store(true, Ordering::Relaxed);
-    }
-    static REGISTER: Once = Once::new();
-    REGISTER.call_once(|| {
-        // SAFETY: the handler only stores to an atomic, which is async-signal-safe.
-        unsafe { pthread_atfork(None, None, Some(in_child)) };
-        STARTED.store(true, Ordering::Release);
-    });
-}
-
-/// Whether this crate has started HIP or HSA.
-pub(crate) fn started() -> bool {
-    STARTED.load(Ordering::Acquire)
-}
-
-/// Fails in a child that was forked after a runtime started: its threads and queues are gone.
-#[inline]
-pub(crate) fn check_not_forked() -> Result<()> {
-    #[cold]
-    fn forked() -> Error {
-        Error::invalid_state(
-            "a process forked after the GPU runtime started cannot use the GPU. \
-             Fork before the first call, or exec a new program",
-        )
-    }
-    if FORKED.load(Ordering::Relaxed) {
-        return Err(forked());
-    }
-    Ok(())
 }

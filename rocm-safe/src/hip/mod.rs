@@ -36,63 +36,41 @@
 //!
 //! No call changes the thread's current HIP device, or leaves an error in HIP's last-error slot.
 
-#[macro_use]
-mod status;
-
-mod address_reuse;
-mod allocation;
-mod arguments;
-mod attribute;
-mod buffer;
-mod callback;
-mod compile;
-mod compiler_targets;
-mod completion;
-mod copy;
-mod device;
-mod dimensions;
-mod event;
-mod fill;
-mod function;
-mod gate;
-mod graph;
-mod launch;
-mod managed;
-mod module;
-mod occupancy;
-mod order;
-mod pinned;
-mod pool;
-mod printf;
-mod properties;
-mod rectangle;
+// Each folder uses only those above it here.
 mod runtime;
-mod stream;
-mod transfer;
-mod view;
 
-pub use arguments::{DeviceAddress, KernelArgument, KernelArguments};
-pub use attribute::{Attribute, Limit};
-pub use buffer::DeviceBuffer;
-pub use compile::{Compiled, Program, compile};
-pub use completion::Completion;
-pub use device::{Device, MemoryInfo, devices};
-pub use dimensions::{Dim3, LaunchConfig};
-pub use event::{Event, EventFlags};
-pub use function::{Function, FunctionAttribute};
-pub use graph::Graph;
-pub use launch::PreparedLaunch;
-pub use managed::ManagedBuffer;
-pub use module::Module;
-pub use occupancy::OccupancyFlags;
-pub use pinned::PinnedBuffer;
-pub use pool::MemoryPool;
-pub use properties::{MultiprocessorKind, Properties};
-pub use rectangle::Rectangle;
-pub use runtime::version;
-pub use stream::{Priority, Stream, StreamFlags};
-pub use transfer::Transfer;
-pub use view::{DeviceView, DeviceViewMut};
+mod compile;
+
+mod stream;
+
+mod graph;
+
+mod memory;
+
+mod kernel;
+
+pub use compile::program::{Compiled, Program, compile};
+pub use graph::executable::Graph;
+pub use kernel::arguments::{DeviceAddress, KernelArgument, KernelArguments};
+pub use kernel::function::{Function, FunctionAttribute};
+pub use kernel::launch::PreparedLaunch;
+pub use kernel::module::Module;
+pub use kernel::occupancy::OccupancyFlags;
+pub use memory::buffer::DeviceBuffer;
+pub use memory::managed::ManagedBuffer;
+pub use memory::pinned::PinnedBuffer;
+pub use memory::pool::MemoryPool;
+pub use memory::rectangle::Rectangle;
+pub use memory::transfer::Transfer;
+pub use memory::view::{DeviceView, DeviceViewMut};
+pub use runtime::attribute::{Attribute, Limit};
+pub use runtime::device::{Device, MemoryInfo, devices};
+pub use runtime::dimensions::{Dim3, LaunchConfig};
+pub use runtime::properties::{MultiprocessorKind, Properties};
+pub use runtime::start::version;
+pub use stream::completion::Completion;
+pub use stream::event::{Event, EventFlags};
+pub use stream::handle::{Priority, Stream, StreamFlags};
 
 /// What an element or a scalar argument must be: plain bytes, with no padding and no invalid value.
 #[doc(no_inline)]

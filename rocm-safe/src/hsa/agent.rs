@@ -12,6 +12,7 @@ use hsa_sys::{
 
 use super::runtime::{self, ROOM, collect, query, text};
 use super::{Access, Cache, Limits, Link, MemoryPool, Segment};
+use crate::call::call;
 use crate::error::Reason;
 use crate::units::Frequency;
 use crate::{Error, PciAddress, Result, Target};
@@ -52,27 +53,23 @@ pub enum AgentKind {
 fn info<T: Pod>(agent: hsa_agent_t, attribute: u32) -> Result<T> {
     let hsa = runtime::start()?;
     // SAFETY: the handle is the runtime's own, and `query` gives room for any attribute.
-    query("hsa_agent_get_info", |value| unsafe {
-        hsa.hsa_agent_get_info(agent, Core(attribute), value)
-    })
+    query(|value| unsafe { call!(hsa.hsa_agent_get_info(agent, Core(attribute), value)) })
 }
 
 fn isas(agent: hsa_agent_t) -> Result<Vec<Target>> {
     let hsa = runtime::start()?;
     // SAFETY: the handle is the runtime's own; `collect` gives a callback and its data.
-    let isas = collect("hsa_agent_iterate_isas", |each, data| unsafe {
-        hsa.hsa_agent_iterate_isas(agent, each, data)
-    })?;
+    let isas =
+        collect(|each, data| unsafe { call!(hsa.hsa_agent_iterate_isas(agent, each, data)) })?;
     let name = |isa| {
         // SAFETY: the handle is the runtime's own, and the attribute is a `u32`.
-        let length: u32 = query("hsa_isa_get_info_alt", |value| unsafe {
-            hsa.hsa_isa_get_info_alt(isa, hsa_isa_info_t::HSA_ISA_INFO_NAME_LENGTH, value)
+        let length: u32 = query(|value| unsafe {
+            call!(hsa.hsa_isa_get_info_alt(isa, hsa_isa_info_t::HSA_ISA_INFO_NAME_LENGTH, value))
         })?;
         let mut name = vec![0_u8; length as usize + ROOM];
         let attribute = hsa_isa_info_t::HSA_ISA_INFO_NAME;
         // SAFETY: the buffer is longer than the runtime asked for.
-        let outcome = unsafe { hsa.hsa_isa_get_info_alt(isa, attribute, name.as_mut_ptr().cast()) };
-        runtime::check("hsa_isa_get_info_alt", outcome)?;
+        unsafe { call!(hsa.hsa_isa_get_info_alt(isa, attribute, name.as_mut_ptr().cast()))? };
         text(&name).parse()
     };
     isas.into_iter().map(name).collect()
@@ -283,8 +280,8 @@ impl Agent {
     pub fn caches(&self) -> Result<Vec<Cache>> {
         let hsa = runtime::start()?;
         // SAFETY: the handle is the runtime's own; `collect` gives a callback and its data.
-        let handles = collect("hsa_agent_iterate_caches", |each, data| unsafe {
-            hsa.hsa_agent_iterate_caches(self.0.handle, each, data)
+        let handles = collect(|each, data| unsafe {
+            call!(hsa.hsa_agent_iterate_caches(self.0.handle, each, data))
         })?;
         // A build with assertions aborts if asked for the sizes of no caches.
         if handles.is_empty() {
@@ -308,8 +305,8 @@ impl Agent {
     pub fn memory_pools(&self) -> Result<Vec<MemoryPool>> {
         let hsa = runtime::start()?;
         // SAFETY: the handle is the runtime's own; `collect` gives a callback and its data.
-        let pools = collect("hsa_amd_agent_iterate_memory_pools", |each, data| unsafe {
-            hsa.hsa_amd_agent_iterate_memory_pools(self.0.handle, each, data)
+        let pools = collect(|each, data| unsafe {
+            call!(hsa.hsa_amd_agent_iterate_memory_pools(self.0.handle, each, data))
         })?;
         pools.into_iter().map(MemoryPool::read).collect()
     }

@@ -28,6 +28,7 @@ pub use pool::{Access, MemoryPool, PoolFlags, Segment};
 
 use std::sync::OnceLock;
 
+use crate::call::call;
 use crate::error::{Library, Status};
 use crate::{Result, startup};
 
@@ -48,9 +49,8 @@ pub fn agents() -> Result<Vec<Agent>> {
         return Ok(agents.clone());
     }
     // SAFETY: `collect` gives a callback and the data that it expects.
-    let handles = runtime::collect("hsa_iterate_agents", |each, data| unsafe {
-        hsa.hsa_iterate_agents(each, data)
-    })?;
+    let handles =
+        runtime::collect(|each, data| unsafe { call!(hsa.hsa_iterate_agents(each, data)) })?;
     let agents = handles
         .into_iter()
         .map(Agent::read)
@@ -85,10 +85,8 @@ pub fn extension_version() -> Result<crate::Version> {
     let hsa = runtime::start()?;
     let part = |attribute| {
         // SAFETY: both attributes are a `u16`.
-        runtime::query("hsa_system_get_info", |value| unsafe {
-            hsa.hsa_system_get_info(attribute, value)
-        })
-        .map_err(|error| runtime::unknown_attribute(error, "the extension version"))
+        runtime::query(|value| unsafe { call!(hsa.hsa_system_get_info(attribute, value)) })
+            .map_err(|error| runtime::unknown_attribute(error, "the extension version"))
     };
     let major: u16 = part(Info::HSA_AMD_SYSTEM_INFO_EXT_VERSION_MAJOR)?;
     let minor = part(Info::HSA_AMD_SYSTEM_INFO_EXT_VERSION_MINOR)?;

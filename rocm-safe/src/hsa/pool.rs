@@ -10,6 +10,7 @@ use hsa_sys::{
 use super::Agent;
 use super::runtime::{self, query};
 use crate::Result;
+use crate::call::call;
 
 /// A kind of memory that an [`Agent`] owns.
 ///
@@ -76,9 +77,7 @@ pub enum Access {
 fn info<T: Pod>(pool: hsa_amd_memory_pool_t, attribute: Info) -> Result<T> {
     let hsa = runtime::start()?;
     // SAFETY: the handle is the runtime's own, and `query` gives room for any attribute.
-    query("hsa_amd_memory_pool_get_info", |value| unsafe {
-        hsa.hsa_amd_memory_pool_get_info(pool, attribute, value)
-    })
+    query(|value| unsafe { call!(hsa.hsa_amd_memory_pool_get_info(pool, attribute, value)) })
 }
 
 impl MemoryPool {
@@ -149,8 +148,8 @@ impl MemoryPool {
         let pool = hsa_amd_memory_pool_t { handle };
         // SAFETY: both handles are the runtime's own. `query` gives room for any attribute, and
         // `Link::read` checks that the one of variable length fits.
-        query("hsa_amd_agent_memory_pool_get_info", |value| unsafe {
-            hsa.hsa_amd_agent_memory_pool_get_info(agent.handle(), pool, attribute, value)
+        query(|value| unsafe {
+            call!(hsa.hsa_amd_agent_memory_pool_get_info(agent.handle(), pool, attribute, value))
         })
     }
 }

@@ -1,56 +1,78 @@
 //! Starts the runtime, and turns its calling conventions into values.
 
 use std::ffi::c_void;
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::ops::Deref;
+use std::sync::OnceLock;
 
 use bytemuck::Pod;
 use hsa_sys::{Hsa, MissingSymbol, hsa_status_t};
 
+use crate::call::{Table, call};
 use crate::error::{Detail, Library, NotSupported, Reason, Status};
+use crate::process::{self, Client, Lock, Permit, Rank};
 use crate::{Error, Result, startup};
 
-static RUNNING: OnceLock<&'static Hsa> = OnceLock::new();
+/// The running runtime, for this thread to call.
+pub(super) struct Running {
+    hsa: &'static Hsa,
+    _permit: Permit,
+}
 
-/// The running runtime. We take one reference on it for the whole process and never give it back.
-pub(crate) fn start() -> Result<&'static Hsa> {
-    static STARTING: Mutex<()> = Mutex::new(());
-    startup::check_not_forked()?;
-    if let Some(hsa) = RUNNING.get() {
-        return Ok(hsa);
+impl Deref for Running {
+    type Target = Hsa;
+
+    fn deref(&self) -> &Hsa {
+        self.hsa
     }
-    let _starting = STARTING.lock().unwrap_or_else(PoisonError::into_inner);
-    if let Some(hsa) = RUNNING.get() {
-        return Ok(hsa);
+}
+
+/// We take one reference on the runtime for the whole process, and never give it back.
+pub(super) fn start() -> Result<Running> {
+    static RUNNING: OnceLock<&'static Hsa> = OnceLock::new();
+    static STARTING: Lock<()> = Lock::new(Rank::Start, ());
+    let _permit = Permit::new(Client::Hsa)?;
+    let _starting = RUNNING.get().is_none().then(|| STARTING.lock());
+    if let Some(&hsa) = RUNNING.get() {
+        return Ok(Running { hsa, _permit });
     }
     let hsa = hsa_sys::load().map_err(startup::load_error)?;
     // SAFETY: the call has no precondition.
-    let code = unsafe { hsa.hsa_init() }.map_err(startup::missing)?;
-    if code != hsa_status_t::HSA_STATUS_SUCCESS {
-        let status = Status::new(Library::Hsa, "hsa_init", code.0);
-        return Err(startup::diagnose(status));
-    }
-    startup::mark_started();
-    Ok(RUNNING.get_or_init(|| hsa))
+    unsafe { call!(hsa.hsa_init()) }
+        .map_err(|error| error.status().map_or(error, startup::diagnose))?;
+    process::mark_started();
+    RUNNING.get_or_init(|| hsa);
+    Ok(Running { hsa, _permit })
 }
 
-type Outcome = Result<hsa_status_t, MissingSymbol>;
+impl Table for Hsa {
+    type Status = hsa_status_t;
+    type Outcome = Result<()>;
 
-pub(super) fn check(function: &'static str, outcome: Outcome) -> Result<()> {
-    match outcome.map_err(startup::missing)? {
-        hsa_status_t::HSA_STATUS_SUCCESS => Ok(()),
-        code => {
-            let status = Status::new(Library::Hsa, function, code.0);
-            Err(Error::Call(Detail::new(describe(code)).with_status(status)))
+    fn client(&self) -> Client {
+        Client::Hsa
+    }
+
+    fn judge(
+        &self,
+        function: &'static str,
+        returned: Result<hsa_status_t, MissingSymbol>,
+    ) -> Result<()> {
+        match returned.map_err(startup::missing)? {
+            hsa_status_t::HSA_STATUS_SUCCESS => Ok(()),
+            code => {
+                let status = Status::new(Library::Hsa, function, code.0);
+                let detail = Detail::new(describe(self, code));
+                Err(Error::Call(detail.with_status(status)))
+            }
         }
     }
 }
 
-fn describe(code: hsa_status_t) -> String {
+fn describe(hsa: &Hsa, code: hsa_status_t) -> String {
     let mut text = std::ptr::null();
-    if let Some(hsa) = RUNNING.get() {
-        // SAFETY: the pointer is valid for the call. On failure it stays null.
-        let _ = unsafe { hsa.hsa_status_string(code, &mut text) };
-    }
+    // SAFETY: the pointer is valid for the call, which needs no running runtime. On failure it
+    // stays null.
+    let _ = unsafe { hsa.hsa_status_string(code, &mut text) };
     if text.is_null() {
         return "HSA failed".to_owned();
     }
@@ -75,13 +97,10 @@ pub(super) const ROOM: usize = 512;
 
 /// Runs a `*_get_info` call on zeroed, aligned room, and reads a `T` from its start. As the calls
 /// take no length, a release that widens an attribute must not overrun us.
-pub(super) fn query<T: Pod>(
-    function: &'static str,
-    call: impl FnOnce(*mut c_void) -> Outcome,
-) -> Result<T> {
+pub(super) fn query<T: Pod>(call: impl FnOnce(*mut c_void) -> Result<()>) -> Result<T> {
     const { assert!(size_of::<T>() <= ROOM) };
     let mut room = [0_u64; ROOM / 8];
-    check(function, call(room.as_mut_ptr().cast()))?;
+    call(room.as_mut_ptr().cast())?;
     let bytes = &bytemuck::bytes_of(&room)[..size_of::<T>()];
     Ok(bytemuck::pod_read_unaligned(bytes))
 }
@@ -90,8 +109,7 @@ type Callback<T> = Option<unsafe extern "C" fn(T, *mut c_void) -> hsa_status_t>;
 
 /// Runs a `*_iterate_*` call, which must pass the data to the callback, and gathers its handles.
 pub(super) fn collect<T>(
-    function: &'static str,
-    call: impl FnOnce(Callback<T>, *mut c_void) -> Outcome,
+    call: impl FnOnce(Callback<T>, *mut c_void) -> Result<()>,
 ) -> Result<Vec<T>> {
     unsafe extern "C" fn push<T>(handle: T, data: *mut c_void) -> hsa_status_t {
         // SAFETY: the data is the vector below, which nothing else touches during the call.
@@ -99,7 +117,7 @@ pub(super) fn collect<T>(
         hsa_status_t::HSA_STATUS_SUCCESS
     }
     let mut handles = Vec::new();
-    check(function, call(Some(push::<T>), (&raw mut handles).cast()))?;
+    call(Some(push::<T>), (&raw mut handles).cast())?;
     Ok(handles)
 }
 

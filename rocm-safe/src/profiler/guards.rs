@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use hsa_sys::{hsa_status_t, hsa_system_info_t};
 
-use crate::{Error, Result, startup};
+use crate::{Error, Result, process};
 
 /// The SDK aborts as it loads if it does not know the level.
 pub(super) fn check_log_level() -> Result<()> {
@@ -36,7 +36,7 @@ pub(crate) fn check_early() -> Result<()> {
         let outcome = unsafe { hsa.hsa_system_get_info(attribute, (&raw mut major).cast()) };
         outcome == Ok(hsa_status_t::HSA_STATUS_SUCCESS)
     };
-    if startup::started() || hsa_sys::load().is_ok_and(running) {
+    if process::started() || hsa_sys::load().is_ok_and(running) {
         return Err(Error::invalid_state(
             "it is too late to set up profiling: HIP or HSA has already started in this process. \
              Call `ProfilerSetup::install` once, first thing in `main`",

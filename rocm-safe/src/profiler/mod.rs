@@ -13,7 +13,7 @@ use rocprofiler_sys::*;
 
 use crate::error::{Detail, Library, NotSupported, Reason, Status};
 pub(crate) use crate::text::borrow as text;
-use crate::{Error, Result, startup};
+use crate::{Error, Result, process, startup};
 pub(crate) use agents::Gpu;
 pub(crate) use guards::{check_early, survives};
 
@@ -137,7 +137,7 @@ impl Sdk {
 
     /// Fails where a call into the SDK or HIP would hang or crash.
     pub(crate) fn check_alive(&self) -> Result<()> {
-        startup::check_not_forked()?;
+        process::check_not_forked()?;
         if FINALIZED.load(Ordering::Acquire) {
             let message = format!("{self} has shut down, as it does when the process exits");
             return Err(Error::invalid_state(message));

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::hook::Hook;
 use super::sdk::{self, Answer, Services};
 use super::{Backend, DomainList, Domains, Trace, sink};
-use crate::{Error, Result, hsa, startup};
+use crate::{Error, Result, hsa, process};
 
 /// The domains that can be traced here, as the library reports them.
 ///
@@ -88,7 +88,7 @@ impl Session {
         if records == 0 {
             return Err(Error::invalid_argument("a session needs room for a record"));
         }
-        startup::check_not_forked()?;
+        process::check_not_forked()?;
         let source = Source::of(&list)?;
         let nodes = hsa::gpus()?.iter().map(hsa::Agent::node_id).collect();
         sink::open(records, nodes)?;
@@ -116,7 +116,7 @@ impl Session {
     /// [`Error::InvalidState`] in a forked child, or once the SDK has shut down.
     #[doc(alias = "rocprofiler_flush_buffer")]
     pub fn drain(&mut self) -> Result<Trace> {
-        startup::check_not_forked()?;
+        process::check_not_forked()?;
         let early = match &self.source {
             Source::Sdk(services) => services.flush()?,
             Source::Hook(..) => Vec::new(),
@@ -136,7 +136,7 @@ impl Session {
     /// where HIP cannot be waited for: in a host callback, in a capture, or as the thread or the
     /// process ends. The records are then lost.
     pub fn stop(mut self) -> Result<Trace> {
-        startup::check_not_forked()?;
+        process::check_not_forked()?;
         sink::close();
         match &self.source {
             Source::Sdk(services) => services.finish()?,
@@ -149,7 +149,7 @@ impl Session {
 impl Drop for Session {
     fn drop(&mut self) {
         // In a forked child, a lock may be held by a thread that is gone.
-        if startup::check_not_forked().is_ok() {
+        if process::check_not_forked().is_ok() {
             match &self.source {
                 Source::Sdk(services) => services.stop(),
                 Source::Hook(hook, _) => hook.stop(),

@@ -3,9 +3,9 @@
 /// Calls a C function and judges its status with the `check` that is in scope.
 macro_rules! call {
     ($library:expr, $function:ident($($argument:expr),*)) => {{
-        static CALLED: std::sync::atomic::AtomicBool = std::sync::atomic::AtomicBool::new(false);
+        static SITE: $crate::process::CallSite = $crate::process::CallSite::new();
         let status = $library.$function($($argument),*);
-        $crate::smi::driver::gate::close_first_at_exit(&CALLED);
+        SITE.passed($crate::process::Client::Smi);
         check(stringify!($function), status)
     }};
 }
@@ -21,7 +21,7 @@ mod sysfs;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 pub(super) use fault::{Fault, NO_VALUE, Raw};
-use gate::{Gated, Permit};
+use gate::Gated;
 pub(super) use outputs::Integer;
 use pass::Found;
 pub(super) use pass::{Item, Levels, Pass, Text};
@@ -78,8 +78,7 @@ const VARIABLE: &str = "ROCM_SAFE_SMI";
 pub(super) fn start(wanted: Option<Backend>) -> Result<&'static dyn Driver> {
     static DRIVER: OnceLock<Box<dyn Driver>> = OnceLock::new();
     static STARTING: Mutex<()> = Mutex::new(());
-    gate::watch_forks();
-    let _permit = Permit::new().map_err(|fault| fault.error("telemetry"))?;
+    let _permit = gate::permit().map_err(|fault| fault.error("telemetry"))?;
     let _starting = lock(&STARTING);
     let driver = match DRIVER.get() {
         Some(driver) => driver,

@@ -1,0 +1,373 @@
+//! Compiling HIP C++ at run time.
+
+use std::collections::BTreeMap;
+use std::ffi::{CStr, CString, c_char, c_int};
+use std::path::{Component, Path};
+use std::{fmt, ptr};
+
+use hip_sys::{Hiprtc, hiprtcProgram, hiprtcResult};
+
+use crate::code_object::CodeObject;
+use crate::error::{CompileError, Detail, Library, Status};
+use crate::hip::compile::targets;
+use crate::hip::runtime::status::c_string;
+use crate::process::{self, CallSite, Client, Lock, Permit, Rank};
+use crate::{Error, Result, Target, printf, startup};
+
+/// Compiles `source` for `target`, with no option. [`Program`] has the rest.
+///
+/// # Errors
+/// Those of [`Program::compile`].
+#[doc(alias = "compile_ptx")]
+pub fn compile(source: &str, target: &Target) -> Result<Compiled> {
+    Program::new(source).compile(target)
+}
+
+/// HIP C++ source, with its options and headers. Compiling needs ROCm, but no GPU.
+///
+/// ```no_run
+/// use rocm_safe::hip::{Device, Program};
+///
+/// let device = Device::new(0)?;
+/// let compiled = Program::new(r#"
+///         #include "value.h"
+///         template <typename T> __global__ void store(T* out) { *out = VALUE * SCALE; }"#)
+///     .header("value.h", "#define VALUE 21")
+///     .define("SCALE", 2)
+///     .name_expression("store<float>")
+///     .compile(device.target()?)?;
+/// let module = device.load_module(&compiled)?;
+/// let store = module.function(compiled.lowered_name("store<float>")?)?;
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+#[doc(
+    alias = "hiprtcProgram",
+    alias = "hiprtcCreateProgram",
+    alias = "CompileOptions"
+)]
+pub struct Program {
+    source: String,
+    file_name: String,
+    headers: BTreeMap<String, String>,
+    options: Vec<String>,
+    expressions: Vec<String>,
+}
+
+impl Program {
+    /// A program of one source text. It needs no `#include` for HIP's own functions.
+    pub fn new(source: impl Into<String>) -> Self {
+        Self {
+            source: source.into(),
+            file_name: "kernel.hip".into(),
+            headers: BTreeMap::new(),
+            options: Vec::new(),
+            expressions: Vec::new(),
+        }
+    }
+
+    /// Sets the name that the compiler's messages give the source.
+    pub fn file_name(mut self, name: impl Into<String>) -> Self {
+        self.file_name = name.into();
+        self
+    }
+
+    /// Adds a header, which `#include "name"` then finds.
+    pub fn header(mut self, name: impl Into<String>, source: impl Into<String>) -> Self {
+        self.headers.insert(name.into(), source.into());
+        self
+    }
+
+    /// Adds one of clang's options, such as `-O2` or `-I/some/dir`.
+    ///
+    /// The compiler runs in this process. It exits the process when it does not know what follows
+    /// `-mllvm`, and it loads any plugin that an option names.
+    pub fn option(mut self, option: impl Into<String>) -> Self {
+        self.options.push(option.into());
+        self
+    }
+
+    /// Defines a macro.
+    pub fn define(self, name: &str, value: impl fmt::Display) -> Self {
+        self.option(format!("-D{name}={value}"))
+    }
+
+    /// Chooses how `printf` reaches the host.
+    pub fn printf(self, kind: printf::Kind) -> Self {
+        self.option(kind.compiler_option())
+    }
+
+    /// Asks for a C++ kernel or variable, such as `math::scale<float>`. A template is
+    /// instantiated, and [`Compiled::lowered_name`] then gives the name in the code object.
+    #[doc(alias = "hiprtcAddNameExpression")]
+    pub fn name_expression(mut self, expression: &str) -> Self {
+        let expression = bare(expression).to_owned();
+        if !self.expressions.contains(&expression) {
+            self.expressions.push(expression);
+        }
+        self
+    }
+
+    /// Compiles for `target`. It takes some tenths of a second, and one runs at a time.
+    ///
+    /// # Errors
+    /// - [`Error::Compile`], with the compiler's log.
+    /// - [`Error::NotSupported`] when this compiler does not know the target.
+    /// - [`Error::InvalidArgument`] for a NUL in any text, a file name that is not a plain relative
+    ///   path, or an option that names a target.
+    /// - [`Error::LibraryNotFound`] when there is no hiprtc.
+    #[doc(alias = "hiprtcCompileProgram", alias = "hiprtcGetCode")]
+    pub fn compile(&self, target: &Target) -> Result<Compiled> {
+        // hiprtc runs one call at a time anyway, but comgr's check is outside its lock.
+        static COMPILING: Lock<()> = Lock::new(Rank::Compiler, ());
+        self.check()?;
+        let _permit = Permit::new(Client::Hip)?;
+        let _alone = COMPILING.lock();
+        let rtc = hip_sys::load_hiprtc().map_err(startup::load_error)?;
+        targets::check(target)?;
+        // Clang counts on 8 MiB of stack, and a Rust thread has 2.
+        process::on_large_stack(64 << 20, || self.run(rtc, target))
+    }
+
+    fn run(&self, rtc: &'static Hiprtc, target: &Target) -> Result<Compiled> {
+        static SITE: CallSite = CallSite::new();
+        let arch = format!("--offload-arch={target}");
+        let expressions = Strings::new("a name expression", &self.expressions)?;
+        let attempt = |extra: &[&str]| {
+            let given = std::iter::once(&arch)
+                .chain(&self.options)
+                .map(String::as_str);
+            let options = Strings::new("an option", given.chain(extra.iter().copied()))?;
+            let session = Session::create(rtc, self)?;
+            let result = session.compile(&options, &expressions);
+            SITE.passed(Client::Hip);
+            result.map(|output| (session, output))
+        };
+        // LLVM aborts on a buffered `printf("%s", 7)`. No option stops at that alone, so every
+        // mismatch is an error at first, and the harmless ones are let through afterwards.
+        let buffered = printf::Kind::Buffered.compiler_option();
+        let strict = self.options.iter().any(|option| option == buffered);
+        let (session, (image, log)) = match attempt(if strict { &STRICT_FORMATS } else { &[] }) {
+            Err(Error::Compile(failure)) if strict && formats_are_harmless(failure.log()) => {
+                attempt(&[])?
+            }
+            other => other?,
+        };
+
+        let lowered = expressions
+            .owned
+            .iter()
+            .map(|name| session.lowered_name(name));
+        let lowered = lowered.collect::<Result<Vec<_>>>()?;
+        Ok(Compiled {
+            code: CodeObject::parse(&image)?,
+            log,
+            names: self.expressions.iter().cloned().zip(lowered).collect(),
+        })
+    }
+
+    fn check(&self) -> Result<()> {
+        let refuse = |message: String| Err(Error::invalid_argument(message));
+        // The compiler writes each file under its name, in a temporary directory.
+        for name in self.headers.keys().chain([&self.file_name]) {
+            let plain = |part| matches!(part, Component::Normal(_));
+            if name.is_empty() || !Path::new(name).components().all(plain) {
+                return refuse(format!("{name:?} is not a plain relative file name"));
+            }
+        }
+        // Another target would get past `compiler_targets`.
+        let names_target = ["offload-arch", "gpu-architecture", "cuda-gpu-arch", "mcpu"];
+        for option in &self.options {
+            let name = option.trim_start().trim_start_matches('-');
+            if names_target.iter().any(|word| name.starts_with(word)) {
+                return refuse(format!(
+                    "give the target to `compile`, and not as {option:?}"
+                ));
+            }
+        }
+        // hiprtc cuts such an expression down to nothing, and then reads it.
+        for expression in &self.expressions {
+            if expression.is_empty() || expression.ends_with(')') {
+                return refuse(format!(
+                    "{expression:?} is not the name of a kernel or a variable"
+                ));
+            }
+        }
+        Ok(())
+    }
+}
+
+const STRICT_FORMATS: [&str; 2] = ["-Werror=format", "-ferror-limit=0"];
+
+/// Whether the log has errors in formats, but none that gives `%s` something other than a pointer.
+fn formats_are_harmless(log: &str) -> bool {
+    let string_from_number = |line: &str| {
+        let (_, types) = line.split_once("format specifies type ")?;
+        let (wanted, given) = types.split_once(" but the argument has ")?;
+        let (given, _) = given.rsplit_once(" [-W")?;
+        let pointer = given.contains(['*', '[']) || given.contains("nullptr_t");
+        Some(wanted.contains("char") && wanted.contains('*') && !pointer)
+    };
+    log.contains("[-Werror,-W") && !log.lines().filter_map(string_from_number).any(|bad| bad)
+}
+
+/// A name expression without the `&` that it may be written with.
+fn bare(expression: &str) -> &str {
+    expression.trim_start_matches([' ', '&']).trim()
+}
+
+/// The result of a compilation. [`Device::load_module`](crate::hip::Device::load_module) takes it.
+#[derive(Clone, Debug)]
+pub struct Compiled {
+    code: CodeObject,
+    log: String,
+    names: BTreeMap<String, String>,
+}
+
+impl Compiled {
+    /// The code. Its [`bytes`](CodeObject::bytes) can be saved and loaded later.
+    pub fn code_object(&self) -> &CodeObject {
+        &self.code
+    }
+
+    /// The compiler's warnings.
+    #[doc(alias = "hiprtcGetProgramLog")]
+    pub fn log(&self) -> &str {
+        &self.log
+    }
+
+    /// The mangled name of an expression that [`Program::name_expression`] was given.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] for any other expression.
+    #[doc(alias = "hiprtcGetLoweredName")]
+    pub fn lowered_name(&self, expression: &str) -> Result<&str> {
+        let name = self.names.get(bare(expression));
+        name.map(String::as_str).ok_or_else(|| {
+            let given: Vec<_> = self.names.keys().collect();
+            let message = format!("{expression:?} is not among the name expressions {given:?}");
+            Error::invalid_argument(message)
+        })
+    }
+}
+
+impl AsRef<[u8]> for Compiled {
+    fn as_ref(&self) -> &[u8] {
+        self.code.bytes()
+    }
+}
+
+/// An array of C strings.
+struct Strings {
+    owned: Vec<CString>,
+    count: c_int,
+}
+
+impl Strings {
+    fn new(what: &str, texts: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
+        let owned = texts.into_iter().map(|text| c_string(what, text.as_ref()));
+        let owned = owned.collect::<Result<Vec<_>>>()?;
+        let count = c_int::try_from(owned.len())
+            .map_err(|_| Error::invalid_argument(format!("{what} is given too many times")))?;
+        Ok(Self { owned, count })
+    }
+
+    fn pointers(&self) -> Vec<*const c_char> {
+        self.owned.iter().map(|text| text.as_ptr()).collect()
+    }
+}
+
+macro_rules! rtc {
+    ($rtc:ident . $function:ident ( $($argument:expr),* $(,)? )) => {
+        check($rtc, stringify!($function), $rtc.$function($($argument),*).map_err(startup::missing)?)
+    };
+}
+
+fn check(rtc: &Hiprtc, function: &'static str, result: hiprtcResult) -> Result<()> {
+    if result == hiprtcResult::HIPRTC_SUCCESS {
+        return Ok(());
+    }
+    // SAFETY: the result is one that hiprtc gave, and its name is a static string.
+    let name = unsafe {
+        crate::text::from_pointer(rtc.hiprtcGetErrorString(result).unwrap_or(ptr::null()))
+    };
+    let status = Status::new(Library::Hiprtc, function, result.0);
+    Err(Error::Call(Detail::new(name).with_status(status)))
+}
+
+/// A live `hiprtcProgram`.
+struct Session {
+    rtc: &'static Hiprtc,
+    raw: hiprtcProgram,
+}
+
+impl Session {
+    fn create(rtc: &'static Hiprtc, program: &Program) -> Result<Self> {
+        // hiprtc refuses an empty text.
+        let ended = |text: &String| format!("{text}\n");
+        let source = c_string("the source", &ended(&program.source))?;
+        let name = c_string("the file name", &program.file_name)?;
+        let texts = Strings::new("a header", program.headers.values().map(ended))?;
+        let names = Strings::new("a header's name", program.headers.keys())?;
+        let mut raw = ptr::null_mut();
+        // SAFETY: all are C strings, both arrays hold `count` of them, and hiprtc copies them.
+        unsafe {
+            rtc!(rtc.hiprtcCreateProgram(
+                &mut raw,
+                source.as_ptr(),
+                name.as_ptr(),
+                names.count,
+                texts.pointers().as_mut_ptr(),
+                names.pointers().as_mut_ptr(),
+            ))?;
+        }
+        Ok(Self { rtc, raw })
+    }
+
+    /// The image and the log.
+    fn compile(&self, options: &Strings, expressions: &Strings) -> Result<(Vec<u8>, String)> {
+        let Self { rtc, raw } = *self;
+        let mut size = 0;
+        // SAFETY: the program is alive, the strings and their array outlive the calls, and each
+        // buffer has the size that hiprtc has just given, the log's with room for a NUL.
+        unsafe {
+            for expression in &expressions.owned {
+                rtc!(rtc.hiprtcAddNameExpression(raw, expression.as_ptr()))?;
+            }
+            let mut pointers = options.pointers();
+            let compiled =
+                rtc!(rtc.hiprtcCompileProgram(raw, options.count, pointers.as_mut_ptr()));
+
+            rtc!(rtc.hiprtcGetProgramLogSize(raw, &mut size))?;
+            let mut log = vec![0; size + 1];
+            rtc!(rtc.hiprtcGetProgramLog(raw, log.as_mut_ptr()))?;
+            let log = crate::text::from_field(&log).trim_end().to_owned();
+            if let Some(status) = compiled.err().and_then(|error| error.status()) {
+                return Err(Error::Compile(CompileError::new(log, status)));
+            }
+
+            rtc!(rtc.hiprtcGetCodeSize(raw, &mut size))?;
+            let mut image = vec![0u8; size];
+            rtc!(rtc.hiprtcGetCode(raw, image.as_mut_ptr().cast()))?;
+            Ok((image, log))
+        }
+    }
+
+    fn lowered_name(&self, expression: &CStr) -> Result<String> {
+        let Self { rtc, raw } = *self;
+        let mut name = ptr::null();
+        // SAFETY: the program is alive and compiled, and owns the string that comes back.
+        unsafe {
+            rtc!(rtc.hiprtcGetLoweredName(raw, expression.as_ptr(), &mut name))?;
+            Ok(crate::text::from_pointer(name))
+        }
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        // SAFETY: the program is alive, and is not used again.
+        let _ = unsafe { self.rtc.hiprtcDestroyProgram(&mut self.raw) };
+    }
+}

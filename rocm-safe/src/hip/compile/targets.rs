@@ -1,0 +1,65 @@
+//! Asks the compiler whether it knows a target: hiprtc crashes on one that it does not.
+
+use std::ffi::c_char;
+use std::ptr;
+
+use crate::error::Reason;
+use crate::hip::runtime::status::c_string;
+use crate::{Error, Result, Target, startup};
+
+const TRIPLE: &str = "amdgcn-amd-amdhsa--";
+const SUCCESS: u32 = 0;
+
+// An action is a struct of one `uint64_t`.
+rocm_loader::function_table! {
+    struct Comgr(rocm_loader::Library::Comgr);
+
+    pub fn amd_comgr_get_isa_count(count: *mut usize) -> u32;
+    pub fn amd_comgr_get_isa_name(index: usize, name: *mut *const c_char) -> u32;
+    pub fn amd_comgr_create_action_info(action: *mut u64) -> u32;
+    pub fn amd_comgr_action_info_set_isa_name(action: u64, name: *const c_char) -> u32;
+    pub fn amd_comgr_destroy_action_info(action: u64) -> u32;
+}
+
+/// Makes the same test that hiprtc does, but survives its failure.
+pub(in crate::hip) fn check(target: &Target) -> Result<()> {
+    let comgr = Comgr::load().map_err(startup::load_error)?;
+    let name = c_string("the target", &format!("{TRIPLE}{target}"))?;
+    let mut action = 0;
+    // SAFETY: the action is used only once it is created, and the name is a C string.
+    let known = unsafe {
+        let created = comgr.amd_comgr_create_action_info(&mut action);
+        created.map_err(startup::missing)? == SUCCESS && {
+            let set = comgr.amd_comgr_action_info_set_isa_name(action, name.as_ptr());
+            let _ = comgr.amd_comgr_destroy_action_info(action);
+            set.map_err(startup::missing)? == SUCCESS
+        }
+    };
+    if known {
+        return Ok(());
+    }
+    let processors = processors(comgr);
+    let why = if processors.iter().any(|known| known == target.processor()) {
+        format!("{} does not have those features", target.processor())
+    } else {
+        format!("this compiler knows only {}", processors.join(", "))
+    };
+    let what = format!("compiling for {target}");
+    Err(Error::not_supported(what, Reason::Architecture, why))
+}
+
+fn processors(comgr: &Comgr) -> Vec<String> {
+    let mut count = 0;
+    // SAFETY: the pointer is to a local. On failure the count stays 0.
+    let _ = unsafe { comgr.amd_comgr_get_isa_count(&mut count) };
+    let processor = |index| {
+        let mut name = ptr::null();
+        // SAFETY: the index is below the count, and the name that comes back is static.
+        let name = unsafe {
+            let _ = comgr.amd_comgr_get_isa_name(index, &mut name);
+            crate::text::from_pointer(name)
+        };
+        Some(name.strip_prefix(TRIPLE)?.to_owned())
+    };
+    (0..count).filter_map(processor).collect()
+}

@@ -1,0 +1,3 @@
+//! Capturing work, and replaying it. Over `stream`.
+
+pub(super) mod executable;

@@ -1,0 +1,142 @@
+//! A kernel of a loaded module.
+
+use std::sync::Arc;
+use std::{fmt, ptr};
+
+use hip_sys::{hipFunction_attribute, hipFunction_t, ihipModuleSymbol_t};
+
+use crate::Result;
+use crate::call::call;
+use crate::code_object::Kernel;
+use crate::hip::kernel::launch::Parameter;
+use crate::hip::kernel::printf::Printing;
+use crate::hip::runtime::dimensions::Bounds;
+use crate::hip::runtime::start::Handle;
+use crate::hip::runtime::status::c_string;
+use crate::hip::{Device, Module};
+
+/// A kernel that can be [launched](Function::launch). It keeps its module loaded.
+#[derive(Clone)]
+#[doc(alias = "hipFunction_t", alias = "CudaFunction")]
+pub struct Function(pub(in crate::hip) Arc<Shared>);
+
+pub(in crate::hip) struct Shared {
+    module: Module,
+    raw: Handle<ihipModuleSymbol_t>,
+    kernel: Kernel,
+    pub(in crate::hip) parameters: Vec<Parameter>,
+    pub(in crate::hip) bounds: Bounds,
+    pub(in crate::hip) printing: Printing,
+}
+
+/// A figure that [`Function::attribute`] reads from HIP.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+#[doc(alias = "hipFunction_attribute")]
+pub enum FunctionAttribute {
+    /// The most threads in a block.
+    MaxBlockSize,
+    /// Static shared memory of a block, in bytes.
+    StaticSharedBytes,
+    /// The most dynamic shared memory of a block, in bytes.
+    MaxDynamicSharedBytes,
+    /// Private (scratch) memory of a thread, in bytes.
+    PrivateBytes,
+    /// Vector registers of a thread.
+    Vgprs,
+}
+
+impl Module {
+    /// The kernel of this name. For one that is not `extern "C"`, see
+    /// [`Program::name_expression`](crate::hip::Program::name_expression).
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`](crate::Error::InvalidArgument), listing the names, when there is
+    /// none.
+    #[doc(alias = "hipModuleGetFunction", alias = "load_function")]
+    pub fn function(&self, name: &str) -> Result<Function> {
+        let kernel = self.code_object().kernel(name)?;
+        let symbol = c_string("the name", name)?;
+        let properties = self.device().properties()?;
+        let hip = self.device().enter()?;
+        let mut raw = ptr::null_mut();
+        // SAFETY: the module is alive and its device is current; the pointers are to locals.
+        unsafe { call!(hip.hipModuleGetFunction(&mut raw, self.as_raw(), symbol.as_ptr()))? };
+        Ok(Function(Arc::new(Shared {
+            module: self.clone(),
+            raw: Handle::new(raw),
+            parameters: kernel.arguments().iter().map(Parameter::of).collect(),
+            bounds: Bounds {
+                max_block: properties.max_block(),
+                max_block_size: properties.max_block_size().min(kernel.max_block_size()),
+                required_block: kernel.required_block_size().map(Into::into),
+                max_shared_bytes: properties.max_shared_bytes(),
+                static_shared_bytes: kernel.static_shared_bytes(),
+            },
+            printing: Printing::of(self, kernel)?,
+            kernel: kernel.clone(),
+        })))
+    }
+}
+
+impl Function {
+    /// The kernel's name in the code object.
+    pub fn name(&self) -> &str {
+        self.0.kernel.name()
+    }
+
+    /// Its arguments, registers and shared memory, as the compiler recorded them.
+    pub fn kernel(&self) -> &Kernel {
+        &self.0.kernel
+    }
+
+    /// The module that it is part of.
+    #[inline]
+    pub fn module(&self) -> &Module {
+        &self.0.module
+    }
+
+    /// The GPU that it runs on.
+    #[inline]
+    pub fn device(&self) -> Device {
+        self.0.module.device()
+    }
+
+    /// The handle. It lives as long as the module.
+    #[inline]
+    pub fn as_raw(&self) -> hipFunction_t {
+        self.0.raw.get()
+    }
+
+    /// Reads one attribute from HIP.
+    ///
+    /// # Errors
+    /// Only [those of any call](crate::hip#errors).
+    #[doc(alias = "hipFuncGetAttribute")]
+    pub fn attribute(&self, attribute: FunctionAttribute) -> Result<i32> {
+        use hipFunction_attribute as Raw;
+        let raw = match attribute {
+            FunctionAttribute::MaxBlockSize => Raw::HIP_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK,
+            FunctionAttribute::StaticSharedBytes => Raw::HIP_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES,
+            FunctionAttribute::MaxDynamicSharedBytes => {
+                Raw::HIP_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+            }
+            FunctionAttribute::PrivateBytes => Raw::HIP_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES,
+            FunctionAttribute::Vgprs => Raw::HIP_FUNC_ATTRIBUTE_NUM_REGS,
+        };
+        let hip = self.device().enter()?;
+        let mut value = 0;
+        // SAFETY: the function is alive and its device is current; the pointer is to a local.
+        unsafe { call!(hip.hipFuncGetAttribute(&mut value, raw, self.as_raw()))? };
+        Ok(value)
+    }
+}
+
+impl fmt::Debug for Function {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Function")
+            .field("name", &self.name())
+            .field("device", &self.device())
+            .finish_non_exhaustive()
+    }
+}

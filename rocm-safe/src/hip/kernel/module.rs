@@ -1,0 +1,157 @@
+//! Code loaded on a GPU.
+
+use std::mem::ManuallyDrop;
+use std::path::Path;
+use std::sync::Arc;
+use std::{fmt, ptr};
+
+use bytemuck::Pod;
+use hip_sys::{hipModule_t, ihipModule_t};
+
+use crate::call::call;
+use crate::code_object::CodeObject;
+use crate::hip::graph::executable::dispose_when_idle;
+use crate::hip::memory::address_reuse;
+use crate::hip::memory::allocation::Origin;
+use crate::hip::runtime::start::Handle;
+use crate::hip::runtime::status::c_string;
+use crate::hip::{Device, DeviceBuffer, Stream};
+use crate::{Error, Result};
+
+/// A code object, loaded on one GPU.
+///
+/// A clone is the same module, and its functions and globals keep it loaded. Unloading waits for
+/// all work on the GPU.
+#[derive(Clone)]
+#[doc(alias = "hipModule_t", alias = "hipModuleUnload", alias = "CudaModule")]
+pub struct Module(Arc<Shared>);
+
+struct Shared {
+    device: Device,
+    raw: Handle<ihipModule_t>,
+    code: CodeObject,
+    /// HIP keeps a pointer into the image.
+    image: Vec<u8>,
+}
+
+impl Device {
+    /// Loads a code object, or this GPU's part of an offload bundle: the output of
+    /// [`compile`](crate::hip::compile), or of `hipcc --genco`.
+    ///
+    /// HIP follows an image's offsets blindly, so it gets only what [`CodeObject`] has checked.
+    ///
+    /// # Errors
+    /// [`Error::InvalidImage`] when the image is malformed, or is for another GPU.
+    #[doc(alias = "hipModuleLoadData")]
+    pub fn load_module(self, image: impl AsRef<[u8]>) -> Result<Module> {
+        let code = CodeObject::for_target(image.as_ref(), self.target()?)?;
+        let image = code.loadable()?;
+        let hip = self.enter()?;
+        let mut raw = ptr::null_mut();
+        let _apart = address_reuse::allocating();
+        // SAFETY: the image is checked, and its bytes stay where they are until the unload.
+        unsafe { call!(hip.hipModuleLoadData(&mut raw, image.as_ptr().cast()))? };
+        Ok(Module::wrap(self, raw, code, image))
+    }
+
+    /// As [`Device::load_module`], from a file.
+    ///
+    /// # Errors
+    /// [`Error::Io`] when the file cannot be read, and those of [`Device::load_module`].
+    #[doc(alias = "hipModuleLoad")]
+    pub fn load_module_file(self, path: impl AsRef<Path>) -> Result<Module> {
+        let path = path.as_ref();
+        let image = std::fs::read(path)
+            .map_err(|cause| Error::io(format_args!("cannot read {}", path.display()), &cause))?;
+        self.load_module(image)
+    }
+}
+
+impl Module {
+    fn wrap(device: Device, raw: hipModule_t, code: CodeObject, image: Vec<u8>) -> Self {
+        let raw = Handle::new(raw);
+        Self(Arc::new(Shared {
+            device,
+            raw,
+            code,
+            image,
+        }))
+    }
+
+    /// Takes over a module that other code loaded, and unloads it in the end.
+    ///
+    /// # Safety
+    /// `raw` is a live module that was loaded on `device` from the bytes of `code`, and the image
+    /// that HIP was given outlives it. Other code does not unload it.
+    pub unsafe fn from_raw(device: Device, raw: hipModule_t, code: CodeObject) -> Self {
+        Self::wrap(device, raw, code, Vec::new())
+    }
+
+    /// The handle. It lives as long as this module.
+    pub fn as_raw(&self) -> hipModule_t {
+        self.0.raw.get()
+    }
+
+    /// The GPU that it is loaded on.
+    #[inline]
+    pub fn device(&self) -> Device {
+        self.0.device
+    }
+
+    /// Its kernels, globals and printf formats.
+    pub fn code_object(&self) -> &CodeObject {
+        &self.0.code
+    }
+
+    /// A `__device__`, `__constant__` or `__managed__` variable, as a buffer of its elements.
+    ///
+    /// A kernel that names the variable does not take this buffer, so nothing orders the two but
+    /// their stream. Pass the stream that those kernels run on.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] when there is no such variable, it is not a whole number of
+    /// aligned `T`s, or the stream is on another GPU.
+    #[doc(alias = "hipModuleGetGlobal")]
+    pub fn global<T: Pod>(&self, stream: &Stream, name: &str) -> Result<DeviceBuffer<T>> {
+        stream.check_device("the module", self.device())?;
+        let symbol = c_string("the name", self.0.code.global(name)?.name())?;
+        let hip = self.device().enter()?;
+        let (mut base, mut bytes) = (ptr::null_mut(), 0);
+        // SAFETY: the module is alive and its device is current; the pointers are to locals.
+        unsafe {
+            call!(hip.hipModuleGetGlobal(&mut base, &mut bytes, self.as_raw(), symbol.as_ptr()))?;
+        }
+        let size = size_of::<T>();
+        if bytes.checked_rem(size) != Some(0) || !base.cast::<T>().is_aligned() {
+            return Err(Error::invalid_argument(format!(
+                "`{name}` has {bytes} bytes, which are not whole, aligned elements of {size} bytes"
+            )));
+        }
+        let origin = Origin::Module(self.clone());
+        Ok(DeviceBuffer::adopt(stream, base, bytes / size, origin))
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        let (device, raw) = (self.device, self.raw);
+        let image = ManuallyDrop::new(std::mem::take(&mut self.image));
+        // HIP does not wait for the module's kernels, and tracking them would tax each launch.
+        dispose_when_idle(device, move || {
+            let hip = device.enter()?;
+            // SAFETY: none of its kernels is in flight, and nothing of ours refers to it.
+            unsafe { call!(hip.hipModuleUnload(raw.get()))? };
+            drop(ManuallyDrop::into_inner(image));
+            Ok(())
+        });
+    }
+}
+
+impl fmt::Debug for Module {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Module")
+            .field("device", &self.0.device)
+            .field("raw", &self.0.raw)
+            .finish_non_exhaustive()
+    }
+}

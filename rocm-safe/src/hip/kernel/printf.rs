@@ -1,0 +1,160 @@
+//! What a device can print, and what a launch and a wait must do about a kernel's `printf`.
+
+use std::io::Write;
+use std::sync::Once;
+use std::{io, ptr};
+
+use crate::code_object::Kernel;
+use crate::error::Reason;
+use crate::hip::{Attribute, Device, Limit, Module};
+use crate::printf::{Buffer, Kind};
+use crate::{Error, PciAddress, Result, ResultExt, topology};
+
+/// A link's flags: they are valid (1), and it has no 32-bit (4) and no 64-bit (8) atomics.
+const NO_ATOMICS: u64 = 1 | 4 | 8;
+
+unsafe extern "C" {
+    /// C's stream, through which HIP prints.
+    static mut stdout: *mut libc::FILE;
+}
+
+/// Done at the first launch of a kernel that prints.
+static PRINTING: Once = Once::new();
+
+/// Device `printf`. See [`printf`](crate::printf) for the two kinds.
+impl Device {
+    /// Whether this GPU can serve a kind of `printf`. Hostcall needs atomics on its link to the
+    /// host, which some chipsets and virtual machines lack; the buffered kind always works.
+    ///
+    /// # Errors
+    /// [`Error::Io`] if HIP cannot tell, as 5.7 cannot, and the driver's topology is unreadable.
+    #[doc(alias = "hipDeviceAttributeHostNativeAtomicSupported")]
+    pub fn supports_printf(self, kind: Kind) -> Result<bool> {
+        if kind == Kind::Buffered {
+            return Ok(true);
+        }
+        let answer = self.attribute(Attribute::HostNativeAtomicSupported);
+        match answer.supported()? {
+            Some(atomics) => Ok(atomics != 0),
+            None => link_has_atomics(self.properties()?.pci_address()).map_err(|cause| {
+                Error::io(format_args!("cannot read {}", topology::NODES), &cause)
+            }),
+        }
+    }
+
+    /// The buffer that each launch with buffered `printf` gets.
+    ///
+    /// To ask for another size, pass [`Limit::PrintfFifoSize`] to [`set_limit`](Self::set_limit).
+    /// HIP 5.7 to 7.2 refuse with [`Error::NotSupported`].
+    ///
+    /// # Errors
+    /// Only [those of any call](crate::hip#errors).
+    #[doc(alias = "hipLimitPrintfFifoSize")]
+    pub fn printf_buffer(self) -> Result<Buffer> {
+        Ok(match self.limit(Limit::PrintfFifoSize).supported()? {
+            Some(bytes) => Buffer::new(bytes),
+            None => Buffer::for_max_block_size(self.properties()?.max_block_size()),
+        })
+    }
+}
+
+/// Reads the flags that the runtime goes by.
+fn link_has_atomics(gpu: PciAddress) -> io::Result<bool> {
+    // HIP reports no function number.
+    let slot = |at: PciAddress| (at.domain(), at.bus(), at.device());
+    let mut nodes = topology::nodes()?.into_iter();
+    let node = nodes.find(|node| node.pci_address().map(slot) == Some(slot(gpu)));
+    let node = node.ok_or_else(|| io::Error::other(format!("it has no GPU at {gpu}")))?;
+    let mut flags = node
+        .links()?
+        .into_iter()
+        .filter_map(|link| link.get("flags"));
+    Ok(flags.all(|flags| flags & NO_ATOMICS != NO_ATOMICS))
+}
+
+/// How one function prints, settled when it is looked up.
+#[derive(Debug)]
+pub(in crate::hip) struct Printing {
+    prints: bool,
+    refusal: Option<Error>,
+}
+
+impl Printing {
+    pub(in crate::hip) fn of(module: &Module, kernel: &Kernel) -> Result<Self> {
+        let (device, kind) = (module.device(), kernel.printf_kind());
+        // Where there is no telling, HIP has the last word at the launch.
+        let unserved = kind.is_some_and(|kind| matches!(device.supports_printf(kind), Ok(false)));
+        let refusal = unserved.then(|| {
+            Error::not_supported(
+                format!("hostcall printf in `{}`", kernel.name()),
+                Reason::Device,
+                format!(
+                    "{device} has no PCIe atomics; compile with printf::Kind::Buffered ({}), with \
+                     optimisation, and with no assert or malloc, which make host calls too",
+                    Kind::Buffered.compiler_option()
+                ),
+            )
+        });
+        Ok(Self {
+            prints: kind.is_some(),
+            refusal,
+        })
+    }
+
+    /// Refuses a launch that the device cannot serve.
+    #[inline]
+    pub(in crate::hip) fn check(&self) -> Result<()> {
+        self.refusal.clone().map_or(Ok(()), Err)
+    }
+}
+
+/// Keeps the kernel's output after what Rust has printed so far, and before what it prints next.
+#[inline(always)]
+pub(in crate::hip) fn around_launch(
+    printing: &Printing,
+    launch: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    if printing.prints {
+        // On a pipe C would write in blocks, which cut lines in two for Rust's to fall between.
+        // SAFETY: the stream is always open, and keeps its buffer.
+        PRINTING.call_once(|| unsafe {
+            libc::setvbuf(stdout, ptr::null_mut(), libc::_IOLBF, 0);
+        });
+        before_replay();
+    }
+    launch()
+}
+
+/// Sends out Rust's unfinished line before kernels that may print start.
+#[inline]
+pub(in crate::hip) fn before_replay() {
+    if PRINTING.is_completed() {
+        // A closed pipe is for the program's own next write to find.
+        let _ = io::stdout().flush();
+    }
+}
+
+/// Sends out the device's unfinished line.
+#[inline]
+pub(in crate::hip) fn after_wait() {
+    if PRINTING.is_completed() {
+        // SAFETY: the stream is always open.
+        unsafe { libc::fflush(stdout) };
+    }
+}
+
+/// Refuses a module whose output a graph would lose, as HIP 6.3 and later do without a word.
+pub(in crate::hip) fn check_capture(module: &Module) -> Result<()> {
+    let mut kernels = module.code_object().kernels().iter();
+    match kernels.find(|kernel| kernel.printf_kind() == Some(Kind::Buffered)) {
+        None => Ok(()),
+        Some(kernel) => Err(Error::not_supported(
+            format!(
+                "capturing from a module with buffered printf (in `{}`)",
+                kernel.name()
+            ),
+            Reason::LibraryVersion,
+            "a graph would lose the output; use the hostcall kind, or launch without a graph",
+        )),
+    }
+}

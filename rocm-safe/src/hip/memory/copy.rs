@@ -1,0 +1,196 @@
+//! Copies between host slices and device memory, and within and between GPUs.
+
+use bytemuck::Pod;
+use hip_sys::hipMemcpyKind;
+
+use crate::call::call;
+use crate::error::Detail;
+use crate::hip::kernel::printf;
+use crate::hip::memory::allocation::Region;
+use crate::hip::stream::handle::Operation;
+use crate::hip::stream::order::Access;
+use crate::hip::{DeviceBuffer, DeviceView, DeviceViewMut, Stream};
+use crate::{Error, Result};
+
+#[inline]
+fn check_lengths(source: usize, destination: usize) -> Result<()> {
+    if source == destination {
+        return Ok(());
+    }
+    Err(Error::invalid_argument(format!(
+        "the source has {source} elements, but the destination has {destination}"
+    )))
+}
+
+/// An empty vector with room for `len` elements. A GPU may have more memory than its host.
+pub(in crate::hip) fn host_vec<T>(len: usize) -> Result<Vec<T>> {
+    let mut data = Vec::new();
+    data.try_reserve_exact(len).map_err(|_| {
+        let message = format!("out of memory: the host cannot hold {len} elements");
+        Error::OutOfMemory(Detail::new(message))
+    })?;
+    Ok(data)
+}
+
+impl Stream {
+    /// A new buffer on this stream's GPU, with a copy of `data`. Blocks until it is there.
+    ///
+    /// # Errors
+    /// [`Error::OutOfMemory`], or [`Error::InvalidState`] in a capture.
+    #[doc(alias = "clone_htod")]
+    pub fn upload<T: Pod>(&self, data: &[T]) -> Result<DeviceBuffer<T>> {
+        let mut buffer = self.alloc(data.len())?;
+        self.copy_to_device(data, &mut buffer)?;
+        Ok(buffer)
+    }
+
+    /// A new vector with a copy of `source`. Blocks for the stream's earlier work and the copy.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] when the source is on another GPU, [`Error::OutOfMemory`] when
+    /// the host has no room, [`Error::InvalidState`] in a capture.
+    #[doc(alias = "clone_dtoh")]
+    pub fn download<'a, T: Pod>(&self, source: impl Into<DeviceView<'a, T>>) -> Result<Vec<T>> {
+        let source = source.into();
+        let mut data = host_vec(source.len())?;
+        // SAFETY: the vector has room for the elements, and the copy has written them all before
+        // the length is set.
+        unsafe {
+            self.copy_blocking(source, data.as_mut_ptr(), source.len(), Access::Read)?;
+            data.set_len(source.len());
+        }
+        Ok(data)
+    }
+
+    /// Copies from the host. Blocks for the stream's earlier work and the copy.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] when the lengths differ or the destination is on another GPU,
+    /// [`Error::InvalidState`] in a capture.
+    #[doc(
+        alias = "hipMemcpy",
+        alias = "hipMemcpyWithStream",
+        alias = "hipMemcpyHtoD"
+    )]
+    #[doc(alias = "memcpy_htod")]
+    pub fn copy_to_device<'a, T: Pod>(
+        &self,
+        source: &[T],
+        destination: impl Into<DeviceViewMut<'a, T>>,
+    ) -> Result<()> {
+        let host = source.as_ptr().cast_mut();
+        // SAFETY: the slice is only read, and is borrowed for the whole call.
+        unsafe { self.copy_blocking(destination.into().0, host, source.len(), Access::Write) }
+    }
+
+    /// Copies to the host. Blocks for the stream's earlier work and the copy.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] when the lengths differ or the source is on another GPU,
+    /// [`Error::InvalidState`] in a capture.
+    #[doc(
+        alias = "hipMemcpy",
+        alias = "hipMemcpyWithStream",
+        alias = "hipMemcpyDtoH"
+    )]
+    #[doc(alias = "memcpy_dtoh")]
+    pub fn copy_to_host<'a, T: Pod>(
+        &self,
+        source: impl Into<DeviceView<'a, T>>,
+        destination: &mut [T],
+    ) -> Result<()> {
+        let (host, len) = (destination.as_mut_ptr(), destination.len());
+        // SAFETY: the slice is borrowed for the whole call, and any bytes are a valid `T`.
+        unsafe { self.copy_blocking(source.into(), host, len, Access::Read) }
+    }
+
+    /// Copies within a GPU or between two, as work on this stream. The host does not wait.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] when the lengths differ, or neither side is on this stream's GPU.
+    #[doc(
+        alias = "hipMemcpyDtoDAsync",
+        alias = "hipMemcpyPeerAsync",
+        alias = "memcpy_dtod"
+    )]
+    pub fn copy<'a, 'b, T: Pod>(
+        &self,
+        source: impl Into<DeviceView<'a, T>>,
+        destination: impl Into<DeviceViewMut<'b, T>>,
+    ) -> Result<()> {
+        let (source, destination) = (source.into(), destination.into().0);
+        check_lengths(source.len(), destination.len())?;
+        let (from, to) = (source.region, destination.region);
+        let hip = self.begin_device_copy(from, to)?;
+        if to.bytes == 0 {
+            return Ok(());
+        }
+        let kind = hipMemcpyKind::hipMemcpyDeviceToDevice;
+        // SAFETY: both sides hold that many bytes, and are ordered on the stream.
+        unsafe {
+            call!(hip.hipMemcpyAsync(to.address(), from.address(), to.bytes, kind, self.as_raw()))
+        }
+    }
+
+    /// Checks and orders a copy between two regions.
+    pub(in crate::hip) fn begin_device_copy(
+        &self,
+        from: Region<'_>,
+        to: Region<'_>,
+    ) -> Result<Operation<'_>> {
+        let device = self.device();
+        // HIP moves a copy that this GPU has no part in to another GPU's null stream.
+        let elsewhere = |region: Region<'_>| !region.is_on(device);
+        if elsewhere(from) && (elsewhere(to) || to.is_managed()) {
+            from.check_on(self)?;
+        }
+        if elsewhere(to) && from.is_managed() {
+            to.check_on(self)?;
+        }
+        let mut work = self.begin()?;
+        work.uses(from, Access::Read)?;
+        work.uses(to, Access::Write)?;
+        Ok(work)
+    }
+
+    /// Checks and orders a copy between `view` and `len` elements on the host.
+    /// `access` is what happens to the view.
+    #[inline]
+    pub(in crate::hip) fn begin_host_copy<T: Pod>(
+        &self,
+        view: DeviceView<'_, T>,
+        len: usize,
+        access: Access,
+    ) -> Result<Operation<'_>> {
+        match access {
+            Access::Read => check_lengths(view.len(), len)?,
+            Access::Write => check_lengths(len, view.len())?,
+        }
+        view.region.check_on(self)?;
+        let mut work = self.begin_live("a copy to or from the host")?;
+        work.uses(view.region, access)?;
+        Ok(work)
+    }
+
+    /// # Safety
+    /// `host` is valid for `len` elements: to write when the view is read, else to read.
+    unsafe fn copy_blocking<T: Pod>(
+        &self,
+        view: DeviceView<'_, T>,
+        host: *mut T,
+        len: usize,
+        access: Access,
+    ) -> Result<()> {
+        let hip = self.begin_host_copy(view, len, access)?;
+        let bytes = view.region.bytes;
+        if bytes == 0 {
+            return self.synchronize();
+        }
+        let (to, from, kind) = view.region.with_host(host.cast(), access);
+        // SAFETY: both sides hold that many bytes, the device side is ordered, and this call
+        // returns only when the copy has ended.
+        unsafe { call!(hip.hipMemcpyWithStream(to, from, bytes, kind, self.as_raw()))? };
+        printf::after_wait();
+        Ok(())
+    }
+}

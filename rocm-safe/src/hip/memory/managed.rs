@@ -1,0 +1,113 @@
+//! Memory that the host and every GPU address alike.
+
+use std::ptr::{self, NonNull};
+use std::{fmt, slice};
+
+use bytemuck::Pod;
+
+use crate::Result;
+use crate::call::call;
+use crate::hip::memory::allocation::{Origin, byte_size, check_alignment, explain_shortage};
+use crate::hip::stream::order::Access;
+use crate::hip::{DeviceBuffer, DeviceView, DeviceViewMut, Stream};
+
+/// Managed memory. Kernels of any GPU take it as they take a [`DeviceBuffer`], and the host gets
+/// a slice once their work has ended.
+#[doc(alias = "UnifiedSlice")]
+pub struct ManagedBuffer<T>(DeviceBuffer<T>);
+
+impl Stream {
+    /// Allocates `len` zeros of managed memory.
+    ///
+    /// # Errors
+    /// [`Error::OutOfMemory`](crate::Error::OutOfMemory), or
+    /// [`Error::InvalidArgument`](crate::Error::InvalidArgument) when the size in bytes overflows.
+    #[doc(alias = "hipMallocManaged")]
+    pub fn alloc_managed<T: Pod>(&self, len: usize) -> Result<ManagedBuffer<T>> {
+        const ATTACH_GLOBAL: u32 = 1;
+        let bytes = byte_size::<T>(len)?;
+        let hip = self.begin_live("allocating managed memory")?;
+        let mut base = ptr::null_mut();
+        if bytes > 0 {
+            // SAFETY: the pointer is to a local.
+            unsafe { call!(hip.hipMallocManaged(&mut base, bytes, ATTACH_GLOBAL)) }
+                .map_err(|error| explain_shortage(error, bytes, "managed memory", self.device()))?;
+        }
+        let mut buffer = DeviceBuffer::adopt(self, base, len, Origin::Managed);
+        check_alignment::<T>(base)?;
+        self.fill_zero(buffer.view_mut())?;
+        Ok(ManagedBuffer(buffer))
+    }
+}
+
+impl<T: Pod> ManagedBuffer<T> {
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    /// Whether there are no elements.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// All of the buffer, for a GPU to read.
+    #[inline]
+    pub fn view(&self) -> DeviceView<'_, T> {
+        self.0.view()
+    }
+
+    /// All of the buffer, for a GPU to write.
+    #[inline]
+    pub fn view_mut(&mut self) -> DeviceViewMut<'_, T> {
+        self.0.view_mut()
+    }
+
+    /// Waits for the streams that wrote the buffer, and lets the host read it.
+    ///
+    /// # Errors
+    /// [`Error::Call`](crate::Error::Call) when their work failed.
+    pub fn host_slice(&self) -> Result<&[T]> {
+        let start = self.wait(Access::Read)?;
+        // SAFETY: the memory is aligned and zeroed, no write is in flight, and a new one would
+        // need `&mut self`.
+        Ok(unsafe { slice::from_raw_parts(start.as_ptr(), self.len()) })
+    }
+
+    /// Waits for every stream that used the buffer, and lets the host write it.
+    ///
+    /// # Errors
+    /// [`Error::Call`](crate::Error::Call) when their work failed.
+    pub fn host_slice_mut(&mut self) -> Result<&mut [T]> {
+        let start = self.wait(Access::Write)?;
+        // SAFETY: the memory is aligned and zeroed, no work is in flight, and the borrow keeps
+        // new work away.
+        Ok(unsafe { slice::from_raw_parts_mut(start.as_ptr(), self.len()) })
+    }
+
+    fn wait(&self, access: Access) -> Result<NonNull<T>> {
+        let region = self.view().region;
+        region.allocation.wait(access)?;
+        Ok(NonNull::new(region.address().cast()).unwrap_or(NonNull::dangling()))
+    }
+}
+
+impl<'a, T: Pod> From<&'a ManagedBuffer<T>> for DeviceView<'a, T> {
+    #[inline]
+    fn from(buffer: &'a ManagedBuffer<T>) -> Self {
+        buffer.view()
+    }
+}
+
+impl<'a, T: Pod> From<&'a mut ManagedBuffer<T>> for DeviceViewMut<'a, T> {
+    #[inline]
+    fn from(buffer: &'a mut ManagedBuffer<T>) -> Self {
+        buffer.view_mut()
+    }
+}
+
+impl<T: Pod> fmt::Debug for ManagedBuffer<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.view().describe("ManagedBuffer", f)
+    }
+}

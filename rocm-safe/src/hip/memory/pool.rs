@@ -1,0 +1,183 @@
+//! Allocation in a stream's order.
+
+use std::sync::Arc;
+use std::{mem, ptr};
+
+use bytemuck::Pod;
+use hip_sys::{hipMemAllocationType, hipMemLocationType, hipMemPool_t, hipMemPoolAttr};
+use hip_sys::{hipMemPoolProps, ihipMemPoolHandle_t};
+
+use crate::call::call;
+use crate::error::Reason;
+use crate::hip::graph::executable::dispose_when_idle;
+use crate::hip::memory::address_reuse;
+use crate::hip::memory::allocation::{Origin, byte_size, explain_shortage};
+use crate::hip::runtime::start::Handle;
+use crate::hip::{Attribute, Device, DeviceBuffer, Stream};
+use crate::{Error, Result};
+
+/// Device memory that is allocated and freed in a stream's order: dropping one of its buffers
+/// blocks nobody, and the memory is soon used again.
+///
+/// Nothing else in this crate uses pools, which have been reported to hang on some versions of
+/// ROCm. A clone is the same pool, and its buffers keep it alive.
+#[derive(Clone, Debug)]
+#[doc(
+    alias = "hipMemPool_t",
+    alias = "hipMallocAsync",
+    alias = "hipFreeAsync"
+)]
+pub struct MemoryPool(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    device: Device,
+    raw: Handle<ihipMemPoolHandle_t>,
+}
+
+impl Device {
+    /// A new, empty pool on this GPU.
+    ///
+    /// # Errors
+    /// [`Error::NotSupported`] when HIP has no pools for this GPU.
+    #[doc(alias = "hipMemPoolCreate")]
+    pub fn create_pool(self) -> Result<MemoryPool> {
+        if self.attribute(Attribute::MemoryPoolsSupported)? == 0 {
+            return Err(Error::not_supported(
+                format!("a memory pool on {self}"),
+                Reason::LibraryVersion,
+                "this HIP has pools turned off; allocate on a stream instead",
+            ));
+        }
+        let hip = self.enter()?;
+        // SAFETY: the struct holds only integers and a pointer, for which zero is valid.
+        let mut properties: hipMemPoolProps = unsafe { mem::zeroed() };
+        properties.allocType = hipMemAllocationType::hipMemAllocationTypePinned;
+        properties.location.type_ = hipMemLocationType::hipMemLocationTypeDevice;
+        properties.location.id = self.raw();
+        let mut raw = ptr::null_mut();
+        // SAFETY: the pointers are to locals.
+        unsafe { call!(hip.hipMemPoolCreate(&mut raw, &properties))? };
+        let raw = Handle::new(raw);
+        let pool = MemoryPool(Arc::new(Shared { device: self, raw }));
+        // HIP would give a stream's freed memory to any stream that waits for one of its events,
+        // even for one that was recorded before the work that still uses the memory.
+        let attribute = hipMemPoolAttr::hipMemPoolReuseFollowEventDependencies;
+        let mut off = 0i32;
+        // SAFETY: the pool is alive, and the attribute is an `int`.
+        unsafe { call!(hip.hipMemPoolSetAttribute(raw.get(), attribute, (&raw mut off).cast()))? };
+        Ok(pool)
+    }
+}
+
+impl MemoryPool {
+    /// The GPU that the memory is on.
+    pub fn device(&self) -> Device {
+        self.0.device
+    }
+
+    /// The handle, for other libraries. It lives as long as this pool.
+    pub fn as_raw(&self) -> hipMemPool_t {
+        self.0.raw.get()
+    }
+
+    /// Allocates `len` zeros, as work on `stream`.
+    ///
+    /// # Errors
+    /// Those of [`MemoryPool::alloc`].
+    pub fn alloc_zeroed<T: Pod>(&self, stream: &Stream, len: usize) -> Result<DeviceBuffer<T>> {
+        let mut buffer = self.alloc(stream, len)?;
+        stream.fill_zero(buffer.view_mut())?;
+        Ok(buffer)
+    }
+
+    /// Allocates `len` elements, as work on `stream`. They hold whatever the memory last held.
+    ///
+    /// # Errors
+    /// [`Error::OutOfMemory`]; [`Error::InvalidArgument`] when the size in bytes overflows or the
+    /// stream is on another GPU; [`Error::InvalidState`] in a capture.
+    #[doc(alias = "hipMallocFromPoolAsync")]
+    pub fn alloc<T: Pod>(&self, stream: &Stream, len: usize) -> Result<DeviceBuffer<T>> {
+        let bytes = byte_size::<T>(len)?;
+        let device = self.device();
+        stream.check_device("the pool", device)?;
+        let hip = stream.begin_live("allocating from a pool")?;
+        let (mut base, pool) = (ptr::null_mut(), self.as_raw());
+        if bytes > 0 {
+            let _apart = address_reuse::allocating();
+            // SAFETY: the pool and the stream are alive, and the pointer is to a local.
+            unsafe { call!(hip.hipMallocFromPoolAsync(&mut base, bytes, pool, stream.as_raw())) }
+                .map_err(|error| explain_shortage(error, bytes, "pool memory", device))?;
+            // HIP 5.7 reports success even so.
+            if base.is_null() {
+                let message = format!("out of memory: {device} cannot get {bytes} bytes");
+                return Err(Error::OutOfMemory(crate::error::Detail::new(message)));
+            }
+        }
+        let origin = Origin::Pool(self.clone(), stream.clone());
+        Ok(DeviceBuffer::adopt(stream, base, len, origin))
+    }
+
+    /// The bytes that live buffers take.
+    ///
+    /// # Errors
+    /// Only [those of any call](crate::hip#errors).
+    #[doc(alias = "hipMemPoolGetAttribute")]
+    pub fn used_bytes(&self) -> Result<usize> {
+        self.read(hipMemPoolAttr::hipMemPoolAttrUsedMemCurrent)
+    }
+
+    /// The bytes that the pool holds, used or not.
+    ///
+    /// # Errors
+    /// Only [those of any call](crate::hip#errors).
+    pub fn reserved_bytes(&self) -> Result<usize> {
+        self.read(hipMemPoolAttr::hipMemPoolAttrReservedMemCurrent)
+    }
+
+    fn read(&self, attribute: hipMemPoolAttr) -> Result<usize> {
+        let hip = self.device().enter()?;
+        let mut bytes = 0u64;
+        let value = (&raw mut bytes).cast();
+        // SAFETY: the pool is alive, and both of our attributes are 64 bits wide.
+        unsafe { call!(hip.hipMemPoolGetAttribute(self.as_raw(), attribute, value))? };
+        Ok(bytes as usize)
+    }
+
+    /// Sets how many bytes the pool keeps for reuse when a stream is waited for. At first, none.
+    ///
+    /// # Errors
+    /// Only [those of any call](crate::hip#errors).
+    #[doc(alias = "hipMemPoolSetAttribute")]
+    pub fn set_release_threshold(&self, bytes: usize) -> Result<()> {
+        let hip = self.device().enter()?;
+        let attribute = hipMemPoolAttr::hipMemPoolAttrReleaseThreshold;
+        let mut bytes = bytes as u64;
+        let value = (&raw mut bytes).cast();
+        // SAFETY: the pool is alive, and the attribute is 64 bits wide.
+        unsafe { call!(hip.hipMemPoolSetAttribute(self.as_raw(), attribute, value)) }
+    }
+
+    /// Gives unused memory back, until the pool holds no more than `bytes` or nothing is unused.
+    ///
+    /// # Errors
+    /// Only [those of any call](crate::hip#errors).
+    #[doc(alias = "hipMemPoolTrimTo")]
+    pub fn trim_to(&self, bytes: usize) -> Result<()> {
+        let hip = self.device().enter()?;
+        // SAFETY: the pool is alive.
+        unsafe { call!(hip.hipMemPoolTrimTo(self.as_raw(), bytes)) }
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        let (device, raw) = (self.device, self.raw);
+        // The frees of its buffers may still be queued.
+        dispose_when_idle(device, move || {
+            let hip = device.enter()?;
+            // SAFETY: no buffer of the pool is left, and no work on one.
+            unsafe { call!(hip.hipMemPoolDestroy(raw.get())) }
+        });
+    }
+}

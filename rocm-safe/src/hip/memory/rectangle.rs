@@ -1,0 +1,200 @@
+//! Copies of a rectangle between row-major arrays.
+
+use std::ffi::c_void;
+
+use bytemuck::Pod;
+use hip_sys::{Hip, hipMemcpyKind};
+
+use crate::call::call;
+use crate::hip::stream::order::Access;
+use crate::hip::{DeviceView, DeviceViewMut, Stream};
+use crate::{Error, Result};
+
+/// The shape of a 2D copy, in elements.
+///
+/// It starts at the first element of each side: slice a side to start elsewhere. A pitch is the
+/// distance from one row to the next, and is the width unless set.
+///
+/// ```
+/// // A tile of 16 by 8, out of a matrix with 1024 columns, into 128 elements.
+/// let tile = rocm_safe::hip::Rectangle::new(16, 8).with_source_pitch(1024);
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Rectangle {
+    width: usize,
+    height: usize,
+    source_pitch: usize,
+    destination_pitch: usize,
+}
+
+impl Rectangle {
+    /// `height` rows of `width` elements.
+    pub fn new(width: usize, height: usize) -> Self {
+        Self {
+            width,
+            height,
+            source_pitch: width,
+            destination_pitch: width,
+        }
+    }
+
+    /// Sets the elements from one row of the source to the next.
+    #[must_use]
+    pub fn with_source_pitch(mut self, elements: usize) -> Self {
+        self.source_pitch = elements;
+        self
+    }
+
+    /// Sets the elements from one row of the destination to the next.
+    #[must_use]
+    pub fn with_destination_pitch(mut self, elements: usize) -> Self {
+        self.destination_pitch = elements;
+        self
+    }
+
+    /// Checks both sides, and gives the same shape in bytes; `None` if it has none.
+    fn in_bytes<T>(self, source: usize, destination: usize) -> Result<Option<Self>> {
+        let Self { width, height, .. } = self;
+        if width == 0 || height == 0 {
+            return Ok(None);
+        }
+        let pitch_in_bytes = |side: &str, pitch: usize, len: usize| {
+            let reach = (height as u128 - 1) * pitch as u128 + width as u128;
+            if pitch < width {
+                Err(format!(
+                    "the {side}'s pitch of {pitch} is less than the width of {width}"
+                ))
+            } else if reach > len as u128 {
+                Err(format!(
+                    "the rectangle reaches over {reach} elements, but the {side} has {len}"
+                ))
+            } else {
+                // Only the pitch of a single row, which is never used, can exceed the length.
+                Ok(pitch.min(len) * size_of::<T>())
+            }
+            .map_err(Error::invalid_argument)
+        };
+        let bytes = Self {
+            source_pitch: pitch_in_bytes("source", self.source_pitch, source)?,
+            destination_pitch: pitch_in_bytes("destination", self.destination_pitch, destination)?,
+            width: width * size_of::<T>(),
+            height,
+        };
+        Ok((bytes.width > 0).then_some(bytes))
+    }
+
+    /// # Safety
+    /// This is in bytes, and fits both sides. They stay valid until the copy has ended.
+    unsafe fn enqueue(
+        self,
+        hip: &Hip,
+        (to, from, kind): (*mut c_void, *mut c_void, hipMemcpyKind),
+        stream: &Stream,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            call!(hip.hipMemcpy2DAsync(
+                to,
+                self.destination_pitch,
+                from,
+                self.source_pitch,
+                self.width,
+                self.height,
+                kind,
+                stream.as_raw(),
+            ))
+        }
+    }
+}
+
+impl Stream {
+    /// Copies a rectangle from the host. Blocks for the stream's earlier work and the copy.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] when the rectangle does not fit a side or the destination is on
+    /// another GPU, [`Error::InvalidState`] in a capture.
+    #[doc(alias = "hipMemcpy2D")]
+    pub fn copy_2d_to_device<'a, T: Pod>(
+        &self,
+        source: &[T],
+        destination: impl Into<DeviceViewMut<'a, T>>,
+        rectangle: Rectangle,
+    ) -> Result<()> {
+        let view = destination.into().0;
+        let shape = rectangle.in_bytes::<T>(source.len(), view.len())?;
+        // SAFETY: the shape fits the slice, which is only read.
+        unsafe { self.copy_2d_blocking(view, source.as_ptr().cast_mut(), shape, Access::Write) }
+    }
+
+    /// Copies a rectangle to the host. Blocks for the stream's earlier work and the copy.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] when the rectangle does not fit a side or the source is on
+    /// another GPU, [`Error::InvalidState`] in a capture.
+    #[doc(alias = "hipMemcpy2D")]
+    pub fn copy_2d_to_host<'a, T: Pod>(
+        &self,
+        source: impl Into<DeviceView<'a, T>>,
+        destination: &mut [T],
+        rectangle: Rectangle,
+    ) -> Result<()> {
+        let view = source.into();
+        let shape = rectangle.in_bytes::<T>(view.len(), destination.len())?;
+        // SAFETY: the shape fits the slice, and any bytes are a valid `T`.
+        unsafe { self.copy_2d_blocking(view, destination.as_mut_ptr(), shape, Access::Read) }
+    }
+
+    /// Copies a rectangle within a GPU or between two, as work on this stream. Between GPUs it
+    /// goes a row at a time.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] when the rectangle does not fit a side, or neither side is on
+    /// this stream's GPU.
+    #[doc(alias = "hipMemcpy2DAsync")]
+    pub fn copy_2d<'a, 'b, T: Pod>(
+        &self,
+        source: impl Into<DeviceView<'a, T>>,
+        destination: impl Into<DeviceViewMut<'b, T>>,
+        rectangle: Rectangle,
+    ) -> Result<()> {
+        let (source, destination) = (source.into(), destination.into().0);
+        let Some(shape) = rectangle.in_bytes::<T>(source.len(), destination.len())? else {
+            return Ok(());
+        };
+        let (from, to) = (source.region, destination.region);
+        let hip = self.begin_device_copy(from, to)?;
+        let kind = hipMemcpyKind::hipMemcpyDeviceToDevice;
+        if from.is_on(self.device()) && to.is_on(self.device()) {
+            // SAFETY: the shape fits both sides, which are ordered on the stream.
+            return unsafe { shape.enqueue(&hip, (to.address(), from.address(), kind), self) };
+        }
+        // HIP's 2D copy addresses both sides from one GPU, whether it can reach them or not.
+        (0..shape.height).try_for_each(|row| {
+            let to = to
+                .address()
+                .wrapping_byte_add(row * shape.destination_pitch);
+            let from = from.address().wrapping_byte_add(row * shape.source_pitch);
+            // SAFETY: the row is within both sides, which are ordered on the stream.
+            unsafe { call!(hip.hipMemcpyAsync(to, from, shape.width, kind, self.as_raw())) }
+        })
+    }
+
+    /// # Safety
+    /// `shape` is in bytes and fits both sides. `host` may be written when the view is read.
+    unsafe fn copy_2d_blocking<T: Pod>(
+        &self,
+        view: DeviceView<'_, T>,
+        host: *mut T,
+        shape: Option<Rectangle>,
+        access: Access,
+    ) -> Result<()> {
+        let hip = self.begin_host_copy(view, view.len(), access)?;
+        let ends = view.region.with_host(host.cast(), access);
+        // SAFETY: the caller's promise; and the wait below, which nothing may skip, outlasts the
+        // copy even if the process begins to exit meanwhile.
+        unsafe {
+            let copied = shape.map_or(Ok(()), |shape| shape.enqueue(&hip, ends, self));
+            copied.and(call!(hip.hipStreamSynchronize(self.as_raw())))
+        }
+    }
+}

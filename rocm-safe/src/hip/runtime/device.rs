@@ -1,0 +1,261 @@
+//! GPUs, as HIP numbers them.
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::sync::{Mutex, OnceLock, PoisonError};
+
+use hip_sys::{Hip, hipError_t};
+
+use crate::call::call;
+use crate::error::Reason;
+use crate::hip::graph::executable as graph;
+use crate::hip::kernel::printf;
+use crate::hip::runtime::start::{self, Current};
+use crate::hip::runtime::status::has_code;
+use crate::hip::{Properties, Stream};
+use crate::process::{self, Client, Permit};
+use crate::{Error, Result, Target};
+
+pub(in crate::hip) struct DeviceState {
+    hip: &'static Hip,
+    ordinal: i32,
+    properties: OnceLock<Properties>,
+    default_stream: OnceLock<Stream>,
+    /// The GPUs whose memory this one has been given access to.
+    peers: Mutex<Vec<Device>>,
+}
+
+impl DeviceState {
+    pub(in crate::hip) fn new(hip: &'static Hip, ordinal: i32) -> Self {
+        Self {
+            hip,
+            ordinal,
+            properties: OnceLock::new(),
+            default_stream: OnceLock::new(),
+            peers: Mutex::default(),
+        }
+    }
+}
+
+/// Every GPU that HIP sees, in the order of their ordinals. Never empty.
+///
+/// # Errors
+/// [`Error::LibraryNotFound`], [`Error::NoDriver`], [`Error::PermissionDenied`] or
+/// [`Error::NoGpu`], each with its remedy.
+#[doc(alias = "hipInit", alias = "hipGetDeviceCount")]
+pub fn devices() -> Result<Vec<Device>> {
+    Ok(start::start()?.iter().map(Device).collect())
+}
+
+/// A GPU. A plain handle: copy it freely, and use it from any thread.
+#[derive(Clone, Copy)]
+#[doc(alias = "hipDevice_t", alias = "CudaContext")]
+pub struct Device(&'static DeviceState);
+
+/// How much memory a GPU has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MemoryInfo {
+    free: usize,
+    total: usize,
+}
+
+impl MemoryInfo {
+    /// Bytes that are not allocated.
+    pub fn free_bytes(&self) -> usize {
+        self.free
+    }
+
+    /// Bytes in all.
+    pub fn total_bytes(&self) -> usize {
+        self.total
+    }
+}
+
+impl Device {
+    /// The GPU with this ordinal, counted after any visibility mask.
+    ///
+    /// # Errors
+    /// Those of [`devices`], and [`Error::InvalidArgument`] for an ordinal past the last.
+    #[doc(alias = "hipDeviceGet", alias = "hipSetDevice")]
+    pub fn new(ordinal: usize) -> Result<Self> {
+        let all = start::start()?;
+        all.get(ordinal).map(Self).ok_or_else(|| {
+            let last = all.len() - 1;
+            Error::invalid_argument(format!("there is no GPU {ordinal}: HIP sees 0 to {last}"))
+        })
+    }
+
+    /// HIP's number for this GPU.
+    pub fn ordinal(self) -> usize {
+        self.0.ordinal.unsigned_abs() as usize
+    }
+
+    /// The name, target and limits. They are read once.
+    ///
+    /// # Errors
+    /// [`Error::Call`] when HIP cannot describe this GPU. Other GPUs are not affected.
+    #[doc(
+        alias = "hipGetDeviceProperties",
+        alias = "hipGetDevicePropertiesR0600"
+    )]
+    #[inline]
+    pub fn properties(self) -> Result<&'static Properties> {
+        if let Some(properties) = self.0.properties.get() {
+            return Ok(properties);
+        }
+        let properties = Properties::read(self)?;
+        Ok(self.0.properties.get_or_init(|| properties))
+    }
+
+    /// What to compile for. Short for `properties()?.target()`.
+    ///
+    /// # Errors
+    /// Those of [`Device::properties`].
+    pub fn target(self) -> Result<&'static Target> {
+        Ok(self.properties()?.target())
+    }
+
+    /// Free and total memory, now.
+    ///
+    /// # Errors
+    /// Only [those of any call](crate::hip#errors).
+    #[doc(alias = "hipMemGetInfo")]
+    pub fn memory_info(self) -> Result<MemoryInfo> {
+        let hip = self.enter()?;
+        let (mut free, mut total) = (0, 0);
+        // SAFETY: the pointers are to locals.
+        unsafe { call!(hip.hipMemGetInfo(&mut free, &mut total))? };
+        Ok(MemoryInfo { free, total })
+    }
+
+    /// HIP's null stream on this GPU. Prefer [`Device::create_stream`], unless other code in the
+    /// process works on the null stream.
+    pub fn default_stream(self) -> Stream {
+        let stream = self.0.default_stream.get_or_init(|| Stream::null(self));
+        stream.clone()
+    }
+
+    /// Waits for all work on this GPU, and first for any graph capture on another thread to end.
+    ///
+    /// # Errors
+    /// [`Error::InvalidState`] inside [`Device::capture`].
+    #[doc(alias = "hipDeviceSynchronize")]
+    pub fn synchronize(self) -> Result<()> {
+        // A forked child, or a callback, must not get as far as the lock.
+        drop(Permit::new(Client::Hip)?);
+        let _no_capture = graph::exclude_captures()?;
+        self.wait_for_all()
+    }
+
+    /// The caller keeps captures away.
+    pub(in crate::hip) fn wait_for_all(self) -> Result<()> {
+        let hip = self.enter()?;
+        // SAFETY: it takes nothing.
+        let result = unsafe { call!(hip.hipDeviceSynchronize()) };
+        printf::after_wait();
+        result
+    }
+
+    /// Whether kernels on this GPU could be given access to the memory of `peer`.
+    ///
+    /// # Errors
+    /// Only [those of any call](crate::hip#errors).
+    #[doc(alias = "hipDeviceCanAccessPeer")]
+    pub fn can_access_peer(self, peer: Self) -> Result<bool> {
+        let hip = self.enter()?;
+        let mut can = 0;
+        // SAFETY: the pointer is to a local.
+        unsafe { call!(hip.hipDeviceCanAccessPeer(&mut can, self.raw(), peer.raw()))? };
+        Ok(can != 0)
+    }
+
+    /// Lets kernels on this GPU take buffers of `peer`. Copies between GPUs do not need it.
+    ///
+    /// Access goes one way, and lasts for the life of the process, as a kernel in flight may rely
+    /// on it. It does not reach the buffers of a [`MemoryPool`](crate::hip::MemoryPool). A second call
+    /// does nothing.
+    ///
+    /// # Errors
+    /// [`Error::NotSupported`] when the two are not linked, [`Error::InvalidArgument`] when they
+    /// are the same GPU.
+    #[doc(alias = "hipDeviceEnablePeerAccess")]
+    pub fn enable_peer_access(self, peer: Self) -> Result<()> {
+        if self == peer {
+            let message = format!("{self} cannot be its own peer");
+            return Err(Error::invalid_argument(message));
+        }
+        if !self.can_access_peer(peer)? {
+            let what = format!("access from {self} to the memory of {peer}");
+            let why = "they have no peer link; copy between them instead";
+            return Err(Error::not_supported(what, Reason::Device, why));
+        }
+        let hip = self.enter()?;
+        let mut peers = self.0.peers.lock().unwrap_or_else(PoisonError::into_inner);
+        if !peers.contains(&peer) {
+            // SAFETY: HIP checks the ordinal, and the flags must be 0.
+            match unsafe { call!(hip.hipDeviceEnablePeerAccess(peer.raw(), 0)) } {
+                Err(error) if has_code(&error, hipError_t::hipErrorPeerAccessAlreadyEnabled) => {}
+                other => other?,
+            }
+            peers.push(peer);
+        }
+        Ok(())
+    }
+
+    pub(in crate::hip) fn has_peer(self, peer: Self) -> bool {
+        let peers = self.0.peers.lock().unwrap_or_else(PoisonError::into_inner);
+        peers.contains(&peer)
+    }
+
+    pub(in crate::hip) fn raw(self) -> i32 {
+        self.0.ordinal
+    }
+
+    /// For a call that does not look at the current device, which is left unasked.
+    #[inline]
+    pub(in crate::hip) fn call_anywhere(self, call: impl FnOnce(&Hip) -> Result<()>) -> Result<()> {
+        let _permit = Permit::new(Client::Hip)?;
+        let result = call(self.0.hip);
+        process::note_hip_call();
+        result
+    }
+
+    /// See [`Current::assume`].
+    #[inline(always)]
+    pub(in crate::hip) fn assume(self) -> Result<Current> {
+        Current::assume(self.0.hip, self.0.ordinal)
+    }
+
+    #[inline]
+    pub(in crate::hip) fn enter(self) -> Result<Current> {
+        Current::new(self.0.hip, self.0.ordinal)
+    }
+}
+
+impl PartialEq for Device {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self.0, other.0)
+    }
+}
+
+impl Eq for Device {}
+
+impl Hash for Device {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.ordinal.hash(state);
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Device").field(&self.0.ordinal).finish()
+    }
+}
+
+/// Writes `GPU 0`.
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("GPU {}", self.0.ordinal))
+    }
+}

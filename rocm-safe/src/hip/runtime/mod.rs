@@ -1,0 +1,8 @@
+//! Starting HIP, its statuses, and its devices. It uses no other folder.
+
+pub(super) mod attribute;
+pub(super) mod device;
+pub(super) mod dimensions;
+pub(super) mod properties;
+pub(super) mod start;
+pub(super) mod status;

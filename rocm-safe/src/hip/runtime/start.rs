@@ -1,0 +1,174 @@
+//! Starting HIP, and making one of its devices current.
+
+use std::cell::Cell;
+use std::fmt;
+use std::ops::Deref;
+use std::sync::OnceLock;
+
+use hip_sys::Hip;
+
+use crate::call::call;
+use crate::error::{Library, Status};
+use crate::hip::runtime::device::DeviceState;
+use crate::process::{self, Client, Lock, Permit, Rank, Teardown};
+use crate::workaround::Workaround;
+use crate::{Result, Version, startup};
+
+/// The version of the HIP runtime. Needs the library, but no driver and no GPU.
+///
+/// # Errors
+/// [`Error::LibraryNotFound`](crate::Error::LibraryNotFound) when there is no HIP.
+#[doc(alias = "hipRuntimeGetVersion")]
+pub fn version() -> Result<Version> {
+    let _permit = Permit::new(Client::Hip)?;
+    Ok(load()?.1)
+}
+
+/// Opens HIP. The caller holds a [`Permit`].
+fn load() -> Result<(&'static Hip, Version)> {
+    static OPENING: Lock<()> = Lock::new(Rank::OpenHip, ());
+    let _alone = OPENING.lock();
+    let opened_here = rocm_loader::opened(rocm_loader::Library::Hip).is_none();
+    let hip = hip_sys::load().map_err(startup::load_error)?;
+    process::mark_started();
+    let mut number = 0;
+    // SAFETY: the pointer is to a local.
+    unsafe { call!(hip.hipRuntimeGetVersion(&mut number))? };
+    process::note_hip_call();
+    let number = number.unsigned_abs();
+    let version = Version::new(
+        number / 10_000_000,
+        number / 100_000 % 100,
+        number % 100_000,
+    );
+    process::set_teardown(Teardown {
+        drain: || true,
+        frees_twice: Workaround::ExitFreesTwice.applies(version),
+        opener: opened_here.then(|| std::thread::current().id()),
+    });
+    Ok((hip, version))
+}
+
+/// Starts HIP, once, and gives its GPUs. A failure is not remembered.
+pub(in crate::hip) fn start() -> Result<&'static [DeviceState]> {
+    static DEVICES: OnceLock<Vec<DeviceState>> = OnceLock::new();
+    static STARTING: Lock<()> = Lock::new(Rank::Start, ());
+    let _permit = Permit::new(Client::Hip)?;
+    if let Some(devices) = DEVICES.get() {
+        return Ok(devices);
+    }
+    let _alone = STARTING.lock();
+    let (hip, _) = load()?;
+    let mut count = 0;
+    // SAFETY: the flags must be 0, and the pointer is to a local.
+    unsafe { call!(hip.hipInit(0)).and_then(|()| call!(hip.hipGetDeviceCount(&mut count))) }
+        .map_err(|error| error.status().map_or(error, startup::diagnose))?;
+    if count <= 0 {
+        let status = Status::new(Library::Hip, "hipGetDeviceCount", 0);
+        return Err(startup::diagnose(status));
+    }
+    Ok(DEVICES.get_or_init(|| (0..count).map(|n| DeviceState::new(hip, n)).collect()))
+}
+
+/// HIP, with one device current on this thread until this is dropped.
+pub(in crate::hip) struct Current {
+    hip: &'static Hip,
+    previous: Option<i32>,
+    _permit: Permit,
+}
+
+// This thread's current device as we last knew it. Other code may have changed it since.
+thread_local!(static LAST_SEEN: Cell<i32> = const { Cell::new(-1) });
+
+impl Current {
+    /// Saves asking where the device was current last time. Only for a call that works, or fails
+    /// cleanly, if it no longer is.
+    #[inline(always)]
+    pub(in crate::hip) fn assume(hip: &'static Hip, ordinal: i32) -> Result<Self> {
+        if LAST_SEEN.get() != ordinal {
+            return Self::new(hip, ordinal);
+        }
+        Ok(Self {
+            hip,
+            previous: None,
+            _permit: Permit::new(Client::Hip)?,
+        })
+    }
+
+    /// Other code may change the current device at any time, so it is asked for at every call.
+    #[inline]
+    pub(in crate::hip) fn new(hip: &'static Hip, ordinal: i32) -> Result<Self> {
+        let permit = Permit::new(Client::Hip)?;
+        let mut found = 0;
+        // SAFETY: the pointer is to a local.
+        unsafe { call!(hip.hipGetDevice(&mut found))? };
+        process::note_hip_call();
+        LAST_SEEN.set(found);
+        if found != ordinal {
+            switch(hip, ordinal)?;
+        }
+        Ok(Self {
+            hip,
+            previous: (found != ordinal).then_some(found),
+            _permit: permit,
+        })
+    }
+}
+
+impl Deref for Current {
+    type Target = Hip;
+
+    #[inline]
+    fn deref(&self) -> &Hip {
+        self.hip
+    }
+}
+
+impl Drop for Current {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(previous) = self.previous {
+            let _ = switch(self.hip, previous);
+        }
+    }
+}
+
+#[cold]
+fn switch(hip: &Hip, ordinal: i32) -> Result<()> {
+    LAST_SEEN.set(ordinal);
+    // SAFETY: HIP checks the ordinal.
+    unsafe { call!(hip.hipSetDevice(ordinal)) }
+}
+
+/// A pointer that only HIP follows.
+pub(in crate::hip) struct Handle<T>(*mut T);
+
+// SAFETY: HIP's objects belong to no thread. Where HIP does not lock one, its owner here does.
+unsafe impl<T> Send for Handle<T> {}
+// SAFETY: as for `Send`.
+unsafe impl<T> Sync for Handle<T> {}
+
+impl<T> Handle<T> {
+    pub(in crate::hip) fn new(raw: *mut T) -> Self {
+        Self(raw)
+    }
+
+    #[inline]
+    pub(in crate::hip) fn get(self) -> *mut T {
+        self.0
+    }
+}
+
+impl<T> Clone for Handle<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Handle<T> {}
+
+impl<T> fmt::Debug for Handle<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}

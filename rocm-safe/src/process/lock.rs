@@ -1,0 +1,147 @@
+//! Locks with a stated order, which debug builds check.
+
+use std::cell::Cell;
+use std::fmt;
+use std::ops::{Deref, DerefMut};
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+/// The order of locks: a thread may take one only if all that it holds are above it here.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Rank {
+    /// Starting HIP, HSA or an SMI library.
+    Start,
+    /// Opening HIP.
+    OpenHip,
+    /// One compilation at a time.
+    Compiler,
+    /// What a capture has recorded.
+    Recording,
+    /// The streams that have work on one allocation.
+    Order,
+    /// The events that show a whole GPU's work to have ended.
+    Sweep,
+    /// One stream's events, and whether it captures.
+    Stream,
+    /// The GPUs that one GPU has access to.
+    Peers,
+    /// One GPU's list of streams.
+    Streams,
+    /// Who is capturing, and who waits for a whole GPU.
+    CaptureTurn,
+    /// The futures that are pending.
+    Futures,
+    /// The drops that the worker has yet to take up.
+    Deferred,
+}
+
+thread_local!(static HELD: Cell<u64> = const { Cell::new(0) });
+
+/// Runs other people's code, which knows nothing of what this thread holds.
+pub(super) fn apart<R>(body: impl FnOnce() -> R) -> R {
+    let held = HELD.replace(0);
+    let result = body();
+    HELD.set(held);
+    result
+}
+
+/// A mutex with a place in the order. A panic does not poison it.
+pub(crate) struct Lock<T> {
+    rank: Rank,
+    inner: Mutex<T>,
+}
+
+pub(crate) struct Guard<'a, T> {
+    inner: MutexGuard<'a, T>,
+    held: Held,
+}
+
+struct Held(Rank);
+
+impl Held {
+    #[inline]
+    fn new(rank: Rank) -> Self {
+        if cfg!(debug_assertions) {
+            let held = HELD.replace(HELD.get() | 1 << rank as u32);
+            assert!(held >> rank as u32 == 0, "{rank:?} is taken out of order");
+        }
+        Self(rank)
+    }
+}
+
+impl Drop for Held {
+    #[inline]
+    fn drop(&mut self) {
+        if cfg!(debug_assertions) {
+            HELD.set(HELD.get() & !(1 << self.0 as u32));
+        }
+    }
+}
+
+impl<T> Lock<T> {
+    pub(crate) const fn new(rank: Rank, value: T) -> Self {
+        let inner = Mutex::new(value);
+        Self { rank, inner }
+    }
+
+    #[inline]
+    pub(crate) fn lock(&self) -> Guard<'_, T> {
+        let held = Held::new(self.rank);
+        let inner = self.inner.lock().unwrap_or_else(PoisonError::into_inner);
+        Guard { inner, held }
+    }
+
+    pub(crate) fn get_mut(&mut self) -> &mut T {
+        self.inner.get_mut().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl<T> Guard<'_, T> {
+    /// Lets go of the lock until `signal` is notified or `limit` has passed. It may wake early.
+    pub(crate) fn wait(self, signal: &Condvar, limit: Option<Duration>) -> Self {
+        let Self { inner, held } = self;
+        let inner = match limit {
+            None => signal.wait(inner).unwrap_or_else(PoisonError::into_inner),
+            Some(limit) => {
+                let woken = signal.wait_timeout(inner, limit);
+                woken.unwrap_or_else(PoisonError::into_inner).0
+            }
+        };
+        Self { inner, held }
+    }
+}
+
+impl<T> Deref for Guard<'_, T> {
+    type Target = T;
+
+    #[inline]
+    fn deref(&self) -> &T {
+        &self.inner
+    }
+}
+
+impl<T> DerefMut for Guard<'_, T> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut T {
+        &mut self.inner
+    }
+}
+
+impl<T> fmt::Debug for Lock<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Lock").field(&self.rank).finish()
+    }
+}
+
+#[cfg(all(test, debug_assertions))]
+mod tests {
+    use super::{Lock, Rank};
+
+    #[test]
+    #[should_panic = "Order is taken out of order"]
+    fn the_wrong_order_is_caught() {
+        let [order, stream] = [Rank::Order, Rank::Stream].map(|rank| Lock::new(rank, ()));
+        drop((order.lock(), stream.lock()));
+        drop((stream.lock(), order.lock()));
+    }
+}

@@ -1,0 +1,76 @@
+//! The faults of AMD's libraries that this crate works around, and the releases that have each.
+//!
+//! Code asks [`Workaround::applies`] where the remedy would harm other releases. A remedy that
+//! harms none always runs, and names its row in a comment. A range with no end is not known to be
+//! mended.
+
+// Each library's module uses its own share of the rows.
+#![allow(dead_code)]
+
+use std::ops::RangeBounds;
+
+use crate::Version;
+
+macro_rules! workarounds {
+    ($($(#[doc = $fault:literal])+ $name:ident: $library:ident $releases:expr;)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub(crate) enum Workaround {
+            $($(#[doc = $fault])+ $name),*
+        }
+
+        impl Workaround {
+            /// Whether this version of the row's library has the fault.
+            pub(crate) fn applies(self, version: Version) -> bool {
+                let release = (version.major(), version.minor());
+                match self {
+                    $(Self::$name => RangeBounds::<(u32, u32)>::contains(&$releases, &release)),*
+                }
+            }
+        }
+    };
+}
+
+workarounds! {
+    // HIP: the runtime.
+
+    /// An exit frees the exiting thread's state twice, unless that thread opened the library.
+    ExitFreesTwice: Hip (6, 0)..(7, 0);
+    /// The destructors at exit run under work that is still queued, and its completion crashes.
+    ExitUnderWork: Hip ..;
+    /// A failure stays in the thread's last-error slot, where other code takes it for its own.
+    StickyLastError: Hip (7, 0)..;
+    /// A stack size over the limit is taken and reported back, but a launch gets less.
+    StackSizeCut: Hip ..(6, 4);
+    /// The property `integrated` is not filled in.
+    IntegratedUnfilled: Hip ..(6, 2);
+
+    // HIP: streams, memory and graphs.
+
+    /// An event follows its pointer to its stream, destroyed or not.
+    EventFollowsStream: Hip ..;
+    /// With several GPUs, pinned and managed memory is freed once for each, by address.
+    FreesByAddress: Hip ..;
+    /// A pool gives freed memory to a stream that has only waited for an older event.
+    PoolReusesEarly: Hip ..;
+    /// A pool that has no memory reports success, and gives null.
+    PoolGivesNull: Hip ..(6, 0);
+    /// A 2D copy addresses both sides from one GPU, whether it can reach them or not.
+    RectangleIgnoresPeers: Hip ..;
+    /// While any stream captures, a wait for any whole GPU fails and spoils the capture.
+    WaitSpoilsCapture: Hip ..;
+    /// A graph loses the output of buffered printf.
+    GraphLosesPrintf: Hip (6, 3)..;
+
+    // HIP: kernels and the compiler.
+
+    /// A launch is refused when another device is current.
+    LaunchNeedsCurrentDevice: Hip (7, 0)..;
+    /// hiprtc crashes on a target that it does not know.
+    UnknownTargetCrashes: Hip ..(7, 0);
+    /// LLVM aborts on a number for a buffered printf's `%s`.
+    PrintfMismatchAborts: Hip (6, 3)..;
+
+    // Telemetry.
+
+    // Counters and tracing.
+}
