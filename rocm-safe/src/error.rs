@@ -103,6 +103,22 @@ impl Error {
         }
     }
 
+    /// An [`Error::Io`] with the message and the kind of `cause`.
+    ///
+    /// There is no `From`, as it would stop Rust from inferring the error type of closures.
+    ///
+    /// ```
+    /// use rocm_safe::Error;
+    ///
+    /// let error = std::fs::read("/no/such/file").map_err(Error::from_io).unwrap_err();
+    /// assert_eq!(error.io_kind(), Some(std::io::ErrorKind::NotFound));
+    /// assert!(error.to_string().starts_with("No such file"));
+    /// ```
+    #[cold]
+    pub fn from_io(cause: io::Error) -> Self {
+        Self::with_io_kind(cause.to_string(), cause.kind())
+    }
+
     /// The cause of an [`Error::Io`], such as a missing file or a closed pipe.
     pub fn io_kind(&self) -> Option<io::ErrorKind> {
         match self {
@@ -142,8 +158,12 @@ impl Error {
 
     #[cold]
     pub(crate) fn io(what: impl fmt::Display, cause: &io::Error) -> Self {
-        let mut detail = Detail::new(format!("{what}: {cause}"));
-        detail.0.io_kind = Some(cause.kind());
+        Self::with_io_kind(format!("{what}: {cause}"), cause.kind())
+    }
+
+    fn with_io_kind(message: String, kind: io::ErrorKind) -> Self {
+        let mut detail = Detail::new(message);
+        detail.0.io_kind = Some(kind);
         Self::Io(detail)
     }
 
