@@ -8,7 +8,7 @@ use std::ffi::{CStr, CString, c_char, c_int, c_uint, c_void};
 use libc::{AT_FDCWD, AT_SYMLINK_NOFOLLOW, mode_t};
 
 use crate::devices::Device;
-use crate::{c_result, loader, paths};
+use crate::{attributes, c_result, loader, paths};
 
 type Path = *const c_char;
 
@@ -44,9 +44,6 @@ macro_rules! forward {
 }
 
 forward! {
-    path in fopen(path: Path, mode: Path) -> *mut c_void;
-    path in fopen64(path: Path, mode: Path) -> *mut c_void;
-    path in opendir(path: Path) -> *mut c_void;
     path in scandir(path: Path, list: usize, filter: usize, order: usize) -> c_int;
     path in scandir64(path: Path, list: usize, filter: usize, order: usize) -> c_int;
     path in statvfs(path: Path, out: *mut c_void) -> c_int;
@@ -56,6 +53,16 @@ forward! {
     path in unlinkat(dir: c_int, path: Path, flags: c_int) -> c_int;
     path in mkdir(path: Path, mode: mode_t) -> c_int;
     path in rmdir(path: Path) -> c_int;
+}
+
+export! {
+    [fopen, fopen64](path: Path, mode: Path) -> *mut libc::FILE = open_stream(path, mode);
+    [opendir](path: Path) -> *mut c_void = {
+        let listing = path.as_ref().and_then(|path| paths::listing(CStr::from_ptr(path)));
+        redirect(listing.as_deref().map_or(path, CStr::as_ptr), |path| {
+            next!(opendir: fn(Path) -> *mut c_void)(path)
+        })
+    };
 }
 
 // System calls, because which of these the C library exports depends on its version.
@@ -117,8 +124,45 @@ unsafe fn open_at(dir: c_int, path: Path, flags: c_int, mode: mode_t) -> c_int {
         if let Some(device) = device_at(path) {
             return c_result(device.open());
         }
-        redirect(path, |path| {
-            libc::syscall(libc::SYS_openat, dir, path, flags, mode) as c_int
+        redirect(path, |real| {
+            let attribute = attribute(path, real);
+            if flags & libc::O_ACCMODE != libc::O_RDONLY
+                && let Some(Err(errno)) = attribute.map(attributes::check_write)
+            {
+                return c_result(Err(errno));
+            }
+            let descriptor = libc::syscall(libc::SYS_openat, dir, real, flags, mode) as c_int;
+            attributes::opened(descriptor, attribute);
+            descriptor
+        })
+    }
+}
+
+/// `real`, if `path` names an attribute. Each is null or a C string that lasts for `'a`.
+unsafe fn attribute<'a>(path: Path, real: Path) -> Option<&'a CStr> {
+    // SAFETY: the caller's promise.
+    unsafe { paths::is_attribute(CStr::from_ptr(path.as_ref()?)).then(|| CStr::from_ptr(real)) }
+}
+
+unsafe fn open_stream(path: Path, mode: Path) -> *mut libc::FILE {
+    // SAFETY: the arguments are those of fopen.
+    unsafe {
+        redirect(path, |real| {
+            let attribute = attribute(path, real);
+            if *mode != b'r' as c_char
+                && let Some(Err(errno)) = attribute.map(attributes::check_write)
+            {
+                c_result(Err(errno));
+                return std::ptr::null_mut();
+            }
+            let stream = next!(fopen64: fn(Path, Path) -> *mut libc::FILE)(real, mode);
+            if !stream.is_null()
+                && attributes::opened(libc::fileno(stream), attribute)
+                && let Some(attribute) = attribute
+            {
+                attributes::spoil(libc::fileno(stream), attribute);
+            }
+            stream
         })
     }
 }

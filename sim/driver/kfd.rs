@@ -32,6 +32,7 @@ const MAP_MEMORY_TO_GPU: u8 = 0x18;
 const UNMAP_MEMORY_FROM_GPU: u8 = 0x19;
 const SET_CU_MASK: u8 = 0x1a;
 const ALLOC_QUEUE_GWS: u8 = 0x1e;
+const SMI_EVENTS: u8 = 0x1f;
 const SET_XNACK_MODE: u8 = 0x21;
 const AVAILABLE_MEMORY: u8 = 0x23;
 const EXPORT_DMABUF: u8 = 0x24;
@@ -142,6 +143,8 @@ unsafe fn serve(number: u8, arguments: *mut c_void) -> Result<(), Errno> {
                 let timeout = Duration::from_millis(wait.milliseconds.into());
                 wait.timed_out = u32::from(!events::wait(awaited, wait.all != 0, timeout)?);
             }
+
+            SMI_EVENTS => crate::notifications::listen(&mut *arguments.cast())?,
 
             CREATE_QUEUE => queue::create(&mut *arguments.cast())?,
             DESTROY_QUEUE => queue::destroy(*arguments.cast())?,

@@ -28,6 +28,7 @@ macro_rules! next {
     }};
 }
 
+mod attributes;
 mod control;
 mod devices;
 mod drm;
@@ -37,6 +38,7 @@ mod gpu;
 mod kfd;
 mod loader;
 mod memory;
+mod notifications;
 mod paths;
 mod privilege;
 mod queue;

@@ -9,10 +9,13 @@ use std::sync::OnceLock;
 use crate::loader;
 
 /// What a program sees, and its place under the root.
-const MOUNTS: [(&str, &str); 7] = [
+const MOUNTS: [(&str, &str); 9] = [
     ("/sys", "/sys"),
     ("/proc/cpuinfo", "/cpuinfo"),
+    ("/proc/self/ns/pid", "/pid_namespace"),
     ("/dev/shm", "/shm"),
+    // A node with this file looks like WSL 2.
+    ("/dev/dxg", "/dxg"),
     // The SMI libraries name devices from these, so the host's copy would change readings.
     ("/usr/share/misc/pci.ids", "/pci.ids"),
     ("/usr/share/hwdata/pci.ids", "/pci.ids"),
@@ -56,7 +59,30 @@ pub fn to_host(path: &CStr) -> Cow<'_, CStr> {
         }
         CString::new([&place, rest].concat()).ok()
     });
+    let moved = moved.or_else(|| simulated_process(path.to_bytes()));
     moved.map_or(Cow::Borrowed(path), Cow::Owned)
+}
+
+/// The real place of a path in `/proc`, if it belongs to one of the node's processes.
+fn simulated_process(path: &[u8]) -> Option<CString> {
+    let name = path.strip_prefix(b"/proc/")?.split(|&b| b == b'/').next()?;
+    let pid: u32 = str::from_utf8(name).ok()?.parse().ok()?;
+    let root = root()?;
+    (pid != std::process::id() && root.join(format!("proc/{pid}")).exists()).then_some(())?;
+    CString::new([root.as_os_str().as_bytes(), path].concat()).ok()
+}
+
+/// What is listed in place of `path`: for `/proc`, the node's processes.
+pub fn listing(path: &CStr) -> Option<CString> {
+    matches!(path.to_bytes(), b"/proc" | b"/proc/").then_some(())?;
+    let processes = Some(root()?.join("proc")).filter(|directory| directory.exists())?;
+    CString::new(processes.as_os_str().as_bytes()).ok()
+}
+
+/// Whether a program's path is that of one of the kernel's attributes, or of a process's files.
+pub fn is_attribute(path: &CStr) -> bool {
+    let path = path.to_bytes();
+    root().is_some() && (path.starts_with(b"/sys/") || simulated_process(path).is_some())
 }
 
 /// The name under which a program knows a real path.

@@ -15,7 +15,7 @@ const PERF_EVENT_IOC_DISABLE: c_long = 0x2401;
 /// How often a simulated counter can be read.
 const READS: u64 = 4096;
 
-fn user() -> Option<libc::uid_t> {
+pub fn user() -> Option<libc::uid_t> {
     let text = std::fs::read_to_string(paths::root()?.join("euid")).ok()?;
     text.trim().parse().ok()
 }
@@ -63,6 +63,7 @@ unsafe fn pass_on(number: c_long, arguments: [c_long; 6]) -> c_long {
 
 export! {
     [geteuid]() -> libc::uid_t = user().unwrap_or_else(|| pass_on(libc::SYS_geteuid, [0; 6]) as _);
+    [getuid]() -> libc::uid_t = user().unwrap_or_else(|| pass_on(libc::SYS_getuid, [0; 6]) as _);
 
     // Our `ioctl` passes what it does not know through here.
     [syscall](number: c_long, a: c_long, b: c_long, c: c_long, d: c_long, e: c_long, f: c_long) -> c_long = {

@@ -13,12 +13,14 @@
 
 use std::io;
 
+mod failure;
 mod hold;
 #[cfg(feature = "launcher")]
 mod launcher;
 #[cfg(feature = "launcher")]
 mod nodes;
 
+pub use failure::{fail_file, mend_file};
 pub use hold::{Hold, hold_next, jitter};
 // For the command, and the tests and tasks of this repository. It is no part of the API.
 #[cfg(feature = "launcher")]

@@ -71,6 +71,12 @@ pub fn executed(gpu_id: u32) -> BTreeMap<String, u64> {
     counts
 }
 
+/// Has the driver send a message to those who listen to the GPU with this KFD `gpu_id`. `event` is
+/// KFD's number for it: 1 a VM fault, 2 thermal throttling, 3 and 4 the start and end of a reset.
+pub fn notify(gpu_id: u32, event: u32, text: &CStr) {
+    call!(c"rocm_sim_notify": fn(u32, u32, *const c_char) -> (), gpu_id, event, text.as_ptr());
+}
+
 /// Makes every PCIe link of the node one that cannot carry atomics.
 pub fn remove_pcie_atomics(root: &Path) {
     // The link's flags: enabled (1), no 32-bit atomics (4), no 64-bit atomics (8).

@@ -44,8 +44,19 @@ pub(crate) struct Board {
     pub xgmi_to_host: bool,
     /// Rows of detail under each power profile. Boards with profiles also have overdrive.
     pub profile_rows: Option<usize>,
-    pub has_partitions: bool,
+    /// The ways in which the chip can be split.
+    pub partition_modes: Option<&'static str>,
     pub has_pmu: bool,
+    /// The driver's bits for why it is throttled.
+    pub throttling: u64,
+    /// Whether the kernel has suspended it. Its sensors still answer, as on kernels that wake it.
+    pub is_asleep: bool,
+}
+
+impl Board {
+    pub fn is_integrated(&self) -> bool {
+        matches!(self.metrics, Metrics::V2_1)
+    }
 }
 
 pub(crate) struct Geometry {
@@ -62,9 +73,11 @@ pub(crate) struct Geometry {
 /// The version of the `gpu_metrics` table.
 #[derive(Clone, Copy)]
 pub(crate) enum Metrics {
-    V1_0 = 0,
-    V1_3 = 3,
-    V1_5 = 5,
+    V1_0 = 0x100,
+    V1_3 = 0x103,
+    V1_5 = 0x105,
+    V1_7 = 0x107,
+    V2_1 = 0x201,
 }
 
 pub(crate) struct Clock {
@@ -151,8 +164,10 @@ pub(crate) const MI210: Board = Board {
     link: Some((16, 160)),
     xgmi_to_host: false,
     profile_rows: None,
-    has_partitions: false,
+    partition_modes: None,
     has_pmu: false,
+    throttling: 0,
+    is_asleep: false,
 };
 
 pub(crate) const MI250X: Board = Board {
@@ -213,7 +228,7 @@ pub(crate) const MI300A: Board = Board {
         ("xgmi_wafl", 7),
     ],
     link: None,
-    has_partitions: true,
+    partition_modes: Some("SPX, TPX, CPX"),
     ..MI250X
 };
 
@@ -267,8 +282,10 @@ pub(crate) const RADEON_VII: Board = Board {
     link: Some((16, 80)),
     xgmi_to_host: false,
     profile_rows: Some(4),
-    has_partitions: false,
+    partition_modes: None,
     has_pmu: true,
+    throttling: 0,
+    is_asleep: false,
 };
 
 pub(crate) const RX_7900_XTX: Board = Board {
@@ -315,5 +332,82 @@ pub(crate) const RX_7900_XTX: Board = Board {
     link: Some((16, 160)),
     profile_rows: Some(2),
     has_pmu: false,
+    // The hotspot's bit, which this chip sets even when it is idle.
+    throttling: 1 << 36,
     ..RADEON_VII
+};
+
+pub(crate) const MI300X: Board = Board {
+    device: 0x74a1,
+    subsystem: 0x74a1,
+    fru: Some(("AMD Instinct MI300X OAM", "102-G30211-0C")),
+    vbios: "113-M3000100-102",
+    geometry: Geometry {
+        cus: 304,
+        arrays: 32,
+        xcc: 8,
+        ..MI300A.geometry
+    },
+    vram: 206_141_652_992,
+    vram_vendor: Some("samsung"),
+    metrics: Metrics::V1_7,
+    watts: 139,
+    cap: [0, 750, 750],
+    link: Some((16, 320)),
+    xgmi_to_host: false,
+    partition_modes: Some("SPX, DPX, QPX, CPX"),
+    ..MI300A
+};
+
+pub(crate) const RX_7600S: Board = Board {
+    gfx: 110002,
+    device: 0x7480,
+    subsystem: 0x231d,
+    revision: 0xc3,
+    vbios: "113-BRT107000-001",
+    geometry: Geometry {
+        cus: 28,
+        arrays: 4,
+        ..RX_7900_XTX.geometry
+    },
+    vram: 8_573_157_376,
+    bus_width: 128,
+    watts: 6,
+    cap: [0, 80, 95],
+    fan: None,
+    pcie_levels: Some(&[("2.5", 1, 78), ("16.0", 8, 623)]),
+    link: Some((8, 160)),
+    is_asleep: true,
+    ..RX_7900_XTX
+};
+
+pub(crate) const RADEON_780M: Board = Board {
+    gfx: 110003,
+    device: 0x15bf,
+    revision: 0xc1,
+    vbios: "113-PHXGENERIC-001",
+    geometry: Geometry {
+        cus: 12,
+        arrays: 2,
+        cus_per_array: 6,
+        ..RX_7900_XTX.geometry
+    },
+    vram: 2 * GIB,
+    vram_vendor: None,
+    metrics: Metrics::V2_1,
+    watts: 11,
+    temperatures: [Some([48, 100, 105]), None, None],
+    clocks: &[
+        clock("sclk", &[800, 1100, 2700], 0),
+        clock("mclk", &[400, 1000, 2800], 2),
+        clock("fclk", &[500, 1600, 1875], 1),
+        clock("socclk", &[400, 720, 1200], 0),
+    ],
+    pcie_levels: None,
+    link: Some((16, 160)),
+    profile_rows: None,
+    // In its table's own bits: the fast limit on the package's power.
+    throttling: 1 << 1,
+    is_asleep: false,
+    ..RX_7600S
 };

@@ -43,6 +43,11 @@ impl Dir {
         let shared = pairs.take_while(|(a, b)| a == b).count();
         let up = self.0.iter().skip(shared).map(|_| "..".as_ref());
         let path: PathBuf = up.chain(target.0.iter().skip(shared)).collect();
-        std::os::unix::fs::symlink(path, self.0.join(name))
+        self.link_to(name, path)
+    }
+
+    /// A link with exactly this text.
+    pub fn link_to(&self, name: impl AsRef<Path>, target: impl AsRef<Path>) -> io::Result<()> {
+        std::os::unix::fs::symlink(target, self.0.join(name))
     }
 }

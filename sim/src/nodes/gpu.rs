@@ -8,6 +8,9 @@ pub(crate) struct Gpu {
     pub card: u64,
     pub bus: u64,
     pub hive: u64,
+    /// Which of its chip's `partitions` this is. The first has the chip's PCI function and sensors.
+    pub partition: u64,
+    pub partitions: u64,
 }
 
 impl Gpu {
@@ -27,13 +30,25 @@ impl Gpu {
 
     /// Every other id has its top bit set, and so does not fit an `i64`.
     pub fn unique_id(&self) -> u64 {
-        (0x1a2b_3c4d_5e6f_7000 + self.index) | (self.index % 2) << 63
+        let first = self.index - self.partition;
+        (0x1a2b_3c4d_5e6f_7000 + first) | (first % 2) << 63
     }
 
     pub fn hive_id(&self) -> u64 {
         match self.hive {
             0 => 0,
             hive => 0xa5c3_0000_1234_5600 + hive,
+        }
+    }
+
+    /// How the chip is split.
+    pub fn mode(&self) -> &'static str {
+        match self.partitions {
+            1 => "SPX",
+            2 => "DPX",
+            3 => "TPX",
+            4 => "QPX",
+            _ => "CPX",
         }
     }
 

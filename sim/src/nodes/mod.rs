@@ -6,6 +6,8 @@
 //! | `mixed` | An MI250X die, an MI300A, a Radeon VII and an RX 7900 XTX |
 //! | `twohives` | Four MI210 in two hives |
 //! | `many` | 64 MI210 in eight hives |
+//! | `laptop` | A Radeon RX 7600S that is asleep, and a Radeon 780M |
+//! | `mi300x` | Two MI300X in one hive, split into eight partitions and into two |
 //!
 //! Readings are invented, and differ from GPU to GPU so that a mixed-up index shows.
 
@@ -15,16 +17,17 @@ mod gpu;
 mod kfd;
 mod metrics;
 mod pci;
+mod processes;
 
 use std::io;
 use std::path::Path;
 
-use boards::{MI210, MI250X, MI300A, RADEON_VII, RX_7900_XTX};
+use boards::{MI210, MI250X, MI300A, MI300X, RADEON_780M, RADEON_VII, RX_7600S, RX_7900_XTX};
 use dir::Dir;
 use gpu::Gpu;
 
 /// The names that [`write()`] takes.
-pub const NAMES: &[&str] = &["mi210x2", "mixed", "twohives", "many"];
+pub const NAMES: &[&str] = &["mi210x2", "mixed", "twohives", "many", "laptop", "mi300x"];
 
 /// No hypervisor flag: rocm_smi 7.0 refuses most setters in a guest.
 const CPUINFO: &str = "processor\t: 0\napicid\t\t: 0\nvendor_id\t: AuthenticAMD\ncpu family\t: 25\n\
@@ -61,19 +64,28 @@ pub fn write(name: &str, dir: &Path) -> io::Result<()> {
             false,
             (0..64).map(|i| (&MI210, 5 + 3 * i, 1 + i / 8)).collect(),
         ),
+        "laptop" => (false, vec![(&RX_7600S, 0x04, 0), (&RADEON_780M, 0x65, 0)]),
+        // Slots on one bus are partitions of one GPU.
+        "mi300x" => (
+            true,
+            [&[(&MI300X, 0x1b, 1); 8][..], &[(&MI300X, 0x3d, 1); 2]].concat(),
+        ),
         _ => {
             let message = format!("no node {name:?}; there are {}", NAMES.join(", "));
             return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
         }
     };
+    let on_bus = |slots: &[(_, u64, _)], bus| slots.iter().filter(|s| s.1 == bus).count() as u64;
     let gpus: Vec<Gpu> = (0..)
-        .zip(slots)
-        .map(|(index, (board, bus, hive))| Gpu {
+        .zip(&slots)
+        .map(|(index, &(board, bus, hive))| Gpu {
             board,
             index,
             card: index + u64::from(has_vga),
             bus,
             hive,
+            partition: on_bus(&slots[..index as usize], bus),
+            partitions: on_bus(&slots, bus),
         })
         .collect();
 
@@ -92,6 +104,7 @@ pub fn write(name: &str, dir: &Path) -> io::Result<()> {
     for gpu in &gpus {
         pci::write_gpu(&sys, gpu)?;
     }
+    processes::write(&root, &gpus)?;
     kfd::write(&sys, &gpus)
 }
 

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::boards::{Clock, FIRMWARE, GIB, MIB};
+use super::boards::{Clock, FIRMWARE, GIB, MIB, Metrics};
 use super::dir::Dir;
 use super::gpu::Gpu;
 use super::metrics;
@@ -14,14 +14,19 @@ fn function(sys: &Dir, bus: u64, minors: &[(&str, u64)]) -> io::Result<Dir> {
         "devices/pci0000:{up:02x}/0000:{up:02x}:01.1/0000:{bus:02x}:00.0"
     ))?;
     sys.sub("bus/pci/devices")?.link(&device)?;
+    write_minors(sys, &device, minors)?;
+    Ok(device)
+}
+
+fn write_minors(sys: &Dir, device: &Dir, minors: &[(&str, u64)]) -> io::Result<()> {
     let class = sys.sub("class/drm")?;
     for (kind, minor) in minors {
         let drm = device.sub(format!("drm/{kind}{minor}"))?;
         drm.put("dev", format_args!("226:{minor}"))?;
-        drm.link_as("device", &device)?;
+        drm.link_as("device", device)?;
         class.link(&drm)?;
     }
-    Ok(device)
+    Ok(())
 }
 
 /// A server's own VGA chip takes card0, so that card numbers differ from device indices.
@@ -30,11 +35,14 @@ pub(crate) fn write_vga(sys: &Dir) -> io::Result<()> {
 }
 
 pub(crate) fn write_gpu(sys: &Dir, gpu: &Gpu) -> io::Result<()> {
-    let device = function(
-        sys,
-        gpu.bus,
-        &[("card", gpu.card), ("renderD", gpu.render_minor())],
-    )?;
+    let minors = [("card", gpu.card), ("renderD", gpu.render_minor())];
+    if gpu.partition != 0 {
+        // A later partition is a bare platform device, with no attributes of the driver's.
+        let device = sys.sub(format!("devices/platform/amdgpu_xcp_{}", gpu.index - 1))?;
+        device.sub("power")?.put("runtime_status", "unsupported")?;
+        return write_minors(sys, &device, &minors);
+    }
+    let device = function(sys, gpu.bus, &minors)?;
     sys.sub("bus/pci/drivers/amdgpu")?.link(&device)?;
     identity(&device, gpu)?;
     memory(&device, gpu)?;
@@ -74,11 +82,12 @@ fn identity(device: &Dir, gpu: &Gpu) -> io::Result<()> {
             versions.put(format!("{block}_fw_version"), format!("{version:#010x}"))?;
         }
     }
-    if board.has_partitions {
+    if let Some(modes) = board.partition_modes {
         device.put_all(&[
-            ("current_compute_partition", &"SPX"),
+            ("current_compute_partition", &gpu.mode()),
             ("current_memory_partition", &"NPS1"),
-            ("available_compute_partition", &"SPX, TPX, CPX"),
+            ("available_compute_partition", &modes),
+            ("available_memory_partition", &"NPS1, NPS4"),
         ])?;
     }
     Ok(())
@@ -114,7 +123,10 @@ fn memory(device: &Dir, gpu: &Gpu) -> io::Result<()> {
     };
     ras.put_bytes("gpu_vram_bad_pages", pages.as_bytes())?;
     for (n, (block, _)) in (0..).zip(board.ras) {
-        let counts = format!("ue: {}\nce: {}", n + index, 10 * (n + 1) + index);
+        let mut counts = format!("ue: {}\nce: {}", n + index, 10 * (n + 1) + index);
+        if matches!(board.metrics, Metrics::V1_7) && *block == "umc" {
+            counts += &format!("\nde: {}", 3 + index);
+        }
         ras.put(format!("{block}_err_count"), counts)?;
     }
     Ok(())
@@ -122,10 +134,17 @@ fn memory(device: &Dir, gpu: &Gpu) -> io::Result<()> {
 
 fn performance(device: &Dir, gpu: &Gpu) -> io::Result<()> {
     device.put("gpu_busy_percent", gpu.busy())?;
-    device.put("mem_busy_percent", gpu.memory_busy())?;
+    if !gpu.board.is_integrated() {
+        device.put("mem_busy_percent", gpu.memory_busy())?;
+    }
     device.put("power_dpm_force_performance_level", "auto")?;
     device.put_bytes("gpu_metrics", &metrics::table(gpu))?;
-    device.sub("power")?.put("runtime_status", "active")?;
+    let state = if gpu.board.is_asleep {
+        "suspended"
+    } else {
+        "active"
+    };
+    device.sub("power")?.put("runtime_status", state)?;
     for clock in gpu.board.clocks {
         device.put(format!("pp_dpm_{}", clock.name), clock_table(clock))?;
     }
@@ -205,15 +224,19 @@ fn sensors(hwmon: &Dir, gpu: &Gpu) -> io::Result<()> {
         ("name", &"amdgpu"),
         (board.power_file, &(gpu.watts() * MEGA)),
         ("power1_label", &"PPT"),
-        ("power1_cap", &default),
-        ("power1_cap_default", &default),
-        ("power1_cap_min", &least),
-        ("power1_cap_max", &greatest),
         ("freq1_label", &"sclk"),
         ("freq1_input", &(gpu.mhz("sclk").0 * MEGA)),
         ("freq2_label", &"mclk"),
         ("freq2_input", &(gpu.mhz("mclk").0 * MEGA)),
     ])?;
+    if !board.is_integrated() {
+        hwmon.put_all(&[
+            ("power1_cap", &default),
+            ("power1_cap_default", &default),
+            ("power1_cap_min", &least),
+            ("power1_cap_max", &greatest),
+        ])?;
+    }
     for (n, label) in ["edge", "junction", "mem"].into_iter().enumerate() {
         let Some([now, critical, emergency]) = board.temperatures[n] else {
             continue;

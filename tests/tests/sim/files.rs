@@ -83,3 +83,38 @@ fn the_driver_can_be_absent_or_denied() {
         });
     }
 }
+
+#[test]
+fn a_file_fails_with_a_chosen_errno_even_if_it_is_open() {
+    use std::os::unix::fs::FileExt;
+
+    harness::on("laptop").run(|| {
+        let seen = "/sys/class/drm/renderD129/device/gpu_busy_percent";
+        let real = PathBuf::from(std::env::var("ROCM_SIM_ROOT").unwrap() + seen);
+        let open = File::open(seen).unwrap();
+        let again = || open.read_at(&mut [0; 8], 0).map_err(|e| e.raw_os_error());
+        for errno in [libc::EBUSY, libc::EOPNOTSUPP] {
+            rocm_sim::fail_file(&real, errno).unwrap();
+            assert_eq!(again(), Err(Some(errno)));
+            assert_eq!(fs::read(seen).unwrap_err().raw_os_error(), Some(errno));
+            assert_eq!(
+                fs::write(seen, "1").unwrap_err().raw_os_error(),
+                Some(errno)
+            );
+        }
+        rocm_sim::mend_file(&real).unwrap();
+        assert_eq!(again(), Ok(3));
+        assert_eq!(fs::read_to_string(seen).unwrap(), "19\n");
+        fs::rename(&real, real.with_extension("gone")).unwrap();
+        assert_eq!(again(), Err(Some(libc::ENODEV)));
+    });
+}
+
+#[test]
+fn proc_lists_the_nodes_processes() {
+    harness::on("mi300x").run(|| {
+        assert_eq!(fs::read_dir("/proc").unwrap().count(), 2);
+        assert_eq!(fs::read("/proc/4242/comm").unwrap(), b"train\n");
+        assert!(fs::read("/proc/self/maps").is_ok());
+    });
+}
