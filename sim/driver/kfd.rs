@@ -147,6 +147,7 @@ unsafe fn serve(number: u8, arguments: *mut c_void) -> Result<(), Errno> {
             SMI_EVENTS => crate::notifications::listen(&mut *arguments.cast())?,
 
             CREATE_QUEUE => queue::create(&mut *arguments.cast())?,
+            ALLOC_QUEUE_GWS => queue::set_grid_barriers(*arguments.cast())?,
             DESTROY_QUEUE => queue::destroy(*arguments.cast())?,
 
             ACQUIRE_VM
@@ -156,8 +157,7 @@ unsafe fn serve(number: u8, arguments: *mut c_void) -> Result<(), Errno> {
             | GET_TILE_CONFIG
             | RUNTIME_ENABLE
             | UPDATE_QUEUE
-            | SET_CU_MASK
-            | ALLOC_QUEUE_GWS => {}
+            | SET_CU_MASK => {}
             _ => return Err(libc::EINVAL),
         }
     }

@@ -39,6 +39,7 @@ mod kfd;
 mod loader;
 mod memory;
 mod notifications;
+mod pages;
 mod paths;
 mod privilege;
 mod queue;

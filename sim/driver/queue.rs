@@ -8,7 +8,8 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use crate::gpu::{Dispatch, Processor, ticks};
-use crate::memory::{Access, Buffer, Fault, Tlb};
+use crate::memory::Buffer;
+use crate::pages::{Access, Fault, Tlb};
 use crate::{Errno, control, events, fatal, lock, topology};
 
 const COMPUTE_AQL: u32 = 2;
@@ -32,8 +33,14 @@ const SIGNAL_END: u64 = 40;
 /// The offset of the read index in `amd_queue_t`.
 const READ_INDEX: u64 = 128;
 
-/// The flag that stops a queue, and its thread.
-type Server = (Arc<AtomicBool>, JoinHandle<()>);
+/// What other threads tell a queue.
+#[derive(Default)]
+struct Flags {
+    destroyed: AtomicBool,
+    cooperative: AtomicBool,
+}
+
+type Server = (Arc<Flags>, JoinHandle<()>);
 
 static QUEUES: Mutex<BTreeMap<u32, Server>> = Mutex::new(BTreeMap::new());
 static DOORBELL_PAGES: Mutex<BTreeMap<u32, &Buffer>> = Mutex::new(BTreeMap::new());
@@ -71,20 +78,20 @@ pub fn create(request: &mut Request) -> Result<(), Errno> {
     // SAFETY: the page is never freed, and has a word for each id.
     let doorbell = unsafe { AtomicU64::from_ptr((page.host as *mut u64).add(id as usize)) };
     doorbell.store(u64::MAX, Relaxed);
-    let destroyed = Arc::new(AtomicBool::new(false));
+    let flags = Arc::new(Flags::default());
     let mut queue = Queue {
         ring: request.ring,
         slots: u64::from(request.ring_bytes / 64),
         read_index: request.read_index,
         doorbell,
-        destroyed: Arc::clone(&destroyed),
+        flags: Arc::clone(&flags),
         memory: Tlb::new(gpu),
     };
     let serve = move || queue.serve().unwrap_or_else(|fault| fatal(fault));
     let thread = thread::Builder::new()
         .name(format!("sim-queue-{id}"))
         .spawn(serve);
-    queues.insert(id, (destroyed, thread.or(Err(libc::ENOMEM))?));
+    queues.insert(id, (flags, thread.or(Err(libc::ENOMEM))?));
     request.id = id;
     request.doorbell_offset = page.offset.unwrap_or(0) + u64::from(id) * 8;
     Ok(())
@@ -93,10 +100,18 @@ pub fn create(request: &mut Request) -> Result<(), Errno> {
 pub fn destroy(id: u32) -> Result<(), Errno> {
     // The lock keeps the id, and so the doorbell, from a new queue until the thread has ended.
     let mut queues = lock(&QUEUES);
-    let (destroyed, thread) = queues.remove(&id).ok_or(libc::EINVAL)?;
-    destroyed.store(true, Relaxed);
+    let (flags, thread) = queues.remove(&id).ok_or(libc::EINVAL)?;
+    flags.destroyed.store(true, Relaxed);
     thread.thread().unpark();
     thread.join().or(Err(libc::EIO))
+}
+
+/// HSA asks for grid barriers for the one queue to which HIP sends cooperative kernels.
+pub fn set_grid_barriers([id, count]: [u32; 2]) -> Result<(), Errno> {
+    let queues = lock(&QUEUES);
+    let (flags, _) = queues.get(&id).ok_or(libc::EINVAL)?;
+    flags.cooperative.store(count != 0, Release);
+    Ok(())
 }
 
 struct Queue {
@@ -104,7 +119,7 @@ struct Queue {
     slots: u64,
     read_index: u64,
     doorbell: &'static AtomicU64,
-    destroyed: Arc<AtomicBool>,
+    flags: Arc<Flags>,
     memory: Tlb,
 }
 
@@ -118,7 +133,7 @@ impl Queue {
             }
             let packet: [u64; 8] = self.memory.read(address)?;
             let start = self.run(&mut processor, packet, address, index)?;
-            if self.destroyed.load(Relaxed) {
+            if self.flags.destroyed.load(Relaxed) {
                 break;
             }
             let header = self.memory.word(address, Access::Write)?;
@@ -138,7 +153,7 @@ impl Queue {
         mut ready: impl FnMut(&mut Tlb) -> Result<bool, Fault>,
     ) -> Result<bool, Fault> {
         let start = Instant::now();
-        while !self.destroyed.load(Relaxed) {
+        while !self.flags.destroyed.load(Relaxed) {
             if ready(&mut self.memory)? {
                 return Ok(true);
             }
@@ -192,8 +207,9 @@ impl Queue {
                         address,
                         index,
                         queue: self.read_index - READ_INDEX,
+                        cooperative: self.flags.cooperative.load(Acquire),
                     };
-                    processor.run(&dispatch, &self.destroyed)?;
+                    processor.run(&dispatch, &self.flags.destroyed)?;
                     return Ok(start);
                 }
             }

@@ -8,7 +8,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::{LazyLock, Mutex};
 
 use crate::Errno;
-use crate::memory::PageTable;
+use crate::pages::PageTable;
 
 pub struct Gpu {
     /// KFD's `gpu_id`.

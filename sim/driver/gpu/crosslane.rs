@@ -1,15 +1,19 @@
-//! Instructions and modifiers by which lanes see each other.
+//! Instructions by which lanes see each other.
 
-use super::operation::Type;
 use super::syntax::{Place, Syntax, integer};
-use super::wave::{Lanes, lanes};
+use super::value::Type;
+use super::wave::{join, lanes};
 use super::{Action, on_wave};
 
-const WORD: Type = Type::Unsigned(32);
+const WORD: Type = Type::WORD;
 
 pub fn decode(syntax: &Syntax) -> Option<Action> {
     let offset = syntax.number("offset").unwrap_or(0) as u64;
-    let lane_at = move |address: u64| (address.wrapping_add(offset) / 4 % 64) as usize;
+    // From gfx10 on, the halves of a wave of 64 cannot reach each other this way.
+    let span = if syntax.is_rdna { 32 } else { 64 };
+    let lane_at = move |lane: usize, address: u64| {
+        lane / span * span + (address.wrapping_add(offset) / 4) as usize % span
+    };
     match syntax.mnemonic {
         "v_readfirstlane_b32" => {
             let [to, from] = syntax.places(WORD)?;
@@ -51,6 +55,34 @@ pub fn decode(syntax: &Syntax) -> Option<Action> {
                 }
             })
         }
+        "v_permlane16_b32" | "v_permlanex16_b32" => {
+            let [to, from, low, high] = syntax.places(WORD)?;
+            let other_row = if syntax.mnemonic.contains('x') { 16 } else { 0 };
+            let [reads_idle, zero_fills] = [0, 1].map(|n| syntax.element("op_sel", n) == Some(1));
+            on_wave(move |wave| {
+                let selectors = join(wave.read(high, 0) as u32, wave.read(low, 0) as u32);
+                let (active, before) = (wave.exec(), *wave.words(from));
+                for lane in lanes(active) {
+                    let column = (selectors >> (lane % 16 * 4)) as usize % 16;
+                    let source = (lane & !15 ^ other_row) + column;
+                    if reads_idle || active >> source & 1 != 0 {
+                        wave.write(to, lane, before[source].into());
+                    } else if zero_fills {
+                        wave.write(to, lane, 0);
+                    }
+                }
+            })
+        }
+        "v_permlane64_b32" => {
+            let [to, from] = syntax.places(WORD)?;
+            on_wave(move |wave| {
+                let before = *wave.words(from);
+                if wave.width == 64 {
+                    lanes(wave.exec())
+                        .for_each(|lane| wave.write(to, lane, before[lane ^ 32].into()));
+                }
+            })
+        }
         "v_mbcnt_lo_u32_b32" | "v_mbcnt_hi_u32_b32" => {
             let [to, mask, addend] = syntax.places(WORD)?;
             let shift = if syntax.mnemonic.contains("hi") {
@@ -73,13 +105,13 @@ pub fn decode(syntax: &Syntax) -> Option<Action> {
         "ds_bpermute_b32" => {
             let [to, address, from] = syntax.places(WORD)?;
             shuffle(to, from, address, move |lane, address| {
-                (lane_at(address), lane)
+                (lane_at(lane, address), lane)
             })
         }
         "ds_permute_b32" => {
             let [to, address, from] = syntax.places(WORD)?;
             shuffle(to, from, address, move |lane, address| {
-                (lane, lane_at(address))
+                (lane, lane_at(lane, address))
             })
         }
         "ds_swizzle_b32" => {
@@ -139,59 +171,4 @@ fn swizzle(pattern: &str) -> Option<[usize; 64]> {
         .collect::<Option<Vec<_>>>()?
         .try_into()
         .ok()
-}
-
-/// The data-parallel modifier: the first source comes from another lane.
-pub struct Dpp {
-    sources: [Option<usize>; 64],
-    /// The lanes that the row and bank masks let write.
-    enabled: u64,
-    /// Whether a lane without a source reads zero. Otherwise it does not write.
-    zero_fills: bool,
-}
-
-impl Dpp {
-    pub fn parse(syntax: &Syntax) -> Option<Self> {
-        let (rows, banks) = (syntax.number("row_mask")?, syntax.number("bank_mask")?);
-        let control = syntax.modifiers.first()?.split(':').next()?;
-        let by = syntax.number(control).unwrap_or(0) as usize;
-        let source = |lane: usize| {
-            let (row, column) = (lane & !15, lane % 16);
-            match control {
-                "quad_perm" => Some(lane & !3 | syntax.element(control, lane % 4)? as usize),
-                "row_shl" => (column + by < 16).then_some(lane + by),
-                "row_shr" => Some(row + column.checked_sub(by)?),
-                "row_ror" => Some(row + (column + 16 - by) % 16),
-                "wave_shl" => (lane < 63).then_some(lane + 1),
-                "wave_shr" => lane.checked_sub(1),
-                "wave_rol" => Some((lane + 1) % 64),
-                "wave_ror" => Some((lane + 63) % 64),
-                "row_mirror" => Some(lane ^ 15),
-                "row_half_mirror" => Some(lane ^ 7),
-                "row_bcast" if by == 15 => row.checked_sub(1),
-                "row_bcast" => (lane > 31).then_some(31),
-                "row_newbcast" => Some(row + by),
-                _ => crate::fatal(format!("unknown DPP control `{control}`")),
-            }
-        };
-        let is_enabled = |lane: &usize| rows >> (lane / 16) & banks >> (lane / 4 % 4) & 1 != 0;
-        Some(Self {
-            sources: std::array::from_fn(source),
-            enabled: (0..64).filter(is_enabled).map(|lane| 1u64 << lane).sum(),
-            zero_fills: syntax.value("bound_ctrl").is_some(),
-        })
-    }
-
-    /// Moves the values between lanes, and gives the lanes that go on to write.
-    pub fn exchange(&self, values: &mut Lanes, active: u64) -> u64 {
-        let (before, mut writes) = (*values, active & self.enabled);
-        for lane in lanes(writes) {
-            match self.sources[lane].filter(|source| active >> source & 1 != 0) {
-                Some(source) => values[lane] = before[source],
-                None if self.zero_fills => values[lane] = 0,
-                None => writes &= !(1 << lane),
-            }
-        }
-        writes
-    }
 }

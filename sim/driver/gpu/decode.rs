@@ -5,9 +5,9 @@ use std::sync::{LazyLock, Mutex};
 
 use super::comgr::Disassembler;
 use super::syntax::Syntax;
-use super::{Action, crosslane, load_store, scalar, vector};
+use super::{Action, crosslane, flow, grid_barrier, load_store, matrix, scalar, vector};
 use crate::lock;
-use crate::memory::{Fault, Tlb};
+use crate::pages::{Fault, Tlb};
 
 /// The longest instruction; a shorter one comes with the start of the next.
 type Code = [u32; 3];
@@ -43,8 +43,9 @@ fn decode(memory: &Tlb, code: Code) -> Result<&'static Instruction, Fault> {
         .disassembler
         .disassemble(&memory.gpu.processor(), bytes.as_flattened());
     let (text, size) = found.ok_or_else(|| format!("illegal instruction {:#010x}", code[0]))?;
-    let action = action(&text).ok_or_else(|| format!("unknown instruction `{text}`"))?;
-    let mnemonic = Syntax::parse(&text).mnemonic.to_owned();
+    let is_rdna = memory.gpu.version >= 100_000;
+    let action = action(&text, is_rdna).ok_or_else(|| format!("unknown instruction `{text}`"))?;
+    let mnemonic = Syntax::parse(&text, is_rdna).mnemonic.to_owned();
     let instruction = Box::leak(Box::new(Instruction {
         text,
         mnemonic,
@@ -55,13 +56,19 @@ fn decode(memory: &Tlb, code: Code) -> Result<&'static Instruction, Fault> {
     Ok(instruction)
 }
 
-fn action(text: &str) -> Option<Action> {
+fn action(text: &str, is_rdna: bool) -> Option<Action> {
     if let Some((first, second)) = text.replace("v_dual_", "v_").split_once(" :: ") {
-        return vector::dual(&Syntax::parse(first), &Syntax::parse(second));
+        return vector::dual(
+            &Syntax::parse(first, is_rdna),
+            &Syntax::parse(second, is_rdna),
+        );
     }
-    let syntax = Syntax::parse(text);
+    let syntax = Syntax::parse(text, is_rdna);
     let families = [
+        flow::decode,
         scalar::decode,
+        grid_barrier::decode,
+        matrix::decode,
         load_store::decode,
         crosslane::decode,
         vector::decode,
@@ -70,14 +77,15 @@ fn action(text: &str) -> Option<Action> {
 }
 
 struct Line {
+    address: u64,
     code: Code,
     instruction: &'static Instruction,
     /// Executions since the counts were last taken.
     count: u64,
 }
 
-/// One queue's instructions by address. Every fetch compares the bytes, since a new module may
-/// lie where an old one was.
+/// One queue's instructions by address. The first fetch in each dispatch compares the bytes, since
+/// a new module may lie where an old one was.
 pub struct Cache {
     lines: Vec<Option<Line>>,
     /// The lines whose count is not zero.
@@ -99,32 +107,33 @@ impl Cache {
     /// The instruction at `address`, counted as executed.
     #[inline]
     pub fn fetch(&mut self, memory: &mut Tlb, address: u64) -> Result<&'static Instruction, Fault> {
-        let code = memory
-            .read(address)
-            .or_else(|_| last_words(memory, address))?;
         let index = address as usize / 4 % Self::LINES;
         match self.lines.get_mut(index) {
-            Some(Some(line)) if line.code == code => {
-                if line.count == 0 {
-                    self.counted.push(index);
-                }
+            Some(Some(line)) if line.address == address && line.count != 0 => {
                 line.count += 1;
                 Ok(line.instruction)
             }
-            _ => self.fill(memory, index, code),
+            _ => self.fill(memory, index, address),
         }
     }
 
     #[cold]
     fn fill(
         &mut self,
-        memory: &Tlb,
+        memory: &mut Tlb,
         index: usize,
-        code: Code,
+        address: u64,
     ) -> Result<&'static Instruction, Fault> {
-        let instruction = decode(memory, code)?;
+        let code = memory
+            .read(address)
+            .or_else(|_| last_words(memory, address))?;
+        let instruction = match self.lines.get(index) {
+            Some(Some(line)) if line.code == code => line.instruction,
+            _ => decode(memory, code)?,
+        };
         self.lines.resize_with(Self::LINES, || None);
         match self.lines[index].replace(Line {
+            address,
             code,
             instruction,
             count: 1,

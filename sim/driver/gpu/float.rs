@@ -7,134 +7,111 @@ use std::f64::consts::TAU;
 
 use half::f16;
 
-use super::operation::{Operation, Type, op};
+use super::operation::{Operation, op};
+use super::value::{Float, Type};
 
-/// Operations that differ only in the type that ends their mnemonic. An `f64` has enough bits that
-/// rounding its result again gives the right narrower one.
+/// Operations that differ only in the type that ends their mnemonic.
 #[rustfmt::skip]
-pub fn by_type(name: &str, kind: Type) -> Option<Operation> {
-    let Type::Float(_) = kind else { return None };
-    let (sources, function): (usize, fn(f64, f64, f64) -> f64) = match name {
-        "add" => (2, |a, b, _| a + b),
-        "sub" => (2, |a, b, _| a - b),
-        "subrev" => (2, |a, b, _| b - a),
-        "mul" => (2, |a, b, _| a * b),
-        "mul_legacy" => (2, |a, b, _| if a == 0.0 || b == 0.0 { 0.0 } else { a * b }),
-        "fma" | "fmac" | "fma_legacy" => (3, f64::mul_add),
-        "min" => (2, |a, b, _| min(a, b)),
-        "max" => (2, |a, b, _| max(a, b)),
-        "min3" => (3, |a, b, c| min(min(a, b), c)),
-        "max3" => (3, |a, b, c| max(max(a, b), c)),
-        "med3" => (3, median),
-        "floor" => (1, |a, _, _| a.floor()),
-        "ceil" => (1, |a, _, _| a.ceil()),
-        "trunc" => (1, |a, _, _| a.trunc()),
-        "rndne" => (1, |a, _, _| a.round_ties_even()),
-        "frexp_mant" => (1, |a, _, _| frexp(a).0),
-        "rcp" | "rcp_iflag" => (1, |a, _, _| a.recip()),
-        "sqrt" => (1, |a, _, _| a.sqrt()),
-        "rsq" => (1, |a, _, _| a.sqrt().recip()),
-        "exp" => (1, |a, _, _| a.exp2()),
-        "log" => (1, |a, _, _| a.log2()),
-        "sin" => (1, |turns, _, _| (turns.fract() * TAU).sin()),
-        "cos" => (1, |turns, _, _| (turns.fract() * TAU).cos()),
+pub fn by_type<T: Float>(name: &str) -> Option<Operation> {
+    macro_rules! of {
+        ($count:literal, $function:expr) => {
+            Operation::new($count, |a: T, b: T, c: T| {
+                let function: fn(f64, f64, f64) -> f64 = $function;
+                T::nearest(function(a.exact(), b.exact(), c.exact()))
+            })
+        };
+    }
+    Some(match name {
+        "add" => of!(2, |a, b, _| a + b),
+        "sub" => of!(2, |a, b, _| a - b),
+        "subrev" => of!(2, |a, b, _| b - a),
+        "mul" => of!(2, |a, b, _| a * b),
+        "mul_legacy" | "mul_dx9_zero" => of!(2, |a, b, _| if a == 0.0 || b == 0.0 { 0.0 } else { a * b }),
+        "fma" | "fmac" | "fmaak" | "fmamk" | "fma_legacy" | "div_fmas" => of!(3, f64::mul_add),
+        "mad" | "mac" | "madak" | "madmk" | "mad_legacy" => of!(3, |a, b, c| T::nearest(a * b).exact() + c),
+        "min" => of!(2, |a, b, _| min(a, b)),
+        "max" => of!(2, |a, b, _| max(a, b)),
+        "min3" => of!(3, |a, b, c| min(min(a, b), c)),
+        "max3" => of!(3, |a, b, c| max(max(a, b), c)),
+        "minmax" => of!(3, |a, b, c| max(min(a, b), c)),
+        "maxmin" => of!(3, |a, b, c| min(max(a, b), c)),
+        "med3" => of!(3, median),
+        "floor" => of!(1, |a, _, _| a.floor()),
+        "ceil" => of!(1, |a, _, _| a.ceil()),
+        "trunc" => of!(1, |a, _, _| a.trunc()),
+        "rndne" => of!(1, |a, _, _| a.round_ties_even()),
+        "fract" => op(fraction::<T>),
+        "frexp_mant" => of!(1, |a, _, _| frexp(a).0),
+        "frexp_exp_i32" => op(|a: T| frexp(a.exact()).1),
+        "ldexp" => op(|a: T, by: i32| T::nearest(ldexp(a.exact(), by))),
+        "cmp_class" => op(|a: T, classes: u32| classes >> class(T::TYPE, a.store()) & 1 != 0),
+        "rcp" | "rcp_iflag" => of!(1, |a, _, _| a.recip()),
+        "sqrt" => of!(1, |a, _, _| a.sqrt()),
+        "rsq" => of!(1, |a, _, _| a.sqrt().recip()),
+        "exp" => of!(1, |a, _, _| a.exp2()),
+        "log" => of!(1, |a, _, _| a.log2()),
+        "sin" => of!(1, |turns, _, _| (turns.fract() * TAU).sin()),
+        "cos" => of!(1, |turns, _, _| (turns.fract() * TAU).cos()),
         // A division is div_scale, some steps of refinement, div_fmas and div_fixup. The last is
         // given both operands, so it divides, and the others need not scale.
-        "div_fmas" => (3, f64::mul_add),
-        "div_fixup" | "div_fixup_legacy" => (3, |_, denominator, numerator| numerator / denominator),
-        _ => return special(name, kind),
-    };
-    Some(Operation::untyped(&[kind; 3][..sources], kind, move |bits| {
-        let [a, b, c] = bits.map(|bits| kind.to_float(bits));
-        (kind.round(function(a, b, c)), false)
-    }))
-}
-
-/// Those that need the type itself, or have an operand of another.
-fn special(name: &str, kind: Type) -> Option<Operation> {
-    let exponent = Type::Signed(kind.bits().min(32));
-    let float = move |bits: u64| kind.to_float(bits);
-    Some(match name {
-        "div_scale" => Operation {
-            carries: true,
-            ..Operation::untyped(&[kind; 3], kind, |[a, ..]| (a, false))
-        },
-        "mad" | "mac" | "madak" | "madmk" | "mad_legacy" => {
-            Operation::untyped(&[kind; 3], kind, move |[a, b, c]| {
-                (
-                    kind.round(float(kind.round(float(a) * float(b))) + float(c)),
-                    false,
-                )
-            })
-        }
-        "fract" => Operation::untyped(&[kind], kind, move |[a, ..]| {
-            let (bits, one) = (kind.round(float(a) - float(a).floor()), kind.round(1.0));
-            (if bits == one { one - 1 } else { bits }, false)
-        }),
-        "ldexp" => Operation::untyped(&[kind, Type::Signed(32)], kind, move |[a, by, _]| {
-            (
-                kind.round(ldexp(float(a), exponent.extend(by) as i32)),
-                false,
-            )
-        }),
-        "frexp_exp_i32" | "frexp_exp_i16" => {
-            Operation::untyped(&[kind], exponent, move |[a, ..]| {
-                (
-                    Type::Unsigned(exponent.bits()).extend(frexp(float(a)).1 as u64),
-                    false,
-                )
-            })
-        }
-        "cmp_class" => Operation::untyped(
-            &[kind, Type::Unsigned(32)],
-            Type::Bit,
-            move |[a, classes, _]| (classes >> class(kind, a) & 1, false),
-        ),
+        "div_scale" => op(|a: T, _: T, _: T| (a, false)),
+        "div_fixup" | "div_fixup_legacy" => of!(3, |_, denominator, numerator| numerator / denominator),
         _ => return None,
-    })
-}
-
-/// `cvt_TO_FROM`. To an integer it truncates and saturates.
-pub fn convert(to: Type, from: Type) -> Operation {
-    Operation::untyped(&[from], to, move |[bits, ..]| {
-        let value = match from {
-            Type::Float(_) => from.to_float(bits),
-            _ => from.extend(bits) as i64 as f64,
-        };
-        let result = match to {
-            Type::Signed(16) => (value as i16 as u16).into(),
-            Type::Unsigned(16) => (value as u16).into(),
-            Type::Signed(_) => (value as i32 as u32).into(),
-            Type::Unsigned(_) => (value as u32).into(),
-            _ => to.round(value),
-        };
-        (result, false)
     })
 }
 
 /// By mnemonic, without `v_`.
 #[rustfmt::skip]
 pub fn by_name(name: &str) -> Option<Operation> {
-    let byte = |index: usize| op(move |a: u32| f32::from(a.to_le_bytes()[index]));
+    let byte = |index: u32| op(move |a: u32| f32::from((a >> (8 * index)) as u8));
     Some(match name {
         // Through f64 this would round twice.
         "fma_f32" | "fmac_f32" | "fmaak_f32" | "fmamk_f32" | "fma_mix_f32" => op(f32::mul_add),
-        "fma_mixlo_f16" | "fma_mixhi_f16" => op(|a: f32, b: f32, c: f32| f16::from_f32(a.mul_add(b, c))),
-        "dot2_f32_f16" | "dot2c_f32_f16" => op(|a: u32, b: u32, sum: f32| {
-            let part = |packed: u32, shift: u32| f16::from_bits((packed >> shift) as u16).to_f64();
-            (part(a, 0) * part(b, 0) + part(a, 16) * part(b, 16) + f64::from(sum)) as f32
-        }),
+        "fma_mixlo_f16" | "fma_mixhi_f16" => op(|a: f32, b: f32, c: f32| f16::nearest(a.mul_add(b, c).into())),
+        "ldexp_f16" => op(|a: f16, by: u32| f16::nearest(ldexp(a.exact(), (by as i16).into()))),
+        "frexp_exp_i16_f16" => op(|a: f16| frexp(a.exact()).1 as i16),
         "trig_preop_f64" => op(two_over_pi),
         "pack_b32_f16" => op(pack),
-        "cvt_pkrtz_f16_f32" => op(|a: f32, b: f32| pack(towards_zero(a), towards_zero(b))),
-        "cvt_flr_i32_f32" => op(|a: f32| a.floor() as i32),
-        "cvt_rpi_i32_f32" => op(|a: f32| (a + 0.5).floor() as i32),
+
+        // To an integer, these truncate and saturate.
+        "cvt_f32_i32" => op(|a: i32| a as f32),
+        "cvt_f32_u32" => op(|a: u32| a as f32),
+        "cvt_f64_i32" => op(|a: i32| f64::from(a)),
+        "cvt_f64_u32" => op(|a: u32| f64::from(a)),
+        "cvt_f16_i16" => op(|a: i16| f16::nearest(a.into())),
+        "cvt_f16_u16" => op(|a: u16| f16::nearest(a.into())),
+        "cvt_i32_f32" => op(|a: f32| a as i32),
+        "cvt_u32_f32" => op(|a: f32| a as u32),
+        "cvt_i32_f64" => op(|a: f64| a as i32),
+        "cvt_u32_f64" => op(|a: f64| a as u32),
+        "cvt_i16_f16" => op(|a: f16| a.exact() as i16),
+        "cvt_u16_f16" => op(|a: f16| a.exact() as u16),
+        "cvt_f16_f32" => op(|a: f32| f16::nearest(a.into())),
+        "cvt_f32_f16" => op(|a: f16| a.exact() as f32),
+        "cvt_f32_f64" => op(|a: f64| a as f32),
+        "cvt_f64_f32" => op(|a: f32| f64::from(a)),
+        "cvt_pkrtz_f16_f32" | "cvt_pk_rtz_f16_f32" => op(|a: f32, b: f32| pack(towards_zero(a), towards_zero(b))),
+        "cvt_flr_i32_f32" | "cvt_floor_i32_f32" => op(|a: f32| a.floor() as i32),
+        "cvt_rpi_i32_f32" | "cvt_nearest_i32_f32" => op(|a: f32| (a + 0.5).floor() as i32),
         "cvt_f32_ubyte0" => byte(0),
         "cvt_f32_ubyte1" => byte(1),
         "cvt_f32_ubyte2" => byte(2),
         "cvt_f32_ubyte3" => byte(3),
+        "cvt_pk_u8_f32" => op(|a: f32, byte: u32, into: u32| {
+            let shift = 8 * (byte & 3);
+            into & !(0xff << shift) | u32::from(a.round_ties_even() as u8) << shift
+        }),
         _ => return None,
     })
+}
+
+/// Always below one.
+fn fraction<T: Float>(value: T) -> T {
+    let (fraction, one) = (
+        T::nearest(value.exact() - value.exact().floor()),
+        T::nearest(1.0),
+    );
+    T::load(fraction.store() - u64::from(fraction == one))
 }
 
 /// The `segment`th 53 bits of 2/π that matter in reducing `angle`.
@@ -171,16 +148,16 @@ fn towards_zero(value: f32) -> f16 {
 }
 
 /// Ignores a NaN, and puts -0 below +0.
+#[inline]
 pub fn min(a: f64, b: f64) -> f64 {
-    if a == b && a.is_sign_negative() {
-        a
-    } else if a == b {
-        b
+    if a == b {
+        f64::from_bits(a.to_bits() | b.to_bits())
     } else {
         a.min(b)
     }
 }
 
+#[inline]
 pub fn max(a: f64, b: f64) -> f64 {
     -min(-a, -b)
 }

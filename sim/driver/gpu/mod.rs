@@ -3,29 +3,67 @@
 //! comgr turns an instruction's bytes into text, `syntax` parses that, and the module of its
 //! family turns it into an [`Action`], once. `dispatch` runs waves through these actions.
 
+mod address;
 mod arithmetic;
+mod atomic;
+mod buffer;
+mod byte_float;
 mod comgr;
+mod compare;
 mod crosslane;
 mod decode;
 mod dispatch;
+mod dot;
+mod dpp;
 mod float;
+mod flow;
+mod grid_barrier;
+mod launch;
 mod load_store;
+mod matrix;
 mod operation;
 mod scalar;
+mod simd;
+mod source;
+mod symbols;
 mod syntax;
+mod transfer;
+mod value;
 mod vector;
 mod wave;
 
-pub use dispatch::{Dispatch, Processor};
+pub use dispatch::Processor;
+pub use launch::Dispatch;
+
+use crate::pages::Fault;
 
 /// Flat addresses from here reach the workgroup's LDS.
 pub const LDS_APERTURE: u64 = 1 << 48;
 /// Flat addresses from here reach the lane's private memory.
 pub const PRIVATE_APERTURE: u64 = 2 << 48;
 
+/// Why a wave cannot go on.
+struct Stop {
+    reason: Fault,
+    /// The lane that caused it, if one did.
+    lane: Option<usize>,
+}
+
+impl Stop {
+    fn in_lane(lane: usize, reason: Fault) -> Self {
+        let lane = Some(lane);
+        Self { reason, lane }
+    }
+}
+
+impl From<Fault> for Stop {
+    fn from(reason: Fault) -> Self {
+        Self { reason, lane: None }
+    }
+}
+
 /// What one instruction does.
-type Action =
-    Box<dyn Fn(&mut wave::Wave, &mut wave::Unit) -> Result<(), crate::memory::Fault> + Send + Sync>;
+type Action = Box<dyn Fn(&mut wave::Wave, &mut wave::Unit) -> Result<(), Stop> + Send + Sync>;
 
 /// The action of an instruction that touches only its wave, and cannot fail.
 fn on_wave(action: impl Fn(&mut wave::Wave) + Send + Sync + 'static) -> Option<Action> {

@@ -1,136 +1,45 @@
 //! Turns a typed function of one lane, such as `|a: f32, b: f32| a + b`, into an operation on the
-//! bits of many lanes.
+//! registers of a wave.
 
-use std::ops::Range;
-
-use half::f16;
-
-use super::wave::Lanes;
-
-/// With the width in bits.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Type {
-    Unsigned(u32),
-    Signed(u32),
-    Float(u32),
-    /// The lane's bit of a scalar.
-    Bit,
-}
-
-impl Type {
-    /// A mnemonic's suffix, such as `u32`.
-    pub fn parse(suffix: &str) -> Option<Self> {
-        let (letter, bits) = suffix.split_at_checked(1)?;
-        let bits = bits
-            .parse()
-            .ok()
-            .filter(|bits| [8, 16, 32, 64].contains(bits))?;
-        match letter {
-            "b" | "u" => Some(Self::Unsigned(bits)),
-            "i" => Some(Self::Signed(bits)),
-            "f" => Some(Self::Float(bits)),
-            _ => None,
-        }
-    }
-
-    #[inline]
-    pub fn bits(self) -> u32 {
-        match self {
-            Self::Unsigned(bits) | Self::Signed(bits) | Self::Float(bits) => bits,
-            Self::Bit => 64,
-        }
-    }
-
-    /// The value in the low bits, extended to 64.
-    #[inline]
-    pub fn extend(self, bits: u64) -> u64 {
-        let unused = 64 - self.bits();
-        match self {
-            Self::Signed(_) => ((bits << unused) as i64 >> unused) as u64,
-            _ => bits << unused >> unused,
-        }
-    }
-
-    /// The value of a float of this width.
-    pub fn to_float(self, bits: u64) -> f64 {
-        match self.bits() {
-            16 => f16::load(bits).into(),
-            32 => f32::load(bits).into(),
-            _ => f64::load(bits),
-        }
-    }
-
-    /// The bits of the nearest float of this width.
-    pub fn round(self, value: f64) -> u64 {
-        match self.bits() {
-            16 => f16::from_f64(value).store(),
-            32 => (value as f32).store(),
-            _ => value.store(),
-        }
-    }
-}
-
-/// What a lane of a register can hold.
-pub trait Value: Copy {
-    const TYPE: Type;
-    fn load(bits: u64) -> Self;
-    fn store(self) -> u64;
-}
-
-macro_rules! values {
-    ($($name:ty: $type:expr, $load:expr, $store:expr;)*) => {$(
-        impl Value for $name {
-            const TYPE: Type = $type;
-            #[inline]
-            fn load(bits: u64) -> Self {
-                $load(bits)
-            }
-            #[inline]
-            fn store(self) -> u64 {
-                $store(self)
-            }
-        }
-    )*};
-}
-
-values! {
-    bool: Type::Bit, |bits| bits != 0, u64::from;
-    u16: Type::Unsigned(16), |bits| bits as u16, u64::from;
-    u32: Type::Unsigned(32), |bits| bits as u32, u64::from;
-    u64: Type::Unsigned(64), |bits| bits, |value| value;
-    i16: Type::Signed(16), |bits| bits as i16, |value| u64::from(value as u16);
-    i32: Type::Signed(32), |bits| bits as i32, |value| u64::from(value as u32);
-    i64: Type::Signed(64), |bits| bits as i64, |value| value as u64;
-    f16: Type::Float(16), |bits| f16::from_bits(bits as u16), |value: f16| value.to_bits().into();
-    f32: Type::Float(32), |bits| f32::from_bits(bits as u32), |value: f32| value.to_bits().into();
-    f64: Type::Float(64), f64::from_bits, f64::to_bits;
-}
+use super::simd::is_wide;
+use super::value::{Type, Value};
+use super::wave::{Pair, join, lanes};
 
 /// A value, or a value and a carry.
 pub trait Outcome {
     const TYPE: Type;
     const CARRIES: bool;
+    /// The bits for the lane's registers, and its bit of a mask.
     fn split(self) -> (u64, bool);
 }
 
 impl<T: Value> Outcome for T {
     const TYPE: Type = <T as Value>::TYPE;
     const CARRIES: bool = false;
+    #[inline(always)]
     fn split(self) -> (u64, bool) {
-        (self.store(), false)
+        let is_bit = matches!(<T as Value>::TYPE, Type::Bit);
+        (self.store(), is_bit && self.store() != 0)
     }
 }
 
 impl<T: Value> Outcome for (T, bool) {
     const TYPE: Type = <T as Value>::TYPE;
     const CARRIES: bool = true;
+    #[inline(always)]
     fn split(self) -> (u64, bool) {
         (self.0.store(), self.1)
     }
 }
 
-/// Fills a range of lanes with results, and gives their carries as a mask.
-type Compute = Box<dyn Fn(&[Lanes; 3], &mut Lanes, Range<usize>) -> u64 + Send + Sync>;
+pub struct Sources<'a> {
+    pub registers: [&'a Pair; 3],
+    /// What a source of the type `bool` reads.
+    pub mask: u64,
+}
+
+/// Fills at least the active lanes with results, and gives their mask of carries or comparisons.
+type Compute = Box<dyn Fn(&Sources, &mut Pair, u64) -> u64 + Send + Sync>;
 
 pub struct Operation {
     pub sources: Vec<Type>,
@@ -140,28 +49,90 @@ pub struct Operation {
 }
 
 impl Operation {
-    /// An operation on bits, for types that are known only from the mnemonic.
-    pub fn untyped(
-        sources: &[Type],
-        result: Type,
-        function: impl Fn([u64; 3]) -> (u64, bool) + Send + Sync + 'static,
+    /// An operation that has only the first `count` of its function's sources.
+    pub fn new<A: Value, B: Value, C: Value, R: Outcome>(
+        count: usize,
+        function: impl Fn(A, B, C) -> R + Send + Sync + 'static,
     ) -> Self {
-        let compute = move |[a, b, c]: &[Lanes; 3], results: &mut Lanes, lanes: Range<usize>| {
-            let mut carries = 0;
-            for lane in lanes.start..lanes.end.min(64) {
-                let (result, carry) = function([a[lane], b[lane], c[lane]]);
-                results[lane] = result;
-                carries |= u64::from(carry) << lane;
+        let compute = move |sources: &Sources, results: &mut Pair, active: u64| {
+            if active & active.wrapping_sub(1) != 0 && is_wide() {
+                // SAFETY: the host has the features.
+                return unsafe { by_halves(&function, sources, results, active) };
             }
-            carries
+            lanes(active).fold(0, |mask, lane| {
+                let selected = sources.mask >> lane & 1 != 0;
+                mask | u64::from(one(&function, sources, selected, results, lane)) << lane
+            })
         };
+        let types = [<A as Value>::TYPE, <B as Value>::TYPE, <C as Value>::TYPE];
+        Self::boxed(&types[..count], R::TYPE, R::CARRIES, Box::new(compute))
+    }
+
+    /// Apart from `new`, so that it is compiled once.
+    #[inline(never)]
+    fn boxed(sources: &[Type], result: Type, carries: bool, compute: Compute) -> Self {
         Self {
             sources: sources.to_vec(),
             result,
-            carries: false,
-            compute: Box::new(compute),
+            carries,
+            compute,
         }
     }
+}
+
+/// Computes 32 lanes at a time, idle ones too, in a loop that the compiler vectorises.
+#[target_feature(enable = "avx2,fma")]
+fn by_halves<A: Value, B: Value, C: Value, R: Outcome>(
+    function: &impl Fn(A, B, C) -> R,
+    sources: &Sources,
+    results: &mut Pair,
+    mut active: u64,
+) -> u64 {
+    let mut mask = 0;
+    while active != 0 {
+        let first = if active as u32 == 0 { 32 } else { 0 };
+        let (selectors, mut bits) = ((sources.mask >> first) as u32, 0u32);
+        for lane in 0..32u32 {
+            let selected = selectors >> lane & 1 != 0;
+            let bit = one(function, sources, selected, results, first + lane as usize);
+            bits |= u32::from(bit) << lane;
+        }
+        mask |= u64::from(bits) << first;
+        active &= !(0xffff_ffff << first);
+    }
+    mask
+}
+
+#[inline(always)]
+fn one<A: Value, B: Value, C: Value, R: Outcome>(
+    function: &impl Fn(A, B, C) -> R,
+    sources: &Sources,
+    selected: bool,
+    [low, high]: &mut Pair,
+    lane: usize,
+) -> bool {
+    #[inline(always)]
+    fn read<T: Value>([low, high]: &Pair, selected: bool, lane: usize) -> T {
+        T::load(match T::TYPE {
+            Type::Bit => selected.into(),
+            _ if const { T::TYPE.bits() == 64 } => join(high[lane], low[lane]),
+            _ => low[lane].into(),
+        })
+    }
+    let [a, b, c] = sources.registers;
+    let (bits, bit) = function(
+        read(a, selected, lane),
+        read(b, selected, lane),
+        read(c, selected, lane),
+    )
+    .split();
+    if const { !matches!(R::TYPE, Type::Bit) } {
+        low[lane] = bits as u32;
+        if const { R::TYPE.bits() == 64 } {
+            high[lane] = (bits >> 32) as u32;
+        }
+    }
+    bit
 }
 
 /// A function of one to three values.
@@ -169,22 +140,29 @@ pub trait Function<Arguments> {
     fn into_operation(self) -> Operation;
 }
 
-macro_rules! functions {
-    ($(($($type:ident $index:literal),+))*) => {$(
-        impl<F, R: Outcome, $($type: Value),+> Function<($($type,)+)> for F
-        where
-            F: Fn($($type),+) -> R + Send + Sync + 'static,
-        {
-            fn into_operation(self) -> Operation {
-                let on_bits = move |bits: [u64; 3]| self($($type::load(bits[$index])),+).split();
-                let operation = Operation::untyped(&[$(<$type as Value>::TYPE),+], R::TYPE, on_bits);
-                Operation { carries: R::CARRIES, ..operation }
-            }
-        }
-    )*};
+impl<F: Fn(A) -> R + Send + Sync + 'static, A: Value, R: Outcome> Function<(A,)> for F {
+    fn into_operation(self) -> Operation {
+        Operation::new(1, move |a: A, _: u32, _: u32| self(a))
+    }
 }
 
-functions!((A 0) (A 0, B 1) (A 0, B 1, C 2));
+impl<F, A: Value, B: Value, R: Outcome> Function<(A, B)> for F
+where
+    F: Fn(A, B) -> R + Send + Sync + 'static,
+{
+    fn into_operation(self) -> Operation {
+        Operation::new(2, move |a: A, b: B, _: u32| self(a, b))
+    }
+}
+
+impl<F, A: Value, B: Value, C: Value, R: Outcome> Function<(A, B, C)> for F
+where
+    F: Fn(A, B, C) -> R + Send + Sync + 'static,
+{
+    fn into_operation(self) -> Operation {
+        Operation::new(3, self)
+    }
+}
 
 pub fn op<Arguments>(function: impl Function<Arguments>) -> Operation {
     function.into_operation()

@@ -1,98 +1,11 @@
-//! Scalar arithmetic and control flow.
+//! Scalar arithmetic.
 
-use std::sync::atomic::{Ordering::SeqCst, fence};
-
-use super::arithmetic::{compare, signed_field, unsigned_field};
-use super::operation::Type;
+use super::arithmetic::{signed_field, unsigned_field};
+use super::compare::Condition;
 use super::syntax::{Operand, Place, Syntax};
-use super::wave::{EXEC, M0, State, VCC, Wave};
-use super::{Action, on_wave, ticks};
-
-pub fn decode(syntax: &Syntax) -> Option<Action> {
-    control(syntax).or_else(|| arithmetic(syntax))
-}
-
-fn control(syntax: &Syntax) -> Option<Action> {
-    let operand = |index: usize| Some(syntax.operands.get(index)?.place(Type::Unsigned(64)));
-    let enter = |state: State| on_wave(move |wave| wave.state = state);
-    let branch = |taken: fn(&Wave) -> bool| {
-        let Place::Constant(words) = operand(0)? else {
-            return None;
-        };
-        on_wave(move |wave| {
-            if taken(wave) {
-                wave.pc = wave.pc.wrapping_add_signed(4 * i64::from(words as i16));
-            }
-        })
-    };
-    match syntax.mnemonic {
-        // Every instruction is complete before the next starts, and there are no caches.
-        "s_nop"
-        | "v_nop"
-        | "s_waitcnt"
-        | "s_waitcnt_vscnt"
-        | "s_waitcnt_depctr"
-        | "s_clause"
-        | "s_delay_alu"
-        | "s_setprio"
-        | "s_icache_inv"
-        | "s_dcache_inv"
-        | "s_dcache_wb"
-        | "s_set_inst_prefetch_distance" => on_wave(|_| {}),
-        "buffer_wbl2" | "buffer_invl2" | "buffer_inv" | "buffer_wbinvl1" | "buffer_wbinvl1_vol"
-        | "buffer_gl0_inv" | "buffer_gl1_inv" => on_wave(|_| fence(SeqCst)),
-
-        "s_endpgm" => enter(State::Ended),
-        "s_barrier" => enter(State::AtBarrier),
-        "s_sleep" => enter(State::Sleeping),
-        "s_trap" => Some(Box::new(|_, _| Err("the kernel trapped".into()))),
-        "s_sendmsg" if syntax.has("sendmsg(MSG_INTERRUPT)") => {
-            on_wave(|wave| crate::events::interrupt(wave.sgprs[M0]))
-        }
-        "s_sendmsg" if syntax.has("sendmsg(MSG_DEALLOC_VGPRS)") => on_wave(|_| {}),
-        "s_memtime" | "s_memrealtime" => {
-            let to = operand(0)?;
-            on_wave(move |wave| wave.write(to, 0, ticks()))
-        }
-
-        "s_branch" => branch(|_| true),
-        "s_cbranch_scc0" => branch(|wave| !wave.scc),
-        "s_cbranch_scc1" => branch(|wave| wave.scc),
-        "s_cbranch_vccz" => branch(|wave| wave.mask(VCC) == 0),
-        "s_cbranch_vccnz" => branch(|wave| wave.mask(VCC) != 0),
-        "s_cbranch_execz" => branch(|wave| wave.exec() == 0),
-        "s_cbranch_execnz" => branch(|wave| wave.exec() != 0),
-        "s_getpc_b64" => {
-            let to = operand(0)?;
-            on_wave(move |wave| wave.write(to, 0, wave.pc))
-        }
-        "s_setpc_b64" => {
-            let target = operand(0)?;
-            on_wave(move |wave| wave.pc = wave.read(target, 0))
-        }
-        "s_swappc_b64" => {
-            let (link, target) = (operand(0)?, operand(1)?);
-            on_wave(move |wave| {
-                let target = wave.read(target, 0);
-                wave.write(link, 0, wave.pc);
-                wave.pc = target;
-            })
-        }
-
-        "s_set_gpr_idx_on" => {
-            let (index, names) = (operand(0)?, syntax.modifiers.first()?);
-            let bits = ["SRC0", "SRC1", "SRC2", "DST"].into_iter().enumerate();
-            let indexed = bits
-                .map(|(bit, name)| u8::from(names.contains(name)) << bit)
-                .sum();
-            on_wave(move |wave| {
-                (wave.sgprs[M0], wave.indexed) = (wave.read(index, 0) as u32, indexed)
-            })
-        }
-        "s_set_gpr_idx_off" => on_wave(|wave| wave.indexed = 0),
-        _ => None,
-    }
-}
+use super::value::Type;
+use super::wave::{EXEC, M0, Wave};
+use super::{Action, on_wave};
 
 /// The sources, extended to 64 bits as their type says, and what else an operation may read.
 #[derive(Clone, Copy)]
@@ -158,8 +71,9 @@ fn operation(name: &str, signed: bool) -> Option<(Function, Flag)> {
         "nand" => (|x| !(x.a & x.b), NonZero),
         "nor" => (|x| !(x.a | x.b), NonZero),
         "xnor" => (|x| !(x.a ^ x.b), NonZero),
-        "andn1" => (|x| !x.a & x.b, NonZero),
+        "andn1" | "and_not0" => (|x| !x.a & x.b, NonZero),
         "andn2" | "and_not1" => (|x| x.a & !x.b, NonZero),
+        "orn1" | "or_not0" => (|x| !x.a | x.b, NonZero),
         "orn2" | "or_not1" => (|x| x.a | !x.b, NonZero),
         "lshl" => (|x| x.a << x.shift(), NonZero),
         "lshr" => (|x| x.a >> x.shift(), NonZero),
@@ -172,12 +86,14 @@ fn operation(name: &str, signed: bool) -> Option<(Function, Flag)> {
         "bitset1" => (|x| x.old | 1 << (x.a as u32 & (x.bits - 1)), Kept),
         "bcnt0_i32" => (|x| (x.bits - x.a.count_ones()).into(), NonZero),
         "bcnt1_i32" => (|x| x.a.count_ones().into(), NonZero),
+        "ff0_i32" => (|x| if x.a.trailing_ones() == x.bits { u64::MAX } else { x.a.trailing_ones().into() }, Kept),
         "ff1_i32" | "ctz_i32" => (|x| if x.a == 0 { u64::MAX } else { x.a.trailing_zeros().into() }, Kept),
-        "flbit" | "flbit_i32" if signed => (|x| leading(Inputs { a: x.a ^ (x.a as i64 >> 63) as u64, ..x }), Kept),
+        "flbit" | "flbit_i32" | "cls" | "cls_i32" if signed => (|x| leading(Inputs { a: x.a ^ (x.a as i64 >> 63) as u64, ..x }), Kept),
         "flbit_i32" | "clz_i32" => (leading, Kept),
         "sext_i32" => (|x| x.a, Kept),
         "pack_ll_b32" => (|x| x.a & 0xffff | x.b << 16, Kept),
         "pack_lh_b32" => (|x| x.a & 0xffff | x.b & 0xffff_0000, Kept),
+        "pack_hl_b32" => (|x| x.a >> 16 | x.b << 16, Kept),
         "pack_hh_b32" => (|x| x.a >> 16 | x.b & 0xffff_0000, Kept),
         _ => return None,
     })
@@ -190,7 +106,7 @@ fn leading(x: Inputs) -> u64 {
     }
 }
 
-fn arithmetic(syntax: &Syntax) -> Option<Action> {
+pub fn decode(syntax: &Syntax) -> Option<Action> {
     let (name, suffix) = syntax.mnemonic.strip_prefix("s_")?.rsplit_once('_')?;
     let kind = if name.starts_with("pack") {
         Type::Unsigned(32)
@@ -230,8 +146,25 @@ fn arithmetic(syntax: &Syntax) -> Option<Action> {
     let place = |index: usize| places.get(index).copied().unwrap_or(Place::Nowhere);
 
     if let Some(condition) = name.strip_prefix("cmp_") {
-        let (holds, a, b) = (compare(condition, kind)?, place(0), place(1));
-        return on_wave(move |wave| wave.scc = holds(read(wave, a), read(wave, b)));
+        let (condition, a, b) = (Condition::parse(condition)?, place(0), place(1));
+        // With the sign flipped, signed values have the order of unsigned ones.
+        let key = move |wave: &Wave, place: Place| read(wave, place) ^ u64::from(signed) << 63;
+        return on_wave(move |wave| wave.scc = condition.holds(key(wave, a), key(wave, b)));
+    }
+    if let Some(moved @ ("s" | "d")) = name.strip_prefix("movrel") {
+        let (to, from, of_source) = (place(0), place(1), moved == "s");
+        return on_wave(move |wave| {
+            let by = wave.sgprs[M0] as usize;
+            let moved = |place: Place, wanted: bool| match place {
+                Place::Scalar(first, count) if wanted => Place::Scalar((first + by) % EXEC, count),
+                _ => place,
+            };
+            wave.write(
+                moved(to, !of_source),
+                0,
+                wave.read(moved(from, of_source), 0),
+            );
+        });
     }
     if let Some(wanted) = name.strip_prefix("bitcmp") {
         let (wanted, a, b) = (wanted.parse().ok()?, place(0), place(1));

@@ -1,8 +1,6 @@
 //! The disassembler's text, parsed.
 
-use half::f16;
-
-use super::operation::Type;
+use super::value::Type;
 use super::wave::{ACCUMULATORS, EXEC, FLAT_SCRATCH, M0, VCC};
 use super::{LDS_APERTURE, PRIVATE_APERTURE};
 
@@ -31,6 +29,8 @@ pub struct Operand {
     pub negate: bool,
     pub absolute: bool,
     pub sign_extend: bool,
+    /// Which 16 bits of the register, as in `v0.l` and `v0.h`.
+    pub half: Option<u32>,
 }
 
 impl Operand {
@@ -44,7 +44,12 @@ impl Operand {
             negate: false,
             absolute: false,
             sign_extend: false,
+            half: None,
         }
+    }
+
+    pub fn is_float(self) -> bool {
+        matches!(self.token, Token::Float(_))
     }
 
     /// The bits of a constant depend on the type that the instruction reads.
@@ -54,11 +59,7 @@ impl Operand {
             (Token::Literal(bits), Type::Float(64)) => u64::from(bits) << 32,
             (Token::Literal(bits), Type::Signed(64)) => bits as i32 as u64,
             (Token::Literal(bits), _) => bits.into(),
-            (Token::Float(value), _) => match read_as.bits() {
-                16 => f16::from_f64(value).to_bits().into(),
-                32 => (value as f32).to_bits().into(),
-                _ => value.to_bits(),
-            },
+            (Token::Float(value), _) => read_as.round(value),
         })
     }
 
@@ -67,6 +68,11 @@ impl Operand {
             |open: &str, close: &str| Self::parse(text.strip_prefix(open)?.strip_suffix(close)?);
         if let Some(token) = token(text) {
             Some(Self::plain(token))
+        } else if let Some((name, half @ ("l" | "h"))) = text.rsplit_once('.') {
+            Some(Self {
+                half: Some((half == "h").into()),
+                ..Self::parse(name)?
+            })
         } else if let Some(literal) = inside("lit(", ")") {
             Some(literal)
         } else if let Some(inner) = inside("-", "").or_else(|| inside("neg(", ")")) {
@@ -144,10 +150,12 @@ pub struct Syntax<'a> {
     pub operands: Vec<Operand>,
     /// Every other word: `glc`, `offset:16`, `hwreg(...)`.
     pub modifiers: Vec<&'a str>,
+    /// Whether it is for gfx10 or later, where some mnemonics mean something else.
+    pub is_rdna: bool,
 }
 
 impl<'a> Syntax<'a> {
-    pub fn parse(text: &'a str) -> Self {
+    pub fn parse(text: &'a str, is_rdna: bool) -> Self {
         let mut depth = 0;
         let separates = |character: char| {
             depth += i32::from("([".contains(character)) - i32::from(")]".contains(character));
@@ -169,6 +177,7 @@ impl<'a> Syntax<'a> {
             mnemonic,
             operands,
             modifiers,
+            is_rdna,
         }
     }
 

@@ -1,163 +1,46 @@
-//! Vector arithmetic: finds an instruction's operation, and applies its operands' modifiers.
-
-use std::ops::Range;
+//! Vector arithmetic: finds an instruction's operation, runs it, and writes its result.
 
 use half::f16;
 
-use super::arithmetic::{self, signed_field, unsigned_field};
-use super::crosslane::Dpp;
-use super::operation::{Operation, Type, Value};
+use super::compare::Condition;
+use super::dpp::Dpp;
+use super::operation::{Operation, Sources};
+use super::simd::wide;
+use super::source::{Field, Source, relative};
 use super::syntax::{Operand, Place, Syntax};
-use super::wave::{EXEC, Lanes, M0, Unit, VCC, Wave, lanes};
-use super::{Action, float};
+use super::value::Type;
+use super::wave::{EXEC, Pair, Register, SPARE, Unit, VCC, Wave, join, lanes};
+use super::{Action, arithmetic, byte_float, dot, float};
 
 const MODIFIERS: &str = "clamp mul div op_sel op_sel_hi neg_lo neg_hi dst_sel dst_unused src0_sel \
     src1_sel quad_perm row_shl row_shr row_ror wave_shl wave_shr wave_rol wave_ror row_mirror \
-    row_half_mirror row_bcast row_newbcast row_mask bank_mask bound_ctrl";
+    row_half_mirror row_bcast row_newbcast row_share row_xmask dpp8 row_mask bank_mask bound_ctrl fi";
 
 /// By mnemonic, without `v_`. `clamp` is honoured or refused for integers, and left for floats.
-fn find(name: &str, clamp: bool) -> Option<Operation> {
+fn find(name: &str, syntax: &Syntax) -> Option<Operation> {
+    let clamp = syntax.has("clamp");
     let by_suffix = || {
         let (stem, suffix) = name.rsplit_once('_')?;
         let kind = Type::parse(suffix)?;
-        if let Some(to) = stem.strip_prefix("cvt_").and_then(Type::parse) {
-            return Some(float::convert(to, kind));
+        if let Some(condition) = stem.strip_prefix("cmp_").and_then(Condition::parse) {
+            return condition.of_vectors(kind);
         }
-        match stem
-            .strip_prefix("cmp_")
-            .and_then(|test| arithmetic::compare(test, kind))
-        {
-            Some(holds) => Some(Operation::untyped(
-                &[kind; 2],
-                Type::Bit,
-                move |[a, b, _]| (holds(a, b).into(), false),
-            )),
-            None => float::by_type(stem, kind).or_else(|| arithmetic::by_type(stem, kind, clamp)),
+        match kind {
+            Type::Float(16) => float::by_type::<f16>(stem),
+            Type::Float(32) => float::by_type::<f32>(stem),
+            Type::Float(64) => float::by_type::<f64>(stem),
+            Type::Unsigned(16) => arithmetic::by_type::<u16>(stem, clamp),
+            Type::Unsigned(32) => arithmetic::by_type::<u32>(stem, clamp),
+            Type::Signed(16) => arithmetic::by_type::<i16>(stem, clamp),
+            Type::Signed(32) => arithmetic::by_type::<i32>(stem, clamp),
+            _ => None,
         }
     };
-    let integer = || arithmetic::by_name(name).filter(|_| !clamp);
-    float::by_name(name).or_else(integer).or_else(by_suffix)
-}
-
-/// Some bits of a register.
-#[derive(Clone, Copy)]
-struct Field {
-    offset: u32,
-    width: u32,
-}
-
-impl Field {
-    fn half(index: u32, width: u32) -> Self {
-        Self {
-            offset: index * width,
-            width,
-        }
-    }
-
-    /// From a selector such as `BYTE_1`; `DWORD` is no field.
-    fn parse(selector: &str) -> Option<Self> {
-        let (unit, index) = selector.split_once('_')?;
-        Some(Self::half(
-            index.parse().ok()?,
-            if unit == "BYTE" { 8 } else { 16 },
-        ))
-    }
-}
-
-struct Source {
-    place: Place,
-    kind: Type,
-    field: Option<Field>,
-    sign_extend: bool,
-    /// The field is an f16, and the operation takes an f32.
-    widen: bool,
-    /// The sign bit, or zero: cleared first, then flipped.
-    clear: u64,
-    flip: u64,
-}
-
-impl Source {
-    /// Source `index` of an instruction. A packed one has a `half` that is being computed.
-    fn new(syntax: &Syntax, operand: Operand, kind: Type, index: usize, half: Option<u32>) -> Self {
-        let element = |list: &str| syntax.element(list, index);
-        let widen = syntax.mnemonic.contains("_mix") && element("op_sel_hi") == Some(1);
-        let stored = if widen { Type::Float(16) } else { kind };
-        let (selected, negated) = match half {
-            Some(1) => (element("op_sel_hi").or(Some(1)), element("neg_hi")),
-            _ => (element("op_sel"), element("neg_lo")),
-        };
-        let field = syntax
-            .value(&format!("src{index}_sel"))
-            .and_then(Field::parse);
-        let sign = 1 << (kind.bits() - 1);
-        Self {
-            place: operand.place(stored),
-            kind,
-            field: field.or(selected.map(|half| Field::half(half, stored.bits()))),
-            sign_extend: operand.sign_extend,
-            widen,
-            clear: if operand.absolute { sign } else { 0 },
-            flip: if operand.negate || negated == Some(1) {
-                sign
-            } else {
-                0
-            },
-        }
-    }
-
-    #[inline]
-    fn gather(&self, wave: &Wave, slot: u8, range: Range<usize>, all: &mut Lanes) {
-        let values = &mut all[range.clone()];
-        match indexed(wave, self.place, slot) {
-            Place::Vector(first, count) => {
-                let low = values.iter_mut().zip(&wave.vgprs[first][range.clone()]);
-                low.for_each(|(value, &word)| *value = word.into());
-                if count > 1 {
-                    let high = values.iter_mut().zip(&wave.vgprs[first + 1][range]);
-                    high.for_each(|(value, &word)| *value |= u64::from(word) << 32);
-                }
-            }
-            place if self.kind == Type::Bit => {
-                let mask = wave.read(wave.mask_place(place), 0);
-                values
-                    .iter_mut()
-                    .zip(range)
-                    .for_each(|(value, lane)| *value = mask >> lane & 1);
-            }
-            place => values.fill(wave.read(place, 0)),
-        }
-        if self.field.is_some() || self.widen || self.clear | self.flip != 0 {
-            values
-                .iter_mut()
-                .for_each(|value| *value = self.modify(*value));
-        }
-    }
-
-    fn modify(&self, mut bits: u64) -> u64 {
-        if let Some(Field { offset, width }) = self.field {
-            let extract = if self.sign_extend {
-                signed_field
-            } else {
-                unsigned_field
-            };
-            bits = extract(bits, offset, width);
-        }
-        if self.widen {
-            bits = f16::load(bits).to_f32().store();
-        }
-        bits & !self.clear ^ self.flip
-    }
-}
-
-/// The register that an operand means under `s_set_gpr_idx_on`.
-#[inline]
-fn indexed(wave: &Wave, place: Place, slot: u8) -> Place {
-    match place {
-        Place::Vector(first, count) if wave.indexed >> slot & 1 != 0 => {
-            Place::Vector(first + (wave.sgprs[M0] & 0xff) as usize, count)
-        }
-        _ => place,
-    }
+    float::by_name(name)
+        .or_else(|| arithmetic::by_name(name).filter(|_| !clamp))
+        .or_else(|| byte_float::by_name(name).filter(|_| !clamp))
+        .or_else(|| dot::find(name, syntax))
+        .or_else(by_suffix)
 }
 
 /// What becomes of a register's bits outside the field that is written.
@@ -178,29 +61,44 @@ fn written_field(syntax: &Syntax, operation: &Operation) -> Option<(Field, Rest)
         };
         return Some((Field::parse(selector)?, rest));
     }
-    // On gfx9, older 16-bit instructions clear the high half. Those that can choose one do not.
     let name = syntax.mnemonic;
-    let older = ["legacy", "mac_", "madak", "madmk", "v_pk_"]
+    if operation.result.bits() != 16 || name.starts_with("v_pk_") {
+        return None;
+    }
+    // On gfx9, older 16-bit instructions clear the high half. Those that can choose one do not.
+    let older = ["legacy", "mac_", "madak", "madmk"]
         .iter()
         .any(|part| name.contains(part));
-    let chooses =
-        operation.sources.len() == 3 && !older || ["v_add_i16", "v_sub_i16"].contains(&name);
-    let half = syntax
-        .element("op_sel", operation.sources.len())
+    let keeps = syntax.is_rdna
+        || operation.sources.len() == 3 && !older
+        || [
+            "v_add_i16",
+            "v_sub_i16",
+            "v_cvt_pk_fp8_f32",
+            "v_cvt_pk_bf8_f32",
+        ]
+        .contains(&name);
+    let half = (syntax.operands.first()?.half)
+        .or(syntax.element("op_sel", operation.sources.len()))
         .unwrap_or(name.contains("mixhi").into());
-    (operation.result.bits() == 16 && chooses).then_some((Field::half(half, 16), Rest::Kept))
+    keeps.then_some((Field::half(half), Rest::Kept))
 }
 
 struct Instruction {
     operation: Operation,
     /// The sources of the result, or of each of its halves.
     halves: Vec<Vec<Source>>,
+    /// The source that gives each lane a bit.
+    selector: Place,
+    /// As [`Wave::indexed`], for this instruction alone.
+    indexed: u8,
     dpp: Option<Dpp>,
     /// For a float: a factor, and whether to clamp to 0..=1.
     output: Option<(f64, bool)>,
     field: Option<(Field, Rest)>,
     result: Place,
-    carry: Place,
+    /// Where the lanes' carries, or the outcomes of their comparisons, go.
+    mask: Place,
     sets_exec: bool,
 }
 
@@ -211,7 +109,7 @@ pub fn decode(syntax: &Syntax) -> Option<Action> {
         .filter(|_| syntax.has_only(MODIFIERS))?;
     let (clamp, sets_exec) = (syntax.has("clamp"), name.starts_with("cmpx"));
     let packed = name.strip_prefix("pk_").filter(|&name| name != "mov_b32");
-    let operation = find(&packed.unwrap_or(name).replace("cmpx", "cmp"), clamp)?;
+    let operation = find(&packed.unwrap_or(name).replace("cmpx", "cmp"), syntax)?;
 
     let mut operands = syntax.operands.clone();
     let destinations = 1 + usize::from(operation.carries);
@@ -228,32 +126,50 @@ pub fn decode(syntax: &Syntax) -> Option<Action> {
     if sources.len() != operation.sources.len() {
         return None;
     }
+    let typed = || sources.iter().zip(&operation.sources).enumerate();
     let sources_of = |half: Option<u32>| {
-        let typed = sources.iter().zip(&operation.sources).enumerate();
-        typed
+        typed()
+            .filter(|(_, (_, kind))| **kind != Type::Bit)
             .map(|(index, (&operand, &kind))| Source::new(syntax, operand, kind, index, half))
             .collect()
     };
+    let selector = typed().find(|(_, (_, kind))| **kind == Type::Bit);
     let factor =
         syntax.number("mul").unwrap_or(1) as f64 / syntax.number("div").unwrap_or(1) as f64;
     let is_float = matches!(operation.result, Type::Float(_));
+    let destination = |index: usize| {
+        let operand = destinations.get(index);
+        operand.map_or(Place::Nowhere, |operand| operand.place(Type::Bit))
+    };
+    let (result, mask) = match operation.result {
+        Type::Bit => (Place::Nowhere, destination(0)),
+        _ => (destination(0), destination(1)),
+    };
     let instruction = Instruction {
         halves: match packed {
             Some(_) => vec![sources_of(Some(0)), sources_of(Some(1))],
             None => vec![sources_of(None)],
         },
+        selector: selector.map_or(Place::Nowhere, |(_, (operand, _))| operand.place(Type::Bit)),
+        indexed: match name {
+            "movrels_b32" => 0b0001,
+            "movreld_b32" => 0b1000,
+            "movrelsd_b32" => 0b1001,
+            _ => 0,
+        },
         dpp: Dpp::parse(syntax),
         output: (is_float && (clamp || factor != 1.0)).then_some((factor, clamp)),
         field: written_field(syntax, &operation),
-        result: destinations[0].place(Type::Bit),
-        carry: destinations
-            .get(1)
-            .map_or(Place::Nowhere, |carry| carry.place(Type::Bit)),
+        result,
+        mask,
         sets_exec,
         operation,
     };
     Some(Box::new(move |wave, unit| {
-        instruction.run(wave, unit);
+        wide(
+            #[inline(always)]
+            || instruction.run(wave, unit),
+        );
         Ok(())
     }))
 }
@@ -275,75 +191,92 @@ pub fn dual(first: &Syntax, second: &Syntax) -> Option<Action> {
 }
 
 impl Instruction {
-    #[inline]
+    #[inline(always)]
     fn run(&self, wave: &mut Wave, unit: &mut Unit) {
-        let mut active = wave.exec();
-        // Idle lanes between active ones are computed too, and their results dropped.
-        let end = 64 - active.leading_zeros() as usize;
-        let range = end.min(active.trailing_zeros() as usize)..end;
-        let kind = self.operation.result;
-        let mut carries = 0;
+        let (mut active, indexed) = (wave.exec(), wave.indexed | self.indexed);
+        let mut mask = 0;
         for (sources, results) in self.halves.iter().zip(&mut unit.results) {
-            for (slot, (source, values)) in (0..).zip(sources.iter().zip(&mut unit.sources)) {
-                source.gather(wave, slot, range.clone(), values);
+            let mut firsts = [SPARE; 3];
+            for (slot, (source, first)) in sources.iter().zip(&mut firsts).enumerate() {
+                *first = source.gather(wave, slot, indexed);
             }
             if let Some(dpp) = &self.dpp {
-                active = dpp.exchange(&mut unit.sources[0], active);
+                active = dpp.exchange(wave, firsts[0], SPARE);
+                firsts[0] = SPARE;
             }
-            carries = (self.operation.compute)(&unit.sources, results, range.clone());
+            let [a, b, c] = firsts;
+            let sources = Sources {
+                registers: [wave.pair(a), wave.pair(b), wave.pair(c)],
+                mask: wave.read(wave.mask_place(self.selector), 0),
+            };
+            mask = (self.operation.compute)(&sources, results, active) & active;
             if let Some((factor, clamp)) = self.output {
-                for bits in &mut results[range.clone()] {
-                    let value = kind.to_float(*bits) * factor;
-                    *bits = kind.round(if clamp {
-                        float::max(value, 0.0).min(1.0)
-                    } else {
-                        value
-                    });
-                }
+                scale(results, self.operation.result, factor, clamp, active);
             }
         }
-        let [results, high] = &mut unit.results;
-        if self.halves.len() == 2 {
-            range
-                .clone()
-                .for_each(|lane| results[lane] |= high[lane] << kind.bits());
+        if let Place::Vector(first, count) = self.result {
+            let first = relative(wave, first, indexed >> 3);
+            let [results, [second, _]] = &mut unit.results;
+            self.arrange(results, second, &wave.vgprs[first]);
+            // A wave of 32 does not use its registers' other lanes.
+            let written = active | u64::MAX.unbounded_shl(wave.width as u32);
+            for (register, words) in wave.vgprs[first..first + count].iter_mut().zip(&*results) {
+                blend(register, words, written);
+            }
         }
-        self.scatter(wave, results, active, range);
-        wave.write(wave.mask_place(self.carry), 0, carries & active);
+        wave.write(wave.mask_place(self.mask), 0, mask);
+        if self.sets_exec {
+            wave.write(Place::Scalar(EXEC, wave.width / 32), 0, mask);
+        }
     }
 
-    #[inline]
-    fn scatter(&self, wave: &mut Wave, results: &Lanes, active: u64, range: Range<usize>) {
-        if self.operation.result == Type::Bit {
-            let mask = range.fold(0, |mask, lane| mask | results[lane] << lane) & active;
-            wave.write(wave.mask_place(self.result), 0, mask);
-            if self.sets_exec {
-                wave.write(Place::Scalar(EXEC, wave.width / 32), 0, mask);
+    /// Makes whole registers of a result that is packed with a `second`, or is part of an `old` one.
+    #[inline(always)]
+    fn arrange(&self, [low, high]: &mut Pair, second: &Register, old: &Register) {
+        if self.halves.len() == 2 {
+            match self.operation.result.bits() {
+                16 => (0..64).for_each(|lane| low[lane] |= second[lane] << 16),
+                _ => *high = *second,
             }
-            return;
         }
-        match (indexed(wave, self.result, 3), self.field) {
-            (Place::Vector(first, count), None) if active == u64::MAX => {
-                for (register, shift) in wave.vgprs[first..first + count].iter_mut().zip([0, 32]) {
-                    register
-                        .iter_mut()
-                        .zip(results)
-                        .for_each(|(word, bits)| *word = (bits >> shift) as u32);
-                }
+        if let Some((field @ Field { offset, width }, rest)) = self.field {
+            let inside = !(u32::MAX << width) << offset;
+            let (new, kept) = match rest {
+                Rest::Zero => (inside, 0),
+                Rest::Sign => (u32::MAX, 0),
+                Rest::Kept => (inside, !inside),
+            };
+            for (word, old) in low.iter_mut().zip(old) {
+                let value = Field { offset: 0, ..field }.extract(*word, true);
+                *word = value << offset & new | old & kept;
             }
-            (place, None) => lanes(active).for_each(|lane| wave.write(place, lane, results[lane])),
-            (place, Some((Field { offset, width }, rest))) => {
-                let inside = unsigned_field(u64::MAX, 0, width) << offset;
-                for lane in lanes(active) {
-                    let bits = signed_field(results[lane], 0, width) << offset;
-                    let bits = match rest {
-                        Rest::Zero => bits & inside,
-                        Rest::Sign => bits,
-                        Rest::Kept => bits & inside | wave.read(place, lane) & !inside,
-                    };
-                    wave.write(place, lane, bits);
-                }
-            }
+        }
+    }
+}
+
+/// Applies a float's output modifiers.
+fn scale([low, high]: &mut Pair, kind: Type, factor: f64, clamp: bool, active: u64) {
+    for lane in lanes(active) {
+        let value = kind.to_float(join(high[lane], low[lane])) * factor;
+        let bits = kind.round(match clamp {
+            true => float::max(value, 0.0).min(1.0),
+            false => value,
+        });
+        (low[lane], high[lane]) = (bits as u32, (bits >> 32) as u32);
+    }
+}
+
+#[inline(always)]
+fn blend(register: &mut Register, words: &Register, written: u64) {
+    if written == u64::MAX {
+        *register = *words;
+        return;
+    }
+    for first in [0, 32] {
+        let written = (written >> first) as u32;
+        for lane in 0..32 {
+            let new = (written >> lane & 1).wrapping_neg();
+            register[first + lane] = words[first + lane] & new | register[first + lane] & !new;
         }
     }
 }

@@ -1,7 +1,8 @@
 //! The state of a wave, and of the compute unit on which its workgroup runs.
 
+use super::address::{Addresses, Memories};
+use super::grid_barrier::{GridBarriers, Ticket};
 use super::syntax::Place;
-use crate::memory::Tlb;
 
 // Scalar registers that have names.
 pub const FLAT_SCRATCH: usize = 102;
@@ -10,9 +11,13 @@ pub const M0: usize = 124;
 pub const EXEC: usize = 126;
 /// Where `a0` lies among the vector registers.
 pub const ACCUMULATORS: usize = 256;
+/// Registers from here on have no name. They hold sources that were changed on their way in.
+pub const SPARE: usize = 2 * ACCUMULATORS;
 
-/// One value for each lane.
-pub type Lanes = [u64; 64];
+/// A word for each lane.
+pub type Register = [u32; 64];
+/// The low words, then the high ones.
+pub type Pair = [Register; 2];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum State {
@@ -20,6 +25,7 @@ pub enum State {
     /// It waits for someone else, so others should run.
     Sleeping,
     AtBarrier,
+    AtGridBarrier(Ticket),
     Ended,
 }
 
@@ -29,7 +35,7 @@ pub struct Wave {
     pub pc: u64,
     pub scc: bool,
     pub sgprs: [u32; 128],
-    pub vgprs: Vec<[u32; 64]>,
+    pub vgprs: Vec<Register>,
     /// 32 or 64.
     pub width: usize,
     /// The operands to which `M0` is added: a bit for each source, then the destination's.
@@ -45,7 +51,7 @@ impl Wave {
             pc: 0,
             scc: false,
             sgprs: [0; 128],
-            vgprs: vec![[0; 64]; 2 * ACCUMULATORS],
+            vgprs: vec![[0; 64]; SPARE + 6],
             width: 64,
             indexed: 0,
             private: Vec::new(),
@@ -72,21 +78,33 @@ impl Wave {
         self.mask(EXEC)
     }
 
+    #[inline(always)]
+    pub fn pair(&self, first: usize) -> &Pair {
+        &self.vgprs[first..first + 2].as_chunks().0[0]
+    }
+
+    /// An operand's first vector register, or zeros if it has none.
+    pub fn words(&self, place: Place) -> &Register {
+        match place {
+            Place::Vector(first, _) => &self.vgprs[first],
+            _ => &[0; 64],
+        }
+    }
+
     /// The first 64 bits of an operand.
-    #[inline]
+    #[inline(always)]
     pub fn read(&self, place: Place, lane: usize) -> u64 {
-        let join = |low: u32, high: u32| u64::from(low) | u64::from(high) << 32;
         match place {
             Place::Scalar(first, 1) => self.sgprs[first].into(),
-            Place::Scalar(first, _) => join(self.sgprs[first], self.sgprs[first + 1]),
+            Place::Scalar(first, _) => join(self.sgprs[first + 1], self.sgprs[first]),
             Place::Vector(first, 1) => self.vgprs[first][lane].into(),
-            Place::Vector(first, _) => join(self.vgprs[first][lane], self.vgprs[first + 1][lane]),
+            Place::Vector(first, _) => join(self.vgprs[first + 1][lane], self.vgprs[first][lane]),
             Place::Constant(bits) => bits,
             Place::Nowhere => 0,
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn write(&mut self, place: Place, lane: usize, bits: u64) {
         let (low, high) = (bits as u32, (bits >> 32) as u32);
         match place {
@@ -101,6 +119,11 @@ impl Wave {
     }
 }
 
+#[inline(always)]
+pub fn join(high: u32, low: u32) -> u64 {
+    u64::from(high) << 32 | u64::from(low)
+}
+
 /// The numbers of the lanes in a mask.
 #[inline]
 pub fn lanes(mut mask: u64) -> impl Iterator<Item = usize> {
@@ -111,11 +134,12 @@ pub fn lanes(mut mask: u64) -> impl Iterator<Item = usize> {
     })
 }
 
-/// What the waves of a workgroup share.
+/// What a wave's instructions use outside the wave.
 pub struct Unit {
-    pub memory: Tlb,
-    pub lds: Vec<u8>,
-    /// Room for a vector instruction's sources and results.
-    pub sources: [Lanes; 3],
-    pub results: [Lanes; 2],
+    pub memories: Memories,
+    pub grid_barriers: GridBarriers,
+    /// Room for the parts of a memory instruction.
+    pub addresses: [Addresses; 4],
+    /// Room for a vector instruction's result, or for each of its halves.
+    pub results: [Pair; 2],
 }

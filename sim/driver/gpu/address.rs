@@ -1,0 +1,148 @@
+//! Where each lane of a memory instruction points, and the host's memory that lies there.
+
+use super::buffer::Buffer;
+use super::syntax::Place;
+use super::wave::{Wave, join, lanes};
+use super::{LDS_APERTURE, PRIVATE_APERTURE, Stop};
+use crate::pages::{Access, Fault, Tlb, Window};
+
+/// An address for each lane.
+pub type Addresses = [u64; 64];
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Space {
+    Global,
+    /// Global memory, but for the apertures.
+    Flat,
+    Lds,
+    Private,
+}
+
+/// An address is the sum of these parts.
+#[derive(Clone, Copy)]
+pub struct Address {
+    pub space: Space,
+    pub vector: Place,
+    pub scalar: Place,
+    pub offset: i64,
+    /// Times the lane's number.
+    pub step: u64,
+    /// The descriptor that gives the base and the bounds.
+    pub buffer: Option<Buffer>,
+}
+
+/// The lanes that go on to memory, and the space that their addresses are in.
+#[derive(Clone, Copy)]
+pub struct Reach {
+    pub space: Space,
+    pub lanes: u64,
+}
+
+impl Address {
+    pub fn new(space: Space, vector: Place, scalar: Place, offset: i64) -> Self {
+        Self {
+            space,
+            vector,
+            scalar,
+            offset,
+            step: 0,
+            buffer: None,
+        }
+    }
+
+    /// Fills in where each lane's `size` bytes start.
+    #[inline(always)]
+    pub fn resolve(&self, wave: &Wave, size: usize, all: &mut Addresses) -> Result<Reach, Fault> {
+        if let Some(buffer) = &self.buffer {
+            return buffer.resolve(self, wave, size, all);
+        }
+        let base = wave.read(self.scalar, 0).wrapping_add_signed(self.offset);
+        let kept = match self.space {
+            Space::Global | Space::Flat => u64::MAX,
+            Space::Lds | Space::Private => u32::MAX.into(),
+        };
+        match self.vector {
+            Place::Vector(first, 1) => {
+                for (address, &word) in all.iter_mut().zip(&wave.vgprs[first]) {
+                    *address = base.wrapping_add(word.into()) & kept;
+                }
+            }
+            Place::Vector(first, _) => {
+                let [low, high] = wave.pair(first);
+                for (lane, address) in all.iter_mut().enumerate() {
+                    *address = base.wrapping_add(join(high[lane], low[lane]));
+                }
+            }
+            _ => {
+                for (lane, address) in (0..).zip(all) {
+                    *address = base.wrapping_add(lane * self.step) & kept;
+                }
+            }
+        }
+        Ok(Reach {
+            space: self.space,
+            lanes: wave.exec(),
+        })
+    }
+}
+
+/// The memory that the waves of a workgroup share.
+pub struct Memories {
+    pub global: Tlb,
+    pub lds: Vec<u8>,
+}
+
+impl Memories {
+    /// Calls `each` with every lane and the host's pointer to its `size` bytes, which is valid
+    /// during that call. `private` is the wave's private memory.
+    #[inline(always)]
+    pub fn visit(
+        &mut self,
+        private: &mut [u8],
+        (reach, addresses): (Reach, &Addresses),
+        size: usize,
+        access: Access,
+        mut each: impl FnMut(usize, *mut u8),
+    ) -> Result<(), Stop> {
+        // Lanes mostly point into one allocation, so it is looked up once.
+        let mut window = Window::EMPTY;
+        for lane in lanes(reach.lanes) {
+            let address = addresses[lane];
+            if !window.holds(address) {
+                let found = self.window(private, reach.space, lane, address, size, access);
+                window = found.map_err(|reason| Stop::in_lane(lane, reason))?;
+            }
+            each(lane, window.host(address));
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn window(
+        &mut self,
+        private: &mut [u8],
+        space: Space,
+        lane: usize,
+        address: u64,
+        size: usize,
+        access: Access,
+    ) -> Result<Window, Fault> {
+        let aperture = address & !0xffff_ffff;
+        let (name, bytes, shared) = match (space, aperture) {
+            (Space::Lds, _) | (Space::Flat, LDS_APERTURE) => ("LDS", &mut self.lds[..], true),
+            (Space::Private, _) | (Space::Flat, PRIVATE_APERTURE) => {
+                let each = private.len() / 64;
+                ("private memory", &mut private[lane * each..][..each], false)
+            }
+            _ => return self.global.window(address, size, access),
+        };
+        let (start, length) = (address as u32 as usize, bytes.len());
+        if start + size > length {
+            let place = format!("{start:#x} of {name}, which has {length}");
+            return Err(format!("memory fault: {access} of {size} bytes at {place}").into());
+        }
+        // No other lane may use this one's private memory.
+        let length = if shared { length as u64 } else { 0 };
+        Ok(Window::new(aperture, length, bytes.as_mut_ptr(), size))
+    }
+}
