@@ -48,6 +48,14 @@ workarounds! {
 
     /// An event follows its pointer to its stream, destroyed or not.
     EventFollowsStream: Hip ..;
+    /// A wait for an event holds its lock, so that asking about it waits too.
+    WaitHoldsEvent: Hip ..;
+    /// A copy with pageable memory holds its stream's lock while it waits for earlier work.
+    CopyHoldsStream: Hip ..;
+    /// The host waits for a copy from pinned or managed memory to either.
+    HostCopyBlocks: Hip ..;
+    /// A module's variable cannot be copied to or from another GPU.
+    GlobalHasNoPeers: Hip ..;
     /// With several GPUs, pinned and managed memory is freed once for each, by address.
     FreesByAddress: Hip ..;
     /// A pool gives freed memory to a stream that has only waited for an older event.
@@ -58,6 +66,12 @@ workarounds! {
     RectangleIgnoresPeers: Hip ..;
     /// While any stream captures, a wait for any whole GPU fails and spoils the capture.
     WaitSpoilsCapture: Hip ..;
+    /// Asking about an older event of a stream that is capturing spoils the capture.
+    EventSpoilsCapture: Hip ..;
+    /// Ending a capture follows the waits between its streams, round and round if they are mutual.
+    CaptureEventsRecurse: Hip ..;
+    /// Graphs are walked by recursion, a stack frame for each node.
+    GraphRecurses: Hip ..;
     /// A graph loses the output of buffered printf.
     GraphLosesPrintf: Hip (6, 3)..;
 

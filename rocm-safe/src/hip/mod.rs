@@ -50,6 +50,7 @@ mod memory;
 mod kernel;
 
 pub use compile::program::{Compiled, Program, compile};
+pub use graph::capture::Capture;
 pub use graph::executable::Graph;
 pub use kernel::arguments::{DeviceAddress, KernelArgument, KernelArguments};
 pub use kernel::function::{Function, FunctionAttribute};

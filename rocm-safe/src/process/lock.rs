@@ -19,13 +19,14 @@ pub(crate) enum Rank {
     Recording,
     /// The streams that have work on one allocation.
     Order,
-    /// The events that show a whole GPU's work to have ended.
-    Sweep,
+    /// The device memory that copies between host buffers go through, and one piece of it.
+    Bounces,
+    Bounce,
     /// One stream's events, and whether it captures.
     Stream,
     /// The GPUs that one GPU has access to.
     Peers,
-    /// One GPU's list of streams.
+    /// The list of all streams.
     Streams,
     /// Who is capturing, and who waits for a whole GPU.
     CaptureTurn,

@@ -19,4 +19,4 @@ pub(crate) use fork::{check_not_forked, is_forked, mark_started, started};
 pub(crate) use gate::{Client, Permit, Refusal};
 pub(crate) use lock::{Guard, Lock, Rank};
 pub(crate) use thread::{Place, note_hip_call, on_large_stack};
-pub(crate) use worker::{defer, dispose};
+pub(crate) use worker::{defer, defer_until_done, dispose, dispose_without_waiting, may_wait};

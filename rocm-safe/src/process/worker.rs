@@ -28,6 +28,12 @@ static ARRIVAL: Condvar = Condvar::new();
 const SHORTEST_PAUSE: Duration = Duration::from_micros(100);
 const LONGEST_PAUSE: Duration = Duration::from_millis(10);
 
+/// Whether a drop on this thread may call a library, and wait for a GPU.
+#[inline(always)]
+pub(crate) fn may_wait() -> bool {
+    Place::current() == Place::Ordinary && !fork::is_forked()
+}
+
 /// Runs a destructor's calls: here if this thread may make them and wait, else as [`defer`] does.
 ///
 /// A failure has nobody to go to, and leaves the resource leaked.
@@ -36,7 +42,7 @@ pub(crate) fn dispose(
     ready: impl FnMut() -> bool + Send + 'static,
     release: impl FnOnce() -> Result<()> + Send + 'static,
 ) {
-    if Place::current() == Place::Ordinary && !fork::is_forked() {
+    if may_wait() {
         drop(ready);
         let _ = release();
     } else {
@@ -51,9 +57,27 @@ pub(crate) fn defer(
     release: impl FnOnce() -> Result<()> + Send + 'static,
 ) {
     let mut release = Some(release);
-    submit(Box::new(move || {
-        ready() && release.take().map(|release| release()).is_some()
-    }));
+    defer_until_done(move || match release.take_if(|_| ready()) {
+        Some(release) => release().map(|()| true),
+        None => Ok(false),
+    });
+}
+
+/// For a destructor that never waits: `attempt` runs here if this thread may call a library. If it
+/// may not, or the attempt gives `false`, the worker takes over.
+pub(crate) fn dispose_without_waiting(mut attempt: impl FnMut() -> Result<bool> + Send + 'static) {
+    let may_call = matches!(Place::current(), Place::Ordinary | Place::NoWaiting);
+    // What the attempt holds is dropped in here too.
+    Place::without_waiting(move || {
+        if !may_call || fork::is_forked() || matches!(attempt(), Ok(false)) {
+            defer_until_done(attempt);
+        }
+    });
+}
+
+/// Has the worker call `attempt`, which must not block, until it gives `true` or fails.
+pub(crate) fn defer_until_done(mut attempt: impl FnMut() -> Result<bool> + Send + 'static) {
+    submit(Box::new(move || attempt().unwrap_or(true)));
 }
 
 fn submit(job: Job) {

@@ -195,3 +195,21 @@ fn other_threads_carry_on_during_a_capture() {
         assert_eq!(stream.download(&buffer).unwrap(), [7]);
     });
 }
+
+#[test]
+fn a_long_graph_fits_a_small_stack() {
+    simulated().run(|| {
+        let [stream] = streams(gpu(0));
+        let mut x = stream.alloc_zeroed::<u32>(1).unwrap();
+        let work = move || {
+            let record = |s: &Stream| (1..=3000).try_for_each(|value| s.fill(&mut x, value));
+            let mut graph = gpu(0).capture(record).unwrap();
+            // SAFETY: the graph has no kernel, and nothing else uses its buffer.
+            unsafe { graph.launch(&stream) }.unwrap();
+            stream.download(&x).unwrap()
+        };
+        // As 32,000 nodes are to a usual thread.
+        let small = thread::Builder::new().stack_size(192 << 10);
+        assert_eq!(small.spawn(work).unwrap().join().unwrap(), [3000]);
+    });
+}

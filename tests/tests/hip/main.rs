@@ -1,5 +1,7 @@
 //! `rocm_safe::hip`, on the real HIP.
 
+mod blocking;
+mod capturing;
 mod compiling;
 mod costs;
 mod devices;
@@ -13,6 +15,8 @@ mod ordering;
 mod pools;
 mod process;
 mod raw;
+mod server;
+mod staging;
 mod streams;
 mod support;
 mod threads;

@@ -94,3 +94,23 @@ fn function_attributes_match_the_source() {
         );
     });
 }
+
+#[test]
+fn a_global_is_copied_to_and_from_another_gpu() {
+    simulated().run(|| {
+        let ([near], [far]) = (streams(gpu(0)), streams(gpu(1)));
+        let mut counter = module(gpu(0)).global::<u32>(&near, "counter").unwrap();
+        let mut twin = module(gpu(1)).global::<u32>(&far, "counter").unwrap();
+        let mut buffer = far.alloc_zeroed::<u32>(2).unwrap();
+        for (value, stream) in [(1, &near), (2, &far)] {
+            near.copy_to_device(&[5, 6], &mut counter).unwrap();
+            stream.copy(&counter, &mut buffer).unwrap();
+            assert_eq!(far.download(&buffer).unwrap(), [5, 6]);
+            far.fill(&mut buffer, value).unwrap();
+            let first = rocm_safe::hip::Rectangle::new(1, 1);
+            stream.copy_2d(&buffer, &mut counter, first).unwrap();
+            stream.copy(&counter, &mut twin).unwrap();
+            assert_eq!(far.download(&twin).unwrap(), [value, 6]);
+        }
+    });
+}

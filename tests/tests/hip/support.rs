@@ -118,3 +118,32 @@ pub fn invalid_state<T: Debug>(result: Result<T>, words: &str) {
         "{result:?}"
     );
 }
+
+/// Asserts that `work` ends while a queue stays held, and gives its result. The limit only turns a
+/// hang into a failure.
+#[track_caller]
+pub fn not_blocked<R: Send>(what: &str, work: impl FnOnce() -> R + Send) -> R {
+    thread::scope(|scope| {
+        let worker = scope.spawn(work);
+        eventually(&format!("{what} returns"), || worker.is_finished());
+        worker.join().unwrap()
+    })
+}
+
+/// Waits for what another thread brings about. It ends the process, as unwinding could hang too.
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let start = std::time::Instant::now();
+    while !holds() {
+        if start.elapsed().as_secs() > 30 {
+            eprintln!("never happened: {what}");
+            std::process::abort();
+        }
+        thread::sleep(Duration::from_millis(1));
+    }
+}
+
+/// How many entries a directory of `/proc/self` has.
+pub fn count_in_proc(directory: &str) -> usize {
+    let entries = fs::read_dir(Path::new("/proc/self").join(directory));
+    entries.unwrap().count()
+}

@@ -1,3 +1,4 @@
 //! Capturing work, and replaying it. Over `stream`.
 
+pub(super) mod capture;
 pub(super) mod executable;

@@ -8,13 +8,15 @@ use std::{fmt, ptr};
 use bytemuck::Pod;
 use hip_sys::{hipModule_t, ihipModule_t};
 
+use super::printf;
 use crate::call::call;
 use crate::code_object::CodeObject;
-use crate::hip::graph::executable::dispose_when_idle;
 use crate::hip::memory::address_reuse;
 use crate::hip::memory::allocation::Origin;
 use crate::hip::runtime::start::Handle;
 use crate::hip::runtime::status::c_string;
+use crate::hip::stream::idle::dispose_when_idle;
+use crate::hip::stream::operation::Operation;
 use crate::hip::{Device, DeviceBuffer, Stream};
 use crate::{Error, Result};
 
@@ -48,7 +50,7 @@ impl Device {
         let image = code.loadable()?;
         let hip = self.enter()?;
         let mut raw = ptr::null_mut();
-        let _apart = address_reuse::allocating();
+        let _apart = address_reuse::allocating(&hip);
         // SAFETY: the image is checked, and its bytes stay where they are until the unload.
         unsafe { call!(hip.hipModuleLoadData(&mut raw, image.as_ptr().cast()))? };
         Ok(Module::wrap(self, raw, code, image))
@@ -127,8 +129,22 @@ impl Module {
                 "`{name}` has {bytes} bytes, which are not whole, aligned elements of {size} bytes"
             )));
         }
-        let origin = Origin::Module(self.clone());
+        let origin = Origin::Global {
+            _module: self.0.clone(),
+        };
         Ok(DeviceBuffer::adopt(stream, base, bytes / size, origin))
+    }
+}
+
+impl Operation<'_> {
+    /// Declares the module that the operation runs.
+    #[inline(always)]
+    pub(super) fn runs(&mut self, module: &Module) -> Result<()> {
+        if let Some(recording) = self.recording() {
+            printf::check_capture(module)?;
+            recording.keep(module.0.clone());
+        }
+        Ok(())
     }
 }
 
@@ -149,9 +165,15 @@ impl Drop for Shared {
 
 impl fmt::Debug for Module {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl fmt::Debug for Shared {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Module")
-            .field("device", &self.0.device)
-            .field("raw", &self.0.raw)
+            .field("device", &self.device)
+            .field("raw", &self.raw)
             .finish_non_exhaustive()
     }
 }

@@ -1,25 +1,16 @@
 //! What a device can print, and what a launch and a wait must do about a kernel's `printf`.
 
-use std::io::Write;
-use std::sync::Once;
-use std::{io, ptr};
+use std::io;
 
 use crate::code_object::Kernel;
 use crate::error::Reason;
+use crate::hip::runtime::output;
 use crate::hip::{Attribute, Device, Limit, Module};
 use crate::printf::{Buffer, Kind};
 use crate::{Error, PciAddress, Result, ResultExt, topology};
 
 /// A link's flags: they are valid (1), and it has no 32-bit (4) and no 64-bit (8) atomics.
 const NO_ATOMICS: u64 = 1 | 4 | 8;
-
-unsafe extern "C" {
-    /// C's stream, through which HIP prints.
-    static mut stdout: *mut libc::FILE;
-}
-
-/// Done at the first launch of a kernel that prints.
-static PRINTING: Once = Once::new();
 
 /// Device `printf`. See [`printf`](crate::printf) for the two kinds.
 impl Device {
@@ -115,35 +106,12 @@ pub(in crate::hip) fn around_launch(
     launch: impl FnOnce() -> Result<()>,
 ) -> Result<()> {
     if printing.prints {
-        // On a pipe C would write in blocks, which cut lines in two for Rust's to fall between.
-        // SAFETY: the stream is always open, and keeps its buffer.
-        PRINTING.call_once(|| unsafe {
-            libc::setvbuf(stdout, ptr::null_mut(), libc::_IOLBF, 0);
-        });
-        before_replay();
+        output::expect();
     }
     launch()
 }
 
-/// Sends out Rust's unfinished line before kernels that may print start.
-#[inline]
-pub(in crate::hip) fn before_replay() {
-    if PRINTING.is_completed() {
-        // A closed pipe is for the program's own next write to find.
-        let _ = io::stdout().flush();
-    }
-}
-
-/// Sends out the device's unfinished line.
-#[inline]
-pub(in crate::hip) fn after_wait() {
-    if PRINTING.is_completed() {
-        // SAFETY: the stream is always open.
-        unsafe { libc::fflush(stdout) };
-    }
-}
-
-/// Refuses a module whose output a graph would lose, as HIP 6.3 and later do without a word.
+/// `Workaround::GraphLosesPrintf`.
 pub(in crate::hip) fn check_capture(module: &Module) -> Result<()> {
     let mut kernels = module.code_object().kernels().iter();
     match kernels.find(|kernel| kernel.printf_kind() == Some(Kind::Buffered)) {

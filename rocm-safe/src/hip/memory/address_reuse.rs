@@ -1,23 +1,29 @@
 //! Keeps allocations apart from frees of pinned and managed memory.
 //!
-//! HIP frees such memory once for each GPU, looking its address up each time. If another thread is
-//! given that address in between, HIP frees the new allocation too.
-//!
-//! Take a guard only around the one call, and after entering HIP, which a forked child cannot do.
+//! `Workaround::FreesByAddress`: HIP frees such memory once for each GPU, looking its address up
+//! each time. If another thread is given that address in between, HIP frees the new allocation too.
 
-use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use crate::Result;
+use crate::hip::runtime::device::{Device, device_count};
+use crate::hip::runtime::start::Current;
+use crate::process::{BiasedLock, BiasedRead};
 
-static ADDRESSES: RwLock<()> = RwLock::new(());
+static ADDRESSES: BiasedLock = BiasedLock::new();
 
-/// For a call that gives HIP a new address. Pinned and managed allocations need none: HIP itself
-/// keeps those apart from the frees.
-#[inline]
-pub(in crate::hip) fn allocating() -> RwLockReadGuard<'static, ()> {
-    ADDRESSES.read().unwrap_or_else(PoisonError::into_inner)
+/// Held around a call that gives HIP a new address. Pinned and managed allocations need none: HIP
+/// itself keeps those apart from the frees.
+#[inline(always)]
+pub(in crate::hip) fn allocating(hip: &Current) -> BiasedRead<'static> {
+    ADDRESSES.read(hip.permit())
 }
 
-/// For a free of pinned or managed memory. With one GPU there is no second lookup.
-pub(in crate::hip) fn freeing() -> Option<RwLockWriteGuard<'static, ()>> {
-    let one_gpu = crate::hip::devices().is_ok_and(|devices| devices.len() == 1);
-    (!one_gpu).then(|| ADDRESSES.write().unwrap_or_else(PoisonError::into_inner))
+/// Runs a free of pinned or managed memory, which waits for all work on `device`.
+pub(super) fn freeing(device: Device, free: impl FnOnce(&Current) -> Result<()>) -> Result<()> {
+    let hip = device.enter()?;
+    // With one GPU there is no second lookup.
+    let _alone = (device_count()? > 1).then(|| {
+        device.wait_for_our_streams();
+        ADDRESSES.write()
+    });
+    free(&hip)
 }

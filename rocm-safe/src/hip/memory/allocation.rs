@@ -6,14 +6,18 @@ use std::sync::{Arc, OnceLock};
 
 use hip_sys::hipMemcpyKind;
 
+use super::address_reuse;
 use crate::call::call;
 use crate::error::Detail;
-use crate::hip::memory::address_reuse;
+use crate::hip::runtime::device::Device;
 use crate::hip::runtime::start::Handle;
+use crate::hip::stream::capture::{Kept, Memory};
+use crate::hip::stream::handle::Stream;
+use crate::hip::stream::idle::sweep;
+use crate::hip::stream::operation::Operation;
 use crate::hip::stream::order::{Access, Order};
-use crate::hip::{Device, MemoryPool, Module, Stream};
-use crate::process::{self};
-use crate::{Error, Result};
+use crate::hip::stream::queue::Listed;
+use crate::{Error, Result, process};
 
 /// Where memory came from, and so how it goes back.
 #[derive(Clone, Debug)]
@@ -21,11 +25,23 @@ pub(in crate::hip) enum Origin {
     Device,
     Managed,
     /// Freed in the order of this stream.
-    Pool(MemoryPool, Stream),
-    /// A global, which lives as long as its module.
-    Module(Module),
+    Pool {
+        _pool: Kept,
+        stream: Stream,
+    },
+    /// A variable, which lives as long as this module.
+    Global {
+        _module: Kept,
+    },
     /// Not ours to free.
     Foreign,
+}
+
+impl Origin {
+    /// Moves out what it keeps alive, which must be dropped where the memory is released.
+    fn take(&mut self) -> Self {
+        std::mem::replace(self, Self::Foreign)
+    }
 }
 
 /// The memory of one buffer.
@@ -36,7 +52,7 @@ pub(in crate::hip) struct Allocation {
     pub(in crate::hip) device: Device,
     origin: Origin,
     /// The stream that it was made on, which has all of it until it is tracked.
-    home: Stream,
+    home: Listed,
     /// Made at the first use on another stream or in a graph, which most buffers never see.
     tracked: OnceLock<Arc<Tracked>>,
 }
@@ -47,7 +63,7 @@ pub(in crate::hip) struct Tracked {
     base: Handle<c_void>,
     device: Device,
     origin: Origin,
-    pub(in crate::hip) order: Order,
+    order: Order,
 }
 
 impl Allocation {
@@ -59,19 +75,25 @@ impl Allocation {
         bytes: usize,
         origin: Origin,
     ) -> Self {
-        let device = home.device();
         Self {
             base: Handle::new(base),
             bytes,
-            device,
+            device: home.device(),
             origin,
-            // A capture's stream runs nothing, and cannot be waited for.
-            home: if home.is_capture() {
-                device.default_stream()
-            } else {
-                home.clone()
-            },
+            home: home.listed(),
             tracked: OnceLock::new(),
+        }
+    }
+
+    /// Another life for memory whose last buffer has been dropped.
+    pub(super) fn reuse(tracked: Arc<Tracked>) -> Self {
+        Self {
+            base: tracked.base,
+            bytes: tracked.order.bytes(),
+            device: tracked.device,
+            origin: Origin::Foreign,
+            home: Listed::NONE,
+            tracked: tracked.into(),
         }
     }
 
@@ -81,7 +103,7 @@ impl Allocation {
                 base: self.base,
                 device: self.device,
                 origin: self.origin.clone(),
-                order: Order::new(&self.home, self.bytes),
+                order: Order::new(self.home.clone(), self.bytes),
             })
         })
     }
@@ -90,10 +112,8 @@ impl Allocation {
     pub(in crate::hip) fn wait(&self, access: Access) -> Result<()> {
         process::check_not_forked()?;
         match self.tracked.get() {
-            None => self.home.synchronize(),
-            Some(tracked) => {
-                (tracked.order.before(access).iter()).try_for_each(Stream::synchronize)
-            }
+            None => wait_for(std::slice::from_ref(&self.home)),
+            Some(tracked) => wait_for(&tracked.order.before(access)),
         }
     }
 
@@ -119,18 +139,28 @@ impl Drop for Allocation {
         match self.origin {
             _ if self.tracked.get().is_some() => {}
             // SAFETY: the memory is ours, and only a stream of its own GPU has used it.
-            Origin::Device => process::dispose(|| true, move || unsafe { free(device, base) }),
-            _ => release(device, base, self.origin.clone(), vec![self.home.clone()]),
+            Origin::Device => {
+                process::dispose(sweep(device), move || unsafe { free(device, base) })
+            }
+            Origin::Managed | Origin::Pool { .. } | Origin::Global { .. } | Origin::Foreign => {
+                release(device, base, self.origin.take(), vec![self.home.clone()]);
+            }
         }
+    }
+}
+
+impl Memory for Tracked {
+    fn order(&self) -> &Order {
+        &self.order
     }
 }
 
 impl Drop for Tracked {
     fn drop(&mut self) {
         // After a fork, a thread that is gone may hold the lock.
-        if process::check_not_forked().is_ok() {
+        if !process::is_forked() {
             let users = self.order.before(Access::Write);
-            release(self.device, self.base, self.origin.clone(), users);
+            release(self.device, self.base, self.origin.take(), users);
         }
     }
 }
@@ -145,37 +175,51 @@ unsafe fn free(device: Device, base: Handle<c_void>) -> Result<()> {
     device.call_anywhere(|hip| unsafe { call!(hip.hipFree(base.get())) })
 }
 
+fn wait_for(users: &[Listed]) -> Result<()> {
+    (users.iter().filter_map(Listed::get)).try_for_each(|queue| queue.synchronize())
+}
+
 /// Gives memory back after the work of `users`. Called once, by its last owner.
-fn release(device: Device, base: Handle<c_void>, origin: Origin, users: Vec<Stream>) {
-    process::dispose(
-        || true,
-        move || {
-            if let Origin::Pool(_pool, stream) = &origin {
-                users.iter().try_for_each(|user| stream.wait_for(user))?;
-                if base.get().is_null() {
-                    return Ok(());
-                }
-                let hip = stream.begin()?;
-                // SAFETY: the memory is ours, and the stream now comes after every use of it.
-                return unsafe { call!(hip.hipFreeAsync(base.get(), stream.as_raw())) };
-            }
-            let waited = users.iter().try_for_each(Stream::synchronize);
-            match origin {
-                // SAFETY: the memory is ours, and every use of it has ended.
-                Origin::Device if waited.is_ok() => unsafe { free(device, base) },
-                Origin::Managed if waited.is_ok() => {
-                    let _apart = address_reuse::freeing();
-                    // SAFETY: as above.
-                    unsafe { free(device, base) }
-                }
-                Origin::Module(module) if waited.is_err() => {
-                    std::mem::forget(module);
-                    waited
-                }
-                _ => waited,
-            }
-        },
-    );
+fn release(device: Device, base: Handle<c_void>, origin: Origin, users: Vec<Listed>) {
+    if let Origin::Pool { .. } = origin {
+        return process::dispose_without_waiting(move || match &origin {
+            Origin::Pool { stream, .. } => release_in_order(stream, base, &users),
+            Origin::Device | Origin::Managed | Origin::Global { .. } | Origin::Foreign => Ok(true),
+        });
+    }
+    let queues = users.iter().filter_map(Listed::get);
+    let mut devices: Vec<Device> = queues.map(|queue| queue.device).chain([device]).collect();
+    devices.sort_unstable_by_key(|device| device.ordinal());
+    devices.dedup();
+    let mut sweeps: Vec<_> = devices.into_iter().map(sweep).collect();
+    let ready = move || sweeps.iter_mut().all(|swept| swept());
+    process::dispose(ready, move || {
+        if let Err(unknown) = wait_for(&users) {
+            std::mem::forget(origin);
+            return Err(unknown);
+        }
+        match origin {
+            // SAFETY: the memory is ours, and every use of it has ended.
+            Origin::Device => unsafe { free(device, base) },
+            // SAFETY: as above.
+            Origin::Managed => address_reuse::freeing(device, |_| unsafe { free(device, base) }),
+            Origin::Pool { .. } | Origin::Global { .. } | Origin::Foreign => Ok(()),
+        }
+    });
+}
+
+/// Gives `false` while the stream captures, when the free would go into the graph.
+fn release_in_order(stream: &Stream, base: Handle<c_void>, users: &[Listed]) -> Result<bool> {
+    let hip = stream.enter()?;
+    if !hip.is_live() {
+        return Ok(!stream.is_capturing());
+    }
+    (users.iter().filter_map(Listed::get)).try_for_each(|user| hip.wait_for(&user))?;
+    if !base.get().is_null() {
+        // SAFETY: the memory is ours, and the stream now comes after every use of it.
+        unsafe { call!(hip.hipFreeAsync(base.get(), stream.as_raw()))? };
+    }
+    Ok(true)
 }
 
 /// The size of `len` elements.
@@ -234,16 +278,6 @@ impl Region<'_> {
         self.offset..self.offset + self.bytes
     }
 
-    #[inline]
-    pub(in crate::hip) fn order_on(self, stream: &Stream, access: Access) -> Result<()> {
-        let tracked = match self.allocation.tracked.get() {
-            None if self.allocation.home == *stream => return Ok(()),
-            None => self.allocation.track(),
-            Some(tracked) => tracked,
-        };
-        tracked.order.acquire(stream, self.range(), access)
-    }
-
     /// Whether the memory is `device`'s own, or every GPU's.
     #[inline]
     pub(in crate::hip) fn is_on(self, device: Device) -> bool {
@@ -253,6 +287,11 @@ impl Region<'_> {
     #[inline]
     pub(in crate::hip) fn is_managed(self) -> bool {
         matches!(self.allocation.origin, Origin::Managed)
+    }
+
+    #[inline]
+    pub(super) fn is_global(self) -> bool {
+        matches!(self.allocation.origin, Origin::Global { .. })
     }
 
     /// The destination, source and kind of a copy with `host` that has `access` to this region.
@@ -283,5 +322,22 @@ impl Region<'_> {
             return Ok(());
         }
         stream.check_device("the buffer", self.allocation.device)
+    }
+}
+
+impl Operation<'_> {
+    /// Declares memory that the operation touches, and puts it after earlier work on that memory.
+    #[inline(always)]
+    pub(in crate::hip) fn uses(&mut self, region: Region<'_>, access: Access) -> Result<()> {
+        let (allocation, stream) = (region.allocation, self.stream);
+        if let Some(recording) = self.recording() {
+            return recording.add_memory(stream, allocation.track(), region.range(), access);
+        }
+        let tracked = match allocation.tracked.get() {
+            None if allocation.home.id() == stream.id() => return Ok(()),
+            None => allocation.track(),
+            Some(tracked) => tracked,
+        };
+        tracked.order.acquire(self, region.range(), access)
     }
 }

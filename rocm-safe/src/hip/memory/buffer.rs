@@ -49,7 +49,7 @@ impl Stream {
         let device = self.device();
         let hip = device.enter()?;
         let mut base = ptr::null_mut();
-        let _apart = address_reuse::allocating();
+        let _apart = address_reuse::allocating(&hip);
         // SAFETY: the pointer is to a local. For 0 bytes HIP gives null.
         unsafe { call!(hip.hipMalloc(&mut base, bytes)) }
             .map_err(|error| explain_shortage(error, bytes, "device memory", device))?;
@@ -66,8 +66,16 @@ impl<T: Pod> DeviceBuffer<T> {
         len: usize,
         origin: Origin,
     ) -> Self {
+        Self::over(
+            Allocation::new(home, base, len * size_of::<T>(), origin),
+            len,
+        )
+    }
+
+    /// `allocation` holds `len` elements.
+    pub(super) fn over(allocation: Allocation, len: usize) -> Self {
         Self {
-            allocation: Allocation::new(home, base, len * size_of::<T>(), origin),
+            allocation,
             len,
             element: PhantomData,
         }

@@ -1,15 +1,19 @@
 //! Copies between host slices and device memory, and within and between GPUs.
 
 use bytemuck::Pod;
-use hip_sys::hipMemcpyKind;
 
+use super::allocation::Region;
+use super::bounce;
+use super::buffer::DeviceBuffer;
+use super::rectangle::Rectangle;
+use super::view::{DeviceView, DeviceViewMut};
 use crate::call::call;
 use crate::error::Detail;
-use crate::hip::kernel::printf;
-use crate::hip::memory::allocation::Region;
-use crate::hip::stream::handle::Operation;
+use crate::hip::runtime::output;
+use crate::hip::stream::handle::Stream;
+use crate::hip::stream::operation::Operation;
 use crate::hip::stream::order::Access;
-use crate::hip::{DeviceBuffer, DeviceView, DeviceViewMut, Stream};
+use crate::process::Place;
 use crate::{Error, Result};
 
 #[inline]
@@ -118,26 +122,71 @@ impl Stream {
         source: impl Into<DeviceView<'a, T>>,
         destination: impl Into<DeviceViewMut<'b, T>>,
     ) -> Result<()> {
-        let (source, destination) = (source.into(), destination.into().0);
+        let (source, destination) = (source.into(), destination.into());
         check_lengths(source.len(), destination.len())?;
-        let (from, to) = (source.region, destination.region);
-        let hip = self.begin_device_copy(from, to)?;
-        if to.bytes == 0 {
-            return Ok(());
+        let shape = Rectangle::new(source.region.bytes, 1);
+        self.copy_shape(source, destination, shape)
+    }
+
+    /// `shape` is in bytes, and fits both sides.
+    pub(super) fn copy_shape<T: Pod>(
+        &self,
+        source: DeviceView<'_, T>,
+        destination: DeviceViewMut<'_, T>,
+        shape: Rectangle,
+    ) -> Result<()> {
+        let (from, to) = (source.region, destination.0.region);
+        self.check_device_copy(from, to)?;
+        let local = from.is_on(self.device()) && to.is_on(self.device());
+        if !local && (from.is_global() || to.is_global()) {
+            return Place::without_waiting(|| self.copy_global(source, destination, shape));
         }
-        let kind = hipMemcpyKind::hipMemcpyDeviceToDevice;
-        // SAFETY: both sides hold that many bytes, and are ordered on the stream.
-        unsafe {
-            call!(hip.hipMemcpyAsync(to.address(), from.address(), to.bytes, kind, self.as_raw()))
+        let mut hip = self.begin()?;
+        hip.uses(from, Access::Read)?;
+        hip.uses(to, Access::Write)?;
+        let on_host = from.is_managed() && to.is_managed();
+        let copy = |(to_offset, from_offset, piece)| {
+            let to = to.address().wrapping_byte_add(to_offset);
+            let from = from.address().wrapping_byte_add(from_offset);
+            // SAFETY: the piece is within both sides, which are ordered on the stream.
+            unsafe { bounce::copy(&hip, to, from, piece, on_host) }
+        };
+        // `Workaround::RectangleIgnoresPeers`.
+        match local {
+            true => shape.pieces(usize::MAX).try_for_each(copy),
+            false => shape.rows().try_for_each(copy),
         }
     }
 
-    /// Checks and orders a copy between two regions.
-    pub(in crate::hip) fn begin_device_copy(
+    /// `Workaround::GlobalHasNoPeers`: goes through a buffer on the variable's own GPU.
+    #[cold]
+    fn copy_global<T: Pod>(
         &self,
-        from: Region<'_>,
-        to: Region<'_>,
-    ) -> Result<Operation<'_>> {
+        source: DeviceView<'_, T>,
+        mut destination: DeviceViewMut<'_, T>,
+        shape: Rectangle,
+    ) -> Result<()> {
+        drop(self.enter_live("a copy between a module's variable and another GPU")?);
+        let variable = match source.region.is_global() {
+            true => source,
+            false => destination.view(),
+        };
+        let near = match variable.device() {
+            device if device == self.device() => self.clone(),
+            device => device.create_stream()?,
+        };
+        near.wait_for(self)?;
+        let mut middle = near.alloc(variable.len())?;
+        near.copy(variable, &mut middle)?;
+        if source.region.is_global() {
+            return self.copy_shape(middle.view(), destination, shape);
+        }
+        self.copy_shape(source, middle.view_mut(), shape)?;
+        near.copy(&middle, &mut destination)?;
+        self.wait_for(&near)
+    }
+
+    fn check_device_copy(&self, from: Region<'_>, to: Region<'_>) -> Result<()> {
         let device = self.device();
         // HIP moves a copy that this GPU has no part in to another GPU's null stream.
         let elsewhere = |region: Region<'_>| !region.is_on(device);
@@ -147,10 +196,7 @@ impl Stream {
         if elsewhere(to) && from.is_managed() {
             to.check_on(self)?;
         }
-        let mut work = self.begin()?;
-        work.uses(from, Access::Read)?;
-        work.uses(to, Access::Write)?;
-        Ok(work)
+        Ok(())
     }
 
     /// Checks and orders a copy between `view` and `len` elements on the host.
@@ -167,9 +213,9 @@ impl Stream {
             Access::Write => check_lengths(len, view.len())?,
         }
         view.region.check_on(self)?;
-        let mut work = self.begin_live("a copy to or from the host")?;
-        work.uses(view.region, access)?;
-        Ok(work)
+        let mut operation = self.begin_live("a copy to or from the host")?;
+        operation.uses(view.region, access)?;
+        Ok(operation)
     }
 
     /// # Safety
@@ -181,16 +227,16 @@ impl Stream {
         len: usize,
         access: Access,
     ) -> Result<()> {
-        let hip = self.begin_host_copy(view, len, access)?;
+        let hip = self.begin_host_copy(view, len, access)?.into_blocking()?;
         let bytes = view.region.bytes;
         if bytes == 0 {
-            return self.synchronize();
+            return hip.synchronize();
         }
         let (to, from, kind) = view.region.with_host(host.cast(), access);
         // SAFETY: both sides hold that many bytes, the device side is ordered, and this call
         // returns only when the copy has ended.
-        unsafe { call!(hip.hipMemcpyWithStream(to, from, bytes, kind, self.as_raw()))? };
-        printf::after_wait();
+        unsafe { call!(hip.hipMemcpyWithStream(to, from, bytes, kind, hip.raw_stream()))? };
+        output::after_wait();
         Ok(())
     }
 }

@@ -3,11 +3,13 @@
 use std::ffi::c_void;
 
 use bytemuck::Pod;
-use hip_sys::{Hip, hipMemcpyKind};
 
+use super::bounce;
+use super::rectangle::Rectangle;
 use crate::Result;
 use crate::call::call;
 use crate::hip::memory::allocation::Region;
+use crate::hip::stream::operation::Operation;
 use crate::hip::stream::order::Access;
 use crate::hip::{DeviceViewMut, Stream};
 
@@ -58,41 +60,41 @@ impl Stream {
         };
         if let Some(width) = [1, 2, 4].into_iter().filter(fits).find(repeats) {
             // SAFETY: the region is aligned to the unit, holds that many, and is ordered.
-            return unsafe { self.set(&hip, start, &pattern[..width], region.bytes / width) };
+            return unsafe { set(&hip, start, &pattern[..width], region.bytes / width) };
         }
 
         let width = [4, 2].into_iter().find(fits).unwrap_or(1);
         for (index, unit) in pattern.chunks(width).enumerate() {
             // SAFETY: the unit is aligned, and within the region's first element.
-            unsafe { self.set(&hip, start.wrapping_byte_add(index * width), unit, 1)? };
+            unsafe { set(&hip, start.wrapping_byte_add(index * width), unit, 1)? };
         }
         let mut done = pattern.len();
         while done < region.bytes {
             let (to, bytes) = (start.wrapping_byte_add(done), done.min(region.bytes - done));
-            let kind = hipMemcpyKind::hipMemcpyDeviceToDevice;
+            let shape = Rectangle::new(bytes, 1);
             // SAFETY: both ranges are within the region, and do not overlap.
-            unsafe { call!(hip.hipMemcpyAsync(to, start, bytes, kind, self.as_raw()))? };
+            unsafe { bounce::copy(&hip, to, start, shape, region.is_managed())? };
             done += bytes;
         }
         Ok(())
     }
+}
 
-    /// # Safety
-    /// `unit` has 1, 2 or 4 bytes. `to` is aligned to it, holds `count` of it, and is ordered.
-    unsafe fn set(&self, hip: &Hip, to: *mut c_void, unit: &[u8], count: usize) -> Result<()> {
-        let stream = self.as_raw();
-        // SAFETY: the caller's promise.
-        unsafe {
-            match *unit {
-                [a, b, c, d] => {
-                    let word = i32::from_ne_bytes([a, b, c, d]);
-                    call!(hip.hipMemsetD32Async(to, word, count, stream))
-                }
-                [a, b] => {
-                    call!(hip.hipMemsetD16Async(to, u16::from_ne_bytes([a, b]), count, stream))
-                }
-                _ => call!(hip.hipMemsetD8Async(to, unit[0], count, stream)),
+/// # Safety
+/// `unit` has 1, 2 or 4 bytes. `to` is aligned to it, holds `count` of it, and is ordered.
+unsafe fn set(hip: &Operation<'_>, to: *mut c_void, unit: &[u8], count: usize) -> Result<()> {
+    let stream = hip.raw_stream();
+    // SAFETY: the caller's promise.
+    unsafe {
+        match *unit {
+            [a, b, c, d] => {
+                let word = i32::from_ne_bytes([a, b, c, d]);
+                call!(hip.hipMemsetD32Async(to, word, count, stream))
             }
+            [a, b] => {
+                call!(hip.hipMemsetD16Async(to, u16::from_ne_bytes([a, b]), count, stream))
+            }
+            _ => call!(hip.hipMemsetD8Async(to, unit[0], count, stream)),
         }
     }
 }

@@ -26,7 +26,7 @@ impl Stream {
     pub fn alloc_managed<T: Pod>(&self, len: usize) -> Result<ManagedBuffer<T>> {
         const ATTACH_GLOBAL: u32 = 1;
         let bytes = byte_size::<T>(len)?;
-        let hip = self.begin_live("allocating managed memory")?;
+        let hip = self.enter_live("allocating managed memory")?;
         let mut base = ptr::null_mut();
         if bytes > 0 {
             // SAFETY: the pointer is to a local.
@@ -34,6 +34,7 @@ impl Stream {
                 .map_err(|error| explain_shortage(error, bytes, "managed memory", self.device()))?;
         }
         let mut buffer = DeviceBuffer::adopt(self, base, len, Origin::Managed);
+        drop(hip);
         check_alignment::<T>(base)?;
         self.fill_zero(buffer.view_mut())?;
         Ok(ManagedBuffer(buffer))

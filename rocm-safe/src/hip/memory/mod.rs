@@ -2,6 +2,7 @@
 
 pub(super) mod address_reuse;
 pub(super) mod allocation;
+mod bounce;
 pub(super) mod buffer;
 pub(super) mod copy;
 pub(super) mod fill;

@@ -13,6 +13,7 @@ use crate::hip::Device;
 use crate::hip::memory::address_reuse;
 use crate::hip::memory::allocation::{byte_size, check_alignment, explain_shortage};
 use crate::hip::runtime::start::Handle;
+use crate::hip::stream::idle::sweep;
 use crate::process::{self};
 
 /// `hipHostMallocPortable` and `hipHostRegisterPortable`: pinned for every GPU.
@@ -20,8 +21,8 @@ const PORTABLE: u32 = 1;
 
 /// Page-locked host memory, used as a slice.
 ///
-/// [`Stream::start_copy_to_device`](crate::hip::Stream::start_copy_to_device) and its twin take it by
-/// value and hand it back when the copy has ended, so the host never sees it half written.
+/// [`Stream::start_copy_to_device`](crate::hip::Stream::start_copy_to_device) and its twin take it into
+/// a [`Transfer`](crate::hip::Transfer), which hands it back when the copies have ended, so the host never sees it half written.
 ///
 /// # Panics
 /// A forked child does not inherit the memory that HIP allocates, so using it as a slice there
@@ -77,7 +78,7 @@ impl Device {
         let hip = self.enter()?;
         let bytes = size_of_val(&data[..]);
         if bytes > 0 {
-            let _apart = address_reuse::allocating();
+            let _apart = address_reuse::allocating(&hip);
             // SAFETY: the memory is ours, and stays where it is until it is unregistered.
             unsafe { call!(hip.hipHostRegister(data.as_mut_ptr().cast(), bytes, PORTABLE))? };
         }
@@ -108,7 +109,7 @@ impl<T: Pod> PinnedBuffer<T> {
     #[track_caller]
     fn assert_mapped(&self) {
         assert!(
-            self.capacity.is_some() || process::check_not_forked().is_ok(),
+            self.capacity.is_some() || !process::is_forked(),
             "a forked child does not inherit pinned memory"
         );
     }
@@ -126,6 +127,15 @@ impl<T: Pod> PinnedBuffer<T> {
         }
         let this = ManuallyDrop::new(self);
         release(this.device, this.start, this.len, this.capacity)
+    }
+
+    pub(super) fn device(&self) -> Device {
+        self.device
+    }
+
+    /// The memory, with no reference made to it, as a copy may be in flight.
+    pub(super) fn as_raw(&self) -> *mut [T] {
+        ptr::slice_from_raw_parts_mut(self.start.get(), self.len)
     }
 
     /// What a drop does, to be run later on any thread. Left uncalled, it leaks the memory.
@@ -153,11 +163,10 @@ fn release<T>(
     unsafe {
         match capacity {
             None if pinned => {
-                let _apart = address_reuse::freeing();
-                call!(hip.hipHostFree(start.get().cast()))?;
+                address_reuse::freeing(device, |hip| call!(hip.hipHostFree(start.get().cast())))?;
             }
             Some(_) if pinned => call!(hip.hipHostUnregister(start.get().cast()))?,
-            _ => {}
+            None | Some(_) => {}
         }
         Ok(capacity.map_or_else(Vec::new, |all| Vec::from_raw_parts(start.get(), len, all)))
     }
@@ -183,7 +192,7 @@ impl<T: Pod> DerefMut for PinnedBuffer<T> {
 
 impl<T: Pod> Drop for PinnedBuffer<T> {
     fn drop(&mut self) {
-        process::dispose(|| true, self.release_once());
+        process::dispose(sweep(self.device), self.release_once());
     }
 }
 

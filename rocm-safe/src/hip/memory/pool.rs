@@ -9,10 +9,11 @@ use hip_sys::{hipMemPoolProps, ihipMemPoolHandle_t};
 
 use crate::call::call;
 use crate::error::Reason;
-use crate::hip::graph::executable::dispose_when_idle;
 use crate::hip::memory::address_reuse;
-use crate::hip::memory::allocation::{Origin, byte_size, explain_shortage};
+use crate::hip::memory::allocation::{Allocation, Origin, byte_size, explain_shortage};
 use crate::hip::runtime::start::Handle;
+use crate::hip::stream::idle::dispose_when_idle;
+use crate::hip::stream::queue::Entered;
 use crate::hip::{Attribute, Device, DeviceBuffer, Stream};
 use crate::{Error, Result};
 
@@ -60,8 +61,7 @@ impl Device {
         unsafe { call!(hip.hipMemPoolCreate(&mut raw, &properties))? };
         let raw = Handle::new(raw);
         let pool = MemoryPool(Arc::new(Shared { device: self, raw }));
-        // HIP would give a stream's freed memory to any stream that waits for one of its events,
-        // even for one that was recorded before the work that still uses the memory.
+        // `Workaround::PoolReusesEarly`.
         let attribute = hipMemPoolAttr::hipMemPoolReuseFollowEventDependencies;
         let mut off = 0i32;
         // SAFETY: the pool is alive, and the attribute is an `int`.
@@ -93,29 +93,58 @@ impl MemoryPool {
 
     /// Allocates `len` elements, as work on `stream`. They hold whatever the memory last held.
     ///
+    /// In a capture the buffer is a temporary of the graph, which keeps its memory. Once it is
+    /// dropped, a later allocation in that capture may get the same memory: only captured work can
+    /// give it contents that the graph will see.
+    ///
     /// # Errors
     /// [`Error::OutOfMemory`]; [`Error::InvalidArgument`] when the size in bytes overflows or the
-    /// stream is on another GPU; [`Error::InvalidState`] in a capture.
+    /// stream is on another GPU.
     #[doc(alias = "hipMallocFromPoolAsync")]
     pub fn alloc<T: Pod>(&self, stream: &Stream, len: usize) -> Result<DeviceBuffer<T>> {
         let bytes = byte_size::<T>(len)?;
+        stream.check_device("the pool", self.device())?;
+        let mut operation = stream.begin()?;
+        let Some(recording) = operation.recording() else {
+            return Ok(DeviceBuffer::over(
+                self.take(&operation, stream, bytes)?,
+                len,
+            ));
+        };
+        // HIP's own allocation nodes differ from release to release, so the memory is taken now.
+        let pool = Arc::as_ptr(&self.0).addr();
+        if let Some(spare) = recording.spare(pool, bytes) {
+            return Ok(DeviceBuffer::over(Allocation::reuse(spare), len));
+        }
+        let live = recording.allocator(stream)?;
+        let allocation = self.take(&live.enter()?, &live, bytes)?;
+        recording.add_temporary(pool, allocation.track());
+        Ok(DeviceBuffer::over(allocation, len))
+    }
+
+    /// `hip` is `stream`, entered and live.
+    fn take(&self, hip: &Entered<'_>, stream: &Stream, bytes: usize) -> Result<Allocation> {
         let device = self.device();
-        stream.check_device("the pool", device)?;
-        let hip = stream.begin_live("allocating from a pool")?;
         let (mut base, pool) = (ptr::null_mut(), self.as_raw());
         if bytes > 0 {
-            let _apart = address_reuse::allocating();
+            let _apart = address_reuse::allocating(hip.current());
             // SAFETY: the pool and the stream are alive, and the pointer is to a local.
             unsafe { call!(hip.hipMallocFromPoolAsync(&mut base, bytes, pool, stream.as_raw())) }
                 .map_err(|error| explain_shortage(error, bytes, "pool memory", device))?;
-            // HIP 5.7 reports success even so.
+            // `Workaround::PoolGivesNull`.
             if base.is_null() {
                 let message = format!("out of memory: {device} cannot get {bytes} bytes");
                 return Err(Error::OutOfMemory(crate::error::Detail::new(message)));
             }
         }
-        let origin = Origin::Pool(self.clone(), stream.clone());
-        Ok(DeviceBuffer::adopt(stream, base, len, origin))
+        let (_pool, home) = (self.0.clone(), stream);
+        let stream = stream.clone();
+        Ok(Allocation::new(
+            home,
+            base,
+            bytes,
+            Origin::Pool { _pool, stream },
+        ))
     }
 
     /// The bytes that live buffers take.

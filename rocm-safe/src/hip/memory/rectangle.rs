@@ -3,11 +3,13 @@
 use std::ffi::c_void;
 
 use bytemuck::Pod;
-use hip_sys::{Hip, hipMemcpyKind};
+use hip_sys::hipMemcpyKind;
 
+use super::view::{DeviceView, DeviceViewMut};
 use crate::call::call;
+use crate::hip::stream::handle::Stream;
 use crate::hip::stream::order::Access;
-use crate::hip::{DeviceView, DeviceViewMut, Stream};
+use crate::hip::stream::queue::Entered;
 use crate::{Error, Result};
 
 /// The shape of a 2D copy, in elements.
@@ -83,16 +85,54 @@ impl Rectangle {
         Ok((bytes.width > 0).then_some(bytes))
     }
 
+    /// Cuts it into parts of at most `limit` elements, each with its offsets in the destination and
+    /// the source.
+    pub(super) fn pieces(self, limit: usize) -> impl Iterator<Item = (usize, usize, Self)> {
+        self.cut(limit, (limit / self.width.max(1)).max(1))
+    }
+
+    /// As [`Rectangle::pieces`], a row each.
+    pub(super) fn rows(self) -> impl Iterator<Item = (usize, usize, Self)> {
+        self.cut(usize::MAX, 1)
+    }
+
+    fn cut(self, columns: usize, rows: usize) -> impl Iterator<Item = (usize, usize, Self)> {
+        (0..self.height).step_by(rows).flat_map(move |y| {
+            (0..self.width).step_by(columns).map(move |x| {
+                let piece = Self {
+                    width: columns.min(self.width - x),
+                    height: rows.min(self.height - y),
+                    ..self
+                };
+                (
+                    y * self.destination_pitch + x,
+                    y * self.source_pitch + x,
+                    piece,
+                )
+            })
+        })
+    }
+
+    /// The same copy in two steps, by way of rows with no gap between them.
+    pub(super) fn through_packed_rows(self) -> [Self; 2] {
+        [
+            self.with_destination_pitch(self.width),
+            self.with_source_pitch(self.width),
+        ]
+    }
+
     /// # Safety
     /// This is in bytes, and fits both sides. They stay valid until the copy has ended.
-    unsafe fn enqueue(
+    pub(super) unsafe fn enqueue(
         self,
-        hip: &Hip,
+        hip: &Entered<'_>,
         (to, from, kind): (*mut c_void, *mut c_void, hipMemcpyKind),
-        stream: &Stream,
     ) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe {
+            if self.height == 1 {
+                return call!(hip.hipMemcpyAsync(to, from, self.width, kind, hip.raw_stream()));
+            }
             call!(hip.hipMemcpy2DAsync(
                 to,
                 self.destination_pitch,
@@ -101,7 +141,7 @@ impl Rectangle {
                 self.width,
                 self.height,
                 kind,
-                stream.as_raw(),
+                hip.raw_stream(),
             ))
         }
     }
@@ -157,26 +197,9 @@ impl Stream {
         destination: impl Into<DeviceViewMut<'b, T>>,
         rectangle: Rectangle,
     ) -> Result<()> {
-        let (source, destination) = (source.into(), destination.into().0);
-        let Some(shape) = rectangle.in_bytes::<T>(source.len(), destination.len())? else {
-            return Ok(());
-        };
-        let (from, to) = (source.region, destination.region);
-        let hip = self.begin_device_copy(from, to)?;
-        let kind = hipMemcpyKind::hipMemcpyDeviceToDevice;
-        if from.is_on(self.device()) && to.is_on(self.device()) {
-            // SAFETY: the shape fits both sides, which are ordered on the stream.
-            return unsafe { shape.enqueue(&hip, (to.address(), from.address(), kind), self) };
-        }
-        // HIP's 2D copy addresses both sides from one GPU, whether it can reach them or not.
-        (0..shape.height).try_for_each(|row| {
-            let to = to
-                .address()
-                .wrapping_byte_add(row * shape.destination_pitch);
-            let from = from.address().wrapping_byte_add(row * shape.source_pitch);
-            // SAFETY: the row is within both sides, which are ordered on the stream.
-            unsafe { call!(hip.hipMemcpyAsync(to, from, shape.width, kind, self.as_raw())) }
-        })
+        let (source, destination) = (source.into(), destination.into());
+        let shape = rectangle.in_bytes::<T>(source.len(), destination.len())?;
+        shape.map_or(Ok(()), |shape| self.copy_shape(source, destination, shape))
     }
 
     /// # Safety
@@ -188,13 +211,15 @@ impl Stream {
         shape: Option<Rectangle>,
         access: Access,
     ) -> Result<()> {
-        let hip = self.begin_host_copy(view, view.len(), access)?;
+        let hip = self
+            .begin_host_copy(view, view.len(), access)?
+            .into_blocking()?;
         let ends = view.region.with_host(host.cast(), access);
         // SAFETY: the caller's promise; and the wait below, which nothing may skip, outlasts the
         // copy even if the process begins to exit meanwhile.
         unsafe {
-            let copied = shape.map_or(Ok(()), |shape| shape.enqueue(&hip, ends, self));
-            copied.and(call!(hip.hipStreamSynchronize(self.as_raw())))
+            let copied = shape.map_or(Ok(()), |shape| shape.enqueue(&hip, ends));
+            copied.and(hip.synchronize())
         }
     }
 }

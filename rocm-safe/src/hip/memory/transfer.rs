@@ -2,103 +2,199 @@
 
 use std::fmt;
 use std::mem::ManuallyDrop;
+use std::ops::RangeBounds;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use bytemuck::Pod;
 
-use crate::call::call;
+use super::bounce;
+use super::pinned::PinnedBuffer;
+use super::rectangle::Rectangle;
+use super::view::{DeviceView, DeviceViewMut, within};
+use crate::hip::stream::completion::Completion;
+use crate::hip::stream::event::{Event, EventFlags};
+use crate::hip::stream::handle::Stream;
+use crate::hip::stream::idle::sweep;
 use crate::hip::stream::order::Access;
-use crate::hip::{Completion, DeviceView, DeviceViewMut, Event, EventFlags, PinnedBuffer, Stream};
-use crate::process::{self};
-use crate::{Error, Result};
+use crate::{Error, Result, process};
 
-/// A copy in flight, which owns its [`PinnedBuffer`]. [`wait`](Transfer::wait) for it or await it
-/// to get the buffer back.
+/// A [`PinnedBuffer`] with copies in flight. [`wait`](Transfer::wait) for it or await it to get the
+/// buffer back.
 ///
 /// Dropping it waits. Forgetting it only leaks the buffer, and so does a failed copy.
+///
+/// One buffer can stage many copies, which happen in the order in which they are started:
+///
+/// ```no_run
+/// use rocm_safe::hip::{Device, Transfer};
+///
+/// let stream = Device::new(0)?.create_stream()?;
+/// let (mut a, mut b) = (stream.alloc::<u8>(2)?, stream.alloc::<u8>(3)?);
+/// let mut staging = stream.device().alloc_pinned::<u8>(1024)?;
+/// staging[..5].copy_from_slice(&[1, 2, 3, 4, 5]);
+///
+/// let mut transfer = Transfer::from(staging);
+/// stream.start_copy_range_to_device(&mut transfer, ..2, &mut a)?;
+/// stream.start_copy_range_to_device(&mut transfer, 2..5, &mut b)?;
+/// stream.start_copy_range_to_host(&b, &mut transfer, 100..103)?;
+/// let staging = transfer.wait()?;
+/// assert_eq!(staging[100..103], [3, 4, 5]);
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
 #[must_use = "dropping a transfer waits for it, and frees its buffer"]
 pub struct Transfer<T: Pod> {
-    /// Dropped only once the copy is known to have ended.
+    /// Dropped only once the copies are known to have ended.
     buffer: Option<ManuallyDrop<PinnedBuffer<T>>>,
-    event: Event,
+    /// After the last copy, if there has been one.
+    event: Option<Event>,
     completion: Option<Completion>,
 }
 
+/// A transfer that has no copy yet.
+impl<T: Pod> From<PinnedBuffer<T>> for Transfer<T> {
+    fn from(buffer: PinnedBuffer<T>) -> Self {
+        Self {
+            buffer: Some(ManuallyDrop::new(buffer)),
+            event: None,
+            completion: None,
+        }
+    }
+}
+
 impl Stream {
-    /// Starts a copy from pinned memory, and returns at once.
+    /// Starts a copy of a whole pinned buffer, and returns at once.
     ///
     /// # Errors
     /// [`Error::InvalidArgument`] when the lengths differ or the destination is on another GPU,
-    /// [`Error::InvalidState`] in a capture. The pinned buffer is not handed back.
+    /// [`Error::InvalidState`] in a capture. The pinned buffer is then freed; to keep it, use
+    /// [`start_copy_range_to_device`](Self::start_copy_range_to_device).
     #[doc(alias = "hipMemcpyAsync", alias = "hipMemcpyHtoDAsync")]
     pub fn start_copy_to_device<'a, T: Pod>(
         &self,
         source: PinnedBuffer<T>,
         destination: impl Into<DeviceViewMut<'a, T>>,
     ) -> Result<Transfer<T>> {
-        self.start_copy(source, destination.into().0, Access::Write)
+        self.start_whole_copy(source, destination.into().0, Access::Write)
     }
 
-    /// Starts a copy into pinned memory, and returns at once.
+    /// Starts a copy into a whole pinned buffer, and returns at once.
     ///
     /// # Errors
     /// [`Error::InvalidArgument`] when the lengths differ or the source is on another GPU,
-    /// [`Error::InvalidState`] in a capture. The pinned buffer is not handed back.
+    /// [`Error::InvalidState`] in a capture. The pinned buffer is then freed; to keep it, use
+    /// [`start_copy_range_to_host`](Self::start_copy_range_to_host).
     #[doc(alias = "hipMemcpyAsync", alias = "hipMemcpyDtoHAsync")]
     pub fn start_copy_to_host<'a, T: Pod>(
         &self,
         source: impl Into<DeviceView<'a, T>>,
         destination: PinnedBuffer<T>,
     ) -> Result<Transfer<T>> {
-        self.start_copy(destination, source.into(), Access::Read)
+        self.start_whole_copy(destination, source.into(), Access::Read)
     }
 
-    fn start_copy<T: Pod>(
+    /// Starts a copy from `range` of a transfer's buffer, and returns at once.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] when the range is not within the buffer, the lengths differ or
+    /// the destination is on another GPU; [`Error::InvalidState`] in a capture. The transfer is
+    /// then as it was, and still has its buffer.
+    pub fn start_copy_range_to_device<'a, T: Pod>(
+        &self,
+        source: &mut Transfer<T>,
+        range: impl RangeBounds<usize>,
+        destination: impl Into<DeviceViewMut<'a, T>>,
+    ) -> Result<()> {
+        self.start_copy(source, range, destination.into().0, Access::Write)
+    }
+
+    /// Starts a copy into `range` of a transfer's buffer, and returns at once.
+    ///
+    /// # Errors
+    /// As [`start_copy_range_to_device`](Self::start_copy_range_to_device).
+    pub fn start_copy_range_to_host<'a, T: Pod>(
+        &self,
+        source: impl Into<DeviceView<'a, T>>,
+        destination: &mut Transfer<T>,
+        range: impl RangeBounds<usize>,
+    ) -> Result<()> {
+        self.start_copy(destination, range, source.into(), Access::Read)
+    }
+
+    fn start_whole_copy<T: Pod>(
         &self,
         pinned: PinnedBuffer<T>,
         view: DeviceView<'_, T>,
         access: Access,
     ) -> Result<Transfer<T>> {
-        process::check_not_forked()?;
-        let hip = self.begin_host_copy(view, pinned.len(), access)?;
-        let mut pinned = ManuallyDrop::new(pinned);
-        let (to, from, kind) = view.region.with_host(pinned.as_mut_ptr().cast(), access);
-        let bytes = view.region.bytes;
-        if bytes > 0 {
-            // SAFETY: both sides hold `bytes` bytes. The device side is ordered, and the host
-            // side is out of reach until the event below is complete.
-            unsafe { call!(hip.hipMemcpyAsync(to, from, bytes, kind, self.as_raw()))? };
-        }
-        Ok(Transfer {
-            event: self.record_event_with(EventFlags::DISABLE_TIMING)?,
-            buffer: Some(pinned),
-            completion: None,
+        // A refusal frees the buffer, which must not make this call wait.
+        process::Place::without_waiting(|| {
+            let mut transfer = Transfer::from(pinned);
+            self.start_copy(&mut transfer, .., view, access)?;
+            Ok(transfer)
         })
+    }
+
+    fn start_copy<T: Pod>(
+        &self,
+        transfer: &mut Transfer<T>,
+        range: impl RangeBounds<usize>,
+        view: DeviceView<'_, T>,
+        access: Access,
+    ) -> Result<()> {
+        let pinned = transfer.buffer.as_ref().ok_or_else(no_buffer)?.as_raw();
+        let range = within(range, pinned.len())?;
+        let hip = self.begin_host_copy(view, range.len(), access)?;
+        if let Some(earlier) = &transfer.event {
+            earlier.order_before(&hip)?;
+        }
+        // If a call fails from here on, nobody knows when the copy ends, and the buffer is leaked.
+        let buffer = transfer.buffer.take();
+        let host = pinned.cast::<T>().wrapping_add(range.start);
+        let (to, from, kind) = view.region.with_host(host.cast(), access);
+        let shape = Rectangle::new(view.region.bytes, 1);
+        // SAFETY: both sides hold that many bytes. The device side is ordered, and the host side
+        // is out of reach until the event below is complete.
+        unsafe {
+            if view.region.is_managed() && view.region.bytes > 0 {
+                bounce::copy(&hip, to, from, shape, true)?;
+            } else if view.region.bytes > 0 {
+                shape.enqueue(&hip, (to, from, kind))?;
+            }
+        }
+        let event = hip.record_event(EventFlags::DISABLE_TIMING)?;
+        drop(hip);
+        (transfer.buffer, transfer.event) = (buffer, Some(event));
+        transfer.completion = None;
+        Ok(())
     }
 }
 
+fn no_buffer() -> Error {
+    Error::invalid_state("the transfer has handed its buffer back, or lost it to a failed copy")
+}
+
 impl<T: Pod> Transfer<T> {
-    /// Waits for the copy to end, and hands the buffer back.
+    /// Waits for the copies to end, and hands the buffer back.
     ///
     /// # Errors
-    /// [`Error::Call`] when the copy, or the work before it, failed.
+    /// [`Error::Call`] when a copy, or the work before it, failed.
     pub fn wait(mut self) -> Result<PinnedBuffer<T>> {
-        self.event.synchronize()?;
+        self.event.as_ref().map_or(Ok(()), Event::synchronize)?;
         self.finish()
     }
 
-    /// Whether the copy has ended, so that [`Transfer::wait`] would not block.
+    /// Whether the copies have ended, so that [`Transfer::wait`] would not block.
     ///
     /// # Errors
-    /// [`Error::Call`] when the copy, or the work before it, failed.
+    /// [`Error::Call`] when a copy, or the work before it, failed.
     pub fn is_complete(&self) -> Result<bool> {
-        self.event.is_complete()
+        self.event.as_ref().map_or(Ok(true), Event::is_complete)
     }
 
     fn finish(&mut self) -> Result<PinnedBuffer<T>> {
         let buffer = self.buffer.take().map(ManuallyDrop::into_inner);
-        buffer.ok_or_else(|| Error::invalid_state("the transfer has handed its buffer back"))
+        buffer.ok_or_else(no_buffer)
     }
 }
 
@@ -109,26 +205,31 @@ impl<T: Pod> Future for Transfer<T> {
 
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.get_mut();
-        let completion = this
-            .completion
-            .get_or_insert_with(|| (&this.event).into_future());
-        ready!(Pin::new(completion).poll(context))?;
+        if let Some(event) = &this.event {
+            let completion = this.completion.get_or_insert_with(|| event.into_future());
+            ready!(Pin::new(completion).poll(context))?;
+        }
         Poll::Ready(this.finish())
     }
 }
 
 impl<T: Pod> Drop for Transfer<T> {
     fn drop(&mut self) {
-        if let Some(buffer) = self.buffer.take() {
-            let (event, release) = (
-                self.event.clone(),
-                ManuallyDrop::into_inner(buffer).releaser(),
-            );
-            process::dispose(
-                || true,
-                move || event.synchronize().and_then(|()| release()),
-            );
-        }
+        self.completion = None;
+        let Some(buffer) = self.buffer.take().map(ManuallyDrop::into_inner) else {
+            return;
+        };
+        let event = self.event.take();
+        let (asked, mut swept) = (event.clone(), sweep(buffer.device()));
+        let is_running = |event: &Event| matches!(event.is_complete(), Ok(false));
+        let release = buffer.releaser();
+        process::dispose(
+            move || !asked.as_ref().is_some_and(is_running) && swept(),
+            move || {
+                event.as_ref().map_or(Ok(()), Event::synchronize)?;
+                release()
+            },
+        );
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::marker::PhantomData;
-use std::ops::{Bound, RangeBounds};
+use std::ops::{Bound, Range, RangeBounds};
 
 use bytemuck::Pod;
 
@@ -30,6 +30,26 @@ pub struct DeviceViewMut<'a, T>(
     pub(in crate::hip) DeviceView<'a, T>,
     PhantomData<&'a mut [T]>,
 );
+
+/// Checks `range` against `len` elements.
+pub(super) fn within(range: impl RangeBounds<usize>, len: usize) -> Result<Range<usize>> {
+    // Wider than `usize`, so that `..=usize::MAX` does not wrap.
+    let start = match range.start_bound() {
+        Bound::Included(&at) => at as u128,
+        Bound::Excluded(&at) => at as u128 + 1,
+        Bound::Unbounded => 0,
+    };
+    let end = match range.end_bound() {
+        Bound::Included(&at) => at as u128 + 1,
+        Bound::Excluded(&at) => at as u128,
+        Bound::Unbounded => len as u128,
+    };
+    if start > end || end > len as u128 {
+        let message = format!("the range {start}..{end} is not within {len} elements");
+        return Err(Error::invalid_argument(message));
+    }
+    Ok(start as usize..end as usize)
+}
 
 impl<'a, T: Pod> DeviceView<'a, T> {
     #[inline]
@@ -61,27 +81,10 @@ impl<'a, T: Pod> DeviceView<'a, T> {
     /// # Errors
     /// [`Error::InvalidArgument`] when the range is not within the view.
     pub fn slice(&self, range: impl RangeBounds<usize>) -> Result<Self> {
-        // Wider than `usize`, so that `..=usize::MAX` does not wrap.
-        let start = match range.start_bound() {
-            Bound::Included(&at) => at as u128,
-            Bound::Excluded(&at) => at as u128 + 1,
-            Bound::Unbounded => 0,
-        };
-        let end = match range.end_bound() {
-            Bound::Included(&at) => at as u128 + 1,
-            Bound::Excluded(&at) => at as u128,
-            Bound::Unbounded => self.len as u128,
-        };
-        if start > end || end > self.len as u128 {
-            let message = format!(
-                "the range {start}..{end} is not within {} elements",
-                self.len
-            );
-            return Err(Error::invalid_argument(message));
-        }
-        let len = (end - start) as usize;
+        let Range { start, end } = within(range, self.len)?;
+        let len = end - start;
         let region = Region {
-            offset: self.region.offset + start as usize * size_of::<T>(),
+            offset: self.region.offset + start * size_of::<T>(),
             bytes: len * size_of::<T>(),
             ..self.region
         };
@@ -123,11 +126,11 @@ impl<'a, T: Pod> DeviceView<'a, T> {
     }
 
     fn lend(&self, stream: &Stream, access: Access) -> Result<*mut T> {
-        let mut work = stream.begin()?;
+        let mut operation = stream.begin()?;
         if !self.region.is_reachable_from(stream.device()) {
             self.region.check_on(stream)?;
         }
-        work.uses(self.region, access)?;
+        operation.uses(self.region, access)?;
         Ok(self.region.address().cast())
     }
 }

@@ -2,27 +2,28 @@
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use hip_sys::{Hip, hipError_t};
 
+use super::output;
+use super::properties::Properties;
+use super::start::{self, Current};
+use super::status::has_code;
 use crate::call::call;
 use crate::error::Reason;
-use crate::hip::graph::executable as graph;
-use crate::hip::kernel::printf;
-use crate::hip::runtime::start::{self, Current};
-use crate::hip::runtime::status::has_code;
-use crate::hip::{Properties, Stream};
-use crate::process::{self, Client, Permit};
+use crate::process::{self, Client, Lock, Permit, Rank};
 use crate::{Error, Result, Target};
 
 pub(in crate::hip) struct DeviceState {
     hip: &'static Hip,
     ordinal: i32,
     properties: OnceLock<Properties>,
-    default_stream: OnceLock<Stream>,
+    /// Whether we have had a stream on it.
+    used: AtomicBool,
     /// The GPUs whose memory this one has been given access to.
-    peers: Mutex<Vec<Device>>,
+    peers: Lock<Vec<Device>>,
 }
 
 impl DeviceState {
@@ -31,8 +32,8 @@ impl DeviceState {
             hip,
             ordinal,
             properties: OnceLock::new(),
-            default_stream: OnceLock::new(),
-            peers: Mutex::default(),
+            used: AtomicBool::new(false),
+            peers: Lock::new(Rank::Peers, Vec::new()),
         }
     }
 }
@@ -45,6 +46,16 @@ impl DeviceState {
 #[doc(alias = "hipInit", alias = "hipGetDeviceCount")]
 pub fn devices() -> Result<Vec<Device>> {
     Ok(start::start()?.iter().map(Device).collect())
+}
+
+pub(in crate::hip) fn device_count() -> Result<usize> {
+    Ok(start::start()?.len())
+}
+
+/// `Workaround::ExitUnderWork`: waits for the GPUs that we have used, and gives whether that worked.
+pub(super) fn drain(devices: &'static [DeviceState]) -> bool {
+    let mut used = (devices.iter()).filter(|device| device.used.load(Ordering::Relaxed));
+    used.all(|device| Device(device).wait_for_all().is_ok())
 }
 
 /// A GPU. A plain handle: copy it freely, and use it from any thread.
@@ -128,23 +139,9 @@ impl Device {
         Ok(MemoryInfo { free, total })
     }
 
-    /// HIP's null stream on this GPU. Prefer [`Device::create_stream`], unless other code in the
-    /// process works on the null stream.
-    pub fn default_stream(self) -> Stream {
-        let stream = self.0.default_stream.get_or_init(|| Stream::null(self));
-        stream.clone()
-    }
-
-    /// Waits for all work on this GPU, and first for any graph capture on another thread to end.
-    ///
-    /// # Errors
-    /// [`Error::InvalidState`] inside [`Device::capture`].
-    #[doc(alias = "hipDeviceSynchronize")]
-    pub fn synchronize(self) -> Result<()> {
-        // A forked child, or a callback, must not get as far as the lock.
-        drop(Permit::new(Client::Hip)?);
-        let _no_capture = graph::exclude_captures()?;
-        self.wait_for_all()
+    /// Has an exit wait for this GPU's work.
+    pub(in crate::hip) fn expect_work(self) {
+        self.0.used.store(true, Ordering::Relaxed);
     }
 
     /// The caller keeps captures away.
@@ -152,7 +149,7 @@ impl Device {
         let hip = self.enter()?;
         // SAFETY: it takes nothing.
         let result = unsafe { call!(hip.hipDeviceSynchronize()) };
-        printf::after_wait();
+        output::after_wait();
         result
     }
 
@@ -190,7 +187,7 @@ impl Device {
             return Err(Error::not_supported(what, Reason::Device, why));
         }
         let hip = self.enter()?;
-        let mut peers = self.0.peers.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut peers = self.0.peers.lock();
         if !peers.contains(&peer) {
             // SAFETY: HIP checks the ordinal, and the flags must be 0.
             match unsafe { call!(hip.hipDeviceEnablePeerAccess(peer.raw(), 0)) } {
@@ -203,7 +200,7 @@ impl Device {
     }
 
     pub(in crate::hip) fn has_peer(self, peer: Self) -> bool {
-        let peers = self.0.peers.lock().unwrap_or_else(PoisonError::into_inner);
+        let peers = self.0.peers.lock();
         peers.contains(&peer)
     }
 

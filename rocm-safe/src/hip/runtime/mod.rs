@@ -3,6 +3,7 @@
 pub(super) mod attribute;
 pub(super) mod device;
 pub(super) mod dimensions;
+pub(super) mod output;
 pub(super) mod properties;
 pub(super) mod start;
 pub(super) mod status;

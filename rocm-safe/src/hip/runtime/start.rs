@@ -7,12 +7,14 @@ use std::sync::OnceLock;
 
 use hip_sys::Hip;
 
+use super::device::{self, DeviceState};
 use crate::call::call;
 use crate::error::{Library, Status};
-use crate::hip::runtime::device::DeviceState;
 use crate::process::{self, Client, Lock, Permit, Rank, Teardown};
 use crate::workaround::Workaround;
 use crate::{Result, Version, startup};
+
+static DEVICES: OnceLock<Vec<DeviceState>> = OnceLock::new();
 
 /// The version of the HIP runtime. Needs the library, but no driver and no GPU.
 ///
@@ -42,7 +44,7 @@ fn load() -> Result<(&'static Hip, Version)> {
         number % 100_000,
     );
     process::set_teardown(Teardown {
-        drain: || true,
+        drain: || DEVICES.get().is_none_or(|all| device::drain(all)),
         frees_twice: Workaround::ExitFreesTwice.applies(version),
         opener: opened_here.then(|| std::thread::current().id()),
     });
@@ -51,7 +53,6 @@ fn load() -> Result<(&'static Hip, Version)> {
 
 /// Starts HIP, once, and gives its GPUs. A failure is not remembered.
 pub(in crate::hip) fn start() -> Result<&'static [DeviceState]> {
-    static DEVICES: OnceLock<Vec<DeviceState>> = OnceLock::new();
     static STARTING: Lock<()> = Lock::new(Rank::Start, ());
     let _permit = Permit::new(Client::Hip)?;
     if let Some(devices) = DEVICES.get() {
@@ -74,13 +75,18 @@ pub(in crate::hip) fn start() -> Result<&'static [DeviceState]> {
 pub(in crate::hip) struct Current {
     hip: &'static Hip,
     previous: Option<i32>,
-    _permit: Permit,
+    permit: Permit,
 }
 
 // This thread's current device as we last knew it. Other code may have changed it since.
 thread_local!(static LAST_SEEN: Cell<i32> = const { Cell::new(-1) });
 
 impl Current {
+    #[inline(always)]
+    pub(in crate::hip) fn permit(&self) -> &Permit {
+        &self.permit
+    }
+
     /// Saves asking where the device was current last time. Only for a call that works, or fails
     /// cleanly, if it no longer is.
     #[inline(always)]
@@ -91,7 +97,7 @@ impl Current {
         Ok(Self {
             hip,
             previous: None,
-            _permit: Permit::new(Client::Hip)?,
+            permit: Permit::new(Client::Hip)?,
         })
     }
 
@@ -110,7 +116,7 @@ impl Current {
         Ok(Self {
             hip,
             previous: (found != ordinal).then_some(found),
-            _permit: permit,
+            permit,
         })
     }
 }

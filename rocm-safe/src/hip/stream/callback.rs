@@ -3,9 +3,9 @@
 use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use super::handle::Stream;
 use crate::Result;
 use crate::call::call;
-use crate::hip::Stream;
 use crate::process::Place;
 
 impl Stream {

@@ -1,18 +1,19 @@
 //! Events: points in a stream, to wait for or to time.
 
-use std::ptr;
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
 
-use hip_sys::{Hip, hipEvent_t, ihipEvent_t};
+use hip_sys::{hipEvent_t, ihipEvent_t};
 
+use super::handle::Stream;
+use super::operation::Operation;
+use super::queue::{self, Entered, Mode, Queue};
 use crate::call::call;
-use crate::hip::kernel::printf;
+use crate::hip::runtime::device::Device;
 use crate::hip::runtime::start::Handle;
-use crate::hip::runtime::status;
-use crate::hip::{Device, Stream};
-use crate::process::{self};
-use crate::{Error, Result};
+use crate::hip::runtime::{output, status};
+use crate::{Error, Result, process};
 
 bitflags::bitflags! {
     /// How an event is created.
@@ -23,7 +24,7 @@ bitflags::bitflags! {
         const BLOCKING_SYNC = 1;
         /// No time is taken, which is cheaper.
         #[doc(alias = "hipEventDisableTiming")]
-        const DISABLE_TIMING = 2;
+        const DISABLE_TIMING = queue::DISABLE_TIMING;
     }
 }
 
@@ -32,22 +33,20 @@ bitflags::bitflags! {
 /// An event is recorded once, when it is made. A clone is the same event. Await it to wait
 /// without blocking.
 #[derive(Clone, Debug)]
-#[doc(alias = "hipEvent_t", alias = "CudaEvent")]
+#[doc(alias = "hipEvent_t", alias = "CudaEvent", alias = "hipEventDestroy")]
 pub struct Event(Arc<Shared>);
 
 #[derive(Debug)]
 struct Shared {
     raw: Handle<ihipEvent_t>,
     flags: EventFlags,
-    /// HIP follows an event's pointer to its stream, destroyed or not.
-    stream: Stream,
-}
-
-pub(in crate::hip) fn create(hip: &Hip, flags: EventFlags) -> Result<Handle<ihipEvent_t>> {
-    let mut raw = ptr::null_mut();
-    // SAFETY: the pointer is to a local.
-    unsafe { call!(hip.hipEventCreateWithFlags(&mut raw, flags.bits()))? };
-    Ok(Handle::new(raw))
+    /// `Workaround::EventFollowsStream`.
+    queue: Arc<Queue>,
+    /// Its place among the queue's events, if we recorded it.
+    place: Option<u64>,
+    /// `Workaround::WaitHoldsEvent`: a wait writes this, and other calls only try to read it.
+    waiting: RwLock<()>,
+    seen_complete: AtomicBool,
 }
 
 impl Stream {
@@ -71,15 +70,7 @@ impl Stream {
             let message = format!("{flags:?} holds an unknown flag");
             return Err(Error::invalid_argument(message));
         }
-        let hip = self.begin_live("an event")?;
-        let event = Event(Arc::new(Shared {
-            raw: create(&hip, flags)?,
-            flags,
-            stream: self.clone(),
-        }));
-        // SAFETY: both are alive and of one device.
-        unsafe { call!(hip.hipEventRecord(event.as_raw(), self.as_raw()))? };
-        Ok(event)
+        self.begin_live("an event")?.record_event(flags)
     }
 
     /// Makes later work on this stream wait for `event`, of any GPU. The host does not wait.
@@ -88,24 +79,79 @@ impl Stream {
     /// [`Error::InvalidState`] in a capture.
     #[doc(alias = "hipStreamWaitEvent")]
     pub fn wait_event(&self, event: &Event) -> Result<()> {
-        let hip = self.begin_live("waiting for an event")?;
-        // SAFETY: both are alive, and the flags must be 0.
-        unsafe { call!(hip.hipStreamWaitEvent(self.as_raw(), event.as_raw(), 0)) }
+        let operation = self.begin_live("waiting for an event")?;
+        event.order_before(&operation)
+    }
+}
+
+impl Operation<'_> {
+    /// The operation is live.
+    pub(in crate::hip) fn record_event(&self, flags: EventFlags) -> Result<Event> {
+        Event::record(self, &self.stream.queue, flags)
     }
 }
 
 impl Event {
+    fn new(
+        queue: &Arc<Queue>,
+        raw: Handle<ihipEvent_t>,
+        flags: EventFlags,
+        place: Option<u64>,
+    ) -> Self {
+        Self(Arc::new(Shared {
+            raw,
+            flags,
+            queue: Arc::clone(queue),
+            place,
+            waiting: RwLock::new(()),
+            seen_complete: AtomicBool::new(false),
+        }))
+    }
+
+    /// `hip` is `queue`, entered and live.
+    pub(super) fn record(hip: &Entered<'_>, queue: &Arc<Queue>, flags: EventFlags) -> Result<Self> {
+        let raw = queue::create_event(hip, flags.bits())?;
+        let mut events = queue.events.lock();
+        events.count += 1;
+        // SAFETY: both are alive and of one device.
+        let recorded = unsafe { call!(hip.hipEventRecord(raw.get(), queue.raw())) };
+        if recorded.is_err() {
+            // SAFETY: nothing else has the event.
+            let _ = unsafe { call!(hip.hipEventDestroy(raw.get())) };
+        }
+        recorded.map(|()| Self::new(queue, raw, flags, Some(events.count)))
+    }
+
+    /// Makes later work on `waiter`, which is live, wait for this event.
+    pub(in crate::hip) fn order_before(&self, waiter: &Entered<'_>) -> Result<()> {
+        let queue = &*self.0.queue;
+        let Ok(_no_wait) = self.0.waiting.try_read() else {
+            // This waits for more than was asked, but the host does not.
+            return waiter.wait_for(queue);
+        };
+        let _no_new_capture = queue.events.lock();
+        if queue.mode() != Mode::Live {
+            return Ok(());
+        }
+        // SAFETY: the event and its stream are alive.
+        unsafe { waiter.wait_for_raw(self.as_raw()) }
+    }
+
+    /// Events with one first number complete in the order of the second.
+    pub(super) fn sequence(&self) -> (usize, u64) {
+        match self.0.place {
+            Some(place) => (Arc::as_ptr(&self.0.queue).addr(), place),
+            None => (Arc::as_ptr(&self.0).addr(), 0),
+        }
+    }
+
     /// Takes over an event that other code created, and destroys it in the end.
     ///
     /// # Safety
     /// `raw` is a live event that was created with `flags` and last recorded on `stream`. Other
     /// code neither destroys it nor records it again.
     pub unsafe fn from_raw(stream: &Stream, raw: hipEvent_t, flags: EventFlags) -> Self {
-        Self(Arc::new(Shared {
-            raw: Handle::new(raw),
-            flags,
-            stream: stream.clone(),
-        }))
+        Self::new(&stream.queue, Handle::new(raw), flags, None)
     }
 
     /// The handle, for other libraries to wait on. It lives as long as this event.
@@ -115,7 +161,7 @@ impl Event {
 
     /// The GPU that it was recorded on.
     pub fn device(&self) -> Device {
-        self.0.stream.device()
+        self.0.queue.device
     }
 
     /// Waits until the event is complete.
@@ -124,10 +170,17 @@ impl Event {
     /// [`Error::Call`] when the work before it failed.
     #[doc(alias = "hipEventSynchronize")]
     pub fn synchronize(&self) -> Result<()> {
-        let hip = self.device().enter()?;
+        let hip = self.0.queue.enter()?;
+        // `Workaround::EventSpoilsCapture`. The capture has waited for the event.
+        if !hip.is_live() {
+            return Ok(());
+        }
+        let waiting = self.0.waiting.write();
+        let _waiting = waiting.unwrap_or_else(PoisonError::into_inner);
         // SAFETY: the event and its stream are alive.
         let result = unsafe { call!(hip.hipEventSynchronize(self.as_raw())) };
-        printf::after_wait();
+        output::after_wait();
+        (self.0.seen_complete).fetch_or(result.is_ok(), Ordering::Release);
         result
     }
 
@@ -137,9 +190,15 @@ impl Event {
     /// [`Error::Call`] when that work failed.
     #[doc(alias = "hipEventQuery")]
     pub fn is_complete(&self) -> Result<bool> {
-        let hip = self.device().enter()?;
-        // SAFETY: the event and its stream are alive.
-        status::is_ready(unsafe { call!(hip.hipEventQuery(self.as_raw())) })
+        let hip = self.0.queue.enter()?;
+        if !hip.is_live() || self.0.seen_complete.load(Ordering::Acquire) {
+            return Ok(true);
+        }
+        match self.0.waiting.try_read() {
+            // SAFETY: the event and its stream are alive.
+            Ok(_no_wait) => status::is_ready(unsafe { call!(hip.hipEventQuery(self.as_raw())) }),
+            Err(_) => hip.is_complete(),
+        }
     }
 
     /// Waits for both events, and gives the GPU's time from `start` to this one.
@@ -178,14 +237,15 @@ impl Event {
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        let (raw, stream) = (self.raw, self.stream.clone());
-        process::dispose(
-            || true,
-            move || {
-                let hip = stream.device().enter()?;
-                // SAFETY: nothing of ours refers to the event. HIP keeps what queued waits need.
-                unsafe { call!(hip.hipEventDestroy(raw.get())) }
-            },
-        );
+        let (raw, queue) = (self.raw, Arc::clone(&self.queue));
+        process::dispose_without_waiting(move || {
+            let hip = queue.enter()?;
+            // HIP would change the capture's list of events, which has no lock.
+            if queue.mode() == Mode::Capturing {
+                return Ok(false);
+            }
+            // SAFETY: nothing of ours refers to the event. HIP keeps what queued waits need.
+            unsafe { call!(hip.hipEventDestroy(raw.get())) }.map(|()| true)
+        });
     }
 }

@@ -1,20 +1,14 @@
-//! Streams, and the frame that every operation on one shares.
+//! Streams, as their users hold them.
 
-use std::ops::Deref;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::mem::ManuallyDrop;
+use std::sync::Arc;
 use std::{fmt, ptr};
 
-use hip_sys::{Hip, hipStream_t, ihipEvent_t, ihipStream_t};
+use hip_sys::hipStream_t;
 
+use super::queue::{Entered, Listed, Mode, Queue};
 use crate::call::call;
-use crate::hip::graph::executable::Recording;
-use crate::hip::kernel::printf;
-use crate::hip::memory::allocation::Region;
-use crate::hip::runtime::start::{Current, Handle};
-use crate::hip::runtime::status;
-use crate::hip::stream::order::Access;
-use crate::hip::{Device, EventFlags, Module};
-use crate::process::{self};
+use crate::hip::runtime::device::Device;
 use crate::{Error, Result};
 
 bitflags::bitflags! {
@@ -49,20 +43,31 @@ pub enum Priority {
 
 /// A queue of work on one GPU.
 ///
-/// A clone is the same stream. It is destroyed, after its work, once the last clone and the last
-/// buffer and event that used it are gone. Await `&stream` to wait for it without blocking.
+/// A clone is the same stream. Await `&stream` to wait for it without blocking.
+///
+/// It is destroyed, after its work, once the last clone and the last of its events are gone.
+/// Dropping the last clone waits for that work, unless a buffer or an event that used the stream is
+/// still there to wait for.
 #[derive(Clone)]
-#[doc(alias = "hipStream_t", alias = "CudaStream")]
-pub struct Stream(Arc<Shared>);
+#[doc(
+    alias = "hipStream_t",
+    alias = "CudaStream",
+    alias = "hipStreamDestroy"
+)]
+pub struct Stream {
+    pub(super) queue: Arc<Queue>,
+    /// Dropped second, so that it finds no clone's reference to the queue.
+    _clones: Arc<Retirement>,
+}
 
-struct Shared {
-    device: Device,
-    raw: Handle<ihipStream_t>,
-    owned: bool,
-    /// The event by which other streams wait for this one, made at the first need.
-    handoff: Mutex<Option<Handle<ihipEvent_t>>>,
-    /// Only a capturing stream has one. It holds `None` once the capture has ended.
-    recording: Option<Mutex<Option<Recording>>>,
+/// Dropped with the last clone, after which the queue can get no more work.
+struct Retirement(ManuallyDrop<Arc<Queue>>);
+
+impl Drop for Retirement {
+    fn drop(&mut self) {
+        // SAFETY: the field is not used again.
+        unsafe { ManuallyDrop::take(&mut self.0) }.retire();
+    }
 }
 
 impl Device {
@@ -85,11 +90,6 @@ impl Device {
         alias = "hipDeviceGetStreamPriorityRange"
     )]
     pub fn create_stream_with(self, flags: StreamFlags, priority: Priority) -> Result<Stream> {
-        let raw = self.create_raw_stream(flags, priority)?;
-        Ok(Stream::wrap(self, raw, true, None))
-    }
-
-    fn create_raw_stream(self, flags: StreamFlags, priority: Priority) -> Result<hipStream_t> {
         let hip = self.enter()?;
         let (mut least, mut greatest) = (0, 0);
         // SAFETY: the pointers are to locals.
@@ -102,29 +102,23 @@ impl Device {
         let mut raw = ptr::null_mut();
         // SAFETY: the pointer is to a local, and HIP checks the rest.
         unsafe { call!(hip.hipStreamCreateWithPriority(&mut raw, flags.bits(), number))? };
-        Ok(raw)
+        let stream = Stream::wrap(self, raw, true);
+        stream.queue.mark_idle();
+        Ok(stream)
+    }
+
+    /// HIP's null stream on this GPU. Prefer [`Device::create_stream`], unless other code in the
+    /// process works on the null stream.
+    pub fn default_stream(self) -> Stream {
+        Stream::wrap(self, ptr::null_mut(), false)
     }
 }
 
 impl Stream {
-    fn wrap(device: Device, raw: hipStream_t, owned: bool, recording: Option<Recording>) -> Self {
-        Self(Arc::new(Shared {
-            device,
-            raw: Handle::new(raw),
-            owned,
-            handoff: Mutex::new(None),
-            recording: recording.map(|recording| Mutex::new(Some(recording))),
-        }))
-    }
-
-    pub(in crate::hip) fn null(device: Device) -> Self {
-        Self::wrap(device, ptr::null_mut(), false, None)
-    }
-
-    /// A stream whose work is recorded and never run.
-    pub(in crate::hip) fn for_capture(device: Device) -> Result<Self> {
-        let raw = device.create_raw_stream(StreamFlags::NON_BLOCKING, Priority::Normal)?;
-        Ok(Self::wrap(device, raw, true, Some(Recording::default())))
+    fn wrap(device: Device, raw: hipStream_t, owned: bool) -> Self {
+        let queue = Queue::of(device, raw, owned);
+        let _clones = Arc::new(Retirement(ManuallyDrop::new(Arc::clone(&queue))));
+        Self { queue, _clones }
     }
 
     /// Takes over a stream that other code created, and destroys it in the end.
@@ -133,28 +127,29 @@ impl Stream {
     /// `raw` is a live stream that was created on `device`. Other code neither destroys it nor
     /// starts a capture on it.
     pub unsafe fn from_raw(device: Device, raw: hipStream_t) -> Self {
-        Self::wrap(device, raw, !raw.is_null(), None)
+        Self::wrap(device, raw, !raw.is_null())
     }
 
     /// Works on a stream that other code owns.
     ///
     /// # Safety
-    /// `raw` is a stream of `device`, other than `hipStreamPerThread`. It stays alive, and is not
-    /// captured, until this value, its clones, and every buffer and event that used it are gone.
+    /// `raw` is a stream of `device`, other than `hipStreamPerThread`. It stays alive, and other code
+    /// does not capture it, until this value, its clones, and every buffer and event that used it are gone.
     pub unsafe fn borrow_raw(device: Device, raw: hipStream_t) -> Self {
-        Self::wrap(device, raw, false, None)
+        Self::wrap(device, raw, false)
     }
 
-    /// The handle, for rocBLAS and the like. It lives as long as this stream.
+    /// The handle, for rocBLAS and the like. It lives as long as this value and its clones.
     #[inline]
     pub fn as_raw(&self) -> hipStream_t {
-        self.0.raw.get()
+        self.queue.mark_busy();
+        self.queue.raw()
     }
 
     /// The GPU that the work runs on.
     #[inline]
     pub fn device(&self) -> Device {
-        self.0.device
+        self.queue.device
     }
 
     /// The flags that the stream was created with.
@@ -163,12 +158,12 @@ impl Stream {
     /// Only [those of any call](crate::hip#errors).
     #[doc(alias = "hipStreamGetFlags")]
     pub fn flags(&self) -> Result<StreamFlags> {
-        let hip = self.begin()?;
+        let hip = self.queue.enter()?;
         let mut bits = 0;
         // The null stream has no flags, and HIP refuses to say so.
-        if !self.as_raw().is_null() {
+        if !self.queue.raw().is_null() {
             // SAFETY: the stream is alive, and the pointer is to a local.
-            unsafe { call!(hip.hipStreamGetFlags(self.as_raw(), &mut bits))? };
+            unsafe { call!(hip.hipStreamGetFlags(self.queue.raw(), &mut bits))? };
         }
         Ok(StreamFlags::from_bits_retain(bits))
     }
@@ -179,10 +174,10 @@ impl Stream {
     /// Only [those of any call](crate::hip#errors).
     #[doc(alias = "hipStreamGetPriority")]
     pub fn priority(&self) -> Result<Priority> {
-        let hip = self.begin()?;
+        let hip = self.queue.enter()?;
         let mut number = 0;
         // SAFETY: the stream is alive, and the pointer is to a local.
-        unsafe { call!(hip.hipStreamGetPriority(self.as_raw(), &mut number))? };
+        unsafe { call!(hip.hipStreamGetPriority(self.queue.raw(), &mut number))? };
         Ok(match number {
             ..0 => Priority::High,
             0 => Priority::Normal,
@@ -196,11 +191,7 @@ impl Stream {
     /// [`Error::Call`] when that work failed, [`Error::InvalidState`] in a capture.
     #[doc(alias = "hipStreamSynchronize")]
     pub fn synchronize(&self) -> Result<()> {
-        let hip = self.begin_live("waiting for a stream")?;
-        // SAFETY: the stream is alive.
-        let result = unsafe { call!(hip.hipStreamSynchronize(self.as_raw())) };
-        printf::after_wait();
-        result
+        self.enter_live("waiting for a stream")?.synchronize()
     }
 
     /// Whether all work that is on the stream has ended.
@@ -209,38 +200,39 @@ impl Stream {
     /// [`Error::Call`] when that work failed, [`Error::InvalidState`] in a capture.
     #[doc(alias = "hipStreamQuery")]
     pub fn is_complete(&self) -> Result<bool> {
-        let hip = self.begin_live("asking about a stream")?;
-        // SAFETY: the stream is alive.
-        status::is_ready(unsafe { call!(hip.hipStreamQuery(self.as_raw())) })
+        self.enter_live("asking about a stream")?.is_complete()
     }
 
     /// Makes later work on this stream wait for all that is on `other` now. The host does not wait.
     ///
     /// Buffers do this by themselves. It is for what they cannot see, such as a module's globals.
+    /// Between two streams of one capture it becomes an edge of the graph.
     ///
     /// # Errors
-    /// [`Error::InvalidState`] when either stream is a capture's.
+    /// [`Error::InvalidState`] when only one of the two is in a capture.
     #[doc(alias = "join")]
     pub fn wait_for(&self, other: &Self) -> Result<()> {
         if self == other {
             return Ok(());
         }
-        let handoff = &other.0.handoff;
-        let hip = other.begin_live("waiting for a stream")?;
-        let mut handoff = handoff.lock().unwrap_or_else(PoisonError::into_inner);
-        let event = match *handoff {
-            Some(event) => event,
-            None => *handoff.insert(crate::hip::stream::event::create(
-                &hip,
-                EventFlags::DISABLE_TIMING,
-            )?),
-        };
-        // SAFETY: both are alive and of one device. A wait that is queued keeps the event's
-        // earlier meaning.
-        unsafe { call!(hip.hipEventRecord(event.get(), other.as_raw()))? };
-        let hip = self.begin_live("waiting for a stream")?;
-        // SAFETY: both are alive, and the flags must be 0.
-        unsafe { call!(hip.hipStreamWaitEvent(self.as_raw(), event.get(), 0)) }
+        let mut operation = self.begin()?;
+        match (operation.recording(), other.queue.mode()) {
+            (None, Mode::Live) => operation.wait_for(&other.queue),
+            (Some(recording), Mode::Capturing) => recording.link(self, other),
+            (None, Mode::Capturing | Mode::Spent) | (Some(_), Mode::Live | Mode::Spent) => {
+                Err(Error::invalid_state(
+                    "a wait between a stream in a capture and one outside it cannot be captured \
+                     in a graph: add the other with `join_capture`",
+                ))
+            }
+        }
+    }
+
+    /// Whether work on this stream goes into a graph now, and does not run.
+    #[doc(alias = "hipStreamIsCapturing", alias = "capture_status")]
+    #[inline]
+    pub fn is_capturing(&self) -> bool {
+        self.queue.mode() == Mode::Capturing
     }
 
     /// Refuses to work with `what`, of another GPU.
@@ -256,142 +248,39 @@ impl Stream {
         Err(Error::invalid_argument(message))
     }
 
-    #[inline]
-    pub(in crate::hip) fn is_capture(&self) -> bool {
-        self.0.recording.is_some()
-    }
-
-    /// A number that no other live stream has.
-    #[inline]
-    pub(in crate::hip) fn id(&self) -> usize {
-        Arc::as_ptr(&self.0).addr()
-    }
-
-    /// Starts an operation that a capture can record.
-    #[inline]
-    pub(in crate::hip) fn begin(&self) -> Result<Operation<'_>> {
-        let hip = self.0.device.enter()?;
-        let recording = self.lock_recording();
-        if recording.as_ref().is_some_and(|state| state.is_none()) {
-            return Err(Error::invalid_state("this stream's capture has ended"));
-        }
-        Ok(Operation {
-            stream: self,
-            recording,
-            hip,
-        })
-    }
-
-    /// As [`Stream::begin`], but the device may not be current: HIP takes a launch's device from
-    /// its stream. The null stream and a capture go by the current one, and so make sure of it.
+    /// A number that no other stream has.
     #[inline(always)]
-    pub(in crate::hip) fn begin_launch(&self) -> Result<Operation<'_>> {
-        if self.is_capture() || self.as_raw().is_null() {
-            return self.begin();
-        }
-        Ok(Operation {
-            stream: self,
-            recording: None,
-            hip: self.0.device.assume()?,
-        })
+    pub(in crate::hip) fn id(&self) -> usize {
+        Arc::as_ptr(&self.queue).addr()
     }
 
-    /// Starts an operation that must really happen, and that a capture therefore refuses.
     #[inline]
-    pub(in crate::hip) fn begin_live(&self, what: &str) -> Result<Operation<'_>> {
-        if self.is_capture() {
+    pub(in crate::hip) fn listed(&self) -> Listed {
+        Listed::new(&self.queue)
+    }
+
+    /// For calls that work whether or not the stream captures, or that ask.
+    #[inline]
+    pub(in crate::hip) fn enter(&self) -> Result<Entered<'_>> {
+        self.queue.enter()
+    }
+
+    /// For `what`, which must really happen, and which a capture therefore refuses.
+    #[inline]
+    pub(in crate::hip) fn enter_live(&self, what: &str) -> Result<Entered<'_>> {
+        let entered = self.queue.enter()?;
+        if !entered.is_live() {
             let message = format!("{what} cannot be captured in a graph");
             return Err(Error::invalid_state(message));
         }
-        self.begin()
-    }
-
-    #[inline]
-    pub(in crate::hip) fn lock_recording(&self) -> Option<MutexGuard<'_, Option<Recording>>> {
-        let recording = self.0.recording.as_ref()?;
-        Some(recording.lock().unwrap_or_else(PoisonError::into_inner))
-    }
-}
-
-/// One operation being put on a stream.
-pub(in crate::hip) struct Operation<'a> {
-    stream: &'a Stream,
-    /// Held throughout, so that a capture cannot end between the record and the HIP call.
-    recording: Option<MutexGuard<'a, Option<Recording>>>,
-    hip: Current,
-}
-
-impl Operation<'_> {
-    /// Declares memory that the operation touches, and puts it after earlier work on that memory.
-    #[inline]
-    pub(in crate::hip) fn uses(&mut self, region: Region<'_>, access: Access) -> Result<()> {
-        match self.recording() {
-            None => region.order_on(self.stream, access),
-            Some(recording) => {
-                recording.add_memory(region, access);
-                Ok(())
-            }
-        }
-    }
-
-    /// Declares the module that the operation runs.
-    #[inline]
-    pub(in crate::hip) fn runs(&mut self, module: &Module) -> Result<()> {
-        match self.recording() {
-            None => Ok(()),
-            Some(recording) => recording.add_module(module),
-        }
-    }
-
-    #[inline]
-    fn recording(&mut self) -> Option<&mut Recording> {
-        self.recording.as_mut()?.as_mut()
-    }
-}
-
-impl Deref for Operation<'_> {
-    type Target = Hip;
-
-    #[inline]
-    fn deref(&self) -> &Hip {
-        &self.hip
-    }
-}
-
-impl Drop for Shared {
-    fn drop(&mut self) {
-        let (device, raw, owned) = (self.device, self.raw, self.owned);
-        let handoff = *self
-            .handoff
-            .get_mut()
-            .unwrap_or_else(PoisonError::into_inner);
-        process::dispose(
-            || true,
-            move || {
-                let hip = device.enter()?;
-                // SAFETY: nothing refers to the stream or its event any more. The wait also makes HIP
-                // forget the stream in its list of running graphs.
-                unsafe {
-                    if owned {
-                        call!(hip.hipStreamSynchronize(raw.get()))?;
-                    }
-                    if let Some(event) = handoff {
-                        call!(hip.hipEventDestroy(event.get()))?;
-                    }
-                    if owned {
-                        call!(hip.hipStreamDestroy(raw.get()))?;
-                    }
-                }
-                Ok(())
-            },
-        );
+        Ok(entered)
     }
 }
 
 impl PartialEq for Stream {
     #[inline]
     fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
+        Arc::ptr_eq(&self.queue, &other.queue)
     }
 }
 
@@ -400,8 +289,8 @@ impl Eq for Stream {}
 impl fmt::Debug for Stream {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Stream")
-            .field("device", &self.0.device)
-            .field("raw", &self.0.raw)
+            .field("device", &self.queue.device)
+            .field("raw", &self.queue.raw())
             .finish()
     }
 }

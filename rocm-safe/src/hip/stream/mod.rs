@@ -1,7 +1,13 @@
 //! Streams, events, callbacks and futures, and the order between streams. Over `runtime`.
 
 pub(super) mod callback;
+pub(super) mod capture;
 pub(super) mod completion;
 pub(super) mod event;
 pub(super) mod handle;
+pub(super) mod idle;
+pub(super) mod operation;
 pub(super) mod order;
+pub(super) mod queue;
+mod spans;
+mod watcher;

@@ -1,0 +1,151 @@
+//! The ways to begin and end a capture.
+
+use super::executable::Graph;
+use crate::hip::runtime::device::Device;
+use crate::hip::stream::handle::Stream;
+use crate::hip::stream::idle::CaptureTurn;
+use crate::{Error, Result, process};
+
+/// A capture that is under way. Made by [`Stream::begin_capture`].
+///
+/// Dropping it throws the captured work away, and gives the stream back.
+#[derive(Debug)]
+#[must_use = "dropping a capture ends it, and throws its work away"]
+pub struct Capture {
+    stream: Stream,
+    /// Whether the stream was made for this capture.
+    once: bool,
+    /// Taken at the end.
+    turn: Option<CaptureTurn>,
+}
+
+impl Device {
+    /// As [`Stream::capture`], on a new stream that is good for this capture only.
+    ///
+    /// ```no_run
+    /// let device = rocm_safe::hip::Device::new(0)?;
+    /// let stream = device.create_stream()?;
+    /// let mut from = stream.alloc_zeroed::<u32>(2)?;
+    /// let mut to = stream.alloc_zeroed::<u32>(2)?;
+    /// let mut graph = device.capture(|stream| stream.copy(&from, &mut to))?;
+    ///
+    /// stream.copy_to_device(&[1, 2], &mut from)?;
+    /// // SAFETY: the graph has no kernel, and no other thread uses its buffers.
+    /// unsafe { graph.launch(&stream)? };
+    /// assert_eq!(stream.download(&to)?, [1, 2]);
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// Those of [`Stream::capture`].
+    pub fn capture(self, record: impl FnOnce(&Stream) -> Result<()>) -> Result<Graph> {
+        Capture::begin(self.create_stream()?, true)?.run(record)
+    }
+}
+
+impl Stream {
+    /// Captures the work that `record` puts on this stream. None of it runs.
+    ///
+    /// Short for [`begin_capture`](Self::begin_capture), `record`, and [`Capture::end`].
+    ///
+    /// # Errors
+    /// Those of the three, as the error type of `record`.
+    pub fn capture<E: From<Error>>(
+        &self,
+        record: impl FnOnce(&Self) -> Result<(), E>,
+    ) -> Result<Graph, E> {
+        self.begin_capture()?.run(record)
+    }
+
+    /// Waits for this stream. From then on its work, from any thread, goes into a graph.
+    ///
+    /// Launches, fills, copies between device buffers and allocations from a
+    /// [`MemoryPool`](crate::hip::MemoryPool) can be captured, and so can a library's calls on
+    /// [`Stream::as_raw`]. What involves the host cannot. Other streams go on as usual, unless they
+    /// [join](Self::join_capture).
+    ///
+    /// One capture runs at a time, and [`Device::synchronize`] waits for it: do not wait for a
+    /// thread that calls either before you end it.
+    ///
+    /// ```no_run
+    /// let stream = rocm_safe::hip::Device::new(0)?.create_stream()?;
+    /// let mut x = stream.alloc_zeroed::<u32>(2)?;
+    ///
+    /// let capture = stream.begin_capture()?;
+    /// stream.fill(&mut x, 7)?;
+    /// let mut graph = capture.end()?;
+    /// assert_eq!(stream.download(&x)?, [0, 0]);
+    ///
+    /// // SAFETY: the graph has no kernel, and no other thread uses its buffer.
+    /// unsafe { graph.launch(&stream)? };
+    /// assert_eq!(stream.download(&x)?, [7, 7]);
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`Error::InvalidState`] when this thread has begun another capture,
+    /// [`Error::InvalidArgument`] for the [default stream](Device::default_stream).
+    #[doc(alias = "hipStreamBeginCapture")]
+    pub fn begin_capture(&self) -> Result<Capture> {
+        Capture::begin(self.clone(), false)
+    }
+}
+
+impl Capture {
+    fn begin(stream: Stream, once: bool) -> Result<Self> {
+        // Before the turn is taken, so that other captures do not wait for this stream's work.
+        stream.enter()?.wait_before_copy()?;
+        let turn = Some(CaptureTurn::take()?);
+        stream.start_recording()?;
+        Ok(Self { stream, once, turn })
+    }
+
+    fn run<E: From<Error>>(
+        self,
+        record: impl FnOnce(&Stream) -> Result<(), E>,
+    ) -> Result<Graph, E> {
+        // A drop that waited for the GPU would hold up every other capture.
+        process::Place::without_waiting(|| record(&self.stream))?;
+        Ok(self.end()?)
+    }
+
+    /// Makes the graph, and gives the streams back. Any thread may end a capture.
+    ///
+    /// # Errors
+    /// [`Error::InvalidState`] when nothing was captured because this thread gave its work to other
+    /// streams, which ran it. [`Error::Call`] when another library's call has spoilt the capture;
+    /// most releases of HIP then take no more work on the stream.
+    #[doc(alias = "hipStreamEndCapture", alias = "end_capture")]
+    #[doc(alias = "hipGraphInstantiate", alias = "hipGraphInstantiateWithFlags")]
+    pub fn end(mut self) -> Result<Graph> {
+        // On a thread that may not call HIP, the drop ends it elsewhere.
+        drop(self.stream.device().enter()?);
+        let turn = self.turn.take();
+        let captured = self.stream.end_recording(self.once)?;
+        drop(turn);
+        let worked_elsewhere = captured.worked_elsewhere;
+        let mut graph = Graph::new(self.stream.device(), captured)?;
+        if worked_elsewhere && graph.is_empty() {
+            return Err(Error::invalid_state(
+                "the capture is empty, as the work was put on another stream and has run there: \
+                 use the stream that is being captured, or capture yours with `Stream::capture`",
+            ));
+        }
+        graph.instantiate()?;
+        Ok(graph)
+    }
+}
+
+impl Drop for Capture {
+    fn drop(&mut self) {
+        let (stream, once) = (self.stream.clone(), self.once);
+        if let Some(turn) = self.turn.take() {
+            let mut turn = Some(turn);
+            process::dispose_without_waiting(move || {
+                let captured = stream.end_recording(once);
+                turn.take();
+                Graph::new(stream.device(), captured?).map(|_| true)
+            });
+        }
+    }
+}

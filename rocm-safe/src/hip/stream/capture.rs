@@ -1,0 +1,342 @@
+//! Streams whose work goes into a graph, and what that work refers to.
+//!
+//! A stream is waited for before it enters a capture. Until it leaves, its earlier work and events
+//! are then known to be complete, and HIP need not be asked: `Workaround::EventSpoilsCapture`.
+
+use std::any::Any;
+use std::collections::HashMap;
+use std::fmt::Debug;
+use std::ops::Range;
+use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::sync::Arc;
+use std::thread::{self, ThreadId};
+use std::{mem, ptr, slice};
+
+use hip_sys::{Hip, hipGraphNode_t, hipStreamCaptureMode, hipStreamCaptureStatus, ihipGraph};
+
+use super::handle::Stream;
+use super::operation::{Operation, WORKED_LIVE};
+use super::order::{Access, Order};
+use super::queue::{self, Mode};
+use super::spans::{Spans, User};
+use crate::call::call;
+use crate::hip::runtime::start::Handle;
+use crate::process::{Lock, Rank};
+use crate::{Error, Result};
+
+/// The one capture that is under way.
+pub(super) static RECORDING: Lock<Option<Recording>> = Lock::new(Rank::Recording, None);
+
+/// Something that is only kept alive.
+pub(in crate::hip) type Kept = Arc<dyn Debug + Send + Sync + UnwindSafe + RefUnwindSafe>;
+
+/// Memory that a graph can hold.
+pub(in crate::hip) trait Memory:
+    Any + Send + Sync + UnwindSafe + RefUnwindSafe
+{
+    fn order(&self) -> &Order;
+}
+
+pub(in crate::hip) struct Recording {
+    /// The one that began the capture, and those that have joined.
+    streams: Vec<Stream>,
+    thread: ThreadId,
+    /// The memory that was allocated in the capture, with its pool's number.
+    temporaries: Vec<(usize, usize)>,
+    /// Where that memory is really allocated.
+    allocator: Option<Stream>,
+    contents: Contents,
+}
+
+/// What captured work refers to.
+#[derive(Default)]
+pub(in crate::hip) struct Contents {
+    /// Both by their addresses in our heap.
+    memory: HashMap<usize, Usage>,
+    kept: HashMap<usize, Kept>,
+}
+
+struct Usage {
+    memory: Arc<dyn Memory>,
+    ranges: HashMap<Range<usize>, Access>,
+    /// The order between the capture's own streams.
+    spans: Spans<Branch>,
+}
+
+/// A stream's place in [`Recording::streams`].
+#[derive(Clone)]
+struct Branch(usize);
+
+impl User for Branch {
+    fn id(&self) -> usize {
+        self.0
+    }
+
+    fn is_gone(&self) -> bool {
+        false
+    }
+}
+
+impl Contents {
+    /// Puts a replay after the work that it conflicts with.
+    pub(in crate::hip) fn acquire(&self, replay: &Operation<'_>) -> Result<()> {
+        for Usage { memory, ranges, .. } in self.memory.values() {
+            for (range, &access) in ranges {
+                memory.order().acquire(replay, range.clone(), access)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn usage<M: Memory>(&mut self, memory: &Arc<M>) -> &mut Usage {
+        let entry = self.memory.entry(Arc::as_ptr(memory).addr());
+        entry.or_insert_with(|| Usage {
+            memory: memory.clone(),
+            ranges: HashMap::new(),
+            spans: Spans::new(None, memory.order().bytes()),
+        })
+    }
+}
+
+impl Recording {
+    /// Notes that the next work on `stream` uses this memory, and orders it within the graph.
+    pub(in crate::hip) fn add_memory<M: Memory>(
+        &mut self,
+        stream: &Stream,
+        memory: &Arc<M>,
+        range: Range<usize>,
+        access: Access,
+    ) -> Result<()> {
+        let branch = self.streams.iter().position(|member| member == stream);
+        let branch = Branch(branch.unwrap_or_default());
+        let usage = self.contents.usage(memory);
+        if range.is_empty() {
+            return Ok(());
+        }
+        let noted = usage.ranges.entry(range.clone()).or_insert(access);
+        if access == Access::Write {
+            *noted = access;
+        }
+        if let Some(others) = usage.spans.conflicts(branch.0, range.clone(), access) {
+            for other in others {
+                link(stream, &self.streams[other.0])?;
+            }
+            usage.spans.add(&branch, range, access);
+        }
+        Ok(())
+    }
+
+    /// Has the graph keep `value` alive.
+    pub(in crate::hip) fn keep(&mut self, value: Kept) {
+        (self.contents.kept).insert(Arc::as_ptr(&value).addr(), value);
+    }
+
+    /// The smallest temporary of `pool` that has room, and whose buffer has been dropped.
+    pub(in crate::hip) fn spare<M: Memory>(&self, pool: usize, bytes: usize) -> Option<Arc<M>> {
+        let spare = (self.temporaries.iter())
+            .filter(|(owner, _)| *owner == pool)
+            .filter_map(|(_, key)| Some(&self.contents.memory.get(key)?.memory))
+            .filter(|memory| Arc::strong_count(memory) == 1 && memory.order().bytes() >= bytes)
+            .min_by_key(|memory| memory.order().bytes())?;
+        let spare: Arc<dyn Any + Send + Sync> = spare.clone();
+        spare.downcast().ok()
+    }
+
+    pub(in crate::hip) fn add_temporary<M: Memory>(&mut self, pool: usize, memory: &Arc<M>) {
+        self.contents.usage(memory);
+        self.temporaries.push((pool, Arc::as_ptr(memory).addr()));
+    }
+
+    /// A live stream of the capture's GPU.
+    pub(in crate::hip) fn allocator(&mut self, capturing: &Stream) -> Result<Stream> {
+        match &self.allocator {
+            Some(stream) => Ok(stream.clone()),
+            None => Ok((self.allocator.insert(capturing.device().create_stream()?)).clone()),
+        }
+    }
+
+    /// Puts the next work of `waiter` after what `other` has captured. Both are in this capture.
+    pub(super) fn link(&mut self, waiter: &Stream, other: &Stream) -> Result<()> {
+        link(waiter, other)
+    }
+}
+
+/// `Workaround::CaptureEventsRecurse`: the edges are added by hand. The caller holds the recording.
+fn link(waiter: &Stream, other: &Stream) -> Result<()> {
+    const ADD: u32 = 0;
+    let hip = waiter.device().enter()?;
+    let known = last_nodes(&hip, waiter)?;
+    let mut new = last_nodes(&hip, other)?;
+    new.retain(|node| !known.contains(node));
+    new.sort_unstable();
+    new.dedup();
+    if new.is_empty() {
+        return Ok(());
+    }
+    let (raw, count) = (waiter.queue.raw(), new.len());
+    // SAFETY: the stream is alive, and the nodes are of its graph.
+    unsafe { call!(hip.hipStreamUpdateCaptureDependencies(raw, new.as_mut_ptr(), count, ADD)) }
+}
+
+/// The nodes that the next work on `stream` will follow.
+fn last_nodes(hip: &Hip, stream: &Stream) -> Result<Vec<hipGraphNode_t>> {
+    let mut status = hipStreamCaptureStatus::hipStreamCaptureStatusNone;
+    let (mut id, mut graph, mut nodes, mut count) = (0, ptr::null_mut(), ptr::null(), 0);
+    // SAFETY: the pointers are to locals. HIP's list lasts until the stream's next work, which the
+    // recording's lock keeps away.
+    unsafe {
+        call!(hip.hipStreamGetCaptureInfo_v2(
+            stream.queue.raw(),
+            &mut status,
+            &mut id,
+            &mut graph,
+            &mut nodes,
+            &mut count,
+        ))?;
+        Ok(match nodes.is_null() {
+            true => Vec::new(),
+            false => slice::from_raw_parts(nodes, count).to_vec(),
+        })
+    }
+}
+
+/// What a capture has made.
+pub(in crate::hip) struct Captured {
+    pub(in crate::hip) graph: Handle<ihipGraph>,
+    pub(in crate::hip) contents: Contents,
+    /// Whether other streams have joined.
+    pub(in crate::hip) branches: bool,
+    /// Whether the capturing thread has meanwhile given work to streams outside the capture.
+    pub(in crate::hip) worked_elsewhere: bool,
+}
+
+impl Stream {
+    /// Waits for this stream, and has `start` put it into the capture with no call in between.
+    fn enlist(&self, start: impl FnOnce(&Hip, &mut Option<Recording>) -> Result<()>) -> Result<()> {
+        if self.queue.raw().is_null() {
+            let message = "HIP cannot capture the default stream: create a stream";
+            return Err(Error::invalid_argument(message));
+        }
+        // Once outside the lock, where other threads' calls go on.
+        let entered = self.enter()?;
+        entered.wait_before_copy()?;
+        drop(entered);
+        let hip = self.device().enter()?;
+        let _no_calls = self.queue.calls.write();
+        if self.queue.mode() != Mode::Live {
+            return Err(Error::invalid_state("the stream is in a capture already"));
+        }
+        // SAFETY: the stream is alive.
+        unsafe { call!(hip.hipStreamSynchronize(self.queue.raw()))? };
+        let mut recording = RECORDING.lock();
+        let _no_events = self.queue.events.lock();
+        start(&hip, &mut recording)?;
+        self.queue.set_mode(Mode::Capturing);
+        Ok(())
+    }
+
+    /// The caller has the [`CaptureTurn`](super::idle::CaptureTurn).
+    pub(in crate::hip) fn start_recording(&self) -> Result<()> {
+        self.enlist(|hip, recording| {
+            // In the other modes, an allocation on any thread would spoil the capture.
+            let mode = hipStreamCaptureMode::hipStreamCaptureModeRelaxed;
+            // SAFETY: the stream is alive, and in no other call.
+            unsafe { call!(hip.hipStreamBeginCapture(self.queue.raw(), mode))? };
+            WORKED_LIVE.set(false);
+            *recording = Some(Recording {
+                streams: vec![self.clone()],
+                thread: thread::current().id(),
+                temporaries: Vec::new(),
+                allocator: None,
+                contents: Contents::default(),
+            });
+            Ok(())
+        })
+    }
+
+    /// Adds this stream to the capture that `other` is in, as a branch after `other`'s work so far.
+    ///
+    /// It first waits for this stream's own work. Buffers order the branches as they order live
+    /// streams. The end of the capture joins them, and gives this stream back.
+    ///
+    /// ```no_run
+    /// let device = rocm_safe::hip::Device::new(0)?;
+    /// let (main, side) = (device.create_stream()?, device.create_stream()?);
+    /// let mut x = main.alloc_zeroed::<u32>(2)?;
+    /// let mut graph = main.capture(|main| {
+    ///     side.join_capture(main)?;
+    ///     main.fill(x.slice_mut(..1)?, 1)?;
+    ///     side.fill(x.slice_mut(1..)?, 2)
+    /// })?;
+    /// // SAFETY: the graph has no kernel, and no other thread uses its buffer.
+    /// unsafe { graph.launch(&main)? };
+    /// assert_eq!(main.download(&x)?, [1, 2]);
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`Error::InvalidState`] when `other` is in no capture. [`Error::InvalidArgument`] for the
+    /// default stream, or one of another GPU.
+    #[doc(alias = "fork", alias = "hipStreamUpdateCaptureDependencies")]
+    pub fn join_capture(&self, other: &Self) -> Result<()> {
+        self.check_device("the capture", other.device())?;
+        if self.is_capturing() && other.is_capturing() {
+            return self.wait_for(other);
+        }
+        self.enlist(|hip, recording| {
+            let recording = recording.as_mut().filter(|_| other.is_capturing());
+            let recording = recording
+                .ok_or_else(|| Error::invalid_state("the stream to join is in no capture"))?;
+            let event = queue::create_event(hip, queue::DISABLE_TIMING)?.get();
+            // SAFETY: the streams are alive, and the event is ours alone. Waiting for an event of
+            // a capture is how HIP adds a stream to it.
+            unsafe {
+                let joined = call!(hip.hipEventRecord(event, recording.streams[0].queue.raw()))
+                    .and_then(|()| call!(hip.hipStreamWaitEvent(self.queue.raw(), event, 0)));
+                let _ = call!(hip.hipEventDestroy(event));
+                joined?;
+            }
+            recording.streams.push(self.clone());
+            Ok(())
+        })?;
+        self.wait_for(other)
+    }
+
+    /// Ends the capture that this stream began. With `once`, the stream takes no more work.
+    pub(in crate::hip) fn end_recording(&self, once: bool) -> Result<Captured> {
+        let hip = self.device().enter()?;
+        let mut current = RECORDING.lock();
+        let recording = current.take();
+        let recording = recording.ok_or_else(|| Error::invalid_state("the capture has ended"))?;
+        let joined = (recording.streams[1..].iter()).try_for_each(|branch| link(self, branch));
+        let mut graph = ptr::null_mut();
+        // SAFETY: the stream is alive, the lock keeps its calls away, and the pointer is to a local.
+        let ended = unsafe { call!(hip.hipStreamEndCapture(self.queue.raw(), &mut graph)) };
+        for stream in &recording.streams {
+            let spent = once && stream == self || ended.is_err() && !has_left(&hip, stream);
+            (stream.queue).set_mode(if spent { Mode::Spent } else { Mode::Live });
+        }
+        // The recording's drops take other locks.
+        drop(current);
+        let branches = recording.streams.len() > 1;
+        if ended.is_err() && branches {
+            // HIP's streams still point at each other.
+            mem::forget(recording.streams);
+        }
+        ended.and(joined)?;
+        Ok(Captured {
+            graph: Handle::new(graph),
+            contents: recording.contents,
+            branches,
+            worked_elsewhere: recording.thread == thread::current().id() && WORKED_LIVE.get(),
+        })
+    }
+}
+
+/// After a spoilt capture, some releases leave the stream in it for good.
+fn has_left(hip: &Hip, stream: &Stream) -> bool {
+    let mut status = hipStreamCaptureStatus::hipStreamCaptureStatusActive;
+    // SAFETY: the stream is alive, and the pointer is to a local.
+    let _ = unsafe { call!(hip.hipStreamIsCapturing(stream.queue.raw(), &mut status)) };
+    status == hipStreamCaptureStatus::hipStreamCaptureStatusNone
+}

@@ -1,0 +1,173 @@
+//! Waiting for a whole GPU, and keeping such waits apart from captures.
+//!
+//! `Workaround::WaitSpoilsCapture`. The long part of a wait is done stream by stream, which spoils
+//! nothing, so that a capture need not wait for a busy GPU.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::sync::{Arc, Condvar};
+use std::thread::{self, ThreadId};
+
+use super::event::{Event, EventFlags};
+use super::queue::{Entered, Queue};
+use crate::hip::runtime::device::Device;
+use crate::process::{self, Client, Guard, Lock, Permit, Rank};
+use crate::{Error, Result};
+
+struct Turns {
+    /// The thread that began the capture, or is about to.
+    capturer: Option<ThreadId>,
+    /// Threads that are in `hipDeviceSynchronize`.
+    waiters: usize,
+}
+
+static TURNS: Lock<Turns> = Lock::new(
+    Rank::CaptureTurn,
+    Turns {
+        capturer: None,
+        waiters: 0,
+    },
+);
+static CHANGE: Condvar = Condvar::new();
+
+/// Waits for another thread's capture to end, before `what`.
+fn after_capture(what: &str) -> Result<Guard<'static, Turns>> {
+    // A forked child, or a callback, must not get as far as the lock.
+    drop(Permit::new(Client::Hip)?);
+    let mut turns = TURNS.lock();
+    while let Some(capturer) = turns.capturer {
+        if capturer == thread::current().id() {
+            let message = format!("{what} is not possible while this thread captures a graph");
+            return Err(Error::invalid_state(message));
+        }
+        turns = turns.wait(&CHANGE, None);
+    }
+    Ok(turns)
+}
+
+/// The right to capture, which one has at a time.
+#[derive(Debug)]
+pub(in crate::hip) struct CaptureTurn(());
+
+impl CaptureTurn {
+    pub(in crate::hip) fn take() -> Result<Self> {
+        let mut turns = after_capture("another capture")?;
+        turns.capturer = Some(thread::current().id());
+        while turns.waiters > 0 {
+            turns = turns.wait(&CHANGE, None);
+        }
+        Ok(Self(()))
+    }
+}
+
+impl Drop for CaptureTurn {
+    fn drop(&mut self) {
+        if !process::is_forked() {
+            TURNS.lock().capturer = None;
+            CHANGE.notify_all();
+        }
+    }
+}
+
+impl Device {
+    /// Waits for all work on this GPU, and for any graph capture on another thread to end.
+    ///
+    /// # Errors
+    /// [`Error::InvalidState`] on the thread that has begun a capture.
+    #[doc(alias = "hipDeviceSynchronize")]
+    pub fn synchronize(self) -> Result<()> {
+        let what = "waiting for a whole GPU";
+        drop(after_capture(what)?);
+        self.wait_for_our_streams();
+        self.wait_in_turn(after_capture(what)?)
+    }
+
+    fn wait_in_turn(self, mut turns: Guard<'_, Turns>) -> Result<()> {
+        turns.waiters += 1;
+        drop(turns);
+        let result = self.wait_for_all();
+        let mut turns = TURNS.lock();
+        turns.waiters -= 1;
+        if turns.capturer.is_some() {
+            CHANGE.notify_all();
+        }
+        result
+    }
+
+    /// Comes before a call that waits for the whole GPU under a lock, so that the lock is held only
+    /// briefly. That call reports any failure.
+    pub(in crate::hip) fn wait_for_our_streams(self) {
+        // Other threads may go on adding work for ever.
+        for _ in 0..2 {
+            for queue in Queue::busy_on(self) {
+                let _ = queue.synchronize();
+            }
+        }
+    }
+}
+
+/// Runs a destructor's HIP calls once all work on `device` has ended.
+///
+/// It never waits for a capture, whose closure may be waiting for this thread.
+pub(in crate::hip) fn dispose_when_idle(
+    device: Device,
+    release: impl FnOnce() -> Result<()> + Send + 'static,
+) {
+    let (mut release, mut swept) = (Some(release), sweep(device));
+    let mut attempt = move || {
+        let turns = TURNS.lock();
+        if turns.capturer.is_some() {
+            return Ok(false);
+        }
+        device.wait_in_turn(turns)?;
+        release.take().map_or(Ok(()), |release| release())?;
+        Ok(true)
+    };
+    if process::may_wait() {
+        device.wait_for_our_streams();
+        if !matches!(attempt(), Ok(false)) {
+            return;
+        }
+    }
+    process::defer_until_done(move || if swept() { attempt() } else { Ok(false) });
+}
+
+/// Events on all of a GPU's streams, which the drops that wait for that GPU share.
+#[derive(Default)]
+struct Sweep {
+    finished: u64,
+    /// Those of the sweep that is under way.
+    events: Option<Vec<Event>>,
+}
+
+/// For the worker: tells, without blocking, whether the work that our streams on `device` had at
+/// the first asking has ended. A GPU that is never idle still gets there.
+pub(in crate::hip) fn sweep(device: Device) -> impl FnMut() -> bool + Send + 'static {
+    thread_local!(static SWEEPS: RefCell<BTreeMap<usize, Sweep>> = RefCell::default());
+    let mut wanted = None;
+    move || {
+        SWEEPS.with_borrow_mut(|sweeps| {
+            let sweep = sweeps.entry(device.ordinal()).or_default();
+            let next = sweep.finished + 1 + u64::from(sweep.events.is_some());
+            let wanted = *wanted.get_or_insert(next);
+            while sweep.finished < wanted {
+                let events = sweep.events.get_or_insert_with(|| mark_streams(device));
+                let has_ended = |event: &mut Event| !matches!(event.is_complete(), Ok(false));
+                while events.pop_if(has_ended).is_some() {}
+                if !events.is_empty() {
+                    return false;
+                }
+                (sweep.finished, sweep.events) = (sweep.finished + 1, None);
+            }
+            true
+        })
+    }
+}
+
+fn mark_streams(device: Device) -> Vec<Event> {
+    let mark = |queue: &Arc<Queue>| {
+        let entered = queue.enter().ok().filter(Entered::is_live)?;
+        Event::record(&entered, queue, EventFlags::DISABLE_TIMING).ok()
+    };
+    Queue::busy_on(device).iter().filter_map(mark).collect()
+}

@@ -1,0 +1,379 @@
+//! HIP's own stream object, which the crate may hold for longer than the user does.
+//!
+//! A [`Queue`] that we own is dropped only after its work has ended. So a buffer lists it weakly,
+//! and one that is gone need not be waited for.
+
+use std::collections::BTreeMap;
+use std::ops::Deref;
+use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering};
+use std::sync::{Arc, Weak};
+use std::{mem, ptr};
+
+use hip_sys::{Hip, hipEvent_t, hipStream_t, ihipEvent_t, ihipStream_t};
+
+use crate::Result;
+use crate::call::call;
+use crate::hip::runtime::device::Device;
+use crate::hip::runtime::start::{Current, Handle};
+use crate::hip::runtime::{output, status};
+use crate::process::{self, BiasedLock, BiasedRead, Lock, Rank};
+
+#[derive(Debug)]
+pub(in crate::hip) struct Queue {
+    pub(in crate::hip) device: Device,
+    raw: Handle<ihipStream_t>,
+    owned: bool,
+    /// Read around every call on the stream, so that a capture does not begin in the middle.
+    pub(super) calls: BiasedLock,
+    mode: AtomicU8,
+    /// [`IDLE`], [`BUSY`], or the mark of a thread that is waiting for the work.
+    activity: AtomicUsize,
+    /// Also held when a capture begins.
+    pub(super) events: Lock<Events>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Events {
+    /// The event by which other streams wait for this one, made at the first need.
+    handoff: Option<Handle<ihipEvent_t>>,
+    /// How many have been recorded.
+    pub(super) count: u64,
+}
+
+/// What becomes of new work. In all but the first, every earlier piece has ended.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Mode {
+    Live,
+    Capturing,
+    /// It was made for one capture, which has ended.
+    Spent,
+}
+
+const IDLE: usize = 0;
+const BUSY: usize = 1;
+
+/// A GPU, a handle, and whether we own it.
+type Key = (usize, usize, bool);
+static QUEUES: Lock<BTreeMap<Key, Weak<Queue>>> = Lock::new(Rank::Streams, BTreeMap::new());
+
+impl Queue {
+    /// There is one for each handle, so that borrowing a stream again and again piles nothing up.
+    pub(super) fn of(device: Device, raw: hipStream_t, owned: bool) -> Arc<Self> {
+        let new = || {
+            Arc::new(Self {
+                device,
+                raw: Handle::new(raw),
+                owned,
+                calls: BiasedLock::new(),
+                mode: AtomicU8::new(Mode::Live as u8),
+                activity: AtomicUsize::new(BUSY),
+                events: Lock::new(Rank::Stream, Events::default()),
+            })
+        };
+        if process::is_forked() {
+            return new();
+        }
+        device.expect_work();
+        let mut queues = QUEUES.lock();
+        let entry = queues.entry((device.ordinal(), raw.addr(), owned));
+        let entry = entry.or_default();
+        entry.upgrade().unwrap_or_else(|| {
+            let queue = new();
+            *entry = Arc::downgrade(&queue);
+            if raw.is_null() {
+                // HIP's null stream lasts as long as the process.
+                mem::forget(Arc::clone(&queue));
+            }
+            queue
+        })
+    }
+
+    /// Those of `device` that may have work, but for the ones that other code may destroy.
+    pub(super) fn busy_on(device: Device) -> Vec<Arc<Self>> {
+        let ordinal = device.ordinal();
+        let mut found: Vec<_> = (QUEUES.lock())
+            .range((ordinal, 0, false)..(ordinal + 1, 0, false))
+            .filter(|((_, raw, owned), _)| *owned || *raw == 0)
+            .filter_map(|(_, queue)| queue.upgrade())
+            .collect();
+        found.retain(|queue| queue.may_have_work());
+        found
+    }
+
+    #[inline(always)]
+    pub(super) fn raw(&self) -> hipStream_t {
+        self.raw.get()
+    }
+
+    #[inline(always)]
+    pub(super) fn mode(&self) -> Mode {
+        match self.mode.load(Ordering::Acquire) {
+            0 => Mode::Live,
+            1 => Mode::Capturing,
+            _ => Mode::Spent,
+        }
+    }
+
+    pub(super) fn set_mode(&self, mode: Mode) {
+        self.mode.store(mode as u8, Ordering::Release);
+    }
+
+    #[inline(always)]
+    pub(super) fn mark_busy(&self) {
+        self.activity.store(BUSY, Ordering::Relaxed);
+    }
+
+    /// For a stream that has just been created.
+    pub(super) fn mark_idle(&self) {
+        self.activity.store(IDLE, Ordering::Relaxed);
+    }
+
+    /// A hint, which misses what other code adds through a handle that it has kept.
+    #[inline]
+    fn may_have_work(&self) -> bool {
+        self.activity.load(Ordering::Relaxed) != IDLE
+    }
+
+    /// A thread must not enter one queue twice.
+    #[inline]
+    pub(super) fn enter(&self) -> Result<Entered<'_>> {
+        Ok(self.enter_with(self.device.enter()?))
+    }
+
+    #[inline(always)]
+    pub(super) fn enter_with(&self, hip: Current) -> Entered<'_> {
+        Entered {
+            queue: self,
+            _no_new_capture: self.calls.read(hip.permit()),
+            hip,
+        }
+    }
+
+    pub(in crate::hip) fn synchronize(&self) -> Result<()> {
+        self.enter()?.synchronize()
+    }
+
+    /// Whether a wait would return at once, be it with an error.
+    fn has_ended(&self) -> bool {
+        !matches!(self.enter().and_then(|it| it.is_complete()), Ok(false))
+    }
+
+    /// Lets go of a queue that will get no more work, once its work has ended.
+    ///
+    /// It waits only if no buffer or event has used it, as the drop of one of those would else.
+    pub(super) fn retire(self: Arc<Self>) {
+        if !self.owned {
+            return;
+        }
+        // The list of all queues has the one weak reference.
+        let unused = Arc::strong_count(&self) == 1 && Arc::weak_count(&self) == 1;
+        if process::may_wait() && (unused || !self.may_have_work()) {
+            let _ = self.finish();
+        } else {
+            let queue = Arc::clone(&self);
+            process::defer(move || self.has_ended(), move || queue.finish());
+        }
+    }
+
+    fn finish(self: Arc<Self>) -> Result<()> {
+        // The wait also makes HIP forget the stream in its list of running graphs.
+        let waited = self.device.enter().and_then(|hip| {
+            // SAFETY: the stream is alive, and no capture holds it.
+            unsafe { call!(hip.hipStreamSynchronize(self.raw())) }
+        });
+        if waited.is_err() {
+            mem::forget(self);
+            return waited;
+        }
+        Arc::into_inner(self).map_or(Ok(()), |mut last| last.destroyer()())
+    }
+
+    /// The first call takes the handles, so that later ones destroy nothing.
+    fn destroyer(&mut self) -> impl FnOnce() -> Result<()> + Send + use<> {
+        let key = (self.device.ordinal(), self.raw().addr(), self.owned);
+        let mut queues = QUEUES.lock();
+        if queues.get(&key).is_some_and(|it| it.strong_count() == 0) {
+            queues.remove(&key);
+        }
+        let (device, handoff) = (self.device, self.events.get_mut().handoff.take());
+        let raw = mem::take(&mut self.owned).then_some(self.raw);
+        move || {
+            let hip = device.enter()?;
+            // SAFETY: nothing refers to the stream or its event any more.
+            unsafe {
+                if let Some(event) = handoff {
+                    call!(hip.hipEventDestroy(event.get()))?;
+                }
+                raw.map_or(Ok(()), |raw| call!(hip.hipStreamDestroy(raw.get())))
+            }
+        }
+    }
+}
+
+impl Drop for Queue {
+    fn drop(&mut self) {
+        if process::is_forked() {
+            return;
+        }
+        let (owned, has_event) = (self.owned, self.events.get_mut().handoff.is_some());
+        let destroy = self.destroyer();
+        if owned {
+            // This may be in any call, and streams share hardware queues, so even this could wait.
+            process::defer(|| true, destroy);
+        } else if has_event {
+            process::dispose(|| true, destroy);
+        }
+    }
+}
+
+/// HIP with a queue's device current, and no capture beginning on that queue.
+pub(in crate::hip) struct Entered<'a> {
+    pub(super) queue: &'a Queue,
+    _no_new_capture: BiasedRead<'a>,
+    hip: Current,
+}
+
+impl Entered<'_> {
+    #[inline(always)]
+    pub(in crate::hip) fn is_live(&self) -> bool {
+        self.queue.mode() == Mode::Live
+    }
+
+    #[inline(always)]
+    pub(in crate::hip) fn raw_stream(&self) -> hipStream_t {
+        self.queue.raw()
+    }
+
+    #[inline(always)]
+    pub(in crate::hip) fn current(&self) -> &Current {
+        &self.hip
+    }
+
+    pub(in crate::hip) fn synchronize(&self) -> Result<()> {
+        if !self.is_live() {
+            return Ok(());
+        }
+        // No two waiting threads have one address on their stacks.
+        let (activity, mark) = (&self.queue.activity, ptr::from_ref(self).addr());
+        activity.store(mark, Ordering::SeqCst);
+        // SAFETY: the stream is alive.
+        let result = unsafe { call!(self.hipStreamSynchronize(self.raw_stream())) };
+        output::after_wait();
+        if result.is_ok() {
+            let _ = activity.compare_exchange(mark, IDLE, Ordering::SeqCst, Ordering::Relaxed);
+        }
+        result
+    }
+
+    /// `Workaround::CopyHoldsStream`: waits here, so that the copy that follows need not.
+    #[inline]
+    pub(in crate::hip) fn wait_before_copy(&self) -> Result<()> {
+        // Other threads may go on adding work for ever.
+        for _ in 0..3 {
+            if self.queue.may_have_work() {
+                self.synchronize()?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn is_complete(&self) -> Result<bool> {
+        if !self.is_live() {
+            return Ok(true);
+        }
+        // SAFETY: the stream is alive.
+        status::is_ready(unsafe { call!(self.hipStreamQuery(self.raw_stream())) })
+    }
+
+    /// Makes later work on this queue, which is live, wait for all that is on `other` now.
+    pub(in crate::hip) fn wait_for(&self, other: &Queue) -> Result<()> {
+        if ptr::eq(self.queue, other) {
+            return Ok(());
+        }
+        let mut events = other.events.lock();
+        if other.mode() != Mode::Live {
+            return Ok(());
+        }
+        let hip = other.device.enter()?;
+        let event = match events.handoff {
+            Some(event) => event,
+            None => *events.handoff.insert(create_event(&hip, DISABLE_TIMING)?),
+        };
+        // SAFETY: both are alive and of one device. A wait that is queued keeps the event's
+        // earlier meaning.
+        unsafe {
+            call!(hip.hipEventRecord(event.get(), other.raw()))?;
+            self.wait_for_raw(event.get())
+        }
+    }
+
+    /// # Safety
+    /// The event and its stream are alive.
+    pub(super) unsafe fn wait_for_raw(&self, event: hipEvent_t) -> Result<()> {
+        let hip = self.queue.device.enter()?;
+        // SAFETY: the caller's promise, and the flags must be 0.
+        let result = unsafe { call!(hip.hipStreamWaitEvent(self.raw_stream(), event, 0)) };
+        self.queue.mark_busy();
+        result
+    }
+}
+
+impl Deref for Entered<'_> {
+    type Target = Hip;
+
+    #[inline(always)]
+    fn deref(&self) -> &Hip {
+        &self.hip
+    }
+}
+
+pub(super) const DISABLE_TIMING: u32 = 2;
+
+pub(super) fn create_event(hip: &Hip, flags: u32) -> Result<Handle<ihipEvent_t>> {
+    let mut raw = ptr::null_mut();
+    // SAFETY: the pointer is to a local.
+    unsafe { call!(hip.hipEventCreateWithFlags(&mut raw, flags))? };
+    Ok(Handle::new(raw))
+}
+
+/// A stream as a buffer remembers it.
+#[derive(Clone, Debug)]
+pub(in crate::hip) enum Listed {
+    Owned(Weak<Queue>),
+    /// Its owner keeps it only while our buffers need it, so nothing may watch it to its end.
+    Borrowed(Arc<Queue>),
+}
+
+impl Listed {
+    /// One whose work has ended.
+    pub(in crate::hip) const NONE: Self = Self::Owned(Weak::new());
+
+    #[inline]
+    pub(super) fn new(queue: &Arc<Queue>) -> Self {
+        match queue.owned {
+            true => Self::Owned(Arc::downgrade(queue)),
+            false => Self::Borrowed(Arc::clone(queue)),
+        }
+    }
+
+    /// A number that no other stream has while this exists.
+    #[inline(always)]
+    pub(in crate::hip) fn id(&self) -> usize {
+        match self {
+            Self::Owned(queue) => queue.as_ptr().addr(),
+            Self::Borrowed(queue) => Arc::as_ptr(queue).addr(),
+        }
+    }
+
+    /// `None` once it is gone, and its work has ended.
+    pub(in crate::hip) fn get(&self) -> Option<Arc<Queue>> {
+        match self {
+            Self::Owned(queue) => queue.upgrade(),
+            Self::Borrowed(queue) => Some(Arc::clone(queue)),
+        }
+    }
+
+    pub(in crate::hip) fn is_gone(&self) -> bool {
+        matches!(self, Self::Owned(queue) if queue.strong_count() == 0)
+    }
+}

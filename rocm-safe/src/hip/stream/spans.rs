@@ -1,0 +1,244 @@
+//! Who last wrote, and who has since read, each span of an allocation's bytes.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use super::order::Access;
+
+/// A stream, in whatever way its holder names it.
+pub(super) trait User: Clone {
+    fn id(&self) -> usize;
+
+    /// Whether all its work has ended for good.
+    fn is_gone(&self) -> bool;
+}
+
+#[derive(Clone, Debug)]
+struct Users<U> {
+    writer: Option<U>,
+    readers: Vec<U>,
+}
+
+impl<U: User> Users<U> {
+    /// Those whose work must end before `access`.
+    fn before(&self, access: Access) -> impl Iterator<Item = &U> {
+        let readers = self.readers.iter().filter(move |_| access == Access::Write);
+        self.writer.iter().chain(readers)
+    }
+
+    /// Whether `access` by this user needs no wait, and would change nothing here.
+    fn allow(&self, id: usize, access: Access) -> bool {
+        let wrote = self.writer.as_ref().is_some_and(|user| user.id() == id);
+        match access {
+            Access::Read => wrote || self.readers.iter().any(|user| user.id() == id),
+            Access::Write => wrote && self.readers.is_empty(),
+        }
+    }
+
+    fn forget_gone(&mut self) {
+        self.writer.take_if(|user| user.is_gone());
+        self.readers.retain(|user| !user.is_gone());
+    }
+
+    fn equal(&self, other: &Self) -> bool {
+        let readers = self.readers.iter().map(U::id);
+        self.writer.as_ref().map(U::id) == other.writer.as_ref().map(U::id)
+            && readers.eq(other.readers.iter().map(U::id))
+    }
+}
+
+/// A use costs the logarithm of the number of spans, and the spans that it touches.
+#[derive(Debug)]
+pub(super) struct Spans<U> {
+    bytes: usize,
+    /// By their first byte. Each runs to the next, and the first starts at 0.
+    spans: BTreeMap<usize, Users<U>>,
+    /// With this many, all of them are searched for users that are gone.
+    tidy_at: usize,
+}
+
+impl<U: User> Spans<U> {
+    pub(super) fn new(writer: Option<U>, bytes: usize) -> Self {
+        let readers = Vec::new();
+        Self {
+            bytes,
+            spans: BTreeMap::from([(0, Users { writer, readers })]),
+            tidy_at: 64,
+        }
+    }
+
+    /// The start of the span that has the byte `at`.
+    fn start_of(&self, at: usize) -> usize {
+        let span = self.spans.range(..=at).next_back();
+        span.map_or(0, |(&start, _)| start)
+    }
+
+    /// Those that the user `id` must wait for, and then [`add`](Self::add) itself. `None` if it
+    /// need do neither.
+    pub(super) fn conflicts(
+        &self,
+        id: usize,
+        range: Range<usize>,
+        access: Access,
+    ) -> Option<Vec<U>> {
+        let touched = self.spans.range(self.start_of(range.start)..range.end);
+        let mut changing = (touched.map(|(_, users)| users))
+            .filter(|users| !users.allow(id, access))
+            .peekable();
+        changing.peek()?;
+        let earlier = changing.flat_map(|users| users.before(access));
+        Some(distinct(earlier.filter(|user| user.id() != id)))
+    }
+
+    pub(super) fn add(&mut self, user: &U, range: Range<usize>, access: Access) {
+        self.split(range.start);
+        self.split(range.end);
+        for (_, users) in self.spans.range_mut(range.clone()) {
+            users.forget_gone();
+            match access {
+                Access::Read if users.allow(user.id(), access) => {}
+                Access::Read => users.readers.push(user.clone()),
+                Access::Write => {
+                    users.writer = Some(user.clone());
+                    users.readers.clear();
+                }
+            }
+        }
+        self.merge(range.start.saturating_sub(1), range.end);
+        if self.spans.len() >= self.tidy_at {
+            self.spans.values_mut().for_each(Users::forget_gone);
+            self.merge(0, self.bytes);
+            self.tidy_at = self.spans.len().max(32) * 2;
+        }
+    }
+
+    fn split(&mut self, at: usize) {
+        let span = self.spans.range(..=at).next_back();
+        if let Some((_, users)) = span.filter(|&(&start, _)| start < at && at < self.bytes) {
+            self.spans.insert(at, users.clone());
+        }
+    }
+
+    /// Joins equal neighbours among the spans from the byte `first` to the byte `last`.
+    fn merge(&mut self, first: usize, last: usize) {
+        let spans = self.spans.range(self.start_of(first)..=last);
+        let repeated: Vec<usize> = (spans.clone().zip(spans.skip(1)))
+            .filter(|((_, users), (_, next))| users.equal(next))
+            .map(|(_, (&start, _))| start)
+            .collect();
+        for start in repeated {
+            self.spans.remove(&start);
+        }
+    }
+
+    /// The writer of all the bytes, if there is one and nobody else has read any.
+    pub(super) fn only_user(&self) -> Option<&U> {
+        let (_, users) = self.spans.first_key_value()?;
+        let alone = self.spans.len() == 1 && users.readers.is_empty();
+        users.writer.as_ref().filter(|_| alone)
+    }
+
+    /// Those whose work must end before `access` to all the bytes.
+    pub(super) fn before(&self, access: Access) -> Vec<U> {
+        distinct(self.spans.values().flat_map(|users| users.before(access)))
+    }
+}
+
+fn distinct<'a, U: User + 'a>(users: impl Iterator<Item = &'a U>) -> Vec<U> {
+    let mut found: Vec<&U> = users.filter(|user| !user.is_gone()).collect();
+    found.sort_unstable_by_key(|user| user.id());
+    found.dedup_by_key(|user| user.id());
+    found.into_iter().cloned().collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    /// Gone once the count passes its number.
+    impl User for (usize, &Cell<usize>) {
+        fn id(&self) -> usize {
+            self.0
+        }
+
+        fn is_gone(&self) -> bool {
+            self.0 < self.1.get()
+        }
+    }
+
+    #[test]
+    fn it_agrees_with_a_record_of_each_byte() {
+        let (mut random, gone) = (fastrand::Rng::with_seed(1), Cell::new(0));
+        let mut spans = Spans::new(None, 300);
+        let mut bytes = vec![(None, BTreeSet::new()); 300];
+        for step in 0..20_000 {
+            gone.set(step / 500);
+            let id = gone.get() + random.usize(..4);
+            let start = random.usize(..300);
+            let range = start..(start + 1 + random.usize(..6).pow(2)).min(300);
+            let access = [Access::Read, Access::Write][random.usize(..2)];
+            let mut expected = BTreeSet::new();
+            for (writer, readers) in &mut bytes[range.clone()] {
+                if access == Access::Write {
+                    expected.extend(writer.replace(id));
+                    expected.append(readers);
+                } else if *writer != Some(id) && readers.insert(id) {
+                    expected.extend(*writer);
+                }
+            }
+            expected.retain(|&other| other != id && other >= gone.get());
+            let found = spans.conflicts(id, range.clone(), access);
+            if found.is_some() {
+                spans.add(&(id, &gone), range, access);
+            }
+            let found = found.into_iter().flatten().map(|user| user.0);
+            assert_eq!(found.collect::<BTreeSet<_>>(), expected, "step {step}");
+        }
+    }
+
+    #[test]
+    fn a_use_looks_at_no_more_among_many_spans_than_among_few() {
+        #[derive(Clone)]
+        struct Counted<'a>(usize, &'a Cell<usize>);
+        impl User for Counted<'_> {
+            fn id(&self) -> usize {
+                self.1.set(self.1.get() + 1);
+                self.0
+            }
+
+            fn is_gone(&self) -> bool {
+                false
+            }
+        }
+        let looks_for_each = |slices: usize| {
+            let looks = Cell::new(0);
+            let mut spans = Spans::new(Some(Counted(0, &looks)), slices * 2);
+            for start in (0..slices * 2).step_by(2) {
+                assert!(
+                    spans
+                        .conflicts(1, start..start + 1, Access::Write)
+                        .is_some()
+                );
+                spans.add(&Counted(1, &looks), start..start + 1, Access::Write);
+            }
+            looks.get() / slices
+        };
+        assert!(looks_for_each(100_000) <= 2 * looks_for_each(1000));
+    }
+
+    #[test]
+    fn users_that_are_gone_leave_nothing_behind() {
+        let gone = Cell::new(0);
+        let mut spans = Spans::new(None, 1 << 20);
+        for id in 0..10_000 {
+            gone.set(id);
+            spans.add(&(id, &gone), 0..8, Access::Read);
+            spans.add(&(id, &gone), id * 16 + 16..id * 16 + 24, Access::Write);
+        }
+        assert!(spans.spans.len() <= 64);
+        assert_eq!(spans.spans[&0].readers.len(), 1);
+    }
+}

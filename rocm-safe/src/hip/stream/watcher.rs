@@ -1,0 +1,155 @@
+//! The one thread that wakes futures.
+//!
+//! It asks HIP about their events. A host callback would stall its stream behind the waker, and
+//! would never come from a queue that has failed. A stream's events complete in order, so only the
+//! oldest of each stream is asked about.
+
+use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Condvar;
+use std::task::Waker;
+use std::time::{Duration, Instant};
+
+use super::event::Event;
+use crate::process::{self, Lock, Place, Rank};
+use crate::{Error, Result};
+
+const SHORTEST_PAUSE: Duration = Duration::from_micros(20);
+const LONGEST_PAUSE: Duration = Duration::from_millis(1);
+/// With many streams the longest pause grows, so that asking takes a small share of one core.
+const PAUSE_FOR_EACH_STREAM: Duration = Duration::from_micros(20);
+
+struct Pending {
+    lanes: BTreeMap<usize, Lane>,
+    watches_made: u64,
+    /// When the thread next wakes by itself, if it is asleep until some time.
+    alarm: Option<Instant>,
+    has_thread: bool,
+}
+
+/// The futures of one stream.
+struct Lane {
+    /// By the event's place in the stream, and the watch's number.
+    tasks: BTreeMap<(u64, u64), (Event, Waker)>,
+    newest: Instant,
+    due: Instant,
+}
+
+static PENDING: Lock<Pending> = Lock::new(
+    Rank::Futures,
+    Pending {
+        lanes: BTreeMap::new(),
+        watches_made: 0,
+        alarm: None,
+        has_thread: false,
+    },
+);
+static ARRIVAL: Condvar = Condvar::new();
+
+/// A task that is woken once when an event is complete, unless this is dropped first.
+#[derive(Debug)]
+pub(super) struct Watch {
+    lane: usize,
+    key: (u64, u64),
+}
+
+impl Watch {
+    /// The longer ago `since` is, the less often HIP is asked.
+    pub(super) fn new(event: &Event, since: Instant, waker: &Waker) -> Result<Self> {
+        let task = (event.clone(), waker.clone());
+        let mut pending = PENDING.lock();
+        if !pending.has_thread {
+            // It never ends, as HIP keeps a little memory for each thread that has called it.
+            std::thread::Builder::new()
+                .name("rocm-safe-await".into())
+                .spawn(|| Place::without_waiting(run))
+                .map_err(|cause| Error::io("cannot start the thread that wakes futures", &cause))?;
+            pending.has_thread = true;
+        }
+        pending.watches_made += 1;
+        let (lane, place) = event.sequence();
+        let key = (place, pending.watches_made);
+        let due = Instant::now() + pause(since, pending.lanes.len());
+        let futures = pending.lanes.entry(lane).or_insert_with(|| Lane {
+            tasks: BTreeMap::new(),
+            newest: since,
+            due,
+        });
+        futures.tasks.insert(key, task);
+        (futures.newest, futures.due) = (futures.newest.max(since), futures.due.min(due));
+        if pending.alarm.is_none_or(|alarm| due < alarm) {
+            ARRIVAL.notify_one();
+        }
+        Ok(Self { lane, key })
+    }
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        if !process::is_forked() {
+            drop(remove(self.lane, self.key));
+        }
+    }
+}
+
+/// A waker's drop is the executor's code, so it is left to the caller, outside the lock.
+fn remove(lane: usize, key: (u64, u64)) -> Option<(Event, Waker)> {
+    let mut pending = PENDING.lock();
+    let tasks = &mut pending.lanes.get_mut(&lane)?.tasks;
+    let task = tasks.remove(&key);
+    if tasks.is_empty() {
+        pending.lanes.remove(&lane);
+    }
+    task
+}
+
+fn pause(since: Instant, lanes: usize) -> Duration {
+    let shared = PAUSE_FOR_EACH_STREAM.saturating_mul(lanes.try_into().unwrap_or(u32::MAX));
+    (since.elapsed() / 8).clamp(SHORTEST_PAUSE, LONGEST_PAUSE.max(shared))
+}
+
+fn run() {
+    loop {
+        due_lanes().into_iter().for_each(wake_complete);
+    }
+}
+
+/// Waits until some lanes are due.
+fn due_lanes() -> Vec<usize> {
+    let mut pending = PENDING.lock();
+    loop {
+        let now = Instant::now();
+        pending.alarm = pending.lanes.values().map(|lane| lane.due).min();
+        if pending.alarm.is_some_and(|alarm| alarm <= now) {
+            break;
+        }
+        let limit = pending.alarm.map(|alarm| alarm - now);
+        pending = pending.wait(&ARRIVAL, limit);
+    }
+    let (now, count) = (Instant::now(), pending.lanes.len());
+    let due = pending.lanes.iter_mut().filter_map(|(&id, lane)| {
+        let pause = pause(lane.newest, count);
+        // One that is nearly due comes along, so that the lanes share their wakings.
+        (lane.due <= now + pause / 2).then(|| {
+            lane.due = now + pause;
+            id
+        })
+    });
+    due.collect()
+}
+
+fn wake_complete(lane: usize) {
+    let oldest = || {
+        let pending = PENDING.lock();
+        let (&key, (event, _)) = pending.lanes.get(&lane)?.tasks.first_key_value()?;
+        Some((key, event.clone()))
+    };
+    // The task finds an error for itself.
+    while let Some((key, event)) = oldest()
+        && !matches!(event.is_complete(), Ok(false))
+    {
+        let wake = || remove(lane, key).map(|(_, waker)| waker.wake());
+        // One executor's panic must not strand the rest.
+        std::mem::forget(catch_unwind(AssertUnwindSafe(wake)));
+    }
+}
