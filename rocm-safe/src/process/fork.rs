@@ -40,7 +40,7 @@ pub(crate) fn is_forked() -> bool {
 #[inline]
 pub(crate) fn check_not_forked() -> Result<()> {
     if is_forked() {
-        return Err(Refusal::ForkedAfterStart.into());
+        return Err(Refusal::ForkedAfterStart.error());
     }
     Ok(())
 }

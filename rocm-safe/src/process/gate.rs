@@ -79,12 +79,11 @@ impl Refusal {
             Self::ThreadEnding => "HIP cannot be called from a thread that is ending",
         }
     }
-}
 
-impl From<Refusal> for Error {
+    // Not a `From`: even a private one would break the inference of users' error types.
     #[cold]
-    fn from(refusal: Refusal) -> Self {
-        Self::invalid_state(refusal.message())
+    pub(crate) fn error(self) -> Error {
+        Error::invalid_state(self.message())
     }
 }
 
@@ -98,7 +97,12 @@ pub(crate) struct Permit {
 
 impl Permit {
     #[inline(always)]
-    pub(crate) fn new(client: Client) -> Result<Self, Refusal> {
+    pub(crate) fn new(client: Client) -> Result<Self, Error> {
+        Self::request(client).map_err(Refusal::error)
+    }
+
+    #[inline(always)]
+    pub(crate) fn request(client: Client) -> Result<Self, Refusal> {
         if client == Client::Hip
             && let Some(slot) = thread::slot()
         {

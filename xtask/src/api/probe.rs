@@ -1,5 +1,5 @@
 //! Promises that rustdoc does not show, learnt by compiling and running a program: the values of
-//! constants, and the auto traits of what hides behind `impl Trait` and `async fn`.
+//! constants, the auto traits of what hides behind `impl Trait` and `async fn`, and inference.
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
@@ -41,6 +41,18 @@ impl Probe {
         Self {
             code: format!("for element in {path} {{ show(PROBE, element) }}"),
             ..Self::constant(path, path)
+        }
+    }
+
+    /// While a type converts only from itself, `closure()?` infers the closure's error type. Any
+    /// other `From` ends that, even one of a private type, which rustdoc leaves out.
+    pub fn inferred_error(path: &str) -> Self {
+        Self {
+            subject: format!("{path} converts only from itself"),
+            code: format!(
+                "fn infer() -> Result<(), {path}> {{ (|| Ok(()))()?; Ok(()) }} show(PROBE, &true)"
+            ),
+            may_fail: true,
         }
     }
 

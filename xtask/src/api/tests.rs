@@ -76,7 +76,7 @@ const BREAKS: &[(Change, &str)] = &[
     (("pub enum E { A(u8) }", "u8", "u8, u8"), "all the fields of @::E::A"),
     (("pub trait T { fn f(); }", "fn f();", "fn f(); fn g();"), "all that an impl of @::T needs"),
     (("pub trait T { /**/ }", "/**/", "fn f<X>(&self) {}"), "dyn @::T"),
-    ((ERROR, "/**/", "impl From<u8> for E { fn from(_: u8) -> E { E } }"), "@::E converts only from itself"),
+    ((ERROR, "/**/", "struct P; impl From<P> for E { fn from(_: P) -> E { E } }"), "@::E converts only from itself"),
 ];
 
 #[rustfmt::skip]

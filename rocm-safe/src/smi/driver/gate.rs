@@ -6,7 +6,7 @@ use crate::smi::{Backend, BadPage, XgmiEvent};
 
 /// Leave to use the library and its locks.
 pub(super) fn permit() -> Raw<Permit> {
-    Permit::new(Client::Smi).map_err(|refusal| Fault::Closed(refusal.message()))
+    Permit::request(Client::Smi).map_err(|refusal| Fault::Closed(refusal.message()))
 }
 
 /// A library whose every use holds a [`Permit`].

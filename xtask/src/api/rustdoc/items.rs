@@ -194,7 +194,6 @@ impl<'a> Reader<'a> {
     /// The `impl` blocks of a type or of a trait.
     fn implementations(&mut self, path: &str, owner: &'a Value) {
         let ids = owner.get("impls").unwrap_or(&owner["implementations"]);
-        let mut traits = Vec::new();
         for block in self.krate.items(ids) {
             let details = kind(block).1;
             let (of_trait, this) = (&details["trait"], &details["for"]);
@@ -226,14 +225,9 @@ impl<'a> Reader<'a> {
             types.sort_by_key(|(name, _)| *name);
             let promise = scope.promise(block, &json!([of_trait, this, types]));
             self.promises.add(format!("impl {name} of {path}"), promise);
-            if self.krate.name(&this["resolved_path"]["id"]) == path {
-                traits.push(name.to_owned());
+            if name == "Error" {
+                self.probes.push(Probe::inferred_error(path));
             }
-        }
-        // While there is one conversion, `closure()?` infers the closure's error type from it.
-        let has = |name: &str| traits.iter().any(|it| it == name);
-        if has("Error") && !has("From") {
-            (self.promises).state(format!("{path} converts only from itself"));
         }
     }
 }
