@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use harness::baseline::{ALLOCATIONS, Baseline, COPIES, COPY_ROUNDS, LEN, ROUNDS, SOURCE};
 use harness::bench::{ratio, report, time};
-use rocm_safe::hip::{self, Device, LaunchConfig};
+use rocm_safe::hip::{self, ArgumentList, Device, LaunchConfig};
 
 fn main() -> anyhow::Result<()> {
     let device = Device::new(0)?;
@@ -26,6 +26,19 @@ fn main() -> anyhow::Result<()> {
         })
     };
     report("launch_prepared", ratio(ROUNDS, ours, || raw.launch()));
+
+    // The list is filled anew for each launch, as a framework would.
+    let mut spare = ArgumentList::new();
+    let ours = || {
+        raw.time_launches(|| {
+            let mut list = std::mem::take(&mut spare);
+            list.push(&a).push(&b).push(&mut sum).push(0u32);
+            // SAFETY: as above.
+            unsafe { add.launch(&stream, config, &mut list) }.unwrap();
+            spare = list.recycle();
+        })
+    };
+    report("launch_list", ratio(ROUNDS, ours, || raw.launch()));
 
     let mut launches = || {
         raw.time_launches(|| {

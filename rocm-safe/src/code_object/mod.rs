@@ -52,6 +52,8 @@ mod formats;
 mod kernel;
 mod layout;
 mod metadata;
+#[cfg(feature = "hip")]
+pub(crate) mod signature;
 mod symbols;
 
 use std::fmt;

@@ -52,9 +52,12 @@ mod kernel;
 pub use compile::program::{Compiled, Program, compile};
 pub use graph::capture::Capture;
 pub use graph::executable::Graph;
-pub use kernel::arguments::{DeviceAddress, KernelArgument, KernelArguments};
+pub use kernel::arguments::{
+    DeviceAddress, KernelArgument, KernelArguments, MemoryArgument, Nullable,
+};
 pub use kernel::function::{Function, FunctionAttribute};
 pub use kernel::launch::PreparedLaunch;
+pub use kernel::list::ArgumentList;
 pub use kernel::module::Module;
 pub use kernel::occupancy::OccupancyFlags;
 pub use memory::buffer::DeviceBuffer;
@@ -69,6 +72,7 @@ pub use runtime::device::{Device, MemoryInfo, devices};
 pub use runtime::dimensions::{Dim3, LaunchConfig};
 pub use runtime::properties::{MultiprocessorKind, Properties};
 pub use runtime::start::version;
+pub use runtime::wait_mode::WaitMode;
 pub use stream::completion::Completion;
 pub use stream::event::{Event, EventFlags};
 pub use stream::handle::{Priority, Stream, StreamFlags};

@@ -3,7 +3,7 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
-use rocm_safe::hip::{DeviceBuffer, Function, Stream};
+use rocm_safe::hip::{ArgumentList, DeviceBuffer, Function, LaunchConfig, Stream};
 
 use crate::support::*;
 
@@ -65,4 +65,26 @@ fn a_launch_allocates_nothing_and_makes_one_call() {
         .filter_map(|line| line.split_once(": Returned ")?.0.rsplit(' ').next())
         .collect();
     assert_eq!(calls, ["hipModuleLaunchKernel"; 2]);
+}
+
+#[test]
+fn a_recycled_list_allocates_nothing() {
+    simulated().run(|| {
+        let (function, [stream]) = (kernel(gpu(0), "widths"), streams(gpu(0)));
+        let mut spare = ArgumentList::new();
+        for round in 0..3u8 {
+            let mut out = stream.alloc_zeroed::<u64>(5).unwrap();
+            let other = stream.alloc_zeroed::<u32>(1).unwrap();
+            let before = ALLOCATIONS.get();
+            let mut list = std::mem::take(&mut spare);
+            let address = list.address_of(&other);
+            list.push(round).push([9u32; 6]).push(2u16).push(3u64);
+            list.push(&mut out).push(address);
+            // SAFETY: the kernel takes these, and writes five elements.
+            unsafe { function.launch(&stream, LaunchConfig::new(1, 1), &mut list) }.unwrap();
+            spare = list.recycle();
+            assert_eq!(ALLOCATIONS.get() == before, round > 0);
+            assert_eq!(stream.download(&out).unwrap(), [round.into(), 9, 2, 3, 0]);
+        }
+    });
 }

@@ -77,6 +77,7 @@ fn attributes_are_read_or_not_supported() {
     simulated().run(|| {
         assert_eq!(gpu(1).attribute(Attribute::ClockRate).unwrap(), 1_700_000);
         assert_eq!(gpu(1).attribute(Attribute::MemoryBusWidth).unwrap(), 4096);
+        assert_eq!(gpu(1).attribute(Attribute::TextureAlignment).unwrap(), 256);
         let atomics = gpu(0).attribute(Attribute::HostNativeAtomicSupported);
         if hip::version().unwrap().major() == 5 {
             let Err(Error::NotSupported(why)) = atomics else {
@@ -155,5 +156,29 @@ fn peer_access_without_a_link_is_not_supported() {
         assert!(!gpu(0).can_access_peer(gpu(2)).unwrap());
         let error = gpu(0).enable_peer_access(gpu(2)).unwrap_err();
         assert!(error.is_not_supported(), "{error}");
+    });
+}
+
+#[test]
+fn the_wait_mode_reaches_its_own_gpu_alone() {
+    simulated().run(|| {
+        let raw = hip_sys::load().unwrap();
+        let flags = |ordinal| {
+            let mut flags = u32::MAX;
+            // SAFETY: the pointer is to a local.
+            unsafe {
+                raw.hipSetDevice(ordinal)
+                    .and(raw.hipGetDeviceFlags(&mut flags))
+            }
+            .unwrap();
+            flags
+        };
+        let first = gpu(0).default_stream().synchronize().map(|()| flags(0));
+        let first = first.unwrap();
+        for (mode, bits) in [(hip::WaitMode::Sleep, 4), (hip::WaitMode::Spin, 1)] {
+            gpu(1).set_wait_mode(mode).unwrap();
+            assert_eq!([flags(1), flags(0)], [bits, first]);
+            let [_has_waited] = streams(gpu(1));
+        }
     });
 }

@@ -1,5 +1,6 @@
 //! `rocm_safe::hip`, on the real HIP.
 
+mod arguments;
 mod blocking;
 mod capturing;
 mod compiling;

@@ -1,9 +1,12 @@
 //! What can be passed to a kernel.
 
+use std::any::TypeId;
 use std::ffi::c_void;
 
-use bytemuck::Pod;
+use bytemuck::{NoUninit, Pod, Zeroable};
 
+use crate::Result;
+use crate::code_object::signature::Shape;
 use crate::hip::memory::allocation::Region;
 use crate::hip::stream::order::Access;
 use crate::hip::{DeviceBuffer, DeviceView, DeviceViewMut, ManagedBuffer};
@@ -13,33 +16,73 @@ use crate::hip::{DeviceBuffer, DeviceView, DeviceViewMut, ManagedBuffer};
 /// | Parameter | Argument |
 /// |---|---|
 /// | a number, or a struct by value | any [`Pod`] of the same size; derive it with `bytemuck` |
+/// | `bool`, or an enum | `bool`, or any other [`NoUninit`] of the same size |
+/// | `__half`, `__hip_bfloat16` | `half::f16`, `half::bf16`, with that crate's feature `bytemuck` |
 /// | `const T*` | `&buffer`, or a [`DeviceView`] |
 /// | `T*` | `&mut buffer`, or a [`DeviceViewMut`] |
-/// | null, or a pointer of other code | a [`DeviceAddress`] |
+/// | a pointer that may be null | an `Option` of one of those, in a [`Nullable`] |
+/// | a pointer of other code, or one in a struct | a [`DeviceAddress`] |
 ///
-/// An integer literal with no suffix is an `i32`, and a float an `f64`.
+/// An integer literal with no suffix is an `i32`, and a float an `f64`. The types of `half` can be
+/// the elements of buffers too.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be passed to a kernel",
-    note = "pass a `Pod` value, a `&` or `&mut` to a device buffer, or a view of one"
+    note = "pass a `Pod` value, a `bool`, a `&` or `&mut` to a device buffer, or a view of one",
+    note = "an `Option` of a buffer is written `Nullable(option)`"
 )]
 #[doc(
     alias = "PushKernelArg",
     alias = "DeviceRepr",
     alias = "ValidAsZeroBits"
 )]
+#[doc(alias = "f16", alias = "bf16", alias = "half")]
 pub trait KernelArgument: sealed::Argument {}
 
-/// The arguments of a launch: a tuple of up to 32 [`KernelArgument`]s. One alone is `(x,)`.
+/// A [`KernelArgument`] that borrows device memory: a `&` or `&mut` to a buffer, or a view.
+pub trait MemoryArgument: KernelArgument {}
+
+/// The arguments of a launch: a tuple of up to 32 [`KernelArgument`]s, or a `&mut` to an
+/// [`ArgumentList`](crate::hip::ArgumentList). One argument alone is `(x,)`.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a tuple of kernel arguments",
-    note = "one argument alone is written `(x,)`"
+    note = "one argument alone is written `(x,)`, and a list `&mut list`"
 )]
 pub trait KernelArguments: sealed::Arguments {}
 
+/// A buffer or a view that may be absent. The kernel then gets a null pointer.
+///
+/// Rust does not let `Option` itself be an argument beside every [`Pod`].
+///
+/// ```no_run
+/// use rocm_safe::hip::{self, Device, DeviceBuffer, LaunchConfig, Nullable};
+///
+/// const SOURCE: &str = r#"
+/// extern "C" __global__ void shift(float* x, const float* bias, bool twice) {
+///     *x = (*x + (bias ? *bias : 0)) * (twice ? 2 : 1);
+/// }"#;
+/// let device = Device::new(0)?;
+/// let shift = device.load_module(hip::compile(SOURCE, device.target()?)?)?.function("shift")?;
+/// let stream = device.create_stream()?;
+/// let mut x = stream.upload(&[3.0f32])?;
+/// let bias: Option<&DeviceBuffer<f32>> = None;
+/// // SAFETY: the kernel takes these types, and uses one element.
+/// unsafe { shift.launch(&stream, LaunchConfig::new(1, 1), (&mut x, Nullable(bias), true))? };
+/// assert_eq!(stream.download(&x)?, [6.0]);
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug)]
+#[doc(alias = "Option")]
+pub struct Nullable<A>(pub Option<A>);
+
 /// An address that a kernel takes as it is, with no check and no ordering.
+///
+/// It is [`Pod`], so it can be a field of an argument, or an element of a buffer.
+/// [`ArgumentList::address_of`](crate::hip::ArgumentList::address_of) gives that of a buffer, and
+/// keeps the order of the work on it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[repr(transparent)]
 #[doc(alias = "hipDeviceptr_t")]
-pub struct DeviceAddress(usize);
+pub struct DeviceAddress(pub(super) usize);
 
 impl DeviceAddress {
     /// The null pointer.
@@ -51,59 +94,138 @@ impl DeviceAddress {
     }
 }
 
-/// An argument without its type.
-#[derive(Debug)]
-pub enum Value<'a> {
-    Bytes(&'a [u8]),
-    /// An address, and the memory behind it if that is ours.
-    Pointer(usize, Option<(Region<'a>, Access)>),
+// SAFETY: it is a `usize`, and the host never follows it.
+unsafe impl Zeroable for DeviceAddress {}
+// SAFETY: as above.
+unsafe impl Pod for DeviceAddress {}
+
+/// Memory of ours that a kernel touches.
+#[derive(Clone, Copy, Debug)]
+pub struct Memory<'a> {
+    pub(super) region: Region<'a>,
+    pub(super) access: Access,
 }
 
-impl<'a> Value<'a> {
+/// An argument without its type.
+#[derive(Clone, Copy, Debug)]
+pub struct Argument<'a> {
+    pub(super) shape: Shape,
+    /// The address of `memory`, or 0. A list keeps its values here too.
+    pub(super) word: usize,
+    pub(super) memory: Option<Memory<'a>>,
+}
+
+impl<'a> Argument<'a> {
     #[inline]
-    fn memory(region: Region<'a>, access: Access) -> Self {
-        Self::Pointer(region.address().expose_provenance(), Some((region, access)))
+    fn empty(shape: Shape) -> Self {
+        Self {
+            shape,
+            word: 0,
+            memory: None,
+        }
     }
 
-    /// Where HIP reads the argument from.
     #[inline]
-    fn location(&self) -> *mut c_void {
-        match self {
-            Self::Bytes(bytes) => bytes.as_ptr().cast_mut().cast(),
-            Self::Pointer(address, _) => std::ptr::from_ref(address).cast_mut().cast(),
+    fn memory(region: Region<'a>, access: Access) -> Self {
+        Self {
+            shape: Shape::POINTER,
+            word: region.address().expose_provenance(),
+            memory: Some(Memory { region, access }),
         }
     }
 }
 
-pub(in crate::hip) mod sealed {
-    use super::{Value, c_void};
+/// The arguments of one launch.
+#[derive(Debug)]
+pub struct Lent<'a> {
+    pub(super) arguments: &'a [Argument<'a>],
+    /// What the kernel reaches through addresses in its values or its buffers.
+    pub(super) indirect: &'a [Memory<'a>],
+    /// HIP's array: where each argument's bytes are.
+    pub(super) locations: *mut *mut c_void,
+}
+
+impl Lent<'_> {
+    /// Visits all that the kernel touches, with the index of each that is an argument.
+    #[inline(always)]
+    pub(super) fn each_memory(
+        &self,
+        mut visit: impl FnMut(Option<usize>, Memory<'_>) -> Result<()>,
+    ) -> Result<()> {
+        for (index, argument) in self.arguments.iter().enumerate() {
+            if let Some(memory) = argument.memory {
+                visit(Some(index), memory)?;
+            }
+        }
+        for memory in self.indirect {
+            visit(None, *memory)?;
+        }
+        Ok(())
+    }
+}
+
+pub(super) mod sealed {
+    use super::Lent;
 
     pub trait Argument {
-        fn value(&self) -> Value<'_>;
+        fn erase(&self) -> super::Argument<'_>;
+
+        /// As [`Argument::erase`], for as long as the memory is borrowed.
+        fn into_erased<'a>(self) -> super::Argument<'a>
+        where
+            Self: Sized + 'a;
+
+        /// The bytes of a value. Memory has none but its address.
+        #[inline]
+        fn value_bytes(&self) -> Option<&[u8]> {
+            None
+        }
     }
 
     pub trait Arguments {
-        /// Lends the values, and HIP's array of pointers to them, from the stack.
-        fn lend<R>(&self, to: impl FnOnce(&[Value<'_>], &mut [*mut c_void]) -> R) -> R;
+        fn lend<R>(&mut self, to: impl FnOnce(Lent<'_>) -> R) -> R;
     }
 }
 
 #[diagnostic::do_not_recommend]
-impl<T: Pod> KernelArgument for T {}
+impl<T: NoUninit> KernelArgument for T {}
 
-impl<T: Pod> sealed::Argument for T {
+impl<T: NoUninit> sealed::Argument for T {
     #[inline]
-    fn value(&self) -> Value<'_> {
-        Value::Bytes(bytemuck::bytes_of(self))
+    fn erase(&self) -> Argument<'_> {
+        (*self).into_erased()
+    }
+
+    #[inline]
+    fn into_erased<'a>(self) -> Argument<'a> {
+        // An address is `Pod`, and so cannot have an `impl` of its own.
+        Argument::empty(if TypeId::of::<T>() == TypeId::of::<DeviceAddress>() {
+            Shape::POINTER
+        } else {
+            Shape::value(size_of::<T>())
+        })
+    }
+
+    #[inline]
+    fn value_bytes(&self) -> Option<&[u8]> {
+        Some(bytemuck::bytes_of(self))
     }
 }
 
-impl KernelArgument for DeviceAddress {}
+impl<A: MemoryArgument> KernelArgument for Nullable<A> {}
 
-impl sealed::Argument for DeviceAddress {
+impl<A: MemoryArgument> sealed::Argument for Nullable<A> {
     #[inline]
-    fn value(&self) -> Value<'_> {
-        Value::Pointer(self.0, None)
+    fn erase(&self) -> Argument<'_> {
+        (self.0.as_ref()).map_or(Argument::empty(Shape::POINTER), A::erase)
+    }
+
+    #[inline]
+    fn into_erased<'a>(self) -> Argument<'a>
+    where
+        Self: 'a,
+    {
+        (self.0).map_or(Argument::empty(Shape::POINTER), A::into_erased)
     }
 }
 
@@ -111,11 +233,22 @@ macro_rules! memory_arguments {
     ($($type:ty: $access:ident, |$this:ident| $view:expr;)*) => {$(
         impl<T: Pod> KernelArgument for $type {}
 
+        impl<T: Pod> MemoryArgument for $type {}
+
         impl<T: Pod> sealed::Argument for $type {
             #[inline]
-            fn value(&self) -> Value<'_> {
+            fn erase(&self) -> Argument<'_> {
                 let $this = self;
-                Value::memory($view.region, Access::$access)
+                Argument::memory($view.region, Access::$access)
+            }
+
+            #[inline]
+            fn into_erased<'a>(self) -> Argument<'a>
+            where
+                Self: 'a,
+            {
+                let $this = self;
+                Argument::memory($view.region, Access::$access)
             }
         }
     )*};
@@ -126,11 +259,18 @@ memory_arguments! {
     &ManagedBuffer<T>: Read, |buffer| buffer.view();
     DeviceView<'_, T>: Read, |view| view;
     &DeviceView<'_, T>: Read, |view| view;
-    &DeviceViewMut<'_, T>: Read, |view| view.view();
-    &mut DeviceBuffer<T>: Write, |buffer| buffer.view();
-    &mut ManagedBuffer<T>: Write, |buffer| buffer.view();
-    DeviceViewMut<'_, T>: Write, |view| view.view();
-    &mut DeviceViewMut<'_, T>: Write, |view| view.view();
+    &DeviceViewMut<'_, T>: Read, |view| view.0;
+    &mut DeviceBuffer<T>: Write, |buffer| DeviceBuffer::view(buffer);
+    &mut ManagedBuffer<T>: Write, |buffer| ManagedBuffer::view(buffer);
+    DeviceViewMut<'_, T>: Write, |view| view.0;
+    &mut DeviceViewMut<'_, T>: Write, |view| view.0;
+}
+
+/// Where HIP reads an argument of a tuple from.
+#[inline(always)]
+fn location(bytes: Option<&[u8]>, address: &usize) -> *mut c_void {
+    let bytes = bytes.unwrap_or(bytemuck::bytes_of(address));
+    bytes.as_ptr().cast_mut().cast()
 }
 
 macro_rules! tuples {
@@ -145,12 +285,18 @@ macro_rules! tuples {
         impl<$($name: KernelArgument),*> KernelArguments for ($($name,)*) {}
 
         impl<$($name: KernelArgument),*> sealed::Arguments for ($($name,)*) {
-            #[inline]
+            #[inline(always)]
             #[allow(non_snake_case)]
-            fn lend<R>(&self, to: impl FnOnce(&[Value<'_>], &mut [*mut c_void]) -> R) -> R {
-                let ($($name,)*) = self;
-                let values = [$($name.value()),*];
-                to(&values, &mut values.each_ref().map(Value::location))
+            fn lend<R>(&mut self, to: impl FnOnce(Lent<'_>) -> R) -> R {
+                let ($($name,)*) = &*self;
+                let arguments = [$($name.erase()),*];
+                $(let $name = ($name.value_bytes(), $name.erase().word);)*
+                let locations: &mut [*mut c_void] = &mut [$(location($name.0, &$name.1)),*];
+                to(Lent {
+                    arguments: &arguments,
+                    indirect: &[],
+                    locations: locations.as_mut_ptr(),
+                })
             }
         }
     };

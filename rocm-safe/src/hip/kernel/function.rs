@@ -8,7 +8,7 @@ use hip_sys::{hipFunction_attribute, hipFunction_t, ihipModuleSymbol_t};
 use crate::Result;
 use crate::call::call;
 use crate::code_object::Kernel;
-use crate::hip::kernel::launch::Parameter;
+use crate::code_object::signature::Signature;
 use crate::hip::kernel::printf::Printing;
 use crate::hip::runtime::dimensions::Bounds;
 use crate::hip::runtime::start::Handle;
@@ -24,7 +24,7 @@ pub(in crate::hip) struct Shared {
     module: Module,
     raw: Handle<ihipModuleSymbol_t>,
     kernel: Kernel,
-    pub(in crate::hip) parameters: Vec<Parameter>,
+    pub(in crate::hip) signature: Signature,
     pub(in crate::hip) bounds: Bounds,
     pub(in crate::hip) printing: Printing,
 }
@@ -65,7 +65,7 @@ impl Module {
         Ok(Function(Arc::new(Shared {
             module: self.clone(),
             raw: Handle::new(raw),
-            parameters: kernel.arguments().iter().map(Parameter::of).collect(),
+            signature: Signature::of(kernel),
             bounds: Bounds {
                 max_block: properties.max_block(),
                 max_block_size: properties.max_block_size().min(kernel.max_block_size()),

@@ -1,16 +1,14 @@
 //! Launching a kernel.
 
-use std::ffi::c_void;
-use std::ptr;
+use std::{fmt, ptr};
 
 use hip_sys::{Hip, hipError_t};
 
 use crate::call::call;
-use crate::code_object::ArgumentKind;
-use crate::hip::kernel::arguments::Value;
+use crate::hip::kernel::arguments::{Lent, Memory};
 use crate::hip::kernel::printf;
 use crate::hip::runtime::status::has_code;
-use crate::hip::{Function, KernelArguments, LaunchConfig, Stream};
+use crate::hip::{Device, Function, KernelArguments, LaunchConfig, Stream};
 use crate::{Error, Result};
 
 /// A kernel with a configuration that has been checked once.
@@ -20,46 +18,12 @@ pub struct PreparedLaunch {
     config: LaunchConfig,
 }
 
-/// What a kernel expects in one place.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(in crate::hip) enum Parameter {
-    Pointer,
-    Bytes(usize),
-    /// HIP would take the bytes for one of its own objects, so no argument matches.
-    OpenCl,
-}
-
-impl Parameter {
-    pub(in crate::hip) fn of(argument: &crate::code_object::Argument) -> Self {
-        match argument.kind() {
-            ArgumentKind::Pointer => Self::Pointer,
-            ArgumentKind::Value => Self::Bytes(argument.size_bytes()),
-            ArgumentKind::Other => Self::OpenCl,
-        }
-    }
-
-    #[inline]
-    fn given(value: &Value<'_>) -> Self {
-        match value {
-            Value::Bytes(bytes) => Self::Bytes(bytes.len()),
-            Value::Pointer(..) => Self::Pointer,
-        }
-    }
-
-    fn describe(self) -> String {
-        match self {
-            Self::Pointer => "a buffer".into(),
-            Self::Bytes(size) => format!("a value of {size} bytes"),
-            Self::OpenCl => "an OpenCL object".into(),
-        }
-    }
-}
-
 impl Function {
     /// Puts the kernel on `stream`. The host does not wait, unless the module has buffered printf.
     ///
-    /// `arguments` is a tuple of [`KernelArgument`](crate::hip::KernelArgument)s. Their number and
-    /// sizes are checked against the kernel's metadata, which does not record types.
+    /// `arguments` is a tuple of [`KernelArgument`](crate::hip::KernelArgument)s, or a `&mut` to an
+    /// [`ArgumentList`](crate::hip::ArgumentList). Their number and sizes are checked against the
+    /// kernel's metadata, which does not record types.
     ///
     /// # Safety
     /// The kernel is sound with these arguments: it takes them as the types that they are, stays
@@ -77,11 +41,11 @@ impl Function {
         &self,
         stream: &Stream,
         config: LaunchConfig,
-        arguments: impl KernelArguments,
+        mut arguments: impl KernelArguments,
     ) -> Result<()> {
         self.check_config(&config)?;
         // SAFETY: the configuration is checked; the rest is the caller's promise.
-        arguments.lend(|values, raw| unsafe { self.enqueue(stream, &config, values, raw) })
+        arguments.lend(|lent| unsafe { self.enqueue(stream, &config, lent) })
     }
 
     /// Checks `config` once, for many launches.
@@ -103,67 +67,57 @@ impl Function {
     }
 
     #[cold]
-    fn refuse(&self, problem: String) -> Error {
+    #[inline(never)]
+    fn refuse(&self, problem: impl fmt::Display) -> Error {
         Error::invalid_argument(format!("cannot launch `{}`: {problem}", self.name()))
     }
 
-    #[inline(always)]
-    fn check_arguments(&self, stream: &Stream, values: &[Value<'_>]) -> Result<(), String> {
-        let (device, parameters) = (self.device(), &self.0.parameters);
-        if stream.device() != device {
-            return Err(format!(
-                "it is on {device}, but the stream is on {}",
-                stream.device()
-            ));
-        }
-        if values.len() != parameters.len() {
-            let (wanted, given) = (parameters.len(), values.len());
-            return Err(format!("it takes {wanted} arguments, but got {given}"));
-        }
-        for (number, (value, wanted)) in (1..).zip(values.iter().zip(parameters)) {
-            let given = Parameter::given(value);
-            if given != *wanted {
-                let (wanted, given) = (wanted.describe(), given.describe());
-                return Err(format!(
-                    "argument {number} must be {wanted}, but is {given}"
-                ));
-            }
-            if let Value::Pointer(_, Some((region, _))) = value
-                && !region.is_reachable_from(device)
-            {
-                return Err(format!(
-                    "argument {number} is on {}, but the kernel is on {device}: \
-                     copy it there, or enable peer access",
-                    region.allocation.device
-                ));
-            }
-        }
-        Ok(())
+    #[cold]
+    fn refuse_stream(&self, stream: &Stream) -> Error {
+        let (ours, other) = (self.device(), stream.device());
+        self.refuse(format_args!(
+            "it is on {ours}, but the stream is on {other}"
+        ))
+    }
+
+    /// `index` is that of the argument, if the memory is one.
+    #[cold]
+    fn refuse_memory(&self, index: Option<usize>, other: Device) -> Error {
+        let what = match index {
+            Some(index) => format!("argument {}", index + 1),
+            None => "a buffer given to `address_of`".to_owned(),
+        };
+        self.refuse(format_args!(
+            "{what} is on {other}, but the kernel is on {}: copy it there, or enable peer access",
+            self.device()
+        ))
     }
 
     /// # Safety
-    /// As for [`Function::launch`]. `config` is checked, and `raw` points at `values`.
-    // Inlined, the loops over the arguments unroll, as their number and kinds are known.
+    /// As for [`Function::launch`], and `config` is checked.
+    // Inlined, the loops over a tuple unroll, as the number and kinds of its arguments are known.
     #[inline(always)]
-    unsafe fn enqueue(
-        &self,
-        stream: &Stream,
-        config: &LaunchConfig,
-        values: &[Value<'_>],
-        raw: &mut [*mut c_void],
-    ) -> Result<()> {
-        (self.check_arguments(stream, values)).map_err(|problem| self.refuse(problem))?;
+    unsafe fn enqueue(&self, stream: &Stream, config: &LaunchConfig, lent: Lent<'_>) -> Result<()> {
+        let device = self.device();
+        if stream.device() != device {
+            return Err(self.refuse_stream(stream));
+        }
+        let shapes = lent.arguments.iter().map(|argument| argument.shape);
+        (self.0.signature.check(shapes)).map_err(|mismatch| self.refuse(mismatch))?;
+        lent.each_memory(
+            |index, Memory { region, .. }| match region.is_reachable_from(device) {
+                true => Ok(()),
+                false => Err(self.refuse_memory(index, region.allocation.device)),
+            },
+        )?;
+
         let mut hip = stream.begin_launch()?;
         hip.runs(self.module())?;
-        for value in values {
-            if let Value::Pointer(_, Some((region, access))) = value {
-                hip.uses(*region, *access)?;
-            }
-        }
+        lent.each_memory(|_, Memory { region, access }| hip.uses(region, access))?;
         let (grid, block) = (config.grid(), config.block());
-        let mut launch = |hip: &Hip| {
-            // SAFETY: the stream is of the function's device. `raw` has a pointer of the right size for
-            // each parameter, and HIP copies the values before it returns.
+        let launch = |hip: &Hip| {
+            // SAFETY: the stream is of the function's device. Each location holds a value of its
+            // parameter's size, and HIP copies the values before it returns.
             unsafe {
                 call!(hip.hipModuleLaunchKernel(
                     self.as_raw(),
@@ -175,7 +129,7 @@ impl Function {
                     block.z(),
                     config.shared_bytes() as u32,
                     stream.as_raw(),
-                    raw.as_mut_ptr(),
+                    lent.locations,
                     ptr::null_mut(),
                 ))
             }
@@ -212,9 +166,13 @@ impl PreparedLaunch {
     /// stream or a buffer of another GPU.
     #[doc(alias = "hipModuleLaunchKernel")]
     #[inline]
-    pub unsafe fn launch(&self, stream: &Stream, arguments: impl KernelArguments) -> Result<()> {
+    pub unsafe fn launch(
+        &self,
+        stream: &Stream,
+        mut arguments: impl KernelArguments,
+    ) -> Result<()> {
         let Self { function, config } = self;
         // SAFETY: `prepare` checked the configuration; the rest is the caller's promise.
-        arguments.lend(|values, raw| unsafe { function.enqueue(stream, config, values, raw) })
+        arguments.lend(|lent| unsafe { function.enqueue(stream, config, lent) })
     }
 }

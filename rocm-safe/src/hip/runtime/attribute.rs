@@ -72,6 +72,8 @@ attributes! {
     VirtualMemoryManagementSupported = hipDeviceAttributeVirtualMemoryManagementSupported,
     /// Whether textures and surfaces exist.
     ImageSupport = hipDeviceAttributeImageSupport,
+    /// The alignment that a texture's memory needs, in bytes.
+    TextureAlignment = hipDeviceAttributeTextureAlignment,
 }
 
 /// A size, in bytes, that [`Device::limit`] reads and [`Device::set_limit`] changes.

@@ -7,3 +7,4 @@ pub(super) mod output;
 pub(super) mod properties;
 pub(super) mod start;
 pub(super) mod status;
+pub(super) mod wait_mode;

@@ -1,0 +1,168 @@
+//! Arguments that are gathered while the program runs.
+
+use std::fmt;
+
+use crate::hip::kernel::arguments::{Argument, DeviceAddress, Lent, Memory, sealed};
+use crate::hip::{KernelArgument, KernelArguments, MemoryArgument};
+
+const WORD: usize = size_of::<usize>();
+
+/// Any number of arguments, for a launch whose kernel is known only at run time.
+///
+/// A launch takes `&mut list` in place of a tuple, with the same checks and the same order between
+/// streams. It leaves the list as it is, to be launched again. The list borrows its buffers until
+/// it is dropped or [recycled](Self::recycle).
+///
+/// ```no_run
+/// use rocm_safe::hip::{self, ArgumentList, Device, LaunchConfig};
+///
+/// const SOURCE: &str = r#"extern "C" __global__ void scale(float* x, float k) { *x *= k; }"#;
+/// let device = Device::new(0)?;
+/// let scale = device.load_module(hip::compile(SOURCE, device.target()?)?)?.function("scale")?;
+/// let stream = device.create_stream()?;
+///
+/// // It borrows nothing, so it can be a field. Only the first launch allocates for it.
+/// let mut spare: ArgumentList<'static> = ArgumentList::new();
+/// for k in [2.0f32, 3.0] {
+///     let mut x = stream.upload(&[5.0f32])?;
+///     let mut list = std::mem::take(&mut spare);
+///     list.push(&mut x).push(k);
+///     // SAFETY: the kernel takes these types, and uses one element.
+///     unsafe { scale.launch(&stream, LaunchConfig::new(1, 1), &mut list)? };
+///     spare = list.recycle();
+///     assert_eq!(stream.download(&x)?, [5.0 * k]);
+/// }
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
+#[derive(Default)]
+#[doc(alias = "LaunchArgs", alias = "launch_builder", alias = "kernelParams")]
+pub struct ArgumentList<'a> {
+    /// A value is in its `word` if it fits. If not, that has its index in `wide`.
+    arguments: Vec<Argument<'a>>,
+    wide: Vec<usize>,
+    indirect: Vec<Memory<'a>>,
+    /// Room for HIP's array of pointers, which each launch writes, as the others may have moved.
+    locations: Vec<usize>,
+}
+
+impl<'a> ArgumentList<'a> {
+    /// An empty list. It has not allocated yet.
+    #[inline]
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Appends an argument. A value is copied.
+    #[doc(alias = "arg")]
+    #[inline]
+    pub fn push(&mut self, argument: impl KernelArgument + 'a) -> &mut Self {
+        let word = argument.value_bytes().map(|bytes| self.keep(bytes));
+        let erased = argument.into_erased();
+        let word = word.unwrap_or(erased.word);
+        self.arguments.push(Argument { word, ..erased });
+        self
+    }
+
+    /// The address of memory that the kernel reaches by way of a struct, or of a table of addresses.
+    ///
+    /// This adds no argument, but the launch checks and orders the memory as if it were one. If
+    /// the address is on the GPU already, call this all the same, and ignore the result.
+    ///
+    /// ```no_run
+    /// use rocm_safe::hip::{self, ArgumentList, Device, DeviceAddress, LaunchConfig};
+    ///
+    /// #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+    /// #[repr(C)]
+    /// struct Tensor { data: DeviceAddress, len: u64 }
+    ///
+    /// const SOURCE: &str = r#"
+    /// struct Tensor { float* data; size_t len; };
+    /// extern "C" __global__ void mark_end(Tensor t) { t.data[t.len - 1] = 1; }"#;
+    /// let device = Device::new(0)?;
+    /// let module = device.load_module(hip::compile(SOURCE, device.target()?)?)?;
+    /// let stream = device.create_stream()?;
+    /// let mut x = stream.alloc_zeroed::<f32>(2)?;
+    ///
+    /// let mut list = ArgumentList::new();
+    /// let data = list.address_of(&mut x);
+    /// list.push(Tensor { data, len: 2 });
+    /// // SAFETY: the two structs are laid out alike, and the kernel stays within `x`.
+    /// unsafe { module.function("mark_end")?.launch(&stream, LaunchConfig::new(1, 1), &mut list)? };
+    /// assert_eq!(stream.download(&x)?, [0.0, 1.0]);
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
+    #[inline]
+    pub fn address_of(&mut self, memory: impl MemoryArgument + 'a) -> DeviceAddress {
+        let erased = memory.into_erased();
+        self.indirect.extend(erased.memory);
+        DeviceAddress(erased.word)
+    }
+
+    /// The number of arguments.
+    pub fn len(&self) -> usize {
+        self.arguments.len()
+    }
+
+    /// Whether there are no arguments.
+    pub fn is_empty(&self) -> bool {
+        self.arguments.is_empty()
+    }
+
+    /// Empties the list and ends its borrows, but keeps its capacity for other buffers.
+    #[doc(alias = "clear")]
+    #[inline]
+    #[must_use]
+    pub fn recycle<'b>(mut self) -> ArgumentList<'b> {
+        self.arguments.clear();
+        self.wide.clear();
+        self.indirect.clear();
+        // SAFETY: only the lifetime changes, and nothing that has it is left.
+        unsafe { std::mem::transmute::<Self, ArgumentList<'b>>(self) }
+    }
+
+    /// Copies a value, and gives the `word` of its argument.
+    #[inline]
+    fn keep(&mut self, bytes: &[u8]) -> usize {
+        if bytes.len() <= WORD {
+            return padded(bytes);
+        }
+        let index = self.wide.len();
+        self.wide.extend(bytes.chunks(WORD).map(padded));
+        index
+    }
+}
+
+#[inline]
+fn padded(bytes: &[u8]) -> usize {
+    let mut word = [0; WORD];
+    word[..bytes.len()].copy_from_slice(bytes);
+    usize::from_ne_bytes(word)
+}
+
+// Shared, a list that writes a buffer could be launched by two threads at once.
+impl KernelArguments for &mut ArgumentList<'_> {}
+
+impl sealed::Arguments for &mut ArgumentList<'_> {
+    #[inline(always)]
+    fn lend<R>(&mut self, to: impl FnOnce(Lent<'_>) -> R) -> R {
+        let wide = self.wide.as_ptr();
+        let location = |argument: &Argument<'_>| match argument.shape.is_wide() {
+            true => wide.wrapping_add(argument.word).expose_provenance(),
+            false => (&raw const argument.word).expose_provenance(),
+        };
+        self.locations.clear();
+        self.locations.extend(self.arguments.iter().map(location));
+        to(Lent {
+            arguments: &self.arguments,
+            indirect: &self.indirect,
+            locations: self.locations.as_mut_ptr().cast(),
+        })
+    }
+}
+
+impl fmt::Debug for ArgumentList<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let shapes = self.arguments.iter().map(|it| it.shape.to_string());
+        f.debug_list().entries(shapes).finish()
+    }
+}
