@@ -12,7 +12,7 @@ use std::ops::RangeBounds;
 use crate::Version;
 
 macro_rules! workarounds {
-    ($($(#[doc = $fault:literal])+ $name:ident: $library:ident $releases:expr;)*) => {
+    ($($(#[doc = $fault:literal])+ $name:ident: $library:ident $($releases:expr),+;)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub(crate) enum Workaround {
             $($(#[doc = $fault])+ $name),*
@@ -23,7 +23,7 @@ macro_rules! workarounds {
             pub(crate) fn applies(self, version: Version) -> bool {
                 let release = (version.major(), version.minor());
                 match self {
-                    $(Self::$name => RangeBounds::<(u32, u32)>::contains(&$releases, &release)),*
+                    $(Self::$name => $(RangeBounds::<(u32, u32)>::contains(&$releases, &release))||+),*
                 }
             }
         }
@@ -52,6 +52,8 @@ workarounds! {
     WaitHoldsEvent: Hip ..;
     /// A copy with pageable memory holds its stream's lock while it waits for earlier work.
     CopyHoldsStream: Hip ..;
+    /// A wait for a stream holds its lock, so that giving it work waits too.
+    WaitHoldsStream: Hip ..(6, 3), (7, 0)..;
     /// The host waits for a copy from pinned or managed memory to either.
     HostCopyBlocks: Hip ..;
     /// A module's variable cannot be copied to or from another GPU.
@@ -68,8 +70,8 @@ workarounds! {
     WaitSpoilsCapture: Hip ..;
     /// Asking about an older event of a stream that is capturing spoils the capture.
     EventSpoilsCapture: Hip ..;
-    /// Ending a capture follows the waits between its streams, round and round if they are mutual.
-    CaptureEventsRecurse: Hip ..;
+    /// A graph whose branches cross gives wrong results (5.7), or crashes its launch (6.4, 7.2).
+    BranchesFail: Hip ..;
     /// Graphs are walked by recursion, a stack frame for each node.
     GraphRecurses: Hip ..;
     /// A graph loses the output of buffered printf.

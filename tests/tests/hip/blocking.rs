@@ -161,14 +161,16 @@ fn a_copy_within_host_memory_may_be_larger_than_what_it_goes_through() {
 }
 
 #[test]
-fn a_held_copy_to_the_host_blocks_no_other_call_on_its_stream() {
-    for case in ["download", "upload", "rectangle"] {
+fn a_held_copy_or_wait_blocks_no_other_call_on_its_stream() {
+    for case in ["download", "upload", "synchronize", "free", "rectangle"] {
         simulated().run(|| {
             let (nothing, [stream]) = (kernel(gpu(0), "nothing"), streams(gpu(0)));
             let [mut copied, mut filled] = [(); 2].map(|()| stream.alloc_zeroed::<u8>(4).unwrap());
             let hold = stall(&stream, &nothing);
             let copy = || match case {
                 "download" => drop(stream.download(&copied).unwrap()),
+                "synchronize" => stream.synchronize().unwrap(),
+                "free" => drop(copied),
                 "upload" => stream.copy_to_device(&[1; 4], &mut copied).unwrap(),
                 _ => (stream.copy_2d_to_host(&copied, &mut [0; 4], Rectangle::new(2, 2))).unwrap(),
             };

@@ -1,4 +1,4 @@
-//! Capturing a stream that the caller has: its ends, its branches and its temporaries.
+//! Capturing a stream that the caller has: its ends, other streams that join it, and its temporaries.
 
 use std::thread;
 
@@ -67,6 +67,26 @@ fn a_library_that_took_the_handle_earlier_is_captured() {
 }
 
 #[test]
+fn a_librarys_work_on_a_joined_stream_is_waited_for() {
+    simulated().run(|| {
+        let [main, side] = streams(gpu(0));
+        let [mut raw, mut out] = [(); 2].map(|()| main.alloc_zeroed::<u8>(1 << 16).unwrap());
+        let address = raw.device_ptr_mut(&main).unwrap().cast();
+        let record = |_: &Stream| {
+            side.join_capture(&main)?;
+            main.fill(&mut out, 1)?;
+            let hip = hip::sys::load().unwrap();
+            // SAFETY: the buffer has that many bytes, and the wait below orders its next use.
+            unsafe { hip.hipMemsetAsync(address, 5, 1 << 16, side.as_raw()) }.unwrap();
+            main.wait_for(&side)?;
+            main.copy(&raw, &mut out)
+        };
+        replay(&mut main.capture(record).unwrap(), &main);
+        assert!(main.download(&out).unwrap() == [5; 1 << 16]);
+    });
+}
+
+#[test]
 fn what_used_the_stream_earlier_does_not_spoil_its_capture() {
     simulated().run(|| {
         let (nothing, [stream, other]) = (kernel(gpu(0), "nothing"), streams(gpu(0)));
@@ -123,22 +143,24 @@ fn another_threads_work_is_either_run_or_captured_whole() {
 }
 
 #[test]
-fn branches_are_ordered_by_their_buffers() {
+fn joined_streams_keep_the_order_of_the_calls() {
     simulated().run(|| {
-        let (mix, branches) = (kernel(gpu(0), "mix"), streams::<3>(gpu(0)));
+        let (mix, branches) = (kernel(gpu(0), "mix"), streams::<6>(gpu(0)));
         let main = &branches[0];
         sim::jitter(1);
-        for seed in 0..8 {
+        for seed in 0..40 {
             let mut random = fastrand::Rng::with_seed(seed);
             let mut expected = [1u32, 2, 3, 4, 5];
             let mut buffers = expected.map(|value| main.upload(&[value]).unwrap());
-            let steps: Vec<_> = (0..30)
-                .map(|_| (random.usize(..3), random.usize(..5), random.usize(1..5)))
+            let (count, width) = (random.usize(2..40), random.usize(2..=6));
+            let steps: Vec<_> = (0..count)
+                .map(|_| (random.usize(..width), random.usize(..5), random.usize(1..5)))
                 .map(|(branch, from, offset)| (branch, from, (from + offset) % 5))
                 .collect();
             let record = |_: &Stream| {
-                branches[1].join_capture(main)?;
-                branches[2].join_capture(&branches[1])?;
+                for pair in branches[..width].windows(2) {
+                    pair[1].join_capture(&pair[0])?;
+                }
                 steps.iter().try_for_each(|&(branch, from, to)| {
                     let [from, to] = buffers.get_disjoint_mut([from, to]).unwrap();
                     // SAFETY: the kernel reads and writes one element.
@@ -192,7 +214,7 @@ fn temporaries_share_memory_within_a_graph_and_go_with_it() {
 }
 
 #[test]
-fn a_long_graph_with_branches_fits_a_small_stack() {
+fn a_long_graph_of_two_streams_fits_a_small_stack() {
     simulated().run(|| {
         let [main, side] = streams(gpu(0));
         let [mut x, mut y] = [(); 2].map(|()| main.alloc_zeroed::<u32>(1).unwrap());

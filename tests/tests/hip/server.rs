@@ -5,17 +5,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::task::{Context, Waker};
 use std::time::{Duration, Instant};
-use std::{env, fs, thread};
+use std::{fs, thread};
 
 use harness::sim;
 use rocm_safe::Result;
 use rocm_safe::hip::{Device, DeviceBuffer, Function};
 
 use crate::support::*;
-
-fn setting(name: &str, usual: usize) -> usize {
-    env::var(name).map_or(usual, |text| text.trim().parse().unwrap())
-}
 
 struct Model {
     device: Device,

@@ -147,3 +147,8 @@ pub fn count_in_proc(directory: &str) -> usize {
     let entries = fs::read_dir(Path::new("/proc/self").join(directory));
     entries.unwrap().count()
 }
+
+/// The size of a test, which a variable can raise for a long run.
+pub fn setting(name: &str, usual: usize) -> usize {
+    std::env::var(name).map_or(usual, |text| text.trim().parse().unwrap())
+}

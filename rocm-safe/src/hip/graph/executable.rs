@@ -27,7 +27,6 @@ pub struct Graph {
     template: Handle<ihipGraph>,
     executable: Handle<hipGraphExec>,
     nodes: usize,
-    branches: bool,
     contents: Contents,
 }
 
@@ -50,7 +49,6 @@ impl Graph {
             template: captured.graph,
             executable: Handle::new(ptr::null_mut()),
             nodes: 0,
-            branches: captured.branches,
             contents: captured.contents,
         };
         let (hip, template) = (device.enter()?, graph.template.get());
@@ -101,13 +99,7 @@ impl Graph {
         self.contents.acquire(&replay)?;
         output::before_kernels();
         // SAFETY: the graph, its memory and its modules are alive; the rest is the caller's.
-        let launch =
-            |hip: &Hip| unsafe { call!(hip.hipGraphLaunch(self.as_raw(), stream.as_raw())) };
-        // A plain chain is launched in a loop.
-        match self.branches {
-            true => walk(self.device, self.nodes, launch),
-            false => launch(&replay),
-        }
+        unsafe { call!(replay.hipGraphLaunch(self.as_raw(), stream.as_raw())) }
     }
 }
 

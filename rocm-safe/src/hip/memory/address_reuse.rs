@@ -21,9 +21,8 @@ pub(in crate::hip) fn allocating(hip: &Current) -> BiasedRead<'static> {
 pub(super) fn freeing(device: Device, free: impl FnOnce(&Current) -> Result<()>) -> Result<()> {
     let hip = device.enter()?;
     // With one GPU there is no second lookup.
-    let _alone = (device_count()? > 1).then(|| {
-        device.wait_for_our_streams();
-        ADDRESSES.write()
-    });
+    let several = device_count()? > 1;
+    device.wait_for_our_streams();
+    let _alone = several.then(|| ADDRESSES.write());
     free(&hip)
 }

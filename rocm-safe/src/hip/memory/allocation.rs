@@ -171,6 +171,7 @@ impl Drop for Tracked {
 /// The memory is the caller's, and no other GPU has work on it.
 #[inline]
 unsafe fn free(device: Device, base: Handle<c_void>) -> Result<()> {
+    device.wait_before_free();
     // SAFETY: the caller's promise.
     device.call_anywhere(|hip| unsafe { call!(hip.hipFree(base.get())) })
 }
@@ -202,7 +203,9 @@ fn release(device: Device, base: Handle<c_void>, origin: Origin, users: Vec<List
             // SAFETY: the memory is ours, and every use of it has ended.
             Origin::Device => unsafe { free(device, base) },
             // SAFETY: as above.
-            Origin::Managed => address_reuse::freeing(device, |_| unsafe { free(device, base) }),
+            Origin::Managed => {
+                address_reuse::freeing(device, |hip| unsafe { call!(hip.hipFree(base.get())) })
+            }
             Origin::Pool { .. } | Origin::Global { .. } | Origin::Foreign => Ok(()),
         }
     });
@@ -331,7 +334,8 @@ impl Operation<'_> {
     pub(in crate::hip) fn uses(&mut self, region: Region<'_>, access: Access) -> Result<()> {
         let (allocation, stream) = (region.allocation, self.stream);
         if let Some(recording) = self.recording() {
-            return recording.add_memory(stream, allocation.track(), region.range(), access);
+            recording.add_memory(allocation.track(), region.range(), access);
+            return Ok(());
         }
         let tracked = match allocation.tracked.get() {
             None if allocation.home.id() == stream.id() => return Ok(()),

@@ -157,6 +157,7 @@ fn release<T>(
     capacity: Option<usize>,
 ) -> Result<Vec<T>> {
     let hip = device.enter()?;
+    device.wait_before_free();
     let pinned = len > 0 && size_of::<T>() > 0;
     // SAFETY: no copy is in flight, as a `Transfer` owns the buffer until its copy has ended.
     // With a capacity, these are the parts of a vector.

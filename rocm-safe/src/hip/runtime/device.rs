@@ -3,7 +3,7 @@
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use hip_sys::{Hip, hipError_t};
 
@@ -14,25 +14,30 @@ use super::status::has_code;
 use crate::call::call;
 use crate::error::Reason;
 use crate::process::{self, Client, Lock, Permit, Rank};
-use crate::{Error, Result, Target};
+use crate::workaround::Workaround;
+use crate::{Error, Result, Target, Version};
 
 pub(in crate::hip) struct DeviceState {
     hip: &'static Hip,
+    version: Version,
     ordinal: i32,
     properties: OnceLock<Properties>,
     /// Whether we have had a stream on it.
     used: AtomicBool,
+    busy_streams: AtomicUsize,
     /// The GPUs whose memory this one has been given access to.
     peers: Lock<Vec<Device>>,
 }
 
 impl DeviceState {
-    pub(in crate::hip) fn new(hip: &'static Hip, ordinal: i32) -> Self {
+    pub(in crate::hip) fn new(hip: &'static Hip, version: Version, ordinal: i32) -> Self {
         Self {
             hip,
+            version,
             ordinal,
             properties: OnceLock::new(),
             used: AtomicBool::new(false),
+            busy_streams: AtomicUsize::new(0),
             peers: Lock::new(Rank::Peers, Vec::new()),
         }
     }
@@ -137,6 +142,18 @@ impl Device {
         // SAFETY: the pointers are to locals.
         unsafe { call!(hip.hipMemGetInfo(&mut free, &mut total))? };
         Ok(MemoryInfo { free, total })
+    }
+
+    /// Whether this HIP has the fault.
+    #[inline]
+    pub(in crate::hip) fn has(self, fault: Workaround) -> bool {
+        fault.applies(self.0.version)
+    }
+
+    /// How many of our streams on it may have work.
+    #[inline(always)]
+    pub(in crate::hip) fn busy_streams(self) -> &'static AtomicUsize {
+        &self.0.busy_streams
     }
 
     /// Has an exit wait for this GPU's work.

@@ -59,7 +59,7 @@ pub(in crate::hip) fn start() -> Result<&'static [DeviceState]> {
         return Ok(devices);
     }
     let _alone = STARTING.lock();
-    let (hip, _) = load()?;
+    let (hip, version) = load()?;
     let mut count = 0;
     // SAFETY: the flags must be 0, and the pointer is to a local.
     unsafe { call!(hip.hipInit(0)).and_then(|()| call!(hip.hipGetDeviceCount(&mut count))) }
@@ -68,7 +68,11 @@ pub(in crate::hip) fn start() -> Result<&'static [DeviceState]> {
         let status = Status::new(Library::Hip, "hipGetDeviceCount", 0);
         return Err(startup::diagnose(status));
     }
-    Ok(DEVICES.get_or_init(|| (0..count).map(|n| DeviceState::new(hip, n)).collect()))
+    Ok(DEVICES.get_or_init(|| {
+        (0..count)
+            .map(|n| DeviceState::new(hip, version, n))
+            .collect()
+    }))
 }
 
 /// HIP, with one device current on this thread until this is dropped.

@@ -4,7 +4,7 @@
 //! are then known to be complete, and HIP need not be asked: `Workaround::EventSpoilsCapture`.
 
 use std::any::Any;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt::Debug;
 use std::ops::Range;
 use std::panic::{RefUnwindSafe, UnwindSafe};
@@ -18,7 +18,6 @@ use super::handle::Stream;
 use super::operation::{Operation, WORKED_LIVE};
 use super::order::{Access, Order};
 use super::queue::{self, Mode};
-use super::spans::{Spans, User};
 use crate::call::call;
 use crate::hip::runtime::start::Handle;
 use crate::process::{Lock, Rank};
@@ -41,6 +40,10 @@ pub(in crate::hip) struct Recording {
     /// The one that began the capture, and those that have joined.
     streams: Vec<Stream>,
     thread: ThreadId,
+    /// `Workaround::BranchesFail`: all work goes into one chain, whose end this stream has.
+    last: Stream,
+    /// The addresses of nodes that were once its end.
+    passed: HashSet<usize>,
     /// The memory that was allocated in the capture, with its pool's number.
     temporaries: Vec<(usize, usize)>,
     /// Where that memory is really allocated.
@@ -59,22 +62,6 @@ pub(in crate::hip) struct Contents {
 struct Usage {
     memory: Arc<dyn Memory>,
     ranges: HashMap<Range<usize>, Access>,
-    /// The order between the capture's own streams.
-    spans: Spans<Branch>,
-}
-
-/// A stream's place in [`Recording::streams`].
-#[derive(Clone)]
-struct Branch(usize);
-
-impl User for Branch {
-    fn id(&self) -> usize {
-        self.0
-    }
-
-    fn is_gone(&self) -> bool {
-        false
-    }
 }
 
 impl Contents {
@@ -93,37 +80,49 @@ impl Contents {
         entry.or_insert_with(|| Usage {
             memory: memory.clone(),
             ranges: HashMap::new(),
-            spans: Spans::new(None, memory.order().bytes()),
         })
     }
 }
 
 impl Recording {
-    /// Notes that the next work on `stream` uses this memory, and orders it within the graph.
     pub(in crate::hip) fn add_memory<M: Memory>(
         &mut self,
-        stream: &Stream,
         memory: &Arc<M>,
         range: Range<usize>,
         access: Access,
-    ) -> Result<()> {
-        let branch = self.streams.iter().position(|member| member == stream);
-        let branch = Branch(branch.unwrap_or_default());
-        let usage = self.contents.usage(memory);
-        if range.is_empty() {
-            return Ok(());
-        }
-        let noted = usage.ranges.entry(range.clone()).or_insert(access);
+    ) {
+        let noted = self
+            .contents
+            .usage(memory)
+            .ranges
+            .entry(range)
+            .or_insert(access);
         if access == Access::Write {
             *noted = access;
         }
-        if let Some(others) = usage.spans.conflicts(branch.0, range.clone(), access) {
-            for other in others {
-                link(stream, &self.streams[other.0])?;
-            }
-            usage.spans.add(&branch, range, access);
+    }
+
+    /// Puts the next work on `stream` after all that has been captured.
+    pub(super) fn turn_to(&mut self, stream: &Stream) -> Result<()> {
+        // Adding to the list would leave a second edge, which HIP takes for a branch.
+        const REPLACE: u32 = 1;
+        if self.last == *stream {
+            return Ok(());
         }
-        Ok(())
+        let hip = stream.device().enter()?;
+        let mut nodes = last_nodes(&hip, &self.last)?;
+        self.passed.extend(nodes.iter().map(|node| node.addr()));
+        // What another library has put on the stream behind our back joins the chain here.
+        let own = last_nodes(&hip, stream)?.into_iter();
+        nodes.extend(own.filter(|node| self.passed.insert(node.addr())));
+        self.last = stream.clone();
+        if nodes.is_empty() {
+            return Ok(());
+        }
+        let (raw, count) = (stream.queue.raw(), nodes.len());
+        let nodes = nodes.as_mut_ptr();
+        // SAFETY: the stream is alive, and the nodes are of its graph.
+        unsafe { call!(hip.hipStreamUpdateCaptureDependencies(raw, nodes, count, REPLACE)) }
     }
 
     /// Has the graph keep `value` alive.
@@ -154,28 +153,6 @@ impl Recording {
             None => Ok((self.allocator.insert(capturing.device().create_stream()?)).clone()),
         }
     }
-
-    /// Puts the next work of `waiter` after what `other` has captured. Both are in this capture.
-    pub(super) fn link(&mut self, waiter: &Stream, other: &Stream) -> Result<()> {
-        link(waiter, other)
-    }
-}
-
-/// `Workaround::CaptureEventsRecurse`: the edges are added by hand. The caller holds the recording.
-fn link(waiter: &Stream, other: &Stream) -> Result<()> {
-    const ADD: u32 = 0;
-    let hip = waiter.device().enter()?;
-    let known = last_nodes(&hip, waiter)?;
-    let mut new = last_nodes(&hip, other)?;
-    new.retain(|node| !known.contains(node));
-    new.sort_unstable();
-    new.dedup();
-    if new.is_empty() {
-        return Ok(());
-    }
-    let (raw, count) = (waiter.queue.raw(), new.len());
-    // SAFETY: the stream is alive, and the nodes are of its graph.
-    unsafe { call!(hip.hipStreamUpdateCaptureDependencies(raw, new.as_mut_ptr(), count, ADD)) }
 }
 
 /// The nodes that the next work on `stream` will follow.
@@ -204,8 +181,6 @@ fn last_nodes(hip: &Hip, stream: &Stream) -> Result<Vec<hipGraphNode_t>> {
 pub(in crate::hip) struct Captured {
     pub(in crate::hip) graph: Handle<ihipGraph>,
     pub(in crate::hip) contents: Contents,
-    /// Whether other streams have joined.
-    pub(in crate::hip) branches: bool,
     /// Whether the capturing thread has meanwhile given work to streams outside the capture.
     pub(in crate::hip) worked_elsewhere: bool,
 }
@@ -246,6 +221,8 @@ impl Stream {
             *recording = Some(Recording {
                 streams: vec![self.clone()],
                 thread: thread::current().id(),
+                last: self.clone(),
+                passed: HashSet::new(),
                 temporaries: Vec::new(),
                 allocator: None,
                 contents: Contents::default(),
@@ -254,10 +231,11 @@ impl Stream {
         })
     }
 
-    /// Adds this stream to the capture that `other` is in, as a branch after `other`'s work so far.
+    /// Adds this stream to the capture that `other` is in, so that its work goes into the same graph.
     ///
-    /// It first waits for this stream's own work. Buffers order the branches as they order live
-    /// streams. The end of the capture joins them, and gives this stream back.
+    /// It first waits for this stream's own work, and the end of the capture gives the stream back.
+    /// The graph runs its streams' work one piece after another, in the order of your calls: most
+    /// releases of HIP replay branches that cross wrongly, or crash on them.
     ///
     /// ```no_run
     /// let device = rocm_safe::hip::Device::new(0)?;
@@ -307,8 +285,11 @@ impl Stream {
         let hip = self.device().enter()?;
         let mut current = RECORDING.lock();
         let recording = current.take();
-        let recording = recording.ok_or_else(|| Error::invalid_state("the capture has ended"))?;
-        let joined = (recording.streams[1..].iter()).try_for_each(|branch| link(self, branch));
+        let mut recording =
+            recording.ok_or_else(|| Error::invalid_state("the capture has ended"))?;
+        // The first stream, which is this one, comes last.
+        let mut streams = recording.streams.clone().into_iter().rev();
+        let joined = streams.try_for_each(|stream| recording.turn_to(&stream));
         let mut graph = ptr::null_mut();
         // SAFETY: the stream is alive, the lock keeps its calls away, and the pointer is to a local.
         let ended = unsafe { call!(hip.hipStreamEndCapture(self.queue.raw(), &mut graph)) };
@@ -318,8 +299,7 @@ impl Stream {
         }
         // The recording's drops take other locks.
         drop(current);
-        let branches = recording.streams.len() > 1;
-        if ended.is_err() && branches {
+        if ended.is_err() && recording.streams.len() > 1 {
             // HIP's streams still point at each other.
             mem::forget(recording.streams);
         }
@@ -327,7 +307,7 @@ impl Stream {
         Ok(Captured {
             graph: Handle::new(graph),
             contents: recording.contents,
-            branches,
+
             worked_elsewhere: recording.thread == thread::current().id() && WORKED_LIVE.get(),
         })
     }

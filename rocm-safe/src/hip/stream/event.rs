@@ -151,6 +151,7 @@ impl Event {
     /// `raw` is a live event that was created with `flags` and last recorded on `stream`. Other
     /// code neither destroys it nor records it again.
     pub unsafe fn from_raw(stream: &Stream, raw: hipEvent_t, flags: EventFlags) -> Self {
+        stream.queue.mark_busy();
         Self::new(&stream.queue, Handle::new(raw), flags, None)
     }
 
@@ -197,7 +198,8 @@ impl Event {
         match self.0.waiting.try_read() {
             // SAFETY: the event and its stream are alive.
             Ok(_no_wait) => status::is_ready(unsafe { call!(hip.hipEventQuery(self.as_raw())) }),
-            Err(_) => hip.is_complete(),
+            // The thread that is waiting for it will tell.
+            Err(_) => Ok(!self.0.queue.may_have_work()),
         }
     }
 

@@ -102,9 +102,7 @@ impl Device {
         let mut raw = ptr::null_mut();
         // SAFETY: the pointer is to a local, and HIP checks the rest.
         unsafe { call!(hip.hipStreamCreateWithPriority(&mut raw, flags.bits(), number))? };
-        let stream = Stream::wrap(self, raw, true);
-        stream.queue.mark_idle();
-        Ok(stream)
+        Ok(Stream::wrap(self, raw, true))
     }
 
     /// HIP's null stream on this GPU. Prefer [`Device::create_stream`], unless other code in the
@@ -121,13 +119,19 @@ impl Stream {
         Self { queue, _clones }
     }
 
+    /// Other code may have given it some.
+    fn with_work(self) -> Self {
+        self.queue.mark_busy();
+        self
+    }
+
     /// Takes over a stream that other code created, and destroys it in the end.
     ///
     /// # Safety
     /// `raw` is a live stream that was created on `device`. Other code neither destroys it nor
     /// starts a capture on it.
     pub unsafe fn from_raw(device: Device, raw: hipStream_t) -> Self {
-        Self::wrap(device, raw, !raw.is_null())
+        Self::wrap(device, raw, !raw.is_null()).with_work()
     }
 
     /// Works on a stream that other code owns.
@@ -136,7 +140,7 @@ impl Stream {
     /// `raw` is a stream of `device`, other than `hipStreamPerThread`. It stays alive, and other code
     /// does not capture it, until this value, its clones, and every buffer and event that used it are gone.
     pub unsafe fn borrow_raw(device: Device, raw: hipStream_t) -> Self {
-        Self::wrap(device, raw, false)
+        Self::wrap(device, raw, false).with_work()
     }
 
     /// The handle, for rocBLAS and the like. It lives as long as this value and its clones.
@@ -206,7 +210,7 @@ impl Stream {
     /// Makes later work on this stream wait for all that is on `other` now. The host does not wait.
     ///
     /// Buffers do this by themselves. It is for what they cannot see, such as a module's globals.
-    /// Between two streams of one capture it becomes an edge of the graph.
+    /// Between two streams of one capture it orders their work in the graph.
     ///
     /// # Errors
     /// [`Error::InvalidState`] when only one of the two is in a capture.
@@ -218,7 +222,10 @@ impl Stream {
         let mut operation = self.begin()?;
         match (operation.recording(), other.queue.mode()) {
             (None, Mode::Live) => operation.wait_for(&other.queue),
-            (Some(recording), Mode::Capturing) => recording.link(self, other),
+            (Some(recording), Mode::Capturing) => {
+                recording.turn_to(other)?;
+                recording.turn_to(self)
+            }
             (None, Mode::Capturing | Mode::Spent) | (Some(_), Mode::Live | Mode::Spent) => {
                 Err(Error::invalid_state(
                     "a wait between a stream in a capture and one outside it cannot be captured \

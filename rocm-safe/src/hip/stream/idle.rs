@@ -5,6 +5,7 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Condvar};
 use std::thread::{self, ThreadId};
 
@@ -12,6 +13,7 @@ use super::event::{Event, EventFlags};
 use super::queue::{Entered, Queue};
 use crate::hip::runtime::device::Device;
 use crate::process::{self, Client, Guard, Lock, Permit, Rank};
+use crate::workaround::Workaround;
 use crate::{Error, Result};
 
 struct Turns {
@@ -92,6 +94,15 @@ impl Device {
             CHANGE.notify_all();
         }
         result
+    }
+
+    /// `Workaround::WaitHoldsStream`: comes before a free, which waits for each stream.
+    #[inline(always)]
+    pub(in crate::hip) fn wait_before_free(self) {
+        if self.busy_streams().load(Ordering::Relaxed) != 0 && self.has(Workaround::WaitHoldsStream)
+        {
+            self.wait_for_our_streams();
+        }
     }
 
     /// Comes before a call that waits for the whole GPU under a lock, so that the lock is held only

@@ -78,16 +78,19 @@ impl Stream {
 
     #[cold]
     fn captured<'a>(&'a self, entered: Entered<'a>) -> Result<Operation<'a>> {
-        let recording = RECORDING.lock();
+        let mut recording = RECORDING.lock();
         match self.queue.mode() {
             Mode::Live => Ok(self.live(entered)),
             Mode::Spent => Err(Error::invalid_state("this stream's capture has ended")),
-            Mode::Capturing => Ok(Operation {
-                stream: self,
-                recording: Some(recording),
-                added: Added(&self.queue),
-                entered,
-            }),
+            Mode::Capturing => {
+                recording.as_mut().map_or(Ok(()), |it| it.turn_to(self))?;
+                Ok(Operation {
+                    stream: self,
+                    recording: Some(recording),
+                    added: Added(&self.queue),
+                    entered,
+                })
+            }
         }
     }
 }

@@ -17,6 +17,7 @@ use crate::hip::runtime::device::Device;
 use crate::hip::runtime::start::{Current, Handle};
 use crate::hip::runtime::{output, status};
 use crate::process::{self, BiasedLock, BiasedRead, Lock, Rank};
+use crate::workaround::Workaround;
 
 #[derive(Debug)]
 pub(in crate::hip) struct Queue {
@@ -66,7 +67,7 @@ impl Queue {
                 owned,
                 calls: BiasedLock::new(),
                 mode: AtomicU8::new(Mode::Live as u8),
-                activity: AtomicUsize::new(BUSY),
+                activity: AtomicUsize::new(IDLE),
                 events: Lock::new(Rank::Stream, Events::default()),
             })
         };
@@ -120,17 +121,29 @@ impl Queue {
 
     #[inline(always)]
     pub(super) fn mark_busy(&self) {
-        self.activity.store(BUSY, Ordering::Relaxed);
+        if self.activity.load(Ordering::Relaxed) != BUSY {
+            self.set_activity(BUSY);
+        }
     }
 
-    /// For a stream that has just been created.
-    pub(super) fn mark_idle(&self) {
-        self.activity.store(IDLE, Ordering::Relaxed);
+    #[inline(never)]
+    fn set_activity(&self, not_idle: usize) {
+        if self.activity.swap(not_idle, Ordering::SeqCst) == IDLE {
+            self.device.busy_streams().fetch_add(1, Ordering::Relaxed);
+        }
+    }
+
+    /// Unless work has been added since the activity was `seen`.
+    fn mark_idle(&self, seen: usize) {
+        let order = Ordering::SeqCst;
+        if seen != IDLE && (self.activity.compare_exchange(seen, IDLE, order, order)).is_ok() {
+            self.device.busy_streams().fetch_sub(1, Ordering::Relaxed);
+        }
     }
 
     /// A hint, which misses what other code adds through a handle that it has kept.
     #[inline]
-    fn may_have_work(&self) -> bool {
+    pub(super) fn may_have_work(&self) -> bool {
         self.activity.load(Ordering::Relaxed) != IDLE
     }
 
@@ -215,6 +228,7 @@ impl Drop for Queue {
         if process::is_forked() {
             return;
         }
+        self.mark_idle(self.activity.load(Ordering::Relaxed));
         let (owned, has_event) = (self.owned, self.events.get_mut().handoff.is_some());
         let destroy = self.destroyer();
         if owned {
@@ -253,16 +267,32 @@ impl Entered<'_> {
         if !self.is_live() {
             return Ok(());
         }
+        let apart =
+            self.queue.may_have_work() && self.queue.device.has(Workaround::WaitHoldsStream);
         // No two waiting threads have one address on their stacks.
         let (activity, mark) = (&self.queue.activity, ptr::from_ref(self).addr());
-        activity.store(mark, Ordering::SeqCst);
-        // SAFETY: the stream is alive.
-        let result = unsafe { call!(self.hipStreamSynchronize(self.raw_stream())) };
+        self.queue.set_activity(mark);
+        let mut result = if apart { self.wait_by_event() } else { Ok(()) };
+        // What another thread has added meanwhile need not be waited for.
+        if result.is_ok() && !(apart && activity.load(Ordering::SeqCst) != mark) {
+            // SAFETY: the stream is alive.
+            result = unsafe { call!(self.hipStreamSynchronize(self.raw_stream())) };
+        }
         output::after_wait();
         if result.is_ok() {
-            let _ = activity.compare_exchange(mark, IDLE, Ordering::SeqCst, Ordering::Relaxed);
+            self.queue.mark_idle(mark);
         }
         result
+    }
+
+    fn wait_by_event(&self) -> Result<()> {
+        let event = create_event(self, DISABLE_TIMING)?.get();
+        // SAFETY: both are alive and of one device, and nothing else has the event.
+        unsafe {
+            let waited = call!(self.hipEventRecord(event, self.raw_stream()))
+                .and_then(|()| call!(self.hipEventSynchronize(event)));
+            waited.and(call!(self.hipEventDestroy(event)))
+        }
     }
 
     /// `Workaround::CopyHoldsStream`: waits here, so that the copy that follows need not.

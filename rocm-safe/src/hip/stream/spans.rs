@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::order::Access;
 
-/// A stream, in whatever way its holder names it.
+/// A stream, as far as its order goes.
 pub(super) trait User: Clone {
     fn id(&self) -> usize;
 
