@@ -8,9 +8,11 @@ use std::{env, fs};
 
 use anyhow::Result;
 
-const PLACES: [&str; 9] = [
+const PLACES: [&str; 11] = [
     "README.md",
     "docs",
+    "sim/README.md",
+    "sim/src/lib.rs",
     "rocm-safe/src",
     "rocm-loader/src",
     "hip-sys/src",

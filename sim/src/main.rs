@@ -17,7 +17,7 @@ struct Cli {
     /// [default: conda-6.3 where a conda client is found, else trixie] [env: ROCM_SIM_TREE]
     #[arg(long, value_name = "TREE")]
     rocm: Option<String>,
-    /// mi210x2, mixed, twohives or many
+    /// mi210x2, mixed, twohives, many, laptop, mi300x, or a TOML file that describes a node
     #[arg(long, default_value = DEFAULT_NODE)]
     node: String,
     /// Add the stand-in for rocprofiler-sdk, which counters need
@@ -44,6 +44,15 @@ enum Action {
     },
     /// Only fetch the tree and print its directory; exits with 3 if Debian no longer has it
     Fetch,
+    /// From a program on a node: make one of its sensors fail, or work again
+    Sensor {
+        /// Counted from 0
+        gpu: usize,
+        /// Such as power or edge_temperature
+        sensor: String,
+        /// An error such as EIO or EBUSY, or ok
+        state: String,
+    },
 }
 
 #[derive(Args)]
@@ -65,53 +74,62 @@ fn main() -> ExitCode {
     })
 }
 
-fn run(cli: Cli) -> Result<ExitCode> {
-    let tree = cli.rocm.as_deref().map_or_else(Tree::chosen, Tree::get)?;
-    let machine = || -> Result<Machine> {
-        let mut machine = Machine::new(tree.clone(), &cli.node)?;
-        if cli.sdk {
+impl Cli {
+    fn tree(&self) -> Result<Tree> {
+        self.rocm.as_deref().map_or_else(Tree::chosen, Tree::get)
+    }
+
+    fn machine(&self) -> Result<Machine> {
+        let mut machine = Machine::new(self.tree()?, &self.node)?;
+        if self.sdk {
             machine.add_sdk()?;
         }
         Ok(machine)
-    };
-    let verb = match &cli.action {
-        Action::Fetch => {
-            println!("{}", tree.dir().display());
-            return Ok(ExitCode::SUCCESS);
-        }
-        Action::Exec { words } => return exec(&machine()?, &words[0], &words[1..]),
-        Action::Run(rest) => ("run", rest),
-        Action::Test(rest) => ("test", rest),
-        Action::Bench(rest) => ("bench", rest),
-        Action::Nextest(rest) => ("nextest", rest),
-    };
-    let mut arguments = as_typed(&verb.1.arguments);
+    }
+}
+
+fn run(cli: Cli) -> Result<ExitCode> {
+    match &cli.action {
+        Action::Fetch => println!("{}", cli.tree()?.dir().display()),
+        Action::Sensor { gpu, sensor, state } => rocm_sim::set_sensor(*gpu, sensor, state)?,
+        Action::Exec { words } => return exec(&cli.machine()?, &words[0], &words[1..]),
+        Action::Run(rest) => return cargo(&cli, "run", rest),
+        Action::Test(rest) => return cargo(&cli, "test", rest),
+        Action::Bench(rest) => return cargo(&cli, "bench", rest),
+        Action::Nextest(rest) => return cargo(&cli, "nextest", rest),
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Becomes cargo, with this command as its runner.
+fn cargo(cli: &Cli, verb: &str, rest: &CargoArguments) -> Result<ExitCode> {
+    let mut arguments = as_typed(&rest.arguments);
     for word in arguments.iter().take_while(|word| *word != "--") {
         let word = word.to_string_lossy();
         let option = word.split('=').next().unwrap_or_default();
         let ours = ["--rocm", "--node", "--sdk"].contains(&option);
         ensure!(
             !ours,
-            "put {option} before `{}`: what follows goes to cargo",
-            verb.0
+            "put {option} before `{verb}`: what follows goes to cargo"
         );
     }
     // A wrong node or a broken driver should show before the long build, not after it.
-    drop(machine()?);
+    drop(cli.machine()?);
+    let (tree, node) = (cli.tree()?, rocm_sim::anchored_node(&cli.node)?);
 
     // Cargo builds outside the node, and hands each program that it runs back to us.
     let this = std::env::current_exe()?.display().to_string();
-    let mut runner = vec![&this, "--rocm", tree.name(), "--node", &cli.node];
+    let mut runner = vec![&this, "--rocm", tree.name(), "--node", &node];
     runner.extend(cli.sdk.then_some("--sdk"));
     runner.push("exec");
     let runner = serde_json::to_string(&runner)?;
     let mut cargo = rocm_sim::cargo();
     tree.offer_to(&mut cargo)?;
     // nextest takes the option only after its own subcommand.
-    let place = usize::from(verb.0 == "nextest").min(arguments.len());
+    let place = usize::from(verb == "nextest").min(arguments.len());
     let config = format!("--config=target.'cfg(all())'.runner={runner}");
     arguments.insert(place, config.into());
-    let error = cargo.arg(verb.0).args(arguments).exec();
+    let error = cargo.arg(verb).args(arguments).exec();
     Err(error).context("cannot run cargo")
 }
 

@@ -89,3 +89,23 @@ fn off_a_node_the_controls_say_so() {
     assert_eq!(error.kind(), std::io::ErrorKind::Unsupported);
     assert!(error.to_string().contains("cargo rocm-sim"));
 }
+
+#[test]
+fn a_script_on_a_users_node_fails_and_mends_a_sensor() {
+    let scratch = tempfile::tempdir().unwrap();
+    let node = "[[gpu]]\nboard = 'MI300X'\nsensors.utilization = 77";
+    std::fs::write(scratch.path().join("Node.toml"), node).unwrap();
+    let script = r#"load() { LC_ALL=C cat /sys/class/drm/card0/device/gpu_busy_percent 2>&1; }
+        "$0" sensor 0 utilization EBUSY; load; "$0" sensor 0 utilization ok; load"#;
+    let mut command = sim(&["--node", "Node.toml", "exec", "sh", "-c", script]);
+    let said = says(
+        command
+            .arg(env!("CARGO_BIN_EXE_cargo-rocm-sim"))
+            .current_dir(&scratch),
+    );
+    assert!(said.ends_with("busy\n77\n"), "{said}");
+    fails_with(
+        &mut sim(&["sensor", "0", "power", "EIO"]),
+        "not on a simulated node",
+    );
+}

@@ -23,21 +23,15 @@ pub struct Machine {
 }
 
 impl Machine {
-    /// Writes a copy of `node`, and builds the driver if it is out of date.
+    /// Writes a copy of `node`, which is a name or a file, and builds the driver if it is out of date.
     pub fn new(tree: Tree, node: &str) -> Result<Self> {
-        let node = node.trim().to_ascii_lowercase();
-        ensure!(
-            crate::nodes::NAMES.contains(&node.as_str()),
-            "there is no node {node:?}; the nodes are {}",
-            crate::nodes::NAMES.join(", ")
-        );
         let root = TempDir::with_prefix("rocm-sim-")?;
         ensure!(
             !root.path().to_string_lossy().contains([' ', ':']),
             "LD_PRELOAD cannot name a file in {}: set TMPDIR to a path with no space or colon",
             env::temp_dir().display()
         );
-        crate::nodes::write(&node, root.path())?;
+        crate::nodes::write(node, root.path())?;
         Ok(Self {
             tree,
             driver: parts::DRIVER.place(root.path())?,

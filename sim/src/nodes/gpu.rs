@@ -1,7 +1,11 @@
 //! A board in a slot, and the numbers that follow from its place.
 
-use super::boards::Board;
+use std::collections::BTreeMap;
 
+use super::boards::Board;
+use crate::Sensor;
+
+#[derive(Clone)]
 pub(crate) struct Gpu {
     pub board: &'static Board,
     pub index: u64,
@@ -11,9 +15,29 @@ pub(crate) struct Gpu {
     /// Which of its chip's `partitions` this is. The first has the chip's PCI function and sensors.
     pub partition: u64,
     pub partitions: u64,
+    pub vram: u64,
+    pub pcie_atomics: bool,
+    /// Those that a node file sets.
+    pub readings: BTreeMap<Sensor, u64>,
 }
 
 impl Gpu {
+    /// A whole chip, as its board has it. [`Node::add`](super::Node::add) gives it its place.
+    pub fn new(board: &'static Board, bus: u64, hive: u64) -> Self {
+        Self {
+            board,
+            index: 0,
+            card: 0,
+            bus,
+            hive,
+            partition: 0,
+            partitions: 1,
+            vram: board.vram,
+            pcie_atomics: true,
+            readings: BTreeMap::new(),
+        }
+    }
+
     /// KFD's node 0 is the CPU.
     pub fn node(&self) -> u64 {
         self.index + 1
@@ -52,23 +76,32 @@ impl Gpu {
         }
     }
 
+    /// In °C, watts, millivolts, RPM or percent. `None` if the board has no such number.
+    pub fn reading(&self, sensor: Sensor) -> Option<u64> {
+        let (board, index) = (self.board, self.index);
+        let celsius = |n: usize| board.temperatures[n].map(|[now, ..]| now + index);
+        let invented = match sensor {
+            Sensor::EdgeTemperature => celsius(0),
+            Sensor::JunctionTemperature => celsius(1),
+            Sensor::MemoryTemperature => celsius(2),
+            Sensor::Power => Some(board.watts + index),
+            Sensor::Voltage => board.millivolts.map(|millivolts| millivolts + index),
+            Sensor::FanRpm => board.fan.map(|[_, rpm, _]| rpm),
+            Sensor::Utilization => Some((12 + 7 * index) % 101),
+            Sensor::MemoryUtilization => (!board.is_integrated()).then_some((3 + 2 * index) % 101),
+            Sensor::Metrics => None,
+        };
+        self.readings.get(&sensor).copied().or(invented)
+    }
+
     pub fn watts(&self) -> u64 {
-        self.board.watts + self.index
-    }
-
-    pub fn busy(&self) -> u64 {
-        (12 + 7 * self.index) % 101
-    }
-
-    pub fn memory_busy(&self) -> u64 {
-        (3 + 2 * self.index) % 101
+        self.reading(Sensor::Power).unwrap_or_default()
     }
 
     /// Edge, junction and memory.
     pub fn celsius(&self) -> [Option<u64>; 3] {
-        self.board
-            .temperatures
-            .map(|sensor| sensor.map(|[now, ..]| now + self.index))
+        use Sensor::{EdgeTemperature, JunctionTemperature, MemoryTemperature};
+        [EdgeTemperature, JunctionTemperature, MemoryTemperature].map(|sensor| self.reading(sensor))
     }
 
     /// The current and the top frequency of a clock that every board has.

@@ -25,6 +25,7 @@ struct Link {
     weight: u64,
     /// Least and greatest, in MB/s.
     bandwidth: (u64, u64),
+    has_atomics: bool,
 }
 
 /// KFD's `key value` lines.
@@ -61,6 +62,7 @@ fn host_link(gpu: &Gpu, to: u64) -> Link {
         kind,
         weight,
         bandwidth,
+        has_atomics: gpu.pcie_atomics,
     }
 }
 
@@ -105,6 +107,7 @@ fn gpu_node(gpu: &Gpu, gpus: &[Gpu]) -> Node {
             kind: XGMI,
             weight: 15,
             bandwidth: (50_000, 150_000),
+            has_atomics: true,
         });
     Node {
         number: gpu.node(),
@@ -112,7 +115,7 @@ fn gpu_node(gpu: &Gpu, gpus: &[Gpu]) -> Node {
         gpu_id: gpu.gpu_id(),
         memory: properties!(
             heap_type = 1,
-            size_in_bytes = board.vram / gpu.partitions,
+            size_in_bytes = gpu.vram / gpu.partitions,
             flags = 0,
             width = board.bus_width,
             mem_clk_max = gpu.mhz("mclk").1
@@ -171,9 +174,11 @@ fn write_node(topology: &Dir, node: &Node) -> io::Result<()> {
         caches.sub(n.to_string())?.put("properties", cache)?;
     }
     for (n, link) in node.links.iter().enumerate() {
+        // Enabled (1), no 32-bit atomics (4), no 64-bit atomics (8).
+        let flags = if link.has_atomics { 1 } else { 1 | 4 | 8 };
         let text = properties!(type = link.kind, version_major = 0, version_minor = 0, node_from = node.number, node_to = link.to,
             weight = link.weight, min_latency = 0, max_latency = 0, min_bandwidth = link.bandwidth.0, max_bandwidth = link.bandwidth.1,
-            recommended_transfer_size = 0, flags = 1);
+            recommended_transfer_size = 0, flags = flags);
         links.sub(n.to_string())?.put("properties", text)?;
     }
     Ok(())

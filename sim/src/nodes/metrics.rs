@@ -2,6 +2,7 @@
 
 use super::boards::Metrics;
 use super::gpu::Gpu;
+use crate::Sensor;
 
 const UPTIME_NS: u64 = 86_400_000_000_000;
 
@@ -29,10 +30,11 @@ pub(crate) fn table(gpu: &Gpu) -> Vec<u8> {
     let (board, index) = (gpu.board, gpu.index);
     let [edge, junction, memory] = gpu.celsius();
     let [gfx, soc, mem] = ["sclk", "socclk", "mclk"].map(|name| gpu.mhz(name).0);
-    let (busy, memory_busy) = (Some(gpu.busy()), Some(gpu.memory_busy()));
+    let busy = gpu.reading(Sensor::Utilization);
+    let memory_busy = gpu.reading(Sensor::MemoryUtilization);
     let (watts, vr_soc, zero) = (Some(gpu.watts()), Some(38 + index), Some(0));
     let (lanes, speed) = board.link.unzip();
-    let fan = Some(board.fan.map_or(0, |[_, rpm, _]| rpm));
+    let fan = Some(gpu.reading(Sensor::FanRpm).unwrap_or(0));
     let clock = Some(UPTIME_NS + index);
     // A day at this power, in ticks of 2^-16 J.
     let [energy, gfx_sum, memory_sum, firmware_clock] = [
@@ -77,7 +79,10 @@ pub(crate) fn table(gpu: &Gpu) -> Vec<u8> {
             table.put(2, &[fan, lanes, speed, None]);
             table.put(4, &[gfx_sum, memory_sum]);
             let hbm = memory.filter(|_| board.has_hbm_sensors);
-            table.put(2, &[0, 1, 2, 3].map(|n| hbm.map(|celsius| celsius - n)));
+            table.put(
+                2,
+                &[0, 1, 2, 3].map(|n| hbm.map(|celsius| celsius.saturating_sub(n))),
+            );
             table.put(8, &[firmware_clock, None, Some(board.throttling)]); // voltages between
         }
         Metrics::V1_5 => {

@@ -13,105 +13,176 @@
 
 mod boards;
 mod dir;
+mod file;
 mod gpu;
 mod kfd;
 mod metrics;
 mod pci;
 mod processes;
+mod words;
 
-use std::io;
 use std::path::Path;
+use std::{fs, io};
 
+use anyhow::{Result, bail};
+
+use crate::Sensor;
+use crate::failure::{fail_file, mend_file};
 use boards::{MI210, MI250X, MI300A, MI300X, RADEON_780M, RADEON_VII, RX_7600S, RX_7900_XTX};
 use dir::Dir;
 use gpu::Gpu;
 
-/// The names that [`write()`] takes.
-pub const NAMES: &[&str] = &["mi210x2", "mixed", "twohives", "many", "laptop", "mi300x"];
+/// The nodes that need no file.
+const NAMES: &[&str] = &["mi210x2", "mixed", "twohives", "many", "laptop", "mi300x"];
 
 /// No hypervisor flag: rocm_smi 7.0 refuses most setters in a guest.
 const CPUINFO: &str = "processor\t: 0\napicid\t\t: 0\nvendor_id\t: AuthenticAMD\ncpu family\t: 25\n\
     model\t\t: 1\nmodel name\t: Synthetic CPU\nstepping\t: 1\ncpu MHz\t\t: 2450.000\n\
     flags\t\t: fpu sse2\n";
 
-/// Writes the node `name` as `dir/sys` and `dir/cpuinfo`, and its name as `dir/node`.
-///
-/// # Errors
-/// The name is not one of [`NAMES`], `dir` already holds a node, or a file cannot be written.
-pub fn write(name: &str, dir: &Path) -> io::Result<()> {
-    // Each GPU is a board, a PCI bus and a hive (0 for none).
-    let (has_vga, slots) = match name {
-        "mi210x2" => (true, vec![(&MI210, 0x23, 1), (&MI210, 0x43, 1)]),
-        "mixed" => (
-            false,
-            vec![
-                (&MI250X, 0x11, 0),
-                (&MI300A, 0x31, 0),
-                (&RADEON_VII, 0x51, 0),
-                (&RX_7900_XTX, 0x71, 0),
-            ],
-        ),
-        "twohives" => (
-            false,
-            vec![
-                (&MI210, 0x23, 1),
-                (&MI210, 0x43, 1),
-                (&MI210, 0xa3, 2),
-                (&MI210, 0xc3, 2),
-            ],
-        ),
-        "many" => (
-            false,
-            (0..64).map(|i| (&MI210, 5 + 3 * i, 1 + i / 8)).collect(),
-        ),
-        "laptop" => (false, vec![(&RX_7600S, 0x04, 0), (&RADEON_780M, 0x65, 0)]),
-        // Slots on one bus are partitions of one GPU.
-        "mi300x" => (
-            true,
-            [&[(&MI300X, 0x1b, 1); 8][..], &[(&MI300X, 0x3d, 1); 2]].concat(),
-        ),
-        _ => {
-            let message = format!("no node {name:?}; there are {}", NAMES.join(", "));
-            return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
-        }
-    };
-    let on_bus = |slots: &[(_, u64, _)], bus| slots.iter().filter(|s| s.1 == bus).count() as u64;
-    let gpus: Vec<Gpu> = (0..)
-        .zip(&slots)
-        .map(|(index, &(board, bus, hive))| Gpu {
-            board,
-            index,
-            card: index + u64::from(has_vga),
-            bus,
-            hive,
-            partition: on_bus(&slots[..index as usize], bus),
-            partitions: on_bus(&slots, bus),
-        })
-        .collect();
+/// A machine to be written.
+#[derive(Default)]
+struct Node {
+    gpus: Vec<Gpu>,
+    /// Whether a server's own VGA chip takes the first card.
+    has_vga: bool,
+    /// What the driver finds in the file `kfd`.
+    driver: Option<&'static str>,
+    /// By the index of their GPU.
+    outages: Vec<(usize, Sensor, Outage)>,
+}
 
-    let root = Dir::root(dir)?;
-    root.put("node", name)?;
-    root.put("cpuinfo", CPUINFO)?;
-    let sys = root.sub("sys")?;
-    let module = sys.sub("module/amdgpu")?;
-    module.put("version", "6.8.5")?;
-    module.put("initstate", "live")?;
-    sys.sub("class/drm")?.put("version", "drm 1.1.0 20060810")?;
-    sys.sub("bus/event_source/devices")?;
-    if has_vga {
-        pci::write_vga(&sys)?;
+#[derive(Clone, Copy)]
+enum Outage {
+    Absent,
+    /// With this `errno`.
+    Fails(i32),
+}
+
+/// Writes a node by name, or the one that a file describes, into `dir`, which holds none yet.
+pub fn write(name_or_file: &str, dir: &Path) -> Result<()> {
+    let node = match Node::named(&name_or_file.trim().to_ascii_lowercase()) {
+        Some(node) => node,
+        None if Path::new(name_or_file).is_file() => file::read(Path::new(name_or_file))?,
+        None => bail!(
+            "{name_or_file:?} is neither a file nor one of the nodes {}",
+            NAMES.join(", ")
+        ),
+    };
+    node.write(dir)?;
+    Ok(Dir::root(dir)?.put("node", name_or_file)?)
+}
+
+/// What [`write()`] takes for the same node, from any directory.
+pub fn anchored(name_or_file: &str) -> Result<String> {
+    if Node::named(&name_or_file.trim().to_ascii_lowercase()).is_some() {
+        return Ok(name_or_file.to_owned());
     }
-    for gpu in &gpus {
-        pci::write_gpu(&sys, gpu)?;
+    Ok(std::path::absolute(name_or_file)?.display().to_string())
+}
+
+/// Sets a sensor of the node that this process is on to an `errno`'s name, or to `ok`.
+pub fn set_sensor(gpu: usize, sensor: &str, state: &str) -> Result<()> {
+    let sensor = words::choose("sensor", sensor, words::sensors())?;
+    let errnos = words::ERRNOS.map(|(name, errno)| (name, Some(errno)));
+    let errno = words::choose("state", state, errnos.into_iter().chain([("ok", None)]))?;
+    let file = sensor.own_file(gpu)?;
+    Ok(errno.map_or_else(|| mend_file(&file), |errno| fail_file(&file, errno))?)
+}
+
+impl Node {
+    fn named(name: &str) -> Option<Self> {
+        // A board, a PCI bus and a hive (0 for none).
+        let gpu = Gpu::new;
+        let split = |bus, partitions| Gpu {
+            partitions,
+            ..gpu(&MI300X, bus, 1)
+        };
+        let (has_vga, chips) = match name {
+            "mi210x2" => (true, vec![gpu(&MI210, 0x23, 1), gpu(&MI210, 0x43, 1)]),
+            "mixed" => (
+                false,
+                vec![
+                    gpu(&MI250X, 0x11, 0),
+                    gpu(&MI300A, 0x31, 0),
+                    gpu(&RADEON_VII, 0x51, 0),
+                    gpu(&RX_7900_XTX, 0x71, 0),
+                ],
+            ),
+            "twohives" => (
+                false,
+                vec![
+                    gpu(&MI210, 0x23, 1),
+                    gpu(&MI210, 0x43, 1),
+                    gpu(&MI210, 0xa3, 2),
+                    gpu(&MI210, 0xc3, 2),
+                ],
+            ),
+            "many" => (
+                false,
+                (0..64).map(|i| gpu(&MI210, 5 + 3 * i, 1 + i / 8)).collect(),
+            ),
+            "laptop" => (
+                false,
+                vec![gpu(&RX_7600S, 0x04, 0), gpu(&RADEON_780M, 0x65, 0)],
+            ),
+            "mi300x" => (true, vec![split(0x1b, 8), split(0x3d, 2)]),
+            _ => return None,
+        };
+        let mut node = Self {
+            has_vga,
+            ..Self::default()
+        };
+        chips.iter().for_each(|chip| node.add(chip));
+        Some(node)
     }
-    processes::write(&root, &gpus)?;
-    kfd::write(&sys, &gpus)
+
+    /// Adds each partition of a chip.
+    fn add(&mut self, chip: &Gpu) {
+        for partition in 0..chip.partitions {
+            let index = self.gpus.len() as u64;
+            let card = index + u64::from(self.has_vga);
+            self.gpus.push(Gpu {
+                index,
+                card,
+                partition,
+                ..chip.clone()
+            });
+        }
+    }
+
+    fn write(&self, dir: &Path) -> io::Result<()> {
+        let root = Dir::root(dir)?;
+        root.put("cpuinfo", CPUINFO)?;
+        if let Some(state) = self.driver {
+            root.put("kfd", state)?;
+        }
+        let sys = root.sub("sys")?;
+        let module = sys.sub("module/amdgpu")?;
+        module.put("version", "6.8.5")?;
+        module.put("initstate", "live")?;
+        sys.sub("class/drm")?.put("version", "drm 1.1.0 20060810")?;
+        sys.sub("bus/event_source/devices")?;
+        if self.has_vga {
+            pci::write_vga(&sys)?;
+        }
+        for gpu in &self.gpus {
+            pci::write_gpu(&sys, gpu)?;
+        }
+        for &(gpu, sensor, outage) in &self.outages {
+            let file = sensor.file(dir, gpu)?;
+            match outage {
+                Outage::Absent => fs::remove_file(file)?,
+                Outage::Fails(errno) => fail_file(&file, errno)?,
+            }
+        }
+        processes::write(&root, &self.gpus)?;
+        kfd::write(&sys, &self.gpus)
+    }
 }
 
 #[cfg(test)]
 mod tests {
-    use std::fs;
-
     use super::*;
 
     #[test]

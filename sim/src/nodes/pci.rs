@@ -6,6 +6,7 @@ use super::boards::{Clock, FIRMWARE, GIB, MIB, Metrics};
 use super::dir::Dir;
 use super::gpu::Gpu;
 use super::metrics;
+use crate::Sensor;
 
 /// Makes a PCI function with its DRM minors.
 fn function(sys: &Dir, bus: u64, minors: &[(&str, u64)]) -> io::Result<Dir> {
@@ -96,16 +97,16 @@ fn identity(device: &Dir, gpu: &Gpu) -> io::Result<()> {
 fn memory(device: &Dir, gpu: &Gpu) -> io::Result<()> {
     let (board, index) = (gpu.board, gpu.index);
     for (pool, total, used_mib) in [
-        ("vram", board.vram, 1024 + 100 * index),
+        ("vram", gpu.vram, 1024 + 100 * index),
         (
             "vis_vram",
-            board.visible_vram.unwrap_or(board.vram),
+            board.visible_vram.unwrap_or(gpu.vram),
             11 + index,
         ),
         ("gtt", 128 * GIB, 15 + index),
     ] {
         device.put(format!("mem_info_{pool}_total"), total)?;
-        device.put(format!("mem_info_{pool}_used"), used_mib * MIB)?;
+        device.put(format!("mem_info_{pool}_used"), total.min(used_mib * MIB))?;
     }
     if let Some(vendor) = board.vram_vendor {
         device.put("mem_info_vram_vendor", vendor)?;
@@ -133,9 +134,10 @@ fn memory(device: &Dir, gpu: &Gpu) -> io::Result<()> {
 }
 
 fn performance(device: &Dir, gpu: &Gpu) -> io::Result<()> {
-    device.put("gpu_busy_percent", gpu.busy())?;
-    if !gpu.board.is_integrated() {
-        device.put("mem_busy_percent", gpu.memory_busy())?;
+    for sensor in [Sensor::Utilization, Sensor::MemoryUtilization] {
+        if let Some(percent) = gpu.reading(sensor) {
+            device.put(sensor.names().1[0], percent)?;
+        }
     }
     device.put("power_dpm_force_performance_level", "auto")?;
     device.put_bytes("gpu_metrics", &metrics::table(gpu))?;
@@ -238,21 +240,22 @@ fn sensors(hwmon: &Dir, gpu: &Gpu) -> io::Result<()> {
         ])?;
     }
     for (n, label) in ["edge", "junction", "mem"].into_iter().enumerate() {
-        let Some([now, critical, emergency]) = board.temperatures[n] else {
+        let (Some(now), Some([_, critical, emergency])) = (gpu.celsius()[n], board.temperatures[n])
+        else {
             continue;
         };
         let name = |suffix: &str| format!("temp{}_{suffix}", n + 1);
         hwmon.put(name("label"), label)?;
-        hwmon.put(name("input"), (now + gpu.index) * 1000)?;
+        hwmon.put(name("input"), now * 1000)?;
         hwmon.put(name("crit"), critical * 1000)?;
         hwmon.put(name("crit_hyst"), -273_150)?;
         hwmon.put(name("emergency"), emergency * 1000)?;
     }
-    if let Some(millivolts) = board.millivolts {
+    if let Some(millivolts) = gpu.reading(Sensor::Voltage) {
         hwmon.put("in0_label", "vddgfx")?;
-        hwmon.put("in0_input", millivolts + gpu.index)?;
+        hwmon.put("in0_input", millivolts)?;
     }
-    if let Some([duty, rpm, top]) = board.fan {
+    if let (Some([duty, _, top]), Some(rpm)) = (board.fan, gpu.reading(Sensor::FanRpm)) {
         hwmon.put_all(&[
             ("pwm1", &duty),
             ("pwm1_enable", &2),

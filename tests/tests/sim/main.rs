@@ -6,6 +6,7 @@ mod expressions;
 mod faults;
 mod files;
 mod kernels;
+mod node_file;
 mod runtime;
 
 use rocm_safe::hip::{self, Device, Module, Stream};

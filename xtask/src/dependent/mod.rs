@@ -1,4 +1,7 @@
-//! `cargo xtask dependent`: uses rocm-safe as a stranger would, by git URL and as packaged.
+//! `cargo xtask dependent`: uses rocm-safe and rocm-sim as a stranger would, by git URL and as
+//! packaged.
+
+mod simulator;
 
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
@@ -8,6 +11,7 @@ use anyhow::{Context, Result, ensure};
 use rocm_sim::{DEFAULT_NODE, Machine, Tree, cargo, workspace};
 
 use crate::{empty_directory, output, read, unchecked, write};
+use simulator::Installed;
 
 const PROGRAM: &str = r#"
 fn main() {
@@ -18,17 +22,31 @@ fn main() {
 }
 "#;
 
+const SIMULATOR_WORKS: &str =
+    "`cargo rocm-sim` passes a right kernel and names a wrong one, in Rust and in C";
+
 pub fn run() -> Result<()> {
     let scratch = workspace().join("target/dependent");
-    let url = format!("file://{}", snapshot(&scratch)?.display());
-    build(&format!("rocm-safe = {{ git = {url:?} }}\n"), &scratch)?;
+    let repository = snapshot(&scratch)?;
+    let url = format!("file://{}", repository.display());
+    let by_git = format!("rocm-safe = {{ git = {url:?} }}\n");
+    build(&by_git, &scratch)?;
     check_without_rocm(&scratch)?;
     run_tour(&scratch)?;
     println!("By git URL: it builds with no ROCm and no libclang, and runs the tour");
+    let controls = format!("rocm-sim = {{ git = {url:?}, default-features = false }}\n");
+    Installed::from_git(&repository, &scratch)?.check(&(controls + &by_git))?;
+    println!("By git URL: {SIMULATOR_WORKS}");
 
-    build(&package(&scratch)?, &scratch)?;
+    let packaged = package(&scratch)?;
+    build(&packaged, &scratch)?;
     run_tour(&scratch)?;
     println!("As packaged: the dry run of publishing passes, and it runs the tour");
+    let version = env!("CARGO_PKG_VERSION");
+    let archive = scratch.join(format!("package/tmp-crate/rocm-sim-{version}.crate"));
+    let controls = "rocm-sim = { version = \"*\", default-features = false }\n";
+    Installed::from_package(&archive, &scratch)?.check(&format!("{controls}{packaged}"))?;
+    println!("As packaged: {SIMULATOR_WORKS}");
     Ok(())
 }
 
