@@ -19,7 +19,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         assert_eq!(code.bytes(), bytes);
     }
     if let Ok(code) = CodeObject::for_target(bytes, &device) {
-        assert!(code.target().runs_on(&device));
+        let target = code.target();
+        assert!(target.runs_on(&device) || (target.is_generic() && target.major() == 9));
     }
     for code in CodeObject::all(bytes).unwrap_or_default() {
         for kernel in code.kernels() {

@@ -85,6 +85,14 @@ workarounds! {
     UnknownTargetCrashes: Hip ..(7, 0);
     /// LLVM aborts on a number for a buffered printf's `%s`.
     PrintfMismatchAborts: Hip (6, 3)..;
+    /// Code object version 6 is refused with a status that does not say why.
+    NoCodeVersion6: Hip ..(6, 3);
+    /// So is code for a generic target.
+    NoGenericCode: Hip ..(6, 4);
+    /// hiprtc's `int64_t` and type traits conflict with those of the system's headers.
+    BuiltInTypesConflict: Hip ..(7, 0);
+    /// hiprtc has some of HIP's headers built in without their guards.
+    BuiltInHeadersUnguarded: Hip ..(6, 0);
 
     // Telemetry.
 

@@ -1,17 +1,20 @@
 //! Clang's offload bundles: a table of targets, and a code object for each.
 
+use std::borrow::Cow;
+
 use object::{Bytes, LittleEndian, U64};
 
-use super::{CodeObject, malformed};
+use super::{CodeObject, compression, list, malformed};
 use crate::error::Reason;
 use crate::{Error, Result, Target};
 
 const MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
-const COMPRESSED_MAGIC: &[u8] = b"CCOB";
 const MAX_ENTRIES: usize = 1024;
+/// Longer than any target's name, so an identifier that is cut here names none.
+const MAX_ID: usize = 512;
 
 pub(super) fn is_bundle(bytes: &[u8]) -> bool {
-    bytes.starts_with(MAGIC) || bytes.starts_with(COMPRESSED_MAGIC)
+    bytes.starts_with(MAGIC) || bytes.starts_with(compression::MAGIC)
 }
 
 pub(super) struct Entry<'a> {
@@ -21,9 +24,9 @@ pub(super) struct Entry<'a> {
 
 impl Entry<'_> {
     pub fn parse(&self) -> Result<CodeObject> {
-        let code = CodeObject::parse(self.bytes)?;
+        let code = CodeObject::parse_for(self.bytes, Some(&self.target))?;
         require!(
-            code.target().processor() == self.target.processor(),
+            self.target.covers(code.target()),
             "the bundle's entry for {} holds code for {}",
             self.target,
             code.target()
@@ -44,40 +47,83 @@ fn next<'a>(table: &mut Bytes<'a>, bundle: &'a [u8]) -> Option<(&'a [u8], &'a [u
     Some((id, bundle.get(offset..)?.get(..size)?))
 }
 
-/// The entries that hold AMD GPU code; there is at least one.
-pub(super) fn entries(bundle: &[u8]) -> Result<Vec<Entry<'_>>> {
-    let Some(table) = bundle.strip_prefix(MAGIC) else {
-        return Err(Error::not_supported(
-            "a compressed offload bundle",
-            Reason::LibraryVersion,
-            "compile with --no-offload-compress, or take the code object out with \
-             clang-offload-bundler --unbundle",
-        ));
-    };
-    let truncated = || malformed("the offload bundle is truncated");
-    let mut table = Bytes(table);
-    let count = number(&mut table).ok_or_else(truncated)?;
-    require!(
-        count <= MAX_ENTRIES,
-        "the bundle has {count} entries, and the limit is {MAX_ENTRIES}"
-    );
+/// A bundle, decompressed if it was compressed.
+pub(super) struct Bundle<'a>(Cow<'a, [u8]>);
 
-    let mut entries = Vec::new();
-    let mut total = 0;
-    for _ in 0..count {
-        let (id, bytes) = next(&mut table, bundle).ok_or_else(truncated)?;
-        // Each entry is copied, so overlapping ones could multiply the memory used.
-        total += bytes.len();
-        require!(total <= bundle.len(), "the bundle's entries overlap");
-        // An identifier is KIND-TRIPLE-TARGET; those of the host and of SPIR-V are passed over.
-        let id = String::from_utf8_lossy(id);
-        if let Some((_, name)) = id.split_once('-')
-            && name.starts_with("amdgcn-amd-amdhsa-")
-        {
-            let target = name.parse().map_err(malformed)?;
-            entries.push(Entry { target, bytes });
-        }
+/// What a bundle holds for GPUs.
+#[derive(Default)]
+pub(super) struct Table<'a> {
+    pub entries: Vec<Entry<'a>>,
+    /// The identifiers of the entries that are passed over, but for the host's.
+    others: Vec<String>,
+}
+
+impl<'a> Bundle<'a> {
+    pub fn open(file: &'a [u8]) -> Result<Self> {
+        Ok(Self(match file.starts_with(compression::MAGIC) {
+            true => compression::decompress(file)?.into(),
+            false => file.into(),
+        }))
     }
-    require!(!entries.is_empty(), "the bundle has no AMD GPU code");
-    Ok(entries)
+
+    pub fn table(&self) -> Result<Table<'_>> {
+        let bundle = &*self.0;
+        let rest = bundle.strip_prefix(MAGIC);
+        let mut rest = Bytes(rest.ok_or_else(|| malformed("what is compressed is no bundle"))?);
+        let truncated = || malformed("the offload bundle is truncated");
+        let count = number(&mut rest).ok_or_else(truncated)?;
+        require!(
+            count <= MAX_ENTRIES,
+            "the bundle has {count} entries, and the limit is {MAX_ENTRIES}"
+        );
+
+        let mut table = Table::default();
+        let mut total = 0;
+        for _ in 0..count {
+            let (id, bytes) = next(&mut rest, bundle).ok_or_else(truncated)?;
+            // Each entry is copied, so overlapping ones could multiply the memory used.
+            total += bytes.len();
+            require!(total <= bundle.len(), "the bundle's entries overlap");
+            // An identifier is KIND-TRIPLE-TARGET.
+            let id = String::from_utf8_lossy(&id[..id.len().min(MAX_ID)]);
+            match id.split_once('-').map(|(kind, name)| (kind, name.parse())) {
+                Some(("host", _)) => {}
+                Some((_, Ok(target))) => table.entries.push(Entry { target, bytes }),
+                Some((_, Err(_))) | None => table.others.push(id.escape_debug().to_string()),
+            }
+        }
+        Ok(table)
+    }
+}
+
+impl Table<'_> {
+    /// The entry that suits `device` best.
+    pub fn best(&self, device: &Target) -> Option<&Entry<'_>> {
+        let entries = self.entries.iter();
+        let usable = entries.filter(|entry| entry.target.may_run_on(device));
+        usable.max_by_key(|Entry { target, .. }| {
+            let (sure, exact) = (target.runs_on(device), !target.is_generic());
+            (sure, exact, target.minor(), target.features().count())
+        })
+    }
+
+    /// Everything that it holds, for a message.
+    pub fn targets(&self) -> String {
+        let targets = self.entries.iter().map(|entry| entry.target.to_string());
+        let names: Vec<_> = targets.chain(self.others.iter().cloned()).collect();
+        list(names.iter())
+    }
+
+    /// For when no entry will do. HIP would then compile any SPIR-V, to code that we never see.
+    pub fn refuse_spirv(&self) -> Result<()> {
+        if self.others.iter().any(|id| id.contains("-spirv64-")) {
+            return Err(Error::not_supported(
+                "a bundle whose only code for the GPU is SPIR-V",
+                Reason::Architecture,
+                "launches are checked against the kernels of machine code; compile with the \
+                 GPU's own --offload-arch too",
+            ));
+        }
+        Ok(())
+    }
 }

@@ -65,6 +65,8 @@ impl<'a> Section<'a> {
 
 pub(super) struct Layout<'a> {
     pub version: u32,
+    /// The header's flags, which give the target.
+    pub flags: u32,
     pub sections: Vec<Section<'a>>,
     /// The image takes the addresses from 0 up to this.
     pub loaded_end: u64,
@@ -230,6 +232,7 @@ impl<'a> Layout<'a> {
         let sections = sections.map(|(index, header)| section(file, index, header));
         let mut layout = Self {
             version,
+            flags: header.e_flags.get(LE).0,
             sections: sections.collect::<Result<_>>()?,
             loaded_end: 0,
             file,

@@ -18,7 +18,8 @@ const MAX_KERNARG_BYTES: u32 = 64 << 10;
 const ANY: RangeInclusive<u32> = 0..=i32::MAX as u32;
 
 pub(super) struct Metadata<'a> {
-    pub target: Target,
+    /// The runtime never reads this, and assembly kernels leave it out.
+    pub target: Option<Target>,
     pub kernels: Vec<Kernel>,
     /// The entries of the printf table, as slices of the image.
     pub printf: Vec<&'a [u8]>,
@@ -30,6 +31,7 @@ impl<'a> Metadata<'a> {
             notes.iter().map(|note| note.len()).sum::<usize>() <= MAX_BYTES,
             "its metadata is past the limit of 32 MiB"
         );
+        require!(!notes.is_empty(), "it has no metadata");
         let (mut target, mut kernels, mut printf) = (None, Vec::new(), Vec::new());
         for &note in notes {
             let mut rest = note;
@@ -40,16 +42,12 @@ impl<'a> Metadata<'a> {
                 "its metadata is corrupt"
             );
             let root = Map::new(&root)?;
-            let version = root.numbers("amdhsa.version", 1..=2)?;
+            let version = root.numbers("amdhsa.version", 0..=2)?;
             require!(
                 matches!(version, Some([1, _])) && root.get("Kernels").is_none(),
                 "its metadata has an unknown version"
             );
-            let named: Target = root.text("amdhsa.target")?.parse().map_err(malformed)?;
-            require!(
-                *target.get_or_insert_with(|| named.clone()) == named,
-                "it names two targets"
-            );
+            target = target.or_else(|| root.text("amdhsa.target").ok()?.parse().ok());
             root.need("amdhsa.kernels")?;
             for value in root.list("amdhsa.kernels")? {
                 kernels.push(kernel(Map::new(value)?)?);
@@ -66,7 +64,7 @@ impl<'a> Metadata<'a> {
             "two kernels have one name"
         );
         Ok(Self {
-            target: target.ok_or_else(|| malformed("it has no metadata"))?,
+            target,
             kernels,
             printf,
         })
@@ -84,19 +82,25 @@ fn bytes<'v>(value: &'v Value<'_>) -> Option<&'v [u8]> {
     }
 }
 
-/// Whether a value has only what LLVM's reader handles: no exotic types, and distinct text keys.
+/// Whether a value has only what every LLVM's reader handles: no raw bytes or extensions, and
+/// distinct keys that are texts or integers.
 fn is_plain(value: &Value<'_>) -> bool {
     match value {
-        Value::Boolean(_) | Value::Integer(_) => true,
+        Value::Nil | Value::Boolean(_) | Value::Integer(_) | Value::F32(_) | Value::F64(_) => true,
         Value::String(text) => !text.as_bytes().contains(&0),
         Value::Array(items) => items.iter().all(is_plain),
         Value::Map(pairs) => {
-            let mut keys = HashSet::new();
+            let (mut texts, mut numbers) = (HashSet::new(), HashSet::new());
             pairs.iter().all(|(key, value)| {
-                bytes(key).is_some_and(|key| keys.insert(key)) && is_plain(key) && is_plain(value)
+                let distinct = match key {
+                    Value::String(text) => texts.insert(text.as_bytes()),
+                    Value::Integer(number) => numbers.insert((number.as_u64(), number.as_i64())),
+                    _ => false,
+                };
+                distinct && is_plain(key) && is_plain(value)
             })
         }
-        _ => false,
+        Value::Binary(_) | Value::Ext(..) => false,
     }
 }
 

@@ -35,6 +35,7 @@
 //! | A symbol's name | 64 KiB |
 //! | A kernel's arguments, hidden ones included | 64 KiB |
 //! | Entries of a bundle | 1,024 |
+//! | A compressed bundle, once decompressed | 1 GiB |
 
 #![forbid(unsafe_code)]
 
@@ -48,6 +49,7 @@ macro_rules! require {
 }
 
 mod bundle;
+mod compression;
 mod formats;
 mod kernel;
 mod layout;
@@ -55,6 +57,7 @@ mod metadata;
 #[cfg(feature = "hip")]
 pub(crate) mod signature;
 mod symbols;
+mod target;
 
 use std::fmt;
 use std::ops::Range;
@@ -62,6 +65,8 @@ use std::sync::Arc;
 
 pub use kernel::{Argument, ArgumentKind, Kernel};
 pub use symbols::Global;
+
+use bundle::Bundle;
 
 use crate::error::Reason;
 use crate::{Error, Result, Target};
@@ -109,8 +114,14 @@ impl CodeObject {
     ///
     /// # Errors
     /// [`Error::InvalidImage`] if it is truncated, corrupt or past a [limit](self#limits).
-    /// [`Error::NotSupported`] if its version is not 4, 5 or 6.
+    /// [`Error::NotSupported`] if its version is not 4, 5 or 6, or if its processor is newer than
+    /// this crate and its metadata does not name it.
     pub fn parse(bytes: &[u8]) -> Result<Self> {
+        Self::parse_for(bytes, None)
+    }
+
+    /// `expected` names a processor whose number we do not know, if the metadata does not.
+    fn parse_for(bytes: &[u8], expected: Option<&Target>) -> Result<Self> {
         require!(
             !bundle::is_bundle(bytes),
             "this is an offload bundle; read it with CodeObject::for_target or CodeObject::all"
@@ -123,7 +134,7 @@ impl CodeObject {
         }
         Ok(Self(Arc::new(Contents {
             version: layout.version,
-            target: metadata.target,
+            target: target::from_flags(layout.flags, metadata.target.iter().chain(expected))?,
             kernels: metadata.kernels,
             globals: symbols.globals(),
             formats: formats::Formats::parse(bytes, &metadata.printf)?,
@@ -133,21 +144,32 @@ impl CodeObject {
 
     /// Reads every code object of an offload bundle, as `hipcc --genco` writes, or a lone one.
     ///
+    /// The bundle may be compressed. Entries whose label is not a [`Target`] are passed over.
+    ///
     /// # Errors
     /// As [`parse`](Self::parse), for any entry; [`Error::InvalidImage`] if there is none.
-    /// [`Error::NotSupported`] for a compressed bundle.
+    /// [`Error::NotSupported`] if there is only SPIR-V, or the compression is of an unknown kind.
     pub fn all(bytes: &[u8]) -> Result<Vec<Self>> {
         if !bundle::is_bundle(bytes) {
             return Ok(vec![Self::parse(bytes)?]);
         }
-        let entries = bundle::entries(bytes)?;
-        entries.iter().map(bundle::Entry::parse).collect()
+        let bundle = Bundle::open(bytes)?;
+        let table = bundle.table()?;
+        if table.entries.is_empty() {
+            table.refuse_spirv()?;
+            return Err(malformed(format_args!(
+                "the bundle has no AMD GPU code; its entries are {}",
+                table.targets()
+            )));
+        }
+        table.entries.iter().map(bundle::Entry::parse).collect()
     }
 
     /// Reads the code object, of a bundle or a lone one, that best suits a device.
     ///
     /// Code for the very processor is preferred to generic code, and then code that sets more
-    /// features. Other entries are not read.
+    /// features. Other entries are not read. Where the device or a family is newer than this crate,
+    /// generic code of the device's generation is the last choice, and HIP judges it at loading.
     ///
     /// # Errors
     /// As [`all`](Self::all). [`Error::InvalidImage`], naming the targets that there are, if none
@@ -160,23 +182,23 @@ impl CodeObject {
             ))
         };
         let code = if bundle::is_bundle(bytes) {
-            let entries = bundle::entries(bytes)?;
-            entries
-                .iter()
-                .filter(|entry| entry.target.runs_on(device))
-                .max_by_key(|entry| (!entry.target.is_generic(), entry.target.features().count()))
-                .ok_or_else(|| mismatch(list(entries.iter().map(|entry| &entry.target))))?
-                .parse()?
+            let bundle = Bundle::open(bytes)?;
+            let table = bundle.table()?;
+            let Some(entry) = table.best(device) else {
+                table.refuse_spirv()?;
+                return Err(mismatch(table.targets()));
+            };
+            entry.parse()?
         } else {
-            Self::parse(bytes)?
+            Self::parse_for(bytes, Some(device))?
         };
-        if !code.target().runs_on(device) {
+        if !code.target().may_run_on(device) {
             return Err(mismatch(code.target().to_string()));
         }
         Ok(code)
     }
 
-    /// The ELF file, exactly as it was given.
+    /// The ELF file, exactly as it was given or as its bundle holds it.
     pub fn bytes(&self) -> &[u8] {
         &self.0.bytes
     }
@@ -186,7 +208,7 @@ impl CodeObject {
         self.0.version
     }
 
-    /// What it was compiled for.
+    /// What it was compiled for, by its ELF header.
     pub fn target(&self) -> &Target {
         &self.0.target
     }

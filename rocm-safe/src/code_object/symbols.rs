@@ -14,6 +14,8 @@ type Exported<'a> = BTreeMap<&'a str, &'a Symbol>;
 
 const DESCRIPTOR_SUFFIX: &str = ".kd";
 const DESCRIPTOR_BYTES: u64 = 64;
+/// No GPU allocates shared memory in smaller steps. Some of hipBLASLt's kernels count on that.
+const LDS_GRANULE: usize = 512;
 /// Names the initial value of the `__managed__` variable whose name precedes it.
 const MANAGED_SUFFIX: &str = ".managed";
 
@@ -232,7 +234,7 @@ impl<'a> Symbols<'a> {
         Ok((address, bytes.ok_or_else(missing)?))
     }
 
-    /// The GPU obeys the descriptor and HIP the metadata, so they must describe one kernel.
+    /// HIP provides what the metadata states, so the descriptor must not ask for more.
     pub fn check_kernel(&self, layout: &Layout<'a>, kernel: &Kernel) -> Result<()> {
         let name = kernel.name();
         let (address, descriptor) = self.descriptor(layout, &kernel.descriptor)?;
@@ -240,8 +242,8 @@ impl<'a> Symbols<'a> {
         let entry = address.wrapping_add(u64::from(word(16)) | u64::from(word(20)) << 32);
         let wave_size = if word(56) & 1 << 10 == 0 { 64 } else { 32 };
         require!(
-            word(0) as usize == kernel.static_shared_bytes()
-                && word(4) as usize == kernel.private_bytes()
+            word(0) as usize <= kernel.static_shared_bytes().next_multiple_of(LDS_GRANULE)
+                && word(4) as usize <= kernel.private_bytes()
                 && word(8) as usize <= kernel.kernarg_bytes()
                 && wave_size == kernel.wave_size(),
             "the descriptor and the metadata of kernel {name} disagree"

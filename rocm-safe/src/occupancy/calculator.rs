@@ -21,7 +21,7 @@ pub struct Calculator {
 
 impl Calculator {
     /// A kernel that uses no registers and no shared memory, in the compiler's default modes:
-    /// wave64 on gfx9, and wave32 in WGP mode from gfx10 on.
+    /// wave64 on gfx9, and wave32 from gfx10 on, in WGP mode where there is one.
     ///
     /// # Errors
     /// [`Error::NotSupported`], listing the known ones, for a generic or unknown processor.
@@ -33,7 +33,7 @@ impl Calculator {
             sgprs: 0,
             static_shared_bytes: 0,
             wave_size: if hardware.rdna { 32 } else { 64 },
-            wgp_mode: hardware.rdna,
+            wgp_mode: hardware.paired,
             max_block_size: MAX_BLOCK_SIZE,
         })
     }
@@ -202,8 +202,8 @@ impl Calculator {
     fn check(&self) -> Result<()> {
         let fault = match self.wave_size {
             32 if !self.hardware.rdna => "a wave has 64 threads before gfx10".to_owned(),
-            32 | 64 if self.wgp_mode && !self.hardware.rdna => {
-                "there is no WGP mode before gfx10".to_owned()
+            32 | 64 if self.wgp_mode && !self.hardware.paired => {
+                "there is no WGP mode before gfx10, nor on gfx1250".to_owned()
             }
             32 | 64 if self.waves() == 0 || self.sgprs > 800 => format!(
                 "not even one wave fits with {} VGPRs and {} SGPRs",
@@ -217,7 +217,7 @@ impl Calculator {
 
     /// SIMDs per multiprocessor.
     fn simds(&self) -> u32 {
-        if self.hardware.rdna && !self.wgp_mode {
+        if self.hardware.paired && !self.wgp_mode {
             2
         } else {
             4

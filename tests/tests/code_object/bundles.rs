@@ -19,19 +19,25 @@ pub fn bundle(entries: &[(&str, &[u8])]) -> Vec<u8> {
     [table, contents].concat()
 }
 
+fn numbered(processor: u8) -> Vec<u8> {
+    edited(GFX1100, MACHINE, processor)
+}
+
 fn fat() -> Vec<u8> {
-    let generic = replaced(
-        GFX1100,
-        b"\xbaamdgcn-amd-amdhsa--gfx1100",
-        b"\xba             gfx11-generic",
-    );
     bundle(&[
         ("host-x86_64-unknown-linux-gnu-", b""),
         ("hipv4-amdgcn-amd-amdhsa--gfx90a:xnack+", XNACK),
         ("hipv4-amdgcn-amd-amdhsa--gfx90a", V5),
         ("hip-amdgcn-amd-amdhsa--gfx1100", GFX1100),
         ("hip-spirv64-amd-amdhsa--amdgcnspirv", b"\x03\x02\x23\x07"),
-        ("hipv4-amdgcn-amd-amdhsa--gfx11-generic", &generic),
+        ("hipv4-amdgcn-amd-amdhsa--gfx11-generic", &numbered(0x54)),
+        (
+            "hipv4-amdgpu11.7-amd-amdhsa-unknown-gfx11-7-generic",
+            &numbered(0x62),
+        ),
+        ("hipv4-amdgcn-amd-amdhsa--gfx1250-strict", &numbered(0xeb)),
+        ("hipv4-amdgcn-amd-amdhsa--gfx13-generic", &numbered(0x63)),
+        ("hipv4-amdgcn-amd-amdhsa--gfx1400-unheard-of", b"junk"),
     ])
 }
 
@@ -40,8 +46,8 @@ fn all_gives_the_gpu_entries() {
     let all = CodeObject::all(&fat()).unwrap();
     let targets: Vec<_> = all.iter().map(|code| code.target().to_string()).collect();
     assert_eq!(
-        targets,
-        ["gfx90a:xnack+", "gfx90a", "gfx1100", "gfx11-generic"]
+        targets.join(" "),
+        "gfx90a:xnack+ gfx90a gfx1100 gfx11-generic gfx11-7-generic gfx1250-strict gfx13-generic"
     );
     assert_eq!(CodeObject::all(V4).unwrap()[0].bytes(), V4);
 }
@@ -53,6 +59,11 @@ fn the_most_specific_entry_is_chosen() {
         ("gfx90a:sramecc+:xnack-", "gfx90a"),
         ("gfx1100", "gfx1100"),
         ("gfx1151", "gfx11-generic"),
+        ("gfx1170", "gfx11-7-generic"),
+        // Newer than the crate, so HIP has the last word.
+        ("gfx1159", "gfx11-generic"),
+        ("gfx1179", "gfx11-7-generic"),
+        ("gfx1310", "gfx13-generic"),
     ] {
         let code = CodeObject::for_target(&fat(), &device.parse().unwrap()).unwrap();
         assert_eq!(code.target().to_string(), chosen);
@@ -61,7 +72,8 @@ fn the_most_specific_entry_is_chosen() {
 
 #[test]
 fn a_mismatch_names_both_sides() {
-    for image in [&fat(), V5] {
+    let two = bundle(&[("hipv4-amdgcn-amd-amdhsa--gfx90a", V5), ("hip-next", b"")]);
+    for image in [&two, V5] {
         let error = CodeObject::for_target(image, &"gfx942".parse().unwrap()).unwrap_err();
         assert!(matches!(error, Error::InvalidImage(_)));
         let message = error.to_string();
@@ -72,7 +84,7 @@ fn a_mismatch_names_both_sides() {
 #[test]
 fn bad_bundles_are_refused() {
     let whole = fat();
-    for length in (0..400).chain([4096, whole.len() - 1]) {
+    for length in (0..700).chain([4096, whole.len() - 1]) {
         assert!(CodeObject::all(&whole[..length]).is_err(), "{length}");
     }
     let mislabelled = bundle(&[("hipv4-amdgcn-amd-amdhsa--gfx942", V5)]);
@@ -83,6 +95,13 @@ fn bad_bundles_are_refused() {
             Err(Error::InvalidImage(_))
         ));
     }
-    let error = CodeObject::all(b"CCOB\x02\0\x01\0").unwrap_err();
-    assert!(error.is_not_supported() && error.to_string().contains("--no-offload-compress"));
+}
+
+#[test]
+fn spirv_alone_is_not_supported() {
+    let spirv = bundle(&[("hip-spirv64-amd-amdhsa--amdgcnspirv", b"\x03\x02\x23\x07")]);
+    let chosen = CodeObject::for_target(&spirv, &"gfx90a".parse().unwrap());
+    for error in [chosen.unwrap_err(), CodeObject::all(&spirv).unwrap_err()] {
+        assert!(error.is_not_supported() && error.to_string().contains("SPIR-V"));
+    }
 }

@@ -15,11 +15,7 @@ fn every_truncation_is_refused() {
 
 #[test]
 fn a_refusal_names_the_cause() {
-    let edited = |at: usize, byte: u8| {
-        let mut copy = V6.to_vec();
-        copy[at] = byte;
-        copy
-    };
+    let edited = |at, byte| edited(V6, at, byte);
     for (image, cause) in [
         (b"__global__ void k() {}".to_vec(), "neither an ELF"),
         (b"BC\xc0\xde".to_vec(), "bitcode"),

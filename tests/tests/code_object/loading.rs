@@ -35,7 +35,7 @@ fn no_damaged_image_ends_the_process() {
         let bundled = bundle(&[("hipv4-amdgcn-amd-amdhsa--gfx90a", V4)]);
         let mut random = fastrand::Rng::with_seed(2);
         let mut loaded = 0;
-        for image in [V4, V5, PRINTF, managed.as_ref(), &bundled] {
+        for image in [V4, V5, PRINTF, managed.as_ref(), &bundled, ASSEMBLY] {
             assert!(loads(image));
             for _ in 0..20 {
                 assert!(!loads(&image[..random.usize(..image.len())]));
@@ -54,28 +54,18 @@ fn no_damaged_image_ends_the_process() {
             }
         }
         // Harmless damage must get through, or HIP has not been tried.
-        assert!((30..270).contains(&loaded), "{loaded} of 300 loaded");
+        assert!((36..324).contains(&loaded), "{loaded} of 360 loaded");
     });
 }
 
 #[test]
 fn a_header_that_names_another_processor_is_an_error() {
     harness::on("mi210x2").run(|| {
-        const MACHINE: usize = 48;
         for machine in 0..=u8::MAX {
             let mut image = V4.to_vec();
             image[MACHINE] = machine;
             assert_eq!(loads(&image), machine == V4[MACHINE], "{machine:#x}");
         }
-    });
-}
-
-#[test]
-fn a_constructor_is_not_run_by_a_safe_call() {
-    harness::on("mi210x2").run(|| {
-        let image = include_bytes!("../../data/code_objects/constructor.co");
-        let error = Device::new(0).unwrap().load_module(image).unwrap_err();
-        assert!(error.is_not_supported(), "{error}");
     });
 }
 

@@ -85,9 +85,47 @@ fn a_wrong_name_lists_the_right_ones() {
 }
 
 #[test]
+fn the_target_is_the_headers() {
+    let target = |image: &[u8]| CodeObject::parse(image).unwrap().target().to_string();
+    assert_eq!(
+        target(&replaced(GFX1100, b"gfx1100", b"gfx1700")),
+        "gfx1100"
+    );
+    assert_eq!(
+        target(&replaced(GFX1100, b"amdgcn-", b"future-")),
+        "gfx1100"
+    );
+    assert_eq!(
+        target(&edited(V5, MACHINE + 1, 0x0e)),
+        "gfx90a:sramecc+:xnack-"
+    );
+    assert_eq!(
+        target(&edited(V5, MACHINE + 1, 0x0b)),
+        "gfx90a:sramecc-:xnack+"
+    );
+    // As LLVM 24 numbers them.
+    for (number, name) in [
+        (0x57, "gfx1154"),
+        (0x5c, "gfx1172"),
+        (0x62, "gfx11-7-generic"),
+        (0x49, "gfx1250"),
+        (0xeb, "gfx1250-strict"),
+        (0x5b, "gfx12-5-generic"),
+    ] {
+        assert_eq!(target(&edited(GFX1100, MACHINE, number)), name);
+    }
+}
+
+#[test]
 fn a_processor_newer_than_the_crate_is_read() {
-    let code = CodeObject::parse(&replaced(GFX1100, b"gfx1100", b"gfx1700")).unwrap();
+    let unnamed = edited(GFX1100, MACHINE, 0xfe);
+    let code = CodeObject::parse(&replaced(&unnamed, b"gfx1100", b"gfx1700")).unwrap();
     assert_eq!(code.target().processor(), "gfx1700");
+
+    assert!(CodeObject::parse(&unnamed).unwrap_err().is_not_supported());
+    let on = |device: &str| CodeObject::for_target(&unnamed, &device.parse().unwrap());
+    assert_eq!(on("gfx1700").unwrap().target().processor(), "gfx1700");
+    assert!(on("gfx1100").unwrap_err().is_not_supported());
 }
 
 #[test]

@@ -11,6 +11,7 @@ use hip_sys::{hipModule_t, ihipModule_t};
 use super::printf;
 use crate::call::call;
 use crate::code_object::CodeObject;
+use crate::error::{NotSupported, Reason};
 use crate::hip::memory::address_reuse;
 use crate::hip::memory::allocation::Origin;
 use crate::hip::runtime::start::Handle;
@@ -18,7 +19,8 @@ use crate::hip::runtime::status::c_string;
 use crate::hip::stream::idle::dispose_when_idle;
 use crate::hip::stream::operation::Operation;
 use crate::hip::{Device, DeviceBuffer, Stream};
-use crate::{Error, Result};
+use crate::workaround::Workaround;
+use crate::{Error, Result, Version};
 
 /// A code object, loaded on one GPU.
 ///
@@ -37,23 +39,30 @@ struct Shared {
 }
 
 impl Device {
-    /// Loads a code object, or this GPU's part of an offload bundle: the output of
-    /// [`compile`](crate::hip::compile), or of `hipcc --genco`.
+    /// Loads a code object, or this GPU's part of an offload bundle, compressed or not: the output
+    /// of [`compile`](crate::hip::compile), `hipcc --genco`, Triton or an assembler.
     ///
     /// HIP follows an image's offsets blindly, so it gets only what [`CodeObject`] has checked.
     ///
     /// # Errors
-    /// [`Error::InvalidImage`] when the image is malformed, or is for another GPU.
+    /// - [`Error::InvalidImage`] when the image is malformed, or is for another GPU.
+    /// - [`Error::NotSupported`] when this HIP is too old for its version or its generic target,
+    ///   when it has device constructors, and as for [`CodeObject::for_target`].
     #[doc(alias = "hipModuleLoadData")]
     pub fn load_module(self, image: impl AsRef<[u8]>) -> Result<Module> {
         let code = CodeObject::for_target(image.as_ref(), self.target()?)?;
         let image = code.loadable()?;
-        let hip = self.enter()?;
         let mut raw = ptr::null_mut();
-        let _apart = address_reuse::allocating(&hip);
-        // SAFETY: the image is checked, and its bytes stay where they are until the unload.
-        unsafe { call!(hip.hipModuleLoadData(&mut raw, image.as_ptr().cast()))? };
-        Ok(Module::wrap(self, raw, code, image))
+        let loaded = {
+            let hip = self.enter()?;
+            let _apart = address_reuse::allocating(&hip);
+            // SAFETY: the image is checked, and its bytes stay where they are until the unload.
+            unsafe { call!(hip.hipModuleLoadData(&mut raw, image.as_ptr().cast())) }
+        };
+        match loaded {
+            Ok(()) => Ok(Module::wrap(self, raw, code, image)),
+            Err(error) => Err(blame_version(error, &code, crate::hip::version()?)),
+        }
     }
 
     /// As [`Device::load_module`], from a file.
@@ -67,6 +76,24 @@ impl Device {
             .map_err(|cause| Error::io(format_args!("cannot read {}", path.display()), &cause))?;
         self.load_module(image)
     }
+}
+
+/// HIP calls code that is too new for it invalid. It is asked first, in case it knows better.
+fn blame_version(error: Error, code: &CodeObject, hip: Version) -> Error {
+    let (Error::InvalidImage(_), Some(status)) = (&error, error.status()) else {
+        return error;
+    };
+    let (what, remedy) = if code.target().is_generic() && Workaround::NoGenericCode.applies(hip) {
+        let what = format!("loading code for {}", code.target());
+        (what, "compile for the GPU's own target, or use HIP 6.4")
+    } else if code.version() >= 6 && Workaround::NoCodeVersion6.applies(hip) {
+        let what = format!("loading code object version {}", code.version());
+        (what, "compile with -mcode-object-version=5, or use HIP 6.3")
+    } else {
+        return error;
+    };
+    let why = format!("HIP {hip} is too old; {remedy} or later");
+    Error::NotSupported(NotSupported::new(what, Reason::LibraryVersion, why).with_status(status))
 }
 
 impl Module {

@@ -1,5 +1,7 @@
 //! Target names.
 
+pub(crate) mod processors;
+
 use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
@@ -9,37 +11,11 @@ use crate::{Error, Result};
 /// The longest name that is parsed, in bytes.
 const MAX_NAME: usize = 256;
 
-/// The processors that run each generic target, from LLVM's AMDGPU user guide.
-const GENERIC: &[(&str, &[&str])] = &[
-    (
-        "gfx9-generic",
-        &["gfx900", "gfx902", "gfx904", "gfx906", "gfx909", "gfx90c"],
-    ),
-    ("gfx9-4-generic", &["gfx940", "gfx941", "gfx942", "gfx950"]),
-    (
-        "gfx10-1-generic",
-        &["gfx1010", "gfx1011", "gfx1012", "gfx1013"],
-    ),
-    (
-        "gfx10-3-generic",
-        &[
-            "gfx1030", "gfx1031", "gfx1032", "gfx1033", "gfx1034", "gfx1035", "gfx1036",
-        ],
-    ),
-    (
-        "gfx11-generic",
-        &[
-            "gfx1100", "gfx1101", "gfx1102", "gfx1103", "gfx1150", "gfx1151", "gfx1152", "gfx1153",
-        ],
-    ),
-    ("gfx12-generic", &["gfx1200", "gfx1201"]),
-];
-
 /// A GPU architecture and its feature settings, written `gfx90a:sramecc+:xnack-`.
 ///
 /// Any well-formed name parses, so a GPU newer than this crate works. Letter case, spaces, the
-/// order of the features and a leading `amdgcn-amd-amdhsa--` make no difference. A name may be 256
-/// bytes long.
+/// order of the features and a leading triple (`amdgcn-amd-amdhsa--`, or LLVM's newer
+/// `amdgpu9.42-amd-amdhsa-unknown-`) make no difference. A name may be 256 bytes long.
 ///
 /// ```
 /// use rocm_safe::Target;
@@ -105,20 +81,50 @@ impl Target {
     /// have every feature as this target sets it. A processor newer than this crate belongs to no
     /// family. Generic code needs HIP 6.4 or later.
     pub fn runs_on(&self, device: &Target) -> bool {
-        self.covers(device)
-            && self
-                .features()
-                .all(|(name, on)| device.feature(name) == Some(on))
+        self.covers(device) && self.features_suit(device)
+    }
+
+    /// As [`runs_on`](Self::runs_on), but true too where only the runtime can tell: for a family
+    /// of the device's generation, when the family or the device is newer than this crate.
+    pub(crate) fn may_run_on(&self, device: &Target) -> bool {
+        let known = |target: &Target| processors::is_known(target.processor());
+        let may_cover = self.is_generic()
+            && !(known(self) && known(device))
+            && self.major == device.major
+            && self.minor() <= device.minor();
+        (self.covers(device) || may_cover) && self.features_suit(device)
     }
 
     /// [`runs_on`](Self::runs_on), whatever the features.
     pub(crate) fn covers(&self, device: &Target) -> bool {
         let (code, device) = (self.processor(), device.processor());
-        code == device
-            || GENERIC
-                .iter()
-                .any(|(family, members)| *family == code && members.contains(&device))
+        code == device || processors::is_member(code, device)
     }
+
+    fn features_suit(&self, device: &Target) -> bool {
+        self.features()
+            .all(|(name, on)| device.feature(name) == Some(on))
+    }
+
+    /// 4 for gfx942 and for gfx9-4-generic, and 0 for gfx9-generic.
+    pub(crate) fn minor(&self) -> u32 {
+        let mut parts = self.processor().split('-');
+        let (version, next) = (parts.next().unwrap_or_default(), parts.next());
+        let minor = match self.is_generic() {
+            true => next.and_then(|minor| minor.parse().ok()),
+            false => version.chars().nth_back(1).and_then(|c| c.to_digit(36)),
+        };
+        minor.unwrap_or(0)
+    }
+}
+
+/// What follows the triple, if `name` starts with one. Its last part may be empty or left out.
+fn after_triple(name: &str) -> Option<&str> {
+    let (architecture, rest) = name.split_once("-amd-amdhsa-")?;
+    let version = architecture.strip_prefix("amdgpu");
+    let is_version = |text: &str| text.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'.');
+    (architecture == "amdgcn" || version.is_some_and(is_version))
+        .then(|| rest.strip_prefix("unknown-").unwrap_or(rest))
 }
 
 fn split_sign(feature: &str) -> Option<(&str, bool)> {
@@ -138,11 +144,12 @@ fn major_of(processor: &str) -> Option<u32> {
             Some((major, minor)) => number(minor).map(|_| major)?,
             None => family,
         },
-        // The last two characters are the minor version and the stepping.
-        None if version.bytes().all(|byte| byte.is_ascii_alphanumeric()) => {
-            &version[..version.len().checked_sub(2)?]
+        None => {
+            let version = version.strip_suffix("-strict").unwrap_or(version);
+            let plain = version.bytes().all(|byte| byte.is_ascii_alphanumeric());
+            // The last two characters are the minor version and the stepping.
+            &version[..version.len().checked_sub(2).filter(|_| plain)?]
         }
-        None => return None,
     };
     number(major).filter(|_| !major.starts_with('0'))
 }
@@ -162,10 +169,7 @@ impl FromStr for Target {
         let mut parts = lower.split(':');
         let first = parts.next().unwrap_or_default();
         let processor = first.trim();
-        let processor = match processor.strip_prefix("amdgcn-amd-amdhsa-") {
-            Some(rest) => rest.strip_prefix("unknown-").unwrap_or(rest),
-            None => processor,
-        };
+        let processor = after_triple(processor).unwrap_or(processor);
         let processor = processor.strip_prefix('-').unwrap_or(processor);
         let major = major_of(processor).ok_or_else(|| {
             fault(
@@ -248,6 +252,9 @@ mod tests {
             ("amdgcn-amd-amdhsa--gfx90a", "gfx90a", 9),
             ("amdgcn-amd-amdhsa-gfx906", "gfx906", 9),
             ("amdgcn-amd-amdhsa-unknown-gfx942", "gfx942", 9),
+            ("amdgpu9.42-amd-amdhsa-unknown-gfx942", "gfx942", 9),
+            ("amdgpu9.0a-amd-amdhsa--gfx90a:xnack-", "gfx90a:xnack-", 9),
+            ("amdgpu-amd-amdhsa--gfx1250-strict", "gfx1250-strict", 12),
             ("gfx1400:warp-drive+", "gfx1400:warp-drive+", 14),
         ] {
             assert_eq!(target(typed).to_string(), canonical);
@@ -266,6 +273,8 @@ mod tests {
             ("gfx000", 0),
             ("gfx9é", 0),
             ("gfx-generic", 0),
+            ("gfx90a-xnack", 0),
+            ("spirv64-amd-amdhsa--gfx90a", 0),
             ("gfx90a,gfx942", 0),
             ("gfx90a -O3", 0),
             ("gfx90a:", 7),
@@ -294,6 +303,11 @@ mod tests {
             ("gfx9-generic", "gfx90a", false),
             ("gfx9-4-generic:xnack+", "gfx942:xnack-", false),
             ("gfx12-generic", "gfx1250", false),
+            ("gfx12-5-generic", "gfx1251", true),
+            ("gfx11-generic", "gfx1154", true),
+            ("gfx11-generic", "gfx1170", false),
+            ("gfx11-7-generic", "gfx1172", true),
+            ("gfx1250-strict", "gfx1250", false),
             ("gfx1400", "gfx1400", true),
         ] {
             assert_eq!(
