@@ -409,6 +409,13 @@ impl CompileError {
         Self(Box::new(CompileInner { log, status }))
     }
 
+    pub(crate) fn with_note(mut self, note: Option<String>) -> Self {
+        self.0
+            .log
+            .extend(note.map(|note| format!("\nnote: {note}")));
+        self
+    }
+
     /// What the compiler printed.
     pub fn log(&self) -> &str {
         &self.0.log

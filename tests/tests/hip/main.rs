@@ -8,6 +8,7 @@ mod costs;
 mod devices;
 mod examples;
 mod graphs;
+mod includes;
 mod launches;
 mod memory;
 mod model;

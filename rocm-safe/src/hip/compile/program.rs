@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, c_char, c_int};
-use std::path::{Component, Path};
+use std::path::{Component, Path, PathBuf};
 use std::{fmt, ptr};
 
 use hip_sys::{Hiprtc, hiprtcProgram, hiprtcResult};
 
 use crate::code_object::CodeObject;
 use crate::error::{CompileError, Detail, Library, Status};
+use crate::hip::compile::includes::Includes;
 use crate::hip::compile::targets;
 use crate::hip::runtime::status::c_string;
 use crate::process::{self, CallSite, Client, Lock, Permit, Rank};
@@ -40,6 +41,15 @@ pub fn compile(source: &str, target: &Target) -> Result<Compiled> {
 /// let store = module.function(compiled.lowered_name("store<float>")?)?;
 /// # Ok::<(), rocm_safe::Error>(())
 /// ```
+///
+/// # Includes
+/// `#include` looks among the program's [headers](Self::header), in its
+/// [directories](Self::include_dir), among this crate's headers, and in ROCm's `include`.
+///
+/// This crate's headers work on every release, with no development package installed:
+/// `hip/hip_runtime.h`, `hip/hip_fp16.h`, `hip/hip_bfloat16.h`, `hip/hip_cooperative_groups.h`,
+/// `hip/hip_vector_types.h`, `<limits>`, `stdbool.h`, and the C and C++ names of `stdint.h`,
+/// `inttypes.h`, `stddef.h`, `limits.h`, `float.h`, `math.h`, `assert.h` and `stdio.h`.
 #[derive(Clone, Debug)]
 #[must_use]
 #[doc(
@@ -51,6 +61,7 @@ pub struct Program {
     source: String,
     file_name: String,
     headers: BTreeMap<String, String>,
+    directories: Vec<PathBuf>,
     options: Vec<String>,
     expressions: Vec<String>,
 }
@@ -62,6 +73,7 @@ impl Program {
             source: source.into(),
             file_name: "kernel.hip".into(),
             headers: BTreeMap::new(),
+            directories: Vec::new(),
             options: Vec::new(),
             expressions: Vec::new(),
         }
@@ -79,7 +91,14 @@ impl Program {
         self
     }
 
-    /// Adds one of clang's options, such as `-O2` or `-I/some/dir`.
+    /// Adds a directory that `#include` searches, after those added before.
+    #[doc(alias = "include_paths")]
+    pub fn include_dir(mut self, directory: impl Into<PathBuf>) -> Self {
+        self.directories.push(directory.into());
+        self
+    }
+
+    /// Adds one of clang's options, such as `-O2` or `-std=c++17`.
     ///
     /// The compiler runs in this process. It exits the process when it does not know what follows
     /// `-mllvm`, and it loads any plugin that an option names.
@@ -112,10 +131,10 @@ impl Program {
     /// Compiles for `target`. It takes some tenths of a second, and one runs at a time.
     ///
     /// # Errors
-    /// - [`Error::Compile`], with the compiler's log.
+    /// - [`Error::Compile`], with the compiler's log. For a missing header it says what to install.
     /// - [`Error::NotSupported`] when this compiler does not know the target.
     /// - [`Error::InvalidArgument`] for a NUL in any text, a file name that is not a plain relative
-    ///   path, or an option that names a target.
+    ///   path, a directory whose name is empty or not UTF-8, or an option that names a target.
     /// - [`Error::LibraryNotFound`] when there is no hiprtc.
     #[doc(alias = "hiprtcCompileProgram", alias = "hiprtcGetCode")]
     pub fn compile(&self, target: &Target) -> Result<Compiled> {
@@ -131,15 +150,36 @@ impl Program {
     }
 
     fn run(&self, rtc: &'static Hiprtc, target: &Target) -> Result<Compiled> {
+        let plain = Includes::new(&self.headers, &self.directories, &self.options)?;
+        match self.run_with(rtc, target, &plain.with_ours()) {
+            // A source may define what our headers do, or need all of the system's C++ library.
+            Err(Error::Compile(failure)) => match self.run_with(rtc, target, &plain) {
+                Err(Error::Compile(_)) => {
+                    let advice = plain.advice(failure.log());
+                    Err(Error::Compile(failure.with_note(advice)))
+                }
+                other => other,
+            },
+            other => other,
+        }
+    }
+
+    fn run_with(
+        &self,
+        rtc: &'static Hiprtc,
+        target: &Target,
+        includes: &Includes<'_>,
+    ) -> Result<Compiled> {
         static SITE: CallSite = CallSite::new();
         let arch = format!("--offload-arch={target}");
         let expressions = Strings::new("a name expression", &self.expressions)?;
         let attempt = |extra: &[&str]| {
             let given = std::iter::once(&arch)
+                .chain(&includes.options)
                 .chain(&self.options)
                 .map(String::as_str);
             let options = Strings::new("an option", given.chain(extra.iter().copied()))?;
-            let session = Session::create(rtc, self)?;
+            let session = Session::create(rtc, self, includes)?;
             let result = session.compile(&options, &expressions);
             SITE.passed(Client::Hip);
             result.map(|output| (session, output))
@@ -303,13 +343,13 @@ struct Session {
 }
 
 impl Session {
-    fn create(rtc: &'static Hiprtc, program: &Program) -> Result<Self> {
+    fn create(rtc: &'static Hiprtc, program: &Program, includes: &Includes<'_>) -> Result<Self> {
         // hiprtc refuses an empty text.
         let ended = |text: &String| format!("{text}\n");
         let source = c_string("the source", &ended(&program.source))?;
         let name = c_string("the file name", &program.file_name)?;
-        let texts = Strings::new("a header", program.headers.values().map(ended))?;
-        let names = Strings::new("a header's name", program.headers.keys())?;
+        let texts = Strings::new("a header", includes.headers.values().map(ended))?;
+        let names = Strings::new("a header's name", includes.headers.keys())?;
         let mut raw = ptr::null_mut();
         // SAFETY: all are C strings, both arrays hold `count` of them, and hiprtc copies them.
         unsafe {

@@ -1,0 +1,177 @@
+//! What `#include` finds: the user's headers, then ours, then the installation's.
+//!
+//! hiprtc has HIP's declarations built in, but no header files. The C library's headers are no
+//! help: they may be absent, and before 7.0 their `int64_t` conflicts with hiprtc's.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use crate::{Error, Result};
+
+const STDINT: &str = include_str!("include/stdint.h");
+const STDDEF: &str = include_str!("include/stddef.h");
+const INTTYPES: &str = include_str!("include/inttypes.h");
+const LIMITS: &str = include_str!("include/limits.h");
+const FLOAT: &str = include_str!("include/float.h");
+const MATH: &str = include_str!("include/math.h");
+const ASSERT: &str = include_str!("include/assert.h");
+/// For a header whose whole use on a GPU is built into every hiprtc.
+const BUILT_IN: &str = "";
+
+const OURS: &[(&[&str], &str)] = &[
+    (&["stdint.h", "cstdint"], STDINT),
+    (&["stddef.h", "cstddef"], STDDEF),
+    (&["inttypes.h", "cinttypes"], INTTYPES),
+    (&["limits.h", "climits"], LIMITS),
+    (&["float.h", "cfloat"], FLOAT),
+    (&["math.h", "cmath"], MATH),
+    (&["assert.h", "cassert"], ASSERT),
+    (&["limits"], include_str!("include/limits")),
+    (
+        &["hip/hip_runtime.h"],
+        include_str!("include/hip_runtime.h"),
+    ),
+    (&["hip/hip_fp16.h", "hip/hip_bfloat16.h"], BUILT_IN),
+    (
+        &["hip/hip_cooperative_groups.h", "hip/hip_vector_types.h"],
+        BUILT_IN,
+    ),
+    (&["stdio.h", "cstdio", "stdbool.h"], BUILT_IN),
+];
+
+/// hiprtc has part of these built in. The system's have more, but conflict with it before 7.0.
+const PARTLY_BUILT_IN: [&str; 3] = ["stdlib.h", "cstdlib", "type_traits"];
+
+/// As under hipcc, a source has these without asking.
+const IMPLIED: [&str; 4] = ["stdint.h", "stddef.h", "limits.h", "math.h"];
+const PRELUDE: &str = "__rocm_safe_prelude.h";
+
+/// The headers and options of one attempt to compile.
+#[derive(Clone)]
+pub(super) struct Includes<'a> {
+    pub headers: BTreeMap<&'a str, String>,
+    /// These go before the user's options.
+    pub options: Vec<String>,
+    user_directories: Vec<PathBuf>,
+}
+
+impl<'a> Includes<'a> {
+    /// The user's headers and directories, and the installation's.
+    pub fn new(
+        headers: &'a BTreeMap<String, String>,
+        directories: &[PathBuf],
+        options: &[String],
+    ) -> Result<Self> {
+        let mut flags = Vec::new();
+        for directory in directories {
+            flags.push(flag("-I", directory)?);
+        }
+        if let Some(directory) = installation() {
+            // Moving the C library's directory forward breaks `#include_next` in C++'s headers.
+            let last = holds_c_library(&directory);
+            flags.extend(flag(if last { "-idirafter" } else { "-isystem" }, &directory).ok());
+        }
+        let headers = headers.iter();
+        Ok(Self {
+            headers: headers
+                .map(|(name, text)| (&**name, text.clone()))
+                .collect(),
+            options: flags,
+            user_directories: [directories, &named_directories(options)].concat(),
+        })
+    }
+
+    /// Adds each of our headers that the user has none of.
+    pub fn with_ours(&self) -> Self {
+        let mut all = self.clone();
+        let mut prelude = include_str!("include/prelude.h").to_owned();
+        for &(names, text) in OURS {
+            for &name in names.iter().filter(|name| !self.user_has(name)) {
+                all.headers.insert(name, text.to_owned());
+                if IMPLIED.contains(&name) {
+                    prelude.extend(["#include <", name, ">\n"]);
+                }
+            }
+        }
+        for name in PARTLY_BUILT_IN
+            .into_iter()
+            .filter(|name| !self.user_has(name))
+        {
+            let usable = format!("HIP_VERSION_MAJOR >= 7 && __has_include_next(<{name}>)");
+            let text = format!("#if {usable}\n#include_next <{name}>\n#endif");
+            all.headers
+                .insert(name, format!("#pragma clang system_header\n{text}"));
+        }
+        all.headers.insert(PRELUDE, prelude);
+        all.options.extend(["-include".into(), PRELUDE.into()]);
+        all
+    }
+
+    /// hiprtc searches the headers that it is handed first, so ours would hide a directory's.
+    fn user_has(&self, name: &str) -> bool {
+        let mut directories = self.user_directories.iter();
+        self.headers.contains_key(name)
+            || directories.any(|dir| dir.join(name).is_file() && !holds_c_library(dir))
+    }
+
+    /// What to do about the header that a log says is missing.
+    pub fn advice(&self, log: &str) -> Option<String> {
+        let (before, _) = log.split_once("' file not found")?;
+        let (_, name) = before.rsplit_once('\'')?;
+        let install = |what: &str, debian: &str, amd: &str| {
+            format!(
+                "{name} is one of {what} headers. Install {debian} (Debian, Ubuntu) or {amd} \
+                 (AMD's repositories), or give their directory to Program::include_dir"
+            )
+        };
+        let mut advice = match name.split_once('/').map(|(folder, _)| folder) {
+            Some("hip") => install("HIP's", "libamdhip64-dev", "hip-dev"),
+            Some("rocwmma") => install("rocWMMA's", "librocwmma-dev", "rocwmma-dev"),
+            Some("rocprim") => install("rocPRIM's", "librocprim-dev", "rocprim-dev"),
+            Some("hipcub") => install("hipCUB's", "libhipcub-dev", "hipcub-dev"),
+            Some("rocrand") => install("rocRAND's", "librocrand-dev", "rocrand-dev"),
+            _ => format!("give {name} with Program::header or Program::include_dir"),
+        };
+        for directory in self.user_directories.iter().filter(|dir| !dir.is_dir()) {
+            advice += &format!("; there is no directory {}", directory.display());
+        }
+        Some(advice)
+    }
+}
+
+fn flag(option: &str, directory: &Path) -> Result<String> {
+    let text = directory.to_str().filter(|text| !text.is_empty());
+    let text = text.ok_or_else(|| {
+        Error::invalid_argument(format!("the directory {directory:?} is empty or not UTF-8"))
+    })?;
+    Ok(format!("{option}{text}"))
+}
+
+/// The directories of `-I` and `-isystem`, whether joined to the option or following it.
+fn named_directories(options: &[String]) -> Vec<PathBuf> {
+    let named = |(index, option): (usize, &String)| {
+        let flags = ["-I", "-isystem", "--include-directory="];
+        match flags.iter().find_map(|flag| option.strip_prefix(flag))? {
+            "" => options.get(index + 1).map(PathBuf::from),
+            joined => Some(joined.into()),
+        }
+    };
+    options.iter().enumerate().filter_map(named).collect()
+}
+
+/// Distributions put ROCm's headers in `/usr/include`, beside glibc's.
+fn holds_c_library(directory: &Path) -> bool {
+    directory.join("gnu-versions.h").is_file()
+}
+
+/// The `include` that goes with the loaded hiprtc, which is in `lib` or in a folder of that.
+fn installation() -> Option<PathBuf> {
+    let library = rocm_loader::opened(rocm_loader::Library::Hiprtc)?.path();
+    let library = library.canonicalize().ok()?;
+    let mut directories = library
+        .ancestors()
+        .skip(2)
+        .take(2)
+        .map(|root| root.join("include"));
+    directories.find(|directory| directory.join("hip").is_dir())
+}
