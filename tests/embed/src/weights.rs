@@ -1,0 +1,121 @@
+//! Checks the tensors of `model.safetensors`, and uploads them.
+
+use anyhow::{Result, ensure};
+use rocm_safe::hip::Stream;
+use safetensors::{Dtype, SafeTensors};
+
+use crate::kernels::{Affine, Buffer, WIDTH};
+
+/// The width of a layer's feed-forward part.
+pub const INNER_WIDTH: usize = 1536;
+const WORDS: usize = 30522;
+const POSITIONS: usize = 512;
+
+pub struct Layer {
+    pub query_key_value: [Affine; 3],
+    pub mix: Affine,
+    pub mix_norm: Affine,
+    pub widen: Affine,
+    pub narrow: Affine,
+    pub narrow_norm: Affine,
+}
+
+pub struct Weights {
+    pub words: Buffer,
+    /// With the embedding of the first token type added, as every token has that type.
+    pub positions: Buffer,
+    pub norm: Affine,
+    pub layers: Vec<Layer>,
+}
+
+impl Weights {
+    pub fn upload(tensors: &SafeTensors<'_>, stream: &Stream) -> Result<Self> {
+        let loader = Loader { tensors, stream };
+        let table = |name: &str, rows| {
+            loader.read(
+                &format!("embeddings.{name}_embeddings.weight"),
+                &[rows, WIDTH],
+            )
+        };
+        let (mut positions, types) = (table("position", POSITIONS)?, table("token_type", 2)?);
+        for (position, addend) in positions.iter_mut().zip(types[..WIDTH].iter().cycle()) {
+            *position += addend;
+        }
+        let number = |name: &str| {
+            let (number, _) = name.strip_prefix("encoder.layer.")?.split_once('.')?;
+            number.parse::<usize>().ok()
+        };
+        let last = tensors.names().into_iter().filter_map(number).max();
+        let layers = (0..=last.unwrap_or(0)).map(|n| loader.layer(&format!("encoder.layer.{n}")));
+        Ok(Self {
+            words: stream.upload(&table("word", WORDS)?)?,
+            positions: stream.upload(&positions)?,
+            norm: loader.norm("embeddings")?,
+            layers: layers.collect::<Result<_>>()?,
+        })
+    }
+}
+
+struct Loader<'a> {
+    tensors: &'a SafeTensors<'a>,
+    stream: &'a Stream,
+}
+
+impl Loader<'_> {
+    fn read(&self, name: &str, shape: &[usize]) -> Result<Vec<f32>> {
+        let tensor = self.tensors.tensor(name)?;
+        ensure!(
+            tensor.dtype() == Dtype::F32 && tensor.shape() == shape,
+            "{name} is {} {:?}, and should be F32 {shape:?}",
+            tensor.dtype(),
+            tensor.shape()
+        );
+        let numbers: Vec<f32> = bytemuck::pod_collect_to_vec(tensor.data());
+        ensure!(
+            numbers.iter().all(|number| number.is_finite()),
+            "{name} has numbers that are not finite"
+        );
+        Ok(numbers)
+    }
+
+    fn affine(&self, name: &str, weights: &[f32], outputs: usize) -> Result<Affine> {
+        let bias = self.read(&format!("{name}.bias"), &[outputs])?;
+        Ok(Affine {
+            weights: self.stream.upload(weights)?,
+            bias: self.stream.upload(&bias)?,
+        })
+    }
+
+    fn norm(&self, part: &str) -> Result<Affine> {
+        let name = format!("{part}.LayerNorm");
+        self.affine(
+            &name,
+            &self.read(&format!("{name}.weight"), &[WIDTH])?,
+            WIDTH,
+        )
+    }
+
+    /// Transposes the weights, so that neighbouring threads read neighbouring numbers.
+    fn linear(&self, name: &str, inputs: usize, outputs: usize) -> Result<Affine> {
+        let stored = self.read(&format!("{name}.weight"), &[outputs, inputs])?;
+        let column = |input: usize| stored[input..].iter().step_by(inputs).copied();
+        let transposed: Vec<f32> = (0..inputs).flat_map(column).collect();
+        self.affine(name, &transposed, outputs)
+    }
+
+    fn layer(&self, name: &str) -> Result<Layer> {
+        let square = |part: &str| self.linear(&format!("{name}.attention.{part}"), WIDTH, WIDTH);
+        Ok(Layer {
+            query_key_value: [
+                square("self.query")?,
+                square("self.key")?,
+                square("self.value")?,
+            ],
+            mix: square("output.dense")?,
+            mix_norm: self.norm(&format!("{name}.attention.output"))?,
+            widen: self.linear(&format!("{name}.intermediate.dense"), WIDTH, INNER_WIDTH)?,
+            narrow: self.linear(&format!("{name}.output.dense"), INNER_WIDTH, WIDTH)?,
+            narrow_norm: self.norm(&format!("{name}.output"))?,
+        })
+    }
+}
