@@ -53,6 +53,12 @@ forward! {
     path in unlinkat(dir: c_int, path: Path, flags: c_int) -> c_int;
     path in mkdir(path: Path, mode: mode_t) -> c_int;
     path in rmdir(path: Path) -> c_int;
+    // For a program that starts itself again, as `/proc/self/exe`.
+    path in execv(path: Path, words: usize) -> c_int;
+    path in execvp(path: Path, words: usize) -> c_int;
+    path in execve(path: Path, words: usize, variables: usize) -> c_int;
+    path in posix_spawn(id: usize, path: Path, files: usize, options: usize, words: usize, variables: usize) -> c_int;
+    path in posix_spawnp(id: usize, path: Path, files: usize, options: usize, words: usize, variables: usize) -> c_int;
 }
 
 export! {

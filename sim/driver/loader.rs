@@ -8,7 +8,41 @@ use std::ffi::{CStr, CString, OsString, c_char, c_uint};
 use std::os::unix::ffi::OsStringExt;
 use std::path::Path;
 
+unsafe extern "C" {
+    static environ: *const *mut c_char;
+}
+
 pub const OWN_PROGRAM: &CStr = c"/proc/self/exe";
+
+/// With an auditor, the loader fixes the room for thread-local storage before it has seen the
+/// libraries, and some, such as rustc's, do not fit. So the variable has another name meanwhile.
+const AUDIT: &[u8; 9] = b"LD_AUDIT=";
+const HIDDEN_AUDIT: &[u8; 9] = b"RS_AUDIT=";
+
+/// Gives `LD_AUDIT` its name back, for the program's children.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static RESTORE_AUDIT: extern "C" fn() = {
+    extern "C" fn restore() {
+        if loader_is_the_program() {
+            rename_variable(HIDDEN_AUDIT, AUDIT);
+        }
+    }
+    restore
+};
+
+/// In place, since a shell has a `setenv` of its own, which cannot run this early.
+fn rename_variable(from: &[u8; 9], to: &[u8; 9]) {
+    // SAFETY: there is one thread yet, and the list is the kernel's: writable C strings, then null.
+    unsafe {
+        let entries = (0..).map(|index| *environ.add(index));
+        for entry in entries.take_while(|entry| !entry.is_null()) {
+            if CStr::from_ptr(entry).to_bytes().starts_with(from) {
+                entry.copy_from(to.as_ptr().cast(), to.len());
+            }
+        }
+    }
+}
 
 /// Whether the loader is the process's program, and not its interpreter.
 fn loader_is_the_program() -> bool {
@@ -65,7 +99,8 @@ fn start_again(loader: &Path) -> std::io::Error {
         .collect();
     let mut pointers: Vec<_> = words.iter().map(|word| word.as_ptr()).collect();
     pointers.push(std::ptr::null());
-    // SAFETY: a list of C strings that ends in null. `Command` would reset the signals.
-    unsafe { libc::execv(pointers[0], pointers.as_ptr()) };
+    rename_variable(AUDIT, HIDDEN_AUDIT);
+    // SAFETY: lists of C strings that end in null. `Command` would reset the signals.
+    unsafe { libc::syscall(libc::SYS_execve, pointers[0], pointers.as_ptr(), environ) };
     std::io::Error::last_os_error()
 }

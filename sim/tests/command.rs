@@ -72,6 +72,16 @@ fn grandchildren_are_on_the_node_and_know_their_own_program() {
 }
 
 #[test]
+fn a_child_can_be_rustc_or_the_program_itself() {
+    let script = "rustc --version && exec /proc/self/exe -c 'echo again'";
+    let said = says(&mut sim(&["exec", "sh", "-c", script]));
+    assert!(
+        said.starts_with("rustc 1.") && said.ends_with("again\n"),
+        "{said}"
+    );
+}
+
+#[test]
 fn a_c_program_links_to_hip_and_runs_as_a_child() {
     let scratch = tempfile::tempdir().unwrap();
     let source = "#include <stdio.h>

@@ -19,10 +19,7 @@ fn smi_sees_the_boards_links_and_sensors() {
         assert_eq!(junction.unwrap().celsius(), 99.0);
         assert!(gpus[0].power().is_ok() && gpus[1].power().is_err());
         assert!(gpus[0].voltage().is_ok() && gpus[1].voltage().is_err());
-        assert_eq!(
-            gpus[3].fan_rpm().unwrap(),
-            rocm_safe::units::Rpm::new(2500)
-        );
+        assert_eq!(gpus[3].fan_rpm().unwrap(), rocm_safe::units::Rpm::new(2500));
 
         // Version 1.3 of the table: the junction's temperature, and the load.
         let table = std::fs::read("/sys/class/drm/renderD129/device/gpu_metrics").unwrap();

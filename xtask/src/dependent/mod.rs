@@ -87,7 +87,8 @@ fn package(scratch: &Path) -> Result<String> {
         let archive = entry?.path();
         output(
             Command::new("tar")
-                .arg("-xf")
+                // With the archive's dates, an earlier run's build would pass for fresh.
+                .args(["--touch", "-xf"])
                 .arg(&archive)
                 .current_dir(&unpacked),
         )?;

@@ -51,6 +51,15 @@ impl Installed {
     }
 
     fn new(source: &[&str], scratch: &Path) -> Result<Self> {
+        // Cargo would take an earlier source's build for this one's.
+        let clean = [
+            "clean",
+            "--quiet",
+            "--release",
+            "--package=rocm-sim",
+            "--target-dir",
+        ];
+        output(cargo().current_dir(workspace()).args(clean).arg(scratch))?;
         let root = TempDir::new()?;
         output(
             cargo()
