@@ -85,6 +85,8 @@ workarounds! {
     UnknownTargetCrashes: Hip ..(7, 0);
     /// LLVM aborts on a number for a buffered printf's `%s`.
     PrintfMismatchAborts: Hip (6, 3)..;
+    /// Occupancy divides by zero for a kernel with more VGPRs than HIP thinks the GPU has.
+    OccupancyDividesByZero: Hip ..(6, 1);
     /// Code object version 6 is refused with a status that does not say why.
     NoCodeVersion6: Hip ..(6, 3);
     /// So is code for a generic target.

@@ -175,3 +175,36 @@ fn the_best_block_heeds_launch_bounds_and_shared_memory() {
     let nothing_fits = on("gfx90a").best_block_size(104, 70_000, None).unwrap();
     assert!(nothing_fits.launch_config(1).is_err());
 }
+
+/// The waves of a SIMD are those that LLVM 24 reports for kernels with these registers.
+#[test]
+fn processors_after_hip_7_2_are_counted_as_llvm_does() {
+    for target in [
+        "gfx1154",
+        "gfx1170",
+        "gfx1172",
+        "gfx1250",
+        "gfx1250-strict",
+        "gfx1251",
+    ] {
+        for (vgprs, waves) in [(64, 16), (65, 12), (81, 10), (97, 9), (129, 7), (256, 4)] {
+            let occupancy = on(target).with_vgprs(vgprs).occupancy(32, 0).unwrap();
+            assert_eq!(occupancy.active_blocks(), 4 * waves, "{target}");
+        }
+    }
+    assert_eq!(
+        on("gfx1250")
+            .occupancy(32, 64 << 10)
+            .unwrap()
+            .active_blocks(),
+        5
+    );
+    assert_eq!(
+        on("gfx1250")
+            .best_block_size(10, 0, None)
+            .unwrap()
+            .min_grid_size(),
+        20
+    );
+    assert!(on("gfx1250").with_wgp_mode(true).occupancy(32, 0).is_err());
+}

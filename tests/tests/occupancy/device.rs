@@ -170,3 +170,31 @@ fn the_calculator_agrees_with_hip() {
         assert_eq!(compared.len(), if major == 5 { 2 } else { 4 });
     });
 }
+
+/// As many of AMD's assembly kernels for gfx942 do.
+#[test]
+fn a_kernel_that_takes_every_register_does_not_end_the_process() {
+    harness::on("mixed").run(|| {
+        let source = r#"extern "C" __global__ __launch_bounds__(256) void k() {
+            asm volatile("" ::: "v255", "a255");
+        }"#;
+        let hip = hip::version().unwrap();
+        for device in [0, 1].map(|ordinal| Device::new(ordinal).unwrap()) {
+            let target = device.target().unwrap();
+            let module = device.load_module(hip::compile(source, target).unwrap());
+            let function = module.unwrap().function("k").unwrap();
+            assert_eq!(function.kernel().vgprs(), 512);
+            let (blocks, best) = (
+                function.active_blocks(256, 0),
+                function.best_block_size(0, None),
+            );
+            if target.processor() == "gfx942" && (hip.major(), hip.minor()) < (6, 1) {
+                assert!(
+                    blocks.unwrap_err().is_not_supported() && best.unwrap_err().is_not_supported()
+                );
+            } else {
+                assert_eq!((blocks.unwrap(), best.unwrap().block_size()), (1, 256));
+            }
+        }
+    });
+}

@@ -1,8 +1,10 @@
 //! The runtime's answers on occupancy.
 
 use crate::call::call;
+use crate::error::Reason;
 use crate::hip::{Function, LaunchConfig};
 use crate::occupancy::{Suggestion, suggestion};
+use crate::workaround::Workaround;
 use crate::{Error, Result};
 
 bitflags::bitflags! {
@@ -24,7 +26,26 @@ fn addable(shared_bytes: usize) -> usize {
 }
 
 /// Occupancy. For the resource that limits it, see [`Calculator`](crate::occupancy::Calculator).
+///
+/// Before HIP 6.1, each of these is [`Error::NotSupported`] for a gfx942 kernel of over 256 VGPRs.
 impl Function {
+    /// Refuses a kernel of which HIP thinks that no wave fits, where it would divide by that.
+    fn check_registers(&self) -> Result<()> {
+        let vgprs = self.kernel().vgprs();
+        if vgprs <= 256 || !Workaround::OccupancyDividesByZero.applies(crate::hip::version()?) {
+            return Ok(());
+        }
+        if vgprs <= 512 && matches!(self.device().target()?.processor(), "gfx90a" | "gfx940") {
+            return Ok(());
+        }
+        Err(Error::not_supported(
+            format!("the occupancy of a kernel with {vgprs} VGPRs"),
+            Reason::LibraryVersion,
+            "this HIP does not know that the GPU has so many; use occupancy::Calculator, or HIP 6.1 \
+             or later",
+        ))
+    }
+
     /// How many blocks of `block_size` threads, each with `shared_bytes` of dynamic shared memory,
     /// fit a multiprocessor at once; 0 if none does. HIP takes no account of `__launch_bounds__`.
     ///
@@ -46,6 +67,7 @@ impl Function {
         shared_bytes: usize,
         flags: OccupancyFlags,
     ) -> Result<u32> {
+        self.check_registers()?;
         let hip = self.device().enter()?;
         let mut blocks = 0;
         // SAFETY: the function is alive and its device is current; the pointer is to a local.
@@ -78,6 +100,7 @@ impl Function {
     ) -> Result<Suggestion> {
         let bound = self.kernel().max_block_size();
         let limit = suggestion::block_limit(block_size_limit, bound)?;
+        self.check_registers()?;
         let hip = self.device().enter()?;
         let (mut grid, mut block) = (0, 0);
         // SAFETY: the function is alive and its device is current; the pointers are to locals.
