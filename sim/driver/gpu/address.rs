@@ -6,6 +6,10 @@ use super::wave::{Wave, join, lanes};
 use super::{LDS_APERTURE, PRIVATE_APERTURE, Stop};
 use crate::pages::{Access, Fault, Tlb, Window};
 
+/// A GPU reads zero outside its LDS. That is a fault here, as it is mostly a mistake, but for this
+/// address, from which rocBLAS's kernels clear their registers.
+const LDS_ZEROS: u64 = 0xf0_0000;
+
 /// An address for each lane.
 pub type Addresses = [u64; 64];
 
@@ -127,6 +131,10 @@ impl Memories {
         size: usize,
         access: Access,
     ) -> Result<Window, Fault> {
+        if space == Space::Lds && access == Access::Read && address == LDS_ZEROS {
+            static ZEROS: [u8; 16] = [0; 16];
+            return Ok(Window::new(address, 16, ZEROS.as_ptr().cast_mut(), size));
+        }
         let aperture = address & !0xffff_ffff;
         let (name, bytes, shared) = match (space, aperture) {
             (Space::Lds, _) | (Space::Flat, LDS_APERTURE) => ("LDS", &mut self.lds[..], true),

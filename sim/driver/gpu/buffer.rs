@@ -50,7 +50,9 @@ enum Bounds {
 pub struct Buffer {
     descriptor: usize,
     index: Place,
-    /// From gfx10 on, the descriptor chooses the bounds, and they hold for an access's last byte.
+    /// Where this word lies in the instruction's data. Unlike the offset, it does not wrap around.
+    part: u64,
+    /// From gfx10 on, the descriptor chooses the bounds.
     is_rdna: bool,
 }
 
@@ -70,10 +72,15 @@ impl Buffer {
             buffer: Some(Self {
                 descriptor,
                 index,
+                part: 0,
                 is_rdna: syntax.is_rdna,
             }),
             ..Address::new(Space::Global, vector, scalar, offset)
         })
+    }
+
+    pub fn at(self, part: u64) -> Self {
+        Self { part, ..self }
     }
 
     pub fn resolve(
@@ -86,17 +93,18 @@ impl Buffer {
         let buffer = Descriptor::read(wave, self.descriptor);
         let scalar = u64::from(wave.read(address.scalar, 0) as u32);
         let (offsets, indices) = (wave.words(address.vector), wave.words(self.index));
-        let offset = |lane: usize| offsets[lane].wrapping_add(address.offset as u32);
+        let offset =
+            |lane: usize| u64::from(offsets[lane].wrapping_add(address.offset as u32)) + self.part;
         if buffer.flags & ADD_THREAD_ID != 0 {
             // The stack pointer counts the bytes of the whole wave.
             let stack = (scalar + u64::from(buffer.base as u32)) / wave.width as u64;
-            *all = std::array::from_fn(|lane| offset(lane).wrapping_add(stack as u32).into());
+            *all = std::array::from_fn(|lane| (offset(lane) + stack) & 0xffff_ffff);
             return Ok(Reach {
                 space: Space::Private,
                 lanes: wave.exec(),
             });
         }
-        if buffer.swizzles {
+        if buffer.swizzles && self.index != Place::Nowhere {
             return Err("swizzled buffers are not simulated".into());
         }
         use Bounds::*;
@@ -105,18 +113,20 @@ impl Buffer {
             false if self.index != Place::Nowhere && buffer.stride != 0 => Index,
             false => Offset,
         };
+        let format = if self.is_rdna { 0x3f << 12 } else { 0xf << 15 };
         let (elements, bytes) = match bounds {
+            // A descriptor with no format is bound to no memory.
+            _ if buffer.flags & format == 0 => (0, 0),
             IndexAndOffset => (buffer.records, buffer.stride),
             Index => (buffer.records, u64::MAX),
             NotEmpty => (buffer.records << 32, u64::MAX),
             Offset => (u64::MAX, buffer.records.saturating_sub(scalar)),
         };
-        let checked = if self.is_rdna { size as u64 } else { 1 };
         let mut inside = 0;
         for (lane, to) in all.iter_mut().enumerate() {
-            let (index, offset) = (u64::from(indices[lane]), u64::from(offset(lane)));
+            let (index, offset) = (u64::from(indices[lane]), offset(lane));
             *to = buffer.base + scalar + index * buffer.stride + offset;
-            inside |= u64::from(index < elements && offset + checked <= bytes) << lane;
+            inside |= u64::from(index < elements && offset + size as u64 <= bytes) << lane;
         }
         Ok(Reach {
             space: Space::Global,

@@ -116,7 +116,7 @@ pub fn decode(syntax: &Syntax) -> Option<Action> {
         }
         "ds_swizzle_b32" => {
             let [to, from] = syntax.places(WORD)?;
-            let sources = swizzle(syntax.value("offset")?)?;
+            let sources = swizzle(syntax.value("offset").unwrap_or("swizzle(BROADCAST,32,0)"))?;
             shuffle(to, from, Place::Nowhere, move |lane, _| {
                 (sources[lane], lane)
             })

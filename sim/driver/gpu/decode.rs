@@ -4,13 +4,11 @@ use std::collections::HashMap;
 use std::sync::{LazyLock, Mutex};
 
 use super::comgr::Disassembler;
+use super::encoding::{Code, Reading, read_gfx11};
 use super::syntax::Syntax;
 use super::{Action, crosslane, flow, grid_barrier, load_store, matrix, scalar, vector};
 use crate::lock;
 use crate::pages::{Fault, Tlb};
-
-/// The longest instruction; a shorter one comes with the start of the next.
-type Code = [u32; 3];
 
 pub struct Instruction {
     pub text: String,
@@ -38,13 +36,26 @@ fn decode(memory: &Tlb, code: Code) -> Result<&'static Instruction, Fault> {
     if let Some(instruction) = decoder.known.get(&key) {
         return Ok(instruction);
     }
-    let bytes = code.map(u32::to_le_bytes);
-    let found = decoder
-        .disassembler
-        .disassemble(&memory.gpu.processor(), bytes.as_flattened());
-    let (text, size) = found.ok_or_else(|| format!("illegal instruction {:#010x}", code[0]))?;
+    let processor = memory.gpu.processor();
+    let mut disassemble = |code: Code| {
+        let bytes = code.map(u32::to_le_bytes);
+        let (text, size) = (decoder.disassembler).disassemble(&processor, bytes.as_flattened())?;
+        let high = [false; 4];
+        Some(Reading { text, size, high })
+    };
+    let reading = match memory.gpu.version / 10_000 {
+        11 => read_gfx11(code, disassemble),
+        _ => disassemble(code),
+    };
+    let Reading { text, size, high } = reading.ok_or_else(|| {
+        format!(
+            "instruction {:#010x} is illegal, or newer than this ROCm's disassembler",
+            code[0]
+        )
+    })?;
     let is_rdna = memory.gpu.version >= 100_000;
-    let action = action(&text, is_rdna).ok_or_else(|| format!("unknown instruction `{text}`"))?;
+    let action =
+        action(&text, is_rdna, high).ok_or_else(|| format!("unknown instruction `{text}`"))?;
     let mnemonic = Syntax::parse(&text, is_rdna).mnemonic.to_owned();
     let instruction = Box::leak(Box::new(Instruction {
         text,
@@ -56,14 +67,15 @@ fn decode(memory: &Tlb, code: Code) -> Result<&'static Instruction, Fault> {
     Ok(instruction)
 }
 
-fn action(text: &str, is_rdna: bool) -> Option<Action> {
+fn action(text: &str, is_rdna: bool, high: [bool; 4]) -> Option<Action> {
     if let Some((first, second)) = text.replace("v_dual_", "v_").split_once(" :: ") {
         return vector::dual(
             &Syntax::parse(first, is_rdna),
             &Syntax::parse(second, is_rdna),
         );
     }
-    let syntax = Syntax::parse(text, is_rdna);
+    let mut syntax = Syntax::parse(text, is_rdna);
+    syntax.choose_high_halves(high);
     let families = [
         flow::decode,
         scalar::decode,

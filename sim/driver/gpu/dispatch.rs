@@ -5,10 +5,10 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::Stop;
 use super::address::Memories;
+use super::code_object::Kernel;
 use super::decode::Cache;
 use super::grid_barrier::GridBarriers;
 use super::launch::{Dispatch, Launch, work_item};
-use super::symbols::kernel_name;
 use super::wave::{State, Unit, Wave, lanes};
 use crate::control;
 use crate::pages::{Fault, Tlb};
@@ -78,6 +78,7 @@ impl Processor {
                 global: Tlb::new(gpu),
                 lds: Vec::new(),
             },
+            kernel: Kernel::default(),
             grid_barriers: GridBarriers::new(),
             addresses: [[0; 64]; 4],
             results: [[[0; 64]; 2]; 2],
@@ -92,6 +93,7 @@ impl Processor {
     /// Runs a kernel to its end, or until `cancelled`.
     pub fn run(&mut self, dispatch: &Dispatch, cancelled: &AtomicBool) -> Result<(), Fault> {
         let launch = Launch::read(&mut self.unit.memories.global, dispatch)?;
+        self.unit.kernel = Kernel::new(launch.descriptor_address());
         let at_once = match dispatch.cooperative {
             true => launch.workgroups().count(),
             false => 1,
@@ -165,7 +167,7 @@ impl Processor {
     #[cold]
     fn report(&mut self, launch: &Launch, group: &Workgroup, index: usize, stop: Stop) -> Fault {
         let (wave, memory) = (&group.waves[index], &mut self.unit.memories.global);
-        let kernel = match kernel_name(memory, launch.descriptor_address()) {
+        let kernel = match self.unit.kernel.name(memory) {
             Some(name) => format!("kernel `{name}`"),
             None => "a kernel with no name, such as those with which HSA copies,".into(),
         };

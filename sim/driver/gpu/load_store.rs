@@ -71,9 +71,10 @@ fn buffer(syntax: &Syntax, name: &str, places: &[Place]) -> Option<Action> {
         narrow => (1, narrow),
     };
     let parts = (0..words).map(|word| {
-        let offset = address.offset + 4 * word as i64;
+        let part = 4 * word as u64;
+        let buffer = address.buffer.map(|buffer| buffer.at(part));
         (
-            Address { offset, ..address },
+            Address { buffer, ..address },
             Place::Vector(first + word, 1),
         )
     });

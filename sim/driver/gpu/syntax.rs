@@ -181,6 +181,21 @@ impl<'a> Syntax<'a> {
         }
     }
 
+    /// `high` has an entry for the destination, and for each source's field in the encoding.
+    pub fn choose_high_halves(&mut self, high: [bool; 4]) {
+        let positions = match self.mnemonic {
+            name if name.starts_with("v_cmpx") => [usize::MAX, 0, 1, 2],
+            // Its constant is written between the two.
+            "v_fmamk_f16" => [0, 1, 3, 2],
+            _ => [0, 1, 2, 3],
+        };
+        for (position, high) in positions.into_iter().zip(high) {
+            if let (Some(operand), true) = (self.operands.get_mut(position), high) {
+                operand.half = Some(1);
+            }
+        }
+    }
+
     /// The places of exactly `N` operands, all read as one type.
     pub fn places<const N: usize>(&self, read_as: Type) -> Option<[Place; N]> {
         let operands: [Operand; N] = self.operands.as_slice().try_into().ok()?;

@@ -12,7 +12,7 @@ use crate::pages::Access;
 #[derive(Clone, Copy)]
 pub enum Format {
     Words(usize),
-    /// Less than a register. With a shift, it is in that half, and the other half is kept.
+    /// Less than a register. With a shift, it is in that half.
     Narrow(Type, Option<u32>),
 }
 
@@ -113,10 +113,13 @@ fn load_part(
     }
     match (format, &mut *registers) {
         (Format::Narrow(kind, half), [register]) => {
+            let clears =
+                half.is_some() && unit.kernel.loads_whole_registers(&mut unit.memories.global);
+            let kept = if clears { 0 } else { u32::MAX };
             let mut put = |lane: usize, bits: u16| {
                 let value = kind.extend(bits.into()) as u32;
                 register[lane] = half.map_or(value, |shift| {
-                    register[lane] & !(0xffff << shift) | (value & 0xffff) << shift
+                    register[lane] & kept & !(0xffff << shift) | (value & 0xffff) << shift
                 });
             };
             lanes(outside).for_each(|lane| put(lane, 0));

@@ -1,6 +1,7 @@
 //! The state of a wave, and of the compute unit on which its workgroup runs.
 
 use super::address::{Addresses, Memories};
+use super::code_object::Kernel;
 use super::grid_barrier::{GridBarriers, Ticket};
 use super::syntax::Place;
 
@@ -137,6 +138,7 @@ pub fn lanes(mut mask: u64) -> impl Iterator<Item = usize> {
 /// What a wave's instructions use outside the wave.
 pub struct Unit {
     pub memories: Memories,
+    pub kernel: Kernel,
     pub grid_barriers: GridBarriers,
     /// Room for the parts of a memory instruction.
     pub addresses: [Addresses; 4],

@@ -8,6 +8,11 @@ use std::fmt::{Debug, Write};
 use fastrand::Rng;
 use rocm_safe::hip::{LaunchConfig, Module, Pod, Stream};
 
+use crate::boards::{Board, on_each_board};
+
+on_each_board!(integers);
+on_each_board!(floats);
+
 const SAMPLES: usize = 128;
 
 /// An expression of `a`, `b` and `c`, whose type is called `T`, and its value.
@@ -82,13 +87,13 @@ impl Suite {
         }));
     }
 
-    fn run(self) {
+    fn run(self, board: Board) {
         let prelude = "
             using Half2 = _Float16 __attribute__((ext_vector_type(2)));
             using Float2 = float __attribute__((ext_vector_type(2)));
             using Short2 = short __attribute__((ext_vector_type(2)));
             using Wide = unsigned long long;\n";
-        let (module, stream) = crate::load(0, &(prelude.to_owned() + &self.source));
+        let (module, stream) = board.load(&(prelude.to_owned() + &self.source));
         self.checks.iter().for_each(|check| check(&module, &stream));
     }
 }
@@ -127,18 +132,76 @@ macro_rules! integers {
     )*};
 }
 
-#[test]
 #[allow(clippy::unnecessary_cast, reason = "one table serves all types")]
-fn integers() {
-    harness::on("mi210x2").run(|| {
-        let mut suite = Suite::default();
-        integers!(suite: u8 = "unsigned char", i16 = "short", i32 = "int", u32 = "unsigned", i64 = "long", u64 = "unsigned long");
-        suite.add::<[i16; 2]>("Short2", |rng| [rng.i16(-99..99), rng.i16(-99..99)], |a, b| a == b, &[
-            ("a * b.yx - c", |a, b, c| [a[0] * b[1] - c[0], a[1] * b[0] - c[1]]),
-            ("(a < b ? a : b) >> 2", |a, b, _| [a[0].min(b[0]) >> 2, a[1].min(b[1]) >> 2]),
+fn integers(board: Board) {
+    let mut suite = Suite::default();
+    integers!(suite: u8 = "unsigned char", i16 = "short", i32 = "int", u32 = "unsigned", i64 = "long", u64 = "unsigned long");
+    suite.add::<[i16; 2]>(
+        "Short2",
+        |rng| [rng.i16(-99..99), rng.i16(-99..99)],
+        |a, b| a == b,
+        &[
+            ("a * b.yx - c", |a, b, c| {
+                [a[0] * b[1] - c[0], a[1] * b[0] - c[1]]
+            }),
+            ("(a < b ? a : b) >> 2", |a, b, _| {
+                [a[0].min(b[0]) >> 2, a[1].min(b[1]) >> 2]
+            }),
+        ],
+    );
+    add_builtins(&mut suite, board);
+    suite.run(board);
+}
+
+/// `c` plus the products of the `bits`-wide parts of `a` and `b`, of which each may be signed.
+fn dot(a: u32, b: u32, c: u32, bits: u32, signed: [bool; 2]) -> u32 {
+    let part = |word: u32, index: u32, signed: bool| match word << (bits * index) {
+        top if signed => (top as i32 >> (32 - bits)) as u32,
+        top => top >> (32 - bits),
+    };
+    let product = |index| part(a, index, signed[0]).wrapping_mul(part(b, index, signed[1]));
+    (0..32 / bits).map(product).fold(c, u32::wrapping_add)
+}
+
+#[rustfmt::skip]
+fn add_builtins(suite: &mut Suite, board: Board) {
+    let mut cases: Vec<Case<u32>> = vec![
+        ("__builtin_amdgcn_udot4(a, b, c, false)", |a, b, c| dot(a, b, c, 8, [false; 2])),
+        ("__builtin_amdgcn_udot4(a, b, ~(c & 0xffff), true)", |a, b, c| {
+            dot(a, b, 0, 8, [false; 2]).saturating_add(!(c & 0xffff))
+        }),
+        ("__builtin_amdgcn_udot8(a, b, c, false)", |a, b, c| dot(a, b, c, 4, [false; 2])),
+        ("__builtin_amdgcn_sad_u8(a, b, c)", |a, b, c| {
+            let distance = |byte: usize| a.to_le_bytes()[byte].abs_diff(b.to_le_bytes()[byte]).into();
+            (0..4).map(distance).fold(c, u32::wrapping_add)
+        }),
+        ("__builtin_amdgcn_cvt_pk_u8_f32(a % 400 - 50.f, b & 3, c)", |a, b, c| {
+            let mut bytes = c.to_le_bytes();
+            bytes[b as usize & 3] = (a % 400).saturating_sub(50).min(255) as u8;
+            u32::from_le_bytes(bytes)
+        }),
+        ("T(__builtin_amdgcn_fdot2(Half2{_Float16(a % 9), _Float16(b % 9)}, Half2{3, _Float16(c % 9)}, c % 99, false))",
+            |a, b, c| a % 9 * 3 + b % 9 * (c % 9) + c % 99),
+    ];
+    cases.extend_from_slice(if board.is_radeon() { &[
+        ("__builtin_amdgcn_sudot4(true, a, false, b, c, false)", |a, b, c| dot(a, b, c, 8, [true, false])),
+        ("__builtin_amdgcn_sudot8(false, a, true, b, c, false)", |a, b, c| dot(a, b, c, 4, [false, true])),
+    ] } else { &[
+        ("__builtin_amdgcn_sdot4(a, b, c, false)", |a, b, c| dot(a, b, c, 8, [true; 2])),
+        ("__builtin_amdgcn_sdot8(a, b, c, false)", |a, b, c| dot(a, b, c, 4, [true; 2])),
+    ] });
+    if board.processor == "gfx942" {
+        // 0x40 is 1 in both formats, 0x7f is the largest, and 0x01 the least.
+        cases.extend_from_slice(&[
+            ("T(__builtin_amdgcn_cvt_f32_fp8(a & 0x700 | 0x5800, 1))", |a, _, _| 8 + (a >> 8 & 7)),
+            ("T(__builtin_amdgcn_cvt_pk_f32_bf8(a & 0x3000000 | 0x48000000, true)[1])", |a, _, _| 4 + (a >> 24 & 3)),
+            ("__builtin_amdgcn_cvt_pk_fp8_f32(a % 8 + 8.25f, b & 1 ? -240.f : 0x1p-10f, c, true)",
+                |a, b, c| c & 0xffff | (0x58 + a % 8) << 16 | [0x01, 0xff][b as usize & 1] << 24),
+            ("__builtin_amdgcn_cvt_pk_bf8_f32(a % 4 + 3.75f, b & 1 ? 57344.f : -0.f, c, false)",
+                |a, b, c| c & !0xffff | (0x48 + a % 4) | [0, 0x7f][b as usize & 1] << 8),
         ]);
-        suite.run();
-    });
+    }
+    suite.add::<u32>("unsigned", |rng| rng.u32(..), |a, b| a == b, &cases);
 }
 
 #[rustfmt::skip]
@@ -186,23 +249,20 @@ fn half(value: f32) -> f32 {
     (value / unit).round_ties_even() * unit
 }
 
-#[test]
 #[allow(clippy::unnecessary_cast, reason = "one table serves all types")]
 #[rustfmt::skip]
-fn floats() {
-    harness::on("mi210x2").run(|| {
-        let mut suite = Suite::default();
-        floats!(suite: f32 = "float", f64 = "double");
-        // Eighths, whose products and sums are exact in an f32.
-        let eighths = |rng: &mut Rng| [(); 2].map(|()| f32::from(rng.i16(-400..400) | 1) / 8.0);
-        suite.add::<[f32; 2]>("Float2", eighths, |a, b| a == b, &[
-            ("a * b.yx - c", |a, b, c| [a[0] * b[1] - c[0], a[1] * b[0] - c[1]]),
-            ("(a + 1.0f) * b.x", |a, b, _| [(a[0] + 1.0) * b[0], (a[1] + 1.0) * b[0]]),
-            ("__builtin_convertvector(__builtin_convertvector(a, Half2) * -__builtin_convertvector(c, Half2).yx, T)",
-                |a, _, c| [half(a[0] * -c[1]), half(a[1] * -c[0])]),
-            ("T{_Float16(_Float16(a.x) / _Float16(b.x)), _Float16(a.y * 0.3f) * b.y}",
-                |a, b, _| [half(a[0] / b[0]), half(a[1] * 0.3) * b[1]]),
-        ]);
-        suite.run();
-    });
+fn floats(board: Board) {
+    let mut suite = Suite::default();
+    floats!(suite: f32 = "float", f64 = "double");
+    // Eighths, whose products and sums are exact in an f32.
+    let eighths = |rng: &mut Rng| [(); 2].map(|()| f32::from(rng.i16(-400..400) | 1) / 8.0);
+    suite.add::<[f32; 2]>("Float2", eighths, |a, b| a == b, &[
+        ("a * b.yx - c", |a, b, c| [a[0] * b[1] - c[0], a[1] * b[0] - c[1]]),
+        ("(a + 1.0f) * b.x", |a, b, _| [(a[0] + 1.0) * b[0], (a[1] + 1.0) * b[0]]),
+        ("__builtin_convertvector(__builtin_convertvector(a, Half2) * -__builtin_convertvector(c, Half2).yx, T)",
+            |a, _, c| [half(a[0] * -c[1]), half(a[1] * -c[0])]),
+        ("T{_Float16(_Float16(a.x) / _Float16(b.x)), _Float16(a.y * 0.3f) * b.y}",
+            |a, b, _| [half(a[0] / b[0]), half(a[1] * 0.3) * b[1]]),
+    ]);
+    suite.run(board);
 }

@@ -16,7 +16,8 @@ fn aborts(statement: &str, pointer: fn(&Stream) -> *const i32, words: &[&str]) {
             let kernel = module.function("kernel").unwrap();
             let pointer = DeviceAddress::new(pointer(&stream));
             // SAFETY: it is not; the driver is to stop the kernel before it does harm.
-            unsafe { kernel.launch(&stream, LaunchConfig::new(1, 1), (pointer,)) }.unwrap();
+            unsafe { kernel.launch(&stream, LaunchConfig::new((3, 2), (50, 2)), (pointer,)) }
+                .unwrap();
             stream.synchronize().unwrap();
         });
     let Some(output) = output else { return };
@@ -33,9 +34,12 @@ fn leak(stream: &Stream) -> *const i32 {
 #[test]
 fn an_unknown_instruction_is_named() {
     aborts(
-        r#"asm volatile("s_sethalt 0")"#,
+        r#"if (blockIdx.x == 1 && threadIdx.x > 4) asm volatile("s_sethalt 0")"#,
         leak,
-        &["unknown instruction `s_sethalt 0`"],
+        &[
+            "unknown instruction `s_sethalt 0`",
+            "kernel `kernel` on gfx90a, workgroup (1, 0, 0), wave 0, lane 5,",
+        ],
     );
 }
 
@@ -49,6 +53,29 @@ fn a_write_past_the_end_faults() {
             "000, which is not mapped",
             "_store_dword",
         ],
+    );
+}
+
+#[test]
+fn a_fault_names_its_lane_and_the_nearest_allocation() {
+    aborts(
+        "p[blockIdx.x == 2 && blockIdx.y == 1 && threadIdx.y == 1 ? 1000 + threadIdx.x : 0] = 1",
+        leak,
+        &[
+            "0 bytes past the end of the nearest allocation, of 4096 bytes at 0x",
+            "kernel `kernel` on gfx90a, workgroup (2, 1, 0), wave 1, lane 10, work-item (24, 1, 0)",
+        ],
+    );
+}
+
+#[test]
+fn a_grid_barrier_in_a_plain_launch_is_reported() {
+    let barrier =
+        "if (threadIdx.x + threadIdx.y == 0) __ockl_gws_init(5, 0), __ockl_gws_barrier(5, 0)";
+    aborts(
+        barrier,
+        leak,
+        &["a grid barrier waits", "workgroup (0, 0, 0)"],
     );
 }
 

@@ -18,14 +18,21 @@ KERNEL(square) {
     out[row * 32 + column] = sum;
 }
 
+// On a Radeon, a shuffle reaches only 32 lanes, even in a wave of 64.
+#ifdef __GFX11__
+#define SPAN 32
+#else
+#define SPAN WIDTH
+#endif
+
 // The sum of all, by shuffles and then through LDS.
 KERNEL(total) {
-    __shared__ int waves[4];
+    __shared__ int waves[256 / SPAN];
     int sum = in[INDEX];
-    for (int step = warpSize / 2; step > 0; step /= 2) sum += __shfl_down(sum, step);
-    if (threadIdx.x % warpSize == 0) waves[threadIdx.x / warpSize] = sum;
+    for (int step = SPAN / 2; step > 0; step /= 2) sum += __shfl_down(sum, step, SPAN);
+    if (threadIdx.x % SPAN == 0) waves[threadIdx.x / SPAN] = sum;
     __syncthreads();
-    if (threadIdx.x == 0) atomicAdd(out, waves[0] + waves[1] + waves[2] + waves[3]);
+    if (threadIdx.x < 256 / SPAN) atomicAdd(out, waves[threadIdx.x]);
 }
 
 // How often each value occurs; then the largest, and the sum by way of a float.

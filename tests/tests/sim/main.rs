@@ -1,13 +1,17 @@
 //! The simulated driver itself, under AMD's real libraries.
 
 mod barriers;
+mod boards;
 mod control;
 mod expressions;
 mod faults;
 mod files;
+mod grid;
 mod kernels;
+mod matrix;
 mod node_file;
 mod runtime;
+mod tuned;
 
 use rocm_safe::hip::{self, Device, Module, Stream};
 

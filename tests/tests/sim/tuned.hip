@@ -1,0 +1,93 @@
+// Each kernel runs as 64 work-items. It reads 256 integers from `in`, and writes to the 256 of `out`.
+#define KERNEL(name) extern "C" __global__ void name(const int* in, int* out)
+#define LANE int(threadIdx.x)
+
+using Int4 = int __attribute__((ext_vector_type(4)));
+using Half2 = _Float16 __attribute__((ext_vector_type(2)));
+
+// Older compilers have no builtins for these.
+#define INTRINSIC(name) __asm("llvm.amdgcn." name)
+__device__ Int4 load4(Int4, int offset, int scalar, int) INTRINSIC("raw.buffer.load.v4i32");
+__device__ char load_byte(Int4, int offset, int scalar, int) INTRINSIC("raw.buffer.load.i8");
+__device__ int load_at(Int4, int index, int offset, int scalar, int) INTRINSIC("struct.buffer.load.i32");
+__device__ void store4(Int4 value, Int4, int offset, int scalar, int) INTRINSIC("raw.buffer.store.v4i32");
+__device__ int add(int value, Int4, int offset, int scalar, int) INTRINSIC("raw.buffer.atomic.add.i32");
+
+// A buffer of so many bytes, or with a stride, of so many elements.
+__device__ Int4 buffer(const void* base, int records, int stride = 0) {
+#ifdef __GFX11__
+    int flags = 0x01027000 | (stride ? 1 : 3) << 28;
+#else
+    int flags = 0x00027000;
+#endif
+    return {int(long(base)), int(long(base) >> 32) | stride << 16, records, flags};
+}
+
+KERNEL(loads) { ((Int4*)out)[LANE] = load4(buffer(in, 4 * 102), LANE == 3 ? -1 : 16 * LANE, 0, 0); }
+KERNEL(scalar_offset) { ((Int4*)out)[LANE] = load4(buffer(in, 4 * 102), 16 * LANE, 20, 0); }
+KERNEL(no_format) { out[LANE] = load_byte(buffer(in, 64) & Int4{-1, -1, -1, ~0x7f000}, LANE, 0, 0); }
+KERNEL(bytes) { out[LANE] = load_byte(buffer(in, 41), LANE, 0, 0); }
+KERNEL(elements) { out[LANE] = load_at(buffer(in, 30, 12), LANE, 4, 0, 0); }
+KERNEL(stores) { store4(((const Int4*)in)[LANE], buffer(out, 4 * 102), 16 * LANE, 0, 0); }
+KERNEL(atomics) { out[64 + LANE] = add(in[LANE], buffer(out, 4 * 20), 4 * LANE, 0, 0); }
+
+// Compare-and-swap, which fails for odd work-items. gfx11 orders its operands otherwise.
+KERNEL(swaps) {
+    __shared__ int slots[64];
+    slots[LANE] = 100;
+    __syncthreads();
+    out[LANE] = atomicCAS(&slots[63 - LANE], 100 + LANE % 2, in[LANE]);
+    __syncthreads();
+    out[64 + LANE] = atomicExch(&slots[63 - LANE], 0);
+    atomicCAS(&out[128 + LANE], -1 - LANE % 2, in[LANE]);
+}
+
+#ifdef __GFX11__
+
+KERNEL(rows) {
+    const int row_xmask_5 = 0x165, row_share_3 = 0x153, reverse_8 = 01234567;
+    int value = in[LANE];
+    out[LANE] = __builtin_amdgcn_permlanex16(0, value, 0x89abcdef, 0x01234567, false, false);
+    out[64 + LANE] = __builtin_amdgcn_update_dpp(0, value, row_xmask_5, 15, 15, false);
+    out[128 + LANE] = __builtin_amdgcn_update_dpp(0, value, row_share_3, 15, 15, false);
+    out[192 + LANE] = __builtin_amdgcn_mov_dpp8(value, reverse_8);
+}
+
+// As bits, since only new assemblers know `v1.h`.
+#define ON_HALVES(row, code) \
+    asm("v_mov_b32 v1, %1\n v_mov_b32 v2, %2\n" code "\n v_mov_b32 %0, v1" \
+        : "=v"(out[64 * row + LANE]) : "v"(Half2{_Float16(LANE), 1}), "v"(Half2{2, 4}) : "v1", "v2")
+
+KERNEL(halves) {
+    ON_HALVES(0, ".long 0x65030581");              // v_add_f16 v1.h, v1.h, v2.h
+    ON_HALVES(1, ".long 0xd5324801, 0x02020501");  // v_add_f16_e64 v1.h, v1.h, v2.l
+    ON_HALVES(2, ".long 0x7e021782");              // v_cvt_f32_f16 v1, v2.h
+    // Each half reads what the other writes.
+    ON_HALVES(3, "v_dual_mov_b32 v2, v1 :: v_dual_mov_b32 v1, v2");
+}
+
+#else
+
+KERNEL(packed_sum) {
+    asm volatile("s_wakeup");
+    asm volatile("global_atomic_pk_add_f16 %0, %1, off" :: "v"(out), "v"(Half2{1, -2}) : "memory");
+}
+
+// Idioms of rocBLAS's assembly kernels.
+KERNEL(high_half) {
+    asm volatile("global_load_short_d16_hi %0, %1, off\n s_waitcnt vmcnt(0)" : "+v"(out[LANE]) : "v"(in + LANE));
+}
+KERNEL(lds_zeros) { asm volatile("ds_read_b32 %0, %1\n s_waitcnt lgkmcnt(0)" : "=v"(out[LANE]) : "v"(0xf00000)); }
+
+__device__ void load_into_lds(Int4, __attribute__((address_space(3))) void*, int size, int offset,
+                              int scalar, int constant, int) INTRINSIC("raw.buffer.load.lds");
+
+KERNEL(into_lds) {
+    __shared__ int staged[128];
+    load_into_lds(buffer(in, 4 * 50), (__attribute__((address_space(3))) void*)&staged[32], 4,
+                  4 * (63 - LANE), 0, 8, 0);
+    __syncthreads();
+    out[LANE] = staged[34 + LANE];
+}
+
+#endif
