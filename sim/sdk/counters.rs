@@ -84,7 +84,7 @@ impl Counter {
 }
 
 /// There is no cache and no clock: a load is a miss, a store a hit, and an instruction a cycle.
-/// The simulated GPU has no matrix instructions.
+/// Matrix instructions count only as vector instructions.
 fn counts(counter: &str, mnemonic: &str) -> bool {
     let words: Vec<&str> = mnemonic.split('_').filter(|&word| word != "pk").collect();
     let is = |unit: &[&str], operations: &[&str]| {

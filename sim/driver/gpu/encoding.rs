@@ -18,6 +18,9 @@ pub struct Reading {
 const ZERO: u32 = 0x80;
 /// In the short encodings, a 16-bit operand's register number has this bit for the high half.
 const HIGH: u32 = 0x80;
+const VOP1_OPCODE: u32 = 0xfe01_fe00;
+const V_MOV_B32: u32 = 0x7e00_0200;
+const V_MOV_B16: u32 = 0x7e00_3800;
 
 pub fn read_gfx11(
     code: Code,
@@ -31,6 +34,13 @@ pub fn read_gfx11(
                 code[1] &= !(ZERO << shift);
                 reading = disassemble(code);
             }
+        }
+        if reading.is_none() && code[0] & VOP1_OPCODE == V_MOV_B16 {
+            // LLVM 17 lacks it, and has the same operands for a move of a word.
+            code[0] = code[0] & !VOP1_OPCODE | V_MOV_B32;
+            let word = disassemble(code)?;
+            let text = word.text.replacen("b32", "b16", 1);
+            reading = Some(Reading { text, ..word });
         }
         reading
     };

@@ -15,6 +15,15 @@ pub const GFX942: Board = Board::new("gfx942", 1, 64);
 pub const GFX1100: Board = Board::new("gfx1100", 3, 32);
 pub const GFX1100_WAVE64: Board = Board::new("gfx1100", 3, 64);
 
+/// HIP 5.7 links a Radeon's code with a library for waves of 32, whatever width is asked for. These
+/// keep a kernel from calling it.
+const INDICES: &str = "
+#define AXES(name) uint3{__builtin_amdgcn_##name##_x(), __builtin_amdgcn_##name##_y(), 0}
+#define threadIdx AXES(workitem_id)
+#define blockIdx AXES(workgroup_id)
+#define blockDim AXES(workgroup_size)
+";
+
 impl Board {
     const fn new(processor: &'static str, ordinal: usize, width: usize) -> Self {
         Self {
@@ -38,10 +47,11 @@ impl Board {
     /// Compiles `source`, in which `WIDTH` is that of a wave, and gives its module and a new stream.
     pub fn load(self, source: &str) -> (Module, Stream) {
         let device = self.device();
-        let mut program = Program::new(source).define("WIDTH", self.width);
-        if self.is_radeon() && self.width == 64 {
-            program = program.option("-mwavefrontsize64");
-        }
+        let program = match self.is_radeon() && self.width == 64 {
+            true => Program::new(INDICES.to_owned() + source).option("-mwavefrontsize64"),
+            false => Program::new(source),
+        };
+        let program = program.define("WIDTH", self.width);
         let compiled = program.compile(device.target().unwrap());
         let compiled = compiled.unwrap_or_else(|error| panic!("{error}"));
         (

@@ -33,6 +33,7 @@ fn workgroups_wait_for_each_other(board: Board) {
         let (kernel, raw, arguments) = (kernel.as_raw(), stream.as_raw(), arguments.as_mut_ptr());
         // SAFETY: the buffer has an element for each work-item, and outlives the download.
         let status = unsafe {
+            hip.hipSetDevice(board.ordinal as i32).unwrap();
             hip.hipModuleLaunchCooperativeKernel(kernel, groups, 1, 1, 96, 1, 1, 0, raw, arguments)
         };
         assert_eq!(status, Ok(hipError_t::hipSuccess));

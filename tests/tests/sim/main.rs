@@ -11,6 +11,7 @@ mod kernels;
 mod matrix;
 mod node_file;
 mod runtime;
+mod triton;
 mod tuned;
 
 use rocm_safe::hip::{self, Device, Module, Stream};
