@@ -69,5 +69,22 @@ fn main() -> anyhow::Result<()> {
 
     let allocations = || -> Duration { time(ALLOCATIONS, || drop(new_buffer())) };
     report("alloc", ratio(ROUNDS, allocations, || raw.alloc()));
+
+    // Each use moves one slice, of a buffer that has many with gaps between, to the other stream.
+    let streams = [device.create_stream()?, device.create_stream()?];
+    let crossings = |slices: usize| {
+        let (streams, mut count) = (&streams, 0);
+        let mut buffer = stream.alloc::<u8>(2 * slices).unwrap();
+        let mut cross = move || {
+            let (start, turn) = (count * 7919 % slices * 2, count / slices % 2);
+            let mut slice = buffer.slice_mut(start..=start).unwrap();
+            slice.device_ptr_mut(&streams[turn]).unwrap();
+            count += 1;
+        };
+        (0..slices).for_each(|_| cross());
+        move || time(20, &mut cross)
+    };
+    let (among_many, among_few) = (crossings(100_000), crossings(1000));
+    report("crossing_growth", ratio(ROUNDS, among_many, among_few));
     Ok(())
 }

@@ -67,6 +67,7 @@ fn serve_all(models: &[Model], taken: &AtomicUsize, last: usize) -> Result<()> {
 #[derive(Debug)]
 struct Usage {
     resident_mib: usize,
+    heap_kib: usize,
     threads: usize,
     descriptors: usize,
     driver_allocations: usize,
@@ -83,6 +84,8 @@ fn usage() -> Usage {
         .unwrap();
     Usage {
         resident_mib: resident >> 10,
+        // SAFETY: it takes nothing.
+        heap_kib: unsafe { libc::mallinfo2() }.uordblks >> 10,
         threads: count_in_proc("task"),
         descriptors: count_in_proc("fd"),
         driver_allocations: sim::stats().allocations as usize,
@@ -110,6 +113,7 @@ fn usage_stays_flat() {
             eventually("usage is back where it was", || {
                 let now = usage();
                 now.resident_mib <= first.resident_mib + 64
+                    && now.heap_kib <= first.heap_kib + 4096
                     && now.threads <= first.threads + 8
                     && now.descriptors <= first.descriptors + 8
                     && now.driver_allocations <= first.driver_allocations + 64
