@@ -36,7 +36,7 @@
 //!
 //! No call changes the thread's current HIP device, or leaves an error in HIP's last-error slot.
 
-// Each folder uses only those above it here.
+// Each folder uses only those above it here, which a test checks.
 mod runtime;
 
 mod compile;

@@ -9,7 +9,8 @@ use hsa_sys::{
 
 use super::Agent;
 use super::runtime::{self, query};
-use crate::Result;
+use crate::error::Reason;
+use crate::{Error, Result};
 use crate::call::call;
 
 /// A kind of memory that an [`Agent`] owns.
@@ -125,15 +126,20 @@ impl MemoryPool {
     /// Whether `agent` can use this memory.
     ///
     /// # Errors
-    /// [`InvalidState`](crate::Error::InvalidState) in a forked child, and
-    /// [`Call`](crate::Error::Call) if the runtime fails.
+    /// [`InvalidState`](Error::InvalidState) in a forked child, and
+    /// [`Call`](Error::Call) if the runtime fails.
     #[doc(alias = "hsa_amd_agent_memory_pool_get_info")]
     pub fn access(&self, agent: &Agent) -> Result<Access> {
         let raw = self.relation(agent, Relation::HSA_AMD_AGENT_MEMORY_POOL_INFO_ACCESS)?;
         Ok(match RawAccess(raw) {
             RawAccess::HSA_AMD_MEMORY_POOL_ACCESS_ALLOWED_BY_DEFAULT => Access::ByDefault,
             RawAccess::HSA_AMD_MEMORY_POOL_ACCESS_DISALLOWED_BY_DEFAULT => Access::OnRequest,
-            _ => Access::Never,
+            RawAccess::HSA_AMD_MEMORY_POOL_ACCESS_NEVER_ALLOWED => Access::Never,
+            RawAccess(other) => {
+                let what = format!("the kind of access that HSA numbers {other}");
+                let why = "it is newer than this crate";
+                return Err(Error::not_supported(what, Reason::LibraryVersion, why));
+            }
         })
     }
 

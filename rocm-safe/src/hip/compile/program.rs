@@ -184,7 +184,7 @@ impl Program {
             SITE.passed(Client::Hip);
             result.map(|output| (session, output))
         };
-        // LLVM aborts on a buffered `printf("%s", 7)`. No option stops at that alone, so every
+        // `Workaround::PrintfMismatchAborts`. No option stops at that alone, so every
         // mismatch is an error at first, and the harmless ones are let through afterwards.
         let buffered = printf::Kind::Buffered.compiler_option();
         let strict = self.options.iter().any(|option| option == buffered);

@@ -1,4 +1,4 @@
-//! Asks the compiler whether it knows a target: hiprtc crashes on one that it does not.
+//! Asks the compiler whether it knows a target: `Workaround::UnknownTargetCrashes`.
 
 use std::ffi::c_char;
 use std::ptr;

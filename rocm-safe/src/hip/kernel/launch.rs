@@ -135,7 +135,7 @@ impl Function {
             }
         };
         printf::around_launch(&self.0.printing, || match launch(&hip) {
-            // HIP 7 refuses like this, before it does anything, when another device is current.
+            // `Workaround::LaunchNeedsCurrentDevice`: HIP refuses before it does anything.
             Err(error) if has_code(&error, hipError_t::hipErrorInvalidHandle) => {
                 let current = self.device().enter()?;
                 launch(&current)

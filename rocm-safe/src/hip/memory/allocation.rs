@@ -51,8 +51,8 @@ pub(in crate::hip) struct Allocation {
     bytes: usize,
     pub(in crate::hip) device: Device,
     origin: Origin,
-    /// The stream that it was made on, which has all of it until it is tracked.
-    home: Listed,
+    /// The first stream to have work on it, which has all of it until it is tracked.
+    home: OnceLock<Listed>,
     /// Made at the first use on another stream or in a graph, which most buffers never see.
     tracked: OnceLock<Arc<Tracked>>,
 }
@@ -80,9 +80,35 @@ impl Allocation {
             bytes,
             device: home.device(),
             origin,
-            home: home.listed(),
+            home: home.listed().into(),
             tracked: OnceLock::new(),
         }
+    }
+
+    /// Memory from `hipMalloc`, on which no stream has work yet.
+    #[inline]
+    pub(super) fn unused(device: Device, base: *mut c_void, bytes: usize) -> Self {
+        Self {
+            base: Handle::new(base),
+            bytes,
+            device,
+            origin: Origin::Device,
+            home: OnceLock::new(),
+            tracked: OnceLock::new(),
+        }
+    }
+
+    /// Settles that it has none, if it has none yet.
+    fn home(&self) -> &Listed {
+        self.home.get_or_init(|| Listed::NONE)
+    }
+
+    /// Makes `stream` the home if there is none. Else the memory is tracked from now on.
+    #[cold]
+    fn adopt_or_track(&self, stream: &Stream) -> Option<&Arc<Tracked>> {
+        let local = stream.device() == self.device;
+        let home = (self.home).get_or_init(|| if local { stream.listed() } else { Listed::NONE });
+        (home.id() != stream.id()).then(|| self.track())
     }
 
     /// Another life for memory whose last buffer has been dropped.
@@ -92,7 +118,7 @@ impl Allocation {
             bytes: tracked.order.bytes(),
             device: tracked.device,
             origin: Origin::Foreign,
-            home: Listed::NONE,
+            home: OnceLock::new(),
             tracked: tracked.into(),
         }
     }
@@ -103,7 +129,7 @@ impl Allocation {
                 base: self.base,
                 device: self.device,
                 origin: self.origin.clone(),
-                order: Order::new(self.home.clone(), self.bytes),
+                order: Order::new(self.home().clone(), self.bytes),
             })
         })
     }
@@ -112,7 +138,7 @@ impl Allocation {
     pub(in crate::hip) fn wait(&self, access: Access) -> Result<()> {
         process::check_not_forked()?;
         match self.tracked.get() {
-            None => wait_for(std::slice::from_ref(&self.home)),
+            None => wait_for(std::slice::from_ref(self.home())),
             Some(tracked) => wait_for(&tracked.order.before(access)),
         }
     }
@@ -143,7 +169,7 @@ impl Drop for Allocation {
                 process::dispose(sweep(device), move || unsafe { free(device, base) })
             }
             Origin::Managed | Origin::Pool { .. } | Origin::Global { .. } | Origin::Foreign => {
-                release(device, base, self.origin.take(), vec![self.home.clone()]);
+                release(device, base, self.origin.take(), vec![self.home().clone()]);
             }
         }
     }
@@ -337,11 +363,12 @@ impl Operation<'_> {
             recording.add_memory(allocation.track(), region.range(), access);
             return Ok(());
         }
+        let is_home = |home: &Listed| home.id() == stream.id();
         let tracked = match allocation.tracked.get() {
-            None if allocation.home.id() == stream.id() => return Ok(()),
-            None => allocation.track(),
-            Some(tracked) => tracked,
+            None if allocation.home.get().is_some_and(is_home) => None,
+            None => allocation.adopt_or_track(stream),
+            tracked => tracked,
         };
-        tracked.order.acquire(self, region.range(), access)
+        tracked.map_or(Ok(()), |it| it.order.acquire(self, region.range(), access))
     }
 }

@@ -53,7 +53,10 @@ impl Stream {
         // SAFETY: the pointer is to a local. For 0 bytes HIP gives null.
         unsafe { call!(hip.hipMalloc(&mut base, bytes)) }
             .map_err(|error| explain_shortage(error, bytes, "device memory", device))?;
-        Ok(DeviceBuffer::adopt(self, base, len, Origin::Device))
+        Ok(DeviceBuffer::over(
+            Allocation::unused(device, base, bytes),
+            len,
+        ))
     }
 }
 
@@ -73,6 +76,7 @@ impl<T: Pod> DeviceBuffer<T> {
     }
 
     /// `allocation` holds `len` elements.
+    #[inline]
     pub(super) fn over(allocation: Allocation, len: usize) -> Self {
         Self {
             allocation,

@@ -106,7 +106,7 @@ impl Current {
     }
 
     /// Other code may change the current device at any time, so it is asked for at every call.
-    #[inline]
+    #[inline(always)]
     pub(in crate::hip) fn new(hip: &'static Hip, ordinal: i32) -> Result<Self> {
         let permit = Permit::new(Client::Hip)?;
         let mut found = 0;
