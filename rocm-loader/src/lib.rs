@@ -168,6 +168,11 @@ impl State {
                 _ => Err(LoadError::no_such_file(library, SDK_VARIABLE, &file)),
             };
         }
+        if library == Library::Roctx
+            && let Some(path) = process::exporter("roctxMarkA").or_else(|| process::mapped(library))
+        {
+            return Ok((path, None));
+        }
         let only = self.in_use.clone().or_else(|| self.explicit.clone());
         let installation = match only.or_else(places::rocm_path) {
             Some(only) => only,

@@ -21,6 +21,9 @@ pub enum Library {
     /// `librocprofiler-sdk`, or the file that `ROCM_SAFE_ROCPROFILER_SDK` names. It alone is
     /// opened with `RTLD_GLOBAL`, and only by [`open_rocprofiler`](crate::open_rocprofiler).
     Rocprofiler,
+    /// ROCTx: the one among the process's global symbols, where a profiler preloads its own, or
+    /// else `libroctx64`.
+    Roctx,
 }
 
 impl Library {
@@ -34,6 +37,7 @@ impl Library {
             Self::RocmSmi => "librocm_smi64",
             Self::AmdSmi => "libamd_smi",
             Self::Rocprofiler => "librocprofiler-sdk",
+            Self::Roctx => "libroctx64",
         }
     }
 }
@@ -48,6 +52,7 @@ impl fmt::Display for Library {
             Self::RocmSmi => "rocm_smi",
             Self::AmdSmi => "amd-smi",
             Self::Rocprofiler => "rocprofiler-sdk",
+            Self::Roctx => "ROCTx",
         })
     }
 }

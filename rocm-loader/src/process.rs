@@ -16,6 +16,22 @@ pub(crate) fn mapped(library: Library) -> Option<PathBuf> {
     })
 }
 
+/// The file that supplies a function to the whole process, as it would to a linked program.
+pub(crate) fn exporter(function: &str) -> Option<PathBuf> {
+    let program = libloading::os::unix::Library::this();
+    // SAFETY: the symbol is taken as an address only.
+    let symbol = unsafe { program.get::<*const ()>(function.as_bytes()) }.ok()?;
+    let address = symbol.into_raw().addr();
+    let maps = std::fs::read("/proc/self/maps").ok()?;
+    String::from_utf8_lossy(&maps).lines().find_map(|line| {
+        let mut bounds = line.split(['-', ' ']);
+        let mut bound = || usize::from_str_radix(bounds.next()?, 16).ok();
+        let path = Path::new(&line[line.find('/')?..]);
+        let holds = (bound()?..bound()?).contains(&address);
+        holds.then(|| path.to_owned())
+    })
+}
+
 pub(crate) fn same_file(a: &Path, b: &Path) -> bool {
     let identity = |path: &Path| path.metadata().ok().map(|m| (m.dev(), m.ino()));
     identity(a).is_some_and(|a| Some(a) == identity(b))

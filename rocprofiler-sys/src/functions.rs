@@ -61,6 +61,29 @@ rocm_loader::function_table! {
     pub fn rocprofiler_destroy_counter_config(
         config: rocprofiler_counter_config_id_t,
     ) -> rocprofiler_status_t;
+    /// `rocprofiler_create_counter_config` before SDK 1.0.
+    pub fn rocprofiler_create_profile_config(
+        agent: rocprofiler_agent_id_t,
+        counters: *mut rocprofiler_counter_id_t,
+        count: usize,
+        config: *mut rocprofiler_counter_config_id_t,
+    ) -> rocprofiler_status_t;
+    /// `rocprofiler_destroy_counter_config` before SDK 1.0.
+    pub fn rocprofiler_destroy_profile_config(
+        config: rocprofiler_counter_config_id_t,
+    ) -> rocprofiler_status_t;
+    pub fn rocprofiler_query_counter_instance_count(
+        agent: rocprofiler_agent_id_t,
+        counter: rocprofiler_counter_id_t,
+        count: *mut usize,
+    ) -> rocprofiler_status_t;
+    pub fn rocprofiler_configure_callback_dispatch_counting_service(
+        context: rocprofiler_context_id_t,
+        dispatch_callback: rocprofiler_dispatch_counting_service_cb_t,
+        dispatch_data: *mut c_void,
+        record_callback: rocprofiler_dispatch_counting_record_cb_t,
+        record_data: *mut c_void,
+    ) -> rocprofiler_status_t;
     pub fn rocprofiler_configure_device_counting_service(
         context: rocprofiler_context_id_t,
         buffer: rocprofiler_buffer_id_t,

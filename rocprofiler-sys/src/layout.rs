@@ -36,6 +36,10 @@ layouts! {
         agent_id 8, queue_id 16, kernel_id 24, dispatch_id 32, private_segment_size 40,
         group_segment_size 44, workgroup_size 48, grid_size 60
     }
+    rocprofiler_dispatch_counting_service_data_t: 168 {
+        correlation_id 8, start_timestamp 24, end_timestamp 32, dispatch_info 40
+    }
+    rocprofiler_callback_tracing_marker_api_data_t: 32 { args 8, retval 24 }
     rocprofiler_buffer_tracing_kernel_dispatch_record_t: 184 {
         kind 8, operation 12, correlation_id 16, thread_id 32, start_timestamp 40,
         end_timestamp 48, dispatch_info 56

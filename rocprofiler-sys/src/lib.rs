@@ -14,11 +14,14 @@
 //! Building needs no ROCm: [`rocm_loader`] finds the library when the program runs. For a safe
 //! API, use the `counters` and `trace` modules of the `rocm-safe` crate.
 //!
-//! The declarations are written by hand for SDK 1.0 (ROCm 7.0), and their layouts are asserted.
-//! They were compared with AMD's headers, but have run against a stand-in for the SDK only. In
-//! older releases:
+//! The declarations are written by hand for SDK 1.0, and their layouts are asserted. They were
+//! compared with AMD's headers. In the release branch of ROCm 7.0, an agent is 304 bytes, and
+//! version 1 of a counter's info has no `size`. In SDK 1.1, only the low 16 bits of a counter's id
+//! are the same in a listing and in a record. Before 1.0:
 //!
-//! - the counting functions have other signatures, and must not be called;
+//! - configurations are made by `rocprofiler_create_profile_config`, and there is only version 0 of
+//!   a counter's info;
+//! - before 0.6, the counting functions have other signatures, and must not be called;
 //! - a correlation id has no `ancestor`, which moves the fields after it (see the `_v0` records);
 //! - a client id has no `size`, so writing its `name` would overwrite its handle;
 //! - an agent is shorter, and before 0.6 ends before `runtime_visibility`;
@@ -34,11 +37,13 @@
 
 mod functions;
 mod layout;
+mod roctx;
 mod status;
 mod types;
 
 pub use functions::Rocprofiler;
 pub use rocm_loader::{LoadError, MissingSymbol};
+pub use roctx::Roctx;
 pub use status::rocprofiler_status_t;
 pub use types::*;
 

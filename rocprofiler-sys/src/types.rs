@@ -214,6 +214,14 @@ records! {
         grid_size: rocprofiler_dim3_t,
         reserved_padding: [u8; 56],
     }
+    /// The times are 0 until the kernel has run, and stay so if HSA does not give them.
+    rocprofiler_dispatch_counting_service_data_t {
+        size: u64,
+        correlation_id: rocprofiler_async_correlation_id_t,
+        start_timestamp: u64,
+        end_timestamp: u64,
+        dispatch_info: rocprofiler_kernel_dispatch_info_t,
+    }
     rocprofiler_buffer_tracing_kernel_dispatch_record_t {
         size: u64,
         kind: c_int,
@@ -258,6 +266,12 @@ records! {
         dst_agent_id: rocprofiler_agent_id_t,
         src_agent_id: rocprofiler_agent_id_t,
         bytes: u64,
+    }
+    /// A ROCTx call. Its first argument is its message, or for `roctxRangeStop` the range's id.
+    rocprofiler_callback_tracing_marker_api_data_t {
+        size: u64,
+        args: [u64; 2],
+        retval: u64,
     }
     /// Older releases end before `other_32` does.
     rocprofiler_callback_tracing_code_object_kernel_symbol_register_data_t {
@@ -318,6 +332,22 @@ pub type rocprofiler_device_counting_service_cb_t = unsafe extern "C" fn(
     context: rocprofiler_context_id_t,
     agent: rocprofiler_agent_id_t,
     set_config: rocprofiler_device_counting_agent_cb_t,
+    user_data: *mut c_void,
+);
+
+/// Runs as a kernel is queued. It is counted if `config` is set, which must not be a destroyed one.
+pub type rocprofiler_dispatch_counting_service_cb_t = unsafe extern "C" fn(
+    dispatch: rocprofiler_dispatch_counting_service_data_t,
+    config: *mut rocprofiler_counter_config_id_t,
+    call_data: *mut rocprofiler_user_data_t,
+    user_data: *mut c_void,
+);
+
+pub type rocprofiler_dispatch_counting_record_cb_t = unsafe extern "C" fn(
+    dispatch: rocprofiler_dispatch_counting_service_data_t,
+    records: *mut rocprofiler_counter_record_t,
+    count: usize,
+    call_data: rocprofiler_user_data_t,
     user_data: *mut c_void,
 );
 
