@@ -13,7 +13,7 @@ use rocm_sim::{DEFAULT_NODE, Machine, Tree, Withdrawn};
 #[derive(Parser)]
 #[command(name = "rocm-sim", bin_name = "cargo rocm-sim", version)]
 struct Cli {
-    /// conda-6.3, trixie, forky, experimental, conda-smi-5.7, amd-smi, or a directory
+    /// conda-6.3, trixie, forky, experimental, conda-smi-5.7, amd-smi, roctx, or a directory
     /// [default: conda-6.3 where a conda client is found, else trixie] [env: ROCM_SIM_TREE]
     #[arg(long, value_name = "TREE")]
     rocm: Option<String>,
@@ -148,7 +148,12 @@ extern "C" fn pass_on(signal: c_int) {
 }
 
 fn exec(machine: &Machine, program: &OsString, arguments: &[OsString]) -> Result<ExitCode> {
-    let mut child = machine.command(program)?.args(arguments).spawn()?;
+    // The user's own rocprofiler-sdk comes before the stand-in.
+    const SDK: &str = "ROCM_SAFE_ROCPROFILER_SDK";
+    let own_sdk = std::env::var_os(SDK).filter(|file| !file.is_empty());
+    let mut command = machine.command(program)?;
+    command.envs(own_sdk.map(|file| (SDK, file)));
+    let mut child = command.args(arguments).spawn()?;
     // We outlive the child, to remove the node's files.
     CHILD.store(child.id().try_into()?, Ordering::Relaxed);
     for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP] {

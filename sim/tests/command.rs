@@ -119,3 +119,16 @@ fn a_script_on_a_users_node_fails_and_mends_a_sensor() {
         "not on a simulated node",
     );
 }
+
+#[test]
+fn the_users_own_sdk_is_left_in_place() {
+    const SDK: &str = "ROCM_SAFE_ROCPROFILER_SDK";
+    let seen = |options: &[&str], file: &str| {
+        let mut command = sim(options);
+        let command = command.args(["exec", "printenv", SDK]).env(SDK, file);
+        String::from_utf8(command.output().unwrap().stdout).unwrap()
+    };
+    assert_eq!(seen(&[], "/opt/sdk.so"), "/opt/sdk.so\n");
+    assert_eq!(seen(&["--sdk"], "/opt/sdk.so"), "/opt/sdk.so\n");
+    assert!(seen(&["--sdk"], "").contains("rocprofiler_sdk"));
+}
