@@ -1,7 +1,7 @@
 //! The one call that sets rocprofiler-sdk up, for counters and tracing alike.
 
-use std::sync::Mutex;
-
+use crate::counters::Wishes;
+use crate::process::{Client, Lock, Permit, Rank};
 use crate::profiler::{self, Sdk};
 use crate::trace::{self, DomainList};
 use crate::{Error, Result, counters, hsa};
@@ -22,7 +22,7 @@ use crate::{Error, Result, counters, hsa};
 #[derive(Clone, Debug, Default)]
 #[must_use = "nothing is set up until `install` is called"]
 pub struct ProfilerSetup {
-    counters: bool,
+    counters: Wishes,
     domains: Option<String>,
 }
 
@@ -33,9 +33,39 @@ impl ProfilerSetup {
         Self::default()
     }
 
-    /// Prepares to count on every visible GPU.
+    /// Prepares to count all that each visible GPU does, with [`CounterSet::start`](counters::CounterSet::start).
+    ///
+    /// The SDK takes the driver's profiling lock of each, until the process ends. On a machine that
+    /// others use too, prefer [`counters_on`](Self::counters_on).
     pub fn counters(mut self) -> Self {
-        self.counters = true;
+        self.counters.every_gpu = true;
+        self
+    }
+
+    /// As [`counters`](Self::counters), but only for these GPUs, by their index in [`hsa::gpus`].
+    /// Calling this again adds to them.
+    pub fn counters_on(mut self, hsa_indices: impl IntoIterator<Item = usize>) -> Self {
+        self.counters
+            .gpus
+            .get_or_insert_default()
+            .extend(hsa_indices);
+        self
+    }
+
+    /// Prepares to count each kernel by itself, on any visible GPU, with
+    /// [`CounterSet::per_kernel`](counters::CounterSet::per_kernel).
+    pub fn kernel_counters(mut self) -> Self {
+        self.counters.per_kernel = true;
+        self
+    }
+
+    /// Makes [`install`](Self::install) fail if the process lacks `CAP_PERFMON`. Without that, a
+    /// GPU's counters leave out the work of other processes, and a monitor would read zeros.
+    ///
+    /// It implies [`counters`](Self::counters), unless [`counters_on`](Self::counters_on) names the
+    /// GPUs.
+    pub fn all_processes(mut self) -> Self {
+        self.counters.all_processes = true;
         self
     }
 
@@ -51,7 +81,7 @@ impl ProfilerSetup {
     ///
     /// Tracing needs no SDK if HIP's own hook has the domains. Unless only tracing is asked for, the
     /// SDK's counter definitions are tried in a short-lived forked child, because it aborts on bad
-    /// ones.
+    /// ones. So are the domains of the driver's events.
     ///
     /// # Safety
     /// No other thread may read or write the environment during the call, as for
@@ -63,27 +93,31 @@ impl ProfilerSetup {
     ///
     /// # Errors
     /// - [`Error::NotSupported`] for a domain that is not there; for counters, if the SDK is absent,
-    ///   is older than 1.0, lacks its definitions, or cannot attach to this build of ROCm.
-    /// - [`Error::InvalidState`] if HIP or HSA has started, or, for counters, if another tool has
+    ///   is older than 0.6, lacks its definitions, or cannot attach to this build of ROCm.
+    /// - [`Error::InvalidState`] if HIP or HSA has started, or, for counters, if another tool uses
     ///   the SDK.
-    /// - [`Error::Parse`] for a malformed list, and [`Error::InvalidArgument`] for a
-    ///   `ROCPROFILER_LOG_LEVEL` on which the SDK would abort.
+    /// - [`Error::PermissionDenied`] for [`all_processes`](Self::all_processes).
+    /// - [`Error::Parse`] for a malformed list, and [`Error::InvalidArgument`] for a GPU that is
+    ///   not there, or a `ROCPROFILER_LOG_LEVEL` on which the SDK would abort.
     /// - Those of [`hsa::gpus`].
     #[doc(alias = "rocprofiler_force_configure")]
     pub unsafe fn install(self) -> Result<()> {
-        static INSTALLING: Mutex<()> = Mutex::new(());
+        static INSTALLING: Lock<()> = Lock::new(Rank::Install, ());
         let domains = self.domains.as_deref().map(str::trim_end);
         let domains: Option<DomainList> = domains.map(str::parse).transpose()?;
-        crate::process::check_not_forked()?;
-        let _installing = profiler::lock(&INSTALLING);
-        if self.counters || domains.is_some() {
+        let _permit = Permit::new(Client::Sdk)?;
+        let _installing = INSTALLING.lock();
+        let counting = Some(&self.counters).filter(|wishes| wishes.has_any());
+        if counting.is_some() || domains.is_some() {
             profiler::check_early()?;
         }
         // SAFETY: the caller's promise.
         match unsafe { Sdk::load("counting") } {
             // SAFETY: the caller's promise.
-            Ok(sdk) => unsafe { configure(sdk, self.counters, domains.as_ref()) }?,
-            Err(Error::NotSupported(absent)) if !self.counters => trace::without_sdk(absent.why()),
+            Ok(sdk) => unsafe { configure(sdk, counting, domains.as_ref()) }?,
+            Err(Error::NotSupported(absent)) if counting.is_none() => {
+                trace::without_sdk(absent.why())
+            }
             Err(error) => return Err(error),
         }
         domains.as_ref().map_or(Ok(()), trace::check)
@@ -92,20 +126,27 @@ impl ProfilerSetup {
 
 /// # Safety
 /// No other thread uses the environment.
-unsafe fn configure(sdk: &'static Sdk, count: bool, domains: Option<&DomainList>) -> Result<()> {
+unsafe fn configure(
+    sdk: &'static Sdk,
+    counting: Option<&Wishes>,
+    domains: Option<&DomainList>,
+) -> Result<()> {
     // What can be refused is refused before the process's one configuration is spent.
-    let kinds = domains.map(|list| trace::select(sdk, list)).transpose()?;
-    if count {
-        counters::vet(sdk)?;
-    } else if kinds.is_none() {
+    // SAFETY: the caller's promise.
+    let kinds = domains
+        .map(|list| unsafe { trace::select(sdk, list) })
+        .transpose()?;
+    let granted = counting.map(|wishes| wishes.grant(sdk)).transpose()?;
+    let count = granted.is_some();
+    if !count && kinds.is_none() {
         // The listings give the verdict.
         let _ = counters::vet(sdk);
         return Ok(());
     }
     let tracing = kinds.is_some();
     let prepare = move || {
-        if count {
-            counters::prepare(sdk);
+        if let Some(granted) = granted {
+            granted.prepare(sdk);
         }
         if let Some(kinds) = kinds {
             trace::prepare(sdk, &kinds);

@@ -99,4 +99,29 @@ workarounds! {
     // Telemetry.
 
     // Counters and tracing.
+
+    /// The tracer hook reports a graph's kernels after a wait has ended, with the graph's own names.
+    ReportOutlivesGraph: Hip (7, 0)..;
+    /// Two threads that start contexts at once abort, or one of them fails.
+    StartsCollide: Rocprofiler ..;
+    /// A failed start leaves the context active, and a second then succeeds idly.
+    FailedStartStaysActive: Rocprofiler ..;
+    /// A counter's id has its GPU in it where it is listed, and may not in a record.
+    RecordIdLacksGpu: Rocprofiler (1, 1)..;
+    /// Each configuration that was ever started keeps 8 kB, destroyed or not.
+    StartedConfigLeaks: Rocprofiler (1, 0)..;
+    /// Two tools may count at once, and spoil each other's values.
+    ToolsShareCounters: Rocprofiler ..;
+    /// A GPU's profiling lock is taken at the set-up, and never given back.
+    KeepsGpuLock: Rocprofiler ..;
+    /// A GPU that `ROCR_VISIBLE_DEVICES` names by a short or lower-case UUID is taken for hidden.
+    MisreadsMask: Rocprofiler (0, 6)..;
+    /// The driver's properties are listed as counters, and some of them read 0.
+    WrongConstants: Rocprofiler ..;
+    /// It aborts on counter definitions that are missing or malformed.
+    BadDefinitionsAbort: Rocprofiler ..;
+    /// It aborts on an unknown `ROCPROFILER_LOG_LEVEL`.
+    BadLogLevelAborts: Rocprofiler ..;
+    /// It aborts if the driver gives no descriptor for a GPU's events.
+    DriverEventsAbort: Rocprofiler ..;
 }

@@ -51,8 +51,25 @@ pub fn is_released(hold: u64) -> bool {
     !lock(&STATE).holds.contains_key(&hold)
 }
 
+type Observer = extern "C" fn(gpu_id: u32, *const *const c_char, *const u64, len: usize);
+static OBSERVER: std::sync::OnceLock<Observer> = std::sync::OnceLock::new();
+
+/// From now on, tells the stand-in for rocprofiler-sdk the mnemonics and counts of each dispatch.
+#[unsafe(no_mangle)]
+extern "C" fn rocm_sim_observe(observer: Observer) {
+    OBSERVER.get_or_init(|| observer);
+}
+
 /// Adds a finished dispatch, with how often its waves executed each mnemonic.
 pub fn record_dispatch(gpu_id: u32, counts: impl Iterator<Item = (&'static str, u64)>) {
+    let counts: Vec<_> = counts.collect();
+    if let Some(observer) = OBSERVER.get() {
+        let name = |count: &(&str, u64)| CString::new(count.0).unwrap_or_default();
+        let names: Vec<_> = counts.iter().map(name).collect();
+        let names: Vec<_> = names.iter().map(|name| name.as_ptr()).collect();
+        let numbers: Vec<_> = counts.iter().map(|count| count.1).collect();
+        observer(gpu_id, names.as_ptr(), numbers.as_ptr(), counts.len());
+    }
     let mut state = lock(&STATE);
     state.dispatches += 1;
     for (mnemonic, count) in counts {

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use crate::gpu::{LDS_APERTURE, PRIVATE_APERTURE, nanoseconds, ticks};
+use crate::gpu::{LDS_APERTURE, PRIVATE_APERTURE, nanoseconds};
 use crate::topology::{Gpu, gpu, gpus};
 use crate::{Errno, c_result, events, memory, paths, queue};
 
@@ -112,7 +112,9 @@ unsafe fn serve(number: u8, arguments: *mut c_void) -> Result<(), Errno> {
             // Before 1.15 HSA has no virtual memory API, which HIP 7's pools need.
             GET_VERSION => *arguments.cast() = [1u32, 15],
             GET_CLOCK_COUNTERS => {
-                *arguments.cast() = [ticks(), nanoseconds(), nanoseconds(), 1_000_000_000];
+                // One reading, or a pause between two would skew every kernel's times.
+                let now = nanoseconds();
+                *arguments.cast() = [now / 10, now, now, 1_000_000_000];
             }
             GET_PROCESS_APERTURES_NEW => list_apertures(&mut *arguments.cast()),
             AVAILABLE_MEMORY => {

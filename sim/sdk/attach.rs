@@ -11,6 +11,8 @@ use crate::api::rocprofiler_intercept_table_t as Table;
 
 use crate::{counting, die, function, hip, registration, settings, tracing};
 
+const HSA: &[&CStr] = &[c"libhsa-runtime64.so.1"];
+
 static ATTACHED: AtomicBool = AtomicBool::new(false);
 
 pub fn attached() -> bool {
@@ -21,8 +23,30 @@ pub fn hsa_is_running() -> bool {
     type GetInfo = unsafe extern "C" fn(u32, &mut u16) -> u32;
     // SAFETY: attribute 0 is the major version, a `u16`. The call fails while HSA is not running.
     unsafe {
-        function::<GetInfo>(&[c"libhsa-runtime64.so.1"], c"hsa_system_get_info")
+        function::<GetInfo>(HSA, c"hsa_system_get_info")
             .is_some_and(|get_info| get_info(0, &mut 0) == 0)
+    }
+}
+
+/// Whether the running HSA has an agent for this node of the driver.
+pub fn hsa_sees(node: u32) -> bool {
+    type Each = unsafe extern "C" fn(u64, &u32) -> u32;
+    const FOUND: u32 = 1;
+    const DRIVER_NODE_ID: u32 = 0xa004;
+    unsafe extern "C" fn each(agent: u64, wanted: &u32) -> u32 {
+        type GetInfo = unsafe extern "C" fn(u64, u32, &mut u32) -> u32;
+        let mut node = u32::MAX;
+        // SAFETY: HSA's signature, and the attribute is a `u32`.
+        unsafe {
+            let get_info = function::<GetInfo>(HSA, c"hsa_agent_get_info").unwrap();
+            get_info(agent, DRIVER_NODE_ID, &mut node);
+        }
+        if node == *wanted { FOUND } else { 0 }
+    }
+    // SAFETY: HSA's signature. It gives what the first callback that stops it gave.
+    unsafe {
+        function::<unsafe extern "C" fn(Each, &u32) -> u32>(HSA, c"hsa_iterate_agents")
+            .is_some_and(|iterate| iterate(each, &node) == FOUND)
     }
 }
 

@@ -5,13 +5,14 @@ use std::sync::Mutex;
 
 use crate::api::*;
 
-use crate::{OK, Status, counting, first_id, lock, registration, tracing};
+use crate::{OK, Status, counting, dispatches, first_id, lock, registration, tracing};
 
 #[derive(Clone, Default)]
 pub struct Context {
     pub id: rocprofiler_context_id_t,
     pub active: bool,
     pub counting: Vec<counting::Service>,
+    pub dispatches: Option<dispatches::Service>,
     pub tracing: Vec<tracing::Subscription>,
 }
 
@@ -64,6 +65,9 @@ extern "C" fn rocprofiler_start_context(id: rocprofiler_context_id_t) -> Status 
     status(|| {
         if registration::finalized() {
             return Err(Status::ROCPROFILER_STATUS_ERROR_CONFIGURATION_LOCKED);
+        }
+        if with(id, |c| Ok(c.dispatches.is_some() && !c.active))? {
+            dispatches::start()?;
         }
         // A failed start leaves the context active, and starting it again then does nothing.
         if with(id, |c| Ok(std::mem::replace(&mut c.active, true)))? {

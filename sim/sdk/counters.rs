@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, c_char, c_void};
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Once};
 
 use crate::api::*;
 
 use crate::agents::{self, Agent};
 use crate::contexts::status;
-use crate::{OK, Status, die, function, kinds, settings};
+use crate::release::RELEASE;
+use crate::{OK, Status, die, function, settings};
 
 const TABLE: &str = include_str!("data/native-counters.tsv");
 
@@ -17,16 +18,19 @@ pub struct Counter {
     pub block: CString,
     /// Empty for a counter that every architecture has.
     architecture: String,
-    /// For a `_sum` counter, the counter whose instances it adds.
+    /// For a derived counter, the counter whose instances it adds.
     sum_of: Option<CString>,
 }
 
+/// Properties of the GPU, which the SDK lists as counters.
+const CONSTANTS: [&str; 3] = ["simd_count", "wave_front_size", "num_xcc"];
+
 /// The table's counters, each at its id. A `counter_defs.yaml` in `ROCPROFILER_METRICS_PATH`
-/// replaces them with those on its `- name:` lines.
+/// replaces them with those on its `- name:` lines, each with an optional `reduce(NAME,sum)`.
 pub fn all() -> &'static [Counter] {
     static COUNTERS: LazyLock<Vec<Counter>> = LazyLock::new(|| {
-        if kinds::is_old() {
-            die("a counting function was called with the signature of SDK 1.0");
+        if RELEASE.is_before(0, 6) {
+            die("a counting function was called with the signature of a later release");
         }
         let text = |text: &str| CString::new(text).unwrap();
         let counter = |name: &str, architecture: &str, sum_of: Option<&str>| Counter {
@@ -35,25 +39,63 @@ pub fn all() -> &'static [Counter] {
             architecture: architecture.to_owned(),
             sum_of: sum_of.map(text),
         };
+        let constants = CONSTANTS.map(|name| Counter {
+            block: text(""),
+            ..counter(name, "", None)
+        });
         if let Ok(directory) = std::env::var("ROCPROFILER_METRICS_PATH") {
             let file = std::fs::read_to_string(format!("{directory}/counter_defs.yaml"));
             let file = file.unwrap_or_else(|_| die("counter_defs.yaml is missing"));
             let body = file.strip_prefix("rocprofiler-sdk:");
-            let lines = body.unwrap_or_else(|| die("counter_defs.yaml is malformed"));
-            let names = lines.lines().filter_map(|l| l.split_once("- name: "));
-            return names.map(|(_, name)| counter(name, "", None)).collect();
+            let body = body.unwrap_or_else(|| die("counter_defs.yaml is malformed"));
+            let define = |entry: &str| {
+                let input = entry.split_once("reduce(");
+                let input = input.and_then(|(_, rest)| rest.split(',').next());
+                counter(entry.lines().next().unwrap_or_default(), "", input)
+            };
+            let defined = body.split("- name: ").skip(1).map(define);
+            return defined.chain(constants).collect();
         }
         let basic = settings::rows(TABLE).map(|row| counter(row[0], row[1], None));
         let sums = settings::rows(TABLE)
             .filter(|row| row[2] == "TCC" || row[0] == "SQ_WAVES")
             .map(|row| counter(&format!("{}_sum", row[0]), row[1], Some(row[0])));
-        basic.chain(sums).collect()
+        basic.chain(sums).chain(constants).collect()
     });
     &COUNTERS
 }
 
+/// The SDK parses every expression when it first needs one, which a listing does not.
+pub fn parse_expressions() {
+    static PARSED: Once = Once::new();
+    PARSED.call_once(|| {
+        for input in all().iter().filter_map(|counter| counter.sum_of.as_ref()) {
+            if all().iter().all(|counter| counter.name != *input) {
+                die(&format!("an expression has the unknown counter {input:?}"));
+            }
+        }
+    });
+}
+
+/// An id without the node that SDK 1.1 puts in it.
+pub fn base_id(id: u64) -> u64 {
+    if RELEASE.has_node_in_ids() {
+        id & 0xffff
+    } else {
+        id
+    }
+}
+
+fn with_node(id: u64, node: u32) -> u64 {
+    if RELEASE.has_node_in_ids() {
+        id | u64::from(node + 1) << 32
+    } else {
+        id
+    }
+}
+
 pub fn find(id: u64) -> Result<&'static Counter, Status> {
-    let found = all().get(id as usize);
+    let found = all().get(base_id(id) as usize);
     found.ok_or(Status::ROCPROFILER_STATUS_ERROR_COUNTER_NOT_FOUND)
 }
 
@@ -62,25 +104,65 @@ impl Counter {
         self.architecture.is_empty() || self.architecture == agent.architecture
     }
 
+    fn is_constant(&self) -> bool {
+        self.block.is_empty()
+    }
+
     /// The hardware counter that takes a slot of the block.
     pub fn hardware(&self) -> &str {
         self.sum_of.as_ref().unwrap_or(&self.name).to_str().unwrap()
     }
 
-    pub fn instances(&self, agent: &Agent) -> usize {
+    fn instances(&self, agent: &Agent) -> usize {
         match self.block.as_bytes() {
             _ if self.sum_of.is_some() => 1,
             b"SQ" => agent.shader_engines,
             b"TCC" => 32,
+            b"GRBM" => agent.raw.num_xcc.max(1) as usize,
             _ => 1,
         }
     }
+}
 
-    /// Its value, over all instances, after these mnemonics.
-    pub fn total(&self, executed: &Executed) -> u64 {
-        let counted = executed.iter().filter(|(m, _)| counts(self.hardware(), m));
-        counted.map(|(_, count)| count).sum()
-    }
+/// What a hardware counter makes of these mnemonics, over all its instances.
+pub fn total(counter: &str, executed: &Executed) -> u64 {
+    let counted = executed.iter().filter(|(m, _)| counts(counter, m));
+    counted.map(|(_, count)| count).sum()
+}
+
+/// A record for each instance of a counter whose slot has counted `total`.
+pub fn records(
+    id: u64,
+    agent: &Agent,
+    total: u64,
+) -> impl Iterator<Item = rocprofiler_counter_record_t> {
+    let counter = &all()[id as usize];
+    let instances = counter.instances(agent) as u64;
+    let value = move |at: u64| match counter.hardware() {
+        // The SDK lists every property of the driver's, and has values for only some.
+        "num_xcc" => 0,
+        name if counter.is_constant() => agent.property(name),
+        // Each die's clock runs for the whole time. Work is dealt to the instances in turn.
+        _ if counter.block.as_bytes() == b"GRBM" => total,
+        _ => total / instances + u64::from(at < total % instances),
+    };
+    (0..instances).map(move |at| rocprofiler_counter_record_t {
+        id: id << 48 | at,
+        counter_value: value(at) as f64,
+        agent_id: agent.raw.id,
+        ..Default::default()
+    })
+}
+
+/// gfx11 and gfx12 gate the counters' clock at any other power level.
+pub fn clock_runs(agent: &Agent) -> bool {
+    let device = format!(
+        "/sys/class/drm/renderD{}/device",
+        agent.raw.drm_render_minor
+    );
+    agent.raw.gfx_target_version < 110_000
+        || std::fs::read_to_string(format!("{device}/power_dpm_force_performance_level"))
+            .is_ok_and(|level| level.trim() == "profile_standard")
 }
 
 /// There is no cache and no clock: a load is a miss, a store a hit, and an instruction a cycle.
@@ -148,9 +230,10 @@ unsafe extern "C" fn rocprofiler_iterate_agent_supported_counters(
         let agent = agents::find(id)?;
         let counters = (0..).zip(all()).filter(|(_, counter)| counter.is_on(agent));
         let mut ids: Vec<_> = counters
-            .map(|(handle, _)| rocprofiler_counter_id_t { handle })
+            .map(|(id, _)| with_node(id, agent.raw.node_id))
+            .map(|handle| rocprofiler_counter_id_t { handle })
             .collect();
-        if agent.architecture.is_empty() || ids.is_empty() {
+        if agent.architecture.is_empty() || ids.len() == CONSTANTS.len() {
             return Err(Status::ROCPROFILER_STATUS_ERROR_AGENT_ARCH_NOT_SUPPORTED);
         }
         // SAFETY: the tool's callback, with its data.
@@ -175,17 +258,20 @@ unsafe extern "C" fn rocprofiler_query_counter_info(
             description: c"A counter of the stand-in".as_ptr(),
             block: counter.block.as_ptr(),
             expression: counter.sum_of.as_deref().unwrap_or(c"").as_ptr(),
-            flags: u8::from(counter.sum_of.is_some()) << 1,
+            flags: u8::from(counter.sum_of.is_some()) << 1 | u8::from(counter.is_constant()),
             dimensions_instances_count: gpu.map_or(0, |gpu| counter.instances(gpu) as u64),
             ..Default::default()
         };
         // Version 0 is the 48 bytes that follow version 1's size.
         let (skip, bytes) = match version.0 {
             1 => (8, 48),
-            2 if settings::fault("unsized-counter-info") => (8, 80),
-            2 => (0, 88),
-            _ => return Err(Status::ROCPROFILER_STATUS_ERROR_INVALID_ARGUMENT),
+            2 if RELEASE.is_7_0_branch => (8, 80),
+            2 if !RELEASE.is_before(1, 0) => (0, 88),
+            _ => return Err(Status::ROCPROFILER_STATUS_ERROR_INCOMPATIBLE_ABI),
         };
+        if version.0 == 2 {
+            parse_expressions();
+        }
         // SAFETY: the tool gave room for the version that it named.
         unsafe { info.copy_from((&raw const v1).byte_add(skip).cast(), bytes) };
         Ok(())
@@ -197,6 +283,24 @@ extern "C" fn rocprofiler_query_record_counter_id(
     record: u64,
     counter: &mut rocprofiler_counter_id_t,
 ) -> Status {
-    counter.handle = record >> 48;
+    // The records of SDK 1.1 may lack their node, which then reads as node 0.
+    counter.handle = with_node(record >> 48, 0);
     OK
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn rocprofiler_query_counter_instance_count(
+    agent: rocprofiler_agent_id_t,
+    id: rocprofiler_counter_id_t,
+    count: &mut usize,
+) -> Status {
+    status(|| {
+        // AMD means to remove this function.
+        if settings::fault("no-instance-count") {
+            return Err(Status::ROCPROFILER_STATUS_ERROR_NOT_IMPLEMENTED);
+        }
+        parse_expressions();
+        *count = find(id.handle)?.instances(agents::find(agent)?);
+        Ok(())
+    })
 }

@@ -3,18 +3,19 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{c_int, c_void};
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::time::Duration;
 
 use crate::api::*;
 
 use crate::agents::{self, Agent};
 use crate::contexts::{self, Context, status};
 use crate::counters::{self, Executed};
-use crate::settings::fault;
-use crate::{OK, Status, attach, die, lock, registration};
+use crate::release::RELEASE;
+use crate::settings::{self, fault};
+use crate::{OK, Status, attach, configs, die, dispatches, lock, registration};
 
 const HSA_NOT_LOADED: Status = Status::ROCPROFILER_STATUS_ERROR_HSA_NOT_LOADED;
-const SQ_SLOTS: usize = 8;
 
 #[derive(Clone)]
 pub struct Service {
@@ -24,12 +25,8 @@ pub struct Service {
     /// The profiling queue is made when HSA attaches.
     has_queue: bool,
     counters: Vec<u64>,
-}
-
-#[derive(Clone)]
-struct Config {
-    agent: rocprofiler_agent_id_t,
-    counters: Vec<u64>,
+    /// The configuration that it was last given, even if it has stopped since.
+    config: u64,
 }
 
 /// A GPU has one set of counter registers, whichever context programmed it last.
@@ -39,52 +36,33 @@ struct Registers {
     at_stop: Option<Executed>,
 }
 
-/// Each is at its id less one, until it is destroyed.
-static CONFIGS: Mutex<Vec<Option<Config>>> = Mutex::new(Vec::new());
 static REGISTERS: Mutex<BTreeMap<u64, Registers>> = Mutex::new(BTreeMap::new());
+static LOCKED_NODES: AtomicU64 = AtomicU64::new(0);
+/// The configurations whose packets were made. The SDK never frees those.
+static STARTED: Mutex<BTreeSet<u64>> = Mutex::new(BTreeSet::new());
 
-fn config(id: rocprofiler_counter_config_id_t) -> Result<Config, Status> {
-    let index = (id.handle as usize).wrapping_sub(1);
-    let found = lock(&CONFIGS).get(index).cloned().flatten();
-    found.ok_or(Status::ROCPROFILER_STATUS_ERROR_PROFILE_NOT_FOUND)
+#[unsafe(no_mangle)]
+extern "C" fn rocm_sim_sdk_locked_nodes() -> u64 {
+    LOCKED_NODES.load(SeqCst)
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn rocprofiler_create_counter_config(
-    agent: rocprofiler_agent_id_t,
-    ids: *const u64,
-    count: usize,
-    id: &mut rocprofiler_counter_config_id_t,
-) -> Status {
-    status(|| {
-        let gpu = agents::find(agent)?;
-        let mut chosen = config(*id).map_or(Vec::new(), |old| old.counters);
-        // SAFETY: the tool gave `count` ids.
-        for id in (0..count).map(|index| unsafe { *ids.add(index) }) {
-            if !counters::find(id)?.is_on(gpu) {
-                return Err(Status::ROCPROFILER_STATUS_ERROR_METRIC_NOT_VALID_FOR_AGENT);
-            }
-            chosen.extend((!chosen.contains(&id)).then_some(id));
-        }
-        let hardware = chosen.iter().flat_map(|&id| counters::find(id));
-        let hardware = hardware.map(|counter| counter.hardware());
-        let slots: BTreeSet<_> = hardware.filter(|name| name.starts_with("SQ_")).collect();
-        if slots.len() > SQ_SLOTS {
-            return Err(Status::ROCPROFILER_STATUS_ERROR_EXCEEDS_HW_LIMIT);
-        }
-        let mut configs = lock(&CONFIGS);
-        configs.push(Some(Config {
-            agent,
-            counters: chosen,
-        }));
-        id.handle = configs.len() as u64;
-        Ok(())
-    })
+extern "C" fn rocm_sim_sdk_leaked_bytes() -> u64 {
+    8192 * lock(&STARTED).len() as u64
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn rocprofiler_destroy_counter_config(id: rocprofiler_counter_config_id_t) -> Status {
-    status(|| config(id).map(|_| lock(&CONFIGS)[id.handle as usize - 1] = None))
+/// From 1.0, the SDK asserts that only one thread of the process does this at a time.
+fn make_packets(config: u64) {
+    static BUSY: AtomicBool = AtomicBool::new(false);
+    if RELEASE.is_before(1, 0) {
+        return;
+    }
+    if BUSY.swap(true, SeqCst) {
+        die("two threads changed a GPU's configuration at once");
+    }
+    lock(&STARTED).insert(config);
+    std::thread::sleep(Duration::from_millis(1));
+    BUSY.store(false, SeqCst);
 }
 
 #[unsafe(no_mangle)]
@@ -102,8 +80,14 @@ extern "C" fn rocprofiler_configure_device_counting_service(
             if context.counting.iter().any(|s| s.agent.raw.id == agent) {
                 return Err(Status::ROCPROFILER_STATUS_ERROR_INVALID_ARGUMENT);
             }
+            if context.dispatches.is_some() {
+                return Err(Status::ROCPROFILER_STATUS_ERROR_AGENT_DISPATCH_CONFLICT);
+            }
+            let agent = agents::find(agent)?;
+            LOCKED_NODES.fetch_or(1 << (agent.raw.node_id % 64), SeqCst);
             context.counting.push(Service {
-                agent: agents::find(agent)?,
+                agent,
+                config: 0,
                 callback,
                 data: data as usize,
                 has_queue: !attach::attached(),
@@ -119,13 +103,14 @@ extern "C" fn set_config(
     id: rocprofiler_counter_config_id_t,
 ) -> Status {
     status(|| {
-        let config = config(id)?;
+        let config = configs::find(id)?;
         contexts::with(context, |context| {
             let mut services = context.counting.iter_mut();
             let service = services.find(|s| s.agent.raw.id == config.agent);
             let service = service.filter(|_| !fault("setter-fails"));
             let mismatch = Status::ROCPROFILER_STATUS_ERROR_AGENT_MISMATCH;
-            service.ok_or(mismatch)?.counters = config.counters;
+            let service = service.ok_or(mismatch)?;
+            (service.counters, service.config) = (config.counters, id.handle);
             Ok(())
         })
     })
@@ -136,12 +121,13 @@ pub fn start(context: rocprofiler_context_id_t) -> Result<(), Status> {
     let services = contexts::with(context, |c| Ok(c.counting.clone()))?;
     for (index, service) in services.iter().enumerate() {
         if !attach::attached() {
-            return Err(HSA_NOT_LOADED);
+            return RELEASE.is_before(1, 0).then_some(()).ok_or(HSA_NOT_LOADED);
         }
         if !attach::hsa_is_running() {
             die("counting started after the last hsa_shut_down");
         }
-        if !service.agent.is_visible_gpu()
+        if !service.agent.is_gpu()
+            || !attach::hsa_sees(service.agent.raw.node_id)
             || fault("start-fails-once") && !FAILED_ONCE.swap(true, SeqCst)
         {
             return Err(Status::ROCPROFILER_STATUS_ERROR);
@@ -154,8 +140,12 @@ pub fn start(context: rocprofiler_context_id_t) -> Result<(), Status> {
             // SAFETY: the tool's callback, with its data.
             unsafe { (service.callback)(context, agent, set_config, data) };
         }
+        let given = contexts::with(context, |c| Ok(c.counting[index].clone()))?;
+        if given.config != service.config {
+            make_packets(given.config);
+        }
         let registers = Registers {
-            counters: contexts::with(context, |c| Ok(c.counting[index].counters.clone()))?,
+            counters: given.counters,
             at_start: counters::executed(service.agent),
             at_stop: None,
         };
@@ -192,39 +182,41 @@ fn crash_without_hsa() {
     }
 }
 
-/// gfx11 and gfx12 gate the counters' clock at any other power level.
-fn clock_runs(agent: &Agent) -> bool {
-    let device = format!(
-        "/sys/class/drm/renderD{}/device",
-        agent.raw.drm_render_minor
-    );
-    agent.raw.gfx_target_version < 110_000
-        || std::fs::read_to_string(format!("{device}/power_dpm_force_performance_level"))
-            .is_ok_and(|level| level.trim() == "profile_standard")
+/// Without `CAP_PERFMON` or `CAP_SYS_ADMIN`, the driver counts only this process's queues.
+fn sees_other_processes() -> bool {
+    let status = std::fs::read_to_string("/proc/thread-self/status").unwrap_or_default();
+    let held = status.lines().find_map(|line| line.strip_prefix("CapEff:"));
+    let held = held.and_then(|bits| u64::from_str_radix(bits.trim(), 16).ok());
+    held.is_some_and(|bits| bits & (1 << 38 | 1 << 21) != 0)
 }
 
 fn read(service: &Service, records: &mut Vec<rocprofiler_counter_record_t>) {
     let agent = service.agent;
+    // Counting by dispatch programs the same registers, here the first of them for waves.
+    let has_rival =
+        dispatches::is_active() || !settings::list("ROCP_TOOL_LIBRARIES", "").is_empty();
     let all = lock(&REGISTERS);
     let Some(registers) = all.get(&agent.raw.id.handle) else {
         return;
     };
     let now = registers.at_stop.clone();
-    let now = now.unwrap_or_else(|| counters::executed(agent));
+    let mut now = now.unwrap_or_else(|| counters::executed(agent));
+    if fault("busy-neighbour") && sees_other_processes() {
+        *now.entry("waves".to_owned()).or_default() += 1000;
+    }
     for (slot, &id) in service.counters.iter().enumerate() {
-        let programmed = registers.counters.get(slot).filter(|_| clock_runs(agent));
+        let programmed = registers
+            .counters
+            .get(slot)
+            .filter(|_| counters::clock_runs(agent));
         let total = programmed.map_or(0, |&id| {
-            let counter = &counters::all()[id as usize];
-            counter.total(&now) - counter.total(&registers.at_start)
+            let counter = match slot {
+                0 if has_rival => "SQ_WAVES",
+                _ => counters::all()[id as usize].hardware(),
+            };
+            counters::total(counter, &now) - counters::total(counter, &registers.at_start)
         });
-        // Work is dealt to the instances in turn.
-        let instances = counters::all()[id as usize].instances(agent) as u64;
-        records.extend((0..instances).map(|at| rocprofiler_counter_record_t {
-            id: id << 48 | at,
-            counter_value: (total / instances + u64::from(at < total % instances)) as f64,
-            agent_id: agent.raw.id,
-            ..Default::default()
-        }));
+        records.extend(counters::records(id, agent, total));
     }
 }
 

@@ -2,9 +2,9 @@
 //!
 //! Only launches by `hipModuleLaunchKernel` become dispatches.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::sync::mpsc::{self, Sender};
 use std::sync::{LazyLock, Mutex, Once};
 use std::time::Duration;
@@ -12,7 +12,7 @@ use std::time::Duration;
 use crate::api::*;
 
 use crate::tracing::{self, Event};
-use crate::{agents, function, lock, registration, settings};
+use crate::{agents, dispatches, function, lock, registration, settings};
 
 const HIP: &[&CStr] = &[
     c"libamdhip64.so.5",
@@ -30,6 +30,7 @@ struct Launch {
     grid: [u32; 3],
     block: [u32; 3],
     shared_bytes: u32,
+    stream: usize,
 }
 
 #[derive(Default)]
@@ -37,14 +38,21 @@ struct Call {
     events: Vec<Event>,
     correlation: u64,
     launch: Option<Launch>,
+    /// The GPU of a launch, while kernels are counted.
+    agent: Option<rocprofiler_agent_id_t>,
     is_graph: bool,
 }
 
 thread_local!(static CALL: RefCell<Vec<Call>> = const { RefCell::new(Vec::new()) });
+thread_local!(static IN_OWN_CALL: Cell<bool> = const { Cell::new(false) });
 
-type Dispatch = (Event, rocprofiler_kernel_dispatch_info_t);
+type Dispatch = (
+    Event,
+    rocprofiler_kernel_dispatch_info_t,
+    Option<dispatches::Picked>,
+);
 static IN_FLIGHT: Mutex<BTreeMap<u64, Dispatch>> = Mutex::new(BTreeMap::new());
-static KERNEL_IDS: Mutex<BTreeMap<usize, u64>> = Mutex::new(BTreeMap::new());
+static KERNEL_IDS: Mutex<BTreeMap<CString, u64>> = Mutex::new(BTreeMap::new());
 static HANDS_OVER: LazyLock<bool> = LazyLock::new(|| settings::hands_over("hip"));
 
 pub fn call_name(id: i32) -> Option<&'static CStr> {
@@ -75,7 +83,7 @@ unsafe extern "C" fn hook(domain: u32, operation: u32, data: *mut u64) -> c_int 
     // SAFETY: `data` is a call's data or an activity record, as the domain says.
     unsafe {
         match (domain, operation) {
-            _ if registration::finalized() => return -1,
+            _ if registration::finalized() || IN_OWN_CALL.get() => return -1,
             (CALLS, _) => {
                 *data = tracing::next_correlation();
                 *data.add(*ENTER) = enter as *const c_void as u64;
@@ -102,6 +110,8 @@ unsafe extern "C" fn enter(operation: i32, data: *const u64) {
             call.launch = Some(*data.add(2).cast());
         }
     }
+    let counted = call.launch.filter(|_| dispatches::is_active());
+    call.agent = counted.and_then(|launch| agent_of(launch.stream));
     if *HANDS_OVER {
         static ANNOUNCE: Once = Once::new();
         let table = rocprofiler_intercept_table_t::ROCPROFILER_HIP_RUNTIME_TABLE;
@@ -114,6 +124,25 @@ unsafe extern "C" fn enter(operation: i32, data: *const u64) {
     }
     // The thread's storage is gone when HIP is called from a destructor.
     let _ = CALL.try_with(|calls| calls.borrow_mut().push(call));
+}
+
+fn agent_of(stream: usize) -> Option<rocprofiler_agent_id_t> {
+    type Ordinal = unsafe extern "C" fn(usize) -> c_int;
+    type Address = unsafe extern "C" fn(*mut u8, c_int, c_int) -> c_int;
+    let mut text = [0; 32];
+    IN_OWN_CALL.set(true);
+    // SAFETY: HIP's signatures. It checks the stream and the ordinal.
+    unsafe {
+        let ordinal = function::<Ordinal>(HIP, c"hipGetStreamDeviceId").unwrap()(stream);
+        function::<Address>(HIP, c"hipDeviceGetPCIBusId").unwrap()(text.as_mut_ptr(), 32, ordinal);
+    }
+    IN_OWN_CALL.set(false);
+    let found = agents::all().iter().find(|agent| {
+        let (domain, at) = (agent.raw.domain, agent.raw.location_id);
+        let address = format!("{domain:04x}:{:02x}:{:02x}", at >> 8, at >> 3 & 31);
+        agent.is_gpu() && text.starts_with(address.as_bytes())
+    });
+    found.map(|agent| agent.raw.id)
 }
 
 extern "C" fn exit(_operation: i32, _data: *const u64) {
@@ -130,9 +159,9 @@ fn enqueue() {
     let current = CALL.try_with(|calls| {
         let mut calls = calls.borrow_mut();
         let call = calls.last_mut()?;
-        Some((call.correlation, call.launch.take()?))
+        Some((call.correlation, call.launch.take()?, call.agent))
     });
-    let Ok(Some((correlation, launch))) = current else {
+    let Ok(Some((correlation, launch, agent))) = current else {
         return;
     };
     type KernelName = unsafe extern "C" fn(usize) -> *const c_char;
@@ -143,9 +172,10 @@ fn enqueue() {
     };
     let dim3 = |[x, y, z]: [u32; 3]| rocprofiler_dim3_t { x, y, z };
     let mut ids = lock(&KERNEL_IDS);
-    let id = ids.entry(launch.function);
+    let id = ids.entry(name.to_owned());
     let info = rocprofiler_kernel_dispatch_info_t {
         size: 72,
+        agent_id: agent.unwrap_or_default(),
         kernel_id: *id.or_insert_with(|| tracing::load_symbol(name)),
         dispatch_id: tracing::next_correlation(),
         group_segment_size: launch.shared_bytes,
@@ -155,7 +185,8 @@ fn enqueue() {
     };
     drop(ids);
     let event = Event::enqueued(correlation, info);
-    lock(&IN_FLIGHT).insert(correlation, (event, info));
+    let picked = agent.and_then(|_| dispatches::pick(correlation, info));
+    lock(&IN_FLIGHT).insert(correlation, (event, info, picked));
 }
 
 /// The SDK reports a dispatch from its own thread, often after `hipDeviceSynchronize` returns.
@@ -166,17 +197,20 @@ fn complete([_, _, correlation, start, end, node]: [u64; 6]) {
             while let Ok(first) = receiver.recv() {
                 let batch: Vec<_> = [first].into_iter().chain(receiver.try_iter()).collect();
                 std::thread::sleep(Duration::from_millis(20));
-                for ((event, info), start, end) in batch {
+                for ((event, info, picked), start, end) in batch {
+                    picked
+                        .into_iter()
+                        .for_each(|kernel| kernel.completed(start, end));
                     event.completed(info, start, end);
                 }
             }
         });
         sender
     });
-    if let Some((event, mut info)) = lock(&IN_FLIGHT).remove(&correlation)
+    if let Some((event, mut info, picked)) = lock(&IN_FLIGHT).remove(&correlation)
         && !settings::fault("lose-dispatch")
     {
         info.agent_id = agents::all()[node as u32 as usize].raw.id;
-        LATER.send(((event, info), start, end)).unwrap();
+        LATER.send(((event, info, picked), start, end)).unwrap();
     }
 }

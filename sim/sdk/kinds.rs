@@ -1,40 +1,17 @@
-//! The release that is imitated, and its tracing kinds and operations by name.
+//! The tracing kinds and operations by name.
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::sync::LazyLock;
 
 use crate::api::*;
 
-use crate::{OK, Status, die, hip, settings};
-
-const TABLE: &str = include_str!("data/tracing-kinds.tsv");
+use crate::release::{KINDS_TABLE, RELEASE};
+use crate::{OK, Status, hip, roctx, settings};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Service {
     Callback,
     Buffer,
-}
-
-static RELEASE: LazyLock<&str> = LazyLock::new(|| {
-    let wanted = settings::list("ROCM_SIM_SDK_VERSION", "1.0.0").concat();
-    let mut releases = settings::rows(TABLE).map(|row| row[0]);
-    let found = releases.find(|release| release.starts_with(&wanted));
-    found.unwrap_or_else(|| die(&format!("no release is called {wanted}")))
-});
-
-pub fn version() -> [u32; 3] {
-    let mut numbers = RELEASE.split(['.', '@']).map(|n| n.parse().unwrap());
-    [(); 3].map(|()| numbers.next().unwrap())
-}
-
-/// Before 1.0, agents are shorter and counting has other signatures.
-pub fn is_old() -> bool {
-    version()[0] == 0
-}
-
-/// Client and correlation ids gained a field in the last builds of 0.7.
-pub fn has_short_ids() -> bool {
-    version() < [0, 7, 0]
 }
 
 impl Service {
@@ -43,7 +20,8 @@ impl Service {
         static KINDS: LazyLock<[Vec<CString>; 2]> =
             LazyLock::new(|| ["callback", "buffer"].map(read));
         fn read(service: &str) -> Vec<CString> {
-            let rows = settings::rows(TABLE).filter(|row| row[..2] == [*RELEASE, service]);
+            let rows =
+                settings::rows(KINDS_TABLE).filter(|row| row[..2] == [RELEASE.kinds, service]);
             let mut names: Vec<String> = rows.map(|row| row[3].to_owned()).collect();
             for change in settings::list("ROCM_SIM_SDK_KINDS", "") {
                 names.extend(change.strip_prefix(&format!("{service}+")).map(Into::into));
@@ -81,7 +59,8 @@ impl Service {
             (b"KERNEL_DISPATCH", 2) => Some(c"KERNEL_DISPATCH_COMPLETE"),
             (b"MEMORY_COPY", 1) => Some(c"MEMORY_COPY_HOST_TO_DEVICE"),
             (b"RUNTIME_INITIALIZATION", 1) => Some(c"RUNTIME_INITIALIZATION_HSA"),
-            (b"MARKER_CORE_API", 1) => Some(c"roctxMarkA"),
+            (b"MARKER_CORE_API", _) => roctx::CALLS.get(operation as usize).copied(),
+            (b"MARKER_CORE_RANGE_API", _) => roctx::RANGES.get(operation as usize).copied(),
             (_, 1) => Some(c"EXERCISE"),
             _ => None,
         };
@@ -147,9 +126,3 @@ queries!(
     rocprofiler_query_buffer_tracing_kind_name,
     rocprofiler_query_buffer_tracing_kind_operation_name
 );
-
-#[unsafe(no_mangle)]
-extern "C" fn rocprofiler_get_version(major: &mut u32, minor: &mut u32, patch: &mut u32) -> Status {
-    [*major, *minor, *patch] = version();
-    OK
-}

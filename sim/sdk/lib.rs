@@ -1,16 +1,24 @@
-//! A stand-in for rocprofiler-sdk. It gives the answers that SDK 1.0.0 was seen to give, and it
-//! aborts, hangs and succeeds with no data where that does. Counts come from the instructions that
-//! the simulated GPU executed, and HIP's calls and kernels from the real HIP.
+//! A stand-in for rocprofiler-sdk. It gives the answers that SDK 1.0.0 was seen to give, or that
+//! another release's source gives, and it aborts, hangs and succeeds with no data where those do.
+//! Counts come from the instructions that the simulated GPU executed, and HIP's calls and kernels
+//! from the real HIP.
 //!
 //! | Variable | Values |
 //! |---|---|
-//! | `ROCM_SIM_SDK_VERSION` | A release in `tests/data/tracing-kinds.tsv`, or how it begins. Default `1.0.0` |
+//! | `ROCM_SIM_SDK_VERSION` | `develop` (default; SDK 1.0.0), `rel-7.0`, `1.1`, or how a release in `data/tracing-kinds.tsv` begins, such as `0.6` |
 //! | `ROCM_SIM_SDK_ATTACH` | The runtimes that hand over their tables: `hsa,hip` (default), `hsa`, `none` |
 //! | `ROCM_SIM_SDK_KINDS` | Changes to the tracing kinds: `callback+NAME`, `buffer+NAME`, `-NAME` |
-//! | `ROCM_SIM_SDK_FAULTS` | `no-service-callback`, `setter-fails`, `start-fails-once`, `no-records`, `unsized-counter-info`, `drop-buffered`, `lose-dispatch`, `refuse-KIND` |
+//! | `ROCM_SIM_SDK_FAULTS` | `no-service-callback`, `setter-fails`, `start-fails-once`, `no-records`, `no-instance-count`, `busy-neighbour`, `no-driver-events`, `drop-buffered`, `lose-dispatch`, `refuse-KIND` |
+//! | `ROCP_TOOL_LIBRARIES` | Anything stands for a tool that counts by dispatch. Nothing is loaded |
 //!
-//! Lists are separated by commas. Tests can call two more functions: `rocm_sim_sdk_exercise` makes
-//! one event of every kind, and `rocm_sim_sdk_finalize` finalizes early.
+//! Lists are separated by commas. It also exports ROCTx, and these for tests:
+//!
+//! | Function | Does |
+//! |---|---|
+//! | `rocm_sim_sdk_exercise` | Makes one event of every kind |
+//! | `rocm_sim_sdk_finalize` | Finalizes early |
+//! | `rocm_sim_sdk_locked_nodes` | Gives a bit for each node whose lock was asked for |
+//! | `rocm_sim_sdk_leaked_bytes` | Gives what the configurations that were started have leaked |
 
 // Every export has the contract of the SDK's function of the same name.
 #![allow(clippy::missing_safety_doc)]
@@ -19,12 +27,16 @@ mod agents;
 mod api;
 mod attach;
 mod buffers;
+mod configs;
 mod contexts;
 mod counters;
 mod counting;
+mod dispatches;
 mod hip;
 mod kinds;
 mod registration;
+mod release;
+mod roctx;
 mod settings;
 mod tracing;
 

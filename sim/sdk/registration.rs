@@ -6,7 +6,8 @@ use std::sync::{Mutex, OnceLock};
 
 use crate::api::*;
 
-use crate::{OK, Status, attach, contexts, die, kinds, lock};
+use crate::release::RELEASE;
+use crate::{OK, Status, attach, contexts, die, lock};
 
 const LOCKED: Status = Status::ROCPROFILER_STATUS_ERROR_CONFIGURATION_LOCKED;
 
@@ -59,11 +60,11 @@ unsafe extern "C" fn rocprofiler_force_configure(
     extern "C" fn early(_: rocprofiler_client_id_t) {
         rocm_sim_sdk_finalize();
     }
-    let [major, minor, patch] = kinds::version();
+    let [major, minor, patch] = RELEASE.version;
     let version = major * 10_000 + minor * 100 + patch;
     // A name and a handle, after a size unless the id is short.
     const HANDLE: usize = 7;
-    let (mut client, handle_at) = match kinds::has_short_ids() {
+    let (mut client, handle_at) = match RELEASE.has_short_ids() {
         true => ([0, HANDLE, 0], 1),
         false => ([24, 0, HANDLE], 2),
     };

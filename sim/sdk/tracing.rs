@@ -7,8 +7,9 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use crate::api::*;
 
 use crate::contexts::{self, status};
-use crate::kinds::{self, Service};
-use crate::{Status, agents, attach, buffers, die, lock, now, registration, settings};
+use crate::kinds::Service;
+use crate::release::RELEASE;
+use crate::{Status, agents, attach, buffers, die, lock, now, registration, roctx, settings};
 
 type Phase = rocprofiler_callback_phase_t;
 type Symbol = rocprofiler_callback_tracing_code_object_kernel_symbol_register_data_t;
@@ -41,6 +42,10 @@ fn subscribe(context: rocprofiler_context_id_t, kind: c_int, receiver: Receiver)
         }
         if settings::fault(&format!("refuse-{name}")) {
             return Err(Status::ROCPROFILER_STATUS_ERROR_NOT_IMPLEMENTED);
+        }
+        let from_driver = name.starts_with("KFD_") || name == "PAGE_MIGRATION";
+        if from_driver && settings::fault("no-driver-events") {
+            die("the driver gave no descriptor for a GPU's events");
         }
         contexts::with(context, |owner| {
             let same =
@@ -145,7 +150,7 @@ impl Event {
             let data = data as *mut c_void;
             // SAFETY: the tool's callback, with its data and the record of this release.
             unsafe {
-                if kinds::has_short_ids() {
+                if RELEASE.has_short_ids() {
                     let old: rocprofiler_callback_tracing_cb_v0_t = std::mem::transmute(callback);
                     let record = record!(rocprofiler_callback_tracing_record_v0_t);
                     old(record, call_data, data);
@@ -172,7 +177,7 @@ impl Event {
     /// Ends the call of an API's function.
     pub fn returned<T>(mut self, payload: &T) {
         self.exit(payload);
-        let correlation = &[self.correlation, 0, 0][..if kinds::has_short_ids() { 2 } else { 3 }];
+        let correlation = &[self.correlation, 0, 0][..if RELEASE.has_short_ids() { 2 } else { 3 }];
         self.buffer(&[correlation, &[self.start, now(), self.thread]].concat());
     }
 
@@ -263,7 +268,10 @@ extern "C" fn rocm_sim_sdk_exercise() {
                 event.exit(&[48, event.start, event.start + 500, to, from, 4096]);
             }
             _ if name.contains("_API") => {
-                let payload = [24, c"a \"mark\"".as_ptr() as u64, 0];
+                if name.starts_with("MARKER_CORE") {
+                    event.operation = roctx::MARK;
+                }
+                let payload = [32, c"a \"mark\"".as_ptr() as u64, 0, 0];
                 event.enter(&payload);
                 event.returned(&payload);
             }

@@ -1,6 +1,7 @@
 //! Event names: a counter with its qualifiers.
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::str::FromStr;
 
 use super::Preset;
@@ -11,19 +12,23 @@ use crate::{Error, Result};
 /// `device` is mandatory, and is the GPU's index in [`hsa::gpus`](crate::hsa::gpus). That is not
 /// its HIP ordinal if `HIP_VISIBLE_DEVICES` or its like is set:
 /// [`Gpu::hsa_index`](crate::system::Gpu::hsa_index) gives it for a HIP device. `instance` picks one
-/// instance of a counter that has several; without it they are summed.
+/// instance of a counter that has several; without it they are summed, but for the cycles of the
+/// block GRBM, where the largest is taken.
 ///
-/// Parsing needs no ROCm. Letter case, spaces around the parts and PAPI's component prefix
-/// (`rocm:::` or `rocp_sdk:::`) make no difference.
+/// Parsing needs no ROCm. Spaces around the parts and PAPI's component prefix (`rocm:::` or
+/// `rocp_sdk:::`) make no difference. Nor does letter case, unless a GPU has two native counters that
+/// differ only in that, such as `LDSBankConflict` and `LdsBankConflict`.
 ///
 /// ```
 /// let event: rocm_safe::counters::Event = " fp32_fma : Instance=2 : device=1".parse()?;
 /// assert_eq!(event.to_string(), "PAPI_ROCM_FP32_FMA:device=1:instance=2");
 /// # Ok::<(), rocm_safe::Error>(())
 /// ```
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(Clone)]
 pub struct Event {
     text: String,
+    /// Whether the name was all in lower case, which `text` does not show.
+    was_lower_case: bool,
     hsa_index: usize,
     instance: Option<usize>,
 }
@@ -37,14 +42,24 @@ impl Event {
         text.extend(instance.map(|instance| format!(":instance={instance}")));
         Self {
             text,
+            was_lower_case: false,
             hsa_index,
             instance,
         }
     }
 
-    /// The name without qualifiers, in upper case.
+    /// The name without qualifiers. A native counter's keeps its spelling if that has a capital, and
+    /// any other is in upper case.
     pub fn counter(&self) -> &str {
         self.text.split(':').next().unwrap_or_default()
+    }
+
+    /// The name of a native counter, as it was written.
+    pub(super) fn spelling(&self) -> String {
+        match self.was_lower_case {
+            true => self.counter().to_ascii_lowercase(),
+            false => self.counter().to_owned(),
+        }
     }
 
     /// The preset, or `None` for a native counter.
@@ -113,7 +128,27 @@ impl FromStr for Event {
             return Err(fault(&name[name.len()..], &why));
         };
         let name = preset.map_or(name, |preset| preset.name());
-        Ok(Self::new(&name.to_ascii_uppercase(), device, instance))
+        if name.bytes().any(|b| b.is_ascii_uppercase()) {
+            return Ok(Self::new(name, device, instance));
+        }
+        Ok(Self {
+            was_lower_case: true,
+            ..Self::new(&name.to_ascii_uppercase(), device, instance)
+        })
+    }
+}
+
+impl PartialEq for Event {
+    fn eq(&self, other: &Self) -> bool {
+        self.text == other.text
+    }
+}
+
+impl Eq for Event {}
+
+impl Hash for Event {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.text.hash(state);
     }
 }
 

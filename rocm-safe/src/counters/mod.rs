@@ -21,26 +21,33 @@
 //! # Ok::<(), rocm_safe::Error>(())
 //! ```
 //!
-//! Counting needs rocprofiler-sdk 1.0 (ROCm 7.0) or later, set up by
-//! [`ProfilerSetup`](crate::ProfilerSetup). It has run against a stand-in for the SDK only.
+//! Counting needs rocprofiler-sdk 0.6 (ROCm 6.4) or later, set up by
+//! [`ProfilerSetup`](crate::ProfilerSetup). It has never run on a GPU.
 //!
-//! A counter sees all that its GPU does: HIP's own fill and copy kernels too, and on hardware other
-//! processes' work.
+//! A [`CounterSet`] sees all that the process runs on its GPUs, HIP's own fill and copy kernels
+//! too, and with `CAP_PERFMON` the work of other processes. [`CounterSet::per_kernel`] counts each
+//! kernel by itself.
 
+mod device;
+mod dispatch;
 mod event;
+mod kernels;
 mod listing;
+mod meter;
 mod native;
+mod plan;
 mod preset;
 mod reading;
-mod service;
 mod set;
+mod setup;
 
 pub use event::Event;
+pub use kernels::{KernelCounterSet, KernelCounting};
 pub use listing::{Availability, available_presets, presets};
 pub use native::{NativeCounter, native_counters};
 pub use preset::Preset;
-pub use reading::{Reading, Value};
+pub use reading::{KernelReading, Reading, Value};
 pub use set::{CounterSet, Counting};
 
 pub(crate) use native::vet;
-pub(crate) use service::{check, prepare};
+pub(crate) use setup::{Wishes, check};

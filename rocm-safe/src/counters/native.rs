@@ -5,13 +5,17 @@ use std::sync::OnceLock;
 
 use rocprofiler_sys::*;
 
+use crate::call::call;
 use crate::error::Reason;
-use crate::profiler::{self, Code, Gpu, SUCCESS, Sdk, call, text};
-use crate::{Error, Result, hsa};
+use crate::profiler::{self, SUCCESS, Sdk, SdkAgent, SdkStatus, text};
+use crate::{Error, Result, ResultExt, hsa};
 
 /// A counter that rocprofiler-sdk defines for a GPU's architecture.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[doc(alias = "rocprofiler_counter_info_v1_t")]
+#[doc(
+    alias = "rocprofiler_counter_info_v0_t",
+    alias = "rocprofiler_counter_info_v1_t"
+)]
 pub struct NativeCounter {
     pub(super) id: rocprofiler_counter_id_t,
     name: String,
@@ -19,6 +23,8 @@ pub struct NativeCounter {
     block: String,
     expression: String,
     instances: usize,
+    /// Whether it is no counter, but one of the driver's properties of the GPU.
+    pub(super) is_constant: bool,
 }
 
 impl NativeCounter {
@@ -51,24 +57,31 @@ impl NativeCounter {
 /// The native counters of a GPU, by its index in [`hsa::gpus`].
 ///
 /// [`ProfilerSetup`](crate::ProfilerSetup) must have loaded the SDK; it need not ask for counters.
+/// The SDK's constants, such as `simd_count`, are left out.
 ///
 /// # Errors
-/// [`Error::NotSupported`] if the SDK is absent, is older than 1.0, lacks its definitions or does not
+/// [`Error::NotSupported`] if the SDK is absent, is older than 0.6, lacks its definitions or does not
 /// know the architecture. [`Error::InvalidState`] if it is not loaded, [`Error::InvalidArgument`] if
 /// there is no such GPU, and those of [`hsa::gpus`].
 #[doc(alias = "rocprofiler_iterate_agent_supported_counters")]
 pub fn native_counters(hsa_index: usize) -> Result<Vec<NativeCounter>> {
-    list(vetted()?, &gpu_at(hsa_index)?)
+    let mut all = list(vetted()?, &gpu_at(hsa_index)?)?;
+    all.retain(|native| !native.is_constant);
+    Ok(all)
 }
 
 pub(super) fn gpu_at(hsa_index: usize) -> Result<hsa::Agent> {
     let gpus = hsa::gpus()?;
-    let last = gpus.len() - 1;
-    gpus.into_iter().nth(hsa_index).ok_or_else(|| {
-        Error::invalid_argument(format!(
-            "there is no device={hsa_index}: the visible GPUs are 0 to {last}"
-        ))
-    })
+    let count = gpus.len();
+    let gpu = gpus.into_iter().nth(hsa_index);
+    gpu.ok_or_else(|| no_such_gpu(hsa_index, count))
+}
+
+pub(super) fn no_such_gpu(hsa_index: usize, count: usize) -> Error {
+    let last = count.saturating_sub(1);
+    Error::invalid_argument(format!(
+        "there is no device={hsa_index}: the visible GPUs are 0 to {last}"
+    ))
 }
 
 static VERDICT: OnceLock<Result<&'static Sdk>> = OnceLock::new();
@@ -76,8 +89,8 @@ static VERDICT: OnceLock<Result<&'static Sdk>> = OnceLock::new();
 /// Decides, once, whether the SDK's counting functions are safe to call.
 pub(crate) fn vet(sdk: &'static Sdk) -> Result<&'static Sdk> {
     let decide = || {
-        if sdk.is_before_1_0() {
-            let why = format!("it needs rocprofiler-sdk 1.0 (ROCm 7.0), and this is {sdk}");
+        if sdk.is_before(0, 6) {
+            let why = format!("it needs rocprofiler-sdk 0.6 (ROCm 6.4), and this is {sdk}");
             return Err(Error::not_supported(
                 "counting",
                 Reason::LibraryVersion,
@@ -85,7 +98,8 @@ pub(crate) fn vet(sdk: &'static Sdk) -> Result<&'static Sdk> {
             ));
         }
         let gpus = sdk.gpus()?;
-        let read_definitions = || gpus.iter().for_each(|gpu| drop(ids(sdk, gpu)));
+        // `Workaround::BadDefinitionsAbort`. Expressions are parsed only to describe a counter.
+        let read_definitions = || gpus.iter().for_each(|gpu| drop(described(sdk, gpu)));
         // SAFETY: no other thread is in the SDK's counter functions, as they wait for this verdict.
         if unsafe { profiler::survives(read_definitions) }? {
             return Ok(sdk);
@@ -93,12 +107,15 @@ pub(crate) fn vet(sdk: &'static Sdk) -> Result<&'static Sdk> {
         let place = match std::env::var_os("ROCPROFILER_METRICS_PATH") {
             Some(path) => format!("ROCPROFILER_METRICS_PATH={path:?}"),
             None => {
-                let library = sdk.api.library().path();
+                let library = sdk.library().path();
                 let share = library.with_file_name("../share/rocprofiler-sdk");
                 share.display().to_string()
             }
         };
-        let why = format!("{sdk} aborts, as counter_defs.yaml is missing or malformed in {place}");
+        let why = format!(
+            "{sdk} aborts, as counter_defs.yaml is missing or malformed in {place}. \
+             One misspelt name in an expression is enough"
+        );
         Err(Error::not_supported(
             "counting",
             Reason::MissingLibrary,
@@ -110,13 +127,13 @@ pub(crate) fn vet(sdk: &'static Sdk) -> Result<&'static Sdk> {
 
 /// The SDK's answer to whether it can list counters, if it was asked and has those functions.
 pub(super) fn verdict() -> Option<Result<&'static Sdk>> {
-    Sdk::loaded().filter(|sdk| !sdk.is_before_1_0())?;
+    Sdk::loaded().filter(|sdk| !sdk.is_before(0, 6))?;
     VERDICT.get().cloned()
 }
 
 pub(super) fn vetted() -> Result<&'static Sdk> {
     let sdk = VERDICT.get().cloned().ok_or_else(not_set_up)??;
-    sdk.check_alive().map(|()| sdk)
+    sdk.permit().map(|_| sdk)
 }
 
 #[cold]
@@ -131,7 +148,7 @@ pub(super) fn not_set_up() -> Error {
 }
 
 pub(super) fn list(sdk: &Sdk, agent: &hsa::Agent) -> Result<Vec<NativeCounter>> {
-    sdk.check_alive()?;
+    let _permit = sdk.permit()?;
     let unknown = || {
         let why = format!(
             "{sdk} has no counters for it. It may not know the architecture, or may be unable to \
@@ -142,21 +159,21 @@ pub(super) fn list(sdk: &Sdk, agent: &hsa::Agent) -> Result<Vec<NativeCounter>> 
     };
     let mut gpus = sdk.gpus()?.into_iter();
     let gpu = gpus.find(|gpu| gpu.node == agent.node_id());
-    match ids(sdk, &gpu.ok_or_else(unknown)?) {
+    match described(sdk, &gpu.ok_or_else(unknown)?) {
         Err(Error::NotSupported(absent)) if absent.reason() == Reason::Architecture => {
             Err(unknown())
         }
-        ids => ids?.into_iter().map(|id| describe(sdk, id)).collect(),
+        natives => natives,
     }
 }
 
-fn ids(sdk: &Sdk, gpu: &Gpu) -> Result<Vec<rocprofiler_counter_id_t>> {
+fn described(sdk: &Sdk, gpu: &SdkAgent) -> Result<Vec<NativeCounter>> {
     unsafe extern "C" fn gather(
         _agent: rocprofiler_agent_id_t,
         ids: *mut rocprofiler_counter_id_t,
         count: usize,
         data: *mut c_void,
-    ) -> Code {
+    ) -> SdkStatus {
         // SAFETY: the data is the vector below, and the SDK passes `count` ids.
         unsafe {
             let all = &mut *data.cast::<Vec<rocprofiler_counter_id_t>>();
@@ -167,32 +184,16 @@ fn ids(sdk: &Sdk, gpu: &Gpu) -> Result<Vec<rocprofiler_counter_id_t>> {
     let mut all: Vec<rocprofiler_counter_id_t> = Vec::new();
     let data = (&raw mut all).cast();
     // SAFETY: `gather` expects this data.
-    unsafe {
-        call!(
-            sdk,
-            rocprofiler_iterate_agent_supported_counters(gpu.id, gather, data)
-        )
-    }?;
-    Ok(all)
+    unsafe { call!(sdk.rocprofiler_iterate_agent_supported_counters(gpu.id, gather, data)) }?;
+    all.into_iter().map(|id| describe(sdk, gpu, id)).collect()
 }
 
-fn describe(sdk: &Sdk, id: rocprofiler_counter_id_t) -> Result<NativeCounter> {
-    // The call takes no length, so a release with a longer struct gets room to write it.
-    let mut room = [rocprofiler_counter_info_v1_t::default(); 4];
-    let version = rocprofiler_counter_info_version_id_t::ROCPROFILER_COUNTER_INFO_VERSION_1;
-    let out = room.as_mut_ptr().cast();
-    // SAFETY: there is room for that version's struct.
-    unsafe { call!(sdk, rocprofiler_query_counter_info(id, version, out)) }?;
-    let [info, ..] = room;
-    // Early builds of 1.0 have no `size`, which moves every field.
-    if info.id != id {
-        let why = format!("{sdk} describes its counters in a layout that is not ROCm 7.0's");
-        return Err(Error::not_supported(
-            "counting",
-            Reason::LibraryVersion,
-            why,
-        ));
-    }
+/// Version 0 of a counter's info is the same in every release, and version 1 is not.
+fn describe(sdk: &Sdk, gpu: &SdkAgent, id: rocprofiler_counter_id_t) -> Result<NativeCounter> {
+    let version = rocprofiler_counter_info_version_id_t::ROCPROFILER_COUNTER_INFO_VERSION_0;
+    // SAFETY: the struct is that version's.
+    let info: rocprofiler_counter_info_v0_t = unsafe { query(sdk, id, version) }?;
+    check_layout(sdk, info.id == id)?;
     // SAFETY: the strings are null or the SDK's own.
     unsafe {
         Ok(NativeCounter {
@@ -201,7 +202,50 @@ fn describe(sdk: &Sdk, id: rocprofiler_counter_id_t) -> Result<NativeCounter> {
             description: text(info.description).trim().to_owned(),
             block: text(info.block).into_owned(),
             expression: text(info.expression).into_owned(),
-            instances: info.dimensions_instances_count as usize,
+            instances: instances(sdk, gpu, id)?,
+            is_constant: info.flags & 1 != 0,
         })
     }
+}
+
+fn instances(sdk: &Sdk, gpu: &SdkAgent, id: rocprofiler_counter_id_t) -> Result<usize> {
+    let mut count = 0;
+    // SAFETY: the pointer is valid.
+    let asked =
+        unsafe { call!(sdk.rocprofiler_query_counter_instance_count(gpu.id, id, &mut count)) };
+    if asked.supported()?.is_some() {
+        return Ok(count);
+    }
+    // AMD means to remove that function in favour of this.
+    let version = rocprofiler_counter_info_version_id_t::ROCPROFILER_COUNTER_INFO_VERSION_1;
+    // SAFETY: the struct is that version's.
+    let info: rocprofiler_counter_info_v1_t = unsafe { query(sdk, id, version) }?;
+    check_layout(sdk, info.id == id)?;
+    Ok(info.dimensions_instances_count as usize)
+}
+
+/// # Safety
+/// `T` is the struct of that version.
+unsafe fn query<T: Copy + Default>(
+    sdk: &Sdk,
+    id: rocprofiler_counter_id_t,
+    version: rocprofiler_counter_info_version_id_t,
+) -> Result<T> {
+    // The call takes no length, so a release with a longer struct gets room to write it.
+    let mut room = [T::default(); 4];
+    // SAFETY: there is room for the struct.
+    unsafe { call!(sdk.rocprofiler_query_counter_info(id, version, room.as_mut_ptr().cast())) }?;
+    Ok(room[0])
+}
+
+fn check_layout(sdk: &Sdk, id_is_in_place: bool) -> Result<()> {
+    if id_is_in_place {
+        return Ok(());
+    }
+    let why = format!("{sdk} describes its counters in an unknown layout");
+    Err(Error::not_supported(
+        "counting",
+        Reason::LibraryVersion,
+        why,
+    ))
 }

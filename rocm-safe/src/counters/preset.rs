@@ -189,7 +189,7 @@ impl Preset {
                 Value::count(weighted.map(|(term, n)| f64::from(term.0) * n).sum())
             }
             (Formula::Share(_), [part, rest]) => Value::real(part / (part + rest)),
-            _ => Value::Undefined,
+            (Formula::Share(_) | Formula::Unknown, _) => Value::Undefined,
         }
     }
 }

@@ -70,6 +70,7 @@ impl CallSite {
             Client::Hip => close::<{ Client::Hip as u8 }>,
             Client::Hsa => close::<{ Client::Hsa as u8 }>,
             Client::Smi => close::<{ Client::Smi as u8 }>,
+            Client::Sdk => return,
         };
         // SAFETY: the handler ignores its argument and does not unwind.
         unsafe { __cxa_atexit(handler, ptr::null_mut(), &raw const __dso_handle) };

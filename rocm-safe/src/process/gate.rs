@@ -16,10 +16,12 @@ pub(crate) enum Client {
     Hsa,
     /// rocm_smi and amd-smi. They work in a forked child, unless the fork cut a call in two.
     Smi,
+    /// rocprofiler-sdk and its ROCTx. It says itself when an exit has come to it.
+    Sdk,
 }
 
 impl Client {
-    pub(super) const ALL: [Self; 3] = [Self::Hip, Self::Hsa, Self::Smi];
+    pub(super) const ALL: [Self; 4] = [Self::Hip, Self::Hsa, Self::Smi, Self::Sdk];
 
     /// Its bit in [`STATE`]: the exit has come to its destructors.
     fn closed(self) -> u32 {
@@ -139,7 +141,7 @@ impl Permit {
         fork::watch();
         exit::watch_this_thread();
         let slot = match (client, Place::current()) {
-            (Client::Hsa | Client::Smi, _) => None,
+            (Client::Hsa | Client::Smi | Client::Sdk, _) => None,
             (Client::Hip, Place::Callback) => return Err(Refusal::InCallback),
             (Client::Hip, Place::Ending) if is_exiting() => return Err(Refusal::Exiting),
             (Client::Hip, Place::Ending) => return Err(Refusal::ThreadEnding),
@@ -172,7 +174,7 @@ impl Drop for Permit {
 fn check(client: Client) -> Result<(), Refusal> {
     let state = STATE.load(Ordering::SeqCst);
     let (forked, refusal) = match client {
-        Client::Hip | Client::Hsa => (FORKED_AFTER_START, Refusal::ForkedAfterStart),
+        Client::Hip | Client::Hsa | Client::Sdk => (FORKED_AFTER_START, Refusal::ForkedAfterStart),
         Client::Smi => (FORKED_IN_SMI, Refusal::ForkedInSmi),
     };
     let exit = match PRIVILEGE.get() {
@@ -225,7 +227,7 @@ pub(super) fn forget_other_threads(runtime_started: bool) {
     for client in Client::ALL {
         let in_call = client.calls().swap(0, Ordering::Relaxed) != 0;
         match client {
-            Client::Hip | Client::Hsa => lost |= in_call,
+            Client::Hip | Client::Hsa | Client::Sdk => lost |= in_call,
             Client::Smi if in_call => _ = STATE.fetch_or(FORKED_IN_SMI, Ordering::Relaxed),
             Client::Smi => {}
         }

@@ -9,6 +9,8 @@ use std::time::Duration;
 /// The order of locks: a thread may take one only if all that it holds are above it here.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Rank {
+    /// Setting up rocprofiler-sdk, which starts the runtimes.
+    Install,
     /// Starting HIP, HSA or an SMI library.
     Start,
     /// Opening HIP.
@@ -34,6 +36,16 @@ pub(crate) enum Rank {
     Futures,
     /// The drops that the worker has yet to take up.
     Deferred,
+    /// One GPU's configurations of counters.
+    CounterConfigs,
+    /// Starting or stopping a context of rocprofiler-sdk.
+    SdkContexts,
+    /// What a callback of that SDK is to answer. These last ones are taken inside any library's call.
+    SdkHandover,
+    /// The names of the kernels that it has seen.
+    KernelNames,
+    /// What a trace has recorded.
+    Trace,
 }
 
 thread_local!(static HELD: Cell<u64> = const { Cell::new(0) });

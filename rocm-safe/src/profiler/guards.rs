@@ -8,7 +8,7 @@ use hsa_sys::{hsa_status_t, hsa_system_info_t};
 
 use crate::{Error, Result, process};
 
-/// The SDK aborts as it loads if it does not know the level.
+/// The SDK aborts as it loads if it does not know the level (`Workaround::BadLogLevelAborts`).
 pub(super) fn check_log_level() -> Result<()> {
     const LEVELS: [&str; 5] = ["trace", "info", "warning", "error", "fatal"];
     let level = std::env::var_os("ROCPROFILER_LOG_LEVEL").unwrap_or_default();
@@ -43,6 +43,17 @@ pub(crate) fn check_early() -> Result<()> {
         ));
     }
     Ok(())
+}
+
+/// Another tool that the SDK will load beside us, if there is one.
+pub(crate) fn other_tool() -> Option<String> {
+    let named = std::env::var_os("ROCP_TOOL_LIBRARIES").filter(|tools| !tools.is_empty());
+    if let Some(tools) = named {
+        return Some(format!("ROCP_TOOL_LIBRARIES={tools:?}"));
+    }
+    // SAFETY: the name is a C string, and the symbol is not used.
+    let entry = unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"rocprofiler_configure".as_ptr()) };
+    (!entry.is_null()).then(|| "a loaded library that exports rocprofiler_configure".to_owned())
 }
 
 /// Whether `risk` returns. It runs in a forked copy of the process, which an abort may end.

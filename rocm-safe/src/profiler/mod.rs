@@ -3,48 +3,48 @@
 mod agents;
 mod guards;
 pub(crate) mod hip;
+pub(crate) mod kernel_names;
+mod kinds;
+mod notices;
+mod registration;
+mod visibility;
 
-use std::ffi::{c_char, c_int, c_void};
 use std::fmt;
-use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::ops::Deref;
+use std::sync::OnceLock;
+use std::time::Duration;
 
 use rocprofiler_sys::*;
 
+use crate::call::{Table, call};
 use crate::error::{Detail, Library, NotSupported, Reason, Status};
+use crate::process::{Client, Lock, Permit, Rank};
 pub(crate) use crate::text::borrow as text;
-use crate::{Error, Result, process, startup};
-pub(crate) use agents::Gpu;
-pub(crate) use guards::{check_early, survives};
+use crate::{Error, Result, Version, startup};
+pub(crate) use agents::SdkAgent;
+pub(crate) use guards::{check_early, other_tool, survives};
+pub(crate) use kinds::TracingKind;
+pub(crate) use notices::{ENTER, EXIT, Listener, Notice, whole_payload};
+use registration::Registration;
 
-pub(crate) type Code = rocprofiler_status_t;
-pub(crate) type Outcome = Result<Code, MissingSymbol>;
-pub(crate) const SUCCESS: Code = Code::ROCPROFILER_STATUS_SUCCESS;
+pub(crate) type SdkStatus = rocprofiler_status_t;
+pub(crate) const SUCCESS: SdkStatus = SdkStatus::ROCPROFILER_STATUS_SUCCESS;
 
-/// Calls an SDK function, and gives its failure as an [`Error`]. Needs an `unsafe` block.
-macro_rules! call {
-    ($sdk:expr, $function:ident($($argument:expr),* $(,)?)) => {
-        $sdk.check(stringify!($function), $sdk.api.$function($($argument),*))
-    };
-}
-pub(crate) use call;
-
-/// Locks data that no panic can leave half-changed.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+/// How long to wait for a record that is due, once the GPU is done and no other comes.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(3);
 
 /// The loaded SDK. It displays as its name and version.
 #[derive(Debug)]
 pub(crate) struct Sdk {
-    pub(crate) api: &'static Rocprofiler,
-    version: [u32; 3],
+    api: &'static Rocprofiler,
+    pub(crate) version: Version,
+    registration: Registration,
+    kinds: OnceLock<Result<Vec<TracingKind>>>,
+    /// Held to start or stop a context (`Workaround::StartsCollide`).
+    switching: Lock<()>,
 }
 
 static SDK: OnceLock<Sdk> = OnceLock::new();
-static ATTACHED: AtomicI32 = AtomicI32::new(0);
-static FINALIZED: AtomicBool = AtomicBool::new(false);
-static SHORT_IDS: AtomicBool = AtomicBool::new(false);
 
 /// Why the SDK cannot see into a runtime.
 pub(crate) const UNATTACHED: &str = "Only a ROCm built with rocprofiler-register lets it, as \
@@ -75,44 +75,29 @@ impl Sdk {
         guards::check_log_level()?;
         // SAFETY: the caller's promise, and the log level is one that the SDK knows.
         let api = unsafe { rocprofiler_sys::load() }.map_err(|error| absent(error.to_string()))?;
-        let mut version = [0; 3];
-        let [major, minor, patch] = &mut version;
-        let sdk = Self {
+        let mut sdk = Self {
             api,
-            version: [0; 3],
+            version: Version::new(0, 0, 0),
+            registration: Registration::new(),
+            kinds: OnceLock::new(),
+            switching: Lock::new(Rank::SdkContexts, ()),
         };
+        let (mut major, mut minor, mut patch) = (0, 0, 0);
         // SAFETY: the three pointers are valid.
-        unsafe { call!(sdk, rocprofiler_get_version(major, minor, patch)) }?;
-        Ok(SDK.get_or_init(|| Self { version, ..sdk }))
+        unsafe { call!(sdk.rocprofiler_get_version(&mut major, &mut minor, &mut patch)) }?;
+        sdk.version = Version::new(major, minor, patch);
+        Ok(SDK.get_or_init(|| sdk))
     }
 
-    /// Before 1.0, counting has other signatures, and agents are shorter.
-    pub(crate) fn is_before_1_0(&self) -> bool {
-        self.version[0] == 0
-    }
-
-    /// Whether correlation ids lack `ancestor`. They and the client id grew in the course of 0.7,
-    /// so the version does not tell, and this is known only once [`Sdk::configure`] has begun.
-    pub(crate) fn has_short_ids(&self) -> bool {
-        self.is_before_1_0() && SHORT_IDS.load(Ordering::Acquire)
-    }
-
-    pub(crate) fn check(&self, function: &'static str, outcome: Outcome) -> Result<()> {
-        match outcome.map_err(startup::missing)? {
-            SUCCESS => Ok(()),
-            code => Err(self.error(function, code)),
-        }
+    pub(crate) fn is_before(&self, major: u32, minor: u32) -> bool {
+        self.version < Version::new(major, minor, 0)
     }
 
     #[cold]
-    fn error(&self, function: &'static str, code: Code) -> Error {
+    fn error(&self, function: &'static str, code: SdkStatus) -> Error {
         let status = Status::new(Library::Rocprofiler, function, code.0);
         // SAFETY: for any status, the call gives null or a string literal.
-        let said = unsafe {
-            self.api
-                .rocprofiler_get_status_string(code)
-                .map(|s| text(s))
-        };
+        let said = unsafe { self.rocprofiler_get_status_string(code).map(|s| text(s)) };
         let said = said.ok().filter(|said| !said.is_empty());
         let message = format!("{self}: {}", said.unwrap_or("the call failed".into()));
         let unsupported = |reason| {
@@ -121,154 +106,106 @@ impl Sdk {
         };
         let detail = Detail::new(&message).with_status(status);
         match renumbered(code, self.version) {
-            Code::ROCPROFILER_STATUS_ERROR_NOT_IMPLEMENTED
-            | Code::ROCPROFILER_STATUS_ERROR_INCOMPATIBLE_ABI => {
+            SdkStatus::ROCPROFILER_STATUS_ERROR_NOT_IMPLEMENTED
+            | SdkStatus::ROCPROFILER_STATUS_ERROR_INCOMPATIBLE_ABI => {
                 unsupported(Reason::LibraryVersion)
             }
-            Code::ROCPROFILER_STATUS_ERROR_AGENT_ARCH_NOT_SUPPORTED => {
+            SdkStatus::ROCPROFILER_STATUS_ERROR_AGENT_ARCH_NOT_SUPPORTED => {
                 unsupported(Reason::Architecture)
             }
-            Code::ROCPROFILER_STATUS_ERROR_PERMISSION_DENIED => Error::PermissionDenied(detail),
-            Code::ROCPROFILER_STATUS_ERROR_FINALIZED
-            | Code::ROCPROFILER_STATUS_ERROR_CONFIGURATION_LOCKED => Error::InvalidState(detail),
+            SdkStatus::ROCPROFILER_STATUS_ERROR_PERMISSION_DENIED => {
+                Error::PermissionDenied(detail)
+            }
+            SdkStatus::ROCPROFILER_STATUS_ERROR_FINALIZED
+            | SdkStatus::ROCPROFILER_STATUS_ERROR_CONTEXT_CONFLICT
+            | SdkStatus::ROCPROFILER_STATUS_ERROR_CONFIGURATION_LOCKED => {
+                Error::InvalidState(detail)
+            }
             _ => Error::Call(detail),
         }
     }
 
-    /// Fails where a call into the SDK or HIP would hang or crash.
-    pub(crate) fn check_alive(&self) -> Result<()> {
-        process::check_not_forked()?;
-        if FINALIZED.load(Ordering::Acquire) {
+    /// Leave to call the SDK. Fails where a call would hang or crash.
+    pub(crate) fn permit(&self) -> Result<Permit> {
+        let permit = Permit::new(self.client())?;
+        if self.has_shut_down() {
             let message = format!("{self} has shut down, as it does when the process exits");
             return Err(Error::invalid_state(message));
         }
-        Ok(())
-    }
-
-    /// Whether a runtime has handed its functions over. If not, the SDK succeeds and sees nothing.
-    pub(crate) fn is_attached(&self, table: rocprofiler_intercept_table_t) -> bool {
-        ATTACHED.load(Ordering::Acquire) & table.0 != 0
+        Ok(permit)
     }
 
     /// Only inside the `prepare` of [`Sdk::configure`].
     pub(crate) fn create_context(&self) -> Result<rocprofiler_context_id_t> {
         let mut context = rocprofiler_context_id_t::default();
         // SAFETY: the pointer is valid.
-        unsafe { call!(self, rocprofiler_create_context(&mut context)) }?;
+        unsafe { call!(self.rocprofiler_create_context(&mut context)) }?;
         Ok(context)
     }
 
     pub(crate) fn start(&self, context: rocprofiler_context_id_t) -> Result<()> {
+        let switching = self.switching.lock();
         // SAFETY: the SDK checks the id, and the HSA runtime is never shut down under it.
-        let started = unsafe { call!(self, rocprofiler_start_context(context)) };
+        let started = unsafe { call!(self.rocprofiler_start_context(context)) };
+        drop(switching);
         if started.is_err() {
-            // A failed start leaves the context active, and a second would then succeed idly.
+            // `Workaround::FailedStartStaysActive`
             let _ = self.stop(context);
         }
         started
     }
 
     pub(crate) fn stop(&self, context: rocprofiler_context_id_t) -> Result<()> {
+        let _switching = self.switching.lock();
         // SAFETY: as in `start`.
-        unsafe { call!(self, rocprofiler_stop_context(context)) }
-    }
-
-    /// Registers with the SDK, which runs `prepare`: the one time that contexts can be made.
-    ///
-    /// # Safety
-    /// No other thread uses the environment.
-    pub(crate) unsafe fn configure(&self, prepare: impl FnOnce() + Send + 'static) -> Result<()> {
-        *lock(&PREPARE) = Some(Box::new(prepare));
-        // SAFETY: the callback keeps the SDK's contract, and the caller answers for its `setenv`.
-        let configured = unsafe { call!(self, rocprofiler_force_configure(configure)) };
-        if lock(&PREPARE).take().is_some() {
-            let message = format!("{self} is already set up, by this program or by another tool");
-            let detail = Detail::new(message);
-            return Err(Error::InvalidState(
-                match configured.err().and_then(|error| error.status()) {
-                    Some(status) => detail.with_status(status),
-                    None => detail,
-                },
-            ));
-        }
-        // The SDK has set ROCPROFILER_REGISTER_FORCE_LOAD, with which a child process aborts unless
-        // it finds an SDK. That must stay set, for libraries that are loaded later.
-        const LIBRARY: &str = "ROCPROFILER_REGISTER_LIBRARY";
-        if std::env::var_os(LIBRARY).is_none() {
-            // SAFETY: the caller's promise.
-            unsafe { std::env::set_var(LIBRARY, self.api.library().path()) };
-        }
-        configured
+        unsafe { call!(self.rocprofiler_stop_context(context)) }
     }
 }
 
+impl Deref for Sdk {
+    type Target = Rocprofiler;
+
+    fn deref(&self) -> &Rocprofiler {
+        self.api
+    }
+}
+
+impl Table for Sdk {
+    type Status = SdkStatus;
+    type Outcome = Result<()>;
+
+    fn client(&self) -> Client {
+        Client::Sdk
+    }
+
+    fn judge(
+        &self,
+        function: &'static str,
+        returned: Result<SdkStatus, MissingSymbol>,
+    ) -> Result<()> {
+        match returned.map_err(startup::missing)? {
+            SUCCESS => Ok(()),
+            code => Err(self.error(function, code)),
+        }
+    }
+}
+
+/// Whether the SDK answered `code`.
+pub(crate) fn gave(error: &Error, code: SdkStatus) -> bool {
+    error.status().is_some_and(|status| status.code() == code.0)
+}
+
 /// A status as today's releases number it. SDK 0.5 put a new one in the middle.
-fn renumbered(code: Code, version: [u32; 3]) -> Code {
-    let inserted = Code::ROCPROFILER_STATUS_ERROR_CONTEXT_ID_NOT_ZERO;
-    let moved = version < [0, 5, 0] && code.0 >= inserted.0;
+fn renumbered(code: SdkStatus, version: Version) -> SdkStatus {
+    let inserted = SdkStatus::ROCPROFILER_STATUS_ERROR_CONTEXT_ID_NOT_ZERO;
+    let moved = version < Version::new(0, 5, 0) && code.0 >= inserted.0;
     rocprofiler_status_t(code.0.saturating_add(moved.into()))
 }
 
 impl fmt::Display for Sdk {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let [major, minor, patch] = self.version;
-        write!(f, "rocprofiler-sdk {major}.{minor}.{patch}")
+        write!(f, "rocprofiler-sdk {}", self.version)
     }
-}
-
-static PREPARE: Mutex<Option<Box<dyn FnOnce() + Send>>> = Mutex::new(None);
-
-unsafe extern "C" fn configure(
-    _version: u32,
-    _version_text: *const c_char,
-    _priority: u32,
-    client: *mut rocprofiler_client_id_t,
-) -> *mut rocprofiler_tool_configure_result_t {
-    // SAFETY: the SDK passes its record of this client, for us to name. It begins with its size,
-    // or else with a null name; then its handle lies where `name` does now, and must be kept.
-    unsafe {
-        match client.cast::<usize>().as_ref() {
-            Some(1..) => (*client).name = c"rocm-safe".as_ptr(),
-            _ => SHORT_IDS.store(true, Ordering::Release),
-        }
-    }
-    // The SDK may keep the pointer.
-    Box::leak(Box::new(rocprofiler_tool_configure_result_t {
-        size: size_of::<rocprofiler_tool_configure_result_t>(),
-        initialize: Some(initialize),
-        finalize: Some(finalize),
-        tool_data: std::ptr::null_mut(),
-    }))
-}
-
-extern "C" fn initialize(_: Option<rocprofiler_client_finalize_t>, _: *mut c_void) -> c_int {
-    use rocprofiler_intercept_table_t as Table;
-    extern "C" fn attach(
-        table: Table,
-        _: u64,
-        _: u64,
-        _: *mut *mut c_void,
-        _: u64,
-        _: *mut c_void,
-    ) {
-        ATTACHED.fetch_or(table.0, Ordering::Release);
-    }
-    let prepare = lock(&PREPARE).take();
-    if let (Some(sdk), Some(prepare)) = (SDK.get(), prepare) {
-        let tables = Table::ROCPROFILER_HSA_TABLE.0 | Table::ROCPROFILER_HIP_RUNTIME_TABLE.0;
-        let data = std::ptr::null_mut();
-        // SAFETY: the callback reads no pointer. Should this fail, nothing counts as attached.
-        let _ = unsafe {
-            sdk.api
-                .rocprofiler_at_intercept_table_registration(attach, tables, data)
-        };
-        prepare();
-    }
-    0
-}
-
-extern "C" fn finalize(_: *mut c_void) {
-    FINALIZED.store(true, Ordering::Release);
 }
 
 #[cfg(test)]
@@ -279,8 +216,14 @@ mod tests {
     fn statuses_of_sdk_0_4_keep_their_meaning() {
         // In its header, KIND_NOT_FOUND is 4, CONFIGURATION_LOCKED 15 and FINALIZED 20.
         for (old, new) in [(4, 4), (15, 16), (20, 21), (u32::MAX, u32::MAX)] {
-            assert_eq!(renumbered(rocprofiler_status_t(old), [0, 4, 0]).0, new);
-            assert_eq!(renumbered(rocprofiler_status_t(new), [0, 5, 0]).0, new);
+            assert_eq!(
+                renumbered(rocprofiler_status_t(old), Version::new(0, 4, 0)).0,
+                new
+            );
+            assert_eq!(
+                renumbered(rocprofiler_status_t(new), Version::new(0, 5, 0)).0,
+                new
+            );
         }
     }
 }

@@ -1,54 +1,101 @@
 //! The Trace Event Format, which Perfetto and `chrome://tracing` read.
 
-use std::collections::BTreeMap;
-use std::fmt::{self, Write as _};
-use std::io::{self, BufWriter, Write};
+use std::collections::{BTreeMap, HashMap};
+use std::fmt;
+use std::io::{BufWriter, Write};
 
+use nojson::{DisplayJson, JsonArrayFormatter, JsonFormatter, JsonObjectFormatter};
+
+use super::ranges::{MARK, PROCESS_RANGE, START};
 use super::{Activity, Record, Trace};
 use crate::{Error, Result};
 
 /// Linux's thread ids are below this, so tracks numbered from here clash with none.
 const FIRST_TRACK: u64 = 1 << 22;
 
+type Members<'a, 'b, 'c> = JsonObjectFormatter<'a, 'b, 'c>;
+
 impl Trace {
     /// Writes the trace as Chrome trace JSON, which [Perfetto](https://ui.perfetto.dev) opens.
     ///
-    /// Each thread and each GPU queue is a track. `otherData` has the back end and the number of
-    /// dropped records. Writes are buffered.
+    /// Each thread and each GPU queue is a track. A ROCTx range is a slice that is named by its
+    /// text; one that does not nest in its thread's others gets a track of its own. `otherData` has
+    /// the back end and the number of dropped records. Writes are buffered.
     ///
     /// # Errors
     /// [`Error::Io`] if `writer` fails.
     pub fn write_chrome_json(&self, writer: impl Write) -> Result<()> {
-        self.write(BufWriter::new(writer))
+        let other = nojson::object(|other| {
+            other.member("backend", self.backend.to_string())?;
+            other.member("dropped", self.dropped)
+        });
+        let document = nojson::object(|document| {
+            document.member("displayTimeUnit", "ns")?;
+            document.member(
+                "traceEvents",
+                nojson::array(|events| self.write_events(events)),
+            )?;
+            document.member("otherData", &other)
+        });
+        let mut out = BufWriter::new(writer);
+        writeln!(out, "{document}")
+            .and_then(|()| out.flush())
             .map_err(|cause| Error::io("cannot write the trace", &cause))
     }
 
-    fn write(&self, mut out: impl Write) -> io::Result<()> {
+    fn write_events(&self, events: &mut JsonArrayFormatter) -> fmt::Result {
         let pid = std::process::id();
-        let mut tracks = BTreeMap::new();
-        let mut separator = "";
-        write!(out, r#"{{"displayTimeUnit":"ns","traceEvents":["#)?;
-        for record in &self.records {
+        let mut write = |tid: u64, rest: &dyn Fn(&mut Members) -> fmt::Result| {
+            events.element(nojson::object(|event| {
+                event.member("pid", pid)?;
+                event.member("tid", tid)?;
+                rest(event)
+            }))
+        };
+        let (mut tracks, mut nesting) = (BTreeMap::new(), Nesting::default());
+        for (index, record) in self.records.iter().enumerate() {
             let next = FIRST_TRACK + tracks.len() as u64;
             let track = || *tracks.entry(track_name(record)).or_insert(next);
             let tid = record.thread_id().unwrap_or_else(track);
-            write!(out, "{separator}\n{{\"pid\":{pid},\"tid\":{tid},")?;
-            write_event(&mut out, record)?;
-            separator = ",";
+            if nesting.admits(tid, record) {
+                write(tid, &|event| write_slice(event, record))?;
+                continue;
+            }
+            for (phase, time) in [("b", record.start_ns), ("e", record.end_ns)] {
+                write(tid, &|event| {
+                    event.member("id", index)?;
+                    write_common(event, record, phase, time)
+                })?;
+            }
         }
-        for (name, tid) in &tracks {
-            let name = Quoted(name);
-            write!(out, ",\n{{\"pid\":{pid},\"tid\":{tid},")?;
-            write!(
-                out,
-                r#""ph":"M","name":"thread_name","args":{{"name":{name}}}}}"#
-            )?;
+        for (name, &tid) in &tracks {
+            write(tid, &|event| {
+                event.member("ph", "M")?;
+                event.member("name", "thread_name")?;
+                event.member("args", nojson::object(|args| args.member("name", name)))
+            })?;
         }
-        let (backend, dropped) = (self.backend.to_string(), self.dropped);
-        let backend = Quoted(&backend);
-        write!(out, "\n],\"otherData\":")?;
-        writeln!(out, r#"{{"backend":{backend},"dropped":{dropped}}}}}"#)?;
-        out.flush()
+        Ok(())
+    }
+}
+
+/// The ends of the ranges that are open on each thread. Perfetto drops a slice that only overlaps
+/// another on its track.
+#[derive(Default)]
+struct Nesting(HashMap<u64, Vec<u64>>);
+
+impl Nesting {
+    /// Whether a record can be a slice of its thread. Records come in the order of their starts.
+    fn admits(&mut self, tid: u64, record: &Record) -> bool {
+        if !matches!(record.activity, Activity::Marker(_)) {
+            return true;
+        }
+        let ends = self.0.entry(tid).or_default();
+        while ends.pop_if(|end| *end <= record.start_ns).is_some() {}
+        let is_inside = ends.last().is_none_or(|&end| record.end_ns <= end);
+        let nests = is_inside && ![START, PROCESS_RANGE].contains(&record.name());
+        ends.extend(nests.then_some(record.end_ns));
+        nests
     }
 }
 
@@ -62,70 +109,62 @@ fn track_name(record: &Record) -> String {
             format!("{} queue {}", place(kernel.hsa_index), kernel.queue)
         }
         Activity::MemoryCopy(copy) => {
-            format!(
-                "{} to {}",
-                place(copy.source_hsa_index),
-                place(copy.destination_hsa_index)
-            )
+            let (from, to) = (copy.source_hsa_index, copy.destination_hsa_index);
+            format!("{} to {}", place(from), place(to))
         }
-        _ => record.domain.to_owned(),
+        Activity::Dispatch(_) | Activity::Call | Activity::Marker(_) | Activity::Event => {
+            record.domain.to_owned()
+        }
     }
 }
 
-fn write_event(out: &mut impl Write, record: &Record) -> io::Result<()> {
-    let (name, domain) = (Quoted(&record.name), Quoted(record.domain));
-    let start = Microseconds(record.start_ns);
-    write!(out, r#""name":{name},"cat":{domain},"ts":{start},"#)?;
-    match record.end_ns.saturating_sub(record.start_ns) {
-        0 if record.activity == Activity::Event => write!(out, r#""ph":"i","#)?,
-        length => write!(out, r#""ph":"X","dur":{},"#, Microseconds(length))?,
+fn write_slice(event: &mut Members, record: &Record) -> fmt::Result {
+    let length = record.end_ns.saturating_sub(record.start_ns);
+    if length == 0 && (record.activity == Activity::Event || record.name() == MARK) {
+        return write_common(event, record, "i", record.start_ns);
     }
-    let mut arguments = Vec::new();
-    let mut add = |key, value: Option<String>| {
-        arguments.extend(value.map(|value| format!("\"{key}\":{value}")));
+    event.member("dur", Microseconds(length))?;
+    write_common(event, record, "X", record.start_ns)
+}
+
+fn write_common(event: &mut Members, record: &Record, phase: &str, time: u64) -> fmt::Result {
+    // Another library's mark is a call with a length, and is named as other calls are.
+    let is_call = record.name() == MARK && record.end_ns > record.start_ns;
+    let name = match record.activity() {
+        Activity::Marker(text) if !is_call => text,
+        Activity::Marker(_)
+        | Activity::Call
+        | Activity::Dispatch(_)
+        | Activity::MemoryCopy(_)
+        | Activity::Event => record.name(),
     };
-    let correlation = record.correlation_id();
-    add("correlation_id", correlation.map(|id| id.to_string()));
-    match record.activity() {
-        Activity::Marker(message) => add("message", Some(Quoted(message).to_string())),
-        Activity::MemoryCopy(copy) => add("bytes", Some(copy.bytes.to_string())),
-        Activity::Dispatch(kernel) => {
-            let array = |[x, y, z]: [u32; 3]| format!("[{x},{y},{z}]");
-            add(
-                "hsa_index",
-                kernel.hsa_index.map(|device| device.to_string()),
-            );
-            add("grid_threads", kernel.grid_threads().map(array));
-            add("block_threads", kernel.block_threads().map(array));
-        }
-        Activity::Call | Activity::Event => {}
-    }
-    write!(out, r#""args":{{{}}}}}"#, arguments.join(","))
+    event.member("name", name)?;
+    event.member("cat", record.domain)?;
+    event.member("ph", phase)?;
+    event.member("ts", Microseconds(time))?;
+    event.member("args", nojson::object(|args| write_arguments(args, record)))
 }
 
-/// Nanoseconds, written exactly in the format's unit.
+fn write_arguments(args: &mut Members, record: &Record) -> fmt::Result {
+    args.members(record.correlation_id().map(|id| ("correlation_id", id)))?;
+    match record.activity() {
+        Activity::Marker(message) => args.member("message", message),
+        Activity::MemoryCopy(copy) => args.member("bytes", copy.bytes),
+        Activity::Dispatch(kernel) => {
+            args.members(kernel.hsa_index.map(|index| ("hsa_index", index)))?;
+            args.members(kernel.grid_threads.map(|size| ("grid_threads", size)))?;
+            args.members(kernel.block_threads.map(|size| ("block_threads", size)))
+        }
+        Activity::Call | Activity::Event => Ok(()),
+    }
+}
+
+/// Nanoseconds, written exactly in the format's unit. An `f64` would round them after 100 days.
 struct Microseconds(u64);
 
-impl fmt::Display for Microseconds {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{:03}", self.0 / 1000, self.0 % 1000)
-    }
-}
-
-/// A JSON string.
-struct Quoted<'a>(&'a str);
-
-impl fmt::Display for Quoted<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_char('"')?;
-        for c in self.0.chars() {
-            match c {
-                '"' | '\\' => write!(f, "\\{c}")?,
-                ..' ' => write!(f, "\\u{:04x}", u32::from(c))?,
-                _ => f.write_char(c)?,
-            }
-        }
-        f.write_char('"')
+impl DisplayJson for Microseconds {
+    fn fmt(&self, f: &mut JsonFormatter) -> fmt::Result {
+        write!(f.inner_mut(), "{}.{:03}", self.0 / 1000, self.0 % 1000)
     }
 }
 
@@ -134,9 +173,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn text_and_times_are_written_exactly() {
-        let quoted = Quoted("a\"b\\c\n\0\u{1f} é").to_string();
-        assert_eq!(quoted, r#""a\"b\\c\u000a\u0000\u001f é""#);
-        assert_eq!(Microseconds(1_000_007).to_string(), "1000.007");
+    fn times_are_written_exactly() {
+        let json = nojson::Json([1_000_007, u64::MAX].map(Microseconds));
+        assert_eq!(json.to_string(), "[1000.007,18446744073709551.615]");
     }
 }

@@ -34,8 +34,12 @@ impl fmt::Display for Backend {
 
 pub(super) const HIP_CALLS: &str = "hip_runtime_api";
 pub(super) const KERNELS: &str = "kernel_dispatch";
+/// ROCTx, call by call.
+pub(super) const MARKER_CALLS: &str = "marker_core_api";
+/// ROCTx once more, with each range as one call.
+pub(super) const MARKER_RANGES: &str = "marker_core_range_api";
 
-const MARKERS: &[&str] = &["marker_core_api", "marker_control_api", "marker_name_api"];
+const MARKERS: &[&str] = &[MARKER_CALLS, "marker_control_api", "marker_name_api"];
 const HSA_CALLS: &[&str] = &[
     "hsa_core_api",
     "hsa_amd_ext_api",

@@ -104,7 +104,8 @@ impl Record {
 pub enum Activity {
     /// A call of a library's function, or another operation that has a beginning and an end.
     Call,
-    /// A ROCTx call that makes a mark or opens a range, with its message.
+    /// A ROCTx mark or a whole range, with its text. The record is named for the function that began
+    /// it.
     Marker(String),
     /// A kernel ran.
     Dispatch(Dispatch),

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use super::domains::{MARKER_CALLS, MARKER_RANGES};
 use super::hook::Hook;
-use super::sdk::{self, Answer, Services};
+use super::sdk::{self, Answer, Subscriptions};
 use super::{Backend, DomainList, Domains, Trace, sink};
 use crate::{Error, Result, hsa, process};
 
@@ -14,7 +15,7 @@ use crate::{Error, Result, hsa, process};
 ///
 /// # Errors
 /// Without the SDK: [`Error::LibraryNotFound`] if there is no HIP, and [`Error::NotSupported`] if
-/// the hook has not been tested on its version.
+/// the hook is not known for its version.
 #[doc(
     alias = "rocprofiler_iterate_callback_tracing_kinds",
     alias = "rocprofiler_iterate_buffer_tracing_kinds"
@@ -28,23 +29,30 @@ pub fn domains() -> Result<Domains> {
 
 /// Fails unless a session could trace the list.
 pub(crate) fn check(list: &DomainList) -> Result<()> {
-    Source::of(list).map(drop)
+    Feed::of(list).map(drop)
 }
 
 #[derive(Debug)]
-enum Source {
-    Sdk(Services),
+enum Feed {
+    Sdk(Subscriptions),
     Hook(&'static Hook, BTreeSet<&'static str>),
 }
 
-impl Source {
+impl Feed {
     fn of(list: &DomainList) -> Result<Self> {
-        match Services::of(list)? {
-            Answer::Given(services) => Ok(Self::Sdk(services)),
+        match Subscriptions::of(list)? {
+            Answer::Given(subscriptions) => Ok(Self::Sdk(subscriptions)),
             Answer::Obstacle(why) => {
                 let hook = Hook::get(&why)?;
                 Ok(Self::Hook(hook, hook.domains().select(list, Some(&why))?))
             }
+        }
+    }
+
+    fn has(&self, kind: &str) -> bool {
+        match self {
+            Self::Sdk(subscriptions) => subscriptions.has(kind),
+            Self::Hook(_, kinds) => kinds.contains(kind),
         }
     }
 }
@@ -55,7 +63,7 @@ impl Source {
 #[derive(Debug)]
 #[must_use = "tracing stops when this is dropped"]
 pub struct Session {
-    source: Source,
+    feed: Feed,
 }
 
 impl Session {
@@ -89,23 +97,24 @@ impl Session {
             return Err(Error::invalid_argument("a session needs room for a record"));
         }
         process::check_not_forked()?;
-        let source = Source::of(&list)?;
+        let feed = Feed::of(&list)?;
         let nodes = hsa::gpus()?.iter().map(hsa::Agent::node_id).collect();
-        sink::open(records, nodes)?;
+        let mut markers = [MARKER_CALLS, MARKER_RANGES].into_iter();
+        sink::open(records, nodes, markers.find(|kind| feed.has(kind)))?;
         // From here on, an early return undoes what was done.
-        let session = Self { source };
-        match &session.source {
-            Source::Sdk(services) => services.start()?,
-            Source::Hook(hook, kinds) => hook.start(kinds)?,
+        let session = Self { feed };
+        match &session.feed {
+            Feed::Sdk(subscriptions) => subscriptions.start()?,
+            Feed::Hook(hook, kinds) => hook.start(kinds)?,
         }
         Ok(session)
     }
 
     /// Where the records come from.
     pub fn backend(&self) -> Backend {
-        match self.source {
-            Source::Sdk(_) => Backend::Sdk,
-            Source::Hook(..) => Backend::HipHook,
+        match self.feed {
+            Feed::Sdk(_) => Backend::Sdk,
+            Feed::Hook(..) => Backend::HipHook,
         }
     }
 
@@ -117,9 +126,9 @@ impl Session {
     #[doc(alias = "rocprofiler_flush_buffer")]
     pub fn drain(&mut self) -> Result<Trace> {
         process::check_not_forked()?;
-        let early = match &self.source {
-            Source::Sdk(services) => services.flush()?,
-            Source::Hook(..) => Vec::new(),
+        let early = match &self.feed {
+            Feed::Sdk(subscriptions) => subscriptions.flush()?,
+            Feed::Hook(..) => Vec::new(),
         };
         Ok(sink::take(self.backend(), early))
     }
@@ -129,7 +138,7 @@ impl Session {
     /// If kernels or copies are traced, it first waits for every GPU, as
     /// [`Device::synchronize`](crate::hip::Device::synchronize) does, and then for the record of
     /// each. After three seconds in which none comes, the rest are counted
-    /// as [`dropped`](Trace::dropped).
+    /// as [`dropped`](Trace::dropped). A ROCTx range that is still open ends here.
     ///
     /// # Errors
     /// Those of [`drain`](Self::drain). [`Error::InvalidState`] if another tracer took HIP's hook, or
@@ -138,9 +147,9 @@ impl Session {
     pub fn stop(mut self) -> Result<Trace> {
         process::check_not_forked()?;
         sink::close();
-        match &self.source {
-            Source::Sdk(services) => services.finish()?,
-            Source::Hook(hook, _) => hook.finish()?,
+        match &self.feed {
+            Feed::Sdk(subscriptions) => subscriptions.finish()?,
+            Feed::Hook(hook, _) => hook.finish()?,
         }
         self.drain()
     }
@@ -150,9 +159,9 @@ impl Drop for Session {
     fn drop(&mut self) {
         // In a forked child, a lock may be held by a thread that is gone.
         if process::check_not_forked().is_ok() {
-            match &self.source {
-                Source::Sdk(services) => services.stop(),
-                Source::Hook(hook, _) => hook.stop(),
+            match &self.feed {
+                Feed::Sdk(subscriptions) => subscriptions.stop(),
+                Feed::Hook(hook, _) => hook.stop(),
             }
             sink::remove();
         }

@@ -1,40 +1,44 @@
 //! Where both back ends put their records. A process has one, open while a session runs.
 
+use std::cmp::Reverse;
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::num::NonZeroU64;
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Condvar};
+use std::time::Instant;
 
+use super::ranges::OpenRanges;
 use super::{Activity, Backend, Record, Trace};
-use crate::profiler::lock;
+use crate::process::{Lock, Rank};
+use crate::profiler::PATIENCE;
 use crate::{Error, Result};
 
 /// Work on a GPU that has begun, and whose record will come on another thread.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Work {
+pub(super) enum Awaited {
     Kernel(u64),
     Copy(u64),
     /// The first record of a graph's launch. A graph without kernels has none.
     Graph(u64),
 }
 
-impl Work {
-    fn is_graph(&self) -> bool {
+impl Awaited {
+    pub(super) fn is_graph(&self) -> bool {
         matches!(self, Self::Graph(_))
     }
 }
 
 /// When a record's event happened, and on whose behalf. Ids are 0 where there are none.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Span {
+pub(super) struct Timing {
     pub(super) start_ns: u64,
     pub(super) end_ns: u64,
     pub(super) correlation_id: u64,
     pub(super) thread_id: u64,
 }
 
-impl Span {
+impl Timing {
     pub(super) fn record(self, domain: &'static str, name: Arc<str>, activity: Activity) -> Record {
         Record {
             domain,
@@ -50,20 +54,45 @@ impl Span {
 
 pub(super) struct Sink {
     records: Vec<Record>,
-    capacity: usize,
+    pub(super) capacity: usize,
     pub(super) dropped: u64,
     names: HashSet<Arc<str>>,
     /// The driver's node of each GPU, by index.
     nodes: Vec<u32>,
-    awaited: HashMap<Work, u64>,
+    awaited: HashMap<Awaited, u64>,
+    arrivals: u64,
+    pub(super) ranges: OpenRanges,
+    /// Where this crate's own marks and ranges go, if they are traced.
+    pub(super) marker_domain: Option<&'static str>,
     /// Whether a thread has waited for arrivals, and so may need waking.
     waited_on: bool,
     opened_ns: u64,
     closed_ns: Option<u64>,
 }
 
-static SINK: Mutex<Option<Sink>> = Mutex::new(None);
-static ARRIVAL: Condvar = Condvar::new();
+struct SinkSlot {
+    sink: Lock<Option<Sink>>,
+    arrival: Condvar,
+    /// Spares a mark the lock while none is traced.
+    takes_markers: AtomicBool,
+}
+
+static SLOT: SinkSlot = SinkSlot {
+    sink: Lock::new(Rank::Trace, None),
+    arrival: Condvar::new(),
+    takes_markers: AtomicBool::new(false),
+};
+
+#[inline]
+pub(super) fn takes_markers() -> bool {
+    SLOT.takes_markers.load(Ordering::Relaxed)
+}
+
+/// The Linux id of this thread.
+pub(super) fn thread_id() -> u64 {
+    // SAFETY: takes no argument.
+    unsafe { libc::syscall(libc::SYS_gettid) as u64 }
+}
 
 /// The clock of the SDK's and of HSA's timestamps, in nanoseconds.
 pub(super) fn now() -> u64 {
@@ -78,11 +107,15 @@ pub(super) fn now() -> u64 {
 
 /// Runs `action` if a session is running. It must not call HIP, HSA or the SDK.
 pub(super) fn with<T>(action: impl FnOnce(&mut Sink) -> T) -> Option<T> {
-    lock(&SINK).as_mut().map(action)
+    SLOT.sink.lock().as_mut().map(action)
 }
 
-pub(super) fn open(capacity: usize, nodes: Vec<u32>) -> Result<()> {
-    let mut sink = lock(&SINK);
+pub(super) fn open(
+    capacity: usize,
+    nodes: Vec<u32>,
+    marker_domain: Option<&'static str>,
+) -> Result<()> {
+    let mut sink = SLOT.sink.lock();
     if sink.is_some() {
         let message = "a tracing session is already running, and a process can have only one";
         return Err(Error::invalid_state(message));
@@ -94,63 +127,53 @@ pub(super) fn open(capacity: usize, nodes: Vec<u32>) -> Result<()> {
         names: HashSet::new(),
         nodes,
         awaited: HashMap::new(),
+        arrivals: 0,
+        ranges: OpenRanges::default(),
+        marker_domain,
         waited_on: false,
         opened_ns: now(),
         closed_ns: None,
     });
+    SLOT.takes_markers
+        .store(marker_domain.is_some(), Ordering::Relaxed);
     Ok(())
 }
 
-/// From here on, only what has already begun is recorded.
+/// From here on, only work on a GPU that has already begun is recorded.
 pub(super) fn close() {
-    with(|sink| sink.closed_ns = Some(now()));
+    with(|sink| {
+        let closed_ns = now();
+        sink.end_all_ranges(closed_ns);
+        sink.closed_ns = Some(closed_ns);
+    });
 }
 
 pub(super) fn remove() {
-    lock(&SINK).take();
+    SLOT.takes_markers.store(false, Ordering::Relaxed);
+    SLOT.sink.lock().take();
 }
 
-/// How long to wait for a record that is due, once the GPU is done and no other comes.
-const PATIENCE: Duration = Duration::from_secs(3);
-/// How long a pause shows that a graph has no more records.
-pub(super) const LULL: Duration = Duration::from_millis(100);
-
-/// Waits for arrivals while `limit` gives a time, and gives up when that passes without one.
-fn wait(limit: impl Fn(&Sink) -> Option<Duration>) {
-    let mut guard = lock(&SINK);
+/// Waits for the records of the work that `due` picks, for as long as records keep coming. Call it
+/// once that work has ended, when only the libraries' threads are left to wait for. What never
+/// comes is counted as dropped.
+pub(super) fn settle(due: impl Fn(&Awaited) -> bool) {
+    let mut guard = SLOT.sink.lock();
+    let (mut seen, mut since) = (0, Instant::now());
     while let Some(sink) = &mut *guard
-        && let Some(limit) = limit(sink)
+        && sink.awaited.keys().any(&due)
     {
-        sink.waited_on = true;
-        let waited = ARRIVAL.wait_timeout(guard, limit);
-        let (again, outcome) = waited.unwrap_or_else(PoisonError::into_inner);
-        guard = again;
-        if outcome.timed_out() {
-            break;
+        if sink.arrivals != seen {
+            (seen, since) = (sink.arrivals, Instant::now());
         }
+        let Some(left) = PATIENCE.checked_sub(since.elapsed()) else {
+            let lost = sink.awaited.extract_if(|work, _| due(work));
+            let lost = lost.filter(|(work, _)| !work.is_graph());
+            sink.dropped += lost.map(|(_, count)| count).sum::<u64>();
+            return;
+        };
+        sink.waited_on = true;
+        guard = guard.wait(&SLOT.arrival, Some(left));
     }
-}
-
-/// Waits for the records of the work that has begun. Call it once the GPUs are idle, when only the
-/// libraries' threads are left to wait for. What never comes is counted as dropped.
-///
-/// `graphs` have records that nobody counted, so then it also waits for a lull.
-pub(super) fn settle(graphs: bool) {
-    wait(|sink| match sink.awaited.is_empty() {
-        true => graphs.then_some(LULL),
-        false => Some(PATIENCE),
-    });
-    with(|sink| {
-        let lost = sink.awaited.drain().filter(|(work, _)| !work.is_graph());
-        sink.dropped += lost.map(|(_, count)| count).sum::<u64>();
-    });
-}
-
-/// Waits until every graph that was launched has been reported.
-pub(super) fn settle_graphs() {
-    wait(|sink| sink.awaited.keys().any(Work::is_graph).then_some(PATIENCE));
-    with(|sink| sink.awaited.retain(|work, _| !work.is_graph()));
-    std::thread::sleep(LULL);
 }
 
 /// Takes what has been recorded, and sorts it together with `more`.
@@ -162,7 +185,7 @@ pub(super) fn take(backend: Backend, more: Vec<Record>) -> Trace {
     });
     let (mut records, dropped) = taken.unwrap_or_default();
     records.extend(more);
-    records.sort_by_key(Record::start_ns);
+    records.sort_by_key(|record| (record.start_ns, Reverse(record.end_ns)));
     Trace {
         backend,
         records,
@@ -171,7 +194,13 @@ pub(super) fn take(backend: Backend, more: Vec<Record>) -> Trace {
 }
 
 impl Sink {
-    pub(super) fn push(&mut self, domain: &'static str, name: &str, span: Span, what: Activity) {
+    pub(super) fn push(
+        &mut self,
+        domain: &'static str,
+        name: &str,
+        timing: Timing,
+        what: Activity,
+    ) {
         if self.records.len() >= self.capacity || self.records.try_reserve(1).is_err() {
             self.dropped += 1;
             return;
@@ -181,7 +210,7 @@ impl Sink {
             self.names.insert(Arc::clone(&name));
             name
         });
-        self.records.push(span.record(domain, name, what));
+        self.records.push(timing.record(domain, name, what));
     }
 
     /// Whether something that began then on the host belongs to the session. This leaves out the
@@ -194,14 +223,14 @@ impl Sink {
         self.nodes.iter().position(|&known| known == node)
     }
 
-    pub(super) fn expect(&mut self, work: Work) {
+    pub(super) fn expect(&mut self, work: Awaited) {
         if self.closed_ns.is_none() {
             *self.awaited.entry(work).or_default() += 1;
         }
     }
 
     /// Notes that work has ended, and says whether it was awaited.
-    pub(super) fn arrived(&mut self, work: Work) -> bool {
+    pub(super) fn arrived(&mut self, work: Awaited) -> bool {
         let Entry::Occupied(mut count) = self.awaited.entry(work) else {
             return false;
         };
@@ -214,9 +243,10 @@ impl Sink {
     }
 
     /// Tells whoever waits that records are still coming.
-    pub(super) fn wake(&self) {
+    pub(super) fn wake(&mut self) {
+        self.arrivals += 1;
         if self.waited_on {
-            ARRIVAL.notify_all();
+            SLOT.arrival.notify_all();
         }
     }
 }

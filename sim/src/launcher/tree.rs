@@ -21,7 +21,7 @@ const COMGR: &str = "libamd-comgr-dev";
 const SMI: &str = "librocm-smi-dev";
 const AMD_SMI: &str = "libamd-smi-dev";
 
-const TREES: [(&str, Source); 6] = [
+const TREES: [(&str, Source); 7] = [
     (
         "conda-6.3",
         Source::Conda(&["hip-runtime-amd=6.3.3", "rocm-smi=7.0.2"]),
@@ -68,6 +68,15 @@ const TREES: [(&str, Source); 6] = [
             packages: &[AMD_SMI],
             alone: &[],
             pin: (AMD_SMI, "10."),
+        }),
+    ),
+    (
+        "roctx",
+        Source::Debian(Recipe {
+            suites: &["trixie"],
+            packages: &["libroctx64-4"],
+            alone: &[],
+            pin: ("libroctx64-4", "5.7."),
         }),
     ),
 ];

@@ -4,20 +4,18 @@ use std::cell::RefCell;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::channel;
 
-use rocm_safe::counters::CounterSet;
 use rocm_safe::hip::Device;
 use rocm_safe::trace::Session;
 
 use crate::support::*;
 
-const BOTH: &str = "hip_api,kernel_dispatch";
-
-fn fma() -> CounterSet {
-    CounterSet::new(["FP32_FMA:device=0"]).unwrap()
+in_each_mode! {
+    misplaced_stops_harm_nothing,
 }
 
+const BOTH: &str = "hip_api,kernel_dispatch";
+
 /// These share a process, because HIP takes long to make a GPU's first queue. Sessions use the hook.
-#[test]
 fn misplaced_stops_harm_nothing() {
     with_sdk().run(|| {
         install_counters().unwrap();

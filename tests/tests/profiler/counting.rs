@@ -11,16 +11,19 @@ use rocm_safe::{Error, Result};
 
 use crate::support::*;
 
-fn set(events: &[&str]) -> CounterSet {
-    CounterSet::new(events).unwrap()
-}
-
-fn fma() -> CounterSet {
-    set(&["PAPI_ROCM_FP32_FMA:device=0"])
+in_each_mode! {
+    counts_are_those_of_the_kernels_that_ran,
+    a_hidden_gpu_is_left_out,
+    under_hips_mask_a_gpu_keeps_its_hsa_index,
+    what_a_gpu_lacks_is_not_supported,
+    a_success_with_no_data_is_an_error,
+    a_failed_start_does_not_leave_the_context_active,
+    a_fork_and_an_early_finalization_are_errors,
+    a_matched_hsa_shut_down_elsewhere_does_no_harm,
+    stopping_after_hips_clean_up_at_exit_does_not_crash,
 }
 
 /// These share a process, because HIP takes long to make a GPU's first queue.
-#[test]
 fn counts_are_those_of_the_kernels_that_ran() {
     with_sdk().run(|| {
         install_counters().unwrap();
@@ -111,7 +114,6 @@ fn gpus_count_apart() {
     assert_eq!(counts(&second.stop().unwrap()), [32]);
 }
 
-#[test]
 fn a_hidden_gpu_is_left_out() {
     with_sdk().env("ROCR_VISIBLE_DEVICES", "1").run(|| {
         install_counters().unwrap();
@@ -125,7 +127,6 @@ fn a_hidden_gpu_is_left_out() {
     });
 }
 
-#[test]
 fn under_hips_mask_a_gpu_keeps_its_hsa_index() {
     with_sdk().env("HIP_VISIBLE_DEVICES", "1").run(|| {
         install_counters().unwrap();
@@ -187,9 +188,8 @@ fn a_second_start_on_a_gpu_is_refused_and_spoils_nothing() {
     both.measure(|| ()).unwrap();
 }
 
-#[test]
 fn what_a_gpu_lacks_is_not_supported() {
-    harness::on("mixed").sdk().run(|| {
+    sdk_on("mixed").run(|| {
         install_counters().unwrap();
         let new = |event: &str| CounterSet::new([event]);
         new("FP8_OPS:device=1").unwrap();
@@ -208,7 +208,6 @@ fn what_a_gpu_lacks_is_not_supported() {
     });
 }
 
-#[test]
 fn a_success_with_no_data_is_an_error() {
     for (fault, words) in [
         ("no-service-callback", "without asking what to count"),
@@ -222,16 +221,6 @@ fn a_success_with_no_data_is_an_error() {
     }
 }
 
-#[test]
-fn counter_info_in_the_layout_of_early_1_0_builds_is_refused() {
-    with_sdk().env(FAULTS, "unsized-counter-info").run(|| {
-        install_counters().unwrap();
-        let counters = rocm_safe::counters::native_counters(0);
-        assert_fails!(counters, NotSupported, "layout");
-    });
-}
-
-#[test]
 fn a_failed_start_does_not_leave_the_context_active() {
     with_sdk().env(FAULTS, "start-fails-once").run(|| {
         install_counters().unwrap();
@@ -245,7 +234,6 @@ fn a_failed_start_does_not_leave_the_context_active() {
 static_assertions::assert_impl_all!(CounterSet: Send, Sync, Clone);
 static_assertions::assert_impl_all!(Counting: Send, Sync);
 
-#[test]
 fn a_fork_and_an_early_finalization_are_errors() {
     with_sdk().run(|| {
         install_counters().unwrap();
@@ -261,7 +249,6 @@ fn a_fork_and_an_early_finalization_are_errors() {
     });
 }
 
-#[test]
 fn a_matched_hsa_shut_down_elsewhere_does_no_harm() {
     with_sdk().run(|| {
         install_counters().unwrap();
@@ -272,7 +259,6 @@ fn a_matched_hsa_shut_down_elsewhere_does_no_harm() {
     });
 }
 
-#[test]
 fn stopping_after_hips_clean_up_at_exit_does_not_crash() {
     static LEFT: Mutex<Option<Counting>> = Mutex::new(None);
     extern "C" fn at_exit() {
@@ -290,6 +276,6 @@ fn stopping_after_hips_clean_up_at_exit_does_not_crash() {
         saxpy.launch(1000);
     });
     let text = harness::stdout(&output.unwrap());
-    let expected = "read [16]\nstop: HIP is gone: the process is exiting";
+    let expected = "read [16]\nstop: the process is exiting";
     assert!(text.contains(expected), "{text}");
 }

@@ -129,7 +129,12 @@ fn without_the_sdk_there_are_hips_own_domains() {
     harness::on("mi210x2").run(|| {
         let domains = trace::domains().unwrap();
         assert_eq!(domains.backend(), Backend::HipHook);
-        let names = ["hip_api", "hip_runtime_api", "kernel_dispatch"];
+        let names = [
+            "hip_api",
+            "hip_runtime_api",
+            "kernel_dispatch",
+            "marker_api",
+        ];
         assert_eq!(domains.names(), names);
         let refused = Session::start("hip_api,rocjpeg_api");
         let (library, choices) = (domains.library(), names.join(", "));

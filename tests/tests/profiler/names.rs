@@ -20,6 +20,9 @@ fn an_event_reads_the_same_however_it_is_typed() {
     }
     let native: Event = "rocm:::sq_waves:device=0".parse().unwrap();
     assert_eq!((native.counter(), native.preset()), ("SQ_WAVES", None));
+    assert_eq!(native, "SQ_WAVES:device=0".parse().unwrap());
+    let mixed: Event = " TCC_HIT_sum : DEVICE=0".parse().unwrap();
+    assert_eq!(mixed.to_string(), "TCC_HIT_sum:device=0");
 }
 
 #[test]

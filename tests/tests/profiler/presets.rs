@@ -1,13 +1,21 @@
 //! Which GPU has which preset.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 
 use rocm_safe::ProfilerSetup;
 use rocm_safe::counters::{self, Preset};
 use rocm_safe::error::Reason;
 
 use crate::support::*;
+
+in_each_mode! {
+    each_gpu_is_judged_by_its_own_architecture,
+    a_mask_renumbers_the_devices,
+    the_sdks_list_has_the_last_word,
+    an_architecture_that_the_sdk_does_not_know_is_not_supported,
+    bad_definitions_do_not_abort,
+    native_counters_are_described,
+}
 
 const NATIVE: &str = include_str!("../../data/native-counters.tsv");
 
@@ -32,19 +40,17 @@ fn expected(architectures: &[&str]) -> BTreeSet<String> {
     events
 }
 
-#[test]
 fn each_gpu_is_judged_by_its_own_architecture() {
     let expected = expected(&["gfx90a", "gfx942", "gfx906", "gfx1100"]);
     harness::on("mixed").run(|| assert_eq!(available(), expected));
-    harness::on("mixed").sdk().run(|| {
+    sdk_on("mixed").run(|| {
         install(ProfilerSetup::new()).unwrap();
         assert_eq!(available(), expected);
     });
 }
 
-#[test]
 fn a_mask_renumbers_the_devices() {
-    let masked = harness::on("mixed").sdk();
+    let masked = sdk_on("mixed");
     masked.env("ROCR_VISIBLE_DEVICES", "3,1").run(|| {
         install_counters().unwrap();
         assert_eq!(available(), expected(&["gfx1100", "gfx942"]));
@@ -65,12 +71,6 @@ fn every_native_counter_of_a_preset_is_one_of_amds() {
     }
 }
 
-fn with_definitions(directory: &str) -> harness::Setup {
-    let all = Path::new(env!("CARGO_MANIFEST_DIR")).join("data/counter_defs");
-    with_sdk().env("ROCPROFILER_METRICS_PATH", all.join(directory))
-}
-
-#[test]
 fn the_sdks_list_has_the_last_word() {
     with_definitions("f8_only").run(|| {
         install(ProfilerSetup::new()).unwrap();
@@ -79,7 +79,6 @@ fn the_sdks_list_has_the_last_word() {
     });
 }
 
-#[test]
 fn an_architecture_that_the_sdk_does_not_know_is_not_supported() {
     with_definitions("empty").run(|| {
         install_counters().unwrap();
@@ -89,9 +88,8 @@ fn an_architecture_that_the_sdk_does_not_know_is_not_supported() {
     });
 }
 
-#[test]
 fn bad_definitions_do_not_abort() {
-    for directory in ["missing", "malformed"] {
+    for directory in ["missing", "malformed", "misspelt"] {
         with_definitions(directory).run(|| {
             let words = "counter_defs.yaml is missing or malformed in ROCPROFILER_METRICS_PATH";
             assert_fails!(install_counters(), NotSupported, words);
@@ -106,16 +104,15 @@ fn bad_definitions_do_not_abort() {
 }
 
 #[test]
-fn an_sdk_before_1_0_is_never_asked_about_counters() {
-    with_sdk().env(VERSION, "0.6").run(|| {
-        assert_fails!(install_counters(), NotSupported, "1.0", "0.6.0");
+fn an_sdk_before_0_6_is_never_asked_about_counters() {
+    with_sdk().env(VERSION, "0.5").run(|| {
+        assert_fails!(install_counters(), NotSupported, "0.6", "0.5.0");
         let natives = counters::native_counters(0);
         assert_eq!(reason(natives), Reason::LibraryVersion);
         assert_eq!(available(), expected(&["gfx90a", "gfx90a"]));
     });
 }
 
-#[test]
 fn native_counters_are_described() {
     with_sdk().run(|| {
         assert_fails!(counters::native_counters(0), InvalidState, "ProfilerSetup");

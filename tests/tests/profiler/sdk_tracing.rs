@@ -7,6 +7,10 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
+in_each_mode! {
+    a_kernel_loaded_before_the_session_has_its_name_while_counting,
+}
+
 fn exercise(domains: &str, times: usize) -> Trace {
     let session = Session::start(domains).unwrap();
     (0..times).for_each(|_| stand_in(c"rocm_sim_sdk_exercise"));
@@ -72,7 +76,6 @@ fn a_session_takes_any_part_of_what_was_set_up() {
     });
 }
 
-#[test]
 fn a_kernel_loaded_before_the_session_has_its_name_while_counting() {
     with_sdk().run(|| {
         install(ProfilerSetup::new().counters().trace("kernel_dispatch")).unwrap();

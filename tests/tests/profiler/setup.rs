@@ -7,6 +7,14 @@ use rocm_safe::{ProfilerSetup, hsa};
 
 use crate::support::*;
 
+in_each_mode! {
+    counters_that_were_not_set_up_say_how_to,
+    a_late_start_is_detected_whoever_started_the_runtime,
+    a_runtime_that_does_not_attach_is_detected,
+    an_sdk_that_another_tool_has_is_left_to_it,
+    a_child_process_is_told_where_the_sdk_is,
+}
+
 fn new_set() -> rocm_safe::Result<CounterSet> {
     CounterSet::new(["SQ_WAVES:device=0"])
 }
@@ -43,7 +51,6 @@ fn a_file_that_is_not_the_sdk_is_not_supported() {
     });
 }
 
-#[test]
 fn counters_that_were_not_set_up_say_how_to() {
     with_sdk().run(|| {
         assert_fails!(new_set(), InvalidState, "counters()");
@@ -57,7 +64,6 @@ fn counters_that_were_not_set_up_say_how_to() {
     });
 }
 
-#[test]
 fn a_late_start_is_detected_whoever_started_the_runtime() {
     let starts: [fn(); 3] = [
         || drop(hsa::agents().unwrap()),
@@ -77,7 +83,6 @@ fn a_late_start_is_detected_whoever_started_the_runtime() {
     }
 }
 
-#[test]
 fn a_runtime_that_does_not_attach_is_detected() {
     for (name, value) in [(ATTACH, "none"), ("ROCPROFILER_REGISTER_ENABLED", "0")] {
         with_sdk().env(name, value).run(|| {
@@ -102,7 +107,6 @@ fn hip_calls_are_not_promised_when_only_hsa_attached() {
     });
 }
 
-#[test]
 fn an_sdk_that_another_tool_has_is_left_to_it() {
     with_sdk().run(|| {
         crate::stand_in::configure(|_| ());
@@ -132,7 +136,6 @@ fn a_log_level_that_would_abort_is_refused() {
     }
 }
 
-#[test]
 fn a_child_process_is_told_where_the_sdk_is() {
     with_sdk().run(|| {
         install_counters().unwrap();

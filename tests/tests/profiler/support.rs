@@ -1,9 +1,11 @@
+use std::cell::Cell;
 use std::ffi::CStr;
 use std::fmt::Debug;
+use std::path::Path;
 
 use harness::Setup;
 use harness::sim::{self, Hold};
-use rocm_safe::counters::Reading;
+use rocm_safe::counters::{CounterSet, Reading};
 use rocm_safe::error::Reason;
 use rocm_safe::hip::{Device, DeviceBuffer, Function, LaunchConfig, Stream};
 use rocm_safe::trace::{Record, Trace};
@@ -14,9 +16,45 @@ pub const ATTACH: &str = "ROCM_SIM_SDK_ATTACH";
 pub const FAULTS: &str = "ROCM_SIM_SDK_FAULTS";
 pub const KINDS: &str = "ROCM_SIM_SDK_KINDS";
 
+thread_local! {
+    /// The release that the stand-in imitates for this thread's test.
+    pub static MODE: Cell<&'static str> = const { Cell::new("develop") };
+}
+
+/// Makes a test of each function for each release that can count.
+macro_rules! in_each_mode {
+    ($($test:ident),* $(,)?) => {
+        in_each_mode!(sdk_0_6 = "0.6": $($test)*);
+        in_each_mode!(sdk_rel_7_0 = "rel-7.0": $($test)*);
+        in_each_mode!(develop = "develop": $($test)*);
+        in_each_mode!(sdk_1_1 = "1.1": $($test)*);
+    };
+    ($module:ident = $mode:literal: $($test:ident)*) => {
+        mod $module {$(
+            #[test]
+            fn $test() {
+                crate::support::MODE.set($mode);
+                super::$test();
+            }
+        )*}
+    };
+}
+pub(crate) use in_each_mode;
+
+/// A node with the stand-in.
+pub fn sdk_on(node: &str) -> Setup {
+    harness::on(node).sdk().env(VERSION, MODE.get())
+}
+
 /// Two gfx90a, with the stand-in.
 pub fn with_sdk() -> Setup {
-    harness::on("mi210x2").sdk()
+    sdk_on("mi210x2")
+}
+
+/// The same, with a `counter_defs.yaml` of `tests/data/counter_defs`.
+pub fn with_definitions(directory: &str) -> Setup {
+    let all = Path::new(env!("CARGO_MANIFEST_DIR")).join("data/counter_defs");
+    with_sdk().env("ROCPROFILER_METRICS_PATH", all.join(directory))
 }
 
 pub fn install(setup: ProfilerSetup) -> Result<()> {
@@ -32,14 +70,37 @@ pub fn install_trace(domains: &str) -> Result<()> {
     install(ProfilerSetup::new().trace(domains))
 }
 
+/// A function among the process's global symbols, where the stand-in's are.
+///
+/// # Safety
+/// `F` is its type.
+pub unsafe fn global<F: Copy>(name: &CStr) -> F {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let address = libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());
+        assert!(!address.is_null(), "{name:?}");
+        std::mem::transmute_copy(&address)
+    }
+}
+
 /// Calls one of the stand-in's own functions.
 pub fn stand_in(name: &CStr) {
     // SAFETY: those functions take and give nothing.
-    unsafe {
-        let address = libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());
-        assert!(!address.is_null());
-        std::mem::transmute::<*mut libc::c_void, extern "C" fn()>(address)();
-    }
+    unsafe { global::<extern "C" fn()>(name)() }
+}
+
+/// Calls one of those that give a number.
+pub fn ask_stand_in(name: &CStr) -> u64 {
+    // SAFETY: that is their type.
+    unsafe { global::<extern "C" fn() -> u64>(name)() }
+}
+
+pub fn set(events: &[&str]) -> CounterSet {
+    CounterSet::new(events).unwrap()
+}
+
+pub fn fma() -> CounterSet {
+    set(&["PAPI_ROCM_FP32_FMA:device=0"])
 }
 
 /// The rows of a table in `tests/data`.

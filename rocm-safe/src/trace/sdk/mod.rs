@@ -2,68 +2,103 @@
 
 mod buffered;
 mod callback;
-mod kinds;
+mod markers;
 
 use std::collections::BTreeSet;
+use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
-use std::sync::{Mutex, OnceLock};
 
 use rocprofiler_sys::*;
 
 use super::domains::KERNELS;
 use super::{Backend, DomainList, Domains, Record, sink};
 use crate::error::{NotSupported, Reason};
-use crate::profiler::{self, Gpu, Sdk, hip, lock};
+use crate::process::{Lock, Rank};
+use crate::profiler::{self, Sdk, SdkAgent, TracingKind, hip, kernel_names};
 use crate::{Error, Result};
-use kinds::Kind;
 
-type Table = rocprofiler_intercept_table_t;
+type Runtimes = rocprofiler_intercept_table_t;
 
 const COPIES: &str = "memory_copy";
-/// Kernels' names come only as their code is loaded, so this kind is always listened to.
-const SYMBOLS: &str = "code_object";
-/// The runtimes start before any session can, so this one is too.
+/// The runtimes start before any session can, so this kind is always listened to.
 const STARTS: &str = "runtime_initialization";
 
 /// One kind's context. It is never freed: callbacks come even after `main` has returned.
 #[derive(Debug)]
-pub(super) struct Service {
+pub(super) struct Subscription {
     sdk: &'static Sdk,
-    kind: &'static Kind,
+    kind: &'static TracingKind,
     context: rocprofiler_context_id_t,
     buffer: OnceLock<rocprofiler_buffer_id_t>,
     /// How many records the buffer has discarded, as last reported.
     discarded: AtomicU64,
-    gpus: Vec<Gpu>,
+    gpus: Vec<SdkAgent>,
     /// The records of [`STARTS`], kept for the first session that asks.
-    backlog: Mutex<Vec<Record>>,
+    backlog: Lock<Vec<Record>>,
 }
 
-static SERVICES: OnceLock<Result<Vec<&'static Service>>> = OnceLock::new();
-static OBSTACLE: Mutex<Option<String>> = Mutex::new(None);
+/// What the set-up came to.
+struct Prepared {
+    subscriptions: OnceLock<Result<Vec<&'static Subscription>>>,
+    obstacle: Lock<Option<String>>,
+}
+
+static PREPARED: Prepared = Prepared {
+    subscriptions: OnceLock::new(),
+    obstacle: Lock::new(Rank::Trace, None),
+};
 
 /// Notes why the set-up could not use the SDK.
 pub(crate) fn without_sdk(why: &str) {
-    *lock(&OBSTACLE) = Some(why.to_owned());
+    *PREPARED.obstacle.lock() = Some(why.to_owned());
 }
 
-fn reported(sdk: &Sdk) -> Result<Domains> {
-    let names = kinds::all(sdk)?.iter().map(|kind| &*kind.name).collect();
+fn reported(sdk: &'static Sdk) -> Result<Domains> {
+    let names = sdk
+        .tracing_kinds()?
+        .iter()
+        .map(|kind| &*kind.name)
+        .collect();
     Ok(Domains::new(Backend::Sdk, sdk.to_string(), names))
 }
 
-/// The kinds that a list means to this SDK.
-pub(crate) fn select(sdk: &Sdk, list: &DomainList) -> Result<BTreeSet<&'static str>> {
-    reported(sdk)?.select(list, None)
+/// The kinds that a list means to this SDK, if it can be set up for them.
+///
+/// # Safety
+/// No other thread uses the environment.
+pub(crate) unsafe fn select(
+    sdk: &'static Sdk,
+    list: &DomainList,
+) -> Result<BTreeSet<&'static str>> {
+    let names = reported(sdk)?.select(list, None)?;
+    let mut from_driver = names.clone();
+    from_driver.retain(|name| name.starts_with("kfd_") || *name == "page_migration");
+    if from_driver.is_empty() {
+        return Ok(names);
+    }
+    // `Workaround::DriverEventsAbort`
+    let what = format!(
+        "tracing {}",
+        Vec::from_iter(from_driver.clone()).join(" and ")
+    );
+    // SAFETY: the caller's promise. Other tools must not run in the trial too.
+    let trial = || unsafe {
+        std::env::remove_var("ROCP_TOOL_LIBRARIES");
+        let _ = sdk.configure(move || prepare(sdk, &from_driver));
+    };
+    // SAFETY: no other thread is in the SDK or in its set-up, which has not happened yet.
+    if unsafe { profiler::survives(trial) }? {
+        return Ok(names);
+    }
+    let why = format!("the kernel driver does not give every GPU's events, on which {sdk} aborts");
+    Err(Error::not_supported(what, Reason::Device, why))
 }
 
 /// Makes the contexts. Runs inside the SDK's initializer.
 pub(crate) fn prepare(sdk: &'static Sdk, names: &BTreeSet<&str>) {
-    let wanted = |kind: &&Kind| {
-        names.contains(&*kind.name) || kind.name == SYMBOLS && names.contains(KERNELS)
-    };
-    let create = |kind: &'static Kind| {
-        Service::create(sdk, kind).map_err(|error| {
+    let wanted = |kind: &&TracingKind| names.contains(&*kind.name);
+    let create = |kind: &'static TracingKind| {
+        Subscription::create(sdk, kind).map_err(|error| {
             let (what, why) = (
                 format!("tracing {}", kind.name),
                 format!("{sdk} refuses it"),
@@ -75,7 +110,13 @@ pub(crate) fn prepare(sdk: &'static Sdk, names: &BTreeSet<&str>) {
             }
         })
     };
-    SERVICES.get_or_init(|| kinds::all(sdk)?.iter().filter(wanted).map(create).collect());
+    PREPARED.subscriptions.get_or_init(|| {
+        sdk.tracing_kinds()?
+            .iter()
+            .filter(wanted)
+            .map(create)
+            .collect()
+    });
 }
 
 /// The SDK's answer, or why it cannot give one.
@@ -85,12 +126,17 @@ pub(super) enum Answer<T> {
 }
 
 fn usable() -> Answer<&'static Sdk> {
-    let noted = lock(&OBSTACLE).clone().filter(|_| SERVICES.get().is_none());
+    let noted = PREPARED
+        .obstacle
+        .lock()
+        .clone()
+        .filter(|_| PREPARED.subscriptions.get().is_none());
     match (noted, Sdk::loaded()) {
         (Some(why), _) => Answer::Obstacle(why),
         (None, None) => Answer::Obstacle(profiler::absence().unwrap_or_else(not_set_up)),
         (None, Some(sdk))
-            if SERVICES.get().is_some() && !sdk.is_attached(Table::ROCPROFILER_HSA_TABLE) =>
+            if PREPARED.subscriptions.get().is_some()
+                && !sdk.is_attached(Runtimes::ROCPROFILER_HSA_TABLE) =>
         {
             Answer::Obstacle(format!(
                 "{sdk} cannot attach to HSA. {}",
@@ -114,99 +160,108 @@ pub(super) fn domains() -> Result<Answer<Domains>> {
 
 /// The services that trace a list.
 #[derive(Debug)]
-pub(super) struct Services {
+pub(super) struct Subscriptions {
     sdk: &'static Sdk,
-    all: Vec<&'static Service>,
+    all: Vec<&'static Subscription>,
 }
 
-impl Services {
+impl Subscriptions {
     pub(super) fn of(list: &DomainList) -> Result<Answer<Self>> {
         let sdk = match usable() {
             Answer::Given(sdk) => sdk,
             Answer::Obstacle(why) => return Ok(Answer::Obstacle(why)),
         };
-        let names = select(sdk, list)?;
-        let prepared = SERVICES.get().cloned().transpose()?;
+        let names = reported(sdk)?.select(list, None)?;
+        let prepared = PREPARED.subscriptions.get().cloned().transpose()?;
         let mut all = prepared.unwrap_or_default();
-        all.retain(|service| names.contains(&*service.kind.name));
+        all.retain(|subscription| names.contains(&*subscription.kind.name));
         if all.len() < names.len() {
             return Ok(Answer::Obstacle(not_set_up()));
         }
         let needs_hip = names.iter().any(|name| name.starts_with("hip_"));
-        if needs_hip && !sdk.is_attached(Table::ROCPROFILER_HIP_RUNTIME_TABLE) {
+        if needs_hip && !sdk.is_attached(Runtimes::ROCPROFILER_HIP_RUNTIME_TABLE) {
             let why = format!("{sdk} cannot attach to HIP. {}", profiler::UNATTACHED);
             return Ok(Answer::Obstacle(why));
         }
         Ok(Answer::Given(Self { sdk, all }))
     }
 
+    pub(super) fn has(&self, kind: &str) -> bool {
+        self.all
+            .iter()
+            .any(|subscription| subscription.kind.name == kind)
+    }
+
     fn switched(&self) -> impl Iterator<Item = rocprofiler_context_id_t> {
-        let all = self.all.iter().filter(|service| !service.is_always_on());
-        all.map(|service| service.context)
+        let all = self
+            .all
+            .iter()
+            .filter(|subscription| !subscription.is_always_on());
+        all.map(|subscription| subscription.context)
     }
 
     pub(super) fn start(&self) -> Result<()> {
-        self.sdk.check_alive()?;
+        let _permit = self.sdk.permit()?;
         self.switched().try_for_each(|id| self.sdk.start(id))
     }
 
     /// Empties the buffers into the sink, and gives the records that came before the session.
     pub(super) fn flush(&self) -> Result<Vec<Record>> {
-        self.sdk.check_alive()?;
+        let _permit = self.sdk.permit()?;
         let mut early = Vec::new();
-        for service in &self.all {
-            service.flush()?;
-            early.append(&mut lock(&service.backlog));
+        for subscription in &self.all {
+            subscription.flush()?;
+            early.append(&mut subscription.backlog.lock());
         }
         Ok(early)
     }
 
     /// Waits for the kernels and copies that have begun. The sink is closed.
     pub(super) fn finish(&self) -> Result<()> {
-        self.sdk.check_alive()?;
-        let on_gpu = |service: &&Service| [KERNELS, COPIES].contains(&&*service.kind.name);
-        if self.all.iter().any(on_gpu) {
+        drop(self.sdk.permit()?);
+        if self.has(KERNELS) || self.has(COPIES) {
             hip::synchronize_for_trace()?;
-            sink::settle(false);
+            sink::settle(|_| true);
         }
         Ok(())
     }
 
     pub(super) fn stop(&self) {
-        if self.sdk.check_alive().is_ok() {
+        if let Ok(_permit) = self.sdk.permit() {
             self.switched().for_each(|id| drop(self.sdk.stop(id)));
             // What is left in a buffer must not reach the next session.
-            self.all.iter().for_each(|service| drop(service.flush()));
+            self.all
+                .iter()
+                .for_each(|subscription| drop(subscription.flush()));
         }
     }
 }
 
-impl Service {
-    fn create(sdk: &'static Sdk, kind: &'static Kind) -> Result<&'static Self> {
-        let service: &Self = Box::leak(Box::new(Self {
+impl Subscription {
+    fn create(sdk: &'static Sdk, kind: &'static TracingKind) -> Result<&'static Self> {
+        let subscription: &Self = Box::leak(Box::new(Self {
             sdk,
             kind,
             context: sdk.create_context()?,
             buffer: OnceLock::new(),
             discarded: AtomicU64::new(0),
             gpus: sdk.gpus()?,
-            backlog: Mutex::default(),
+            backlog: Lock::new(Rank::Trace, Vec::new()),
         }));
         match kind.buffered {
-            true => service.listen_by_buffer()?,
-            false => service.listen_by_callback()?,
+            true => subscription.listen_by_buffer()?,
+            false => sdk.listen(subscription.context, kind, subscription)?,
         }
-        if service.is_always_on() {
-            sdk.start(service.context)?;
+        if kind.name == KERNELS {
+            kernel_names::listen(sdk)?;
         }
-        Ok(service)
+        if subscription.is_always_on() {
+            sdk.start(subscription.context)?;
+        }
+        Ok(subscription)
     }
 
     fn is_always_on(&self) -> bool {
-        !self.kind.buffered && [SYMBOLS, STARTS].contains(&&*self.kind.name)
-    }
-
-    fn as_data(&'static self) -> *mut std::ffi::c_void {
-        std::ptr::from_ref(self).cast_mut().cast()
+        !self.kind.buffered && self.kind.name == STARTS
     }
 }

@@ -1,28 +1,32 @@
 //! The back end over `hipRegisterTracerCallback`, HIP's private hook for roctracer.
 
+mod fence;
+
 use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::ffi::{c_char, c_int, c_void};
+use std::ops::RangeInclusive;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use hip_sys::Hip;
 
-use super::domains::{HIP_CALLS, KERNELS};
-use super::sink::{self, Span, Work};
+use super::domains::{HIP_CALLS, KERNELS, MARKER_CALLS};
+use super::sink::{self, Awaited, Timing};
 use super::{Activity, Backend, Dispatch, Domains};
 use crate::error::Reason;
 use crate::profiler::{self, text};
-use crate::{Error, Result, hip, startup};
+use crate::workaround::Workaround;
+use crate::{Error, Result, Version, hip, startup};
+use fence::ReportFence;
 
 /// Where a call's [`Tail`] is, in the data that HIP passes. It follows a union of every function's
 /// arguments, so it can move in any release, and a wrong guess would overwrite HIP's stack.
-const TAIL_OFFSETS: [((u32, u32), usize); 4] = [
-    ((5, 7), 840),
-    ((6, 3), 1520),
-    ((6, 4), 1520),
-    ((7, 2), 1520),
+const TAIL_OFFSETS: [(RangeInclusive<(u32, u32)>, usize); 3] = [
+    ((5, 7)..=(5, 7), 840),
+    ((6, 0)..=(6, 4), 1520),
+    ((7, 0)..=(7, 2), 1520),
 ];
 
 /// The end of `hip_api_trace_data_t`. That struct begins with the call's correlation id.
@@ -56,46 +60,45 @@ const PROMISE: usize = 1;
 const WANTED: c_int = 0;
 const UNWANTED: c_int = -1;
 
-/// A HIP whose layouts are known.
+/// A HIP whose layouts are known, and what its callbacks need to know of the session.
 #[derive(Debug)]
 pub(super) struct Hook {
     hip: &'static Hip,
-    version: (u32, u32),
+    version: Version,
     tail_offset: usize,
+    calls_wanted: AtomicBool,
+    kernels_wanted: AtomicBool,
+    next_id: AtomicU64,
+    /// The correlation ids of the session's calls run from the first up to the end.
+    first_id: AtomicU64,
+    end_id: AtomicU64,
+    /// The id of the latest launch of a graph, and of the latest whose reports were waited for.
+    graph_launched: AtomicU64,
+    graph_reported: AtomicU64,
+    /// Counts the reports of launches up to an id, which later launches cannot keep going.
+    awaited_up_to: AtomicU64,
+    late_reports: AtomicU64,
+    fence: ReportFence,
 }
 
 static HOOK: OnceLock<Hook> = OnceLock::new();
-static CALLS_WANTED: AtomicBool = AtomicBool::new(false);
-static KERNELS_WANTED: AtomicBool = AtomicBool::new(false);
-static NEXT_ID: AtomicU64 = AtomicU64::new(1);
-/// The correlation ids of the session's calls run from the first up to the second.
-static SESSION_IDS: [AtomicU64; 2] = [const { AtomicU64::new(0) }; 2];
-/// A graph's launch does not say how many kernels it has.
-static GRAPH_LAUNCHED: AtomicBool = AtomicBool::new(false);
-
-/// The id of the latest launch of a graph, and of the latest that a change has waited for.
-static GRAPH_IDS: [AtomicU64; 2] = [const { AtomicU64::new(0) }; 2];
 
 // None of these has a destructor, so they last as long as a thread can call HIP.
 thread_local! {
     /// The launch that this thread is in, by correlation id, until its work is queued.
-    static LAUNCH: Cell<Option<Work>> = const { Cell::new(None) };
+    static LAUNCH: Cell<Option<Awaited>> = const { Cell::new(None) };
     static RETURNED: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Ask with the sink locked: a call on another thread may have begun before this session did.
-fn in_session(id: u64) -> bool {
-    id < SESSION_IDS[1].load(Acquire) && id >= SESSION_IDS[0].load(Relaxed)
-}
-
-fn tail_offset((major, minor): (u32, u32), obstacle: &str) -> Result<usize> {
-    let known = TAIL_OFFSETS.iter().find(|row| row.0 == (major, minor));
+fn tail_offset(version: Version, obstacle: &str) -> Result<usize> {
+    let (major, minor) = (version.major(), version.minor());
+    let known = TAIL_OFFSETS
+        .into_iter()
+        .find(|row| row.0.contains(&(major, minor)));
     known.map(|row| row.1).ok_or_else(|| {
-        let tested = TAIL_OFFSETS.map(|((major, minor), _)| format!("{major}.{minor}"));
         let why = format!(
-            "the tracer hook is private, and is known for HIP {} but not for this HIP \
-             {major}.{minor}. The SDK would serve, but {obstacle}",
-            tested.join(", ")
+            "the tracer hook is private, and is known for HIP 5.7 to 7.2 but not for this HIP \
+             {major}.{minor}. The SDK would serve, but {obstacle}"
         );
         Error::not_supported("tracing", Reason::LibraryVersion, why)
     })
@@ -105,22 +108,35 @@ impl Hook {
     /// Starts HIP. `obstacle` says why the SDK is not in use.
     pub(super) fn get(obstacle: &str) -> Result<&'static Self> {
         let version = hip::version()?;
-        let version = (version.major(), version.minor());
         let hip = hip_sys::load().map_err(startup::load_error)?;
         let tail_offset = tail_offset(version, obstacle)?;
         Ok(HOOK.get_or_init(|| Self {
             hip,
             version,
             tail_offset,
+            calls_wanted: AtomicBool::new(false),
+            kernels_wanted: AtomicBool::new(false),
+            next_id: AtomicU64::new(1),
+            first_id: AtomicU64::new(0),
+            end_id: AtomicU64::new(0),
+            graph_launched: AtomicU64::new(0),
+            graph_reported: AtomicU64::new(0),
+            awaited_up_to: AtomicU64::new(0),
+            late_reports: AtomicU64::new(0),
+            fence: ReportFence::default(),
         }))
     }
 
     pub(super) fn domains(&self) -> Domains {
-        let library = format!("HIP {}.{}", self.version.0, self.version.1);
-        Domains::new(Backend::HipHook, library, vec![HIP_CALLS, KERNELS])
+        let library = format!("HIP {}.{}", self.version.major(), self.version.minor());
+        Domains::new(
+            Backend::HipHook,
+            library,
+            vec![HIP_CALLS, KERNELS, MARKER_CALLS],
+        )
     }
 
-    pub(super) fn start(&self, kinds: &BTreeSet<&str>) -> Result<()> {
+    pub(super) fn start(&'static self, kinds: &BTreeSet<&str>) -> Result<()> {
         hip::devices()?;
         let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD;
         // SAFETY: the name is a C string, and nothing is loaded.
@@ -136,11 +152,13 @@ impl Hook {
             let why = "this build of HIP does not call its tracer hook";
             return Err(Error::not_supported("tracing", Reason::LibraryVersion, why));
         }
-        GRAPH_LAUNCHED.store(false, Relaxed);
-        SESSION_IDS[0].store(NEXT_ID.load(Relaxed), Relaxed);
-        SESSION_IDS[1].store(u64::MAX, Release);
-        CALLS_WANTED.store(kinds.contains(HIP_CALLS), Relaxed);
-        KERNELS_WANTED.store(kinds.contains(KERNELS), Relaxed);
+        if kinds.contains(KERNELS) {
+            self.fence.prepare()?;
+        }
+        self.first_id.store(self.next_id.load(Relaxed), Relaxed);
+        self.end_id.store(u64::MAX, Release);
+        self.calls_wanted.store(kinds.contains(HIP_CALLS), Relaxed);
+        self.kernels_wanted.store(kinds.contains(KERNELS), Relaxed);
         Ok(())
     }
 
@@ -152,46 +170,61 @@ impl Hook {
     }
 
     /// Waits for the kernels that were launched. The sink is closed.
-    pub(super) fn finish(&self) -> Result<()> {
-        SESSION_IDS[1].store(NEXT_ID.load(Relaxed), Relaxed);
+    pub(super) fn finish(&'static self) -> Result<()> {
+        self.end_id.store(self.next_id.load(Relaxed), Relaxed);
         if !self.answers()? {
             return Err(Error::invalid_state(
                 "another tracer took HIP's tracer hook during the session, so records are missing",
             ));
         }
-        if KERNELS_WANTED.load(Relaxed) {
+        if self.kernels_wanted.load(Relaxed) {
             profiler::hip::synchronize_for_trace()?;
-            sink::settle(GRAPH_LAUNCHED.swap(false, Relaxed));
+            sink::settle(|_| true);
+            self.await_graphs();
         }
         Ok(())
     }
 
-    pub(super) fn stop(&self) {
-        CALLS_WANTED.store(false, Relaxed);
-        KERNELS_WANTED.store(false, Relaxed);
-        SESSION_IDS[1].store(0, Relaxed);
-        if self.borrows_names() && GRAPH_LAUNCHED.load(Relaxed) {
-            // A report that has begun must end before its graph can be destroyed.
-            std::thread::sleep(sink::LULL);
-        }
+    pub(super) fn stop(&'static self) {
+        self.calls_wanted.store(false, Relaxed);
+        self.kernels_wanted.store(false, Relaxed);
+        self.end_id.store(0, Relaxed);
         // Where HIP cannot be asked whose the hook is, it stays, and records nothing.
         if self.answers().is_ok_and(|ours| ours) {
             self.release();
         }
-    }
-
-    /// HIP 7.2 reads a graph's kernel names when it reports a launch, on its own thread and after
-    /// a synchronization has returned. If the graph is gone by then, it reads freed memory.
-    fn borrows_names(&self) -> bool {
-        self.version >= (7, 0)
-    }
-
-    fn before_graph_change(&self) {
-        let [latest, settled] = GRAPH_IDS.each_ref().map(|id| id.load(Relaxed));
-        if self.borrows_names() && latest > settled {
-            sink::settle_graphs();
-            GRAPH_IDS[1].fetch_max(latest, Relaxed);
+        let launched = self.graph_launched.load(Relaxed);
+        if self.graph_reported.fetch_max(launched, Relaxed) < launched && self.borrows_names() {
+            // A report that has begun must end before its graph can be destroyed.
+            self.fence.pass();
         }
+    }
+
+    /// Ask with the sink locked: a call on another thread may have begun before this session did.
+    fn in_session(&self, id: u64) -> bool {
+        id < self.end_id.load(Acquire) && id >= self.first_id.load(Relaxed)
+    }
+
+    fn borrows_names(&self) -> bool {
+        Workaround::ReportOutlivesGraph.applies(self.version)
+    }
+
+    /// Waits until the graphs that have run are reported. A launch does not say how many kernels it
+    /// has, so this waits for the first of each, and then for HIP's thread to run out of reports.
+    fn await_graphs(&'static self) {
+        let launched = self.graph_launched.load(Relaxed);
+        if launched <= self.graph_reported.load(Relaxed) {
+            return;
+        }
+        self.awaited_up_to.fetch_max(launched, Relaxed);
+        sink::settle(Awaited::is_graph);
+        let mut seen = None;
+        let latest = || self.late_reports.load(Relaxed);
+        while seen != Some(latest()) {
+            seen = Some(latest());
+            self.fence.pass();
+        }
+        self.graph_reported.fetch_max(launched, Relaxed);
     }
 
     fn release(&self) {
@@ -212,17 +245,18 @@ unsafe extern "C" fn report(domain: u32, operation: u32, data: *mut c_void) -> c
     match (domain, operation) {
         // Kernels need this too, for their correlation ids.
         (CALLS_DOMAIN, _) if !data.is_null() => {
-            let id = NEXT_ID.fetch_add(1, Relaxed);
-            if KERNELS_WANTED.load(Relaxed) {
+            let id = hook.next_id.fetch_add(1, Relaxed);
+            if hook.kernels_wanted.load(Relaxed) {
                 match &*hook.call_name(operation) {
                     "hipGraphLaunch" => {
-                        GRAPH_LAUNCHED.store(true, Relaxed);
-                        GRAPH_IDS[0].fetch_max(id, Relaxed);
-                        LAUNCH.set(Some(Work::Graph(id)));
+                        hook.graph_launched.fetch_max(id, Relaxed);
+                        LAUNCH.set(Some(Awaited::Graph(id)));
                     }
-                    "hipGraphExecDestroy" | "hipGraphExecUpdate" => hook.before_graph_change(),
+                    "hipGraphExecDestroy" | "hipGraphExecUpdate" if hook.borrows_names() => {
+                        hook.await_graphs()
+                    }
                     "hipLaunchHostFunc" => {}
-                    name if name.contains("Launch") => LAUNCH.set(Some(Work::Kernel(id))),
+                    name if name.contains("Launch") => LAUNCH.set(Some(Awaited::Kernel(id))),
                     _ => {}
                 }
             }
@@ -239,14 +273,14 @@ unsafe extern "C" fn report(domain: u32, operation: u32, data: *mut c_void) -> c
             }
             WANTED
         }
-        (OPERATIONS_DOMAIN, DISPATCH_OPERATION) if KERNELS_WANTED.load(Relaxed) => {
+        (OPERATIONS_DOMAIN, DISPATCH_OPERATION) if hook.kernels_wanted.load(Relaxed) => {
             if data.addr() > PROMISE {
                 // SAFETY: in the known releases, any other data is an activity record.
-                unsafe { completed(&*data.cast()) };
-            } else if let Some(work @ (Work::Kernel(id) | Work::Graph(id))) = LAUNCH.take() {
+                unsafe { completed(hook, &*data.cast()) };
+            } else if let Some(work @ (Awaited::Kernel(id) | Awaited::Graph(id))) = LAUNCH.take() {
                 // HIP asks whether to time a kernel. Within a launch, that is the sign that the
                 // launch was valid and is not being captured.
-                sink::with(|sink| in_session(id).then(|| sink.expect(work)));
+                sink::with(|sink| hook.in_session(id).then(|| sink.expect(work)));
             }
             WANTED
         }
@@ -259,45 +293,48 @@ unsafe extern "C" fn returned(operation: u32, data: *mut c_void) {
     RETURNED.set(true);
     // SAFETY: this is the data that `report` filled.
     let correlation_id = unsafe { data.cast::<u64>().read() };
-    if matches!(LAUNCH.get(), Some(Work::Kernel(id) | Work::Graph(id)) if id == correlation_id) {
+    if matches!(LAUNCH.get(), Some(Awaited::Kernel(id) | Awaited::Graph(id)) if id == correlation_id)
+    {
         LAUNCH.set(None);
     }
-    let Some(hook) = HOOK.get().filter(|_| CALLS_WANTED.load(Relaxed)) else {
+    let Some(hook) = HOOK.get().filter(|hook| hook.calls_wanted.load(Relaxed)) else {
         return;
     };
-    let span = Span {
+    let timing = Timing {
         // SAFETY: as above.
         start_ns: unsafe { (*data.byte_add(hook.tail_offset).cast::<Tail>()).entered_ns },
         end_ns,
         correlation_id,
-        // SAFETY: takes no argument.
-        thread_id: unsafe { libc::syscall(libc::SYS_gettid) } as u64,
+        thread_id: sink::thread_id(),
     };
     let name = hook.call_name(operation);
     sink::with(|sink| {
-        if sink.covers(span.start_ns) {
-            sink.push(HIP_CALLS, &name, span, Activity::Call);
+        if sink.covers(timing.start_ns) {
+            sink.push(HIP_CALLS, &name, timing, Activity::Call);
         }
     });
 }
 
 /// # Safety
 /// The record's name is null or a C string.
-unsafe fn completed(record: &KernelRecord) {
+unsafe fn completed(hook: &Hook, record: &KernelRecord) {
     let id = record.correlation_id;
-    let span = Span {
+    if id <= hook.awaited_up_to.load(Relaxed) {
+        hook.late_reports.fetch_add(1, Relaxed);
+    }
+    let timing = Timing {
         start_ns: record.start_ns,
         end_ns: record.end_ns,
         correlation_id: id,
         thread_id: 0,
     };
     sink::with(|sink| {
-        if !in_session(id) {
+        if !hook.in_session(id) {
             return;
         }
         // SAFETY: the caller's promise.
         let name = unsafe { text(record.name) };
-        if !sink.arrived(Work::Kernel(id)) && !sink.arrived(Work::Graph(id)) {
+        if !sink.arrived(Awaited::Kernel(id)) && !sink.arrived(Awaited::Graph(id)) {
             sink.wake();
         }
         let dispatch = Dispatch {
@@ -306,21 +343,25 @@ unsafe fn completed(record: &KernelRecord) {
             grid_threads: None,
             block_threads: None,
         };
-        sink.push(KERNELS, &name, span, Activity::Dispatch(dispatch));
+        sink.push(KERNELS, &name, timing, Activity::Dispatch(dispatch));
     });
 }
 
 #[cfg(test)]
 mod tests {
-    use super::tail_offset;
+    use super::*;
 
     #[test]
-    fn an_untested_release_is_refused() {
-        for version in [(5, 6), (6, 2), (7, 1), (7, 15), (8, 2)] {
-            let error = tail_offset(version, "it is absent").unwrap_err();
+    fn only_releases_of_a_known_layout_are_taken() {
+        let offset = |major, minor| tail_offset(Version::new(major, minor, 0), "it is absent");
+        for (major, minor) in [(5, 6), (6, 5), (7, 3), (7, 15), (8, 2)] {
+            let error = offset(major, minor).unwrap_err();
             assert!(error.is_not_supported());
-            let named = format!("HIP {}.{}.", version.0, version.1);
+            let named = format!("HIP {major}.{minor}.");
             assert!(error.to_string().contains(&named), "{error}");
+        }
+        for (major, minor) in [(6, 0), (6, 1), (6, 2), (7, 0), (7, 1)] {
+            assert_eq!(offset(major, minor).unwrap(), 1520);
         }
     }
 }

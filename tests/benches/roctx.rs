@@ -1,0 +1,26 @@
+//! What a range costs with no profiler: `cargo sim --rocm roctx bench --bench roctx`.
+
+use std::hint::black_box;
+
+use harness::bench::{ratio, report, time};
+use rocm_safe::trace;
+
+const ROUNDS: usize = 101;
+const RANGES: usize = 10_000;
+
+fn main() -> anyhow::Result<()> {
+    let roctx = rocprofiler_sys::Roctx::load()?;
+    let ours = || time(RANGES, || drop(trace::range(black_box("forward pass"))));
+    // A Rust program that calls ROCTx itself must make a C string too.
+    let raw = || {
+        time(RANGES, || {
+            let text = std::ffi::CString::new(black_box("forward pass")).unwrap();
+            // SAFETY: the text is a C string.
+            unsafe { black_box((roctx.roctxRangePushA(text.as_ptr()), roctx.roctxRangePop())) }
+                .0
+                .unwrap();
+        })
+    };
+    report("range", ratio(ROUNDS, ours, raw));
+    Ok(())
+}
