@@ -13,7 +13,8 @@
 //! `rocm-safe` crate.
 //!
 //! The declarations are those of `libamd_smi.so.27`. amd-smi changes the layout of its structs
-//! between major versions: ask `amdsmi_get_lib_version` before you pass one to another.
+//! between major versions: ask `amdsmi_get_lib_version` before you pass one to another. In
+//! `.so.26`, `amdsmi_gpu_metrics_t` has the layout of rocm_smi 7's `rsmi_gpu_metrics_t`.
 
 #[rustfmt::skip]
 mod functions;

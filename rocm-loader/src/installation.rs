@@ -5,6 +5,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use crate::Library;
+use crate::process::same_file;
 
 /// Where libraries sit under a root. The last is for a root that is the library directory itself.
 const LAYOUTS: [&str; 6] = [
@@ -21,12 +22,43 @@ const LAYOUTS: [&str; 6] = [
 pub(crate) struct Installation {
     root: PathBuf,
     origin: &'static str,
+    /// Where to look for what the root lacks, if each library has a directory of its own.
+    beside: Vec<PathBuf>,
 }
 
 impl Installation {
     pub(crate) fn at(root: &Path, origin: &'static str) -> Self {
         let root = std::path::absolute(root).unwrap_or_else(|_| root.to_owned());
-        Self { root, origin }
+        Self {
+            root,
+            origin,
+            beside: Vec::new(),
+        }
+    }
+
+    /// Adds those of `directories` that complete this installation, if it is spread over them, as
+    /// Spack's is. One with another copy of a library that is here belongs to another installation.
+    pub(crate) fn spread_over(mut self, directories: &[PathBuf]) -> Self {
+        let is_listed = |own: PathBuf| directories.iter().any(|other| same_file(&own, other));
+        let lacks_hsa = self.find(Library::Hip).is_some() && self.find(Library::Hsa).is_none();
+        if !self.beside.is_empty() || !(lacks_hsa || self.directories().any(is_listed)) {
+            return self;
+        }
+        for directory in directories {
+            let other = Self::at(directory, self.origin);
+            let differs = |library: Library| {
+                let [ours, theirs] = [&self, &other].map(|place| place.find_stem(library.stem()));
+                ours.zip(theirs)
+                    .is_some_and(|(ours, theirs)| !same_file(&ours, &theirs))
+            };
+            if ![Library::Hip, Library::Hsa, Library::Comgr]
+                .into_iter()
+                .any(differs)
+            {
+                self.beside.push(other.root);
+            }
+        }
+        self
     }
 
     pub(crate) fn root(&self) -> &Path {
@@ -59,7 +91,8 @@ impl Installation {
     }
 
     fn directories(&self) -> impl Iterator<Item = PathBuf> {
-        LAYOUTS.iter().map(|layout| self.root.join(layout))
+        let own = LAYOUTS.iter().map(|layout| self.root.join(layout));
+        own.chain(self.beside.iter().cloned())
     }
 }
 

@@ -11,19 +11,20 @@
 //!
 //! # Where it looks
 //!
-//! A path given to [`set_path`], or else `ROCM_PATH`, is the only place tried. With neither, the
-//! places are, in order:
+//! A path given to [`set_path`] is the only place tried. Otherwise a HIP or HSA runtime that the
+//! process has already loaded decides, and failing that `ROCM_PATH`. With none of those, the places
+//! are, in order:
 //!
-//! 1. the directory of a HIP or HSA runtime that the process has already loaded;
-//! 2. `ROCM_HOME`, `HIP_PATH` and each directory of `LD_LIBRARY_PATH`;
-//! 3. the active Python or conda environment (`VIRTUAL_ENV`, `CONDA_PREFIX`), and `PYTHONPATH`;
-//! 4. `/opt/rocm`, then `/opt/rocm/core-X.Y` and `/opt/rocm-X.Y.Z`, newest first;
-//! 5. the system's search path;
-//! 6. the user's and the system's Python packages.
+//! 1. `ROCM_HOME`, `HIP_PATH` and each directory of `LD_LIBRARY_PATH`;
+//! 2. the active Python or conda environment (`VIRTUAL_ENV`, `CONDA_PREFIX`), and `PYTHONPATH`;
+//! 3. `/opt/rocm`, then `/opt/rocm/core-X.Y` and `/opt/rocm-X.Y.Z`, newest first;
+//! 4. the system's search path;
+//! 5. the user's and the system's Python packages.
 //!
 //! The first place that has HIP is taken; failing that, the first with HSA; failing that, the
 //! first with the library asked for. Once a library is open, all others come from the same
-//! installation. Libraries are never closed.
+//! installation, which may be spread over the directories of `LD_LIBRARY_PATH`, as Spack's is.
+//! Libraries are never closed.
 
 mod error;
 mod installation;
@@ -97,6 +98,12 @@ pub fn open(library: Library) -> Result<&'static Loaded, LoadError> {
 /// The library is absent, or the dynamic linker refuses it.
 pub unsafe fn open_rocprofiler() -> Result<&'static Loaded, LoadError> {
     state().open(Library::Rocprofiler)
+}
+
+/// Whether other code has loaded this SMI library for the whole process, as `LD_PRELOAD` does.
+#[doc(hidden)]
+pub fn is_global_smi(library: Library) -> bool {
+    process::global_smi(library).is_some()
 }
 
 /// The library, if [`open`] has already opened it.
@@ -173,8 +180,17 @@ impl State {
         {
             return Ok((path, None));
         }
-        let only = self.in_use.clone().or_else(|| self.explicit.clone());
-        let installation = match only.or_else(places::rocm_path) {
+        if let Some(only) = &self.explicit {
+            let path = only
+                .find(library)
+                .ok_or_else(|| LoadError::not_in(library, only))?;
+            return Ok((path, Some(only.clone())));
+        }
+        let is_smi = matches!(library, Library::RocmSmi | Library::AmdSmi);
+        if let Some(path) = is_smi.then(|| process::global_smi(library)).flatten() {
+            return Ok((path, None));
+        }
+        let mut installation = match self.in_use.clone().or_else(places::rocm_path) {
             Some(only) => only,
             None => {
                 let places = places::all();
@@ -182,8 +198,36 @@ impl State {
                 best.ok_or_else(|| LoadError::nowhere(library, &places))?
                     .clone()
             }
+        }
+        .spread_over(&places::library_path());
+        // A process can have only one runtime, so one that it has outranks the environment.
+        let runtimes = places::runtimes();
+        let is_foreign = |(runtime, file): &&(Library, PathBuf)| {
+            !installation
+                .find(*runtime)
+                .is_some_and(|own| process::same_file(&own, file))
         };
-        match installation.find(library) {
+        if let Some(theirs) = runtimes
+            .first()
+            .filter(is_foreign)
+            .and_then(|(_, file)| places::around(file))
+        {
+            let theirs = theirs.spread_over(&places::library_path());
+            if !is_smi || theirs.find(library).is_some() {
+                installation = theirs;
+            }
+        }
+        let loaded = runtimes
+            .into_iter()
+            .find(|(runtime, _)| *runtime == library);
+        let found = match (installation.find(library), loaded) {
+            (Some(own), Some((_, file))) if process::same_file(&own, &file) => Some(own),
+            (_, Some((_, file))) => Some(file),
+            // Telemetry stands apart from the runtimes, and a wheel may come without it.
+            (None, None) if is_smi => places::rocm_path().and_then(|named| named.find(library)),
+            (own, None) => own,
+        };
+        match found {
             Some(path) => Ok((path, Some(installation))),
             None => Err(LoadError::not_in(library, &installation)),
         }
@@ -216,9 +260,13 @@ impl State {
     }
 
     fn refuse_rivals(&self, library: Library, path: &Path) -> Result<(), LoadError> {
+        let smi = |other| {
+            let ours = self.opened(other).map(|loaded| loaded.path.clone());
+            ours.or_else(|| process::global_smi(other))
+        };
         let rival = match library {
-            Library::RocmSmi => self.opened(Library::AmdSmi).map(|l| l.path.clone()),
-            Library::AmdSmi => self.opened(Library::RocmSmi).map(|l| l.path.clone()),
+            Library::RocmSmi => smi(Library::AmdSmi),
+            Library::AmdSmi => smi(Library::RocmSmi),
             Library::Hip | Library::Hsa => {
                 process::mapped(library).filter(|other| !process::same_file(other, path))
             }

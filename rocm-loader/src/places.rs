@@ -22,6 +22,24 @@ pub(crate) fn rocm_path() -> Option<Installation> {
     variable("ROCM_PATH").map(|root| Installation::at(&root, "ROCM_PATH"))
 }
 
+pub(crate) fn library_path() -> Vec<PathBuf> {
+    list("LD_LIBRARY_PATH")
+}
+
+/// The runtimes that the process has, whoever loaded them.
+pub(crate) fn runtimes() -> Vec<(Library, PathBuf)> {
+    let mapped = |library| Some((library, process::mapped(library)?));
+    [Library::Hip, Library::Hsa]
+        .into_iter()
+        .filter_map(mapped)
+        .collect()
+}
+
+/// The installation that a loaded file belongs to.
+pub(crate) fn around(file: &Path) -> Option<Installation> {
+    Some(Installation::at(file.parent()?, "already loaded"))
+}
+
 /// Every place to try when none is prescribed.
 pub(crate) fn all() -> Vec<Installation> {
     let mut places: Vec<Installation> = Vec::new();
@@ -32,13 +50,14 @@ pub(crate) fn all() -> Vec<Installation> {
             }
         }
     };
-    let mapped = process::mapped(Library::Hip).or_else(|| process::mapped(Library::Hsa));
-    let directory = mapped.and_then(|file| Some(file.parent()?.to_owned()));
+    let directory = runtimes()
+        .first()
+        .and_then(|(_, file)| Some(file.parent()?.to_owned()));
     add("already loaded", Vec::from_iter(directory));
     for name in ["ROCM_HOME", "HIP_PATH"] {
         add(name, Vec::from_iter(variable(name)));
     }
-    add("LD_LIBRARY_PATH", list("LD_LIBRARY_PATH"));
+    add("LD_LIBRARY_PATH", library_path());
     for name in ["VIRTUAL_ENV", "CONDA_PREFIX"] {
         if let Some(prefix) = variable(name) {
             add(name, wheels(&prefix));

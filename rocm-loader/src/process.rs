@@ -32,6 +32,22 @@ pub(crate) fn exporter(function: &str) -> Option<PathBuf> {
     })
 }
 
+/// The file of an SMI library whose symbols every library sees, as those of a preloaded one are.
+/// The two share many names, so the other would call into this one.
+pub(crate) fn global_smi(library: Library) -> Option<PathBuf> {
+    let start = if library == Library::AmdSmi {
+        "amdsmi_init"
+    } else {
+        "rsmi_init"
+    };
+    // Some builds of amd-smi export the other's functions too.
+    let is_it = |file: &PathBuf| {
+        let name = file.file_name().unwrap_or_default().to_string_lossy();
+        so_version(&name, library.stem()).is_some()
+    };
+    exporter(start).filter(is_it)
+}
+
 pub(crate) fn same_file(a: &Path, b: &Path) -> bool {
     let identity = |path: &Path| path.metadata().ok().map(|m| (m.dev(), m.ino()));
     identity(a).is_some_and(|a| Some(a) == identity(b))

@@ -59,6 +59,15 @@ pub enum Error {
     /// A C call failed in a way that no other variant describes.
     #[error("{0}")]
     Call(Detail),
+    /// The GPU is suspended to save power, and was left so. Its readings are back when it wakes.
+    #[error("{0}")]
+    Asleep(Detail),
+    /// The GPU is no longer there: it was unplugged, fell off the bus, or lost its driver.
+    #[error("{0}")]
+    Lost(Detail),
+    /// The driver has this reading, but gave an error or nonsense for it, as it does in a reset.
+    #[error("{0}")]
+    Unreadable(Detail),
 }
 
 /// The variant and the message, as this is what `unwrap` and a failing `main` print.
@@ -78,6 +87,9 @@ impl fmt::Debug for Error {
             Self::Compile(_) => "Compile",
             Self::Io(_) => "Io",
             Self::Call(_) => "Call",
+            Self::Asleep(_) => "Asleep",
+            Self::Lost(_) => "Lost",
+            Self::Unreadable(_) => "Unreadable",
         };
         write!(f, "{variant}: {self}")
     }
@@ -99,6 +111,9 @@ impl Error {
             | Self::InvalidState(detail)
             | Self::InvalidImage(detail)
             | Self::Io(detail)
+            | Self::Asleep(detail)
+            | Self::Lost(detail)
+            | Self::Unreadable(detail)
             | Self::Call(detail) => detail.0.status,
         }
     }

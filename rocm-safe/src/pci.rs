@@ -26,6 +26,12 @@ impl PciAddress {
         Self { domain, location }
     }
 
+    /// The domain in the upper half, and the location in the lower.
+    #[cfg(feature = "smi")]
+    pub(crate) fn packed(self) -> u64 {
+        u64::from(self.domain) << 32 | u64::from(self.location)
+    }
+
     /// The PCI domain, or segment.
     pub fn domain(self) -> u32 {
         self.domain
@@ -96,6 +102,15 @@ impl FromStr for PciAddress {
 impl serde::Serialize for PciAddress {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(self)
+    }
+}
+
+#[cfg(feature = "serde")]
+impl<'de> serde::Deserialize<'de> for PciAddress {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?
+            .parse()
+            .map_err(serde::de::Error::custom)
     }
 }
 

@@ -21,6 +21,12 @@ pub(crate) fn nodes() -> io::Result<Vec<Entry>> {
     entries(Path::new(NODES))
 }
 
+/// The driver's id for the GPU whose node is this directory.
+pub(crate) fn gpu_id(node: &Path) -> Option<u32> {
+    let text = fs::read_to_string(node.join("gpu_id")).ok()?;
+    text.trim().parse().ok().filter(|&id| id != 0)
+}
+
 fn entries(directory: &Path) -> io::Result<Vec<Entry>> {
     let entries = fs::read_dir(directory)?.flatten();
     Ok(entries.map(|entry| Entry::read(entry.path())).collect())
@@ -28,7 +34,7 @@ fn entries(directory: &Path) -> io::Result<Vec<Entry>> {
 
 impl Entry {
     /// A container may not read every node. Such an entry has no properties.
-    fn read(directory: PathBuf) -> Self {
+    pub(crate) fn read(directory: PathBuf) -> Self {
         let properties = fs::read_to_string(directory.join("properties")).unwrap_or_default();
         Self {
             directory,
@@ -50,6 +56,11 @@ impl Entry {
             .lines()
             .filter_map(|line| line.split_once(' '));
         pairs.find(|pair| pair.0 == key)?.1.parse().ok()
+    }
+
+    /// `None` for a CPU.
+    pub(crate) fn gpu_id(&self) -> Option<u32> {
+        gpu_id(&self.directory)
     }
 
     /// `None` for a CPU.

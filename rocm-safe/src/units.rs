@@ -10,13 +10,30 @@
 //! ```
 //!
 //! Each holds a whole number of the driver's own unit, so it compares and hashes exactly. With the
-//! `serde` feature it serializes as a map that names the unit, such as `{"watts": 250.0}`.
+//! `serde` feature it serializes as a map that names the unit, such as `{"watts": 250.0}`,
+//! and deserializes from that.
 
 use std::fmt;
 
-/// `$new` and `$exact` use the stored unit, and `$serial` is the getter that serde writes.
+/// `$new` and `$exact` use the stored unit, and `$serial` is the getter that serde writes:
+/// the stored number, or that divided by `$divisor`.
 macro_rules! quantity {
-    ($(#[$doc:meta])* $name:ident($stored:ty, $unit:literal), $new:ident, $exact:ident, $serial:ident, $scales:expr) => {
+    (@read $from:ident, $written:ty, $serial:ident) => {{
+        #[derive(serde::Deserialize)]
+        struct Quantity {
+            $serial: $written,
+        }
+        <Quantity as serde::Deserialize>::deserialize($from).map(|map| map.$serial)
+    }};
+    (@read $from:ident, $stored:ty, $serial:ident, $divisor:literal) => {
+        quantity!(@read $from, f64, $serial).and_then(|value| {
+            let scaled = (value * $divisor).round();
+            let fits = (<$stored>::MIN as f64..=<$stored>::MAX as f64).contains(&scaled);
+            let refuse = || serde::de::Error::custom(format_args!("{value} {} is out of range", stringify!($serial)));
+            fits.then_some(scaled as $stored).ok_or_else(refuse)
+        })
+    };
+    ($(#[$doc:meta])* $name:ident($stored:ty, $unit:literal), $new:ident, $exact:ident, $serial:ident $(/ $divisor:literal)?, $scales:expr) => {
         $(#[$doc])*
         #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub struct $name($stored);
@@ -52,6 +69,13 @@ macro_rules! quantity {
                 serializer.collect_map([(stringify!($serial), self.$serial())])
             }
         }
+
+        #[cfg(feature = "serde")]
+        impl<'de> serde::Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                quantity!(@read deserializer, $stored, $serial $(, $divisor)?).map(Self)
+            }
+        }
     };
 }
 
@@ -78,7 +102,7 @@ fn show(f: &mut fmt::Formatter<'_>, value: f64, scales: &[(f64, &str)]) -> fmt::
 
 quantity! {
     /// A temperature.
-    Temperature(i64, "thousandths of a degree Celsius"), from_millicelsius, millicelsius, celsius,
+    Temperature(i64, "thousandths of a degree Celsius"), from_millicelsius, millicelsius, celsius / 1e3,
     &[(1e3, "°C")]
 }
 
@@ -96,7 +120,7 @@ impl Temperature {
 
 quantity! {
     /// Electrical power.
-    Power(u64, "microwatts"), from_microwatts, microwatts, watts, &[(1e6, "W")]
+    Power(u64, "microwatts"), from_microwatts, microwatts, watts / 1e6, &[(1e6, "W")]
 }
 
 impl Power {
@@ -113,7 +137,7 @@ impl Power {
 
 quantity! {
     /// Energy.
-    Energy(u64, "microjoules"), from_microjoules, microjoules, joules,
+    Energy(u64, "microjoules"), from_microjoules, microjoules, joules / 1e6,
     &[(1e6, "J"), (1e9, "kJ"), (1e12, "MJ")]
 }
 
@@ -131,7 +155,7 @@ impl Energy {
 
 quantity! {
     /// A voltage.
-    Voltage(i64, "millivolts"), from_millivolts, millivolts, volts, &[(1e3, "V")]
+    Voltage(i64, "millivolts"), from_millivolts, millivolts, volts / 1e3, &[(1e3, "V")]
 }
 
 impl Voltage {

@@ -32,6 +32,10 @@ pub(crate) enum Rank {
     Streams,
     /// Who is capturing, and who waits for a whole GPU.
     CaptureTurn,
+    /// An SMI library's buffers, which its GPUs share.
+    SmiBuffers,
+    /// The files from which one GPU has given a reading.
+    Answered,
     /// The futures that are pending.
     Futures,
     /// The drops that the worker has yet to take up.

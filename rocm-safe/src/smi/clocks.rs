@@ -1,6 +1,9 @@
 //! Clocks, utilisation, and how the driver chooses between levels.
 
-use super::driver::{Item, NO_VALUE};
+use super::fault::{Fault, NO_VALUE, Raw};
+use super::files::{Attribute, Field, parse};
+use super::item::Item;
+use super::round::Round;
 use super::{Clock, Device, PerformanceLevel, PowerProfile};
 use crate::Result;
 use crate::units::{Frequency, Percent};
@@ -9,9 +12,9 @@ record! {
     /// The frequencies at which a clock can run.
     #[doc(alias = "rsmi_frequencies_t")]
     ClockLevels {
-        /// The frequency in use, which may be that of deep sleep.
+        /// The frequency in use, which may be that of deep sleep, or lie between two levels.
         current: Option<Frequency>,
-        /// The place in [`ClockLevels::levels`] of the level in use; `None` in deep sleep.
+        /// The place in [`ClockLevels::levels`] of the level in use; `None` in deep sleep, and between levels.
         current_level: Option<usize>,
         /// The frequency of deep sleep, where the driver lists it.
         deep_sleep: Option<Frequency>,
@@ -50,10 +53,12 @@ impl Device {
     /// A clock's frequency now.
     ///
     /// # Errors
-    /// As [`Device::clock_levels`].
+    /// As [`Device::clock_levels`], and [`Unreadable`](crate::Error::Unreadable) while the driver
+    /// marks no level as the one in use.
     pub fn clock(self, clock: Clock) -> Result<Frequency> {
-        let current = self.clock_levels(clock)?.current;
-        current.ok_or_else(|| self.error(format_args!("the current {clock} clock"), NO_VALUE))
+        self.read(format_args!("the {clock} clock"), |round| {
+            round.clock(clock)
+        })
     }
 
     /// A clock's levels, and the one in use.
@@ -62,12 +67,12 @@ impl Device {
     /// `NotSupported` if the GPU has no such clock, or if it has more than 32 levels.
     #[doc(alias("rsmi_dev_gpu_clk_freq_get", "amdsmi_get_clk_freq"))]
     pub fn clock_levels(self, clock: Clock) -> Result<ClockLevels> {
-        self.read(format_args!("the {clock} clock"), |pass| {
-            let rows = pass.levels(Item::Clock(clock))?;
+        self.read(format_args!("the {clock} clock"), |round| {
+            let rows = round.levels(Some(clock))?;
             let at = |row: usize| Frequency::from_hertz(rows.rates[row]);
             let first = usize::from(rows.sleeps);
             Ok(ClockLevels {
-                current: rows.current.map(at),
+                current: rows.rate.map(Frequency::from_hertz),
                 current_level: rows.current.and_then(|row| row.checked_sub(first)),
                 deep_sleep: rows.sleeps.then(|| at(0)),
                 levels: (first..rows.rates.len()).map(at).collect(),
@@ -75,10 +80,10 @@ impl Device {
         })
     }
 
-    /// The share of time in which any part of the GPU is busy.
+    /// The share of time in which any part of the GPU, or of this partition, is busy.
     ///
     /// # Errors
-    /// See [`Device`].
+    /// `NotSupported` for a partition, if the driver's metrics table is older than 1.6.
     #[doc(alias("rsmi_dev_busy_percent_get", "amdsmi_get_gpu_busy_percent"))]
     pub fn utilization(self) -> Result<Percent> {
         self.number("the utilisation", Item::Busy).map(Percent::new)
@@ -94,16 +99,23 @@ impl Device {
             .map(Percent::new)
     }
 
+    /// The share of time in which the video engines are busy, on average.
+    ///
+    /// # Errors
+    /// `NotSupported` if the driver does not measure it.
+    #[doc(alias("vcn_activity", "mm_activity", "rsmi_dev_activity_avg_mm_get"))]
+    pub fn video_utilization(self) -> Result<Percent> {
+        let load = self.read("the video utilisation", Round::video_load)?;
+        Ok(Percent::new(load as u32))
+    }
+
     /// How the driver chooses clocks.
     ///
     /// # Errors
-    /// `NotSupported` if the library does not know the level.
+    /// `NotSupported` if the driver names a level that is not known.
     #[doc(alias("rsmi_dev_perf_level_get", "amdsmi_get_gpu_perf_level"))]
     pub fn performance_level(self) -> Result<PerformanceLevel> {
-        self.read("the performance level", |pass| {
-            let level = pass.number(Item::PerformanceLevel)? as usize;
-            PerformanceLevel::ALL.get(level).copied().ok_or(NO_VALUE)
-        })
+        self.read("the performance level", Round::performance_level)
     }
 
     /// How far the system clock may go above its rating.
@@ -125,7 +137,7 @@ impl Device {
         "amdsmi_get_gpu_power_profile_presets"
     ))]
     pub fn power_profiles(self) -> Result<PowerProfiles> {
-        self.read("the table of power profiles", |pass| {
+        self.read("the table of power profiles", |round| {
             let within = |mask: u64| {
                 PowerProfile::ALL
                     .iter()
@@ -133,9 +145,41 @@ impl Device {
                     .filter(move |profile| mask & profile.bit() != 0)
             };
             Ok(PowerProfiles {
-                current: within(pass.number(Item::Profile)?).next().ok_or(NO_VALUE)?,
-                available: within(pass.number(Item::Profiles)?).collect(),
+                current: within(round.number(Item::Profile)?)
+                    .next()
+                    .ok_or(NO_VALUE)?,
+                available: within(round.number(Item::Profiles)?).collect(),
             })
         })
+    }
+}
+
+impl Round {
+    pub(super) fn clock(&mut self, clock: Clock) -> Raw<Frequency> {
+        self.levels(Some(clock))?
+            .rate_in_use()
+            .map(Frequency::from_hertz)
+    }
+
+    pub(super) fn performance_level(&mut self) -> Raw<PerformanceLevel> {
+        let level = self.number(Item::PerformanceLevel)? as usize;
+        PerformanceLevel::ALL.get(level).copied().ok_or(NO_VALUE)
+    }
+
+    fn video_load(&mut self) -> Raw<u64> {
+        if let Some(id) = self.location.partition {
+            return self.partition_load(Field::VideoBusy, Field::PartitionVideoBusy(id));
+        }
+        match self.file(Attribute::VIDEO_BUSY, parse::percent) {
+            Err(fault) if fault.is_lack() => {}
+            load => return load,
+        }
+        let table = self.table()?;
+        let whole = super::GpuMetrics::new(table).media_utilization;
+        let is_engine = |field| matches!(field, Field::VideoBusy | Field::PartitionVideoBusy(_));
+        let load = whole
+            .map(|load| load.percent().into())
+            .or_else(|| table.mean(is_engine));
+        load.ok_or(Fault::device("the driver does not measure it"))
     }
 }

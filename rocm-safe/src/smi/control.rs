@@ -2,7 +2,8 @@
 
 use std::fmt::Display;
 
-use super::driver::Setting;
+use super::fault::Fault;
+use super::library::Setting;
 use super::{Clock, Device, PerformanceLevel, PowerProfile};
 use crate::units::Power;
 use crate::{Error, Result};
@@ -44,8 +45,15 @@ impl Device {
     /// As [`Device::set_power_cap`]. `NotSupported` in deep sleep, before rocm_smi 6.0.
     #[doc(alias("rsmi_dev_gpu_clk_freq_set", "amdsmi_set_clk_freq", "set_clock_mask"))]
     pub fn set_clock_levels(self, clock: Clock, levels: &[usize]) -> Result<()> {
-        let mask = self.mask(levels, self.clock_levels(clock)?.levels().len())?;
-        self.write("setting the clock levels", Setting::ClockMask(clock, mask))
+        let (mask, sleeps) = self.mask(Some(clock), levels)?;
+        self.write(
+            "setting the clock levels",
+            Setting::ClockMask {
+                clock,
+                mask,
+                sleeps,
+            },
+        )
     }
 
     /// Keeps the PCIe link to these places in [`PcieBandwidth::levels`](super::PcieBandwidth::levels),
@@ -55,7 +63,7 @@ impl Device {
     /// As [`Device::set_power_cap`].
     #[doc(alias("rsmi_dev_pci_bandwidth_set", "amdsmi_set_gpu_pci_bandwidth"))]
     pub fn set_pcie_levels(self, levels: &[usize]) -> Result<()> {
-        let mask = self.mask(levels, self.pcie_bandwidth()?.levels().len())?;
+        let (mask, _) = self.mask(None, levels)?;
         self.write("setting the PCIe levels", Setting::PcieMask(mask))
     }
 
@@ -97,8 +105,18 @@ impl Device {
         self.write("setting the power profile", Setting::Profile(profile))
     }
 
-    /// `count` is at most 33.
-    fn mask(self, levels: &[usize], count: usize) -> Result<u64> {
+    /// The mask of some levels of a clock or of the PCIe link, and whether its table has deep sleep.
+    fn mask(self, clock: Option<Clock>, levels: &[usize]) -> Result<(u64, bool)> {
+        let (count, sleeps) = self.read("choosing levels", |round| {
+            let table = round.levels(clock)?;
+            // The library reads the table before it writes (`Workaround::AbortsOnText`).
+            if table.is_irregular {
+                return Err(Fault::library(
+                    "the library cannot read the table as it is now",
+                ));
+            }
+            Ok((table.rates.len() - usize::from(table.sleeps), table.sleeps))
+        })?;
         if levels.is_empty() || levels.iter().any(|&level| level >= count) {
             let last = count.saturating_sub(1);
             return Err(self.refuse(
@@ -107,19 +125,20 @@ impl Device {
                 format_args!("one or more of 0 to {last}"),
             ));
         }
-        Ok(levels.iter().fold(0, |mask, level| mask | 1 << level))
+        Ok((
+            levels.iter().fold(0, |mask, level| mask | 1 << level),
+            sleeps,
+        ))
     }
 
-    fn refuse(self, what: &str, value: impl Display, valid: impl Display) -> Error {
+    pub(super) fn refuse(self, what: &str, value: impl Display, valid: impl Display) -> Error {
         let gpu = self.index;
         Error::invalid_argument(format!(
             "GPU {gpu} does not take the {what} {value}; it takes {valid}"
         ))
     }
 
-    fn write(self, what: &str, setting: Setting) -> Result<()> {
-        self.driver
-            .write(self.index, setting)
-            .map_err(|fault| self.error(what, fault))
+    pub(super) fn write(self, what: &str, setting: Setting) -> Result<()> {
+        self.read(what, |round| round.ask(|smi, gpu| smi.write(gpu, setting)))
     }
 }

@@ -1,34 +1,54 @@
 //! A GPU, and what it is.
 
 use std::fmt::{self, Display};
-use std::hash::{Hash, Hasher};
 
-use super::FirmwareBlock;
-use super::driver::{self, Driver, Fault, Item, NO_VALUE, Pass, Raw, Text};
+use super::fault::{Fault, NO_VALUE, Raw};
+use super::item::{Item, Text};
+use super::round::Round;
+use super::{FirmwareBlock, GpuState, inventory};
 use crate::{Error, PciAddress, Result, Target};
 
-/// Every AMD GPU in the machine, in the library's order. Visibility masks do not apply.
+/// Every AMD GPU in the machine, in the library's order, with each partition once. Visibility
+/// masks do not apply. The list is made once: a GPU that is lost stays in it.
 ///
 /// # Errors
 /// [`Error::LibraryNotFound`], [`Error::NoDriver`] or [`Error::NoGpu`], each with its remedy, and
 /// [`Error::Parse`] if `ROCM_SAFE_SMI` names neither library. A later call tries again.
 #[doc(alias("rsmi_num_monitor_devices", "amdsmi_get_processor_handles"))]
 pub fn devices() -> Result<Vec<Device>> {
-    let driver = driver::start(None)?;
-    let indices = 0..driver.gpus().len() as u32;
-    Ok(indices.map(|index| Device { driver, index }).collect())
+    let indices = 0..inventory::start(None)?.locations.len() as u32;
+    Ok(indices.map(|index| Device { index }).collect())
 }
 
 /// A GPU, or one partition of a GPU.
 ///
 /// # Errors
-/// Any reading can give [`Error::NotSupported`], where the board, its driver or the library lacks
-/// it, and [`Error::PermissionDenied`] or [`Error::Call`], where the driver refuses. Each method
-/// names the usual cases.
-#[derive(Clone, Copy)]
+/// A reading can be missing for four reasons, of which only the first is for good:
+///
+/// | Error | The reading is missing because |
+/// |---|---|
+/// | [`Error::NotSupported`] | The board, its driver or the library lacks it. Each method names the usual cases |
+/// | [`Error::Asleep`] | The GPU is suspended, and reading would wake it |
+/// | [`Error::Lost`] | The GPU has gone |
+/// | [`Error::Unreadable`] | The driver gave an error or nonsense, as it does during a reset |
+///
+/// Where the driver or the library refuses, it is [`Error::PermissionDenied`] or [`Error::Call`].
+///
+/// With the `serde` feature it serializes as its index, and deserializes with no GPU or library.
+/// It then stands for whichever GPU has that index on this machine.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(transparent)
+)]
 pub struct Device {
-    pub(super) driver: &'static dyn Driver,
     pub(super) index: u32,
+}
+
+fn no_such_gpu(index: usize, count: usize) -> Error {
+    let last = count - 1;
+    Error::invalid_argument(format!("there is no GPU {index}; the GPUs are 0 to {last}"))
 }
 
 impl Device {
@@ -38,10 +58,9 @@ impl Device {
     /// [`Error::InvalidArgument`] if there is no such GPU, and otherwise as [`devices`].
     pub fn new(index: usize) -> Result<Self> {
         let all = devices()?;
-        all.get(index).copied().ok_or_else(|| {
-            let last = all.len() - 1;
-            Error::invalid_argument(format!("there is no GPU {index}; the GPUs are 0 to {last}"))
-        })
+        all.get(index)
+            .copied()
+            .ok_or_else(|| no_such_gpu(index, all.len()))
     }
 
     /// This GPU's place in [`devices`].
@@ -49,8 +68,29 @@ impl Device {
         self.index as usize
     }
 
-    pub(super) fn pass(self) -> Pass {
-        Pass::new(self.driver, self.index)
+    /// Whether the GPU is awake, asleep or gone. Asking does not disturb it.
+    ///
+    /// ```no_run
+    /// use rocm_safe::smi::{self, GpuState};
+    ///
+    /// for gpu in smi::devices()? {
+    ///     match gpu.state() {
+    ///         GpuState::Active => println!("{gpu} is {} busy", gpu.utilization()?),
+    ///         other => println!("{gpu} is {other}"),
+    ///     }
+    /// }
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
+    #[doc(alias = "runtime_status")]
+    pub fn state(self) -> GpuState {
+        self.round()
+            .map_or(GpuState::Lost, |mut round| round.state())
+    }
+
+    pub(super) fn round(self) -> Result<Round> {
+        let inventory = inventory::get()?;
+        let absent = || no_such_gpu(self.index(), inventory.locations.len());
+        Round::new(inventory, self.index).ok_or_else(absent)
     }
 
     pub(super) fn error(self, what: impl Display, fault: Fault) -> Error {
@@ -60,17 +100,19 @@ impl Device {
     pub(super) fn read<T>(
         self,
         what: impl Display,
-        read: impl FnOnce(&mut Pass) -> Raw<T>,
+        read: impl FnOnce(&mut Round) -> Raw<T>,
     ) -> Result<T> {
-        read(&mut self.pass()).map_err(|fault| self.error(what, fault))
+        read(&mut self.round()?).map_err(|fault| self.error(what, fault))
     }
 
     pub(super) fn number<T: TryFrom<u64>>(self, what: impl Display, item: Item) -> Result<T> {
-        self.read(what, |pass| pass.number(item)?.try_into().or(Err(NO_VALUE)))
+        self.read(what, |round| {
+            round.number(item)?.try_into().or(Err(NO_VALUE))
+        })
     }
 
     fn text(self, what: &str, text: Text) -> Result<String> {
-        self.read(what, |pass| pass.text(text))
+        self.read(what, |round| round.text(text))
     }
 }
 
@@ -82,25 +124,18 @@ impl Device {
     /// `NotSupported` if neither the board nor the system's `pci.ids` has one.
     #[doc(alias("rsmi_dev_name_get", "amdsmi_get_gpu_board_info"))]
     pub fn name(self) -> Result<String> {
-        self.read("the name", |pass| {
-            // In place of a name, the library gives a PCI id.
-            let name = Some(pass.text(Text::Name)?).filter(|name| !name.starts_with("0x"));
-            name.ok_or(Fault::device(
-                "neither the board nor the system's pci.ids names it",
-            ))
-        })
+        self.read("the name", Round::name)
     }
 
     /// The processor that this GPU runs code for, such as `gfx90a`, with no features.
     ///
     /// # Errors
-    /// `NotSupported` before rocm_smi 6.1.
+    /// See [`Device`].
     #[doc(alias = "rsmi_dev_target_graphics_version_get")]
     pub fn target(self) -> Result<Target> {
         // Releases of the library encode it in ways that cannot be told apart, so ask the driver.
-        let name = self.read("the target", |pass| {
-            let node = pass.number(Item::KfdNode)?;
-            let version = crate::topology::Entry::node(node).get("gfx_target_version");
+        let name = self.read("the target", |round| {
+            let version = Some(round.location.node()?.gfx_version);
             let version = version.filter(|&version| version != 0).ok_or(NO_VALUE)?;
             let (major, minor, step) = (version / 10_000, version / 100 % 100, version % 100);
             Ok(format!("gfx{major}{minor:x}{step:x}"))
@@ -114,8 +149,7 @@ impl Device {
     /// See [`Device`].
     #[doc(alias("rsmi_dev_pci_id_get", "amdsmi_get_gpu_bdf_id"))]
     pub fn pci_address(self) -> Result<PciAddress> {
-        let id: u64 = self.number("the PCI address", Item::PciId)?;
-        Ok(PciAddress::from_location((id >> 32) as u32, id as u16))
+        self.read("the PCI address", Round::pci_address)
     }
 
     /// The chip's serial number, which HSA and HIP show as `GPU-` and 16 hexadecimal digits.
@@ -130,7 +164,7 @@ impl Device {
     /// The GPU's node in the compute driver's topology. Each partition has its own.
     ///
     /// # Errors
-    /// `NotSupported` before rocm_smi 6.1.
+    /// See [`Device`].
     #[doc(alias("rsmi_dev_node_id_get", "amdsmi_get_gpu_kfd_info"))]
     pub fn node_id(self) -> Result<u32> {
         self.number("the KFD node", Item::KfdNode)
@@ -139,7 +173,7 @@ impl Device {
     /// The compute driver's `gpu_id`, which AMD's tools call the GUID. Each partition has its own.
     ///
     /// # Errors
-    /// `NotSupported` before rocm_smi 6.1.
+    /// See [`Device`].
     #[doc(alias("rsmi_dev_guid_get", "guid"))]
     pub fn kfd_gpu_id(self) -> Result<u32> {
         self.number("the KFD id", Item::KfdGpuId)
@@ -148,7 +182,7 @@ impl Device {
     /// Which partition of its GPU this is; 0 for a whole GPU.
     ///
     /// # Errors
-    /// `NotSupported` before rocm_smi 6.2.
+    /// `NotSupported` for a GPU that is not split, before rocm_smi 6.2.
     #[doc(alias = "rsmi_dev_partition_id_get")]
     pub fn partition_id(self) -> Result<u32> {
         self.number("the partition id", Item::PartitionId)
@@ -202,7 +236,7 @@ impl Device {
     /// The PCI revision.
     ///
     /// # Errors
-    /// `NotSupported` before rocm_smi 6.0.
+    /// See [`Device`].
     #[doc(alias("rsmi_dev_revision_get", "amdsmi_get_gpu_revision"))]
     pub fn revision(self) -> Result<u8> {
         self.number("the revision", Item::Revision)
@@ -272,6 +306,21 @@ impl Device {
     }
 }
 
+impl Round {
+    pub(super) fn name(&mut self) -> Raw<String> {
+        // In place of a name, the library gives a PCI id.
+        let name = Some(self.text(Text::Name)?).filter(|name| !name.starts_with("0x"));
+        name.ok_or(Fault::device(
+            "neither the board nor the system's pci.ids names it",
+        ))
+    }
+
+    pub(super) fn pci_address(&mut self) -> Raw<PciAddress> {
+        let id = self.number(Item::PciId)?;
+        Ok(PciAddress::from_location((id >> 32) as u32, id as u16))
+    }
+}
+
 impl fmt::Debug for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Device").field(&self.index).finish()
@@ -282,28 +331,5 @@ impl fmt::Debug for Device {
 impl Display for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&format!("GPU {}", self.index))
-    }
-}
-
-// A process has one library, so the index says it all.
-impl PartialEq for Device {
-    fn eq(&self, other: &Self) -> bool {
-        self.index == other.index
-    }
-}
-
-impl Eq for Device {}
-
-impl Hash for Device {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.index.hash(state);
-    }
-}
-
-/// Serializes as the index.
-#[cfg(feature = "serde")]
-impl serde::Serialize for Device {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_u32(self.index)
     }
 }

@@ -20,7 +20,7 @@ kind! {
     /// The library behind this module.
     Backend {
         RocmSmi "rocm_smi" "`librocm_smi64`, from ROCm 5.7 to 7.x.",
-        AmdSmi "amd-smi" "`libamd_smi.so.27` or later, its successor.",
+        AmdSmi "amd-smi" "`libamd_smi.so.26` or later, its successor.",
     }
 }
 
@@ -211,6 +211,129 @@ kind! {
         DataOut3 "data_out_3" "Beats sent on link 3.",
         DataOut4 "data_out_4" "Beats sent on link 4.",
         DataOut5 "data_out_5" "Beats sent on link 5.",
+    }
+}
+
+kind! {
+    /// Whether a GPU can be read.
+    GpuState {
+        Active "active" "It is there, and awake.",
+        Asleep "asleep" "The kernel has suspended it to save power, until a program uses it.",
+        Lost "lost" "It was unplugged, fell off the bus, or lost its driver.",
+    }
+}
+
+kind! {
+    /// How a chip's compute dies are split into devices.
+    #[doc(alias = "rsmi_compute_partition_type_t")]
+    ComputePartition {
+        Spx "SPX" "One device.",
+        Dpx "DPX" "Two.",
+        Tpx "TPX" "Three.",
+        Qpx "QPX" "Four.",
+        Cpx "CPX" "One for each die.",
+    }
+}
+
+kind! {
+    /// How a chip's memory is split into NUMA nodes.
+    #[doc(alias = "rsmi_memory_partition_type_t")]
+    MemoryPartition {
+        Nps1 "NPS1" "One node.",
+        Nps2 "NPS2" "Two.",
+        Nps4 "NPS4" "Four.",
+        Nps8 "NPS8" "Eight.",
+    }
+}
+
+kind! {
+    /// The state of one XGMI link.
+    #[doc(alias = "amdsmi_xgmi_link_status_type_t")]
+    LinkStatus {
+        Down "down" "It should carry traffic, and does not.",
+        Up "up" "It works.",
+        Disabled "disabled" "It is not in use on this board.",
+    }
+}
+
+kind! {
+    /// A part of the GPU whose use the driver times for each process.
+    Engine {
+        Graphics "gfx" "Drawing.",
+        Compute "compute" "Compute work from Vulkan, OpenGL and the like.",
+        Dma "dma" "Copies.",
+        Decoder "dec" "Video decoding.",
+        Encoder "enc" "Video encoding. From RDNA 3 on it counts decoding too.",
+        Jpeg "jpeg" "JPEG decoding.",
+        VideoProcessor "vpe" "Video scaling and colour conversion.",
+    }
+}
+
+kind! {
+    /// What a [`Notification`](super::Notification) tells of.
+    #[doc(alias = "rsmi_evt_notification_type_t")]
+    NotificationKind {
+        VmFault "vm_fault" "A kernel touched memory that is not mapped for it.",
+        ThermalThrottle "thermal_throttle" "The GPU slowed itself because of heat.",
+        ResetStarted "reset_started" "The driver is about to reset the GPU.",
+        ResetEnded "reset_ended" "The driver has reset the GPU.",
+    }
+}
+
+kind! {
+    /// A limit that can hold a GPU back. Its name is the driver's, in lower case.
+    ThrottleReason {
+        Power0 "ppt0" "The first limit on the package's power: usually the power cap.",
+        Power1 "ppt1" "The second.",
+        Power2 "ppt2" "The third.",
+        Power3 "ppt3" "The fourth.",
+        SustainedPower "spl" "An APU's sustained power.",
+        FastPower "fppt" "An APU's power over a short time.",
+        SlowPower "sppt" "The power of an APU and its discrete GPU over a longer time.",
+        SlowApuPower "sppt_apu" "The same, for the APU alone.",
+        GfxCurrent "tdc_gfx" "The sustained current of the compute units.",
+        SocCurrent "tdc_soc" "That of the rest of the chip.",
+        MemoryCurrent "tdc_mem" "That of the memory.",
+        VddCurrent "tdc_vdd" "That of an APU's main supply.",
+        VisionCurrent "tdc_cvip" "That of the vision processor.",
+        CpuPeakCurrent "edc_cpu" "The peak current of an APU's cores.",
+        GfxPeakCurrent "edc_gfx" "The peak current of the compute units.",
+        PeakCurrentControl "apcc" "The adaptive control of peak current.",
+        GpuTemperature "temp_gpu" "The GPU's temperature.",
+        CoreTemperature "temp_core" "That of an APU's cores.",
+        MemoryTemperature "temp_mem" "That of the memory.",
+        EdgeTemperature "temp_edge" "That at the edge of the die.",
+        HotspotTemperature "temp_hotspot" "That of the hottest spot on the die.",
+        SocTemperature "temp_soc" "That of the rest of the chip.",
+        GfxRegulatorTemperature "temp_vr_gfx" "That of the compute units' voltage regulator.",
+        SocRegulatorTemperature "temp_vr_soc" "That of the regulator for the rest of the chip.",
+        MemoryRegulator0Temperature "temp_vr_mem0" "That of the memory's first regulator.",
+        MemoryRegulator1Temperature "temp_vr_mem1" "That of its second.",
+        Liquid0Temperature "temp_liquid0" "That of the coolant, at the first sensor.",
+        Liquid1Temperature "temp_liquid1" "The same, at the second.",
+        Regulator0Hot "vrhot0" "The first regulator signals that it is too hot.",
+        Regulator1Hot "vrhot1" "The second does.",
+        CpuHot "prochot_cpu" "The platform signals that the CPU is too hot.",
+        GpuHot "prochot_gfx" "The platform signals that the GPU is too hot.",
+        PlatformPower "ppm" "The platform's power management.",
+        Reliability "fit" "The limit that keeps the chip from ageing early.",
+    }
+}
+
+kind! {
+    /// A limit for which the firmware counts how often it is reached.
+    Violation {
+        ProcessorHot "prochot" "The platform signals that the chip is too hot.",
+        Power "ppt" "MI300's power cap.",
+        SocketTemperature "socket_thermal" "The temperature of MI300's package.",
+        RegulatorTemperature "vr_thermal" "That of its voltage regulators.",
+        HbmTemperature "hbm_thermal" "That of its memory.",
+        SustainedPower "spl" "An APU's sustained power.",
+        FastPower "fppt" "Its power over a short time.",
+        SlowPower "sppt" "Its power over a longer time.",
+        CoreTemperature "core_thermal" "The temperature of its cores.",
+        GfxTemperature "gfx_thermal" "That of its compute units.",
+        SocTemperature "soc_thermal" "That of the rest of it.",
     }
 }
 

@@ -2,8 +2,11 @@
 
 use std::ops::RangeInclusive;
 
-use super::driver::{Fault, Item, NO_VALUE, Pass, Raw};
-use super::{Device, LinkKind};
+use super::fault::{Fault, NO_VALUE, Raw};
+use super::files::Field;
+use super::item::Item;
+use super::round::Round;
+use super::{Device, GpuMetrics, LinkKind, LinkStatus};
 use crate::units::{Bandwidth, Bytes, TransferRate};
 use crate::{Error, Result, topology};
 
@@ -68,12 +71,12 @@ impl Device {
     /// The PCIe link's levels, and the one in use.
     ///
     /// # Errors
-    /// `NotSupported` where the driver lists none, as on MI200 and MI300A. [`Device::metrics`] may
+    /// `NotSupported` where the driver lists none, as on MI200 and MI300A. [`Device::pcie_link`] may
     /// still tell the rate and lanes in use.
     #[doc(alias("rsmi_dev_pci_bandwidth_get", "amdsmi_get_gpu_pci_bandwidth"))]
     pub fn pcie_bandwidth(self) -> Result<PcieBandwidth> {
-        self.read("the PCIe bandwidth", |pass| {
-            let rows = pass.levels(Item::PcieLevels)?;
+        self.read("the PCIe bandwidth", |round| {
+            let rows = round.levels(None)?;
             let level = |(&rate, &lanes)| PcieLevel {
                 rate: TransferRate::from_transfers_per_second(rate),
                 lanes,
@@ -86,18 +89,26 @@ impl Device {
         })
     }
 
-    /// Counts PCIe packets. **This blocks for a second**, and so do other calls on this GPU.
-    /// One of those may in turn hold up calls on other GPUs.
+    /// The rate and lanes at which the PCIe link runs now. An idle GPU may lower both.
+    ///
+    /// # Errors
+    /// `NotSupported` on APUs.
+    #[doc(alias = "amdsmi_get_pcie_info")]
+    pub fn pcie_link(self) -> Result<PcieLevel> {
+        self.read("the PCIe link", Round::pcie_link)
+    }
+
+    /// Counts PCIe packets. **This blocks for a second**, while the driver counts.
     ///
     /// # Errors
     /// `NotSupported` on APUs and on Radeon boards since RDNA.
     #[doc(alias("rsmi_dev_pci_throughput_get", "amdsmi_get_gpu_pci_throughput"))]
     pub fn pcie_throughput(self) -> Result<PcieThroughput> {
-        self.read("the PCIe throughput", |pass| {
+        self.read("the PCIe throughput", |round| {
             Ok(PcieThroughput {
-                packets_sent: pass.number(Item::PcieSent)?,
-                packets_received: pass.number(Item::PcieReceived)?,
-                max_payload: Bytes::new(pass.number(Item::PciePayload)?),
+                packets_sent: round.number(Item::PcieSent)?,
+                packets_received: round.number(Item::PcieReceived)?,
+                max_payload: Bytes::new(round.number(Item::PciePayload)?),
             })
         })
     }
@@ -120,6 +131,31 @@ impl Device {
         self.number("the XGMI hive", Item::Hive)
     }
 
+    /// The state of each of the chip's XGMI links, by its number.
+    ///
+    /// # Errors
+    /// `NotSupported` but on MI300 with a metrics table of 1.7 or later.
+    #[doc(alias = "amdsmi_get_gpu_xgmi_link_status")]
+    pub fn xgmi_links(self) -> Result<Vec<LinkStatus>> {
+        self.read("the XGMI links", |round| {
+            let table = round.table()?;
+            let codes: Vec<_> = (0..8)
+                .map(|link| table.at(Field::XgmiStatus, link))
+                .collect();
+            if codes.iter().all(Option::is_none) {
+                return Err(Fault::device("its metrics table has no state for them"));
+            }
+            let status = |code: Option<u64>| match code {
+                None => Ok(LinkStatus::Disabled),
+                Some(code) => LinkStatus::ALL
+                    .get(code as usize)
+                    .copied()
+                    .ok_or(super::fault::MALFORMED),
+            };
+            codes.into_iter().map(status).collect()
+        })
+    }
+
     /// The least and greatest bandwidth of the XGMI link to `peer`.
     ///
     /// # Errors
@@ -130,8 +166,8 @@ impl Device {
         "amdsmi_get_minmax_bandwidth_between_processors"
     ))]
     pub fn xgmi_bandwidth(self, peer: Device) -> Result<RangeInclusive<Bandwidth>> {
-        let range = self.toward(peer, "XGMI bandwidth", |pass, peer| {
-            pass.range(Item::XgmiMin(peer), Item::XgmiMax(peer))
+        let range = self.toward(peer, "XGMI bandwidth", |round, peer| {
+            round.range(Item::XgmiMin(peer), Item::XgmiMax(peer))
         })?;
         let [least, greatest] = range
             .map(|megabytes| Bandwidth::from_bytes_per_second(megabytes.saturating_mul(1_000_000)));
@@ -150,21 +186,21 @@ impl Device {
         "amdsmi_topo_get_link_weight"
     ))]
     pub fn link_to(self, peer: Device) -> Result<Link> {
-        self.toward(peer, "the link", |pass, peer_index| {
+        self.toward(peer, "the link", |round, peer_index| {
             if self.has_direct_link_other_than_xgmi(peer) {
                 return Err(Fault::library("the library knows no direct link but XGMI"));
             }
             let peer = peer_index;
             Ok(Link {
-                kind: match pass.number(Item::LinkKind(peer))? {
+                kind: match round.number(Item::LinkKind(peer))? {
                     1 => LinkKind::Pcie,
                     2 => LinkKind::Xgmi,
                     // amd-smi's "not applicable".
                     3 => return Err(NO_VALUE),
                     _ => LinkKind::Other,
                 },
-                hops: pass.number(Item::LinkHops(peer))?,
-                distance: u32::try_from(pass.number(Item::LinkWeight(peer))?).or(Err(NO_VALUE))?,
+                hops: round.number(Item::LinkHops(peer))?,
+                distance: u32::try_from(round.number(Item::LinkWeight(peer))?).or(Err(NO_VALUE))?,
             })
         })
     }
@@ -175,22 +211,19 @@ impl Device {
     /// [`Error::InvalidArgument`] if `peer` is this GPU.
     #[doc(alias("rsmi_is_P2P_accessible", "amdsmi_is_P2P_accessible"))]
     pub fn can_access_peer(self, peer: Device) -> Result<bool> {
-        self.toward(peer, "peer access", |pass, peer| {
-            Ok(pass.number(Item::PeerAccess(peer))? != 0)
+        self.toward(peer, "peer access", |round, peer| {
+            Ok(round.number(Item::PeerAccess(peer))? != 0)
         })
     }
 
-    /// On such a link the libraries give up, and builds with assertions abort.
+    /// `Workaround::DirectLinkAborts`.
     fn has_direct_link_other_than_xgmi(self, peer: Device) -> bool {
         const XGMI: u64 = 11;
-        let nodes = topology::nodes().unwrap_or_default();
-        let find = |gpu: Device| {
-            let minor = gpu.render_minor().ok()?;
-            nodes.iter().find(|node| node.render_minor() == Some(minor))
-        };
-        let (Some(from), Some(to)) = (find(self), find(peer).and_then(topology::Entry::id)) else {
+        let node = |gpu: Device| gpu.round().ok()?.location.node().ok();
+        let (Some(from), Some(to)) = (node(self), node(peer)) else {
             return false;
         };
+        let (from, to) = (topology::Entry::node(from.number.into()), to.number);
         let mut links = from.links().into_iter().flatten();
         links.any(|link| link.get("node_to") == Some(to.into()) && link.get("type") != Some(XGMI))
     }
@@ -199,7 +232,7 @@ impl Device {
         self,
         peer: Device,
         what: &str,
-        read: impl FnOnce(&mut Pass, u32) -> Raw<T>,
+        read: impl FnOnce(&mut Round, u32) -> Raw<T>,
     ) -> Result<T> {
         let (from, to) = (self.index, peer.index);
         if from == to {
@@ -207,7 +240,33 @@ impl Device {
                 "{what} needs two GPUs, but both are GPU {from}"
             )));
         }
-        read(&mut self.pass(), to)
+        let mut round = self.round()?;
+        round
+            .vet_links(to)
+            .and_then(|()| read(&mut round, to))
             .map_err(|fault| fault.error(format_args!("{what} from GPU {from} to GPU {to}")))
+    }
+}
+
+impl Round {
+    /// The kernel's `current_link_speed` will not do: on most boards it is that of a link inside.
+    pub(super) fn pcie_link(&mut self) -> Raw<PcieLevel> {
+        match self
+            .table()
+            .map(GpuMetrics::new)
+            .map(|all| all.pcie_rate.zip(all.pcie_lanes))
+        {
+            Ok(Some((rate, lanes))) => return Ok(PcieLevel { rate, lanes }),
+            Err(fault) if !fault.is_lack() => return Err(fault),
+            Ok(None) | Err(_) => {}
+        }
+        let levels = self.levels(None)?;
+        Ok(PcieLevel {
+            rate: TransferRate::from_transfers_per_second(levels.rate_in_use()?),
+            lanes: *levels
+                .current
+                .and_then(|row| levels.lanes.get(row))
+                .ok_or(NO_VALUE)?,
+        })
     }
 }

@@ -11,10 +11,10 @@ macro_rules! record {
     ) => {
         $(#[$attribute])*
         #[derive(Clone, Debug, PartialEq, Eq)]
-        #[cfg_attr(feature = "serde", derive(serde::Serialize))]
+        #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
         pub struct $name {
-            $(pub(super) $field: $type,)*
-            $($($(#[$other_attribute])* pub(super) $other: $other_type,)*)?
+            $(pub(in crate::smi) $field: $type,)*
+            $($($(#[$other_attribute])* pub(in crate::smi) $other: $other_type,)*)?
         }
 
         impl $name {$(
@@ -33,7 +33,7 @@ macro_rules! kind {
     ($(#[$attribute:meta])* $name:ident { $($variant:ident $text:literal $doc:literal,)* }) => {
         $(#[$attribute])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        #[cfg_attr(feature = "serde", derive(serde::Serialize))]
+        #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
         #[non_exhaustive]
         pub enum $name {$(
             #[doc = $doc]

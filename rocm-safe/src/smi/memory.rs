@@ -1,6 +1,9 @@
 //! Memory: how much there is, and what has gone wrong with it.
 
-use super::driver::{Item, NO_VALUE, Raw};
+use super::fault::{NO_VALUE, Raw};
+use super::files::{Attribute, parse};
+use super::item::Item;
+use super::round::Round;
 use super::{Device, EccBlock, MemoryKind, PageStatus};
 use crate::Result;
 use crate::units::Bytes;
@@ -14,6 +17,8 @@ record! {
         correctable: u64,
         /// Errors that could not be corrected.
         uncorrectable: u64,
+        /// Uncorrectable errors in data that nothing has used yet. Only newer drivers count them.
+        deferred: Option<u64>,
     }
 }
 
@@ -44,7 +49,7 @@ impl BadPage {
 
 /// Memory and its errors.
 impl Device {
-    /// How much there is of a kind of memory.
+    /// How much there is of a kind of memory. A partition has its own share of VRAM.
     ///
     /// # Errors
     /// See [`Device`].
@@ -74,9 +79,7 @@ impl Device {
         "amdsmi_get_gpu_ecc_enabled"
     ))]
     pub fn ecc_blocks(self) -> Result<Vec<EccBlock>> {
-        let mask: u64 = self.number("the ECC", Item::EccEnabled)?;
-        let blocks = EccBlock::ALL.iter().copied();
-        Ok(blocks.filter(|block| mask & block.bit() != 0).collect())
+        self.read("the ECC", Round::ecc_blocks)
     }
 
     /// The errors that a block has counted.
@@ -85,11 +88,8 @@ impl Device {
     /// `NotSupported` if the block does not count them.
     #[doc(alias("rsmi_dev_ecc_count_get", "amdsmi_get_gpu_ecc_count"))]
     pub fn ecc_counts(self, block: EccBlock) -> Result<EccCounts> {
-        self.read(format_args!("the {block} error count"), |pass| {
-            Ok(EccCounts {
-                correctable: pass.number(Item::Correctable(block))?,
-                uncorrectable: pass.number(Item::Uncorrectable(block))?,
-            })
+        self.read(format_args!("the {block} error count"), |round| {
+            round.ecc_counts(block)
         })
     }
 
@@ -103,8 +103,35 @@ impl Device {
         "retired_pages"
     ))]
     pub fn bad_pages(self) -> Result<Vec<BadPage>> {
-        self.read("the list of bad pages", |_| {
-            self.driver.bad_pages(self.index)
+        self.read("the list of bad pages", |round| {
+            let ask = |round: &mut Round| round.consult(|smi, gpu| smi.bad_pages(gpu));
+            if round.location.files.is_none() {
+                return ask(round);
+            }
+            let vetted = round.file(Attribute::BAD_PAGES, parse::bad_pages)?;
+            Ok(ask(round).unwrap_or(vetted))
+        })
+    }
+}
+
+impl Round {
+    pub(super) fn ecc_blocks(&mut self) -> Raw<Vec<EccBlock>> {
+        let (mask, blocks) = (
+            self.number(Item::EccEnabled)?,
+            EccBlock::ALL.iter().copied(),
+        );
+        Ok(blocks.filter(|block| mask & block.bit() != 0).collect())
+    }
+
+    pub(super) fn ecc_counts(&mut self, block: EccBlock) -> Raw<EccCounts> {
+        Ok(EccCounts {
+            correctable: self.number(Item::Correctable(block))?,
+            uncorrectable: self.number(Item::Uncorrectable(block))?,
+            // rocm_smi has no place for it.
+            deferred: self
+                .file(Attribute::errors(block), parse::errors)
+                .ok()
+                .and_then(|own| own.deferred),
         })
     }
 }

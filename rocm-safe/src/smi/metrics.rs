@@ -1,22 +1,24 @@
 //! The firmware's own table of readings.
 
+use std::array::from_fn;
 use std::time::Duration;
 
 use super::Device;
+use super::files::{Field, Table};
 use crate::Result;
 use crate::units::{Bytes, Energy, Frequency, Percent, Power, Temperature, TransferRate, Voltage};
 
 record! {
     /// The `gpu_metrics` table: many readings, all taken at one moment.
     ///
-    /// A field is `None` where this board, or this release of the library, does not have it.
+    /// A field is `None` where this board does not have it.
     #[doc(alias("rsmi_gpu_metrics_t", "amdsmi_gpu_metrics_t"))]
     GpuMetrics {
         /// The table's format and content revisions, such as (1, 3).
         version: (u8, u8),
         /// When the table was filled, by the driver's or the firmware's clock.
         timestamp: Option<Duration>,
-        /// The temperature at the edge of the die.
+        /// The temperature at the edge of the die; on an APU, that of the compute units.
         edge_temperature: Option<Temperature>,
         /// The temperature of the hottest spot on the die.
         junction_temperature: Option<Temperature>,
@@ -34,7 +36,7 @@ record! {
         memory_utilization: Option<Percent>,
         /// How busy the video engines are.
         media_utilization: Option<Percent>,
-        /// Power, averaged over a short time.
+        /// Power, averaged over a short time. An APU's includes its CPU's.
         average_power: Option<Power>,
         /// Power at this instant.
         current_power: Option<Power>,
@@ -56,7 +58,8 @@ record! {
         soc_voltage: Option<Voltage>,
         /// The memory's voltage.
         memory_voltage: Option<Voltage>,
-        /// Why the GPU is slowing itself, or 0. Each family of chips has its own bits.
+        /// Why the GPU is slowing itself, or 0. Each family of chips has its own bits, which
+        /// [`Device::throttling`] names.
         throttle_status: Option<u32>,
         /// The PCIe lanes in use.
         pcie_lanes: Option<u32>,
@@ -66,8 +69,6 @@ record! {
         hbm_temperatures: [Option<Temperature>; 4],
         xgmi_read: [Option<Bytes>; 8],
         xgmi_written: [Option<Bytes>; 8],
-        #[cfg_attr(feature = "serde", serde(skip))]
-        energy_ticks: Option<u64>,
     }
 }
 
@@ -88,100 +89,105 @@ impl GpuMetrics {
     }
 }
 
-/// Decodes either library's struct. They have the same names for their fields.
-///
-/// Some releases leave 0 in a field that the driver's table lacks, so its version must decide.
-macro_rules! decode_metrics {
-    ($table:ident) => {{
-        use $crate::smi::driver::Integer;
-        use $crate::units::*;
-
-        let header = $table.common_header;
-        let version = (header.format_revision, header.content_revision);
-        let mi300 = matches!(version, (1, 4..=8));
-        let any = |value: u16| value.present().map(|value| value as u32);
-        let from = |revision: u8, value| any(value).filter(|_| version >= (1, revision) && !mi300);
-        let old = |value| from(0, value);
-        let new = |value| any(value).filter(|_| version >= (1, 4));
-        let heat = |value: Option<u32>| {
-            value
-                .filter(|&c| c != 0)
-                .map(|c| Temperature::from_celsius(c as i32))
+impl GpuMetrics {
+    pub(super) fn new(table: &Table) -> Self {
+        let (format, _) = table.version;
+        let small = |field| table.get(field).and_then(|value| u32::try_from(value).ok());
+        // APUs give hundredths of a degree and milliwatts, and before 3.0 hundredths of a percent.
+        let (millicelsius, microwatts) = if format == 1 {
+            (1000, 1_000_000)
+        } else {
+            (10, 1000)
         };
-        let share = |value: Option<u32>| value.filter(|&percent| percent <= 100).map(Percent::new);
-        let power = |value: Option<u32>| value.filter(|&watts| watts != 0).map(Power::from_watts);
-        let clock = |value: Option<u32>| value.map(Frequency::from_megahertz);
-        let volts = |value| {
-            from(3, value)
-                .filter(|&mv| mv != 0)
-                .map(|mv| Voltage::from_millivolts(mv.into()))
+        let per_percent = if format == 2 { 100 } else { 1 };
+        let heat_at = |field, place| {
+            let heat = table.at(field, place)?.checked_mul(millicelsius)?;
+            (1..=1_000_000)
+                .contains(&heat)
+                .then_some(Temperature::from_millicelsius(heat as i64))
         };
-        let data = |kib: u64| {
-            kib.checked_mul(1024)
-                .filter(|_| version >= (1, 4))
-                .map(Bytes::new)
+        let heat = |field| heat_at(field, 0);
+        let share = |field| {
+            let percent = small(field)? / per_percent;
+            (percent <= 100).then_some(Percent::new(percent))
         };
-        // The oldest table's counter has 32 bits, and its "no value" is widened as it is.
-        let ticks = $table.energy_accumulator.present();
-        let ticks = ticks.filter(|&ticks| ticks != 0 && ticks != u64::from(u32::MAX));
+        // Less than this is no sensor, or an older APU's firmware that counts whole watts.
+        let power = |field| {
+            let power = u64::from(small(field)?) * microwatts;
+            (power >= 200_000).then_some(Power::from_microwatts(power))
+        };
+        let clock = |field| small(field).map(Frequency::from_megahertz);
+        let volts = |field| {
+            let millivolts = small(field).filter(|&millivolts| millivolts != 0)?;
+            Some(Voltage::from_millivolts(millivolts.into()))
+        };
+        let data = |field| from_fn(|link| table.at(field, link)?.checked_mul(1024).map(Bytes::new));
         // A tick is 2^-16 J, which the libraries round to 15.3 µJ.
-        let microjoules =
-            ticks.and_then(|ticks| ((u128::from(ticks) * 1_000_000) >> 16).try_into().ok());
+        let microjoules = |ticks| ((u128::from(ticks) * 1_000_000) >> 16).try_into().ok();
         // Tenths of a GT/s. Some drivers put the PCIe generation here, which is no rate.
-        let pcie_rate =
-            any($table.pcie_link_speed).filter(|&tenths| tenths >= 25 && tenths != 0xff);
-        $crate::smi::GpuMetrics {
-            version,
-            timestamp: $table
-                .system_clock_counter
-                .present()
+        let tenths = table
+            .get(Field::PcieRate)
+            .filter(|tenths| (25..=2560).contains(tenths));
+        Self {
+            version: table.version,
+            timestamp: table
+                .get(Field::Timestamp)
                 .filter(|&ns| ns != 0)
-                .map(std::time::Duration::from_nanos),
-            edge_temperature: heat(old($table.temperature_edge)),
-            junction_temperature: heat(any($table.temperature_hotspot)),
-            memory_temperature: heat(any($table.temperature_mem)),
-            hbm_temperatures: $table.temperature_hbm.map(|value| heat(from(1, value))),
-            gfx_regulator_temperature: heat(old($table.temperature_vrgfx)),
-            soc_regulator_temperature: heat(any($table.temperature_vrsoc)),
-            memory_regulator_temperature: heat(old($table.temperature_vrmem)),
-            utilization: share(any($table.average_gfx_activity)),
-            memory_utilization: share(any($table.average_umc_activity)),
-            media_utilization: share(old($table.average_mm_activity)),
-            average_power: power(old($table.average_socket_power)),
-            current_power: power(new($table.current_socket_power)),
-            energy: microjoules.map(Energy::from_microjoules),
-            system_clock: clock(new($table.current_gfxclks[0]).or(old($table.current_gfxclk))),
-            soc_clock: clock(new($table.current_socclks[0]).or(old($table.current_socclk))),
-            memory_clock: clock(any($table.current_uclk)),
-            average_system_clock: clock(old($table.average_gfxclk_frequency)),
-            average_memory_clock: clock(old($table.average_uclk_frequency)),
-            gfx_voltage: volts($table.voltage_gfx),
-            soc_voltage: volts($table.voltage_soc),
-            memory_voltage: volts($table.voltage_mem),
-            throttle_status: $table.throttle_status.present().map(|bits| bits as u32),
-            pcie_lanes: any($table.pcie_link_width).filter(|lanes| (1..=32).contains(lanes)),
-            pcie_rate: pcie_rate.map(|tenths| {
-                TransferRate::from_transfers_per_second(u64::from(tenths) * 100_000_000)
-            }),
-            xgmi_read: $table.xgmi_read_data_acc.map(data),
-            xgmi_written: $table.xgmi_write_data_acc.map(data),
-            energy_ticks: ticks,
+                .map(Duration::from_nanos),
+            edge_temperature: heat(Field::EdgeHeat),
+            junction_temperature: heat(Field::JunctionHeat),
+            memory_temperature: heat(Field::MemoryHeat),
+            hbm_temperatures: from_fn(|stack| heat_at(Field::HbmHeat, stack)),
+            gfx_regulator_temperature: heat(Field::GfxRegulatorHeat),
+            soc_regulator_temperature: heat(Field::SocRegulatorHeat),
+            memory_regulator_temperature: heat(Field::MemoryRegulatorHeat),
+            utilization: share(Field::Busy),
+            memory_utilization: share(Field::MemoryBusy),
+            media_utilization: share(Field::MediaBusy),
+            average_power: power(Field::AveragePower),
+            current_power: power(Field::CurrentPower),
+            energy: energy_ticks(table)
+                .and_then(microjoules)
+                .map(Energy::from_microjoules),
+            system_clock: clock(Field::SystemClock),
+            soc_clock: clock(Field::SocClock),
+            memory_clock: clock(Field::MemoryClock),
+            average_system_clock: clock(Field::AverageSystemClock),
+            average_memory_clock: clock(Field::AverageMemoryClock),
+            gfx_voltage: volts(Field::GfxVoltage),
+            soc_voltage: volts(Field::SocVoltage),
+            memory_voltage: volts(Field::MemoryVoltage),
+            throttle_status: small(Field::ThrottleStatus),
+            pcie_lanes: small(Field::PcieLanes).filter(|lanes| (1..=32).contains(lanes)),
+            pcie_rate: tenths
+                .map(|tenths| TransferRate::from_transfers_per_second(tenths * 100_000_000)),
+            xgmi_read: data(Field::XgmiRead),
+            xgmi_written: data(Field::XgmiWritten),
         }
-    }};
+    }
 }
-pub(super) use decode_metrics;
+
+/// Some drivers widen a 32-bit "no value" as it is.
+pub(super) fn energy_ticks(table: &Table) -> Option<u64> {
+    table
+        .get(Field::Energy)
+        .filter(|&ticks| ticks != 0 && ticks != u64::from(u32::MAX))
+}
 
 impl Device {
-    /// The firmware's table of readings. It costs about as much as ten other calls.
+    /// The firmware's table of readings, in versions 1.0 to 1.9, 2.0 to 2.4 and 3.0. That of a
+    /// partition is its whole chip's.
     ///
     /// # Errors
-    /// `NotSupported` if the table's version is newer than the library.
+    /// `NotSupported` if the table's version is newer than those, and than the library.
     #[doc(alias(
         "rsmi_dev_gpu_metrics_info_get",
         "amdsmi_get_gpu_metrics_info",
         "gpu_metrics"
     ))]
     pub fn metrics(self) -> Result<GpuMetrics> {
-        self.read("the metrics table", |pass| pass.metrics().cloned())
+        self.read("the metrics table", |round| {
+            round.table().map(GpuMetrics::new)
+        })
     }
 }

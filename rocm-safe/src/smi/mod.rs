@@ -1,4 +1,4 @@
-//! Telemetry and control, through rocm_smi or amd-smi.
+//! Telemetry and control, from the driver's files and through rocm_smi or amd-smi.
 //!
 //! ```no_run
 //! use rocm_safe::ResultExt;
@@ -19,7 +19,8 @@
 //! [`Device`] has the readings and settings, [`Device::snapshot`] takes the usual ones at once,
 //! and [`events`] gives them by name, as PAPI does. Neither HIP nor HSA is loaded, and visibility
 //! masks do not apply. The library starts on first use and runs until the process ends. Any thread
-//! may call anything.
+//! may call anything. No reading wakes a GPU that sleeps: see [`Device`] for the four reasons that
+//! one can be missing.
 //!
 //! An exit waits for calls that are under way. Later ones give
 //! [`InvalidState`](crate::Error::InvalidState), as do those of a child that was forked while
@@ -31,33 +32,46 @@ mod macros;
 mod clocks;
 mod control;
 mod device;
-mod driver;
 pub mod events;
+mod fault;
+mod files;
+mod inventory;
+mod item;
 mod kinds;
+mod library;
 mod links;
+mod location;
 mod memory;
 mod metrics;
+mod notifications;
+mod partition;
 mod process;
+mod round;
 mod sensors;
 mod snapshot;
+mod throttle;
 mod xgmi;
 
 pub use clocks::{ClockLevels, PowerProfiles};
 pub use device::{Device, devices};
 pub use kinds::{
-    Backend, Clock, EccBlock, FirmwareBlock, LinkKind, MemoryKind, PageStatus, PerformanceLevel,
-    PowerKind, PowerProfile, TemperatureMetric, TemperatureSensor, XgmiEvent,
+    Backend, Clock, ComputePartition, EccBlock, Engine, FirmwareBlock, GpuState, LinkKind,
+    LinkStatus, MemoryKind, MemoryPartition, NotificationKind, PageStatus, PerformanceLevel,
+    PowerKind, PowerProfile, TemperatureMetric, TemperatureSensor, ThrottleReason, Violation,
+    XgmiEvent,
 };
 pub use links::{Link, PcieBandwidth, PcieLevel, PcieThroughput};
 pub use memory::{BadPage, EccCounts};
 pub use metrics::GpuMetrics;
-pub use process::{Process, processes};
+pub use notifications::{Listener, Notification};
+pub use partition::Partition;
+pub use process::{Process, ProcessUsage, process_usage, processes};
 pub use sensors::PowerDraw;
 pub use snapshot::Snapshot;
+pub use throttle::{Throttling, Violations};
 pub use xgmi::XgmiCounter;
 
 use crate::{Result, Version};
-use driver::{Item, Pass, Text};
 
 /// The library in use, which this call starts if need be.
 ///
@@ -68,7 +82,7 @@ use driver::{Item, Pass, Text};
 /// As [`devices`].
 #[doc(alias("rsmi_init", "amdsmi_init"))]
 pub fn backend() -> Result<Backend> {
-    Ok(driver::start(None)?.backend())
+    Ok(inventory::start(None)?.backend)
 }
 
 /// Starts this library. Call it before anything else in the module: a process can load only one.
@@ -77,7 +91,7 @@ pub fn backend() -> Result<Backend> {
 /// [`InvalidState`](crate::Error::InvalidState) if the other is loaded, and otherwise as
 /// [`devices`].
 pub fn set_backend(backend: Backend) -> Result<()> {
-    driver::start(Some(backend)).map(drop)
+    inventory::start(Some(backend)).map(drop)
 }
 
 /// The version that the library gives for itself. It is not ROCm's.
@@ -86,10 +100,7 @@ pub fn set_backend(backend: Backend) -> Result<()> {
 /// As [`devices`].
 #[doc(alias("rsmi_version_get", "amdsmi_get_lib_version"))]
 pub fn library_version() -> Result<Version> {
-    let packed = Pass::new(driver::start(None)?, 0).number(Item::LibraryVersion);
-    let packed = packed.map_err(|fault| fault.error("the library's version"))?;
-    let part = |shift: u32| u32::from((packed >> shift) as u16);
-    Ok(Version::new(part(32), part(16), part(0)))
+    Ok(inventory::start(None)?.version)
 }
 
 /// The version of the amdgpu driver, or of the kernel if the driver came with it.
@@ -98,6 +109,6 @@ pub fn library_version() -> Result<Version> {
 /// As [`devices`].
 #[doc(alias = "rsmi_version_str_get")]
 pub fn driver_version() -> Result<String> {
-    let text = Pass::new(driver::start(None)?, 0).text(Text::DriverVersion);
-    text.map_err(|fault| fault.error("the driver's version"))
+    inventory::start(None)?;
+    files::driver_version().map_err(|fault| fault.error("the driver's version"))
 }

@@ -2,10 +2,12 @@
 
 use std::ops::RangeInclusive;
 
-use super::driver::{Item, NO_VALUE};
-use super::{Device, PowerKind, TemperatureMetric, TemperatureSensor};
+use super::fault::{Fault, NO_VALUE, Raw};
+use super::item::Item;
+use super::round::Round;
+use super::{Device, GpuMetrics, PowerKind, TemperatureMetric, TemperatureSensor};
+use crate::Result;
 use crate::units::{Energy, Power, Rpm, Temperature, Voltage};
-use crate::{Result, ResultExt};
 
 record! {
     /// The power that a board draws, and how it was measured.
@@ -20,7 +22,7 @@ record! {
 
 /// Temperature, voltage, fans, power and energy.
 impl Device {
-    /// The temperature now. amd-smi gives whole degrees.
+    /// The temperature now.
     ///
     /// # Errors
     /// `NotSupported` if the board has no such sensor.
@@ -42,8 +44,8 @@ impl Device {
         sensor: TemperatureSensor,
         metric: TemperatureMetric,
     ) -> Result<Temperature> {
-        self.read(format_args!("the {metric} {sensor} temperature"), |pass| {
-            pass.temperature(sensor, metric)
+        self.read(format_args!("the {metric} {sensor} temperature"), |round| {
+            round.temperature(sensor, metric)
         })
         .map(Temperature::from_millicelsius)
     }
@@ -88,24 +90,14 @@ impl Device {
     /// The board's power: the average where it has one, and else that of this instant.
     ///
     /// # Errors
-    /// `NotSupported` on a die with no sensor, such as the second of an MI250, and on MI300
-    /// before rocm_smi 6.0.
+    /// `NotSupported` on a die with no sensor, such as the second of an MI250.
     #[doc(alias(
         "rsmi_dev_power_get",
         "rsmi_dev_power_ave_get",
         "rsmi_dev_current_socket_power_get"
     ))]
     pub fn power(self) -> Result<PowerDraw> {
-        let mut pass = self.pass();
-        let mut draw = |item, kind| match pass.number(item) {
-            Ok(microwatts) => Ok(PowerDraw {
-                power: Power::from_microwatts(microwatts),
-                kind,
-            }),
-            Err(fault) => Err(self.error("the power", fault)),
-        };
-        let average = draw(Item::AveragePower, PowerKind::Average).supported()?;
-        average.map_or_else(|| draw(Item::CurrentPower, PowerKind::Current), Ok)
+        self.read("the power", Round::power)
     }
 
     /// The power that the board keeps under.
@@ -134,8 +126,8 @@ impl Device {
     /// `NotSupported` on a die with no power sensor.
     #[doc(alias = "rsmi_dev_power_cap_range_get")]
     pub fn power_cap_range(self) -> Result<RangeInclusive<Power>> {
-        let range = self.read("the range of power caps", |pass| {
-            pass.range(Item::PowerCapMin, Item::PowerCapMax)
+        let range = self.read("the range of power caps", |round| {
+            round.range(Item::PowerCapMin, Item::PowerCapMax)
         })?;
         let [least, greatest] = range.map(Power::from_microwatts);
         Ok(least..=greatest)
@@ -147,8 +139,39 @@ impl Device {
     /// `NotSupported` on most Radeon boards, and where [`Device::metrics`] is.
     #[doc(alias("rsmi_dev_energy_count_get", "amdsmi_get_energy_count"))]
     pub fn energy(self) -> Result<Energy> {
-        self.read("the energy", |pass| {
-            pass.metrics()?.energy().ok_or(NO_VALUE)
-        })
+        self.read("the energy", Round::energy)
+    }
+}
+
+impl Round {
+    /// Thousandths of a degree. One metrics table serves every stack of HBM.
+    pub(super) fn temperature(
+        &mut self,
+        sensor: TemperatureSensor,
+        metric: TemperatureMetric,
+    ) -> Raw<i64> {
+        match (sensor as usize).checked_sub(TemperatureSensor::Hbm0 as usize) {
+            None => Ok(self.number(Item::Temperature(sensor, metric))? as i64),
+            Some(stack) if metric == TemperatureMetric::Current => {
+                let temperature = GpuMetrics::new(self.table()?).hbm_temperatures[stack];
+                Ok(temperature.ok_or(NO_VALUE)?.millicelsius())
+            }
+            Some(_) => Err(Fault::device(
+                "HBM sensors tell only the current temperature",
+            )),
+        }
+    }
+
+    pub(super) fn power(&mut self) -> Raw<PowerDraw> {
+        let (microwatts, kind) = match self.number(Item::AveragePower) {
+            Err(fault) if fault.is_lack() => (self.number(Item::CurrentPower)?, PowerKind::Current),
+            average => (average?, PowerKind::Average),
+        };
+        let power = Power::from_microwatts(microwatts);
+        Ok(PowerDraw { power, kind })
+    }
+
+    pub(super) fn energy(&mut self) -> Raw<Energy> {
+        GpuMetrics::new(self.table()?).energy.ok_or(NO_VALUE)
     }
 }

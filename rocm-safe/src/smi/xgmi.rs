@@ -1,13 +1,17 @@
 //! Counters of the traffic between GPUs.
 
-use super::driver::{Command, Raw};
+use std::fmt;
+
+use super::fault::{Raw, permit};
+use super::library::{Command, Smi};
+use super::round::Round;
 use super::{Device, XgmiEvent};
 use crate::{Error, Result};
 
 /// A running counter of XGMI traffic. Dropping it stops it and frees the hardware's counter.
-#[derive(Debug)]
 #[doc(alias("rsmi_dev_counter_destroy", "amdsmi_gpu_destroy_counter"))]
 pub struct XgmiCounter {
+    library: &'static dyn Smi,
     device: Device,
     event: XgmiEvent,
     handle: usize,
@@ -33,15 +37,18 @@ impl Device {
         "amdsmi_gpu_counter_group_supported"
     ))]
     pub fn start_xgmi_counter(self, event: XgmiEvent) -> Result<XgmiCounter> {
-        XgmiCounter::start(self, event)
-            .map_err(|fault| self.error(format_args!("the XGMI counter {event}"), fault))
+        self.read(format_args!("the XGMI counter {event}"), |round| {
+            XgmiCounter::start(self, round, event)
+        })
     }
 }
 
 impl XgmiCounter {
-    pub(super) fn start(device: Device, event: XgmiEvent) -> Raw<Self> {
-        let handle = device.driver.create_counter(device.index, event)?;
+    pub(super) fn start(device: Device, round: &mut Round, event: XgmiEvent) -> Raw<Self> {
+        round.check_active()?;
+        let (library, handle) = round.ask(|smi, gpu| Ok((smi, smi.create_counter(gpu, event)?)))?;
         let mut counter = Self {
+            library,
             device,
             event,
             handle,
@@ -81,8 +88,19 @@ impl XgmiCounter {
     }
 
     fn command(&mut self, command: Command) -> Raw<u64> {
+        let _permit = permit()?;
         // SAFETY: this value owns the handle, which only `drop` destroys.
-        unsafe { self.device.driver.counter(self.handle, command) }
+        unsafe { self.library.counter(self.handle, command) }
+    }
+}
+
+impl fmt::Debug for XgmiCounter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("XgmiCounter")
+            .field("device", &self.device)
+            .field("event", &self.event)
+            .field("total", &self.total)
+            .finish_non_exhaustive()
     }
 }
 

@@ -25,7 +25,8 @@ pub struct Gpu {
 
 /// Every GPU of the machine, or of this container, in the driver's order. Never empty.
 ///
-/// It needs no ROCm library, and visibility masks do not apply.
+/// It needs no ROCm library, and visibility masks do not apply. WSL 2 has no such driver, so there
+/// the list is HSA's, which needs that feature and obeys `ROCR_VISIBLE_DEVICES`.
 ///
 /// # Errors
 /// [`Error::NoDriver`], [`Error::PermissionDenied`] or [`Error::NoGpu`], each with its remedy, and
@@ -37,11 +38,12 @@ pub fn gpus() -> Result<Vec<Gpu>> {
         Err(cause) => return Err(Error::io(topology::NODES, &cause)),
     };
     if gpus.is_empty() {
+        #[cfg(feature = "hsa")]
+        if startup::is_wsl() {
+            return hsa::gpus()?.iter().map(Gpu::of_wsl_agent).collect();
+        }
         startup::check_driver(Detail::new)?;
-        return Err(Error::NoGpu(Detail::new(
-            "the amdgpu driver lists no GPU. See `dmesg` for why, and in a container pass \
-             --device /dev/dri",
-        )));
+        return Err(Error::NoGpu(Detail::new(startup::NO_GPU_LISTED)));
     }
     gpus.sort_by_key(Gpu::node_id);
     Ok(gpus)
@@ -50,10 +52,9 @@ pub fn gpus() -> Result<Vec<Gpu>> {
 impl Gpu {
     /// `None` for a CPU, and for a GPU that a container may not read.
     fn read(node: &topology::Entry) -> Option<Self> {
-        let gpu_id = std::fs::read_to_string(node.directory.join("gpu_id")).ok()?;
         Some(Self {
             node_id: node.id()?,
-            gpu_id: gpu_id.trim().parse().ok().filter(|&id| id != 0)?,
+            gpu_id: node.gpu_id()?,
             render_minor: node.render_minor()?,
             pci_address: node.pci_address()?,
             unique_id: node.get("unique_id").unwrap_or(0),
@@ -70,7 +71,7 @@ impl Gpu {
         self.pci_address
     }
 
-    /// The N of `/dev/dri/renderDN`. Each partition has its own.
+    /// The N of `/dev/dri/renderDN`. Each partition has its own. 0 on WSL 2, which has none.
     pub fn render_minor(&self) -> u32 {
         self.render_minor
     }
@@ -130,13 +131,32 @@ impl Gpu {
 
 #[cfg(feature = "hsa")]
 impl Gpu {
+    fn of_wsl_agent(agent: &hsa::Agent) -> Result<Self> {
+        let uuid = agent.uuid().unwrap_or_default();
+        Ok(Self {
+            node_id: agent.node_id(),
+            gpu_id: 0,
+            render_minor: 0,
+            pci_address: agent.pci_address()?,
+            unique_id: u64::from_str_radix(uuid.trim_start_matches("GPU-"), 16).unwrap_or(0),
+        })
+    }
+
+    /// On WSL 2 there is no driver to give ids, and the node is all that tells.
+    fn is_behind(&self, agent: &hsa::Agent) -> Result<bool> {
+        Ok(match self.gpu_id {
+            0 => agent.node_id() == self.node_id,
+            id => agent.driver_id()? == id,
+        })
+    }
+
     /// The GPU behind an HSA agent.
     ///
     /// # Errors
     /// Those of [`gpus`], and [`Error::NotSupported`] if the agent is not a GPU.
     pub fn from_hsa(agent: &hsa::Agent) -> Result<Self> {
-        let gpu_id = agent.driver_id()?;
-        find(agent, |gpu| gpu.gpu_id == gpu_id)
+        agent.pci_address()?;
+        find(agent, |gpu| gpu.is_behind(agent).is_ok_and(|is_it| is_it))
     }
 
     /// Its HSA agent, or `None` if `ROCR_VISIBLE_DEVICES` hides it or HSA cannot drive it.
@@ -160,7 +180,7 @@ impl Gpu {
 
     fn among_agents(&self) -> Result<Option<(usize, hsa::Agent)>> {
         for (index, agent) in or_none(hsa::gpus())?.into_iter().enumerate() {
-            if agent.driver_id()? == self.gpu_id {
+            if self.is_behind(&agent)? {
                 return Ok(Some((index, agent)));
             }
         }
@@ -181,7 +201,7 @@ impl Gpu {
         find(device, |gpu| gpu.render_minor == minor)
     }
 
-    /// Its SMI device, or `None` if the library does not list it, as old ones omit partitions.
+    /// Its SMI device, or `None` if there is none.
     ///
     /// # Errors
     /// Those of [`smi::devices`] but `NoGpu`. That of [`smi::Device::render_minor`], if a device at

@@ -39,9 +39,12 @@ pub fn report() -> Report {
         Ok(gpus) => {
             for gpu in gpus {
                 let (address, node, minor) = (gpu.pci_address(), gpu.node_id(), gpu.render_minor());
-                report.heading(format_args!(
-                    "GPU at {address} (node {node}, renderD{minor})"
-                ));
+                let render = if minor == 0 {
+                    String::new()
+                } else {
+                    format!(", renderD{minor}")
+                };
+                report.heading(format_args!("GPU at {address} (node {node}{render})"));
                 support::describe(&mut report, &gpu);
             }
         }
@@ -78,7 +81,7 @@ const VARIABLES: [&str; 10] = [
     "HIP_PATH",
     "LD_LIBRARY_PATH",
     "LD_PRELOAD",
-    "HSA_OVERRIDE_GFX_VERSION",
+    "HSA_ENABLE_DXG_DETECTION",
     "HSA_XNACK",
     "HSA_ENABLE_SDMA",
     "ROCM_SAFE_SMI",
@@ -95,7 +98,7 @@ impl Report {
     pub(super) fn row(&mut self, label: impl Display, value: impl Display) {
         let indent = format!("\n  {:LABEL_WIDTH$}", "");
         let value = value.to_string().trim_end().replace('\n', &indent);
-        self.0 += &format!("  {:<LABEL_WIDTH$}{value}\n", label.to_string());
+        self.0 += &format!("  {:<LABEL_WIDTH$}{value}\n", format!("{label} "));
     }
 
     /// A row with the value, or with why there is none.
@@ -111,6 +114,7 @@ impl Report {
                 let cause = text.split(". ").next().unwrap_or_default();
                 self.row(label, format_args!("no: {cause}"));
             }
+            Err(crate::Error::Asleep(_)) => self.row(label, "unknown: the GPU is asleep"),
             Err(error) => self.row(label, format_args!("failed: {error}")),
         }
     }
@@ -154,14 +158,25 @@ impl Report {
             "amdgpu",
             version.as_deref().unwrap_or("not loaded as a module"),
         );
+        if startup::is_wsl() {
+            return self.row(
+                "access",
+                "through /dev/dxg: this is WSL 2, which has no amdgpu and no sensors",
+            );
+        }
         self.outcome("access", startup::check_driver(Detail::new).map(|()| "yes"));
     }
 
     fn environment(&mut self) {
         self.heading("Environment");
-        for name in startup::MASKS.into_iter().chain(VARIABLES) {
+        let overrides = startup::overrides();
+        let overrides = overrides.iter().map(|(name, _)| name.as_str());
+        for name in startup::MASKS.into_iter().chain(VARIABLES).chain(overrides) {
             match std::env::var_os(name) {
-                Some(value) => self.row(name, format_args!("{value:?}")),
+                Some(value) => {
+                    let flaw = startup::flaw(name, &value.to_string_lossy()).unwrap_or_default();
+                    self.row(name, format_args!("{value:?} {flaw}"));
+                }
                 None if startup::MASKS.contains(&name) => self.row(name, "unset"),
                 None => {}
             }

@@ -135,6 +135,7 @@ fn smi(report: &mut Report, gpu: &Gpu) {
     let Some(device) = device(report, "SMI", gpu.smi(), name) else {
         return;
     };
+    report.row("  state", device.state());
     report.outcome("  VBIOS", device.vbios_version());
     report.outcome("  memory", device.memory_total(MemoryKind::Vram));
     report.outcome("  partitioning", device.compute_partition());
@@ -152,6 +153,8 @@ fn smi(report: &mut Report, gpu: &Gpu) {
         ("  XGMI", yes(device.xgmi_hive_id())),
         ("  ECC", yes(device.ecc_blocks())),
         ("  gpu_metrics", yes(device.metrics())),
+        ("  throttle reasons", yes(device.throttling())),
+        ("  violation counts", yes(device.violations())),
     ] {
         report.outcome(label, outcome);
     }

@@ -209,13 +209,84 @@ fn a_runtime_that_other_code_loaded_is_shared_and_never_doubled() {
         let name = std::ffi::CString::new(theirs.to_str().unwrap()).unwrap();
         // SAFETY: the file is the HSA runtime.
         assert!(!unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_LAZY) }.is_null());
+        // `ROCM_PATH` names the tree, but only a path that the program sets outranks what is loaded.
+        assert_eq!(locate(Library::Hsa).unwrap(), theirs);
+        assert_eq!(locate(Library::Hip).unwrap().parent(), theirs.parent());
+        let smi = locate(Library::RocmSmi).unwrap();
+        std::fs::remove_file(&smi).unwrap();
+        assert!(
+            locate(Library::RocmSmi)
+                .unwrap()
+                .starts_with(harness::tree().prefix())
+        );
+        rocm_loader::set_path(harness::tree().prefix()).unwrap();
         assert_eq!(
             open(Library::Hip).unwrap_err().kind(),
             LoadErrorKind::Conflict
         );
-        set_var("ROCM_PATH", "");
-        assert_eq!(open(Library::Hsa).unwrap().path(), theirs);
     });
+}
+
+#[test]
+fn a_runtime_that_other_code_loads_later_is_used_too() {
+    node().run(|| {
+        install(&scratch("lib"));
+        let theirs = copy(Library::Hsa, &scratch("lib"));
+        assert_eq!(rocm_safe::smi::devices().unwrap().len(), 2);
+        let name = std::ffi::CString::new(theirs.to_str().unwrap()).unwrap();
+        // SAFETY: the file is the HSA runtime.
+        assert!(!unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_LAZY) }.is_null());
+        assert_eq!(rocm_safe::hip::devices().unwrap().len(), 2);
+        assert_eq!(mapped("libhsa-runtime64"), [theirs]);
+    });
+}
+
+/// Spack gives each package a prefix of its own, and may point `ROCM_PATH` at HIP's.
+#[test]
+fn libraries_in_directories_of_their_own_are_one_installation() {
+    for names_hip in [false, true] {
+        node().run(|| {
+            let packages = [
+                ("smi", &[Library::RocmSmi][..]),
+                ("hip", &[Library::Hip, Library::Hiprtc]),
+                ("hsa", &[Library::Hsa]),
+                ("comgr", &[Library::Comgr]),
+            ];
+            let directory = |package: &str| scratch(package).join("lib");
+            for (package, libraries) in packages {
+                std::fs::create_dir_all(directory(package)).unwrap();
+                for file in libraries.iter().map(|&library| locate(library).unwrap()) {
+                    _ = symlink(&file, directory(package).join(file.file_name().unwrap()));
+                }
+            }
+            // Another release comes first on the path, and must lend nothing.
+            std::fs::create_dir_all(directory("other")).unwrap();
+            for name in ["libamdhip64.so.4", "libamd_comgr.so.1"] {
+                std::fs::write(directory("other").join(name), "").unwrap();
+            }
+            let path = ["smi", "hip", "other", "hsa", "comgr"].map(directory);
+            set_var("LD_LIBRARY_PATH", std::env::join_paths(path).unwrap());
+            set_var(
+                "ROCM_PATH",
+                if names_hip {
+                    scratch("hip")
+                } else {
+                    PathBuf::new()
+                },
+            );
+
+            assert_eq!(rocm_safe::smi::devices().unwrap().len(), 2);
+            assert_eq!(rocm_safe::hsa::gpus().unwrap().len(), 2);
+            let target = rocm_safe::hip::Device::new(0).unwrap().target().unwrap();
+            rocm_safe::hip::compile("extern \"C\" __global__ void nothing() {}", target).unwrap();
+            for (package, libraries) in packages {
+                assert_eq!(
+                    open(libraries[0]).unwrap().path().parent().unwrap(),
+                    directory(package)
+                );
+            }
+        });
+    }
 }
 
 #[test]

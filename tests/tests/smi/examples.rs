@@ -12,6 +12,26 @@ fn refusal(output: Output) -> String {
     String::from_utf8(output.stderr).unwrap()
 }
 
+fn words(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn monitor_shows_throttling_sleep_and_processes() {
+    let node = on("laptop")
+        .edit(|root| std::fs::write(root.join("proc/1717/comm"), "a\n\x1b[2J\n").unwrap());
+    let text = words(&stdout(
+        &node.example("monitor", &["--count", "2", "--interval", "0.01"]),
+    ));
+    for part in [
+        "GPU 0 is asleep",
+        "GPU 1 is throttled by fppt",
+        "1 1717 a\\n\\u{1b}[2J 0 % 96.0 MiB",
+    ] {
+        assert!(text.contains(part), "no {part:?} in {text}");
+    }
+}
+
 #[test]
 fn smi_events_prints_all_that_can_be_read() {
     let text = stdout(&on("mixed").example("smi_events", &[]));
@@ -46,6 +66,11 @@ fn monitor_shows_a_table_or_json_lines() {
     assert_eq!(
         last.join(" "),
         "3 - 0000:71:00.0 33 % 46 °C 20 W 303 W 1220 MHz 96 MHz 1.3 GiB 24.0 GiB 540 RPM"
+    );
+
+    assert!(
+        words(&table).contains("3 2828 mpv - 48.0 MiB 2.0 MiB"),
+        "{table}"
     );
 
     let lines = stdout(&run(&["--json", "--count", "2", "--interval", "0.01"]));

@@ -2,12 +2,18 @@
 
 mod control;
 mod counters;
+mod damage;
 mod examples;
+mod exporter;
+mod libraries;
+mod monitoring;
 mod names;
 mod node;
 mod papi;
+mod partitions;
 mod process;
 mod readings;
+mod reports;
 mod startup;
 mod table;
 mod traps;

@@ -34,8 +34,6 @@ pub fn is_amd_smi() -> bool {
 pub fn as_user(node: &str, user: u32) -> Setup {
     harness::on(node)
         .env_remove("ROCM_SAFE_SMI")
-        // Or amd-smi would serve a table from before a test's change to the node.
-        .env("AMDSMI_GPU_METRICS_CACHE_MS", "0")
         .edit(move |root| fs::write(root.join("euid"), user.to_string()).unwrap())
 }
 
@@ -124,4 +122,38 @@ pub fn opened(gpu: usize, work: impl FnOnce()) -> Vec<String> {
     }
     names.sort();
     names
+}
+
+/// Whether `body` returns true in a forked child, which then exits in the ordinary way.
+pub fn holds_in_a_child(body: impl FnOnce() -> bool) -> bool {
+    // SAFETY: glibc's allocator works in a child, and the alarm ends one that hangs.
+    unsafe {
+        let child = libc::fork();
+        assert!(child >= 0);
+        if child == 0 {
+            libc::alarm(30);
+            let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(body));
+            libc::exit(i32::from(!outcome.unwrap_or(false)));
+        }
+        let mut status = -1;
+        libc::waitpid(child, &mut status, 0);
+        status == 0
+    }
+}
+
+/// Makes one of a GPU's files give `errno`.
+pub fn fail(gpu: usize, name: &str, errno: i32) {
+    rocm_sim::fail_file(&file(&root(), gpu, name), errno).unwrap();
+}
+
+pub fn mend(gpu: usize, name: &str) {
+    rocm_sim::mend_file(&file(&root(), gpu, name)).unwrap();
+}
+
+#[track_caller]
+pub fn unreadable<T: Debug>(result: Result<T>) -> String {
+    match result {
+        Err(error @ Error::Unreadable(_)) => error.to_string(),
+        other => panic!("expected Unreadable, got {other:?}"),
+    }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rocm_safe::smi::events::{EventSet, EventTable};
 
-use crate::node::{is_5_7, is_amd_smi, on};
+use crate::node::{is_amd_smi, on};
 
 const WRITE_ONLY: &str = "-18";
 
@@ -58,11 +58,8 @@ pub fn corrected() -> BTreeMap<String, String> {
     let sentinels = ["-273150", "9223372036854775807"];
     table.retain(|_, value| !value.starts_with("ERROR") && !sentinels.contains(&&**value));
 
-    let lacking: &[&str] = if is_5_7() {
-        &["current_socket_power", "energy_count:device=1", "block=MES"]
-    } else if is_amd_smi() {
+    let lacking: &[&str] = if is_amd_smi() {
         &[
-            "block=MES",
             "device_name:device=2",
             "device_name:device=3",
             "device_brand:device=2",

@@ -16,22 +16,6 @@ fn at_exit(handler: extern "C" fn()) {
     assert_eq!(unsafe { libc::atexit(handler) }, 0);
 }
 
-/// Whether `body` returns true in a forked child, which then exits in the ordinary way.
-fn holds_in_a_child(body: impl FnOnce() -> bool) -> bool {
-    // SAFETY: glibc's allocator works in a child, and the alarm ends one that hangs.
-    unsafe {
-        let child = libc::fork();
-        assert!(child >= 0);
-        if child == 0 {
-            libc::alarm(30);
-            libc::exit(i32::from(!body()));
-        }
-        let mut status = -1;
-        libc::waitpid(child, &mut status, 0);
-        status == 0
-    }
-}
-
 #[test]
 fn a_thread_that_reads_during_the_exit_is_refused() {
     static READER: Mutex<Option<thread::JoinHandle<Error>>> = Mutex::new(None);

@@ -42,23 +42,20 @@ fn identity() {
         unsupported(card.serial_number());
         unsupported(card.compute_partition());
 
-        let new = !is_5_7();
-        assert_eq!(card.revision().supported().unwrap(), new.then_some(0xc8));
-        assert_eq!(card.node_id().supported().unwrap(), new.then_some(4));
+        assert_eq!(card.revision().unwrap(), 0xc8);
         assert_eq!(
-            card.kfd_gpu_id().supported().unwrap(),
-            new.then_some(23_963)
+            (card.node_id().unwrap(), card.kfd_gpu_id().unwrap()),
+            (4, 23_963)
         );
         assert_eq!(
             card.partition_id().supported().unwrap(),
-            (new && !is_6_1()).then_some(0)
+            (!is_5_7() && !is_6_1()).then_some(0)
         );
         for (index, name) in ["gfx90a", "gfx942", "gfx906", "gfx1100"]
             .into_iter()
             .enumerate()
         {
-            let target = gpu(index).target().supported().unwrap();
-            assert_eq!(target, new.then(|| name.parse().unwrap()));
+            assert_eq!(gpu(index).target().unwrap(), name.parse().unwrap());
         }
     });
 }
@@ -134,7 +131,7 @@ fn power_reads_on_mi200_and_mi300_and_says_which_kind_it_is() {
         );
         assert_eq!(
             draw(MI300A).supported().unwrap(),
-            (!is_5_7()).then_some((119.0, PowerKind::Current))
+            Some((119.0, PowerKind::Current))
         );
     });
 }
@@ -280,38 +277,31 @@ fn metrics_of_each_version() {
             (None, &[None; 8][..])
         );
 
-        // rocm_smi dropped this version at 6.0.
-        let oldest = gpu(RADEON_VII).metrics().supported().unwrap();
-        assert_eq!(oldest.is_some(), is_5_7() || is_amd_smi());
-        if let Some(oldest) = oldest {
-            assert_eq!(
-                (oldest.version(), oldest.utilization()),
-                ((1, 0), Some(Percent::new(26)))
-            );
-            assert_eq!(
-                (oldest.hbm_temperatures(), oldest.energy()),
-                (&[None; 4][..], None)
-            );
-        }
+        let oldest = gpu(RADEON_VII).metrics().unwrap();
+        assert_eq!(
+            (oldest.version(), oldest.utilization()),
+            ((1, 0), Some(Percent::new(26)))
+        );
+        assert_eq!(
+            (oldest.hbm_temperatures(), oldest.energy()),
+            (&[None; 4][..], None)
+        );
 
-        let newest = gpu(MI300A).metrics().supported().unwrap();
-        assert_eq!(newest.is_none(), is_5_7());
-        if let Some(table) = newest {
-            assert_eq!(table.current_power(), Some(Power::from_watts(119)));
-            assert_eq!(table.system_clock(), Some(Frequency::from_megahertz(94)));
-            assert_eq!(table.xgmi_read()[7], Some(Bytes::new(7001 * 1024)));
-            assert_eq!(table.xgmi_written()[0], Some(Bytes::new(2 * 1024)));
-            assert_eq!(
-                (table.average_power(), table.edge_temperature()),
-                (None, None)
-            );
-            assert_eq!((table.pcie_lanes(), table.pcie_rate()), (None, None));
-        }
+        let table = gpu(MI300A).metrics().unwrap();
+        assert_eq!(table.current_power(), Some(Power::from_watts(119)));
+        assert_eq!(table.system_clock(), Some(Frequency::from_megahertz(94)));
+        assert_eq!(table.xgmi_read()[7], Some(Bytes::new(7001 * 1024)));
+        assert_eq!(table.xgmi_written()[0], Some(Bytes::new(2 * 1024)));
+        assert_eq!(
+            (table.average_power(), table.edge_temperature()),
+            (None, None)
+        );
+        assert_eq!((table.pcie_lanes(), table.pcie_rate()), (None, None));
     });
 }
 
 #[test]
-fn processes_have_the_memory_that_the_list_leaves_unwritten() {
+fn processes_have_their_memory_on_all_gpus() {
     for (node, gpus) in [("mi210x2", 2), ("mixed", 4)] {
         on(node).run(|| {
             let [one, all] = &smi::processes().unwrap()[..] else {
@@ -322,10 +312,6 @@ fn processes_have_the_memory_that_the_list_leaves_unwritten() {
                 (all.pid(), all.devices()),
                 (4343, &smi::devices().unwrap()[..])
             );
-            if is_5_7() && node == "mixed" {
-                // It gives up on a process at the first GPU that does not report occupancy.
-                return assert_eq!((all.vram(), all.sdma_time()), (None, None));
-            }
             assert_eq!(one.vram(), Some(Bytes::new(512 << 20)));
             assert_eq!(all.vram(), Some(Bytes::new(gpus * (512 << 20))));
             assert_eq!(all.sdma_time(), Some(Duration::from_micros(gpus * 1200)));
@@ -356,7 +342,14 @@ fn a_snapshot_serializes_with_its_units() {
             "vram_used": {"bytes": 1 << 30},
             "vram_total": {"bytes": 68_702_699_520_u64},
             "pcie_replays": 2,
-            "ecc_counts": {"correctable": 280, "uncorrectable": 21},
+            "ecc_counts": {"correctable": 280, "uncorrectable": 21, "deferred": null},
+            "state": "active",
+            "gtt_used": {"bytes": 15 << 20},
+            "gtt_total": {"bytes": 128_u64 << 30},
+            "throttling": [],
+            "pcie_link": {"rate": {"transfers_per_second": 16_000_000_000_u64}, "lanes": 16},
+            "partition": null,
+            "unique_id": "1a2b3c4d5e6f7000",
             "failures": [],
         });
         assert_eq!(

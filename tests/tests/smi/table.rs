@@ -167,7 +167,7 @@ fn each_read_is_fresh_and_a_failure_is_its_events_own() {
             set.read_each()[..],
             [Err(_), Ok(Value::Integer(77))]
         ));
-        assert!(unsupported(set.read()).starts_with("busy_percent:device=0"));
+        assert!(unreadable(set.read()).starts_with("busy_percent:device=0"));
     });
 }
 

@@ -31,18 +31,14 @@ fn sentinels_are_not_readings() {
 
         put(RADEON_VII, "pcie_bw", format!("{0} {0} 256\n", u64::MAX));
         unsupported(gpu(RADEON_VII).pcie_throughput());
-        // Only one of the three outputs is written.
         put(RADEON_VII, "pcie_bw", "17\n");
-        unsupported(gpu(RADEON_VII).pcie_throughput());
+        unreadable(gpu(RADEON_VII).pcie_throughput());
         put(
             MI250X,
             "power_dpm_force_performance_level",
             "manual_of_the_future\n",
         );
         unsupported(gpu(MI250X).performance_level());
-        // No level is in use.
-        put(MI250X, "pp_dpm_sclk", "0: 500Mhz \n1: 800Mhz \n");
-        unsupported(gpu(MI250X).clock(Clock::System));
     });
 }
 
@@ -70,7 +66,7 @@ fn an_invented_pcie_table_is_not_a_reading() {
     on("mixed").run(|| {
         gpu(RX_7900).pcie_bandwidth().unwrap();
         put(RX_7900, "pp_dpm_pcie", "\n");
-        unsupported(gpu(RX_7900).pcie_bandwidth());
+        unreadable(gpu(RX_7900).pcie_bandwidth());
         fs::remove_file(file(&root(), RADEON_VII, "pp_dpm_pcie")).unwrap();
         unsupported(gpu(RADEON_VII).pcie_bandwidth());
     });
@@ -89,11 +85,8 @@ fn a_clock_table_longer_than_the_struct_is_refused() {
         let table = EventTable::new().unwrap();
         unsupported(table.event("gpu_clk_freq_System:device=0:count"));
         table.event("gpu_clk_freq_Memory:device=0:count").unwrap();
-        // Where the library has no assertion, a table that grows later runs into our padding.
-        if harness::tree().name().starts_with("conda") {
-            put(1, "pp_dpm_sclk", clock_rows(250));
-            assert!(unsupported(gpu(1).clock_levels(Clock::System)).contains("more levels"));
-        }
+        put(1, "pp_dpm_sclk", clock_rows(250));
+        assert!(unsupported(gpu(1).clock_levels(Clock::System)).contains("more levels"));
     });
 }
 

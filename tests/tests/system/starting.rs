@@ -79,3 +79,79 @@ fn a_missing_symbol_is_not_supported_for_that_call_alone() {
         assert_eq!(device.compute_partition().unwrap(), "SPX");
     });
 }
+
+/// ROCm/ROCR-Runtime#354
+#[test]
+fn a_variable_that_is_empty_or_malformed_is_blamed() {
+    for (name, value, flaw) in [
+        ("HSA_OVERRIDE_GFX_VERSION", "", "is empty"),
+        ("HSA_OVERRIDE_GFX_VERSION", "gfx90a", "such as 11.0.0"),
+        ("HSA_OVERRIDE_GFX_VERSION", "9.0.10 ", "such as 11.0.0"),
+        ("ROCR_VISIBLE_DEVICES", "", "is empty"),
+        ("HIP_VISIBLE_DEVICES", "all", "such as 0,2"),
+    ] {
+        // A sound mask beside it must not take the blame.
+        let node = harness::on("mi210x2").env("CUDA_VISIBLE_DEVICES", "0");
+        node.env(name, value).run(|| {
+            let error = hip_error(&[&format!("{name}={value:?}"), flaw]);
+            assert!(!error.to_string().contains("--device"), "{error}");
+            let report = system::report().to_string();
+            assert!(
+                report
+                    .lines()
+                    .any(|line| line.trim().starts_with(name) && line.contains(flaw)),
+                "{report}"
+            );
+        });
+    }
+}
+
+/// Takes the kernel's driver away, and gives Windows' device in its place.
+fn become_wsl(root: &std::path::Path) {
+    std::fs::write(root.join("kfd"), "absent").unwrap();
+    std::fs::write(root.join("dxg"), "").unwrap();
+    for directory in [
+        "sys/class/kfd",
+        "sys/devices/virtual/kfd",
+        "sys/class/drm",
+        "sys/module",
+    ] {
+        std::fs::remove_dir_all(root.join(directory)).unwrap();
+    }
+}
+
+#[test]
+fn wsl_gets_its_own_advice() {
+    harness::on("mi210x2").edit(become_wsl).run(|| {
+        for error in [
+            hip::devices().unwrap_err(),
+            smi::devices().unwrap_err(),
+            system::gpus().unwrap_err(),
+        ] {
+            let message = error.to_string();
+            assert!(
+                message.contains("librocdxg") && !message.contains("modprobe"),
+                "{message}"
+            );
+        }
+        assert!(!system::report().to_string().contains("modprobe"));
+    });
+}
+
+/// No package has librocdxg, so the runtimes start on the simulated driver, which then goes away.
+#[test]
+fn on_wsl_the_gpus_are_hsas() {
+    harness::on("mi210x2").run(|| {
+        let (device, agents) = (hip::Device::new(1).unwrap(), hsa::gpus().unwrap());
+        become_wsl(std::env::var("ROCM_SIM_ROOT").unwrap().as_ref());
+        let gpus = system::gpus().unwrap();
+        let addresses = gpus.iter().map(|gpu| gpu.pci_address().to_string());
+        assert_eq!(
+            addresses.collect::<Vec<_>>(),
+            ["0000:23:00.0", "0000:43:00.0"]
+        );
+        assert_eq!(system::Gpu::from_hip(device).unwrap(), gpus[1]);
+        assert_eq!(system::Gpu::from_hsa(&agents[1]).unwrap(), gpus[1]);
+        assert_eq!(gpus[1].hsa_index().unwrap(), Some(1));
+    });
+}

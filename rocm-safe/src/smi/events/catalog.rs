@@ -5,7 +5,11 @@ use std::sync::LazyLock;
 use super::Value;
 use super::row::{Key, Row, Source};
 use crate::Error;
-use crate::smi::driver::{Fault, Item, NO_VALUE, Pass, Raw, Text};
+use crate::smi::fault::{Fault, NO_VALUE, Raw};
+use crate::smi::files::{self, Attribute};
+use crate::smi::item::{Item, Text};
+use crate::smi::metrics::energy_ticks;
+use crate::smi::round::Round;
 use crate::smi::{
     Clock, Device, EccBlock, FirmwareBlock, MemoryKind, PerformanceLevel, PowerProfile,
     TemperatureMetric, TemperatureSensor, XgmiEvent,
@@ -73,9 +77,9 @@ impl Catalog {
         key: Key,
         unit: &'static str,
         about: &str,
-        read: impl Fn(&mut Pass, u32) -> Raw<u64> + Send + Sync + 'static,
+        read: impl Fn(&mut Round, u32) -> Raw<u64> + Send + Sync + 'static,
     ) -> &mut Row {
-        let source = Source::Read(Box::new(move |pass, value| integer(read(pass, value))));
+        let source = Source::Read(Box::new(move |round, value| integer(read(round, value))));
         self.add(name, key, unit, about, source)
     }
 
@@ -87,11 +91,11 @@ impl Catalog {
         about: &str,
         item: Item,
     ) -> &mut Row {
-        self.read(name, key, unit, about, move |pass, _| pass.number(item))
+        self.read(name, key, unit, about, move |round, _| round.number(item))
     }
 
     fn text(&mut self, name: &str, key: Key, about: &str, text: Text) {
-        let source = Source::Read(Box::new(move |pass, _| pass.text(text).map(Value::Text)));
+        let source = Source::Read(Box::new(move |round, _| round.text(text).map(Value::Text)));
         self.add(name, key, "", about, source);
     }
 
@@ -101,21 +105,23 @@ impl Catalog {
             Key::Machine,
             "",
             "Number of GPUs",
-            |pass, _| Ok(pass.gpus().into()),
+            |round, _| Ok(round.gpus().into()),
         );
         let about = "Library version: major << 32 | minor << 16 | patch";
-        self.item(
-            "rsmi_version",
-            Key::Machine,
-            "",
-            about,
-            Item::LibraryVersion,
-        );
-        self.text(
+        self.read("rsmi_version", Key::Machine, "", about, |round, _| {
+            let version = round.inventory.version;
+            let parts = [version.major(), version.minor(), version.patch()];
+            Ok(parts
+                .iter()
+                .fold(0, |packed, &part| packed << 16 | u64::from(part as u16)))
+        });
+        let source = Source::Read(Box::new(|_, _| files::driver_version().map(Value::Text)));
+        self.add(
             "driver_version_str",
             Key::Machine,
+            "",
             "Driver version",
-            Text::DriverVersion,
+            source,
         );
         for (name, about, text) in [
             ("device_name", "Product name", Text::Name),
@@ -146,8 +152,8 @@ impl Catalog {
         ] {
             self.item(name, Key::Device, "", about, item);
         }
-        let firmware = |pass: &mut Pass, block| {
-            pass.number(Item::Firmware(FirmwareBlock::ALL[block as usize]))
+        let firmware = |round: &mut Round, block| {
+            round.number(Item::Firmware(FirmwareBlock::ALL[block as usize]))
         };
         self.read(
             "firmware_version",
@@ -160,20 +166,20 @@ impl Catalog {
 
     fn sensors(&mut self) {
         let sensors = Key::Sensor(TemperatureSensor::ALL.len() as u32);
-        let heat = |pass: &mut Pass, sensor: u32, metric| {
-            pass.temperature(TemperatureSensor::ALL[sensor as usize], metric)
+        let heat = |round: &mut Round, sensor: u32, metric| {
+            round.temperature(TemperatureSensor::ALL[sensor as usize], metric)
         };
         for &metric in TemperatureMetric::ALL {
             let about =
                 format!("Temperature ({metric}); sensors are edge, junction, memory, HBM 0-3");
-            let read = move |pass: &mut Pass, sensor| Ok(heat(pass, sensor, metric)? as u64);
+            let read = move |round: &mut Round, sensor| Ok(heat(round, sensor, metric)? as u64);
             self.read(&format!("temp_{metric}"), sensors, "m°C", &about, read)
-                .requires(move |pass, sensor| {
-                    heat(pass, sensor, TemperatureMetric::Current).map(drop)
+                .requires(move |round, sensor| {
+                    heat(round, sensor, TemperatureMetric::Current).map(drop)
                 });
         }
 
-        let has_fan = |pass: &mut Pass, _| pass.number(Item::FanDutyMax).map(drop);
+        let has_fan = |round: &mut Round, _| round.number(Item::FanDutyMax).map(drop);
         self.item("fan_rpms", FIRST_SENSOR, "RPM", "Fan speed", Item::FanRpm);
         self.item(
             "fan_speed_max",
@@ -212,8 +218,8 @@ impl Catalog {
             (0, "power_cap_range_min", "Least power cap"),
             (1, "power_cap_range_max", "Greatest power cap"),
         ] {
-            let read = move |pass: &mut Pass, _| {
-                Ok(pass.range(Item::PowerCapMin, Item::PowerCapMax)?[end])
+            let read = move |round: &mut Round, _| {
+                Ok(round.range(Item::PowerCapMin, Item::PowerCapMax)?[end])
             };
             self.read(name, FIRST_SENSOR, "µW", about, read);
         }
@@ -222,9 +228,9 @@ impl Catalog {
             Key::Device,
             "µJ",
             "Energy used",
-            |pass, _| {
+            |round, _| {
                 // The libraries' rounded size of a tick, so that figures compare with PAPI's.
-                let ticks = pass.metrics()?.energy_ticks.ok_or(NO_VALUE)?;
+                let ticks = energy_ticks(round.table()?).ok_or(NO_VALUE)?;
                 Ok((ticks as f64 * f64::from(15.3_f32)) as i64 as u64)
             },
         );
@@ -250,15 +256,15 @@ impl Catalog {
             });
 
         for &clock in Clock::ALL {
-            let (name, item) = (format!("gpu_clk_freq_{clock}"), Item::Clock(clock));
-            self.levels(&name, "Hz", "idx", item);
-            self.mask(&name, item)
+            let name = format!("gpu_clk_freq_{clock}");
+            self.levels(&name, "Hz", "idx", Some(clock));
+            self.mask(&name, Some(clock))
                 .write(move |gpu, mask| gpu.set_clock_levels(clock, &bits(mask)));
         }
 
         let name = "power_profiler_presets";
         // The library's own count is of the lines in the driver's table.
-        let count = |pass: &mut Pass, _| Ok(pass.number(Item::Profiles)?.count_ones().into());
+        let count = |round: &mut Round, _| Ok(round.number(Item::Profiles)?.count_ones().into());
         self.read(
             name,
             Key::Word("count"),
@@ -283,7 +289,7 @@ impl Catalog {
             about,
             Source::WriteOnly,
         )
-        .requires(|pass, _| pass.number(Item::Profiles).map(drop))
+        .requires(|round, _| round.number(Item::Profiles).map(drop))
         .write(|gpu, bit| {
             let known = PowerProfile::ALL.iter().find(|known| known.bit() == bit);
             let unknown = || Error::invalid_argument("a power profile is one bit, 1 to 64");
@@ -291,27 +297,31 @@ impl Catalog {
         });
     }
 
-    /// The rows of a table of levels.
-    fn levels(&mut self, name: &str, unit: &'static str, index: &'static str, item: Item) {
-        let count = move |pass: &mut Pass, _| Ok(pass.levels(item)?.rates.len() as u64);
+    /// The rows of a clock's table of levels, or with `None` of the PCIe link's.
+    fn levels(
+        &mut self,
+        name: &str,
+        unit: &'static str,
+        index: &'static str,
+        clock: Option<Clock>,
+    ) {
+        let count = move |round: &mut Round, _| Ok(round.levels(clock)?.rates.len() as u64);
         self.read(name, Key::Word("count"), "", "Number of levels", count);
         self.read(
             name,
             Key::Word("current"),
             unit,
             "Level in use",
-            move |pass, _| {
-                let levels = pass.levels(item)?;
-                Ok(levels.rates[levels.current.ok_or(NO_VALUE)?])
-            },
+            move |round, _| round.levels(clock)?.rate_in_use(),
         );
         self.read(
             name,
             Key::Index(index),
             unit,
             "One level",
-            move |pass, row| {
-                pass.levels(item)?
+            move |round, row| {
+                round
+                    .levels(clock)?
                     .rates
                     .get(row as usize)
                     .copied()
@@ -320,10 +330,10 @@ impl Catalog {
         );
     }
 
-    fn mask(&mut self, name: &str, item: Item) -> &mut Row {
+    fn mask(&mut self, name: &str, clock: Option<Clock>) -> &mut Row {
         let about = "Write a mask of the levels to allow";
         self.add(name, Key::Word("mask"), "", about, Source::WriteOnly)
-            .requires(move |pass, _| pass.levels(item).map(drop))
+            .requires(move |round, _| round.levels(clock).map(drop))
     }
 
     fn memory(&mut self) {
@@ -354,19 +364,20 @@ impl Catalog {
         }
 
         let block = |block: u32| EccBlock::ALL[block as usize];
-        let is_on =
-            move |pass: &mut Pass, n| Ok(pass.number(Item::EccEnabled)? & block(n).bit() != 0);
-        let on = move |pass: &mut Pass, n| {
-            is_on(pass, n)?
+        let is_on = move |round: &mut Round, n| {
+            Raw::Ok(round.number(Item::EccEnabled)? & block(n).bit() != 0)
+        };
+        let on = move |round: &mut Round, n| {
+            is_on(round, n)?
                 .then_some(())
                 .ok_or(Fault::device("the block has no ECC"))
         };
         let about = "Mask of the blocks with ECC";
         self.item("ecc_enabled_get", Key::Device, "", about, Item::EccEnabled);
-        let status = move |pass: &mut Pass, n| Ok(if is_on(pass, n)? { 6 } else { 1 });
+        let status = move |round: &mut Round, n| Ok(if is_on(round, n)? { 6 } else { 1 });
         self.read("ecc_status", Key::Ecc, "", "ECC state: 1 off, 6 on", status)
             .requires(on);
-        let corrected = move |pass: &mut Pass, n| pass.number(Item::Correctable(block(n)));
+        let corrected = move |round: &mut Round, n| round.number(Item::Correctable(block(n)));
         self.read(
             "ecc_count_correctable",
             Key::Ecc,
@@ -375,7 +386,7 @@ impl Catalog {
             corrected,
         )
         .requires(on);
-        let lost = move |pass: &mut Pass, n| pass.number(Item::Uncorrectable(block(n)));
+        let lost = move |round: &mut Round, n| round.number(Item::Uncorrectable(block(n)));
         self.read(
             "ecc_count_uncorrectable",
             Key::Ecc,
@@ -388,18 +399,18 @@ impl Catalog {
 
     fn pcie(&mut self) {
         let name = "pci_bandwidth_rate";
-        self.levels(name, "T/s", "rate_idx", Item::PcieLevels);
+        self.levels(name, "T/s", "rate_idx", None);
         self.read(
             name,
             Key::Index("lane_idx"),
             "lanes",
             "One level's width",
-            |pass, row| {
-                let lanes = pass.levels(Item::PcieLevels)?.lanes.get(row as usize);
+            |round, row| {
+                let lanes = round.levels(None)?.lanes.get(row as usize);
                 Ok((*lanes.ok_or(NO_LEVEL)?).into())
             },
         );
-        self.mask(name, Item::PcieLevels)
+        self.mask(name, None)
             .write(|gpu: Device, mask| gpu.set_pcie_levels(&bits(mask)));
         self.item(
             "pci_replay_counter",
@@ -428,7 +439,7 @@ impl Catalog {
                 Item::PciePayload,
             ),
         ] {
-            let source = Source::Slow(Box::new(move |pass, _| integer(pass.number(item))));
+            let source = Source::Slow(Box::new(move |round, _| integer(round.number(item))));
             self.add(
                 name,
                 Key::Device,
@@ -436,7 +447,7 @@ impl Catalog {
                 &format!("{about}; a read takes a second"),
                 source,
             )
-            .requires(|pass, _| pass.has_throughput());
+            .requires(|round, _| round.has_file(Attribute::THROUGHPUT));
         }
     }
 
@@ -449,8 +460,8 @@ impl Catalog {
                 "Greatest bandwidth to the target",
             ),
         ] {
-            let read = move |pass: &mut Pass, peer| {
-                Ok(pass.range(Item::XgmiMin(peer), Item::XgmiMax(peer))?[end])
+            let read = move |round: &mut Round, peer| {
+                Ok(round.range(Item::XgmiMin(peer), Item::XgmiMax(peer))?[end])
             };
             self.read(name, Key::Target, "MB/s", about, read);
         }

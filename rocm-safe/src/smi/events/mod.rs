@@ -19,6 +19,7 @@
 
 mod catalog;
 mod event;
+mod listing;
 mod name;
 mod row;
 mod set;

@@ -2,11 +2,12 @@
 
 use super::Value;
 use crate::Result;
-use crate::smi::driver::{Pass, Raw};
+use crate::smi::fault::Raw;
+use crate::smi::round::Round;
 use crate::smi::{Device, EccBlock, FirmwareBlock, XgmiEvent};
 
 // Each takes the value of the row's qualifier, or 0.
-type Reader<T> = Box<dyn Fn(&mut Pass, u32) -> Raw<T> + Send + Sync>;
+type Reader<T> = Box<dyn Fn(&mut Round, u32) -> Raw<T> + Send + Sync>;
 type Writer = Box<dyn Fn(Device, u64) -> Result<()> + Send + Sync>;
 
 pub(super) struct Row {
@@ -88,7 +89,7 @@ impl Key {
 impl Row {
     pub fn requires(
         &mut self,
-        test: impl Fn(&mut Pass, u32) -> Raw<()> + Send + Sync + 'static,
+        test: impl Fn(&mut Round, u32) -> Raw<()> + Send + Sync + 'static,
     ) -> &mut Self {
         self.requires = Some(Box::new(test));
         self
@@ -100,20 +101,27 @@ impl Row {
 
     /// Whether the GPU has this event, and for a counter, which one it is. Only a read tells:
     /// the libraries claim to support calls that always fail.
-    pub fn probe(&self, device: Device, pass: &mut Pass, value: u32) -> Raw<Option<XgmiEvent>> {
-        if let Some(test) = &self.requires {
-            test(pass, value)?;
+    pub fn probe(&self, device: Device, round: &mut Round, value: u32) -> Raw<Option<XgmiEvent>> {
+        let required = self
+            .requires
+            .as_ref()
+            .map_or(Ok(()), |test| test(round, value));
+        match required {
+            // Only the event's own read can tell whether the GPU lacks it.
+            Err(fault) if fault.is_passing() && matches!(self.source, Source::Read(_)) => {}
+            required => required?,
         }
         match &self.source {
-            Source::Read(read) => read(pass, value).map(|_| None),
+            Source::Read(read) => read(round, value).map(|_| None),
             Source::Slow(_) | Source::WriteOnly => Ok(None),
             Source::Counter(events) => {
-                let start =
-                    |&event| crate::smi::XgmiCounter::start(device, event).map(|_| Some(event));
-                let others = events[1..].iter();
-                others.fold(start(&events[0]), |found, event| {
-                    found.or_else(|_| start(event))
-                })
+                let mut start = |&event| {
+                    crate::smi::XgmiCounter::start(device, round, event).map(|_| Some(event))
+                };
+                let first = start(&events[0]);
+                events[1..]
+                    .iter()
+                    .fold(first, |found, event| found.or_else(|_| start(event)))
             }
         }
     }

@@ -4,21 +4,23 @@ use std::fmt;
 
 use super::row::Source;
 use super::{Event, Value};
-use crate::smi::driver::Pass;
+use crate::smi::round::Round;
 use crate::smi::{Device, XgmiCounter, XgmiEvent};
 use crate::{Error, Result};
 
 /// Events that are resolved once and read many times.
 ///
-/// A read makes each call of the library at most once, however many events it serves. Only XGMI
+/// A read reads each of the driver's files, and makes each call of the library, at most once,
+/// however many events it serves. The files stay open between reads: all sets together hold at most
+/// 512, or a quarter of the process's limit, and open the rest each time. Only XGMI
 /// counters need the set to be started; every other event reads at any time, and gives its value
 /// as it is, not the change since the start. Dropping a set stops it.
 #[doc(alias = "PAPI_create_eventset")]
 pub struct EventSet {
     events: Vec<Event>,
-    /// Each event's place in `passes`, or for a counter in `counters`.
+    /// Each event's place in `rounds`, or for a counter in `counters`.
     places: Vec<usize>,
-    passes: Vec<Pass>,
+    rounds: Vec<Round>,
     counters: Vec<Counter>,
     is_running: bool,
 }
@@ -64,7 +66,10 @@ impl EventSet {
         };
         Ok(Self {
             places: places.collect(),
-            passes: devices.into_iter().map(Device::pass).collect(),
+            rounds: devices
+                .into_iter()
+                .map(Device::round)
+                .collect::<Result<_>>()?,
             counters: counters.into_iter().map(counter).collect(),
             events,
             is_running: false,
@@ -135,7 +140,7 @@ impl EventSet {
     }
 
     fn values(&mut self) -> impl Iterator<Item = Result<Value>> {
-        self.passes.iter_mut().for_each(Pass::clear);
+        self.rounds.iter_mut().for_each(Round::restart);
         for counter in &mut self.counters {
             if let Some(running) = &mut counter.running {
                 counter.count = Some(running.read());
@@ -144,7 +149,7 @@ impl EventSet {
         let events = self.events.iter().zip(&self.places);
         events.map(|(event, &place)| match &event.row.source {
             Source::Read(read) | Source::Slow(read) => {
-                read(&mut self.passes[place], event.value).map_err(|fault| fault.error(&event.name))
+                read(&mut self.rounds[place], event.value).map_err(|fault| fault.error(&event.name))
             }
             Source::Counter(_) => match self.counters[place].count.clone() {
                 Some(count) => Ok(Value::Integer(count? as i64)),

@@ -1,105 +1,68 @@
 //! The events that this machine has, and why it lacks the others.
 
-use std::fmt::{self, Write};
+use std::fmt;
 
-use super::catalog::families;
+use super::listing::{Listing, NO_PEER};
 use super::name::Qualifier;
-use super::row::{Key, Row};
+use super::row::Key;
 use super::{Event, EventName, EventSet};
-use crate::smi::driver::{Fault, Pass};
+use crate::smi::fault::Fault;
 use crate::smi::{Device, devices};
 use crate::{Error, Result};
-
-const NO_PEER: Fault = Fault::device("there is no other GPU");
 
 /// Every event that this machine gives.
 #[derive(Clone)]
 pub struct EventTable {
     devices: Vec<Device>,
-    /// By device. Those of the whole machine are among the first GPU's.
-    events: Vec<Event>,
-    omitted: Vec<(EventName, Fault)>,
+    /// By device. The events of the whole machine are among the first GPU's.
+    listings: Vec<Listing>,
 }
 
 impl EventTable {
-    /// Tries each event once on each GPU, and keeps those that give a value.
+    /// Tries each event once on each GPU, and keeps those that it has.
     ///
     /// PCIe throughput, whose read takes a second, is listed if the driver has a file for it. XGMI
     /// counters are listed if this process can start them, which takes root.
     ///
+    /// While a GPU is asleep or a file is unreadable, an event is listed if the driver has a file
+    /// for it, but for the rows of a table of levels. The table corrects itself once it can.
+    ///
     /// # Errors
     /// As [`devices`]. What a GPU lacks, or fails to give, is no error: see [`EventTable::omitted`].
     pub fn new() -> Result<Self> {
-        let mut table = Self {
-            devices: devices()?,
-            events: Vec::new(),
-            omitted: Vec::new(),
-        };
-        let families: Vec<_> = families().collect();
-        for device in table.devices.clone() {
-            let mut pass = device.pass();
-            for family in &families {
-                if family[0].key != Key::Machine || device.index == 0 {
-                    table.add(family, device, &mut pass);
-                }
-            }
-        }
-        Ok(table)
+        let devices = devices()?;
+        let listings = devices
+            .iter()
+            .copied()
+            .map(Listing::new)
+            .collect::<Result<_>>()?;
+        Ok(Self { devices, listings })
     }
 
-    fn add(&mut self, family: &'static [Row], device: Device, pass: &mut Pass) {
-        let index = (family[0].key != Key::Machine).then_some(device.index.into());
-        let stem = EventName {
-            family,
-            device: index,
-            qualifier: None,
-        };
-        let (before, mut first_fault) = (self.events.len(), None);
-        for row in family {
-            for value in row.key.values(device.index, pass.gpus()) {
-                match row.probe(device, pass, value) {
-                    Ok(counter) => {
-                        let qualifier = row.key.word().map(|_| (row, value.into()));
-                        let mut name = String::with_capacity(64);
-                        let _ = write!(name, "{}", EventName { qualifier, ..stem });
-                        self.events.push(Event {
-                            name,
-                            row,
-                            device,
-                            value,
-                            counter,
-                        });
-                    }
-                    Err(fault) => {
-                        first_fault.get_or_insert(fault);
-                        if matches!(row.key, Key::Index(_)) {
-                            break;
-                        }
-                    }
-                }
-            }
-        }
-        if self.events.len() == before {
-            self.omitted.push((stem, first_fault.unwrap_or(NO_PEER)));
-        }
+    fn all(&self) -> impl Iterator<Item = &Event> {
+        self.listings
+            .iter()
+            .flat_map(|listing| &listing.newest().events)
     }
 
     /// The events that can be read, GPU by GPU.
     #[doc(alias("PAPI_enum_cmp_event", "papi_native_avail"))]
     pub fn events(&self) -> impl Iterator<Item = &Event> {
-        self.events.iter().filter(|event| event.is_readable())
+        self.all().filter(|event| event.is_readable())
     }
 
     /// The events that can be written. Some of them cannot be read.
     pub fn controls(&self) -> impl Iterator<Item = &Event> {
-        self.events.iter().filter(|event| event.is_writable())
+        self.all().filter(|event| event.is_writable())
     }
 
     /// Each name of which a GPU has no event at all, such as `pci_bandwidth_rate:device=1`, and why.
     pub fn omitted(&self) -> impl Iterator<Item = (EventName, Error)> {
-        self.omitted
+        let omitted = self
+            .listings
             .iter()
-            .map(|(name, fault)| (*name, fault.error(name)))
+            .flat_map(|listing| &listing.newest().omitted);
+        omitted.map(|(name, fault)| (*name, fault.error(name)))
     }
 
     /// Finds an event by name, in any of the spellings of an [`EventName`].
@@ -133,12 +96,7 @@ impl EventTable {
 
     /// A GPU's events of this name, whatever their qualifiers.
     fn within(&self, name: EventName, device: Device) -> impl Iterator<Item = &Event> {
-        let first = self
-            .events
-            .partition_point(|event| event.device.index < device.index);
-        let own = self.events[first..]
-            .iter()
-            .take_while(move |event| event.device == device);
+        let own = self.listings[device.index()].newest().events.iter();
         own.filter(move |event| event.row.name == name.family[0].name)
     }
 
@@ -176,12 +134,9 @@ impl EventTable {
             .map(|event| Qualifier(event.row.key, event.value.into()).to_string());
         let valid = valid.collect::<Vec<_>>().join(", ");
         if valid.is_empty() {
-            let same = |(stem, _): &&(EventName, _)| {
-                stem.family[0].name == name.family[0].name
-                    && stem.device.unwrap_or(0) == device.index.into()
-            };
-            return self
-                .omitted
+            let omitted = &self.listings[device.index()].newest().omitted;
+            let same = |(stem, _): &&(EventName, _)| stem.family[0].name == name.family[0].name;
+            return omitted
                 .iter()
                 .find(same)
                 .map_or(NO_PEER, |(_, fault)| *fault)
@@ -190,15 +145,20 @@ impl EventTable {
         let Some((row, value)) = name.qualifier else {
             return Error::invalid_argument(format!("{name} needs a qualifier; valid: {valid}"));
         };
-        let mut pass = device.pass();
+        let mut round = match device.round() {
+            Ok(round) => round,
+            Err(error) => return error,
+        };
         let known = row
             .key
-            .values(device.index, pass.gpus())
+            .values(device.index, round.gpus())
             .find(|&known| value == known.into());
-        let Some(value) = known.filter(|_| !matches!(row.key, Key::Index(_))) else {
+        let fault = known.and_then(|value| row.probe(device, &mut round, value).err());
+        let is_past_table =
+            matches!(row.key, Key::Index(_)) && !fault.is_some_and(Fault::is_passing);
+        if known.is_none() || is_past_table {
             return Error::invalid_argument(format!("{name} is out of range; valid: {valid}"));
-        };
-        let fault = row.probe(device, &mut pass, value).err();
+        }
         match fault
             .unwrap_or(Fault::device("it gave no value when the table was built"))
             .error(name)
@@ -215,6 +175,6 @@ impl EventTable {
 
 impl fmt::Debug for EventTable {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(&self.events).finish()
+        f.debug_list().entries(self.all()).finish()
     }
 }

@@ -3,16 +3,18 @@
 mod readings;
 
 use std::ptr;
-use std::sync::{Mutex, OnceLock};
 
 use rocm_smi_sys::{self as sys, MissingSymbol, rsmi_status_t};
 
-use super::fault::Meaning;
 use super::outputs::{integer, list, padded};
-use super::{Command, Driver, Fault, Found, Item, Raw, Setting, Sysfs, lock};
+use super::{Command, Numbers, Setting, Smi};
 use crate::error::{Library, Status};
-use crate::smi::{Backend, BadPage, XgmiEvent};
-use crate::{Result, startup};
+use crate::process::{Lock, Rank};
+use crate::smi::fault::{Fault, Meaning, Raw};
+use crate::smi::files::Table;
+use crate::smi::item::{Item, Levels, Text};
+use crate::smi::{BadPage, Clock, ComputePartition, XgmiEvent};
+use crate::{Result, Version, startup};
 
 /// Keeps each device's lock in this process, so that another process cannot block a getter.
 /// Releases before 6.1 ignore it.
@@ -22,11 +24,9 @@ pub(super) struct RocmSmi {
     library: &'static sys::RocmSmi,
     /// Whether the layouts are those of ROCm 5. Neither the soname nor the version tells.
     v5: bool,
-    gpus: Vec<Sysfs>,
-    /// Whether a 5.x library knows each GPU's metrics table.
-    known_metrics: Vec<OnceLock<bool>>,
-    /// From 6.2 on, GPUs share the buffer into which their metrics are read.
-    metrics: Mutex<()>,
+    render_minors: Vec<Option<u32>>,
+    /// `Workaround::SharedMetricsBuffer`.
+    metrics: Lock<()>,
 }
 
 fn check(function: &'static str, status: Result<rsmi_status_t, MissingSymbol>) -> Raw<()> {
@@ -38,7 +38,7 @@ fn check(function: &'static str, status: Result<rsmi_status_t, MissingSymbol>) -
         | rsmi_status_t::RSMI_STATUS_NO_DATA => Meaning::Unsupported,
         // Arguments are checked before a call, so the complaint is about the driver's data.
         rsmi_status_t::RSMI_STATUS_INVALID_ARGS | rsmi_status_t::RSMI_STATUS_UNEXPECTED_DATA => {
-            Meaning::Unreadable
+            Meaning::NotUnderstood
         }
         rsmi_status_t::RSMI_STATUS_PERMISSION => Meaning::Denied,
         rsmi_status_t::RSMI_STATUS_INSUFFICIENT_SIZE => Meaning::MoreEntries,
@@ -50,47 +50,63 @@ fn check(function: &'static str, status: Result<rsmi_status_t, MissingSymbol>) -
     ))
 }
 
+pub(super) fn open() -> Result<Version> {
+    let smi = sys::load().map_err(startup::load_error)?;
+    // SAFETY: the struct is valid as zeros, and the call needs no start.
+    let version = unsafe { padded(0, |out| call!(smi, rsmi_version_get(out))) };
+    let version = version.map_err(|fault| fault.error("the library's version"))?;
+    Ok(Version::new(version.major, version.minor, version.patch))
+}
+
 impl RocmSmi {
     pub fn start() -> Result<Self> {
         let smi = sys::load().map_err(startup::load_error)?;
-        super::sysfs::vet_cards()?;
         // SAFETY: the library counts its starts. It is asked only for its count before it has
         // started, and shut down only when no device has been handed out.
-        let gpus: Vec<Sysfs> = unsafe {
+        let render_minors = unsafe {
             let mut count = 0;
             // This makes the library's main static, so that an exit waits for the slow start.
             let _ = call!(smi, rsmi_num_monitor_devices(&mut count));
             call!(smi, rsmi_init(THREAD_ONLY_MUTEX)).map_err(Fault::diagnose)?;
             if call!(smi, rsmi_num_monitor_devices(&mut count)).is_err() || count == 0 {
                 // So that the next attempt looks again.
-                let _ = smi.rsmi_shut_down();
+                let _ = call!(smi, rsmi_shut_down());
                 let status = Status::new(Library::RocmSmi, "rsmi_num_monitor_devices", 0);
                 return Err(startup::diagnose(status));
             }
             let minor = |gpu| integer(|out| call!(smi, rsmi_dev_drm_render_minor_get(gpu, out)));
-            (0..count).map(minor).map(Sysfs::new).collect()
+            (0..count)
+                .map(|gpu| minor(gpu).ok()?.try_into().ok())
+                .collect()
         };
         Ok(Self {
             library: smi,
             v5: !smi.has("rsmi_dev_activity_metric_get"),
-            known_metrics: vec![OnceLock::new(); gpus.len()],
-            gpus,
-            metrics: Mutex::new(()),
+            render_minors,
+            metrics: Lock::new(Rank::SmiBuffers, ()),
         })
     }
 }
 
-impl Driver for RocmSmi {
-    fn backend(&self) -> Backend {
-        Backend::RocmSmi
+impl Smi for RocmSmi {
+    fn render_minors(&self) -> &[Option<u32>] {
+        &self.render_minors
     }
 
-    fn gpus(&self) -> &[Sysfs] {
-        &self.gpus
+    fn numbers(&self, gpu: u32, item: Item, found: &mut Numbers) {
+        self.read_numbers(gpu, item, found);
     }
 
-    fn read(&self, gpu: u32, item: Item, found: &mut Found) {
-        self.fetch(gpu, item, found);
+    fn text(&self, gpu: u32, text: Text) -> Raw<String> {
+        self.read_text(gpu, text)
+    }
+
+    fn levels(&self, gpu: u32, clock: Option<Clock>) -> Raw<Levels> {
+        self.read_levels(gpu, clock)
+    }
+
+    fn metrics(&self, gpu: u32) -> Raw<Table> {
+        self.read_metrics(gpu)
     }
 
     fn write(&self, gpu: u32, setting: Setting) -> Raw<()> {
@@ -105,9 +121,13 @@ impl Driver for RocmSmi {
                         rsmi_dev_perf_level_set_v1(gpu, sys::rsmi_dev_perf_level_t(level as u32))
                     )
                 }
-                Setting::ClockMask(clock, mask) => {
-                    // The library reads the table first, and 5.x may abort on deep sleep.
-                    if self.v5 && self.clock(gpu, clock)?.sleeps {
+                Setting::ClockMask {
+                    clock,
+                    mask,
+                    sleeps,
+                } => {
+                    // `Workaround::DeepSleepAborts`.
+                    if self.v5 && sleeps {
                         return Err(Fault::library(
                             "the clock is in deep sleep, which needs rocm_smi 6.0",
                         ));
@@ -118,7 +138,7 @@ impl Driver for RocmSmi {
                     )
                 }
                 Setting::PcieMask(mask) => {
-                    let _metrics = lock(&self.metrics);
+                    let _metrics = self.metrics.lock();
                     call!(smi, rsmi_dev_pci_bandwidth_set(gpu, mask))
                 }
                 Setting::FanDuty(duty) => call!(smi, rsmi_dev_fan_speed_set(gpu, 0, duty)),
@@ -126,6 +146,16 @@ impl Driver for RocmSmi {
                 Setting::Profile(profile) => {
                     let mask = sys::rsmi_power_profile_preset_masks_t(profile.bit());
                     call!(smi, rsmi_dev_power_profile_set(gpu, 0, mask))
+                }
+                Setting::ComputePartition(mode) => {
+                    // 6.2, which brought this symbol, moved CPX from the first place to the last.
+                    let code = match (smi.has("rsmi_dev_partition_id_get"), mode) {
+                        (true, _) => mode as u32 + 1,
+                        (false, ComputePartition::Cpx) => 1,
+                        (false, _) => mode as u32 + 2,
+                    };
+                    let code = sys::rsmi_compute_partition_type_t(code);
+                    call!(smi, rsmi_dev_compute_partition_set(gpu, code))
                 }
             }
         }
@@ -145,34 +175,6 @@ impl Driver for RocmSmi {
             BadPage::new(r.page_address, r.page_size, r.status.0)
         };
         records.into_iter().map(page).collect()
-    }
-
-    fn process_ids(&self) -> Raw<Vec<u32>> {
-        // SAFETY: an entry holds only integers, and `count` is their number.
-        let entries = unsafe {
-            list(std::mem::zeroed(), |out, count| {
-                call!(self.library, rsmi_compute_process_info_get(out, count))
-            })?
-        };
-        // The call writes nothing but the ids.
-        Ok(entries.iter().map(|entry| entry.process_id).collect())
-    }
-
-    fn process_gpus(&self, pid: u32) -> Raw<Vec<u32>> {
-        // SAFETY: `count` is the number of entries.
-        list(0, |out, count| unsafe {
-            call!(self.library, rsmi_compute_process_gpus_get(pid, out, count))
-        })
-    }
-
-    fn process_usage(&self, pid: u32) -> Raw<[u64; 2]> {
-        // SAFETY: the struct holds only integers.
-        let usage = unsafe {
-            padded(0xff, |out| {
-                call!(self.library, rsmi_compute_process_info_by_pid_get(pid, out))
-            })?
-        };
-        Ok([usage.vram_usage, usage.sdma_usage])
     }
 
     fn create_counter(&self, gpu: u32, event: XgmiEvent) -> Raw<usize> {

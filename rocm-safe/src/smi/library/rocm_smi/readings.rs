@@ -5,83 +5,69 @@ use std::ffi::c_char;
 use rocm_smi_sys::{self as sys, v5};
 
 use super::{RocmSmi, check};
-use crate::smi::driver::outputs::{integer, integers, padded, text};
-use crate::smi::driver::{Fault, Found, Item, Levels, NO_VALUE, Raw, Text, lock};
-use crate::smi::metrics::decode_metrics;
-use crate::smi::{Clock, FirmwareBlock, GpuMetrics};
+use crate::smi::fault::{Fault, NO_VALUE, Raw};
+use crate::smi::files::Table;
+use crate::smi::item::{Item, Levels, Text};
+use crate::smi::library::outputs::{integer, integers, padded, text};
+use crate::smi::library::{Numbers, UNKNOWN_TABLE, levels};
+use crate::smi::{Clock, FirmwareBlock};
 
 impl RocmSmi {
-    pub(super) fn fetch(&self, gpu: u32, item: Item, found: &mut Found) {
-        let smi = self.library;
-        // SAFETY: as in `number`.
-        unsafe {
-            match item {
-                Item::Text(which) => found.text(which, self.text(gpu, which)),
-                Item::Clock(clock) => found.levels(item, self.clock(gpu, clock)),
-                Item::PcieLevels => found.levels(item, self.pcie_levels(gpu)),
-                Item::Metrics => found.metrics(self.metrics(gpu)),
-                Item::Profiles | Item::Profile => {
-                    found.numbers([Item::Profiles, Item::Profile], self.profiles(gpu))
-                }
-                Item::PowerCapMin | Item::PowerCapMax => found.numbers(
-                    [Item::PowerCapMin, Item::PowerCapMax],
-                    integers(|[min, max]| {
-                        call!(smi, rsmi_dev_power_cap_range_get(gpu, 0, max, min))
-                    }),
-                ),
-                Item::Correctable(block) | Item::Uncorrectable(block) => {
-                    let bit = sys::rsmi_gpu_block_t(block.bit());
-                    let counts = padded(0xff, |out| {
-                        call!(smi, rsmi_dev_ecc_count_get(gpu, bit, out))
-                    });
-                    found.numbers(
-                        [Item::Correctable(block), Item::Uncorrectable(block)],
-                        counts.map(|counts| [counts.correctable_err, counts.uncorrectable_err]),
-                    );
-                }
-                Item::PcieSent | Item::PcieReceived | Item::PciePayload => found.numbers(
-                    Item::THROUGHPUT,
-                    integers(|[a, b, c]| call!(smi, rsmi_dev_pci_throughput_get(gpu, a, b, c))),
-                ),
-                Item::XgmiMin(peer) | Item::XgmiMax(peer) => found.numbers(
-                    [Item::XgmiMin(peer), Item::XgmiMax(peer)],
-                    integers(|[min, max]| {
-                        call!(smi, rsmi_minmax_bandwidth_get(gpu, peer, min, max))
-                    }),
-                ),
-                Item::LinkHops(peer) | Item::LinkKind(peer) => {
-                    let mut kind = sys::RSMI_IO_LINK_TYPE(0);
-                    let hops = integer(|out| {
-                        call!(smi, rsmi_topo_get_link_type(gpu, peer, out, &mut kind))
-                    });
-                    found.numbers(
-                        [Item::LinkHops(peer), Item::LinkKind(peer)],
-                        hops.map(|hops| [hops, kind.0.into()]),
-                    );
-                }
-                _ => found.number(item, self.number(gpu, item)),
-            }
-        }
-    }
-
-    /// Readings that have a call to themselves.
-    fn number(&self, gpu: u32, item: Item) -> Raw<u64> {
+    pub(super) fn read_numbers(&self, gpu: u32, item: Item, found: &mut Numbers) {
         let smi = self.library;
         macro_rules! get {
             ($function:ident($($argument:expr),*)) => {
                 integer(|out| call!(smi, $function(gpu, $($argument,)* out)))
             };
         }
-        // SAFETY: `gpu` and any peer are in range, enums have values that every release knows, and
-        // each output has the type that the function writes, or integers enough for its struct.
-        unsafe {
+        // SAFETY: the GPU and any peer are the library's own, enums have values that every release
+        // knows, and each output has the type that the function writes, or is a struct of integers.
+        let value = unsafe {
             match item {
-                Item::LibraryVersion => {
-                    let version = padded(0, |out| call!(smi, rsmi_version_get(out)))?;
-                    let parts = [version.major, version.minor, version.patch];
-                    Ok(parts
-                        .iter()
-                        .fold(0, |packed, &part| packed << 16 | u64::from(part as u16)))
+                Item::Profiles | Item::Profile => {
+                    return found.record([Item::Profiles, Item::Profile], self.profiles(gpu));
+                }
+                Item::PowerCapMin | Item::PowerCapMax => {
+                    return found.record(
+                        [Item::PowerCapMin, Item::PowerCapMax],
+                        integers(|[min, max]| {
+                            call!(smi, rsmi_dev_power_cap_range_get(gpu, 0, max, min))
+                        }),
+                    );
+                }
+                Item::Correctable(block) | Item::Uncorrectable(block) => {
+                    let bit = sys::rsmi_gpu_block_t(block.bit());
+                    let counts = padded(0xff, |out| {
+                        call!(smi, rsmi_dev_ecc_count_get(gpu, bit, out))
+                    });
+                    return found.record(
+                        [Item::Correctable(block), Item::Uncorrectable(block)],
+                        counts.map(|counts| [counts.correctable_err, counts.uncorrectable_err]),
+                    );
+                }
+                Item::PcieSent | Item::PcieReceived | Item::PciePayload => {
+                    return found.record(
+                        Item::THROUGHPUT,
+                        integers(|[a, b, c]| call!(smi, rsmi_dev_pci_throughput_get(gpu, a, b, c))),
+                    );
+                }
+                Item::XgmiMin(peer) | Item::XgmiMax(peer) => {
+                    return found.record(
+                        [Item::XgmiMin(peer), Item::XgmiMax(peer)],
+                        integers(|[min, max]| {
+                            call!(smi, rsmi_minmax_bandwidth_get(gpu, peer, min, max))
+                        }),
+                    );
+                }
+                Item::LinkHops(peer) | Item::LinkKind(peer) => {
+                    let mut kind = sys::RSMI_IO_LINK_TYPE(0);
+                    let hops = integer(|out| {
+                        call!(smi, rsmi_topo_get_link_type(gpu, peer, out, &mut kind))
+                    });
+                    return found.record(
+                        [Item::LinkHops(peer), Item::LinkKind(peer)],
+                        hops.map(|hops| [hops, kind.0.into()]),
+                    );
                 }
                 Item::DeviceId => get!(rsmi_dev_id_get()),
                 Item::VendorId => get!(rsmi_dev_vendor_id_get()),
@@ -96,10 +82,9 @@ impl RocmSmi {
                 Item::PartitionId => get!(rsmi_dev_partition_id_get()),
                 // Unsigned in 5.x, with the same bits.
                 Item::NumaNode => get!(rsmi_topo_numa_affinity_get()),
-                Item::Firmware(block) => {
-                    let block = self.firmware_block(block)?;
-                    get!(rsmi_dev_firmware_version_get(block))
-                }
+                Item::Firmware(block) => self
+                    .firmware_block(block)
+                    .and_then(|block| get!(rsmi_dev_firmware_version_get(block))),
                 Item::Busy => get!(rsmi_dev_busy_percent_get()),
                 Item::MemoryBusy => get!(rsmi_dev_memory_busy_percent_get()),
                 Item::MemoryTotal(kind) => get!(rsmi_dev_memory_total_get(
@@ -135,9 +120,9 @@ impl RocmSmi {
                     padded(0, |out| call!(smi, rsmi_is_P2P_accessible(gpu, peer, out)))
                         .map(u64::from)
                 }
-                _ => Err(NO_VALUE),
             }
-        }
+        };
+        found.record([item], value.map(|value| [value]));
     }
 
     /// 6.0 put the two MES blocks in the middle of the enum.
@@ -151,7 +136,7 @@ impl RocmSmi {
         }))
     }
 
-    fn text(&self, gpu: u32, which: Text) -> Raw<String> {
+    pub(super) fn read_text(&self, gpu: u32, which: Text) -> Raw<String> {
         let smi = self.library;
         macro_rules! get {
             ($function:ident($subject:expr)) => {
@@ -161,9 +146,6 @@ impl RocmSmi {
         // SAFETY: `gpu` is in range, and each buffer has the length that goes with it.
         unsafe {
             match which {
-                Text::DriverVersion => get!(rsmi_version_str_get(
-                    sys::rsmi_sw_component_t::RSMI_SW_COMP_DRIVER
-                )),
                 Text::Name => get!(rsmi_dev_name_get(gpu)),
                 Text::Brand => get!(rsmi_dev_brand_get(gpu)),
                 Text::VendorName => get!(rsmi_dev_vendor_name_get(gpu)),
@@ -187,88 +169,59 @@ impl RocmSmi {
         })
     }
 
-    pub(super) fn clock(&self, gpu: u32, clock: Clock) -> Raw<Levels> {
-        let files = &self.gpus[gpu as usize];
-        // 5.x fails or aborts on the row of deep sleep, which may come just after any look.
-        if let Some(levels) = self.v5.then(|| files.clock_levels(clock)).flatten() {
-            return levels;
-        }
-        files.vet_levels(Some(clock))?;
-        let clock = sys::rsmi_clk_type_t(clock as u32);
-        // SAFETY: `gpu` is in range. The struct is this release's own, and is valid as zeros.
+    pub(super) fn read_levels(&self, gpu: u32, clock: Option<Clock>) -> Raw<Levels> {
+        // For the link, the library falls back on the metrics table.
+        let (smi, _metrics) = (self.library, self.metrics.lock());
+        // SAFETY: `gpu` is in range. The struct is this release's own, and is valid as zeros. A
+        // clock's table is the first part of the link's.
         unsafe {
-            let get = |out| call!(self.library, rsmi_dev_gpu_clk_freq_get(gpu, clock, out));
-            if self.v5 {
-                let old = padded::<v5::rsmi_frequencies_t>(0, |out| get(out.cast()))?;
-                return Levels::new(old.num_supported, old.current, false, &old.frequency, &[]);
-            }
-            let new = padded(0, get)?;
-            Levels::new(
-                new.num_supported,
-                new.current,
-                new.has_deep_sleep,
-                &new.frequency,
-                &[],
-            )
-        }
-    }
-
-    fn pcie_levels(&self, gpu: u32) -> Raw<Levels> {
-        self.gpus[gpu as usize].vet_levels(None)?;
-        // The library falls back on the metrics table.
-        let _metrics = lock(&self.metrics);
-        // SAFETY: as in `clock`.
-        unsafe {
-            let get = |out| call!(self.library, rsmi_dev_pci_bandwidth_get(gpu, out));
+            let get = |out: *mut sys::rsmi_pcie_bandwidth_t| match clock {
+                Some(clock) => {
+                    let clock = sys::rsmi_clk_type_t(clock as u32);
+                    call!(smi, rsmi_dev_gpu_clk_freq_get(gpu, clock, out.cast()))
+                }
+                None => call!(smi, rsmi_dev_pci_bandwidth_get(gpu, out)),
+            };
             if self.v5 {
                 let old = padded::<v5::rsmi_pcie_bandwidth_t>(0, |out| get(out.cast()))?;
-                let rates = old.transfer_rate;
-                return Levels::new(
-                    rates.num_supported,
-                    rates.current,
+                let (rows, lanes) = (old.transfer_rate, clock.map_or(&old.lanes[..], |_| &[]));
+                return levels(
+                    rows.num_supported,
+                    rows.current,
                     false,
-                    &rates.frequency,
-                    &old.lanes,
+                    &rows.frequency,
+                    lanes,
                 );
             }
             let new = padded(0, get)?;
-            let rates = new.transfer_rate;
-            Levels::new(
-                rates.num_supported,
-                rates.current,
-                false,
-                &rates.frequency,
-                &new.lanes,
+            let (rows, lanes) = (new.transfer_rate, clock.map_or(&new.lanes[..], |_| &[]));
+            levels(
+                rows.num_supported,
+                rows.current,
+                rows.has_deep_sleep,
+                &rows.frequency,
+                lanes,
             )
         }
     }
 
-    fn metrics(&self, gpu: u32) -> Raw<GpuMetrics> {
-        // 5.x asserts that it knows the table.
-        let known = || {
-            matches!(
-                self.gpus[gpu as usize].metrics_version(),
-                None | Some((1, ..=3))
-            )
-        };
-        if self.v5 && !self.known_metrics[gpu as usize].get_or_init(known) {
-            return Err(Fault::library(
-                "this GPU's metrics table needs rocm_smi 6.0",
-            ));
+    pub(super) fn read_metrics(&self, gpu: u32) -> Raw<Table> {
+        // 5.x knows no table that we do not, and asserts that it knows the one that it reads.
+        if self.v5 {
+            return Err(UNKNOWN_TABLE);
         }
-        let _metrics = lock(&self.metrics);
+        let _metrics = self.metrics.lock();
         // SAFETY: `gpu` is in range, and the struct holds only integers. Releases differ in its
-        // length, not in the fields that are read; those past an old one's end stay all ones.
-        let table = unsafe {
+        // length, not in the fields that are read.
+        let metrics = unsafe {
             padded(0xff, |out| {
                 call!(self.library, rsmi_dev_gpu_metrics_info_get(gpu, out))
             })?
         };
-        Ok(decode_metrics!(table))
+        metrics_table!(metrics)
     }
 
     fn profiles(&self, gpu: u32) -> Raw<[u64; 2]> {
-        self.gpus[gpu as usize].vet_profiles()?;
         // SAFETY: `gpu` is in range, and the struct holds only integers.
         let status = unsafe {
             padded(0xff, |out| {

@@ -1,33 +1,33 @@
-//! amd-smi, from `libamd_smi.so.27` on.
-//!
-//! It gives a few plain PCI facts only to a process that may open the GPU, which a monitor often
-//! may not. It takes power and memory utilisation from the metrics table, and so loses them on a
-//! board that is newer than itself. All these come from sysfs.
+//! amd-smi, in the layouts of `libamd_smi.so.26` and `.so.27`.
 
 mod readings;
 
-use std::sync::Mutex;
 use std::{mem, ptr};
 
 use amd_smi_sys::{self as sys, MissingSymbol, amdsmi_processor_handle, amdsmi_status_t};
 
-use super::fault::Meaning;
 use super::outputs::{Integer, list, padded, string};
-use super::{Command, Driver, Fault, Found, Item, Raw, Setting, Sysfs, lock};
+use super::{Command, Numbers, Setting, Smi};
 use crate::error::{Library, Status};
-use crate::smi::{Backend, BadPage, XgmiEvent};
-use crate::{Result, startup};
+use crate::process::{Lock, Rank};
+use crate::smi::fault::{Fault, Meaning, Raw};
+use crate::smi::files::Table;
+use crate::smi::item::{Item, Levels, Text};
+use crate::smi::{BadPage, Clock, XgmiEvent};
+use crate::{Result, Version, startup};
 
-/// Earlier majors have other layouts, and every ROCm that has one also has rocm_smi.
-const OLDEST_MAJOR: u64 = 27;
+/// Each major version may change any struct. Every ROCm with an earlier one also has rocm_smi.
+const OLDEST_MAJOR: u32 = 26;
+const NEWEST_MAJOR: u32 = 27;
 
 pub(super) struct AmdSmi {
     library: &'static sys::AmdSmi,
-    version: u64,
+    /// Of the structs that we use, 26 and 27 differ only in that of the metrics.
+    v26: bool,
     handles: Vec<amdsmi_processor_handle>,
-    gpus: Vec<Sysfs>,
-    /// GPUs can share the buffer of the metrics table, and many getters read that table.
-    calls: Mutex<()>,
+    render_minors: Vec<Option<u32>>,
+    /// `Workaround::SharedMetricsBuffer`. Many getters read that table.
+    calls: Lock<()>,
 }
 
 // SAFETY: the handles are tokens for the library, which takes them from any thread.
@@ -43,7 +43,7 @@ fn check(function: &'static str, status: Result<amdsmi_status_t, MissingSymbol>)
         | amdsmi_status_t::AMDSMI_STATUS_NOT_YET_IMPLEMENTED
         | amdsmi_status_t::AMDSMI_STATUS_NO_DATA => Meaning::Unsupported,
         amdsmi_status_t::AMDSMI_STATUS_INVAL | amdsmi_status_t::AMDSMI_STATUS_UNEXPECTED_DATA => {
-            Meaning::Unreadable
+            Meaning::NotUnderstood
         }
         amdsmi_status_t::AMDSMI_STATUS_NO_PERM => Meaning::Denied,
         amdsmi_status_t::AMDSMI_STATUS_INSUFFICIENT_SIZE => Meaning::MoreEntries,
@@ -55,25 +55,36 @@ fn check(function: &'static str, status: Result<amdsmi_status_t, MissingSymbol>)
     ))
 }
 
-impl AmdSmi {
-    pub fn start() -> Result<Self> {
-        let smi = sys::load().map_err(startup::load_error)?;
-        // SAFETY: the struct is valid as zeros, and the call needs no start.
-        let version = unsafe { padded(0, |out| call!(smi, amdsmi_get_lib_version(out))) };
-        let parts = version.map_or([0; 3], |version| {
-            [version.major, version.minor, version.release]
-        });
-        let [major, minor, release] = parts.map(|part| u64::from(part as u16));
-        if major < OLDEST_MAJOR {
+pub(super) fn open() -> Result<Version> {
+    let smi = sys::load().map_err(startup::load_error)?;
+    // SAFETY: the struct is valid as zeros, and the call needs no start.
+    let version = unsafe { padded(0, |out| call!(smi, amdsmi_get_lib_version(out))) };
+    let version = version.map(|found| Version::new(found.major, found.minor, found.release));
+    version
+        .ok()
+        .filter(|version| version.major() >= OLDEST_MAJOR)
+        .ok_or_else(|| {
             let fault =
-                Fault::library("it is older than libamd_smi.so.27; use this ROCm's rocm_smi");
-            return Err(fault.error("the installed amd-smi"));
-        }
-        super::sysfs::vet_cards()?;
+                Fault::library("it is older than libamd_smi.so.26; use this ROCm's rocm_smi");
+            fault.error("the installed amd-smi")
+        })
+}
+
+pub(super) fn check_known(version: Version) -> Raw<()> {
+    let newer = Fault::library(
+        "the installed amd-smi is newer than libamd_smi.so.27, and its layouts are not known; \
+         update rocm-safe",
+    );
+    (version.major() <= NEWEST_MAJOR).then_some(()).ok_or(newer)
+}
+
+impl AmdSmi {
+    pub fn start(version: Version) -> Result<Self> {
+        let smi = sys::load().map_err(startup::load_error)?;
         let flags = sys::amdsmi_init_flags_t::AMDSMI_INIT_AMD_GPUS.0.into();
         // SAFETY: the library counts its starts. It is asked for nothing before it has started,
         // and shut down only when no device has been handed out. Each `count` goes with its list.
-        let (handles, gpus) = unsafe {
+        let (handles, render_minors) = unsafe {
             call!(smi, amdsmi_init(flags)).map_err(Fault::diagnose)?;
             let sockets = list(ptr::null_mut(), |out, count| {
                 call!(smi, amdsmi_get_socket_handles(count, out))
@@ -92,23 +103,23 @@ impl AmdSmi {
             let handles: Vec<_> = processors.filter(is_gpu).collect();
             if handles.is_empty() {
                 // So that the next attempt looks again.
-                let _ = smi.amdsmi_shut_down();
+                let _ = call!(smi, amdsmi_shut_down());
                 return Err(startup::diagnose(Status::new(
                     Library::AmdSmi,
                     "amdsmi_get_socket_handles",
                     0,
                 )));
             }
-            let minor = |&handle: &_| Ok(enumeration(smi, handle)?[0]);
-            let gpus = handles.iter().map(minor).map(Sysfs::new).collect();
-            (handles, gpus)
+            let minor = |&handle: &_| enumeration(smi, handle).ok()?[0].try_into().ok();
+            let minors = handles.iter().map(minor).collect();
+            (handles, minors)
         };
         Ok(Self {
             library: smi,
-            version: major << 32 | minor << 16 | release,
+            v26: version.major() == 26,
             handles,
-            gpus,
-            calls: Mutex::new(()),
+            render_minors,
+            calls: Lock::new(Rank::SmiBuffers, ()),
         })
     }
 
@@ -133,21 +144,29 @@ unsafe fn enumeration(smi: &sys::AmdSmi, handle: amdsmi_processor_handle) -> Raw
     Ok([info.drm_render.extended(), id.unwrap_or(u64::MAX)])
 }
 
-impl Driver for AmdSmi {
-    fn backend(&self) -> Backend {
-        Backend::AmdSmi
+impl Smi for AmdSmi {
+    fn render_minors(&self) -> &[Option<u32>] {
+        &self.render_minors
     }
 
-    fn gpus(&self) -> &[Sysfs] {
-        &self.gpus
+    fn numbers(&self, gpu: u32, item: Item, found: &mut Numbers) {
+        self.read_numbers(gpu, item, found);
     }
 
-    fn read(&self, gpu: u32, item: Item, found: &mut Found) {
-        self.fetch(gpu, item, found);
+    fn text(&self, gpu: u32, text: Text) -> Raw<String> {
+        self.read_text(gpu, text)
+    }
+
+    fn levels(&self, gpu: u32, clock: Option<Clock>) -> Raw<Levels> {
+        self.read_levels(gpu, clock)
+    }
+
+    fn metrics(&self, gpu: u32) -> Raw<Table> {
+        self.read_metrics(gpu)
     }
 
     fn write(&self, gpu: u32, setting: Setting) -> Raw<()> {
-        let (smi, handle, _calls) = (self.library, self.handle(gpu), lock(&self.calls));
+        let (smi, handle, _calls) = (self.library, self.handle(gpu), self.calls.lock());
         // SAFETY: the handle is the library's own, and enums have values that it knows.
         unsafe {
             match setting {
@@ -161,7 +180,7 @@ impl Driver for AmdSmi {
                         )
                     )
                 }
-                Setting::ClockMask(clock, mask) => {
+                Setting::ClockMask { clock, mask, .. } => {
                     call!(
                         smi,
                         amdsmi_set_clk_freq(handle, sys::amdsmi_clk_type_t(clock as u32), mask)
@@ -173,6 +192,10 @@ impl Driver for AmdSmi {
                 Setting::Profile(profile) => {
                     let mask = sys::amdsmi_power_profile_preset_masks_t(profile.bit());
                     call!(smi, amdsmi_set_gpu_power_profile(handle, 0, mask))
+                }
+                Setting::ComputePartition(mode) => {
+                    let code = sys::amdsmi_compute_partition_type_t(mode as u32 + 1);
+                    call!(smi, amdsmi_set_gpu_compute_partition(handle, code))
                 }
             }
         }
@@ -194,45 +217,6 @@ impl Driver for AmdSmi {
             BadPage::new(r.page_address, r.page_size, r.status.0)
         };
         records.into_iter().map(page).collect()
-    }
-
-    fn process_ids(&self) -> Raw<Vec<u32>> {
-        let _calls = lock(&self.calls);
-        // SAFETY: an entry holds only integers, and `count` is their number.
-        let entries = unsafe {
-            list(mem::zeroed(), |out, count| {
-                call!(
-                    self.library,
-                    amdsmi_get_gpu_compute_process_info(out, count)
-                )
-            })?
-        };
-        Ok(entries.iter().map(|entry| entry.process_id).collect())
-    }
-
-    fn process_gpus(&self, pid: u32) -> Raw<Vec<u32>> {
-        let _calls = lock(&self.calls);
-        // SAFETY: `count` is the number of entries.
-        list(0, |out, count| unsafe {
-            call!(
-                self.library,
-                amdsmi_get_gpu_compute_process_gpus(pid, out, count)
-            )
-        })
-    }
-
-    fn process_usage(&self, pid: u32) -> Raw<[u64; 2]> {
-        let _calls = lock(&self.calls);
-        // SAFETY: the struct holds only integers.
-        let usage = unsafe {
-            padded(0xff, |out| {
-                call!(
-                    self.library,
-                    amdsmi_get_gpu_compute_process_info_by_pid(pid, out)
-                )
-            })?
-        };
-        Ok([usage.vram_usage, usage.sdma_usage])
     }
 
     fn create_counter(&self, gpu: u32, event: XgmiEvent) -> Raw<usize> {
@@ -273,5 +257,38 @@ impl Driver for AmdSmi {
             }
         }
         Ok(0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::mem::offset_of;
+
+    use super::*;
+
+    /// The figures are those of AMD's own Python binding for ROCm 7.0.2.
+    #[test]
+    fn the_structs_that_we_pass_have_the_layouts_of_26() {
+        type Metrics = rocm_smi_sys::rsmi_gpu_metrics_t;
+        let ours = [
+            size_of::<Metrics>(),
+            offset_of!(Metrics, current_socket_power),
+            offset_of!(Metrics, xgmi_read_data_acc),
+            offset_of!(Metrics, current_gfxclks),
+            offset_of!(sys::amdsmi_enumeration_info_t, hip_uuid),
+            offset_of!(sys::amdsmi_board_info_t, product_name),
+            size_of::<sys::amdsmi_fw_info_t>(),
+            size_of::<sys::amdsmi_kfd_info_t>(),
+            size_of::<sys::amdsmi_error_count_t>(),
+            size_of::<sys::amdsmi_power_cap_info_t>(),
+            size_of::<sys::amdsmi_xgmi_info_t>(),
+        ];
+        assert_eq!(ours, [4544, 120, 184, 312, 16, 768, 2600, 64, 64, 64, 64]);
+    }
+
+    #[test]
+    fn a_later_major_is_not_known() {
+        let known = [26, 27, 28, 40].map(|major| check_known(Version::new(major, 9, 0)).is_ok());
+        assert_eq!(known, [true, true, false, false]);
     }
 }

@@ -3,10 +3,10 @@
 use std::ffi::c_char;
 use std::mem::MaybeUninit;
 
-use super::fault::{Meaning, NO_VALUE, Raw};
+use crate::smi::fault::{Meaning, NO_VALUE, Raw};
 
 /// An integer output. All ones is the libraries' "no value", and marks one that is never written.
-pub(in crate::smi) trait Integer: Copy + PartialEq {
+pub(super) trait Integer: Copy + PartialEq {
     const ALL_ONES: Self;
     fn bits(self) -> u64;
 

@@ -1,14 +1,17 @@
 //! The call behind each reading.
 
-use std::fs;
-
 use amd_smi_sys::{self as sys, amdsmi_fw_block_t};
 
 use super::{AmdSmi, check, enumeration};
-use crate::smi::driver::outputs::{Integer, integer, integers, padded, string, text};
-use crate::smi::driver::{Found, Item, Levels, NO_VALUE, Raw, Text, lock};
-use crate::smi::metrics::decode_metrics;
-use crate::smi::{Clock, FirmwareBlock, GpuMetrics};
+use crate::smi::fault::{Fault, Raw};
+use crate::smi::files::Table;
+use crate::smi::item::{Item, Levels, Text};
+use crate::smi::library::outputs::{Integer, integer, integers, padded, string, text};
+use crate::smi::library::{Numbers, levels};
+use crate::smi::{Clock, FirmwareBlock};
+
+/// It gives these only to a process that may open the GPU, or from the metrics table.
+const ONLY_FROM_FILE: Fault = Fault::library("with amd-smi it is read from the driver's file");
 
 const FIRMWARE: [(FirmwareBlock, amdsmi_fw_block_t); 23] = {
     use {FirmwareBlock as Ours, amdsmi_fw_block_t as Id};
@@ -40,42 +43,50 @@ const FIRMWARE: [(FirmwareBlock, amdsmi_fw_block_t); 23] = {
 };
 
 impl AmdSmi {
-    pub(super) fn fetch(&self, gpu: u32, item: Item, found: &mut Found) {
+    pub(super) fn read_numbers(&self, gpu: u32, item: Item, found: &mut Numbers) {
         let (smi, handle) = (self.library, self.handle(gpu));
         // The call that blocks for a second must not hold up other GPUs.
-        let _calls = (!Item::THROUGHPUT.contains(&item)).then(|| lock(&self.calls));
-        // SAFETY: as in `number`.
-        unsafe {
+        let _calls = (!Item::THROUGHPUT.contains(&item)).then(|| self.calls.lock());
+        macro_rules! get {
+            ($function:ident($($argument:expr),*)) => {
+                integer(|out| call!(smi, $function(handle, $($argument,)* out)))
+            };
+        }
+        // SAFETY: the GPU and any peer are the library's own, enums have values that every release
+        // knows, and each output has the type that the function writes, or is a struct of integers.
+        let value = unsafe {
             match item {
-                Item::Text(which) => self.text(gpu, which, found),
-                Item::Clock(clock) => found.levels(item, self.levels(gpu, Some(clock))),
-                Item::PcieLevels => found.levels(item, self.levels(gpu, None)),
-                Item::Metrics => found.metrics(self.metrics(gpu)),
-                Item::Firmware(_) => found.numbers(
-                    FIRMWARE.map(|(block, _)| Item::Firmware(block)),
-                    self.firmware(gpu),
-                ),
-                Item::Profiles | Item::Profile => {
-                    found.numbers([Item::Profiles, Item::Profile], self.profiles(gpu))
+                Item::Firmware(_) => {
+                    return found.record(
+                        FIRMWARE.map(|(block, _)| Item::Firmware(block)),
+                        self.firmware(gpu),
+                    );
                 }
-                Item::RenderMinor | Item::UniqueId => found.numbers(
-                    [Item::RenderMinor, Item::UniqueId],
-                    enumeration(smi, handle),
-                ),
-                Item::KfdGpuId | Item::KfdNode | Item::PartitionId => found.numbers(
-                    [Item::KfdGpuId, Item::KfdNode, Item::PartitionId],
-                    padded(0xff, |out| call!(smi, amdsmi_get_gpu_kfd_info(handle, out))).map(
-                        |kfd| {
-                            [
-                                kfd.kfd_id,
-                                kfd.node_id.extended(),
-                                kfd.current_partition_id.extended(),
-                            ]
-                        },
-                    ),
-                ),
+                Item::Profiles | Item::Profile => {
+                    return found.record([Item::Profiles, Item::Profile], self.profiles(gpu));
+                }
+                Item::RenderMinor | Item::UniqueId => {
+                    return found.record(
+                        [Item::RenderMinor, Item::UniqueId],
+                        enumeration(smi, handle),
+                    );
+                }
+                Item::KfdGpuId | Item::KfdNode | Item::PartitionId => {
+                    return found.record(
+                        [Item::KfdGpuId, Item::KfdNode, Item::PartitionId],
+                        padded(0xff, |out| call!(smi, amdsmi_get_gpu_kfd_info(handle, out))).map(
+                            |kfd| {
+                                [
+                                    kfd.kfd_id,
+                                    kfd.node_id.extended(),
+                                    kfd.current_partition_id.extended(),
+                                ]
+                            },
+                        ),
+                    );
+                }
                 Item::PowerCap | Item::PowerCapDefault | Item::PowerCapMin | Item::PowerCapMax => {
-                    found.numbers(
+                    return found.record(
                         [
                             Item::PowerCap,
                             Item::PowerCapDefault,
@@ -93,11 +104,11 @@ impl AmdSmi {
                                 cap.max_power_cap,
                             ]
                         }),
-                    )
+                    );
                 }
                 Item::Correctable(block) | Item::Uncorrectable(block) => {
                     let bit = sys::amdsmi_gpu_block_t(block.bit());
-                    found.numbers(
+                    return found.record(
                         [Item::Correctable(block), Item::Uncorrectable(block)],
                         padded(0xff, |out| {
                             call!(smi, amdsmi_get_gpu_ecc_count(handle, bit, out))
@@ -105,26 +116,30 @@ impl AmdSmi {
                         .map(|counts| [counts.correctable_count, counts.uncorrectable_count]),
                     );
                 }
-                Item::PcieSent | Item::PcieReceived | Item::PciePayload => found.numbers(
-                    Item::THROUGHPUT,
-                    integers(|[a, b, c]| {
-                        call!(smi, amdsmi_get_gpu_pci_throughput(handle, a, b, c))
-                    }),
-                ),
-                Item::XgmiMin(peer) | Item::XgmiMax(peer) => found.numbers(
-                    [Item::XgmiMin(peer), Item::XgmiMax(peer)],
-                    integers(|[min, max]| {
-                        call!(
-                            smi,
-                            amdsmi_get_minmax_bandwidth_between_processors(
-                                handle,
-                                self.handle(peer),
-                                min,
-                                max
+                Item::PcieSent | Item::PcieReceived | Item::PciePayload => {
+                    return found.record(
+                        Item::THROUGHPUT,
+                        integers(|[a, b, c]| {
+                            call!(smi, amdsmi_get_gpu_pci_throughput(handle, a, b, c))
+                        }),
+                    );
+                }
+                Item::XgmiMin(peer) | Item::XgmiMax(peer) => {
+                    return found.record(
+                        [Item::XgmiMin(peer), Item::XgmiMax(peer)],
+                        integers(|[min, max]| {
+                            call!(
+                                smi,
+                                amdsmi_get_minmax_bandwidth_between_processors(
+                                    handle,
+                                    self.handle(peer),
+                                    min,
+                                    max
+                                )
                             )
-                        )
-                    }),
-                ),
+                        }),
+                    );
+                }
                 Item::LinkHops(peer) | Item::LinkKind(peer) => {
                     let (other, mut kind) = (self.handle(peer), sys::amdsmi_link_type_t(0));
                     let hops = integer(|out| {
@@ -133,40 +148,22 @@ impl AmdSmi {
                             amdsmi_topo_get_link_type(handle, other, out, &mut kind)
                         )
                     });
-                    found.numbers(
+                    return found.record(
                         [Item::LinkHops(peer), Item::LinkKind(peer)],
                         hops.map(|hops| [hops, kind.0.into()]),
                     );
                 }
-                _ => found.number(item, self.number(gpu, item)),
-            }
-        }
-    }
-
-    /// Readings that have a call to themselves.
-    fn number(&self, gpu: u32, item: Item) -> Raw<u64> {
-        let (smi, handle, files) = (self.library, self.handle(gpu), &self.gpus[gpu as usize]);
-        macro_rules! get {
-            ($function:ident($($argument:expr),*)) => {
-                integer(|out| call!(smi, $function(handle, $($argument,)* out)))
-            };
-        }
-        // SAFETY: handles are the library's own, enums have values that it knows, and each output
-        // has the type that the function writes. The structs hold only integers.
-        unsafe {
-            match item {
-                Item::LibraryVersion => Ok(self.version),
                 Item::DeviceId => get!(amdsmi_get_gpu_id()),
-                Item::VendorId => files.hexadecimal("vendor"),
+                Item::VendorId
+                | Item::SubsystemVendorId
+                | Item::MemoryBusy
+                | Item::AveragePower
+                | Item::CurrentPower => Err(ONLY_FROM_FILE),
                 Item::SubsystemId => get!(amdsmi_get_gpu_subsystem_id()),
-                Item::SubsystemVendorId => files.hexadecimal("subsystem_vendor"),
                 Item::Revision => get!(amdsmi_get_gpu_revision()),
                 Item::PciId => get!(amdsmi_get_gpu_bdf_id()),
                 Item::NumaNode => get!(amdsmi_get_gpu_topo_numa_affinity()),
                 Item::Busy => get!(amdsmi_get_gpu_busy_percent()),
-                Item::MemoryBusy => files.decimal("mem_busy_percent"),
-                Item::AveragePower => files.sensor("power1_average"),
-                Item::CurrentPower => files.sensor("power1_input"),
                 Item::MemoryTotal(kind) => get!(amdsmi_get_gpu_memory_total(
                     sys::amdsmi_memory_type_t(kind as u32)
                 )),
@@ -181,8 +178,8 @@ impl AmdSmi {
                     call!(
                         smi,
                         amdsmi_get_temp_metric(handle, sensor, metric, &mut degrees)
-                    )?;
-                    Ok(degrees.saturating_mul(1000) as u64)
+                    )
+                    .map(|()| degrees.saturating_mul(1000) as u64)
                 }
                 Item::Voltage => get!(amdsmi_get_gpu_volt_metric(
                     sys::amdsmi_voltage_type_t::AMDSMI_VOLT_TYPE_VDDGFX,
@@ -197,9 +194,8 @@ impl AmdSmi {
                 Item::Overdrive => get!(amdsmi_get_gpu_overdrive_level()),
                 Item::EccEnabled => get!(amdsmi_get_gpu_ecc_enabled()),
                 Item::PcieReplays => get!(amdsmi_get_gpu_pci_replay_counter()),
-                Item::Hive => Ok(
-                    padded(0, |out| call!(smi, amdsmi_get_xgmi_info(handle, out)))?.xgmi_hive_id,
-                ),
+                Item::Hive => padded(0, |out| call!(smi, amdsmi_get_xgmi_info(handle, out)))
+                    .map(|xgmi| xgmi.xgmi_hive_id),
                 Item::LinkWeight(peer) => get!(amdsmi_topo_get_link_weight(self.handle(peer))),
                 Item::PeerAccess(peer) => padded(0, |out| {
                     call!(
@@ -208,13 +204,13 @@ impl AmdSmi {
                     )
                 })
                 .map(u64::from),
-                _ => Err(NO_VALUE),
             }
-        }
+        };
+        found.record([item], value.map(|value| [value]));
     }
 
-    fn text(&self, gpu: u32, which: Text, found: &mut Found) {
-        let (smi, handle) = (self.library, self.handle(gpu));
+    pub(super) fn read_text(&self, gpu: u32, which: Text) -> Raw<String> {
+        let (smi, handle, _calls) = (self.library, self.handle(gpu), self.calls.lock());
         macro_rules! get {
             ($function:ident) => {
                 text(|out, length| call!(smi, $function(handle, out, length.into())))
@@ -222,37 +218,25 @@ impl AmdSmi {
         }
         // SAFETY: the handle is the library's own, each buffer has the length that goes with it,
         // and the struct is valid as zeros.
-        let value = unsafe {
+        unsafe {
+            let board = || padded(0, |out| call!(smi, amdsmi_get_gpu_board_info(handle, out)));
             match which {
-                Text::DriverVersion => fs::read_to_string("/sys/module/amdgpu/version")
-                    .or_else(|_| fs::read_to_string("/proc/sys/kernel/osrelease"))
-                    .map_or(Err(NO_VALUE), |text| Ok(text.trim().to_owned())),
-                Text::Name | Text::Brand | Text::Serial => {
-                    let board = padded(0, |out| call!(smi, amdsmi_get_gpu_board_info(handle, out)));
-                    let name = board.and_then(|board| string(&board.product_name));
-                    found.text(Text::Name, name.clone());
-                    found.text(Text::Brand, name);
-                    return found.text(
-                        Text::Serial,
-                        board.and_then(|board| string(&board.product_serial)),
-                    );
-                }
+                Text::Name | Text::Brand => string(&board()?.product_name),
+                Text::Serial => string(&board()?.product_serial),
                 Text::VendorName => get!(amdsmi_get_gpu_vendor_name),
                 Text::SubsystemName => get!(amdsmi_get_gpu_subsystem_name),
-                Text::Vbios => self.gpus[gpu as usize].text("vbios_version"),
+                Text::Vbios => Err(ONLY_FROM_FILE),
                 Text::VramVendor => {
                     get!(amdsmi_get_gpu_vram_vendor).map(|name| name.to_lowercase())
                 }
                 Text::ComputePartition => get!(amdsmi_get_gpu_compute_partition),
                 Text::MemoryPartition => get!(amdsmi_get_gpu_memory_partition),
             }
-        };
-        found.text(which, value);
+        }
     }
 
-    fn levels(&self, gpu: u32, clock: Option<Clock>) -> Raw<Levels> {
-        self.gpus[gpu as usize].vet_levels(clock)?;
-        let (smi, handle) = (self.library, self.handle(gpu));
+    pub(super) fn read_levels(&self, gpu: u32, clock: Option<Clock>) -> Raw<Levels> {
+        let (smi, handle, _calls) = (self.library, self.handle(gpu), self.calls.lock());
         // SAFETY: the handle is the library's own, and the struct is valid as zeros. A clock's
         // table is the first part of the link's.
         let table = unsafe {
@@ -265,7 +249,7 @@ impl AmdSmi {
             })?
         };
         let (rows, lanes) = (table.transfer_rate, clock.map_or(&table.lanes[..], |_| &[]));
-        Levels::new(
+        levels(
             rows.num_supported,
             rows.current,
             rows.has_deep_sleep,
@@ -274,17 +258,19 @@ impl AmdSmi {
         )
     }
 
-    fn metrics(&self, gpu: u32) -> Raw<GpuMetrics> {
-        // SAFETY: the handle is the library's own, and the struct is valid as zeros.
-        let table = unsafe {
-            padded(0, |out| {
-                call!(
-                    self.library,
-                    amdsmi_get_gpu_metrics_info(self.handle(gpu), out)
-                )
-            })?
-        };
-        Ok(decode_metrics!(table))
+    pub(super) fn read_metrics(&self, gpu: u32) -> Raw<Table> {
+        let (smi, handle, _calls) = (self.library, self.handle(gpu), self.calls.lock());
+        // SAFETY: the handle is the library's own. The struct is this release's, and is valid as
+        // zeros: that of 26 is laid out as rocm_smi 7's.
+        unsafe {
+            let get = |out| call!(smi, amdsmi_get_gpu_metrics_info(handle, out));
+            if self.v26 {
+                let old = padded::<rocm_smi_sys::rsmi_gpu_metrics_t>(0, |out| get(out.cast()))?;
+                return metrics_table!(old);
+            }
+            let new = padded(0, get)?;
+            metrics_table!(new)
+        }
     }
 
     fn firmware(&self, gpu: u32) -> Raw<[u64; FIRMWARE.len()]> {
@@ -303,7 +289,6 @@ impl AmdSmi {
     }
 
     fn profiles(&self, gpu: u32) -> Raw<[u64; 2]> {
-        self.gpus[gpu as usize].vet_profiles()?;
         let handle = self.handle(gpu);
         // SAFETY: the handle is the library's own, and the struct holds only integers.
         let status = unsafe {

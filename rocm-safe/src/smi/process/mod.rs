@@ -1,9 +1,15 @@
-//! The processes that compute on GPUs.
+//! The processes that use GPUs.
+
+mod drm;
+mod kfd;
+mod usage;
 
 use std::time::Duration;
 
-use super::driver::{self, Integer};
-use super::{Device, devices};
+pub(super) use kfd::vram_in_use;
+pub use usage::{ProcessUsage, process_usage};
+
+use super::{Device, devices, inventory};
 use crate::Result;
 use crate::units::Bytes;
 
@@ -19,17 +25,24 @@ record! {
         sdma_time: Option<Duration>,
         ..
         devices: Vec<Device>,
+        name: Option<String>,
     }
 }
 
 impl Process {
+    /// See [`ProcessUsage::name`]. `None` inside a container that has process ids of its own.
+    pub fn name(&self) -> Option<&str> {
+        self.name.as_deref()
+    }
+
     /// The GPUs on which it has a queue.
     pub fn devices(&self) -> &[Device] {
         &self.devices
     }
 }
 
-/// Every process that has the compute driver open, by ascending id.
+/// Every process that has the compute driver open, by ascending id. For figures by GPU, and for
+/// graphics and video clients, see [`process_usage`].
 ///
 /// # Errors
 /// [`NotSupported`](crate::Error::NotSupported) if the driver keeps no list, and otherwise as
@@ -45,26 +58,24 @@ impl Process {
     "amdsmi_get_gpu_compute_process_gpus"
 ))]
 pub fn processes() -> Result<Vec<Process>> {
-    let (driver, all) = (driver::start(None)?, devices()?);
-    let mut pids = driver
-        .process_ids()
-        .map_err(|fault| fault.error("the list of processes"))?;
-    pids.sort_unstable();
+    let (all, locations) = (devices()?, &inventory::get()?.locations);
+    let pids = kfd::pids().map_err(|fault| fault.error("the list of processes"))?;
+    let has_host_pids = drm::has_host_pids();
     // A process may end at any time, so a failure from here on leaves only its own fields empty.
     let describe = |pid| {
-        let [vram, sdma] = driver
-            .process_usage(pid)
-            .map_or([None; 2], |usage| usage.map(u64::present));
-        let used = driver.process_gpus(pid).unwrap_or_default();
+        let account = kfd::Account::of(pid);
+        let queues = account.queues();
+        let is_used = |gpu: &Device| {
+            locations[gpu.index()]
+                .node()
+                .is_ok_and(|node| queues.contains(&node.gpu_id))
+        };
         Process {
             pid,
-            vram: vram.map(Bytes::new),
-            sdma_time: sdma.map(Duration::from_micros),
-            devices: all
-                .iter()
-                .copied()
-                .filter(|gpu| used.contains(&gpu.index))
-                .collect(),
+            vram: account.total("vram_").map(Bytes::new),
+            sdma_time: account.total("sdma_").map(Duration::from_micros),
+            devices: all.iter().copied().filter(is_used).collect(),
+            name: has_host_pids.then(|| drm::name(pid)).flatten(),
         }
     };
     Ok(pids.into_iter().map(describe).collect())

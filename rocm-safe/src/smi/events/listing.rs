@@ -1,0 +1,115 @@
+//! The events of one GPU, as far as they could be told.
+
+use std::fmt::Write;
+use std::sync::OnceLock;
+
+use super::catalog::families;
+use super::row::{Key, Row, Source};
+use super::{Event, EventName};
+use crate::Result;
+use crate::smi::Device;
+use crate::smi::fault::Fault;
+use crate::smi::round::Round;
+
+pub(super) const NO_PEER: Fault = Fault::device("there is no other GPU");
+
+#[derive(Clone)]
+pub(super) struct Listing {
+    device: Device,
+    pub events: Vec<Event>,
+    pub omitted: Vec<(EventName, Fault)>,
+    /// The events, by row and qualifier, that the GPU's state kept us from trying.
+    doubts: Vec<(&'static Row, u32)>,
+    /// A later listing with fewer doubts. This one stays, since its events may be borrowed.
+    better: OnceLock<Box<Listing>>,
+}
+
+impl Listing {
+    pub fn new(device: Device) -> Result<Self> {
+        let mut listing = Self {
+            device,
+            events: Vec::new(),
+            omitted: Vec::new(),
+            doubts: Vec::new(),
+            better: OnceLock::new(),
+        };
+        let mut round = device.round()?;
+        for family in families().filter(|family| family[0].key != Key::Machine || device.index == 0)
+        {
+            listing.add(family, &mut round);
+        }
+        Ok(listing)
+    }
+
+    /// The best listing that can be had now. With no doubts, that costs nothing.
+    pub fn newest(&self) -> &Self {
+        if let Some(better) = self.better.get() {
+            return better.newest();
+        }
+        let is_better = |new: &Self| new.doubts.len() < self.doubts.len();
+        match self.can_settle_a_doubt().then(|| Self::new(self.device)) {
+            Some(Ok(new)) if is_better(&new) => self.better.get_or_init(|| Box::new(new)),
+            Some(_) | None => self,
+        }
+    }
+
+    fn can_settle_a_doubt(&self) -> bool {
+        !self.doubts.is_empty()
+            && self.device.round().is_ok_and(|mut round| {
+                let mut tries = self
+                    .doubts
+                    .iter()
+                    .map(|(row, value)| row.probe(self.device, &mut round, *value));
+                tries.any(|outcome| !outcome.is_err_and(Fault::is_passing))
+            })
+    }
+
+    fn add(&mut self, family: &'static [Row], round: &mut Round) {
+        let device = self.device;
+        let stem = EventName {
+            family,
+            device: (family[0].key != Key::Machine).then_some(device.index.into()),
+            qualifier: None,
+        };
+        let (before, mut first_fault) = (self.events.len(), None);
+        for row in family {
+            for value in row.key.values(device.index, round.gpus()) {
+                let mut outcome = row.probe(device, round, value);
+                if let Err(fault) = outcome
+                    && fault.is_passing()
+                {
+                    self.doubts.push((row, value));
+                    // Of these, a file's being there does not tell which there are.
+                    let is_open_ended = matches!(row.key, Key::Index(_) | Key::Target)
+                        || matches!(row.source, Source::Counter(_));
+                    if !is_open_ended && !matches!(fault, Fault::Lost) {
+                        outcome = Ok(None);
+                    }
+                }
+                match outcome {
+                    Ok(counter) => {
+                        let qualifier = row.key.word().map(|_| (row, value.into()));
+                        let mut name = String::with_capacity(64);
+                        let _ = write!(name, "{}", EventName { qualifier, ..stem });
+                        self.events.push(Event {
+                            name,
+                            row,
+                            device,
+                            value,
+                            counter,
+                        });
+                    }
+                    Err(fault) => {
+                        first_fault.get_or_insert(fault);
+                        if matches!(row.key, Key::Index(_)) {
+                            break;
+                        }
+                    }
+                }
+            }
+        }
+        if self.events.len() == before {
+            self.omitted.push((stem, first_fault.unwrap_or(NO_PEER)));
+        }
+    }
+}

@@ -1,0 +1,191 @@
+//! The driver's messages about resets, faults and heat.
+//!
+//! They are taken from the compute driver itself (`Workaround::CutsNotifications`).
+
+use std::collections::VecDeque;
+use std::fs::File;
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::fd::{AsRawFd, FromRawFd};
+use std::time::{Duration, Instant};
+
+use super::fault::{Fault, Raw};
+use super::{Device, NotificationKind};
+use crate::error::Detail;
+use crate::{Error, Result, startup};
+
+/// `AMDKFD_IOC_SMI_EVENTS`. It takes a GPU's id, and gives a descriptor beside it.
+const LISTEN: u32 = 0xc008_4b1f;
+/// The size of the driver's queue for one listener.
+const QUEUE: usize = 8192;
+
+record! {
+    /// Something that happened to a GPU.
+    #[doc(alias("rsmi_evt_notification_data_t", "amdsmi_evt_notification_data_t"))]
+    Notification {
+        /// The GPU.
+        device: Device,
+        /// What happened.
+        kind: NotificationKind,
+        ..
+        message: String,
+    }
+}
+
+impl Notification {
+    /// The driver's own words, in which numbers are hexadecimal: `PID:NAME` for a fault,
+    /// `REASONS:COUNT` for throttling, and for a reset its number and perhaps its cause.
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+
+    /// The process whose kernel faulted, by its id on the host.
+    pub fn pid(&self) -> Option<u32> {
+        let (pid, _) = self.message.split_once(':')?;
+        u32::from_str_radix(pid, 16)
+            .ok()
+            .filter(|_| self.kind == NotificationKind::VmFault)
+    }
+
+    /// A line is the event's number, from 1, and the message.
+    fn parse(device: Device, line: &str) -> Option<Self> {
+        let (number, message) = line.split_once(' ')?;
+        let place = usize::from_str_radix(number, 16).ok()?.checked_sub(1)?;
+        Some(Self {
+            device,
+            kind: *NotificationKind::ALL.get(place)?,
+            message: message.trim_end().to_owned(),
+        })
+    }
+}
+
+/// Receives the notifications of some GPUs, from when it is made until it is dropped.
+///
+/// Each listener gets every notification. The driver queues about a hundred for each GPU, and
+/// drops those that do not fit.
+///
+/// ```no_run
+/// use std::time::Duration;
+/// use rocm_safe::smi::{self, Listener};
+///
+/// let mut listener = Listener::new(smi::devices()?)?;
+/// while let Some(news) = listener.wait(Duration::from_millis(10))? {
+///     println!("{}: {} ({})", news.device(), news.kind(), news.message());
+/// }
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
+#[derive(Debug)]
+#[doc(alias("rsmi_event_notification_stop", "amdsmi_stop_gpu_event_notification"))]
+pub struct Listener {
+    queues: Vec<(Device, File)>,
+    received: VecDeque<Notification>,
+}
+
+impl Listener {
+    /// Starts to listen. Unlike a reading, this needs access to `/dev/kfd`.
+    ///
+    /// # Errors
+    /// [`Error::NoDriver`] or [`Error::PermissionDenied`] without that access,
+    /// [`Error::InvalidArgument`] for no devices, and otherwise as a reading of a [`Device`].
+    #[doc(alias("rsmi_event_notification_init", "rsmi_event_notification_mask_set"))]
+    #[doc(alias(
+        "amdsmi_init_gpu_event_notification",
+        "amdsmi_set_gpu_event_notification_mask"
+    ))]
+    pub fn new(devices: impl IntoIterator<Item = Device>) -> Result<Self> {
+        let kfd = startup::open_kfd(Detail::new)?;
+        let mut queues: Vec<(Device, File)> = Vec::new();
+        for device in devices {
+            if queues.iter().all(|(known, _)| *known != device) {
+                let queue = device.read("notifications", |round| {
+                    if round.state() == super::GpuState::Lost {
+                        return Err(Fault::Lost);
+                    }
+                    listen(&kfd, round.location.node()?.gpu_id)
+                });
+                queues.push((device, queue?));
+            }
+        }
+        if queues.is_empty() {
+            return Err(Error::invalid_argument("a listener needs at least one GPU"));
+        }
+        let received = VecDeque::new();
+        Ok(Self { queues, received })
+    }
+
+    /// The next notification, or `None` if none comes within `timeout`. With zero it only looks.
+    ///
+    /// # Errors
+    /// [`Error::Io`] if the driver's queue cannot be read.
+    #[doc(alias("rsmi_event_notification_get", "amdsmi_get_gpu_event_notification"))]
+    pub fn wait(&mut self, timeout: Duration) -> Result<Option<Notification>> {
+        let start = Instant::now();
+        while self.received.is_empty() {
+            let left = timeout.saturating_sub(start.elapsed());
+            self.receive(left)
+                .map_err(|cause| Error::io("cannot read notifications", &cause))?;
+            if left.is_zero() {
+                break;
+            }
+        }
+        Ok(self.received.pop_front())
+    }
+
+    /// May return early with nothing.
+    fn receive(&mut self, timeout: Duration) -> io::Result<()> {
+        let entry = |(_, queue): &(Device, File)| libc::pollfd {
+            fd: queue.as_raw_fd(),
+            events: libc::POLLIN,
+            revents: 0,
+        };
+        let mut entries: Vec<_> = self.queues.iter().map(entry).collect();
+        let milliseconds = timeout
+            .as_nanos()
+            .div_ceil(1_000_000)
+            .try_into()
+            .unwrap_or(i32::MAX);
+        // SAFETY: the count is that of the entries.
+        if unsafe { libc::poll(entries.as_mut_ptr(), entries.len() as _, milliseconds) } < 0 {
+            return again(io::Error::last_os_error());
+        }
+        let ready = self
+            .queues
+            .iter_mut()
+            .zip(entries)
+            .filter(|(_, entry)| entry.revents != 0);
+        for ((device, queue), _) in ready {
+            let mut bytes = [0; QUEUE];
+            let length = match queue.read(&mut bytes) {
+                Ok(0) => return Err(ErrorKind::UnexpectedEof.into()),
+                Ok(length) => length,
+                Err(cause) => again(cause).map(|()| 0)?,
+            };
+            let text = String::from_utf8_lossy(&bytes[..length]);
+            self.received.extend(
+                text.lines()
+                    .filter_map(|line| Notification::parse(*device, line)),
+            );
+        }
+        Ok(())
+    }
+}
+
+/// Forgives what only means "try again".
+fn again(cause: io::Error) -> io::Result<()> {
+    let is_passing = matches!(cause.kind(), ErrorKind::Interrupted | ErrorKind::WouldBlock);
+    is_passing.then_some(()).ok_or(cause)
+}
+
+fn listen(kfd: &File, gpu_id: u32) -> Raw<File> {
+    let mut arguments = [gpu_id, 0];
+    // SAFETY: the request takes two 32-bit numbers, and on success the second is a new descriptor.
+    let mut queue = unsafe {
+        if libc::ioctl(kfd.as_raw_fd(), LISTEN as _, arguments.as_mut_ptr()) != 0 {
+            return Err(io::Error::last_os_error().into());
+        }
+        libc::fcntl(arguments[1] as i32, libc::F_SETFD, libc::FD_CLOEXEC);
+        File::from_raw_fd(arguments[1] as i32)
+    };
+    let mask = (1_u64 << NotificationKind::ALL.len()) - 1;
+    queue.write_all(&mask.to_ne_bytes())?;
+    Ok(queue)
+}
