@@ -254,7 +254,15 @@ fn libraries_in_directories_of_their_own_are_one_installation() {
             ];
             let directory = |package: &str| scratch(package).join("lib");
             for (package, libraries) in packages {
-                std::fs::create_dir_all(directory(package)).unwrap();
+                // Each finds the C++ library and its like beside itself.
+                install(&directory(package));
+                for entry in directory(package).read_dir().unwrap().flatten() {
+                    let name = entry.file_name().into_string().unwrap();
+                    let words = ["amdhip", "hiprtc.", "hsa-runtime", "smi", "comgr"];
+                    if words.iter().any(|word| name.contains(word)) {
+                        std::fs::remove_file(entry.path()).unwrap();
+                    }
+                }
                 for file in libraries.iter().map(|&library| locate(library).unwrap()) {
                     _ = symlink(&file, directory(package).join(file.file_name().unwrap()));
                 }
