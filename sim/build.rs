@@ -4,10 +4,10 @@
 //! the checkout does without: there the launcher builds the two when it needs them, and a change to
 //! them rebuilds no test.
 
-use std::env;
 use std::error::Error;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, fs, io};
 
 const TARGET: &str = "x86_64-unknown-linux-gnu";
 
@@ -27,11 +27,17 @@ fn main() -> Result<(), Box<dyn Error>> {
         return Ok(());
     }
 
-    let directory = PathBuf::from(env::var("OUT_DIR")?).join("target");
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    let manifest = match packaged {
+        true => own_workspace(&out.join("source"))?,
+        false => "Cargo.toml".into(),
+    };
+    let directory = out.join("target");
     let status = Command::new(env::var("CARGO")?)
         .args(["build", "--locked", "--release", "--no-default-features"])
         .args(["--example=rocm_sim_driver", "--example=rocprofiler_sdk"])
-        .args(["--target", TARGET])
+        .args(["--target", TARGET, "--manifest-path"])
+        .arg(manifest)
         .env("CARGO_TARGET_DIR", &directory)
         .env("CARGO_BUILD_BUILD_DIR", &directory)
         .env("CARGO_PROFILE_RELEASE_OPT_LEVEL", "2")
@@ -48,4 +54,28 @@ fn main() -> Result<(), Box<dyn Error>> {
         println!("cargo::rerun-if-changed={source}");
     }
     Ok(())
+}
+
+/// Links the package into `directory`, under a manifest that is a workspace of its own. Cargo
+/// refuses to build a package that was unpacked or vendored inside another workspace.
+fn own_workspace(directory: &Path) -> io::Result<PathBuf> {
+    if directory.exists() {
+        fs::remove_dir_all(directory)?;
+    }
+    fs::create_dir(directory)?;
+    for entry in fs::read_dir(env::current_dir()?)? {
+        let entry = entry?;
+        if !["Cargo.toml", "target"]
+            .map(Into::into)
+            .contains(&entry.file_name())
+        {
+            std::os::unix::fs::symlink(entry.path(), directory.join(entry.file_name()))?;
+        }
+    }
+    let manifest = directory.join("Cargo.toml");
+    fs::write(
+        &manifest,
+        fs::read_to_string("Cargo.toml")? + "\n[workspace]\n",
+    )?;
+    Ok(manifest)
 }

@@ -73,7 +73,7 @@ pub fn write(name_or_file: &str, dir: &Path) -> Result<()> {
     Ok(Dir::root(dir)?.put("node", name_or_file)?)
 }
 
-/// What [`write()`] takes for the same node, from any directory.
+/// What names the same node from any directory.
 pub fn anchored(name_or_file: &str) -> Result<String> {
     if Node::named(&name_or_file.trim().to_ascii_lowercase()).is_some() {
         return Ok(name_or_file.to_owned());
