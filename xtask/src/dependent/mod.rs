@@ -123,6 +123,7 @@ fn build(dependency: &str, scratch: &Path) -> Result<()> {
             .env("ROCM_PATH", outside.path()),
     )?;
     let lock = read(&outside.path().join("Cargo.lock"))?;
+    let (lock, _) = lock.split_once("[[patch.unused]]").unwrap_or((&lock, ""));
     for tool in ["bindgen", "clang-sys", "cc", "pkg-config", "rocm-sim"] {
         let entry = format!("name = \"{tool}\"");
         ensure!(!lock.contains(&entry), "a user's build needs {tool}");
