@@ -9,9 +9,9 @@ use hsa_sys::{
 
 use super::Agent;
 use super::runtime::{self, query};
+use crate::call::call;
 use crate::error::Reason;
 use crate::{Error, Result};
-use crate::call::call;
 
 /// A kind of memory that an [`Agent`] owns.
 ///

@@ -33,8 +33,8 @@ unsafe extern "C" {
 
 /// What HIP needs before its destructors run.
 pub(crate) struct Teardown {
-    /// Waits for the GPUs' work, and gives whether it has all ended.
-    pub(crate) drain: fn() -> bool,
+    /// Waits for the GPUs' work.
+    pub(crate) drain: fn(),
     /// Whether the destructors crash on a thread that has called HIP, unless it is `opener`.
     pub(crate) frees_twice: bool,
     pub(crate) opener: Option<ThreadId>,
@@ -100,7 +100,8 @@ impl Drop for Watch {
         thread::release_slot();
         // SAFETY: these take nothing.
         let is_main = unsafe { libc::syscall(libc::SYS_gettid) == libc::getpid().into() };
-        // The main thread gets here only in an exit, and need not leave even a moment open.
+        // The main thread gets here only in an exit, so it stops the calls at once. Another thread
+        // may merely be ending, so it only puts the handler first.
         if is_main && stop_calls() || !is_main && gate::is_exiting() {
             return;
         }
@@ -163,7 +164,10 @@ extern "C" fn close<const CLIENT: u8>(_: *mut c_void, status: c_int) {
         return;
     };
     // This thread's state in HIP is destroyed by now, so others make the last calls.
-    if on_new_thread(teardown.drain).recv_timeout(patience_left()) != Ok(true) {
+    if on_new_thread(teardown.drain)
+        .recv_timeout(patience_left())
+        .is_err()
+    {
         leave(status);
     }
     if teardown.frees_twice
@@ -174,18 +178,18 @@ extern "C" fn close<const CLIENT: u8>(_: *mut c_void, status: c_int) {
     }
 }
 
-fn run_remaining_handlers() -> bool {
+fn run_remaining_handlers() {
     // SAFETY: null stands for all handlers. The exit was about to run them, and waits for us.
     unsafe { __cxa_finalize(ptr::null()) };
-    true
 }
 
-fn on_new_thread(body: fn() -> bool) -> mpsc::Receiver<bool> {
+fn on_new_thread(body: fn()) -> mpsc::Receiver<()> {
     let (sender, receiver) = mpsc::channel();
     let builder = std::thread::Builder::new().name("rocm-safe-exit".into());
     let _ = builder.stack_size(8 << 20).spawn(move || {
         PRIVILEGE.set(Privilege::Always);
-        let _ = sender.send(body());
+        body();
+        let _ = sender.send(());
         // Ending would run destructors of libraries that are gone.
         loop {
             std::thread::park();

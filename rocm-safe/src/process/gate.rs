@@ -89,7 +89,7 @@ impl Refusal {
     }
 }
 
-/// Leave for this thread to call a library, and to take its locks. An exit waits for it.
+/// This thread's right to call a library, and to take its locks. An exit waits for it.
 pub(crate) struct Permit {
     /// Without one, the client's shared count has this call.
     slot: Option<&'static Slot>,

@@ -1,6 +1,7 @@
 //! What each thread is in the middle of.
 
 use std::cell::Cell;
+use std::mem::MaybeUninit;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
@@ -141,11 +142,31 @@ impl Place {
     }
 }
 
-/// Runs `body` on a thread with `bytes` of stack, for a library that recurses deeply.
+/// How much of this thread's stack is left, if it is running on the one that it was made with.
+fn stack_left() -> Option<usize> {
+    let mut attributes = MaybeUninit::uninit();
+    let (mut lowest, mut size) = (std::ptr::null_mut(), 0);
+    // SAFETY: the attributes are read and destroyed only once they are filled.
+    unsafe {
+        if libc::pthread_getattr_np(libc::pthread_self(), attributes.as_mut_ptr()) != 0 {
+            return None;
+        }
+        libc::pthread_attr_getstack(attributes.as_ptr(), &mut lowest, &mut size);
+        libc::pthread_attr_destroy(attributes.as_mut_ptr());
+    }
+    let left = (&raw const size).addr().checked_sub(lowest.addr())?;
+    (left <= size).then_some(left)
+}
+
+/// Runs `body` with `bytes` of stack, for a library that recurses deeply: on a new thread, if this
+/// one has less.
 pub(crate) fn on_large_stack<R: Send>(
     bytes: usize,
     body: impl FnOnce() -> Result<R> + Send,
 ) -> Result<R> {
+    if stack_left().is_some_and(|left| left >= bytes) {
+        return body();
+    }
     let builder = std::thread::Builder::new()
         .name("rocm-safe-deep".into())
         .stack_size(bytes);

@@ -231,3 +231,17 @@ fn a_long_graph_of_two_streams_fits_a_small_stack() {
         assert_eq!(small.spawn(work).unwrap().join().unwrap(), [3000, 7]);
     });
 }
+
+#[test]
+fn an_exit_during_a_capture_runs_older_handlers() {
+    extern "C" fn older_handler() {
+        println!("an older handler ran");
+    }
+    let output = simulated().output(|| {
+        // SAFETY: the handler takes nothing.
+        unsafe { libc::atexit(older_handler) };
+        let [stream] = streams(gpu(0));
+        std::mem::forget(stream.begin_capture().unwrap());
+    });
+    assert!(harness::stdout(&output.unwrap()).contains("an older handler ran"));
+}

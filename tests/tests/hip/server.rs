@@ -158,6 +158,17 @@ fn a_stream_that_is_dropped_while_held_is_still_waited_for() {
         let unused = gpu(0).create_stream().unwrap();
         let hold = stall(&unused, &nothing);
         blocked_by([hold], || drop(unused));
+
+        // Neither another thread's wait nor an earlier copy through device memory changes that.
+        let unused = gpu(0).create_stream().unwrap();
+        let [from, mut to] = [(); 2].map(|()| unused.alloc_managed::<u8>(1).unwrap());
+        unused.copy(&from, &mut to).unwrap();
+        drop((from, to));
+        let hold = stall(&unused, &nothing);
+        let waiter = thread::spawn(|| gpu(0).synchronize());
+        thread::sleep(AMPLE);
+        blocked_by([hold], || drop(unused));
+        waiter.join().unwrap().unwrap();
     });
 }
 

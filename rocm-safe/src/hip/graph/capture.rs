@@ -65,7 +65,8 @@ impl Stream {
     /// [join](Self::join_capture).
     ///
     /// One capture runs at a time, and [`Device::synchronize`] waits for it: do not wait for a
-    /// thread that calls either before you end it.
+    /// thread that calls either before you end it. The thread that began the capture gets an error
+    /// from them instead, wherever the [`Capture`] has moved since.
     ///
     /// ```no_run
     /// let stream = rocm_safe::hip::Device::new(0)?.create_stream()?;
@@ -94,7 +95,7 @@ impl Stream {
 impl Capture {
     fn begin(stream: Stream, once: bool) -> Result<Self> {
         // Before the turn is taken, so that other captures do not wait for this stream's work.
-        stream.enter()?.wait_before_copy()?;
+        stream.enter()?.synchronize()?;
         let turn = Some(CaptureTurn::take()?);
         stream.start_recording()?;
         Ok(Self { stream, once, turn })

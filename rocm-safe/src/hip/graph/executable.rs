@@ -33,13 +33,13 @@ pub struct Graph {
 /// `Workaround::GraphRecurses`: runs a call that walks `nodes` nodes where the stack has room.
 fn walk(device: Device, nodes: usize, call: impl FnOnce(&Hip) -> Result<()> + Send) -> Result<()> {
     // HIP 7.2 takes about 300 bytes a node.
-    const BYTES_A_NODE: usize = 2048;
+    const BYTES_A_NODE: usize = 1024;
     const FITS_ANY_THREAD: usize = 256;
     let call = || call(&*device.enter()?);
     if nodes <= FITS_ANY_THREAD {
         return call();
     }
-    process::on_large_stack(nodes.saturating_mul(BYTES_A_NODE) + (2 << 20), call)
+    process::on_large_stack(nodes.saturating_mul(BYTES_A_NODE) + (256 << 10), call)
 }
 
 impl Graph {

@@ -16,7 +16,7 @@ use crate::hip::stream::handle::Stream;
 use crate::hip::stream::idle::sweep;
 use crate::hip::stream::operation::Operation;
 use crate::hip::stream::order::{Access, Order};
-use crate::hip::stream::queue::Listed;
+use crate::hip::stream::queue::{Listed, Mode};
 use crate::{Error, Result, process};
 
 /// Where memory came from, and so how it goes back.
@@ -98,7 +98,7 @@ impl Allocation {
         }
     }
 
-    /// Settles that it has none, if it has none yet.
+    /// Once this has been asked, no stream can become the home any more.
     fn home(&self) -> &Listed {
         self.home.get_or_init(|| Listed::NONE)
     }
@@ -197,7 +197,9 @@ impl Drop for Tracked {
 /// The memory is the caller's, and no other GPU has work on it.
 #[inline]
 unsafe fn free(device: Device, base: Handle<c_void>) -> Result<()> {
-    device.wait_before_free();
+    if !base.get().is_null() {
+        device.wait_before_free();
+    }
     // SAFETY: the caller's promise.
     device.call_anywhere(|hip| unsafe { call!(hip.hipFree(base.get())) })
 }
@@ -240,8 +242,11 @@ fn release(device: Device, base: Handle<c_void>, origin: Origin, users: Vec<List
 /// Gives `false` while the stream captures, when the free would go into the graph.
 fn release_in_order(stream: &Stream, base: Handle<c_void>, users: &[Listed]) -> Result<bool> {
     let hip = stream.enter()?;
-    if !hip.is_live() {
-        return Ok(!stream.is_capturing());
+    match hip.mode() {
+        Mode::Live => {}
+        Mode::Capturing => return Ok(false),
+        // The stream takes no more work, so the memory stays in the pool until that is destroyed.
+        Mode::Spent => return Ok(true),
     }
     (users.iter().filter_map(Listed::get)).try_for_each(|user| hip.wait_for(&user))?;
     if !base.get().is_null() {

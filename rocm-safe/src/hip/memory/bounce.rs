@@ -38,7 +38,9 @@ fn memory_for(hip: &Operation<'_>) -> Result<Arc<Lock<Handle<c_void>>>> {
     let own = all.iter().position(|it| it.stream.id() == stream.id());
     let is_spare = |it: &Bounce| it.device == device && it.stream.is_gone();
     if let Some(index) = own.or_else(|| all.iter().position(is_spare)) {
-        all[index].stream = stream.listed();
+        if own.is_none() {
+            all[index].stream = stream.listed().for_good();
+        }
         return Ok(Arc::clone(&all[index].memory));
     }
     let mut base = ptr::null_mut();
@@ -49,7 +51,7 @@ fn memory_for(hip: &Operation<'_>) -> Result<Arc<Lock<Handle<c_void>>>> {
     let memory = Arc::new(Lock::new(Rank::Bounce, Handle::new(base)));
     all.push(Bounce {
         device,
-        stream: stream.listed(),
+        stream: stream.listed().for_good(),
         memory: Arc::clone(&memory),
     });
     Ok(memory)

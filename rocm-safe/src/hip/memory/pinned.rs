@@ -157,7 +157,6 @@ fn release<T>(
     capacity: Option<usize>,
 ) -> Result<Vec<T>> {
     let hip = device.enter()?;
-    device.wait_before_free();
     let pinned = len > 0 && size_of::<T>() > 0;
     // SAFETY: no copy is in flight, as a `Transfer` owns the buffer until its copy has ended.
     // With a capacity, these are the parts of a vector.
@@ -166,7 +165,10 @@ fn release<T>(
             None if pinned => {
                 address_reuse::freeing(device, |hip| call!(hip.hipHostFree(start.get().cast())))?;
             }
-            Some(_) if pinned => call!(hip.hipHostUnregister(start.get().cast()))?,
+            Some(_) if pinned => {
+                device.wait_before_free();
+                call!(hip.hipHostUnregister(start.get().cast()))?;
+            }
             None | Some(_) => {}
         }
         Ok(capacity.map_or_else(Vec::new, |all| Vec::from_raw_parts(start.get(), len, all)))

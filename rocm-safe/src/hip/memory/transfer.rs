@@ -163,7 +163,6 @@ impl Stream {
             }
         }
         let event = hip.record_event(EventFlags::DISABLE_TIMING)?;
-        drop(hip);
         (transfer.buffer, transfer.event) = (buffer, Some(event));
         transfer.completion = None;
         Ok(())

@@ -57,10 +57,19 @@ pub(in crate::hip) fn device_count() -> Result<usize> {
     Ok(start::start()?.len())
 }
 
-/// `Workaround::ExitUnderWork`: waits for the GPUs that we have used, and gives whether that worked.
-pub(super) fn drain(devices: &'static [DeviceState]) -> bool {
-    let mut used = (devices.iter()).filter(|device| device.used.load(Ordering::Relaxed));
-    used.all(|device| Device(device).wait_for_all().is_ok())
+/// `Workaround::ExitUnderWork`: waits for the GPUs that we have used. One that has failed has no
+/// work that could still end.
+pub(super) fn drain(devices: &'static [DeviceState]) {
+    for device in devices.iter().filter(|it| it.used.load(Ordering::Relaxed)) {
+        let _ = Device(device).wait_for_all().or_else(|_| {
+            // A free waits for the whole GPU too, and is not refused during a capture.
+            let (hip, mut memory) = (Device(device).enter()?, std::ptr::null_mut());
+            // SAFETY: the pointer is to a local, and the memory is ours.
+            unsafe {
+                call!(hip.hipMalloc(&mut memory, 1)).and_then(|()| call!(hip.hipFree(memory)))
+            }
+        });
+    }
 }
 
 /// A GPU. A plain handle: copy it freely, and use it from any thread.

@@ -44,7 +44,7 @@ fn load() -> Result<(&'static Hip, Version)> {
         number % 100_000,
     );
     process::set_teardown(Teardown {
-        drain: || DEVICES.get().is_none_or(|all| device::drain(all)),
+        drain: || device::drain(DEVICES.get().map_or(&[], Vec::as_slice)),
         frees_twice: Workaround::ExitFreesTwice.applies(version),
         opener: opened_here.then(|| std::thread::current().id()),
     });

@@ -20,7 +20,8 @@ use super::order::{Access, Order};
 use super::queue::{self, Mode};
 use crate::call::call;
 use crate::hip::runtime::start::Handle;
-use crate::process::{Lock, Rank};
+use crate::hip::runtime::status;
+use crate::process::{BiasedWrite, Lock, Rank};
 use crate::{Error, Result};
 
 /// The one capture that is under way.
@@ -192,22 +193,37 @@ impl Stream {
             let message = "HIP cannot capture the default stream: create a stream";
             return Err(Error::invalid_argument(message));
         }
-        // Once outside the lock, where other threads' calls go on.
-        let entered = self.enter()?;
-        entered.wait_before_copy()?;
-        drop(entered);
         let hip = self.device().enter()?;
-        let _no_calls = self.queue.calls.write();
-        if self.queue.mode() != Mode::Live {
-            return Err(Error::invalid_state("the stream is in a capture already"));
-        }
-        // SAFETY: the stream is alive.
-        unsafe { call!(hip.hipStreamSynchronize(self.queue.raw()))? };
+        let _no_calls = self.exclude_calls_when_idle(&hip)?;
         let mut recording = RECORDING.lock();
         let _no_events = self.queue.events.lock();
         start(&hip, &mut recording)?;
         self.queue.set_mode(Mode::Capturing);
         Ok(())
+    }
+
+    /// The waiting is done outside the lock, where other threads' calls go on.
+    fn exclude_calls_when_idle(&self, hip: &Hip) -> Result<BiasedWrite<'_>> {
+        let (raw, mut tries) = (self.queue.raw(), 0);
+        loop {
+            self.queue.synchronize()?;
+            let no_calls = self.queue.calls.write();
+            if self.queue.mode() != Mode::Live {
+                return Err(Error::invalid_state("the stream is in a capture already"));
+            }
+            tries += 1;
+            // SAFETY: the stream is alive.
+            let idle = unsafe {
+                match tries {
+                    ..8 => status::is_ready(call!(hip.hipStreamQuery(raw)))?,
+                    // Another thread may go on adding work for ever.
+                    8.. => call!(hip.hipStreamSynchronize(raw)).map(|()| true)?,
+                }
+            };
+            if idle {
+                return Ok(no_calls);
+            }
+        }
     }
 
     /// The caller has the [`CaptureTurn`](super::idle::CaptureTurn).

@@ -47,6 +47,7 @@ struct Shared {
     /// `Workaround::WaitHoldsEvent`: a wait writes this, and other calls only try to read it.
     waiting: RwLock<()>,
     seen_complete: AtomicBool,
+    is_users: bool,
 }
 
 impl Stream {
@@ -75,6 +76,9 @@ impl Stream {
 
     /// Makes later work on this stream wait for `event`, of any GPU. The host does not wait.
     ///
+    /// While another thread is in [`Event::synchronize`] of that event, this stream waits for all
+    /// that the event's stream has been given by now, as HIP would block the call.
+    ///
     /// # Errors
     /// [`Error::InvalidState`] in a capture.
     #[doc(alias = "hipStreamWaitEvent")]
@@ -85,9 +89,10 @@ impl Stream {
 }
 
 impl Operation<'_> {
-    /// The operation is live.
-    pub(in crate::hip) fn record_event(&self, flags: EventFlags) -> Result<Event> {
-        Event::record(self, &self.stream.queue, flags)
+    /// Ends the operation, which is live, with an event.
+    pub(in crate::hip) fn record_event(self, flags: EventFlags) -> Result<Event> {
+        let queue = &self.stream.queue;
+        Event::record(&self.into_entered(), queue, flags, true)
     }
 }
 
@@ -97,7 +102,9 @@ impl Event {
         raw: Handle<ihipEvent_t>,
         flags: EventFlags,
         place: Option<u64>,
+        is_users: bool,
     ) -> Self {
+        (queue.held_events).fetch_add(is_users.into(), Ordering::Relaxed);
         Self(Arc::new(Shared {
             raw,
             flags,
@@ -105,21 +112,28 @@ impl Event {
             place,
             waiting: RwLock::new(()),
             seen_complete: AtomicBool::new(false),
+            is_users,
         }))
     }
 
     /// `hip` is `queue`, entered and live.
-    pub(super) fn record(hip: &Entered<'_>, queue: &Arc<Queue>, flags: EventFlags) -> Result<Self> {
+    pub(super) fn record(
+        hip: &Entered<'_>,
+        queue: &Arc<Queue>,
+        flags: EventFlags,
+        is_users: bool,
+    ) -> Result<Self> {
         let raw = queue::create_event(hip, flags.bits())?;
         let mut events = queue.events.lock();
         events.count += 1;
+        queue.set_activity(raw.get().addr());
         // SAFETY: both are alive and of one device.
         let recorded = unsafe { call!(hip.hipEventRecord(raw.get(), queue.raw())) };
         if recorded.is_err() {
             // SAFETY: nothing else has the event.
             let _ = unsafe { call!(hip.hipEventDestroy(raw.get())) };
         }
-        recorded.map(|()| Self::new(queue, raw, flags, Some(events.count)))
+        recorded.map(|()| Self::new(queue, raw, flags, Some(events.count), is_users))
     }
 
     /// Makes later work on `waiter`, which is live, wait for this event.
@@ -152,7 +166,7 @@ impl Event {
     /// code neither destroys it nor records it again.
     pub unsafe fn from_raw(stream: &Stream, raw: hipEvent_t, flags: EventFlags) -> Self {
         stream.queue.mark_busy();
-        Self::new(&stream.queue, Handle::new(raw), flags, None)
+        Self::new(&stream.queue, Handle::new(raw), flags, None, true)
     }
 
     /// The handle, for other libraries to wait on. It lives as long as this event.
@@ -181,8 +195,12 @@ impl Event {
         // SAFETY: the event and its stream are alive.
         let result = unsafe { call!(hip.hipEventSynchronize(self.as_raw())) };
         output::after_wait();
-        (self.0.seen_complete).fetch_or(result.is_ok(), Ordering::Release);
-        result
+        result.inspect(|()| self.note_complete())
+    }
+
+    fn note_complete(&self) {
+        self.0.seen_complete.store(true, Ordering::Release);
+        self.0.queue.mark_idle(self.as_raw().addr());
     }
 
     /// Whether all work before the event has ended.
@@ -195,12 +213,16 @@ impl Event {
         if !hip.is_live() || self.0.seen_complete.load(Ordering::Acquire) {
             return Ok(true);
         }
-        match self.0.waiting.try_read() {
-            // SAFETY: the event and its stream are alive.
-            Ok(_no_wait) => status::is_ready(unsafe { call!(hip.hipEventQuery(self.as_raw())) }),
+        let Ok(_no_wait) = self.0.waiting.try_read() else {
             // The thread that is waiting for it will tell.
-            Err(_) => Ok(!self.0.queue.may_have_work()),
+            return Ok(!self.0.queue.may_have_work());
+        };
+        // SAFETY: the event and its stream are alive.
+        let complete = status::is_ready(unsafe { call!(hip.hipEventQuery(self.as_raw())) })?;
+        if complete {
+            self.note_complete();
         }
+        Ok(complete)
     }
 
     /// Waits for both events, and gives the GPU's time from `start` to this one.
@@ -239,10 +261,11 @@ impl Event {
 
 impl Drop for Shared {
     fn drop(&mut self) {
+        (self.queue.held_events).fetch_sub(self.is_users.into(), Ordering::Relaxed);
         let (raw, queue) = (self.raw, Arc::clone(&self.queue));
         process::dispose_without_waiting(move || {
             let hip = queue.enter()?;
-            // HIP would change the capture's list of events, which has no lock.
+            // HIP would change the capture's list of events, which its end reads with no lock.
             if queue.mode() == Mode::Capturing {
                 return Ok(false);
             }

@@ -151,17 +151,20 @@ struct Sweep {
     events: Option<Vec<Event>>,
 }
 
-/// For the worker: tells, without blocking, whether the work that our streams on `device` had at
-/// the first asking has ended. A GPU that is never idle still gets there.
+/// For the worker: tells, without blocking, whether our streams on `device` have been seen idle
+/// since the first asking. On a GPU that never is, it settles for the end of the work that they had
+/// a few sweeps later.
 pub(in crate::hip) fn sweep(device: Device) -> impl FnMut() -> bool + Send + 'static {
     thread_local!(static SWEEPS: RefCell<BTreeMap<usize, Sweep>> = RefCell::default());
-    let mut wanted = None;
+    const MOST_SWEEPS: u64 = 4;
+    let mut first = None;
     move || {
         SWEEPS.with_borrow_mut(|sweeps| {
             let sweep = sweeps.entry(device.ordinal()).or_default();
             let next = sweep.finished + 1 + u64::from(sweep.events.is_some());
-            let wanted = *wanted.get_or_insert(next);
-            while sweep.finished < wanted {
+            let first = *first.get_or_insert(next);
+            let is_busy = || device.busy_streams().load(Ordering::Relaxed) != 0;
+            while sweep.finished < first || sweep.finished < first + MOST_SWEEPS && is_busy() {
                 let events = sweep.events.get_or_insert_with(|| mark_streams(device));
                 let has_ended = |event: &mut Event| !matches!(event.is_complete(), Ok(false));
                 while events.pop_if(has_ended).is_some() {}
@@ -178,7 +181,7 @@ pub(in crate::hip) fn sweep(device: Device) -> impl FnMut() -> bool + Send + 'st
 fn mark_streams(device: Device) -> Vec<Event> {
     let mark = |queue: &Arc<Queue>| {
         let entered = queue.enter().ok().filter(Entered::is_live)?;
-        Event::record(&entered, queue, EventFlags::DISABLE_TIMING).ok()
+        Event::record(&entered, queue, EventFlags::DISABLE_TIMING, false).ok()
     };
     Queue::busy_on(device).iter().filter_map(mark).collect()
 }

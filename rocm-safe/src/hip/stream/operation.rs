@@ -102,6 +102,11 @@ impl<'a> Operation<'a> {
         self.recording.as_mut()?.as_mut()
     }
 
+    /// For what comes after the work.
+    pub(super) fn into_entered(self) -> Entered<'a> {
+        self.entered
+    }
+
     /// For work that has ended when its call returns, and so leaves the stream idle.
     #[inline]
     pub(in crate::hip) fn into_blocking(self) -> Result<Entered<'a>> {

@@ -27,8 +27,12 @@ pub(in crate::hip) struct Queue {
     /// Read around every call on the stream, so that a capture does not begin in the middle.
     pub(super) calls: BiasedLock,
     mode: AtomicU8,
-    /// [`IDLE`], [`BUSY`], or the mark of a thread that is waiting for the work.
+    /// [`IDLE`], [`BUSY`], or the address of a wait or an event that comes after all the work.
     activity: AtomicUsize,
+    /// The events of it that users hold.
+    pub(super) held_events: AtomicUsize,
+    /// Weak references that are not a buffer's.
+    other_lists: AtomicUsize,
     /// Also held when a capture begins.
     pub(super) events: Lock<Events>,
 }
@@ -43,7 +47,7 @@ pub(super) struct Events {
 
 /// What becomes of new work. In all but the first, every earlier piece has ended.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Mode {
+pub(in crate::hip) enum Mode {
     Live,
     Capturing,
     /// It was made for one capture, which has ended.
@@ -68,6 +72,8 @@ impl Queue {
                 calls: BiasedLock::new(),
                 mode: AtomicU8::new(Mode::Live as u8),
                 activity: AtomicUsize::new(IDLE),
+                held_events: AtomicUsize::new(0),
+                other_lists: AtomicUsize::new(1),
                 events: Lock::new(Rank::Stream, Events::default()),
             })
         };
@@ -127,14 +133,14 @@ impl Queue {
     }
 
     #[inline(never)]
-    fn set_activity(&self, not_idle: usize) {
+    pub(super) fn set_activity(&self, not_idle: usize) {
         if self.activity.swap(not_idle, Ordering::SeqCst) == IDLE {
             self.device.busy_streams().fetch_add(1, Ordering::Relaxed);
         }
     }
 
     /// Unless work has been added since the activity was `seen`.
-    fn mark_idle(&self, seen: usize) {
+    pub(super) fn mark_idle(&self, seen: usize) {
         let order = Ordering::SeqCst;
         if seen != IDLE && (self.activity.compare_exchange(seen, IDLE, order, order)).is_ok() {
             self.device.busy_streams().fetch_sub(1, Ordering::Relaxed);
@@ -173,13 +179,13 @@ impl Queue {
 
     /// Lets go of a queue that will get no more work, once its work has ended.
     ///
-    /// It waits only if no buffer or event has used it, as the drop of one of those would else.
+    /// It waits for that only if no buffer or event is left through which the user could wait.
     pub(super) fn retire(self: Arc<Self>) {
         if !self.owned {
             return;
         }
-        // The list of all queues has the one weak reference.
-        let unused = Arc::strong_count(&self) == 1 && Arc::weak_count(&self) == 1;
+        let unused = self.held_events.load(Ordering::Relaxed) == 0
+            && Arc::weak_count(&self) == self.other_lists.load(Ordering::Relaxed);
         if process::may_wait() && (unused || !self.may_have_work()) {
             let _ = self.finish();
         } else {
@@ -254,6 +260,11 @@ impl Entered<'_> {
     }
 
     #[inline(always)]
+    pub(in crate::hip) fn mode(&self) -> Mode {
+        self.queue.mode()
+    }
+
+    #[inline(always)]
     pub(in crate::hip) fn raw_stream(&self) -> hipStream_t {
         self.queue.raw()
     }
@@ -272,12 +283,13 @@ impl Entered<'_> {
         // No two waiting threads have one address on their stacks.
         let (activity, mark) = (&self.queue.activity, ptr::from_ref(self).addr());
         self.queue.set_activity(mark);
-        let mut result = if apart { self.wait_by_event() } else { Ok(()) };
+        let waited = apart && self.wait_by_event().is_ok();
         // What another thread has added meanwhile need not be waited for.
-        if result.is_ok() && !(apart && activity.load(Ordering::SeqCst) != mark) {
+        let result = match waited && activity.load(Ordering::SeqCst) != mark {
+            true => Ok(()),
             // SAFETY: the stream is alive.
-            result = unsafe { call!(self.hipStreamSynchronize(self.raw_stream())) };
-        }
+            false => unsafe { call!(self.hipStreamSynchronize(self.raw_stream())) },
+        };
         output::after_wait();
         if result.is_ok() {
             self.queue.mark_idle(mark);
@@ -384,6 +396,14 @@ impl Listed {
             true => Self::Owned(Arc::downgrade(queue)),
             false => Self::Borrowed(Arc::clone(queue)),
         }
+    }
+
+    /// Says that this is kept by something other than a buffer, for as long as the stream lives.
+    pub(in crate::hip) fn for_good(self) -> Self {
+        if let Some(queue) = self.get() {
+            queue.other_lists.fetch_add(1, Ordering::Relaxed);
+        }
+        self
     }
 
     /// A number that no other stream has while this exists.
