@@ -1,7 +1,9 @@
-//! Two things in gfx11 code from new compilers that an older comgr refuses or silently drops.
+//! What new compilers put in gfx11 code, and an older comgr refuses or silently drops.
 //!
 //! They put the constant 0 in the fields of unused sources, and they address the high half of a
 //! register. Both are taken out of the bits here, so every release reads the code alike.
+
+use super::value::Type;
 
 /// The longest instruction; a shorter one comes with the start of the next.
 pub type Code = [u32; 3];
@@ -85,7 +87,7 @@ fn half_bits([first, ..]: Code) -> [(usize, u32); 4] {
 /// Whether the destination, and each source, may have 16 bits.
 fn narrow_operands(text: &str, code: Code) -> [bool; 4] {
     let mnemonic = text.split(' ').next().unwrap_or_default();
-    let is_type = |word: &&str| word.len() == 3 && word.starts_with(['b', 'f', 'i', 'u']);
+    let is_type = |word: &&str| Type::parse(word).is_some();
     let widths: Vec<bool> = (mnemonic.replace("bf16", "f16").split('_'))
         .filter(is_type)
         .map(|word| word.ends_with("16"))

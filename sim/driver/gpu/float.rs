@@ -97,6 +97,8 @@ pub fn by_name(name: &str) -> Option<Operation> {
         "cvt_f32_ubyte1" => byte(1),
         "cvt_f32_ubyte2" => byte(2),
         "cvt_f32_ubyte3" => byte(3),
+        "cvt_pk_i16_f32" => op(|a: f32, b: f32| u32::from(a as i16 as u16) | (b as i16 as u32) << 16),
+        "cvt_pk_u16_f32" => op(|a: f32, b: f32| u32::from(a as u16) | u32::from(b as u16) << 16),
         "cvt_pk_u8_f32" => op(|a: f32, byte: u32, into: u32| {
             let shift = 8 * (byte & 3);
             into & !(0xff << shift) | u32::from(a.round_ties_even() as u8) << shift

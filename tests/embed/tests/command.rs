@@ -13,11 +13,25 @@ fn stderr(output: &Output) -> String {
     String::from_utf8_lossy(&output.stderr).into_owned()
 }
 
+/// Checks the first `count` texts on each GPU.
 fn check_vectors(count: usize) {
+    let devices = rocm_safe::hip::devices().unwrap();
+    assert_ne!(devices.len(), 0);
+    for device in devices {
+        check_vectors_on(device.ordinal(), count);
+    }
+}
+
+fn check_vectors_on(device: usize, count: usize) {
     let rows = EXPECTED.lines().skip(1).take(count);
     let rows: Vec<Vec<_>> = rows.map(|row| row.split('\t').collect()).collect();
     let texts = rows.iter().map(|row| row[0]);
-    let output = embed().arg("--vectors").args(texts).output().unwrap();
+    let output = embed()
+        .arg(format!("--device={device}"))
+        .arg("--vectors")
+        .args(texts)
+        .output()
+        .unwrap();
     assert!(output.status.success(), "{}", stderr(&output));
     let printed = String::from_utf8(output.stdout).unwrap();
     assert_eq!(printed.lines().count(), count);
@@ -29,7 +43,7 @@ fn check_vectors(count: usize) {
         for (found, expected) in numbers(vector).into_iter().zip(numbers(row[2])) {
             assert!(
                 (found - expected).abs() < 1e-4,
-                "{text}: {found} for {expected}"
+                "{text} on GPU {device}: {found} for {expected}"
             );
         }
     }

@@ -184,6 +184,10 @@ fn add_builtins(suite: &mut Suite, board: Board) {
             |a, b, c| a % 9 * 3 + b % 9 * (c % 9) + c % 99),
     ];
     cases.extend_from_slice(if board.is_radeon() { &[
+        (r#"({ T r; asm("v_cvt_pk_i16_f32 %0, %1, %2" : "=v"(r) : "v"(a % 99 + .75f), "v"(-1e6f)); r; })"#,
+            |a, _, _| 0x8000_0000 | (a % 99)),
+        (r#"({ T r; asm("v_cvt_pk_u16_f32 %0, %1, %2" : "=v"(r) : "v"(a % 99 + .75f), "v"(1e6f)); r; })"#,
+            |a, _, _| 0xffff_0000 | (a % 99)),
         ("__builtin_amdgcn_sudot4(true, a, false, b, c, false)", |a, b, c| dot(a, b, c, 8, [true, false])),
         ("__builtin_amdgcn_sudot8(false, a, true, b, c, false)", |a, b, c| dot(a, b, c, 4, [false, true])),
     ] } else { &[

@@ -2,6 +2,7 @@
 
 use rocm_safe::hip::{self, Device, LaunchConfig};
 
+use crate::boards::{GFX90A, GFX942, GFX1100};
 use crate::{SAXPY, load};
 
 #[test]
@@ -29,22 +30,24 @@ fn every_board_loads_a_module_copies_and_runs_saxpy() {
 }
 
 #[test]
-fn hostcall_printf_prints_from_every_lane() {
-    let output = harness::on("mi210x2").output(|| {
+fn hostcall_printf_prints_from_every_lane_of_every_board() {
+    let output = harness::on("mixed").output(|| {
         let source = r#"extern "C" __global__ void greet() {
             int i = blockIdx.x * blockDim.x + threadIdx.x;
             printf("%s %d %.2f\n", i % 2 ? "lane odd" : "lane even", i, i / 4.0);
         }"#;
-        let (module, stream) = load(0, source);
-        // SAFETY: the kernel touches no memory of ours.
-        unsafe {
-            module
-                .function("greet")
-                .unwrap()
-                .launch(&stream, LaunchConfig::new(2, 70), ())
+        for board in [GFX90A, GFX942, GFX1100] {
+            let (module, stream) = board.load(source);
+            // SAFETY: the kernel touches no memory of ours.
+            unsafe {
+                module
+                    .function("greet")
+                    .unwrap()
+                    .launch(&stream, LaunchConfig::new(2, 70), ())
+            }
+            .unwrap();
+            stream.synchronize().unwrap();
         }
-        .unwrap();
-        stream.synchronize().unwrap();
     });
     let text = harness::stdout(&output.unwrap());
     let line = |i: usize| {
@@ -55,7 +58,7 @@ fn hostcall_printf_prints_from_every_lane() {
         )
     };
     assert!(
-        (0..140).all(|i| text.matches(&line(i)).count() == 1),
+        (0..140).all(|i| text.matches(&line(i)).count() == 3),
         "{text}"
     );
 }

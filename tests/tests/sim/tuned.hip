@@ -42,7 +42,33 @@ KERNEL(swaps) {
     atomicCAS(&out[128 + LANE], -1 - LANE % 2, in[LANE]);
 }
 
+__device__ Int4 load_scalars(Int4, int offset, int) INTRINSIC("s.buffer.load.v4i32");
+KERNEL(scalars) { ((Int4*)out)[LANE] = load_scalars(buffer(in, 4 * 6), 16, 0); }
+
+#ifdef __gfx942__
+
+KERNEL(packed_bf16) {
+    asm volatile("global_atomic_pk_add_bf16 %0, %1, off" :: "v"(out), "v"(0xc0003f80) : "memory");
+}
+
+#endif
 #ifdef __GFX11__
+
+// 2 * 3 + 5 * -4 + 24, in each format.
+#define DOT(row, name, a, b, c) \
+    asm(name " %0, %1, %2, %3" : "+v"(out[64 * row + LANE]) : "v"(a), "v"(b), "v"(c))
+
+KERNEL(dots) {
+    DOT(0, "v_dot2_f32_bf16", 0x40a04000, 0xc0804040, 24.f);
+    DOT(1, "v_dot2_f32_f16", 0x45004000, 0xc4004200, 24.f);
+    // v_dot2_bf16_bf16 and v_dot2_f16_f16 v1, v2, v3, v4, which assemblers spell differently.
+#define NARROW_DOT(row, word, a, b, c) \
+    asm("v_mov_b32 v1, 0\n v_mov_b32 v2, %1\n v_mov_b32 v3, %2\n v_mov_b32 v4, %3\n" \
+        ".long " word ", 0x04120702\n v_mov_b32 %0, v1" \
+        : "=v"(out[64 * row + LANE]) : "s"(a), "s"(b), "s"(c) : "v1", "v2", "v3", "v4")
+    NARROW_DOT(2, "0xd6670001", 0x40a04000, 0xc0804040, 0x41c0);
+    NARROW_DOT(3, "0xd6660001", 0x45004000, 0xc4004200, 0x4e00);
+}
 
 KERNEL(rows) {
     const int row_xmask_5 = 0x165, row_share_3 = 0x153, reverse_8 = 01234567;

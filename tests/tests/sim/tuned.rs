@@ -61,7 +61,15 @@ fn instructions_do_as_the_isa_guides_say(board: Board) {
         _ => UNTOUCHED,
     });
 
+    check("scalars", &|i| below(4 + i % 4, 6));
+
+    if board.processor == "gfx942" {
+        // 64 times 1 and -2.
+        assert_eq!(run("packed_bf16", 0)[0] as u32, 0xc300_4280);
+    }
     if board.is_radeon() {
+        let ten = 10f32.to_bits() as i32;
+        check("dots", &|i| [ten, ten, ten >> 16, half(10)][i / 64]);
         check("rows", &|i| {
             let lane = i % 64;
             x[[lane ^ 31, lane ^ 5, lane & !15 | 3, lane ^ 7][i / 64]]
