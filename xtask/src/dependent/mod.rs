@@ -75,11 +75,15 @@ fn snapshot(scratch: &Path) -> Result<PathBuf> {
 /// Unpacks what would be published, and gives the lines of a manifest that depends on it.
 fn package(scratch: &Path) -> Result<String> {
     let packages = empty_directory(scratch.join("package"))?;
+    // Cargo keeps what a dry run unpacked, by this path and the version, and would use it again.
+    let fresh = tempfile::tempdir()?;
+    let alias = fresh.path().join("target");
+    std::os::unix::fs::symlink(scratch, &alias)?;
     output(
         cargo()
             .current_dir(workspace())
             .args(["publish", "--workspace", "--dry-run", "--allow-dirty"])
-            .env("CARGO_TARGET_DIR", scratch),
+            .env("CARGO_TARGET_DIR", alias),
     )?;
     let unpacked = empty_directory(scratch.join("unpacked"))?;
     let mut lines = String::from("rocm-safe = \"*\"\n\n[patch.crates-io]\n");
