@@ -40,18 +40,21 @@ impl BiasedLock {
 
     #[inline(always)]
     pub(crate) fn read(&self, permit: &Permit) -> BiasedRead<'_> {
-        if let Some(slot) = permit.slot()
-            && slot.reading.load(Ordering::Relaxed) == 0
-        {
-            slot.reading.store(self.address(), Ordering::Relaxed);
-            let read = SlotRead(&slot.reading);
-            // The writer runs the other half of this fence.
-            compiler_fence(Ordering::SeqCst);
-            if !self.writing.load(Ordering::Acquire) {
-                return BiasedRead::Slot(read);
-            }
+        (self.read_at_once(permit)).map_or_else(|| self.read_plainly(), BiasedRead::Slot)
+    }
+
+    /// `None` if there is a writer, or this thread's slot is in use.
+    #[inline(always)]
+    pub(crate) fn read_at_once(&self, permit: &Permit) -> Option<SlotRead> {
+        let reading = &permit.slot()?.reading;
+        if reading.load(Ordering::Relaxed) != 0 {
+            return None;
         }
-        self.read_plainly()
+        reading.store(self.address(), Ordering::Relaxed);
+        let read = SlotRead(reading);
+        // The writer runs the other half of this fence.
+        compiler_fence(Ordering::SeqCst);
+        (!self.writing.load(Ordering::Acquire)).then_some(read)
     }
 
     #[inline(never)]

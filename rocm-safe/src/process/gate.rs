@@ -106,14 +106,18 @@ impl Permit {
     #[inline(always)]
     pub(crate) fn request(client: Client) -> Result<Self, Refusal> {
         if client == Client::Hip
-            && let Some(slot) = thread::slot()
+            && let Some(permit) = Self::for_hip_at_once()
         {
-            let permit = Self::count(client, Some(slot));
-            if STATE.load(Ordering::Relaxed) == 0 {
-                return Ok(permit);
-            }
+            return Ok(permit);
         }
         Self::with_checks(client)
+    }
+
+    /// `None` where [`Permit::new`] has more to do than count.
+    #[inline(always)]
+    pub(crate) fn for_hip_at_once() -> Option<Self> {
+        let permit = Self::count(Client::Hip, Some(thread::slot()?));
+        (STATE.load(Ordering::Relaxed) == 0).then_some(permit)
     }
 
     #[inline(always)]

@@ -5,7 +5,6 @@ use std::ffi::c_void;
 
 use bytemuck::{NoUninit, Pod, Zeroable};
 
-use crate::Result;
 use crate::code_object::signature::Shape;
 use crate::hip::memory::allocation::Region;
 use crate::hip::stream::order::Access;
@@ -146,12 +145,17 @@ pub struct Lent<'a> {
 }
 
 impl Lent<'_> {
+    #[inline(always)]
+    pub(super) fn shapes(&self) -> impl ExactSizeIterator<Item = Shape> {
+        self.arguments.iter().map(|argument| argument.shape)
+    }
+
     /// Visits all that the kernel touches, with the index of each that is an argument.
     #[inline(always)]
-    pub(super) fn each_memory(
+    pub(super) fn each_memory<E>(
         &self,
-        mut visit: impl FnMut(Option<usize>, Memory<'_>) -> Result<()>,
-    ) -> Result<()> {
+        mut visit: impl FnMut(Option<usize>, Memory<'_>) -> Result<(), E>,
+    ) -> Result<(), E> {
         for (index, argument) in self.arguments.iter().enumerate() {
             if let Some(memory) = argument.memory {
                 visit(Some(index), memory)?;

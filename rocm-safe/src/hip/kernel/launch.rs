@@ -2,7 +2,7 @@
 
 use std::{fmt, ptr};
 
-use hip_sys::{Hip, hipError_t};
+use hip_sys::{Hip, hipError_t, hipStream_t};
 
 use crate::call::call;
 use crate::hip::kernel::arguments::{Lent, Memory};
@@ -41,11 +41,11 @@ impl Function {
         &self,
         stream: &Stream,
         config: LaunchConfig,
-        mut arguments: impl KernelArguments,
+        arguments: impl KernelArguments,
     ) -> Result<()> {
         self.check_config(&config)?;
         // SAFETY: the configuration is checked; the rest is the caller's promise.
-        arguments.lend(|lent| unsafe { self.enqueue(stream, &config, lent) })
+        unsafe { self.enqueue(stream, &config, arguments) }
     }
 
     /// Checks `config` once, for many launches.
@@ -60,10 +60,13 @@ impl Function {
         Ok(PreparedLaunch { function, config })
     }
 
-    #[inline]
+    #[inline(always)]
     fn check_config(&self, config: &LaunchConfig) -> Result<()> {
-        self.0.printing.check()?;
-        (self.0.bounds.check(config)).map_err(|problem| self.refuse(problem))
+        let (printing, bounds) = (&self.0.printing, &self.0.bounds);
+        if printing.prints() {
+            printing.check()?;
+        }
+        (bounds.check(config)).map_err(|excess| self.refuse(bounds.explain(config, excess)))
     }
 
     #[cold]
@@ -95,15 +98,65 @@ impl Function {
 
     /// # Safety
     /// As for [`Function::launch`], and `config` is checked.
+    #[inline(always)]
+    unsafe fn enqueue(
+        &self,
+        stream: &Stream,
+        config: &LaunchConfig,
+        mut arguments: impl KernelArguments,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise.
+        match arguments.lend(
+            #[inline(always)]
+            |lent| unsafe { self.enqueue_at_once(stream, config, lent) },
+        ) {
+            Some(Ok(())) => Ok(()),
+            Some(Err(error)) if !wants_its_device(&error) => Err(error),
+            // SAFETY: as above, and nothing has been launched.
+            _ => arguments.lend(|lent| unsafe { self.enqueue_in_full(stream, config, lent) }),
+        }
+    }
+
+    /// The usual launch, in which nothing is wrong, captured, printed or waited for. Any other
+    /// gives `None`.
+    ///
+    /// # Safety
+    /// As for [`Function::enqueue`].
     // Inlined, the loops over a tuple unroll, as the number and kinds of its arguments are known.
     #[inline(always)]
-    unsafe fn enqueue(&self, stream: &Stream, config: &LaunchConfig, lent: Lent<'_>) -> Result<()> {
+    unsafe fn enqueue_at_once(
+        &self,
+        stream: &Stream,
+        config: &LaunchConfig,
+        lent: Lent<'_>,
+    ) -> Option<Result<()>> {
+        if stream.device() != self.device() || self.0.printing.prints() {
+            return None;
+        }
+        self.0.signature.check(lent.shapes()).ok()?;
+        lent.each_memory(|_, memory| memory.region.is_at_home(stream).then_some(()).ok_or(()))
+            .ok()?;
+        // SAFETY: the device and the arguments are checked; the rest is the caller's promise.
+        stream.launch_at_once(
+            #[inline(always)]
+            |hip, raw| unsafe { self.call(hip, raw, config, &lent) },
+        )
+    }
+
+    /// # Safety
+    /// As for [`Function::enqueue`].
+    #[inline(never)]
+    unsafe fn enqueue_in_full(
+        &self,
+        stream: &Stream,
+        config: &LaunchConfig,
+        lent: Lent<'_>,
+    ) -> Result<()> {
         let device = self.device();
         if stream.device() != device {
             return Err(self.refuse_stream(stream));
         }
-        let shapes = lent.arguments.iter().map(|argument| argument.shape);
-        (self.0.signature.check(shapes)).map_err(|mismatch| self.refuse(mismatch))?;
+        (self.0.signature.check(lent.shapes())).map_err(|mismatch| self.refuse(mismatch))?;
         lent.each_memory(
             |index, Memory { region, .. }| match region.is_reachable_from(device) {
                 true => Ok(()),
@@ -114,35 +167,50 @@ impl Function {
         let mut hip = stream.begin_launch()?;
         hip.runs(self.module())?;
         lent.each_memory(|_, Memory { region, access }| hip.uses(region, access))?;
-        let (grid, block) = (config.grid(), config.block());
-        let launch = |hip: &Hip| {
-            // SAFETY: the stream is of the function's device. Each location holds a value of its
-            // parameter's size, and HIP copies the values before it returns.
-            unsafe {
-                call!(hip.hipModuleLaunchKernel(
-                    self.as_raw(),
-                    grid.x(),
-                    grid.y(),
-                    grid.z(),
-                    block.x(),
-                    block.y(),
-                    block.z(),
-                    config.shared_bytes() as u32,
-                    stream.as_raw(),
-                    lent.locations,
-                    ptr::null_mut(),
-                ))
-            }
-        };
+        let raw = hip.raw_stream();
+        // SAFETY: the device and the arguments are checked; the rest is the caller's promise.
+        let launch = |hip: &Hip| unsafe { self.call(hip, raw, config, &lent) };
         printf::around_launch(&self.0.printing, || match launch(&hip) {
-            // `Workaround::LaunchNeedsCurrentDevice`: HIP refuses before it does anything.
-            Err(error) if has_code(&error, hipError_t::hipErrorInvalidHandle) => {
-                let current = self.device().enter()?;
-                launch(&current)
-            }
+            Err(error) if wants_its_device(&error) => launch(&*device.enter()?),
             result => result,
         })
     }
+
+    /// # Safety
+    /// As for [`Function::enqueue`]. The stream is of the function's device, and the arguments
+    /// match its signature.
+    #[inline(always)]
+    unsafe fn call(
+        &self,
+        hip: &Hip,
+        stream: hipStream_t,
+        config: &LaunchConfig,
+        lent: &Lent<'_>,
+    ) -> Result<()> {
+        let (grid, block) = (config.grid(), config.block());
+        // SAFETY: each location holds a value of its parameter's size, which HIP copies.
+        unsafe {
+            call!(hip.hipModuleLaunchKernel(
+                self.as_raw(),
+                grid.x(),
+                grid.y(),
+                grid.z(),
+                block.x(),
+                block.y(),
+                block.z(),
+                config.shared_bytes() as u32,
+                stream,
+                lent.locations,
+                ptr::null_mut(),
+            ))
+        }
+    }
+}
+
+/// `Workaround::LaunchNeedsCurrentDevice`: HIP refuses like this before it does anything.
+#[cold]
+fn wants_its_device(error: &Error) -> bool {
+    has_code(error, hipError_t::hipErrorInvalidHandle)
 }
 
 impl PreparedLaunch {
@@ -166,13 +234,9 @@ impl PreparedLaunch {
     /// stream or a buffer of another GPU.
     #[doc(alias = "hipModuleLaunchKernel")]
     #[inline]
-    pub unsafe fn launch(
-        &self,
-        stream: &Stream,
-        mut arguments: impl KernelArguments,
-    ) -> Result<()> {
+    pub unsafe fn launch(&self, stream: &Stream, arguments: impl KernelArguments) -> Result<()> {
         let Self { function, config } = self;
         // SAFETY: `prepare` checked the configuration; the rest is the caller's promise.
-        arguments.lend(|lent| unsafe { function.enqueue(stream, config, lent) })
+        unsafe { function.enqueue(stream, config, arguments) }
     }
 }

@@ -36,7 +36,11 @@ const WORD: usize = size_of::<usize>();
 /// ```
 #[derive(Default)]
 #[doc(alias = "LaunchArgs", alias = "launch_builder", alias = "kernelParams")]
-pub struct ArgumentList<'a> {
+// Boxed, as a list is moved at each reuse.
+pub struct ArgumentList<'a>(Option<Box<Contents<'a>>>);
+
+#[derive(Default)]
+struct Contents<'a> {
     /// A value is in its `word` if it fits. If not, that has its index in `wide`.
     arguments: Vec<Argument<'a>>,
     wide: Vec<usize>,
@@ -56,10 +60,11 @@ impl<'a> ArgumentList<'a> {
     #[doc(alias = "arg")]
     #[inline]
     pub fn push(&mut self, argument: impl KernelArgument + 'a) -> &mut Self {
-        let word = argument.value_bytes().map(|bytes| self.keep(bytes));
+        let contents = self.contents();
+        let word = argument.value_bytes().map(|bytes| contents.keep(bytes));
         let erased = argument.into_erased();
         let word = word.unwrap_or(erased.word);
-        self.arguments.push(Argument { word, ..erased });
+        contents.arguments.push(Argument { word, ..erased });
         self
     }
 
@@ -94,18 +99,18 @@ impl<'a> ArgumentList<'a> {
     #[inline]
     pub fn address_of(&mut self, memory: impl MemoryArgument + 'a) -> DeviceAddress {
         let erased = memory.into_erased();
-        self.indirect.extend(erased.memory);
+        self.contents().indirect.extend(erased.memory);
         DeviceAddress(erased.word)
     }
 
     /// The number of arguments.
     pub fn len(&self) -> usize {
-        self.arguments.len()
+        self.arguments().len()
     }
 
     /// Whether there are no arguments.
     pub fn is_empty(&self) -> bool {
-        self.arguments.is_empty()
+        self.arguments().is_empty()
     }
 
     /// Empties the list and ends its borrows, but keeps its capacity for other buffers.
@@ -113,13 +118,26 @@ impl<'a> ArgumentList<'a> {
     #[inline]
     #[must_use]
     pub fn recycle<'b>(mut self) -> ArgumentList<'b> {
-        self.arguments.clear();
-        self.wide.clear();
-        self.indirect.clear();
+        if let Some(contents) = &mut self.0 {
+            contents.arguments.clear();
+            contents.wide.clear();
+            contents.indirect.clear();
+        }
         // SAFETY: only the lifetime changes, and nothing that has it is left.
         unsafe { std::mem::transmute::<Self, ArgumentList<'b>>(self) }
     }
 
+    fn arguments(&self) -> &[Argument<'a>] {
+        self.0.as_ref().map_or(&[], |contents| &contents.arguments)
+    }
+
+    #[inline(always)]
+    fn contents(&mut self) -> &mut Contents<'a> {
+        self.0.get_or_insert_default()
+    }
+}
+
+impl Contents<'_> {
     /// Copies a value, and gives the `word` of its argument.
     #[inline]
     fn keep(&mut self, bytes: &[u8]) -> usize {
@@ -145,24 +163,27 @@ impl KernelArguments for &mut ArgumentList<'_> {}
 impl sealed::Arguments for &mut ArgumentList<'_> {
     #[inline(always)]
     fn lend<R>(&mut self, to: impl FnOnce(Lent<'_>) -> R) -> R {
-        let wide = self.wide.as_ptr();
+        let contents = self.contents();
+        let wide = contents.wide.as_ptr();
         let location = |argument: &Argument<'_>| match argument.shape.is_wide() {
             true => wide.wrapping_add(argument.word).expose_provenance(),
             false => (&raw const argument.word).expose_provenance(),
         };
-        self.locations.clear();
-        self.locations.extend(self.arguments.iter().map(location));
+        contents.locations.clear();
+        contents
+            .locations
+            .extend(contents.arguments.iter().map(location));
         to(Lent {
-            arguments: &self.arguments,
-            indirect: &self.indirect,
-            locations: self.locations.as_mut_ptr().cast(),
+            arguments: &contents.arguments,
+            indirect: &contents.indirect,
+            locations: contents.locations.as_mut_ptr().cast(),
         })
     }
 }
 
 impl fmt::Debug for ArgumentList<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let shapes = self.arguments.iter().map(|it| it.shape.to_string());
+        let shapes = self.arguments().iter().map(|it| it.shape.to_string());
         f.debug_list().entries(shapes).finish()
     }
 }

@@ -92,6 +92,12 @@ impl Printing {
         })
     }
 
+    /// Whether a launch has anything to do about it.
+    #[inline(always)]
+    pub(in crate::hip) fn prints(&self) -> bool {
+        self.prints
+    }
+
     /// Refuses a launch that the device cannot serve.
     #[inline]
     pub(in crate::hip) fn check(&self) -> Result<()> {

@@ -2,6 +2,7 @@
 
 use std::ffi::c_void;
 use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use hip_sys::hipMemcpyKind;
@@ -53,6 +54,8 @@ pub(in crate::hip) struct Allocation {
     origin: Origin,
     /// The first stream to have work on it, which has all of it until it is tracked.
     home: OnceLock<Listed>,
+    /// The id of `home` once that is a stream, or 0. A launch reads it in one instruction.
+    home_id: AtomicUsize,
     /// Made at the first use on another stream or in a graph, which most buffers never see.
     tracked: OnceLock<Arc<Tracked>>,
 }
@@ -81,6 +84,7 @@ impl Allocation {
             device: home.device(),
             origin,
             home: home.listed().into(),
+            home_id: home.id().into(),
             tracked: OnceLock::new(),
         }
     }
@@ -94,6 +98,7 @@ impl Allocation {
             device,
             origin: Origin::Device,
             home: OnceLock::new(),
+            home_id: 0.into(),
             tracked: OnceLock::new(),
         }
     }
@@ -108,7 +113,11 @@ impl Allocation {
     fn adopt_or_track(&self, stream: &Stream) -> Option<&Arc<Tracked>> {
         let local = stream.device() == self.device;
         let home = (self.home).get_or_init(|| if local { stream.listed() } else { Listed::NONE });
-        (home.id() != stream.id()).then(|| self.track())
+        if home.id() != stream.id() {
+            return Some(self.track());
+        }
+        self.home_id.store(stream.id(), Ordering::Release);
+        None
     }
 
     /// Another life for memory whose last buffer has been dropped.
@@ -119,6 +128,7 @@ impl Allocation {
             device: tracked.device,
             origin: Origin::Foreign,
             home: OnceLock::new(),
+            home_id: 0.into(),
             tracked: tracked.into(),
         }
     }
@@ -310,6 +320,16 @@ impl Region<'_> {
     #[inline]
     pub(in crate::hip) fn range(self) -> Range<usize> {
         self.offset..self.offset + self.bytes
+    }
+
+    /// Whether `stream` is the home, and has all of the memory: work there needs no check or wait.
+    #[inline(always)]
+    pub(in crate::hip) fn is_at_home(self, stream: &Stream) -> bool {
+        let Allocation {
+            home_id, tracked, ..
+        } = self.allocation;
+        home_id.load(Ordering::Acquire) == stream.id()
+            && tracked.get().is_none_or(|it| it.order.is_home(stream.id()))
     }
 
     /// Whether the memory is `device`'s own, or every GPU's.

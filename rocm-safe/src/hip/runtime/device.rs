@@ -243,6 +243,12 @@ impl Device {
         result
     }
 
+    /// HIP, if [`Device::assume`] would have nothing to ask it. The caller takes the permit.
+    #[inline(always)]
+    pub(in crate::hip) fn hip_if_assumed(self) -> Option<&'static Hip> {
+        Current::was(self.0.ordinal).then_some(self.0.hip)
+    }
+
     /// See [`Current::assume`].
     #[inline(always)]
     pub(in crate::hip) fn assume(self) -> Result<Current> {

@@ -165,53 +165,64 @@ pub(in crate::hip) struct Bounds {
     pub(in crate::hip) static_shared_bytes: usize,
 }
 
+/// A way in which a configuration is outside its [`Bounds`].
+#[derive(Clone, Copy)]
+pub(in crate::hip) enum Excess {
+    Zero,
+    Block,
+    Grid,
+    Threads,
+    BlockSize,
+    RequiredBlock(Dim3),
+    SharedBytes,
+}
+
 impl Bounds {
     /// HIP's versions disagree on these, and some cut a size down without a word.
-    #[inline]
-    pub(in crate::hip) fn check(&self, config: &LaunchConfig) -> Result<(), String> {
-        let LaunchConfig {
-            grid,
-            block,
-            shared_bytes,
-        } = *config;
+    #[inline(always)]
+    pub(in crate::hip) fn check(&self, config: &LaunchConfig) -> Result<(), Excess> {
+        let LaunchConfig { grid, block, .. } = *config;
+        let require = |holds: bool, excess| if holds { Ok(()) } else { Err(excess) };
         for axis in 0..3 {
             let (blocks, threads) = (grid.0[axis], block.0[axis]);
-            if blocks == 0 || threads == 0 {
-                return Err(format!("a dimension is 0 in grid {grid}, block {block}"));
-            }
-            if threads > self.max_block.0[axis] {
-                return Err(format!(
-                    "block {block} is over the limit of {}",
-                    self.max_block
-                ));
-            }
-            if blocks > MAX_GRID.0[axis] {
-                return Err(format!("grid {grid} is over the limit of {MAX_GRID}"));
-            }
-            if blocks.checked_mul(threads).is_none() {
-                return Err(format!(
-                    "grid {grid} of block {block} has over {} threads along one dimension",
-                    u32::MAX
-                ));
-            }
+            require(blocks != 0 && threads != 0, Excess::Zero)?;
+            require(threads <= self.max_block.0[axis], Excess::Block)?;
+            require(blocks <= MAX_GRID.0[axis], Excess::Grid)?;
+            require(blocks.checked_mul(threads).is_some(), Excess::Threads)?;
         }
-        if block.volume() > self.max_block_size.into() {
-            let most = self.max_block_size;
-            return Err(format!(
-                "block {block} is over the kernel's limit of {most} threads"
-            ));
+        require(
+            block.volume() <= self.max_block_size.into(),
+            Excess::BlockSize,
+        )?;
+        if let Some(required) = self.required_block {
+            require(required == block, Excess::RequiredBlock(required))?;
         }
-        if let Some(required) = self.required_block.filter(|required| *required != block) {
-            return Err(format!(
-                "the block is {block}, but the kernel requires {required}"
-            ));
+        let shared_bytes = config.shared_bytes.saturating_add(self.static_shared_bytes);
+        require(shared_bytes <= self.max_shared_bytes, Excess::SharedBytes)
+    }
+
+    #[cold]
+    pub(in crate::hip) fn explain(&self, config: &LaunchConfig, excess: Excess) -> String {
+        let LaunchConfig { grid, block, .. } = *config;
+        match excess {
+            Excess::Zero => format!("a dimension is 0 in grid {grid}, block {block}"),
+            Excess::Block => format!("block {block} is over the limit of {}", self.max_block),
+            Excess::Grid => format!("grid {grid} is over the limit of {MAX_GRID}"),
+            Excess::Threads => format!(
+                "grid {grid} of block {block} has over {} threads along one dimension",
+                u32::MAX
+            ),
+            Excess::BlockSize => format!(
+                "block {block} is over the kernel's limit of {} threads",
+                self.max_block_size
+            ),
+            Excess::RequiredBlock(required) => {
+                format!("the block is {block}, but the kernel requires {required}")
+            }
+            Excess::SharedBytes => format!(
+                "{} dynamic and {} static bytes of shared memory are over the limit of {}",
+                config.shared_bytes, self.static_shared_bytes, self.max_shared_bytes
+            ),
         }
-        if shared_bytes.saturating_add(self.static_shared_bytes) > self.max_shared_bytes {
-            return Err(format!(
-                "{shared_bytes} dynamic and {} static bytes of shared memory are over the limit of {}",
-                self.static_shared_bytes, self.max_shared_bytes
-            ));
-        }
-        Ok(())
     }
 }

@@ -91,11 +91,17 @@ impl Current {
         &self.permit
     }
 
+    /// Whether the device was current on this thread when we last looked.
+    #[inline(always)]
+    pub(in crate::hip) fn was(ordinal: i32) -> bool {
+        LAST_SEEN.get() == ordinal
+    }
+
     /// Saves asking where the device was current last time. Only for a call that works, or fails
     /// cleanly, if it no longer is.
     #[inline(always)]
     pub(in crate::hip) fn assume(hip: &'static Hip, ordinal: i32) -> Result<Self> {
-        if LAST_SEEN.get() != ordinal {
+        if !Self::was(ordinal) {
             return Self::new(hip, ordinal);
         }
         Ok(Self {

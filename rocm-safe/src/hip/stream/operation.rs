@@ -3,10 +3,12 @@
 use std::cell::Cell;
 use std::ops::Deref;
 
+use hip_sys::{Hip, hipStream_t};
+
 use super::capture::{RECORDING, Recording};
 use super::handle::Stream;
 use super::queue::{Entered, Mode, Queue};
-use crate::process::Guard;
+use crate::process::{Guard, Permit};
 use crate::{Error, Result};
 
 thread_local! {
@@ -47,7 +49,7 @@ impl Stream {
 
     /// As [`Stream::begin`], but the device may not be current: HIP takes a launch's device from
     /// its stream. The null stream and a capture go by the current one, and so make sure of it.
-    #[inline(always)]
+    #[inline]
     pub(in crate::hip) fn begin_launch(&self) -> Result<Operation<'_>> {
         let queue = &*self.queue;
         if !queue.raw().is_null() {
@@ -59,6 +61,25 @@ impl Stream {
         self.begin()
     }
 
+    /// Runs `launch` as [`Stream::begin_launch`] would frame it, if that takes no call and no wait.
+    /// With no other case to allow for, the frame stays in registers.
+    #[inline(always)]
+    pub(in crate::hip) fn launch_at_once<R>(
+        &self,
+        launch: impl FnOnce(&Hip, hipStream_t) -> R,
+    ) -> Option<R> {
+        let queue = &*self.queue;
+        let hip = queue.device.hip_if_assumed()?;
+        let permit = Permit::for_hip_at_once()?;
+        let _no_new_capture = queue.calls.read_at_once(&permit)?;
+        if queue.raw().is_null() || queue.mode() != Mode::Live {
+            return None;
+        }
+        WORKED_LIVE.with(|worked| worked.set(true));
+        let _added = Added(queue);
+        Some(launch(hip, queue.raw()))
+    }
+
     /// Starts an operation that must really happen, and that a capture therefore refuses.
     #[inline]
     pub(in crate::hip) fn begin_live(&self, what: &str) -> Result<Operation<'_>> {
@@ -67,7 +88,7 @@ impl Stream {
 
     #[inline(always)]
     fn live<'a>(&'a self, entered: Entered<'a>) -> Operation<'a> {
-        WORKED_LIVE.set(true);
+        WORKED_LIVE.with(|worked| worked.set(true));
         Operation {
             stream: self,
             recording: None,

@@ -50,6 +50,12 @@ impl Order {
         self.bytes
     }
 
+    /// Whether the stream with this id is the only one listed.
+    #[inline(always)]
+    pub(in crate::hip) fn is_home(&self, stream: usize) -> bool {
+        self.home.load(Ordering::Acquire) == stream
+    }
+
     /// Puts a live operation after the work that it conflicts with, and lists its stream.
     #[inline]
     pub(in crate::hip) fn acquire(
@@ -58,7 +64,7 @@ impl Order {
         range: Range<usize>,
         access: Access,
     ) -> Result<()> {
-        if self.home.load(Ordering::Acquire) == operation.stream.id() || range.is_empty() {
+        if self.is_home(operation.stream.id()) || range.is_empty() {
             return Ok(());
         }
         self.cross(operation, range, access)
