@@ -246,7 +246,14 @@ impl Round {
             }
             Route::Vetted(attribute, parse) => {
                 let value = self.file(attribute, |text| item.screen(parse(text)?))?;
-                Ok(self.library_number(item).unwrap_or(value))
+                let vetted = if item == Item::UniqueId {
+                    self.vet_board()
+                } else {
+                    Ok(())
+                };
+                Ok(vetted
+                    .and_then(|()| self.library_number(item))
+                    .unwrap_or(value))
             }
             Route::Topology => self.topology_number(item),
             Route::Library => self.library_number(item),
@@ -294,18 +301,29 @@ impl Round {
         }
     }
 
+    /// amd-smi gives a part of a board's description only by reading all of it.
+    fn vet_board(&self) -> Raw<()> {
+        match self.inventory.backend {
+            Backend::AmdSmi => vet::board(self.location.files()?.chip()),
+            Backend::RocmSmi => Ok(()),
+        }
+    }
+
     fn library_text(&mut self, text: Text) -> Raw<String> {
-        // Names are looked up by the ids, and a brand by the BIOS.
+        // The libraries look names up by the ids, and amd-smi does so whatever it is asked.
         let ids = [
             Item::VendorId,
             Item::DeviceId,
             Item::SubsystemVendorId,
             Item::SubsystemId,
         ];
-        for id in ids.into_iter().filter(|_| text.is_looked_up()) {
+        for id in ids {
             if let Route::Vetted(attribute, parse) = Route::of(id) {
                 self.file(attribute, parse)?;
             }
+        }
+        if !matches!(text, Text::VendorName | Text::SubsystemName) {
+            self.vet_board()?;
         }
         self.consult(|smi, gpu| smi.text(gpu, text))
     }

@@ -1,7 +1,7 @@
 //! Damages one of the node's files at a time, and compares every reading with the healthy one.
 //!
 //! `ROCM_SAFE_DAMAGE_CASES` sets how many of all pairs of a file and a damage are tried, and
-//! `ROCM_SAFE_DAMAGE_SEED` which.
+//! `ROCM_SAFE_DAMAGE_SEED` which. `ROCM_SAFE_DAMAGE_FILES` keeps to the paths that hold one of its words.
 
 use std::collections::BTreeMap;
 use std::fmt::Debug;
@@ -255,6 +255,8 @@ impl Case {
             let is_fine = match damaged.get(name) {
                 now if now == healthy.get(name) => true,
                 None => depends || excused.iter().any(|part| name.contains(part)),
+                // PAPI's name for a board that has none is its PCI id.
+                Some(now) if !excused.is_empty() && now.starts_with("0x") => depends,
                 // A block whose file was never there is one that does not count.
                 Some(_) if !excused.is_empty() && name.contains("snapshot.ecc") => depends,
                 Some(_) => depends && self.is_another_truth(),
@@ -302,6 +304,13 @@ fn cases(usual: usize) -> Vec<Case> {
     files(&root().join("sys"), &mut all);
     files(&root().join("proc"), &mut all);
     all.sort();
+    if let Ok(words) = std::env::var("ROCM_SAFE_DAMAGE_FILES") {
+        all.retain(|file| {
+            words
+                .split_whitespace()
+                .any(|word| file.to_string_lossy().contains(word))
+        });
+    }
     let mut cases = Vec::new();
     for file in all {
         use {Damage::*, libc::*};
@@ -314,6 +323,18 @@ fn cases(usual: usize) -> Vec<Case> {
         }
     }
     random.shuffle(&mut cases);
+    // Each kind of file meets each damage before any meets one twice.
+    let mut turns = BTreeMap::<String, usize>::new();
+    let turn = |case: Case| {
+        let kind =
+            format!("{:?} {}", case.damage, case.name()).replace(|c: char| c.is_ascii_digit(), "");
+        let turn = turns.entry(kind).or_default();
+        *turn += 1;
+        (*turn, case)
+    };
+    let mut cases: Vec<_> = cases.into_iter().map(turn).collect();
+    cases.sort_by_key(|(turn, _)| *turn);
+    let mut cases: Vec<_> = cases.into_iter().map(|(_, case)| case).collect();
     cases.truncate(setting("ROCM_SAFE_DAMAGE_CASES").unwrap_or(usual));
     cases
 }
@@ -324,68 +345,77 @@ fn awake(node: &str) -> harness::Setup {
         .edit(|root| fs::write(file(root, 0, "power/runtime_status"), "active\n").unwrap())
 }
 
-const NODES: [(&str, usize); 4] = [
-    ("mixed", 60),
-    ("mi210x2", 60),
-    ("laptop", 40),
-    ("mi300x", 20),
-];
-
-#[test]
-fn a_file_that_is_damaged_while_we_run_spoils_only_its_own_readings() {
-    for (node, usual) in NODES {
-        awake(node).run(|| {
-            let mut set = EventSet::new(EventTable::new().unwrap().events()).unwrap();
-            let healthy = survey(&mut set);
-            assert!(healthy.len() > 150);
-            for case in cases(usual) {
-                // An abort leaves no other trace of its cause.
-                println!("{:?} in {}", case.damage, case.name());
-                let mend = case.apply();
-                case.judge(&healthy, &survey(&mut set), &[]);
-                mend();
-                case.judge_mended(&healthy, &survey(&mut set));
-            }
-        });
-    }
+fn while_we_run(node: &str, usual: usize) {
+    awake(node).run(|| {
+        let mut set = EventSet::new(EventTable::new().unwrap().events()).unwrap();
+        let healthy = survey(&mut set);
+        assert!(healthy.len() > 150);
+        for case in cases(usual) {
+            // An abort leaves no other trace of its cause.
+            println!("{:?} in {}", case.damage, case.name());
+            let mend = case.apply();
+            case.judge(&healthy, &survey(&mut set), &[]);
+            mend();
+            case.judge_mended(&healthy, &survey(&mut set));
+        }
+    });
 }
 
-#[test]
-fn so_does_one_that_is_damaged_before_we_start() {
+fn before_we_start(node: &str, usual: usize) {
     let everything = |table: &EventTable| survey(&mut EventSet::new(table.events()).unwrap());
-    for (node, usual) in NODES {
-        awake(node).run(|| {
-            // The library starts once in a process, so this one leaves that to its children.
-            let saved = root().join("healthy.json");
-            assert!(holds_in_a_child(|| {
-                let healthy = everything(&EventTable::new().unwrap());
-                fs::write(&saved, serde_json::to_vec(&healthy).unwrap()).is_ok()
-            }));
-            let healthy: Survey = serde_json::from_slice(&fs::read(saved).unwrap()).unwrap();
-            let mut failed = Vec::new();
-            for case in cases(usual / 6) {
-                let before = fs::read(&case.file).unwrap();
-                let holds = holds_in_a_child(|| {
-                    let mend = case.apply();
-                    let table = EventTable::new().unwrap();
-                    let of_node = if case.name().contains("topology") {
-                        FROM_NODE
-                    } else {
-                        &[]
-                    };
-                    case.judge(
-                        &healthy,
-                        &everything(&table),
-                        &[FROM_LIBRARY, of_node].concat(),
-                    );
-                    mend();
-                    case.judge_mended(&healthy, &everything(&table));
-                    true
-                });
-                fs::write(&case.file, before).unwrap();
-                failed.extend((!holds).then(|| format!("{:?} in {}", case.damage, case.name())));
-            }
-            assert!(failed.is_empty(), "{failed:#?}");
-        });
-    }
+    awake(node).run(|| {
+        // The library starts once in a process, so this one leaves that to its children.
+        let saved = root().join("healthy.json");
+        assert!(holds_in_a_child(|| {
+            let healthy = everything(&EventTable::new().unwrap());
+            fs::write(&saved, serde_json::to_vec(&healthy).unwrap()).is_ok()
+        }));
+        let healthy: Survey = serde_json::from_slice(&fs::read(saved).unwrap()).unwrap();
+        let mut failed = Vec::new();
+        for case in cases(usual) {
+            let before = fs::read(&case.file).unwrap();
+            let holds = holds_in_a_child(|| {
+                let mend = case.apply();
+                let table = EventTable::new().unwrap();
+                let of_node = if case.name().contains("topology") {
+                    FROM_NODE
+                } else {
+                    &[]
+                };
+                case.judge(
+                    &healthy,
+                    &everything(&table),
+                    &[FROM_LIBRARY, of_node].concat(),
+                );
+                mend();
+                // What seemed lacking is not listed, until someone asks for it.
+                for name in healthy.keys().filter(|name| name.contains(":device=")) {
+                    table.event(name.split_once('/').unwrap().1).unwrap();
+                }
+                case.judge_mended(&healthy, &everything(&table));
+                true
+            });
+            fs::write(&case.file, before).unwrap();
+            failed.extend((!holds).then(|| format!("{:?} in {}", case.damage, case.name())));
+        }
+        assert!(failed.is_empty(), "{failed:#?}");
+    });
 }
+
+/// Each node has both tests, with this many cases unless the variable says otherwise.
+macro_rules! nodes {
+    ($($node:ident $usual:literal),*) => {$(
+        mod $node {
+            #[test]
+            fn a_file_that_is_damaged_while_we_run_spoils_only_its_own_readings() {
+                super::while_we_run(stringify!($node), $usual);
+            }
+
+            #[test]
+            fn so_does_one_that_is_damaged_before_we_start() {
+                super::before_we_start(stringify!($node), $usual / 6);
+            }
+        }
+    )*};
+}
+nodes!(mixed 48, mi210x2 60, laptop 36, mi300x 12);

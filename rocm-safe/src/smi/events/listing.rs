@@ -20,7 +20,7 @@ pub(super) struct Listing {
     pub omitted: Vec<(EventName, Fault)>,
     /// The events, by row and qualifier, that the GPU's state kept us from trying.
     doubts: Vec<(&'static Row, u32)>,
-    /// A later listing with fewer doubts. This one stays, since its events may be borrowed.
+    /// A later listing, with fewer doubts or more events. This one stays, since its events may be borrowed.
     better: OnceLock<Box<Listing>>,
 }
 
@@ -50,6 +50,16 @@ impl Listing {
         match self.can_settle_a_doubt().then(|| Self::new(self.device)) {
             Some(Ok(new)) if is_better(&new) => self.better.get_or_init(|| Box::new(new)),
             Some(_) | None => self,
+        }
+    }
+
+    /// Lists the GPU again, for a file that has appeared since.
+    pub fn renew(&self) {
+        let newest = self.newest();
+        if let Ok(new) = Self::new(self.device)
+            && new.events.len() > newest.events.len()
+        {
+            _ = newest.better.set(Box::new(new));
         }
     }
 

@@ -65,7 +65,8 @@ impl EventTable {
         omitted.map(|(name, fault)| (*name, fault.error(name)))
     }
 
-    /// Finds an event by name, in any of the spellings of an [`EventName`].
+    /// Finds an event by name, in any of the spellings of an [`EventName`]. For one that is not
+    /// listed, it tries the GPU again.
     ///
     /// # Errors
     /// - [`Error::Parse`] for a name that no machine has, with the nearest.
@@ -79,8 +80,13 @@ impl EventTable {
         let has = |event: &&Event| {
             (event.row.key.word(), event.value.into()) == wanted.unwrap_or_default()
         };
+        let again = || {
+            self.listings[device.index()].renew();
+            self.within(name, device).find(has)
+        };
         self.within(name, device)
             .find(has)
+            .or_else(again)
             .ok_or_else(|| self.explain(name, device))
     }
 

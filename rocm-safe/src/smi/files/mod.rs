@@ -110,6 +110,10 @@ impl Files {
         })
     }
 
+    pub fn chip(&self) -> &Path {
+        &self.chip
+    }
+
     pub fn condition(&self) -> Condition {
         let read = |path: &Path| {
             let mut text = [0; 16];

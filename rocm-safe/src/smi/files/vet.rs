@@ -79,8 +79,18 @@ pub fn topology() -> Raw<()> {
     nodes.into_iter().try_for_each(node)
 }
 
-/// What the libraries read of one chip while they start. None of it wakes the chip.
-pub fn chip(chip: &Path) -> Raw<()> {
+/// Some chips have a file and refuse to fill it, which the libraries expect of these.
+fn optional(path: &Path, is_sound: fn(&str) -> bool) -> Raw<()> {
+    match fs::read(path) {
+        Ok(bytes) => parse::text(&bytes)
+            .is_ok_and(is_sound)
+            .then_some(())
+            .ok_or(DAMAGED),
+        Err(_) => Ok(()),
+    }
+}
+
+fn ids(chip: &Path) -> Raw<()> {
     for id in [
         "vendor",
         "device",
@@ -94,17 +104,35 @@ pub fn chip(chip: &Path) -> Raw<()> {
             })?;
         }
     }
-    // Some chips have these files and refuse to fill them, which the libraries expect.
-    let optional = |name: &str, is_sound: fn(&str) -> bool| match fs::read(chip.join(name)) {
-        Ok(bytes) => parse::text(&bytes)
-            .is_ok_and(is_sound)
-            .then_some(())
-            .ok_or(DAMAGED),
-        Err(_) => Ok(()),
-    };
-    optional("unique_id", |text| parse::unique_id(text).is_ok())?;
+    optional(&chip.join("xgmi_physical_id"), |text| {
+        parse::decimal(text, 9999).is_ok()
+    })?;
+    optional(&chip.join("unique_id"), |text| {
+        parse::unique_id(text).is_ok()
+    })
+}
+
+/// A board's description. amd-smi lets an exception out if a part of it cannot be read.
+pub fn board(chip: &Path) -> Raw<()> {
+    for part in [
+        "product_name",
+        "product_number",
+        "serial_number",
+        "fru_id",
+        "manufacturer",
+    ] {
+        if fs::read(chip.join(part)).is_err_and(|cause| cause.kind() != ErrorKind::NotFound) {
+            return Err(DAMAGED);
+        }
+    }
+    ids(chip)
+}
+
+/// What the libraries read of one chip while they start. None of it wakes the chip.
+pub fn chip(chip: &Path) -> Raw<()> {
+    ids(chip)?;
     for mode in ["current_compute_partition", "current_memory_partition"] {
-        optional(mode, |text| {
+        optional(&chip.join(mode), |text| {
             text == "UNKNOWN" || parse::partition_mode(text).is_ok()
         })?;
     }
