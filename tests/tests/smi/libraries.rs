@@ -261,10 +261,13 @@ macro_rules! assert_same_metrics {
             ours.memory_utilization().unwrap().percent(),
             u32::from(theirs.average_umc_activity)
         );
-        assert_eq!(
-            ours.timestamp().unwrap().as_nanos(),
-            u128::from(theirs.system_clock_counter)
-        );
+        // 5.7 puts the firmware's clock in the place of the driver's.
+        if !is_5_7() {
+            assert_eq!(
+                ours.timestamp().unwrap().as_nanos(),
+                u128::from(theirs.system_clock_counter)
+            );
+        }
         assert_eq!(mhz(ours.memory_clock()), theirs.current_uclk);
         if is_mi300 {
             assert_eq!(
@@ -517,7 +520,13 @@ fn a_gpu_with_no_sensor_files_is_left_to_the_library() {
     });
     bare.run(|| {
         assert_eq!(gpu(0).clock(Clock::Memory).unwrap().megahertz(), 1600.0);
-        assert_eq!(gpu(0).energy().unwrap().joules(), 42.0 * 86_400.0);
+        // 5.7 aborts on a table that it does not know, and so is not asked for one unseen.
+        let energy = gpu(0)
+            .energy()
+            .supported()
+            .unwrap()
+            .map(|energy| energy.joules());
+        assert_eq!(energy, (!is_5_7()).then_some(42.0 * 86_400.0));
         unsupported(gpu(0).temperature(TemperatureSensor::Edge));
     });
 }

@@ -301,10 +301,9 @@ fn a_preloaded_library_is_used_or_the_clash_is_named() {
                 .into_encoded_bytes();
             let path = std::ffi::CString::new(path).unwrap();
             // SAFETY: the file is AMD's library. Its symbols are global, as a preloaded one's are.
-            assert!(
-                !unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_GLOBAL) }
-                    .is_null()
-            );
+            let handle =
+                unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_GLOBAL) };
+            assert!(!handle.is_null());
             let clash = smi::set_backend(other.parse().unwrap()).unwrap_err();
             assert!(
                 matches!(clash, Error::InvalidState(_)) && clash.to_string().contains(file),
