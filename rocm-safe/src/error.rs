@@ -101,7 +101,13 @@ impl Error {
         match self {
             Self::NotSupported(inner) => inner.0.status,
             Self::Compile(inner) => Some(inner.0.status),
-            Self::Parse(_) => None,
+            other => other.detail()?.0.status,
+        }
+    }
+
+    fn detail(&self) -> Option<&Detail> {
+        match self {
+            Self::NotSupported(_) | Self::Compile(_) | Self::Parse(_) => None,
             Self::LibraryNotFound(detail)
             | Self::NoDriver(detail)
             | Self::PermissionDenied(detail)
@@ -114,7 +120,7 @@ impl Error {
             | Self::Asleep(detail)
             | Self::Lost(detail)
             | Self::Unreadable(detail)
-            | Self::Call(detail) => detail.0.status,
+            | Self::Call(detail) => Some(detail),
         }
     }
 
@@ -136,10 +142,7 @@ impl Error {
 
     /// The cause of an [`Error::Io`], such as a missing file or a closed pipe.
     pub fn io_kind(&self) -> Option<io::ErrorKind> {
-        match self {
-            Self::Io(detail) => detail.0.io_kind,
-            _ => None,
-        }
+        self.detail()?.0.io_kind
     }
 
     /// Whether this is [`Error::NotSupported`].

@@ -182,3 +182,21 @@ fn a_stream_that_is_dropped_finishes_its_work_and_is_destroyed_once() {
         assert_eq!(other.download(&buffer).unwrap(), [6]);
     });
 }
+
+/// If a crossing cost more with each slice, this would run into the harness's time limit.
+#[test]
+fn a_buffer_may_be_cut_into_very_many_slices() {
+    simulated().run(|| {
+        let (nothing, [home, other]) = (kernel(gpu(0), "nothing"), streams(gpu(0)));
+        let mut buffer = home.alloc_zeroed::<u8>(200_000).unwrap();
+        // Backwards, so that each new span comes before all the others.
+        for start in (0..200_000).step_by(2).rev() {
+            let mut slice = buffer.slice_mut(start..=start).unwrap();
+            slice.device_ptr_mut(&other).unwrap();
+        }
+        let hold = stall(&other, &nothing);
+        let byte = |at: usize| home.download(buffer.slice(at..=at).unwrap()).unwrap();
+        assert_eq!(not_blocked("a read of a gap", || byte(1001)), [0]);
+        assert_eq!(blocked_by([hold], || byte(1000)), [0]);
+    });
+}

@@ -6,13 +6,15 @@ use std::path::{Component, Path, PathBuf};
 use std::{fmt, ptr};
 
 use hip_sys::{Hiprtc, hiprtcProgram, hiprtcResult};
+use rocm_loader::MissingSymbol;
 
+use crate::call::{Table, call};
 use crate::code_object::CodeObject;
 use crate::error::{CompileError, Detail, Library, Status};
 use crate::hip::compile::includes::Includes;
 use crate::hip::compile::targets;
 use crate::hip::runtime::status::c_string;
-use crate::process::{self, CallSite, Client, Lock, Permit, Rank};
+use crate::process::{self, Client, Lock, Permit, Rank};
 use crate::{Error, Result, Target, printf, startup};
 
 /// Compiles `source` for `target`, with no option. [`Program`] has the rest.
@@ -170,7 +172,6 @@ impl Program {
         target: &Target,
         includes: &Includes<'_>,
     ) -> Result<Compiled> {
-        static SITE: CallSite = CallSite::new();
         let arch = format!("--offload-arch={target}");
         let expressions = Strings::new("a name expression", &self.expressions)?;
         let attempt = |extra: &[&str]| {
@@ -179,16 +180,16 @@ impl Program {
                 .chain(&self.options)
                 .map(String::as_str);
             let options = Strings::new("an option", given.chain(extra.iter().copied()))?;
-            let session = Session::create(rtc, self, includes)?;
-            let result = session.compile(&options, &expressions);
-            SITE.passed(Client::Hip);
-            result.map(|output| (session, output))
+            let compilation = Compilation::create(rtc, self, includes)?;
+            let result = compilation.compile(&options, &expressions);
+            result.map(|output| (compilation, output))
         };
         // `Workaround::PrintfMismatchAborts`. No option stops at that alone, so every
         // mismatch is an error at first, and the harmless ones are let through afterwards.
         let buffered = printf::Kind::Buffered.compiler_option();
         let strict = self.options.iter().any(|option| option == buffered);
-        let (session, (image, log)) = match attempt(if strict { &STRICT_FORMATS } else { &[] }) {
+        let (compilation, (image, log)) = match attempt(if strict { &STRICT_FORMATS } else { &[] })
+        {
             Err(Error::Compile(failure)) if strict && formats_are_harmless(failure.log()) => {
                 attempt(&[])?
             }
@@ -198,7 +199,7 @@ impl Program {
         let lowered = expressions
             .owned
             .iter()
-            .map(|name| session.lowered_name(name));
+            .map(|name| compilation.lowered_name(name));
         let lowered = lowered.collect::<Result<Vec<_>>>()?;
         Ok(Compiled {
             code: CodeObject::parse(&image)?,
@@ -318,31 +319,39 @@ impl Strings {
     }
 }
 
-macro_rules! rtc {
-    ($rtc:ident . $function:ident ( $($argument:expr),* $(,)? )) => {
-        check($rtc, stringify!($function), $rtc.$function($($argument),*).map_err(startup::missing)?)
-    };
-}
+impl Table for Hiprtc {
+    type Status = hiprtcResult;
+    type Outcome = Result<()>;
 
-fn check(rtc: &Hiprtc, function: &'static str, result: hiprtcResult) -> Result<()> {
-    if result == hiprtcResult::HIPRTC_SUCCESS {
-        return Ok(());
+    fn client(&self) -> Client {
+        Client::Hip
     }
-    // SAFETY: the result is one that hiprtc gave, and its name is a static string.
-    let name = unsafe {
-        crate::text::from_pointer(rtc.hiprtcGetErrorString(result).unwrap_or(ptr::null()))
-    };
-    let status = Status::new(Library::Hiprtc, function, result.0);
-    Err(Error::Call(Detail::new(name).with_status(status)))
+
+    fn judge(
+        &self,
+        function: &'static str,
+        returned: Result<hiprtcResult, MissingSymbol>,
+    ) -> Result<()> {
+        let result = returned.map_err(startup::missing)?;
+        if result == hiprtcResult::HIPRTC_SUCCESS {
+            return Ok(());
+        }
+        // SAFETY: the result is one that hiprtc gave, and its name is a static string.
+        let name = unsafe {
+            crate::text::from_pointer(self.hiprtcGetErrorString(result).unwrap_or(ptr::null()))
+        };
+        let status = Status::new(Library::Hiprtc, function, result.0);
+        Err(Error::Call(Detail::new(name).with_status(status)))
+    }
 }
 
 /// A live `hiprtcProgram`.
-struct Session {
+struct Compilation {
     rtc: &'static Hiprtc,
     raw: hiprtcProgram,
 }
 
-impl Session {
+impl Compilation {
     fn create(rtc: &'static Hiprtc, program: &Program, includes: &Includes<'_>) -> Result<Self> {
         // hiprtc refuses an empty text.
         let ended = |text: &String| format!("{text}\n");
@@ -353,7 +362,7 @@ impl Session {
         let mut raw = ptr::null_mut();
         // SAFETY: all are C strings, both arrays hold `count` of them, and hiprtc copies them.
         unsafe {
-            rtc!(rtc.hiprtcCreateProgram(
+            call!(rtc.hiprtcCreateProgram(
                 &mut raw,
                 source.as_ptr(),
                 name.as_ptr(),
@@ -373,23 +382,23 @@ impl Session {
         // buffer has the size that hiprtc has just given, the log's with room for a NUL.
         unsafe {
             for expression in &expressions.owned {
-                rtc!(rtc.hiprtcAddNameExpression(raw, expression.as_ptr()))?;
+                call!(rtc.hiprtcAddNameExpression(raw, expression.as_ptr()))?;
             }
             let mut pointers = options.pointers();
             let compiled =
-                rtc!(rtc.hiprtcCompileProgram(raw, options.count, pointers.as_mut_ptr()));
+                call!(rtc.hiprtcCompileProgram(raw, options.count, pointers.as_mut_ptr()));
 
-            rtc!(rtc.hiprtcGetProgramLogSize(raw, &mut size))?;
+            call!(rtc.hiprtcGetProgramLogSize(raw, &mut size))?;
             let mut log = vec![0; size + 1];
-            rtc!(rtc.hiprtcGetProgramLog(raw, log.as_mut_ptr()))?;
+            call!(rtc.hiprtcGetProgramLog(raw, log.as_mut_ptr()))?;
             let log = crate::text::from_field(&log).trim_end().to_owned();
             if let Some(status) = compiled.err().and_then(|error| error.status()) {
                 return Err(Error::Compile(CompileError::new(log, status)));
             }
 
-            rtc!(rtc.hiprtcGetCodeSize(raw, &mut size))?;
+            call!(rtc.hiprtcGetCodeSize(raw, &mut size))?;
             let mut image = vec![0u8; size];
-            rtc!(rtc.hiprtcGetCode(raw, image.as_mut_ptr().cast()))?;
+            call!(rtc.hiprtcGetCode(raw, image.as_mut_ptr().cast()))?;
             Ok((image, log))
         }
     }
@@ -399,15 +408,16 @@ impl Session {
         let mut name = ptr::null();
         // SAFETY: the program is alive and compiled, and owns the string that comes back.
         unsafe {
-            rtc!(rtc.hiprtcGetLoweredName(raw, expression.as_ptr(), &mut name))?;
+            call!(rtc.hiprtcGetLoweredName(raw, expression.as_ptr(), &mut name))?;
             Ok(crate::text::from_pointer(name))
         }
     }
 }
 
-impl Drop for Session {
+impl Drop for Compilation {
     fn drop(&mut self) {
+        let rtc = self.rtc;
         // SAFETY: the program is alive, and is not used again.
-        let _ = unsafe { self.rtc.hiprtcDestroyProgram(&mut self.raw) };
+        let _ = unsafe { call!(rtc.hiprtcDestroyProgram(&mut self.raw)) };
     }
 }

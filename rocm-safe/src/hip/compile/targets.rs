@@ -3,8 +3,12 @@
 use std::ffi::c_char;
 use std::ptr;
 
+use rocm_loader::MissingSymbol;
+
+use crate::call::{Table, call};
 use crate::error::Reason;
 use crate::hip::runtime::status::c_string;
+use crate::process::Client;
 use crate::{Error, Result, Target, startup};
 
 const TRIPLE: &str = "amdgcn-amd-amdhsa--";
@@ -21,6 +25,20 @@ rocm_loader::function_table! {
     pub fn amd_comgr_destroy_action_info(action: u64) -> u32;
 }
 
+impl Table for Comgr {
+    type Status = u32;
+    /// Whether the call succeeded.
+    type Outcome = Result<bool>;
+
+    fn client(&self) -> Client {
+        Client::Hip
+    }
+
+    fn judge(&self, _: &'static str, returned: Result<u32, MissingSymbol>) -> Result<bool> {
+        Ok(returned.map_err(startup::missing)? == SUCCESS)
+    }
+}
+
 /// Makes the same test that hiprtc does, but survives its failure.
 pub(in crate::hip) fn check(target: &Target) -> Result<()> {
     let comgr = Comgr::load().map_err(startup::load_error)?;
@@ -28,11 +46,11 @@ pub(in crate::hip) fn check(target: &Target) -> Result<()> {
     let mut action = 0;
     // SAFETY: the action is used only once it is created, and the name is a C string.
     let known = unsafe {
-        let created = comgr.amd_comgr_create_action_info(&mut action);
-        created.map_err(startup::missing)? == SUCCESS && {
-            let set = comgr.amd_comgr_action_info_set_isa_name(action, name.as_ptr());
-            let _ = comgr.amd_comgr_destroy_action_info(action);
-            set.map_err(startup::missing)? == SUCCESS
+        let created = call!(comgr.amd_comgr_create_action_info(&mut action));
+        created? && {
+            let set = call!(comgr.amd_comgr_action_info_set_isa_name(action, name.as_ptr()));
+            let _ = call!(comgr.amd_comgr_destroy_action_info(action));
+            set?
         }
     };
     if known {
@@ -51,12 +69,12 @@ pub(in crate::hip) fn check(target: &Target) -> Result<()> {
 fn processors(comgr: &Comgr) -> Vec<String> {
     let mut count = 0;
     // SAFETY: the pointer is to a local. On failure the count stays 0.
-    let _ = unsafe { comgr.amd_comgr_get_isa_count(&mut count) };
+    let _ = unsafe { call!(comgr.amd_comgr_get_isa_count(&mut count)) };
     let processor = |index| {
         let mut name = ptr::null();
         // SAFETY: the index is below the count, and the name that comes back is static.
         let name = unsafe {
-            let _ = comgr.amd_comgr_get_isa_name(index, &mut name);
+            let _ = call!(comgr.amd_comgr_get_isa_name(index, &mut name));
             crate::text::from_pointer(name)
         };
         Some(name.strip_prefix(TRIPLE)?.to_owned())

@@ -174,8 +174,8 @@ impl Drop for Allocation {
         let (base, device) = (self.base, self.device);
         match self.origin {
             _ if self.tracked.get().is_some() => {}
-            // SAFETY: the memory is ours, and only a stream of its own GPU has used it.
             Origin::Device => {
+                // SAFETY: the memory is ours, and only a stream of its own GPU has used it.
                 process::dispose(sweep(device), move || unsafe { free(device, base) })
             }
             Origin::Managed | Origin::Pool { .. } | Origin::Global { .. } | Origin::Foreign => {
@@ -240,8 +240,8 @@ fn release(device: Device, base: Handle<c_void>, origin: Origin, users: Vec<List
         match origin {
             // SAFETY: the memory is ours, and every use of it has ended.
             Origin::Device => unsafe { free(device, base) },
-            // SAFETY: as above.
             Origin::Managed => {
+                // SAFETY: as above.
                 address_reuse::freeing(device, |hip| unsafe { call!(hip.hipFree(base.get())) })
             }
             Origin::Pool { .. } | Origin::Global { .. } | Origin::Foreign => Ok(()),
