@@ -105,9 +105,9 @@ impl Function {
         config: &LaunchConfig,
         mut arguments: impl KernelArguments,
     ) -> Result<()> {
-        // SAFETY: the caller's promise.
         match arguments.lend(
             #[inline(always)]
+            // SAFETY: the caller's promise.
             |lent| unsafe { self.enqueue_at_once(stream, config, lent) },
         ) {
             Some(Ok(())) => Ok(()),
