@@ -53,7 +53,7 @@ pub use compile::program::{Compiled, Program, compile};
 pub use graph::capture::Capture;
 pub use graph::executable::Graph;
 pub use kernel::arguments::{
-    DeviceAddress, KernelArgument, KernelArguments, MemoryArgument, Nullable,
+    DeviceAddress, KernelArgument, KernelArguments, LaunchArguments, MemoryArgument,
 };
 pub use kernel::function::{Function, FunctionAttribute};
 pub use kernel::launch::PreparedLaunch;

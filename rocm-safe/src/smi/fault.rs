@@ -12,7 +12,7 @@ use crate::{Error, startup};
 pub(super) type Raw<T> = Result<T, Fault>;
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Fault {
+pub(crate) enum Fault {
     Status(Status, Meaning),
     Missing(MissingSymbol),
     Lacks(Reason, &'static str),
@@ -27,7 +27,7 @@ pub(super) enum Fault {
 
 /// What a library's status comes to.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Meaning {
+pub(crate) enum Meaning {
     Unsupported,
     /// The library cannot parse what the driver gave it.
     NotUnderstood,

@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable};
 use half::{bf16, f16};
 use rocm_safe::hip::{
     self, ArgumentList, DeviceAddress, DeviceBuffer, Function, KernelArgument, KernelArguments,
-    LaunchConfig, Module, Nullable, Stream,
+    LaunchArguments, LaunchConfig, Module, PreparedLaunch, Stream,
 };
 
 use crate::support::*;
@@ -17,10 +17,10 @@ fn kernels() -> Module {
     gpu(0).load_module(compiled.unwrap()).unwrap()
 }
 
-fn launch(
+fn launch<K>(
     function: &Function,
     stream: &Stream,
-    arguments: impl KernelArguments,
+    arguments: impl LaunchArguments<K>,
 ) -> rocm_safe::Result<()> {
     // SAFETY: each test gives its kernel the types and the lengths that one thread needs.
     unsafe { function.launch(stream, LaunchConfig::new(1, 1), arguments) }
@@ -36,6 +36,15 @@ struct Addresses {
 /// Code that is generic as it could be in the first release still compiles.
 fn _generic<T: Pod>(value: T, other: impl KernelArgument) -> impl KernelArguments {
     (value, other, DeviceAddress::NULL)
+}
+
+unsafe fn _passed_on(kernel: &PreparedLaunch, stream: &Stream, all: impl KernelArguments) {
+    // SAFETY: it is never called.
+    unsafe {
+        kernel.launch(stream, all).unwrap();
+        kernel.launch(stream, _generic(1, 2.0)).unwrap();
+        (kernel.launch(stream, (std::num::NonZeroU32::new(1),))).unwrap();
+    }
 }
 
 #[test]
@@ -88,8 +97,8 @@ fn options_bools_halves_and_odd_sizes_arrive() {
             for as_list in [false, true] {
                 let mut all = stream.alloc_zeroed::<u32>(3).unwrap();
                 let (out, mut spare) = all.split_at_mut(2).unwrap();
-                let input = Nullable(present.then_some(&input));
-                let spare = Nullable(present.then_some(&mut spare));
+                let input = present.then_some(&input);
+                let spare = present.then_some(&mut spare);
                 if as_list {
                     let mut list = ArgumentList::new();
                     list.push(present).push(input).push(spare).push(out);
@@ -135,13 +144,13 @@ fn a_list_is_checked_as_a_tuple_is() {
                 refused(launch(&store, &stream, ArgumentList::new()$(.push($argument))*), $words);
             };
         }
-        let null = Nullable(None::<&DeviceBuffer<u32>>);
+        let null = None::<&DeviceBuffer<u32>>;
         both_refuse!("takes 3 arguments, but got 2": &mut out, 1u32);
         both_refuse!("takes 3 arguments, but got 4": &mut out, 1u32, 1u32, 1u32);
         both_refuse!("2 must be a value of 4 bytes, but is a value of 1": &mut out, true, 1u32);
         both_refuse!("3 must be a value of 4 bytes, but is a buffer": &mut out, 1u32, null);
         both_refuse!("argument 1 must be a buffer": 0usize, 1u32, 0u32);
-        both_refuse!("argument 1 is on": Nullable(Some(&mut far)), 1u32, 1u32);
+        both_refuse!("argument 1 is on": Some(&mut far), 1u32, 1u32);
 
         let mut list = ArgumentList::new();
         launch(
@@ -182,8 +191,8 @@ fn streams_keep_their_order_however_a_buffer_is_passed() {
                     (&mix, 21)
                 }
                 "nullable" => {
-                    list.push(Nullable(Some(&from)));
-                    list.push(Nullable(Some(&mut to))).push(0).push(1);
+                    list.push(Some(&from));
+                    list.push(Some(&mut to)).push(0).push(1);
                     (&mix, 21)
                 }
                 "struct" => {

@@ -5,6 +5,7 @@ use std::ffi::c_void;
 
 use bytemuck::{NoUninit, Pod, Zeroable};
 
+use self::sealed::{Optional, Plain};
 use crate::code_object::signature::Shape;
 use crate::hip::memory::allocation::Region;
 use crate::hip::stream::order::Access;
@@ -19,41 +20,14 @@ use crate::hip::{DeviceBuffer, DeviceView, DeviceViewMut, ManagedBuffer};
 /// | `__half`, `__hip_bfloat16` | `half::f16`, `half::bf16`, with that crate's feature `bytemuck` |
 /// | `const T*` | `&buffer`, or a [`DeviceView`] |
 /// | `T*` | `&mut buffer`, or a [`DeviceViewMut`] |
-/// | a pointer that may be null | an `Option` of one of those, in a [`Nullable`] |
+/// | a pointer that may be null | an `Option` of one of those |
 /// | a pointer of other code, or one in a struct | a [`DeviceAddress`] |
 ///
 /// An integer literal with no suffix is an `i32`, and a float an `f64`. The types of `half` can be
-/// the elements of buffers too.
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` cannot be passed to a kernel",
-    note = "pass a `Pod` value, a `bool`, a `&` or `&mut` to a device buffer, or a view of one",
-    note = "an `Option` of a buffer is written `Nullable(option)`"
-)]
-#[doc(
-    alias = "PushKernelArg",
-    alias = "DeviceRepr",
-    alias = "ValidAsZeroBits"
-)]
-#[doc(alias = "f16", alias = "bf16", alias = "half")]
-pub trait KernelArgument: sealed::Argument {}
-
-/// A [`KernelArgument`] that borrows device memory: a `&` or `&mut` to a buffer, or a view.
-pub trait MemoryArgument: KernelArgument {}
-
-/// The arguments of a launch: a tuple of up to 32 [`KernelArgument`]s, or a `&mut` to an
-/// [`ArgumentList`](crate::hip::ArgumentList). One argument alone is `(x,)`.
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` is not a tuple of kernel arguments",
-    note = "one argument alone is written `(x,)`, and a list `&mut list`"
-)]
-pub trait KernelArguments: sealed::Arguments {}
-
-/// A buffer or a view that may be absent. The kernel then gets a null pointer.
-///
-/// Rust does not let `Option` itself be an argument beside every [`Pod`].
+/// the elements of buffers too. `K` is inferred: it only keeps an `Option` apart from a value.
 ///
 /// ```no_run
-/// use rocm_safe::hip::{self, Device, DeviceBuffer, LaunchConfig, Nullable};
+/// use rocm_safe::hip::{self, Device, DeviceBuffer, LaunchConfig};
 ///
 /// const SOURCE: &str = r#"
 /// extern "C" __global__ void shift(float* x, const float* bias, bool twice) {
@@ -65,13 +39,38 @@ pub trait KernelArguments: sealed::Arguments {}
 /// let mut x = stream.upload(&[3.0f32])?;
 /// let bias: Option<&DeviceBuffer<f32>> = None;
 /// // SAFETY: the kernel takes these types, and uses one element.
-/// unsafe { shift.launch(&stream, LaunchConfig::new(1, 1), (&mut x, Nullable(bias), true))? };
+/// unsafe { shift.launch(&stream, LaunchConfig::new(1, 1), (&mut x, bias, true))? };
 /// assert_eq!(stream.download(&x)?, [6.0]);
 /// # Ok::<(), rocm_safe::Error>(())
 /// ```
-#[derive(Clone, Copy, Debug)]
-#[doc(alias = "Option")]
-pub struct Nullable<A>(pub Option<A>);
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be passed to a kernel",
+    note = "pass a `Pod` value, a `bool`, a `&` or `&mut` to a device buffer, a view of one, or an `Option` of those"
+)]
+#[doc(
+    alias = "PushKernelArg",
+    alias = "DeviceRepr",
+    alias = "ValidAsZeroBits"
+)]
+#[doc(alias = "f16", alias = "bf16", alias = "half")]
+pub trait KernelArgument<K = Plain>: sealed::Argument<K> {}
+
+/// A [`KernelArgument`] that borrows device memory: a `&` or `&mut` to a buffer, or a view.
+pub trait MemoryArgument: KernelArgument {}
+
+/// The arguments of a launch: a tuple of up to 32 [`KernelArgument`]s, or a `&mut` to an
+/// [`ArgumentList`](crate::hip::ArgumentList). One argument alone is `(x,)`.
+///
+/// `K` is inferred. A function that only passes arguments on can take `<K>` and
+/// `impl LaunchArguments<K>`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a tuple of kernel arguments",
+    note = "one argument alone is written `(x,)`, and a list `&mut list`"
+)]
+pub trait LaunchArguments<K>: sealed::Arguments<K> {}
+
+/// [`LaunchArguments`] that have no `Option` in a tuple, for a bound that needs no `K`.
+pub trait KernelArguments: sealed::Kinds + LaunchArguments<<Self as sealed::Kinds>::Plain> {}
 
 /// An address that a kernel takes as it is, with no check and no ordering.
 ///
@@ -171,7 +170,18 @@ impl Lent<'_> {
 pub(super) mod sealed {
     use super::Lent;
 
-    pub trait Argument {
+    #[derive(Debug)]
+    pub enum Plain {}
+
+    /// Rust refuses an `impl` for `Option` beside one for every `Pod`, unless their traits differ.
+    #[derive(Debug)]
+    pub enum Optional {}
+
+    pub trait Kinds {
+        type Plain;
+    }
+
+    pub trait Argument<K> {
         fn erase(&self) -> super::Argument<'_>;
 
         /// As [`Argument::erase`], for as long as the memory is borrowed.
@@ -186,7 +196,7 @@ pub(super) mod sealed {
         }
     }
 
-    pub trait Arguments {
+    pub trait Arguments<K> {
         fn lend<R>(&mut self, to: impl FnOnce(Lent<'_>) -> R) -> R;
     }
 }
@@ -194,10 +204,10 @@ pub(super) mod sealed {
 #[diagnostic::do_not_recommend]
 impl<T: NoUninit> KernelArgument for T {}
 
-impl<T: NoUninit> sealed::Argument for T {
+impl<T: NoUninit> sealed::Argument<Plain> for T {
     #[inline]
     fn erase(&self) -> Argument<'_> {
-        (*self).into_erased()
+        sealed::Argument::<Plain>::into_erased(*self)
     }
 
     #[inline]
@@ -216,12 +226,13 @@ impl<T: NoUninit> sealed::Argument for T {
     }
 }
 
-impl<A: MemoryArgument> KernelArgument for Nullable<A> {}
+impl<A: MemoryArgument> KernelArgument<Optional> for Option<A> {}
 
-impl<A: MemoryArgument> sealed::Argument for Nullable<A> {
+impl<A: MemoryArgument> sealed::Argument<Optional> for Option<A> {
     #[inline]
     fn erase(&self) -> Argument<'_> {
-        (self.0.as_ref()).map_or(Argument::empty(Shape::POINTER), A::erase)
+        self.as_ref()
+            .map_or(Argument::empty(Shape::POINTER), A::erase)
     }
 
     #[inline]
@@ -229,7 +240,7 @@ impl<A: MemoryArgument> sealed::Argument for Nullable<A> {
     where
         Self: 'a,
     {
-        (self.0).map_or(Argument::empty(Shape::POINTER), A::into_erased)
+        self.map_or(Argument::empty(Shape::POINTER), A::into_erased)
     }
 }
 
@@ -239,7 +250,7 @@ macro_rules! memory_arguments {
 
         impl<T: Pod> MemoryArgument for $type {}
 
-        impl<T: Pod> sealed::Argument for $type {
+        impl<T: Pod> sealed::Argument<Plain> for $type {
             #[inline]
             fn erase(&self) -> Argument<'_> {
                 let $this = self;
@@ -281,14 +292,26 @@ macro_rules! tuples {
     () => {
         tuples!(@one);
     };
-    ($first:ident $($rest:ident)*) => {
-        tuples!(@one $first $($rest)*);
+    ($first:ident $kind:ident $($rest:ident)*) => {
+        tuples!(@one $first $kind $($rest)*);
         tuples!($($rest)*);
     };
-    (@one $($name:ident)*) => {
+    (@plain $name:ident) => {
+        Plain
+    };
+    (@one $($name:ident $kind:ident)*) => {
         impl<$($name: KernelArgument),*> KernelArguments for ($($name,)*) {}
 
-        impl<$($name: KernelArgument),*> sealed::Arguments for ($($name,)*) {
+        impl<$($name),*> sealed::Kinds for ($($name,)*) {
+            type Plain = ($(tuples!(@plain $name),)*);
+        }
+
+        impl<$($kind, $name: KernelArgument<$kind>),*> LaunchArguments<($($kind,)*)>
+            for ($($name,)*) {}
+
+        impl<$($kind, $name: KernelArgument<$kind>),*> sealed::Arguments<($($kind,)*)>
+            for ($($name,)*)
+        {
             #[inline(always)]
             #[allow(non_snake_case)]
             fn lend<R>(&mut self, to: impl FnOnce(Lent<'_>) -> R) -> R {
@@ -307,6 +330,8 @@ macro_rules! tuples {
 }
 
 tuples!(
-    A31 A30 A29 A28 A27 A26 A25 A24 A23 A22 A21 A20 A19 A18 A17 A16
-    A15 A14 A13 A12 A11 A10 A9 A8 A7 A6 A5 A4 A3 A2 A1 A0
+    A31 K31 A30 K30 A29 K29 A28 K28 A27 K27 A26 K26 A25 K25 A24 K24
+    A23 K23 A22 K22 A21 K21 A20 K20 A19 K19 A18 K18 A17 K17 A16 K16
+    A15 K15 A14 K14 A13 K13 A12 K12 A11 K11 A10 K10 A9 K9 A8 K8
+    A7 K7 A6 K6 A5 K5 A4 K4 A3 K3 A2 K2 A1 K1 A0 K0
 );

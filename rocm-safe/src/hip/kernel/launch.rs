@@ -8,7 +8,7 @@ use crate::call::call;
 use crate::hip::kernel::arguments::{Lent, Memory};
 use crate::hip::kernel::printf;
 use crate::hip::runtime::status::has_code;
-use crate::hip::{Device, Function, KernelArguments, LaunchConfig, Stream};
+use crate::hip::{Device, Function, LaunchArguments, LaunchConfig, Stream};
 use crate::{Error, Result};
 
 /// A kernel with a configuration that has been checked once.
@@ -37,11 +37,11 @@ impl Function {
     /// wrong number, size or kind; and for a stream or a buffer of another GPU.
     #[doc(alias = "hipModuleLaunchKernel", alias = "launch_builder")]
     #[inline]
-    pub unsafe fn launch(
+    pub unsafe fn launch<K>(
         &self,
         stream: &Stream,
         config: LaunchConfig,
-        arguments: impl KernelArguments,
+        arguments: impl LaunchArguments<K>,
     ) -> Result<()> {
         self.check_config(&config)?;
         // SAFETY: the configuration is checked; the rest is the caller's promise.
@@ -99,17 +99,18 @@ impl Function {
     /// # Safety
     /// As for [`Function::launch`], and `config` is checked.
     #[inline(always)]
-    unsafe fn enqueue(
+    unsafe fn enqueue<K>(
         &self,
         stream: &Stream,
         config: &LaunchConfig,
-        mut arguments: impl KernelArguments,
+        mut arguments: impl LaunchArguments<K>,
     ) -> Result<()> {
-        match arguments.lend(
+        // SAFETY: the caller's promise.
+        let usual = arguments.lend(
             #[inline(always)]
-            // SAFETY: the caller's promise.
             |lent| unsafe { self.enqueue_at_once(stream, config, lent) },
-        ) {
+        );
+        match usual {
             Some(Ok(())) => Ok(()),
             Some(Err(error)) if !wants_its_device(&error) => Err(error),
             // SAFETY: as above, and nothing has been launched.
@@ -234,7 +235,11 @@ impl PreparedLaunch {
     /// stream or a buffer of another GPU.
     #[doc(alias = "hipModuleLaunchKernel")]
     #[inline]
-    pub unsafe fn launch(&self, stream: &Stream, arguments: impl KernelArguments) -> Result<()> {
+    pub unsafe fn launch<K>(
+        &self,
+        stream: &Stream,
+        arguments: impl LaunchArguments<K>,
+    ) -> Result<()> {
         let Self { function, config } = self;
         // SAFETY: `prepare` checked the configuration; the rest is the caller's promise.
         unsafe { function.enqueue(stream, config, arguments) }

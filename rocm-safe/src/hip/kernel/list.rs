@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::hip::kernel::arguments::{Argument, DeviceAddress, Lent, Memory, sealed};
-use crate::hip::{KernelArgument, KernelArguments, MemoryArgument};
+use crate::hip::{KernelArgument, KernelArguments, LaunchArguments, MemoryArgument};
 
 const WORD: usize = size_of::<usize>();
 
@@ -59,7 +59,7 @@ impl<'a> ArgumentList<'a> {
     /// Appends an argument. A value is copied.
     #[doc(alias = "arg")]
     #[inline]
-    pub fn push(&mut self, argument: impl KernelArgument + 'a) -> &mut Self {
+    pub fn push<K>(&mut self, argument: impl KernelArgument<K> + 'a) -> &mut Self {
         let contents = self.contents();
         let word = argument.value_bytes().map(|bytes| contents.keep(bytes));
         let erased = argument.into_erased();
@@ -158,9 +158,15 @@ fn padded(bytes: &[u8]) -> usize {
 }
 
 // Shared, a list that writes a buffer could be launched by two threads at once.
+impl LaunchArguments<()> for &mut ArgumentList<'_> {}
+
 impl KernelArguments for &mut ArgumentList<'_> {}
 
-impl sealed::Arguments for &mut ArgumentList<'_> {
+impl sealed::Kinds for &mut ArgumentList<'_> {
+    type Plain = ();
+}
+
+impl sealed::Arguments<()> for &mut ArgumentList<'_> {
     #[inline(always)]
     fn lend<R>(&mut self, to: impl FnOnce(Lent<'_>) -> R) -> R {
         let contents = self.contents();

@@ -1,15 +1,5 @@
 //! One interface over both libraries, and the choice between them.
 
-/// Calls a C function and judges its status with the `check` that is in scope.
-macro_rules! call {
-    ($library:expr, $function:ident($($argument:expr),*)) => {{
-        static SITE: $crate::process::CallSite = $crate::process::CallSite::new();
-        let status = $library.$function($($argument),*);
-        SITE.passed($crate::process::Client::Smi);
-        check(stringify!($function), status)
-    }};
-}
-
 /// The fields that both libraries' metrics structs have under the same names, in every release.
 macro_rules! metrics_table {
     ($from:ident) => {{

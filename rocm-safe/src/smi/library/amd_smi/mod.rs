@@ -8,7 +8,9 @@ use amd_smi_sys::{self as sys, MissingSymbol, amdsmi_processor_handle, amdsmi_st
 
 use super::outputs::{Integer, list, padded, string};
 use super::{Command, Numbers, Setting, Smi};
+use crate::call::{self, call};
 use crate::error::{Library, Status};
+use crate::process::Client;
 use crate::process::{Lock, Rank};
 use crate::smi::fault::{Fault, Meaning, Raw};
 use crate::smi::files::Table;
@@ -35,30 +37,42 @@ unsafe impl Send for AmdSmi {}
 // SAFETY: as above, and they never change.
 unsafe impl Sync for AmdSmi {}
 
-fn check(function: &'static str, status: Result<amdsmi_status_t, MissingSymbol>) -> Raw<()> {
-    let status = status.map_err(Fault::Missing)?;
-    let meaning = match status {
-        amdsmi_status_t::AMDSMI_STATUS_SUCCESS => return Ok(()),
-        amdsmi_status_t::AMDSMI_STATUS_NOT_SUPPORTED
-        | amdsmi_status_t::AMDSMI_STATUS_NOT_YET_IMPLEMENTED
-        | amdsmi_status_t::AMDSMI_STATUS_NO_DATA => Meaning::Unsupported,
-        amdsmi_status_t::AMDSMI_STATUS_INVAL | amdsmi_status_t::AMDSMI_STATUS_UNEXPECTED_DATA => {
-            Meaning::NotUnderstood
-        }
-        amdsmi_status_t::AMDSMI_STATUS_NO_PERM => Meaning::Denied,
-        amdsmi_status_t::AMDSMI_STATUS_INSUFFICIENT_SIZE => Meaning::MoreEntries,
-        _ => Meaning::Failed,
-    };
-    Err(Fault::Status(
-        Status::new(Library::AmdSmi, function, status.0),
-        meaning,
-    ))
+impl call::Table for sys::AmdSmi {
+    type Status = amdsmi_status_t;
+    type Outcome = Raw<()>;
+
+    fn client(&self) -> Client {
+        Client::Smi
+    }
+
+    fn judge(
+        &self,
+        function: &'static str,
+        status: Result<amdsmi_status_t, MissingSymbol>,
+    ) -> Raw<()> {
+        let status = status.map_err(Fault::Missing)?;
+        let meaning = match status {
+            amdsmi_status_t::AMDSMI_STATUS_SUCCESS => return Ok(()),
+            amdsmi_status_t::AMDSMI_STATUS_NOT_SUPPORTED
+            | amdsmi_status_t::AMDSMI_STATUS_NOT_YET_IMPLEMENTED
+            | amdsmi_status_t::AMDSMI_STATUS_NO_DATA => Meaning::Unsupported,
+            amdsmi_status_t::AMDSMI_STATUS_INVAL
+            | amdsmi_status_t::AMDSMI_STATUS_UNEXPECTED_DATA => Meaning::NotUnderstood,
+            amdsmi_status_t::AMDSMI_STATUS_NO_PERM => Meaning::Denied,
+            amdsmi_status_t::AMDSMI_STATUS_INSUFFICIENT_SIZE => Meaning::MoreEntries,
+            _ => Meaning::Failed,
+        };
+        Err(Fault::Status(
+            Status::new(Library::AmdSmi, function, status.0),
+            meaning,
+        ))
+    }
 }
 
 pub(super) fn open() -> Result<Version> {
     let smi = sys::load().map_err(startup::load_error)?;
     // SAFETY: the struct is valid as zeros, and the call needs no start.
-    let version = unsafe { padded(0, |out| call!(smi, amdsmi_get_lib_version(out))) };
+    let version = unsafe { padded(0, |out| call!(smi.amdsmi_get_lib_version(out))) };
     let version = version.map(|found| Version::new(found.major, found.minor, found.release));
     version
         .ok()
@@ -85,17 +99,17 @@ impl AmdSmi {
         // SAFETY: the library counts its starts. It is asked for nothing before it has started,
         // and shut down only when no device has been handed out. Each `count` goes with its list.
         let (handles, render_minors) = unsafe {
-            call!(smi, amdsmi_init(flags)).map_err(Fault::diagnose)?;
+            call!(smi.amdsmi_init(flags)).map_err(Fault::diagnose)?;
             let sockets = list(ptr::null_mut(), |out, count| {
-                call!(smi, amdsmi_get_socket_handles(count, out))
+                call!(smi.amdsmi_get_socket_handles(count, out))
             });
             let within = |socket| {
                 list(ptr::null_mut(), |out, count| {
-                    call!(smi, amdsmi_get_processor_handles(socket, count, out))
+                    call!(smi.amdsmi_get_processor_handles(socket, count, out))
                 })
             };
             let is_gpu = |&handle: &_| {
-                padded(0, |out| call!(smi, amdsmi_get_processor_type(handle, out))).is_ok_and(
+                padded(0, |out| call!(smi.amdsmi_get_processor_type(handle, out))).is_ok_and(
                     |kind| kind == sys::amdsmi_processor_type_t::AMDSMI_PROCESSOR_TYPE_AMD_GPU,
                 )
             };
@@ -103,7 +117,7 @@ impl AmdSmi {
             let handles: Vec<_> = processors.filter(is_gpu).collect();
             if handles.is_empty() {
                 // So that the next attempt looks again.
-                let _ = call!(smi, amdsmi_shut_down());
+                let _ = call!(smi.amdsmi_shut_down());
                 return Err(startup::diagnose(Status::new(
                     Library::AmdSmi,
                     "amdsmi_get_socket_handles",
@@ -136,7 +150,7 @@ unsafe fn enumeration(smi: &sys::AmdSmi, handle: amdsmi_processor_handle) -> Raw
     // SAFETY: the caller vouches for the handle, and the struct is valid as zeros.
     let info = unsafe {
         padded(0, |out| {
-            call!(smi, amdsmi_get_gpu_enumeration_info(handle, out))
+            call!(smi.amdsmi_get_gpu_enumeration_info(handle, out))
         })?
     };
     let uuid = string(&info.hip_uuid).unwrap_or_default();
@@ -170,32 +184,30 @@ impl Smi for AmdSmi {
         // SAFETY: the handle is the library's own, and enums have values that it knows.
         unsafe {
             match setting {
-                Setting::PowerCap(cap) => call!(smi, amdsmi_set_power_cap(handle, 0, cap)),
+                Setting::PowerCap(cap) => call!(smi.amdsmi_set_power_cap(handle, 0, cap)),
                 Setting::PerformanceLevel(level) => {
-                    call!(
-                        smi,
-                        amdsmi_set_gpu_perf_level(
-                            handle,
-                            sys::amdsmi_dev_perf_level_t(level as u32)
-                        )
-                    )
+                    call!(smi.amdsmi_set_gpu_perf_level(
+                        handle,
+                        sys::amdsmi_dev_perf_level_t(level as u32)
+                    ))
                 }
                 Setting::ClockMask { clock, mask, .. } => {
-                    call!(
-                        smi,
-                        amdsmi_set_clk_freq(handle, sys::amdsmi_clk_type_t(clock as u32), mask)
-                    )
+                    call!(smi.amdsmi_set_clk_freq(
+                        handle,
+                        sys::amdsmi_clk_type_t(clock as u32),
+                        mask
+                    ))
                 }
-                Setting::PcieMask(mask) => call!(smi, amdsmi_set_gpu_pci_bandwidth(handle, mask)),
-                Setting::FanDuty(duty) => call!(smi, amdsmi_set_gpu_fan_speed(handle, 0, duty)),
-                Setting::FanAutomatic => call!(smi, amdsmi_reset_gpu_fan(handle, 0)),
+                Setting::PcieMask(mask) => call!(smi.amdsmi_set_gpu_pci_bandwidth(handle, mask)),
+                Setting::FanDuty(duty) => call!(smi.amdsmi_set_gpu_fan_speed(handle, 0, duty)),
+                Setting::FanAutomatic => call!(smi.amdsmi_reset_gpu_fan(handle, 0)),
                 Setting::Profile(profile) => {
                     let mask = sys::amdsmi_power_profile_preset_masks_t(profile.bit());
-                    call!(smi, amdsmi_set_gpu_power_profile(handle, 0, mask))
+                    call!(smi.amdsmi_set_gpu_power_profile(handle, 0, mask))
                 }
                 Setting::ComputePartition(mode) => {
                     let code = sys::amdsmi_compute_partition_type_t(mode as u32 + 1);
-                    call!(smi, amdsmi_set_gpu_compute_partition(handle, code))
+                    call!(smi.amdsmi_set_gpu_compute_partition(handle, code))
                 }
             }
         }
@@ -207,10 +219,7 @@ impl Smi for AmdSmi {
         // their number.
         let records = unsafe {
             list(mem::zeroed(), |out, count| {
-                call!(
-                    smi,
-                    amdsmi_get_gpu_memory_reserved_pages(handle, count, out)
-                )
+                call!(smi.amdsmi_get_gpu_memory_reserved_pages(handle, count, out))
             })?
         };
         let page = |r: sys::amdsmi_retired_page_record_t| {
@@ -225,13 +234,13 @@ impl Smi for AmdSmi {
         // SAFETY: the handle is the library's own, and enums have values that it knows.
         unsafe {
             call!(
-                smi,
-                amdsmi_gpu_counter_group_supported(handle, sys::amdsmi_event_group_t(group))
+                smi.amdsmi_gpu_counter_group_supported(handle, sys::amdsmi_event_group_t(group))
             )?;
-            call!(
-                smi,
-                amdsmi_gpu_create_counter(handle, sys::amdsmi_event_type_t(event), &mut counter)
-            )?;
+            call!(smi.amdsmi_gpu_create_counter(
+                handle,
+                sys::amdsmi_event_type_t(event),
+                &mut counter
+            ))?;
         }
         Ok(counter)
     }
@@ -244,16 +253,15 @@ impl Smi for AmdSmi {
         // SAFETY: the caller vouches for the handle, and the value holds only integers.
         unsafe {
             match command {
-                Command::Start => call!(
-                    smi,
-                    amdsmi_gpu_control_counter(handle, start, ptr::null_mut())
-                )?,
+                Command::Start => {
+                    call!(smi.amdsmi_gpu_control_counter(handle, start, ptr::null_mut()))?
+                }
                 Command::Read => {
                     return Ok(
-                        padded(0, |out| call!(smi, amdsmi_gpu_read_counter(handle, out)))?.value,
+                        padded(0, |out| call!(smi.amdsmi_gpu_read_counter(handle, out)))?.value,
                     );
                 }
-                Command::Destroy => call!(smi, amdsmi_gpu_destroy_counter(handle))?,
+                Command::Destroy => call!(smi.amdsmi_gpu_destroy_counter(handle))?,
             }
         }
         Ok(0)

@@ -2,7 +2,8 @@
 
 use amd_smi_sys::{self as sys, amdsmi_fw_block_t};
 
-use super::{AmdSmi, check, enumeration};
+use super::{AmdSmi, enumeration};
+use crate::call::call;
 use crate::smi::fault::{Fault, Raw};
 use crate::smi::files::Table;
 use crate::smi::item::{Item, Levels, Text};
@@ -49,7 +50,7 @@ impl AmdSmi {
         let _calls = (!Item::THROUGHPUT.contains(&item)).then(|| self.calls.lock());
         macro_rules! get {
             ($function:ident($($argument:expr),*)) => {
-                integer(|out| call!(smi, $function(handle, $($argument,)* out)))
+                integer(|out| call!(smi.$function(handle, $($argument,)* out)))
             };
         }
         // SAFETY: the GPU and any peer are the library's own, enums have values that every release
@@ -74,7 +75,7 @@ impl AmdSmi {
                 Item::KfdGpuId | Item::KfdNode | Item::PartitionId => {
                     return found.record(
                         [Item::KfdGpuId, Item::KfdNode, Item::PartitionId],
-                        padded(0xff, |out| call!(smi, amdsmi_get_gpu_kfd_info(handle, out))).map(
+                        padded(0xff, |out| call!(smi.amdsmi_get_gpu_kfd_info(handle, out))).map(
                             |kfd| {
                                 [
                                     kfd.kfd_id,
@@ -94,7 +95,7 @@ impl AmdSmi {
                             Item::PowerCapMax,
                         ],
                         padded(0xff, |out| {
-                            call!(smi, amdsmi_get_power_cap_info(handle, 0, out))
+                            call!(smi.amdsmi_get_power_cap_info(handle, 0, out))
                         })
                         .map(|cap| {
                             [
@@ -111,7 +112,7 @@ impl AmdSmi {
                     return found.record(
                         [Item::Correctable(block), Item::Uncorrectable(block)],
                         padded(0xff, |out| {
-                            call!(smi, amdsmi_get_gpu_ecc_count(handle, bit, out))
+                            call!(smi.amdsmi_get_gpu_ecc_count(handle, bit, out))
                         })
                         .map(|counts| [counts.correctable_count, counts.uncorrectable_count]),
                     );
@@ -120,7 +121,7 @@ impl AmdSmi {
                     return found.record(
                         Item::THROUGHPUT,
                         integers(|[a, b, c]| {
-                            call!(smi, amdsmi_get_gpu_pci_throughput(handle, a, b, c))
+                            call!(smi.amdsmi_get_gpu_pci_throughput(handle, a, b, c))
                         }),
                     );
                 }
@@ -128,25 +129,19 @@ impl AmdSmi {
                     return found.record(
                         [Item::XgmiMin(peer), Item::XgmiMax(peer)],
                         integers(|[min, max]| {
-                            call!(
-                                smi,
-                                amdsmi_get_minmax_bandwidth_between_processors(
-                                    handle,
-                                    self.handle(peer),
-                                    min,
-                                    max
-                                )
-                            )
+                            call!(smi.amdsmi_get_minmax_bandwidth_between_processors(
+                                handle,
+                                self.handle(peer),
+                                min,
+                                max
+                            ))
                         }),
                     );
                 }
                 Item::LinkHops(peer) | Item::LinkKind(peer) => {
                     let (other, mut kind) = (self.handle(peer), sys::amdsmi_link_type_t(0));
                     let hops = integer(|out| {
-                        call!(
-                            smi,
-                            amdsmi_topo_get_link_type(handle, other, out, &mut kind)
-                        )
+                        call!(smi.amdsmi_topo_get_link_type(handle, other, out, &mut kind))
                     });
                     return found.record(
                         [Item::LinkHops(peer), Item::LinkKind(peer)],
@@ -175,11 +170,8 @@ impl AmdSmi {
                     let metric = sys::amdsmi_temperature_metric_t(metric as u32);
                     // All ones is -1 °C, so it cannot mark an output that is never written.
                     let mut degrees = i64::MIN;
-                    call!(
-                        smi,
-                        amdsmi_get_temp_metric(handle, sensor, metric, &mut degrees)
-                    )
-                    .map(|()| degrees.saturating_mul(1000) as u64)
+                    call!(smi.amdsmi_get_temp_metric(handle, sensor, metric, &mut degrees))
+                        .map(|()| degrees.saturating_mul(1000) as u64)
                 }
                 Item::Voltage => get!(amdsmi_get_gpu_volt_metric(
                     sys::amdsmi_voltage_type_t::AMDSMI_VOLT_TYPE_VDDGFX,
@@ -189,19 +181,16 @@ impl AmdSmi {
                 Item::FanDuty => get!(amdsmi_get_gpu_fan_speed(0)),
                 Item::FanDutyMax => get!(amdsmi_get_gpu_fan_speed_max(0)),
                 Item::PerformanceLevel => {
-                    integer::<u32>(|out| call!(smi, amdsmi_get_gpu_perf_level(handle, out.cast())))
+                    integer::<u32>(|out| call!(smi.amdsmi_get_gpu_perf_level(handle, out.cast())))
                 }
                 Item::Overdrive => get!(amdsmi_get_gpu_overdrive_level()),
                 Item::EccEnabled => get!(amdsmi_get_gpu_ecc_enabled()),
                 Item::PcieReplays => get!(amdsmi_get_gpu_pci_replay_counter()),
-                Item::Hive => padded(0, |out| call!(smi, amdsmi_get_xgmi_info(handle, out)))
+                Item::Hive => padded(0, |out| call!(smi.amdsmi_get_xgmi_info(handle, out)))
                     .map(|xgmi| xgmi.xgmi_hive_id),
                 Item::LinkWeight(peer) => get!(amdsmi_topo_get_link_weight(self.handle(peer))),
                 Item::PeerAccess(peer) => padded(0, |out| {
-                    call!(
-                        smi,
-                        amdsmi_is_P2P_accessible(handle, self.handle(peer), out)
-                    )
+                    call!(smi.amdsmi_is_P2P_accessible(handle, self.handle(peer), out))
                 })
                 .map(u64::from),
             }
@@ -213,13 +202,13 @@ impl AmdSmi {
         let (smi, handle, _calls) = (self.library, self.handle(gpu), self.calls.lock());
         macro_rules! get {
             ($function:ident) => {
-                text(|out, length| call!(smi, $function(handle, out, length.into())))
+                text(|out, length| call!(smi.$function(handle, out, length.into())))
             };
         }
         // SAFETY: the handle is the library's own, each buffer has the length that goes with it,
         // and the struct is valid as zeros.
         unsafe {
-            let board = || padded(0, |out| call!(smi, amdsmi_get_gpu_board_info(handle, out)));
+            let board = || padded(0, |out| call!(smi.amdsmi_get_gpu_board_info(handle, out)));
             match which {
                 Text::Name | Text::Brand => string(&board()?.product_name),
                 Text::Serial => string(&board()?.product_serial),
@@ -241,11 +230,12 @@ impl AmdSmi {
         // table is the first part of the link's.
         let table = unsafe {
             padded::<sys::amdsmi_pcie_bandwidth_t>(0, |out| match clock {
-                Some(clock) => call!(
-                    smi,
-                    amdsmi_get_clk_freq(handle, sys::amdsmi_clk_type_t(clock as u32), out.cast())
-                ),
-                None => call!(smi, amdsmi_get_gpu_pci_bandwidth(handle, out)),
+                Some(clock) => call!(smi.amdsmi_get_clk_freq(
+                    handle,
+                    sys::amdsmi_clk_type_t(clock as u32),
+                    out.cast()
+                )),
+                None => call!(smi.amdsmi_get_gpu_pci_bandwidth(handle, out)),
             })?
         };
         let (rows, lanes) = (table.transfer_rate, clock.map_or(&table.lanes[..], |_| &[]));
@@ -263,7 +253,7 @@ impl AmdSmi {
         // SAFETY: the handle is the library's own. The struct is this release's, and is valid as
         // zeros: that of 26 is laid out as rocm_smi 7's.
         unsafe {
-            let get = |out| call!(smi, amdsmi_get_gpu_metrics_info(handle, out));
+            let get = |out| call!(smi.amdsmi_get_gpu_metrics_info(handle, out));
             if self.v26 {
                 let old = padded::<rocm_smi_sys::rsmi_gpu_metrics_t>(0, |out| get(out.cast()))?;
                 return metrics_table!(old);
@@ -277,7 +267,8 @@ impl AmdSmi {
         // SAFETY: the handle is the library's own, and the struct holds only integers.
         let info = unsafe {
             padded(0, |out| {
-                call!(self.library, amdsmi_get_fw_info(self.handle(gpu), out))
+                let smi = self.library;
+                call!(smi.amdsmi_get_fw_info(self.handle(gpu), out))
             })?
         };
         Ok(FIRMWARE.map(|(_, id)| {
@@ -293,10 +284,8 @@ impl AmdSmi {
         // SAFETY: the handle is the library's own, and the struct holds only integers.
         let status = unsafe {
             padded(0xff, |out| {
-                call!(
-                    self.library,
-                    amdsmi_get_gpu_power_profile_presets(handle, 0, out)
-                )
+                let smi = self.library;
+                call!(smi.amdsmi_get_gpu_power_profile_presets(handle, 0, out))
             })?
         };
         Ok([status.available_profiles, status.current.0])

@@ -4,7 +4,8 @@ use std::ffi::c_char;
 
 use rocm_smi_sys::{self as sys, v5};
 
-use super::{RocmSmi, check};
+use super::RocmSmi;
+use crate::call::call;
 use crate::smi::fault::{Fault, NO_VALUE, Raw};
 use crate::smi::files::Table;
 use crate::smi::item::{Item, Levels, Text};
@@ -17,7 +18,7 @@ impl RocmSmi {
         let smi = self.library;
         macro_rules! get {
             ($function:ident($($argument:expr),*)) => {
-                integer(|out| call!(smi, $function(gpu, $($argument,)* out)))
+                integer(|out| call!(smi.$function(gpu, $($argument,)* out)))
             };
         }
         // SAFETY: the GPU and any peer are the library's own, enums have values that every release
@@ -31,15 +32,14 @@ impl RocmSmi {
                     return found.record(
                         [Item::PowerCapMin, Item::PowerCapMax],
                         integers(|[min, max]| {
-                            call!(smi, rsmi_dev_power_cap_range_get(gpu, 0, max, min))
+                            call!(smi.rsmi_dev_power_cap_range_get(gpu, 0, max, min))
                         }),
                     );
                 }
                 Item::Correctable(block) | Item::Uncorrectable(block) => {
                     let bit = sys::rsmi_gpu_block_t(block.bit());
-                    let counts = padded(0xff, |out| {
-                        call!(smi, rsmi_dev_ecc_count_get(gpu, bit, out))
-                    });
+                    let counts =
+                        padded(0xff, |out| call!(smi.rsmi_dev_ecc_count_get(gpu, bit, out)));
                     return found.record(
                         [Item::Correctable(block), Item::Uncorrectable(block)],
                         counts.map(|counts| [counts.correctable_err, counts.uncorrectable_err]),
@@ -48,21 +48,21 @@ impl RocmSmi {
                 Item::PcieSent | Item::PcieReceived | Item::PciePayload => {
                     return found.record(
                         Item::THROUGHPUT,
-                        integers(|[a, b, c]| call!(smi, rsmi_dev_pci_throughput_get(gpu, a, b, c))),
+                        integers(|[a, b, c]| call!(smi.rsmi_dev_pci_throughput_get(gpu, a, b, c))),
                     );
                 }
                 Item::XgmiMin(peer) | Item::XgmiMax(peer) => {
                     return found.record(
                         [Item::XgmiMin(peer), Item::XgmiMax(peer)],
                         integers(|[min, max]| {
-                            call!(smi, rsmi_minmax_bandwidth_get(gpu, peer, min, max))
+                            call!(smi.rsmi_minmax_bandwidth_get(gpu, peer, min, max))
                         }),
                     );
                 }
                 Item::LinkHops(peer) | Item::LinkKind(peer) => {
                     let mut kind = sys::RSMI_IO_LINK_TYPE(0);
                     let hops = integer(|out| {
-                        call!(smi, rsmi_topo_get_link_type(gpu, peer, out, &mut kind))
+                        call!(smi.rsmi_topo_get_link_type(gpu, peer, out, &mut kind))
                     });
                     return found.record(
                         [Item::LinkHops(peer), Item::LinkKind(peer)],
@@ -109,7 +109,7 @@ impl RocmSmi {
                 Item::PowerCap => get!(rsmi_dev_power_cap_get(0)),
                 Item::PowerCapDefault => get!(rsmi_dev_power_cap_default_get()),
                 Item::PerformanceLevel => {
-                    integer::<u32>(|out| call!(smi, rsmi_dev_perf_level_get(gpu, out.cast())))
+                    integer::<u32>(|out| call!(smi.rsmi_dev_perf_level_get(gpu, out.cast())))
                 }
                 Item::Overdrive => get!(rsmi_dev_overdrive_level_get()),
                 Item::EccEnabled => get!(rsmi_dev_ecc_enabled_get()),
@@ -117,7 +117,7 @@ impl RocmSmi {
                 Item::Hive => get!(rsmi_dev_xgmi_hive_id_get()),
                 Item::LinkWeight(peer) => get!(rsmi_topo_get_link_weight(peer)),
                 Item::PeerAccess(peer) => {
-                    padded(0, |out| call!(smi, rsmi_is_P2P_accessible(gpu, peer, out)))
+                    padded(0, |out| call!(smi.rsmi_is_P2P_accessible(gpu, peer, out)))
                         .map(u64::from)
                 }
             }
@@ -140,7 +140,7 @@ impl RocmSmi {
         let smi = self.library;
         macro_rules! get {
             ($function:ident($subject:expr)) => {
-                text(|out, length| call!(smi, $function($subject, out, length.into())))
+                text(|out, length| call!(smi.$function($subject, out, length.into())))
             };
         }
         // SAFETY: `gpu` is in range, and each buffer has the length that goes with it.
@@ -165,7 +165,7 @@ impl RocmSmi {
         let old = v5::Functions::load().map_err(|_| NO_VALUE)?;
         // SAFETY: `gpu` is in range, and the buffer has the length that goes with it.
         text(|out: *mut c_char, length| unsafe {
-            call!(old, rsmi_dev_nps_mode_get(gpu, out, length.into()))
+            call!(old.rsmi_dev_nps_mode_get(gpu, out, length.into()))
         })
     }
 
@@ -178,9 +178,9 @@ impl RocmSmi {
             let get = |out: *mut sys::rsmi_pcie_bandwidth_t| match clock {
                 Some(clock) => {
                     let clock = sys::rsmi_clk_type_t(clock as u32);
-                    call!(smi, rsmi_dev_gpu_clk_freq_get(gpu, clock, out.cast()))
+                    call!(smi.rsmi_dev_gpu_clk_freq_get(gpu, clock, out.cast()))
                 }
-                None => call!(smi, rsmi_dev_pci_bandwidth_get(gpu, out)),
+                None => call!(smi.rsmi_dev_pci_bandwidth_get(gpu, out)),
             };
             if self.v5 {
                 let old = padded::<v5::rsmi_pcie_bandwidth_t>(0, |out| get(out.cast()))?;
@@ -215,7 +215,8 @@ impl RocmSmi {
         // length, not in the fields that are read.
         let metrics = unsafe {
             padded(0xff, |out| {
-                call!(self.library, rsmi_dev_gpu_metrics_info_get(gpu, out))
+                let smi = self.library;
+                call!(smi.rsmi_dev_gpu_metrics_info_get(gpu, out))
             })?
         };
         metrics_table!(metrics)
@@ -225,10 +226,8 @@ impl RocmSmi {
         // SAFETY: `gpu` is in range, and the struct holds only integers.
         let status = unsafe {
             padded(0xff, |out| {
-                call!(
-                    self.library,
-                    rsmi_dev_power_profile_presets_get(gpu, 0, out)
-                )
+                let smi = self.library;
+                call!(smi.rsmi_dev_power_profile_presets_get(gpu, 0, out))
             })?
         };
         Ok([status.available_profiles, status.current.0])
