@@ -297,7 +297,7 @@ impl Identity {
 
 fn scrape(gpus: &mut [(Device, Identity)]) -> Result<String> {
     let (mut scrape, processes) = (Scrape::default(), smi::process_usage()?);
-    let mut parents = HashSet::new();
+    let mut chips = HashSet::new();
     for (device, identity) in gpus {
         let gpu = device.snapshot();
         identity.learn(&gpu);
@@ -312,7 +312,11 @@ fn scrape(gpus: &mut [(Device, Identity)]) -> Result<String> {
         ];
         scrape.add(("info", "What the GPU is"), &labels, Some(1.0))?;
         scrape.device(&gpu)?;
-        if identity.parent.is_empty() || parents.insert(identity.parent.clone()) {
+        // By the address, which is known even when the mode is not. Whole GPUs can share a slot too.
+        let slot = gpu
+            .pci_address()
+            .map(|at| (at.domain(), at.bus(), at.device()));
+        if chips.insert(slot) || !device.partition_id().is_ok_and(|id| id > 0) {
             scrape.chip(&gpu)?;
         }
         for usage in processes.iter().filter(|usage| usage.device() == *device) {

@@ -174,12 +174,15 @@ impl Round {
             Err(fault) if fault.is_lack() => {}
             load => return load,
         }
-        let table = self.table()?;
-        let whole = super::GpuMetrics::new(table).media_utilization;
-        let is_engine = |field| matches!(field, Field::VideoBusy | Field::PartitionVideoBusy(_));
-        let load = whole
-            .map(|load| load.percent().into())
-            .or_else(|| table.mean(is_engine));
-        load.ok_or(Fault::device("the driver does not measure it"))
+        self.field(Field::MediaBusy, 0, |round| {
+            let table = round.table()?;
+            let whole = super::GpuMetrics::new(table).media_utilization;
+            let is_engine =
+                |field| matches!(field, Field::VideoBusy | Field::PartitionVideoBusy(_));
+            let load = whole
+                .map(|load| load.percent().into())
+                .or_else(|| table.mean(is_engine));
+            load.ok_or(Fault::device("the driver does not measure it"))
+        })
     }
 }

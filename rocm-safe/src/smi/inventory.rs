@@ -26,6 +26,12 @@ pub(super) struct Inventory {
     running: OnceLock<Running>,
     /// Whether the library has itself declined to start. Only a new listing asks it again.
     declined: AtomicBool,
+    /// Why it first declined.
+    refusal: OnceLock<String>,
+}
+
+fn refusal(cause: &Error) -> String {
+    format!("the library did not start, and `smi::devices` will try it again: {cause}")
 }
 
 struct Running {
@@ -97,6 +103,10 @@ impl Inventory {
             return Err(smi.err().unwrap_or_else(none));
         }
         let declined = AtomicBool::new(vetted.is_ok() && smi.is_err());
+        let cause = smi.as_ref().err().filter(|_| vetted.is_ok());
+        let refusal = cause
+            .map(refusal)
+            .map_or_else(OnceLock::new, OnceLock::from);
         let running = smi.map(|smi| Running::new(smi, &locations));
         Ok(Self {
             backend,
@@ -104,11 +114,12 @@ impl Inventory {
             locations,
             running: running.map_or_else(|_| OnceLock::new(), OnceLock::from),
             declined,
+            refusal,
         })
     }
 
     /// The library, which is started now if it could not be before. The caller holds a permit.
-    pub fn library(&self) -> Raw<&dyn Smi> {
+    pub fn library(&'static self) -> Raw<&'static dyn Smi> {
         if let Some(running) = self.running.get() {
             return Ok(&*running.smi);
         }
@@ -117,10 +128,17 @@ impl Inventory {
             vet_start(self.backend, self.version)?;
             match library::start(self.backend, self.version) {
                 Ok(smi) => _ = self.running.set(Running::new(smi, &self.locations)),
-                Err(_) => self.declined.store(true, Ordering::Relaxed),
+                Err(cause) => {
+                    self.refusal.get_or_init(|| refusal(&cause));
+                    self.declined.store(true, Ordering::Relaxed);
+                }
             }
         }
-        Ok(&*self.running.get().ok_or(UNLISTED)?.smi)
+        let why = self
+            .refusal
+            .get()
+            .map_or("the library did not start", String::as_str);
+        Ok(&*self.running.get().ok_or(Fault::Unreadable(why))?.smi)
     }
 
     /// The running library's number for a GPU. Partitions have that of their chip.

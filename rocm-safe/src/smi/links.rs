@@ -138,13 +138,16 @@ impl Device {
     #[doc(alias = "amdsmi_get_gpu_xgmi_link_status")]
     pub fn xgmi_links(self) -> Result<Vec<LinkStatus>> {
         self.read("the XGMI links", |round| {
-            let table = round.table()?;
-            let codes: Vec<_> = (0..8)
-                .map(|link| table.at(Field::XgmiStatus, link))
-                .collect();
-            if codes.iter().all(Option::is_none) {
-                return Err(Fault::device("its metrics table has no state for them"));
-            }
+            let codes = round.field(Field::XgmiStatus, 0, |round| {
+                let table = round.table()?;
+                let codes: Vec<_> = (0..8)
+                    .map(|link| table.at(Field::XgmiStatus, link))
+                    .collect();
+                if codes.iter().all(Option::is_none) {
+                    return Err(Fault::device("its metrics table has no state for them"));
+                }
+                Ok(codes)
+            })?;
             let status = |code: Option<u64>| match code {
                 None => Ok(LinkStatus::Disabled),
                 Some(code) => LinkStatus::ALL
@@ -249,8 +252,12 @@ impl Device {
 }
 
 impl Round {
-    /// The kernel's `current_link_speed` will not do: on most boards it is that of a link inside.
     pub(super) fn pcie_link(&mut self) -> Raw<PcieLevel> {
+        self.field(Field::PcieRate, 0, Self::link_in_use)
+    }
+
+    /// The kernel's `current_link_speed` will not do: on most boards it is that of a link inside.
+    fn link_in_use(&mut self) -> Raw<PcieLevel> {
         match self
             .table()
             .map(GpuMetrics::new)

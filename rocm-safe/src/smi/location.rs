@@ -70,6 +70,8 @@ pub(super) struct Location {
     pub address: Option<PciAddress>,
     /// Which partition this is, if the chip is split.
     pub partition: Option<u32>,
+    /// Whether it is the whole of a chip that can be split.
+    can_be_split: bool,
     /// The chip's own render node. Under a later partition's, the libraries find no files.
     first_minor: Option<u32>,
     /// Its place in the library's list, where it has no render node to be known by.
@@ -82,6 +84,13 @@ fn chip_of(render_minor: u32) -> Option<PathBuf> {
     fs::canonicalize(device_of(render_minor))
         .ok()
         .filter(|path| address_of(path).is_some())
+}
+
+/// `None` if the chip names no mode.
+fn says_split(chip: &Path) -> Option<bool> {
+    let mode = fs::read(chip.join("current_compute_partition")).ok()?;
+    let mode = files::parse::text(&mode).and_then(files::parse::partition_mode);
+    Some(mode.ok()? != "SPX")
 }
 
 fn address_of(chip: &Path) -> Option<PciAddress> {
@@ -156,6 +165,7 @@ impl Location {
             render_minor,
             address: None,
             partition: None,
+            can_be_split: false,
             first_minor: None,
             listed_at: Some(place),
             node: OnceLock::new(),
@@ -172,14 +182,14 @@ impl Location {
             .iter()
             .filter(|node| Some(node.parent()) == address)
             .collect();
-        let mode = fs::read(chip.join("current_compute_partition")).unwrap_or_default();
-        let mode = files::parse::text(&mode).and_then(files::parse::partition_mode);
-        let is_split = !later.is_empty() || mode.is_ok_and(|mode| mode != "SPX");
+        let says_split = says_split(chip);
+        let is_split = !later.is_empty() || says_split == Some(true);
         let location = |minor: u32, partition, node: Option<&KfdNode>| Self {
             files: Files::new(chip, minor),
             render_minor: Some(minor),
             address,
             partition: is_split.then_some(partition),
+            can_be_split: !is_split && says_split.is_some(),
             first_minor,
             listed_at: None,
             node: node.map_or_else(OnceLock::new, |node| OnceLock::from(*node)),
@@ -233,6 +243,11 @@ impl Location {
             if id.map_or_else(|| !directory.exists(), |id| id != node.gpu_id) {
                 condition.state = GpuState::Lost;
             }
+        }
+        // Its node would not tell: that is also renumbered when another chip is split.
+        let is_split = |files: &Files| says_split(files.chip()) == Some(true);
+        if self.can_be_split && self.files.as_ref().is_some_and(is_split) {
+            condition.state = GpuState::Lost;
         }
         condition
     }

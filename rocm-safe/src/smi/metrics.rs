@@ -93,13 +93,12 @@ impl GpuMetrics {
     pub(super) fn new(table: &Table) -> Self {
         let (format, _) = table.version;
         let small = |field| table.get(field).and_then(|value| u32::try_from(value).ok());
-        // APUs give hundredths of a degree and milliwatts, and before 3.0 hundredths of a percent.
+        // APUs give hundredths of a degree and milliwatts.
         let (millicelsius, microwatts) = if format == 1 {
             (1000, 1_000_000)
         } else {
             (10, 1000)
         };
-        let per_percent = if format == 2 { 100 } else { 1 };
         let heat_at = |field, place| {
             let heat = table.at(field, place)?.checked_mul(millicelsius)?;
             (1..=1_000_000)
@@ -108,7 +107,9 @@ impl GpuMetrics {
         };
         let heat = |field| heat_at(field, 0);
         let share = |field| {
-            let percent = small(field)? / per_percent;
+            // And hundredths of a percent, which 3.0 keeps for the video load alone.
+            let is_fine = format == 2 || format == 3 && field == Field::MediaBusy;
+            let percent = small(field)? / if is_fine { 100 } else { 1 };
             (percent <= 100).then_some(Percent::new(percent))
         };
         // Less than this is no sensor, or an older APU's firmware that counts whole watts.

@@ -50,8 +50,8 @@ impl Device {
         self.read("the partition", Round::partition)
     }
 
-    /// Splits the chip's compute dies anew. No process may be using it. Partitions that
-    /// [`devices`](super::devices) listed are then lost, and a new process sees the new ones.
+    /// Splits the chip's compute dies anew. No process may be using it. What
+    /// [`devices`](super::devices) listed of it is then lost, and a new process sees the new ones.
     ///
     /// # Errors
     /// As [`Device::set_power_cap`].
@@ -126,15 +126,17 @@ impl Round {
 
     /// The mean of `own` in the partition's table, or failing that of `shared` in the chip's.
     pub(super) fn partition_load(&mut self, own: Field, shared: Field) -> Raw<u64> {
-        let table = self.bytes(Attribute::PARTITION_METRICS, Table::of_partition);
-        match table.map(|table| table.mean(|field| field == own)) {
-            Ok(Some(load)) => Ok(load),
-            Err(fault) if !fault.is_lack() => Err(fault),
-            Ok(None) | Err(_) => self
-                .table()?
-                .mean(|field| field == shared)
-                .ok_or(NO_OWN_LOAD),
-        }
+        self.field(own, 0, |round| {
+            let table = round.bytes(Attribute::PARTITION_METRICS, Table::of_partition);
+            match table.map(|table| table.mean(|field| field == own)) {
+                Ok(Some(load)) => Ok(load),
+                Err(fault) if !fault.is_lack() => Err(fault),
+                Ok(None) | Err(_) => round
+                    .table()?
+                    .mean(|field| field == shared)
+                    .ok_or(NO_OWN_LOAD),
+            }
+        })
     }
 
     /// The VRAM that the compute driver has for this device, or with `used` has given out.
@@ -147,6 +149,7 @@ impl Round {
             return process::vram_in_use(node.gpu_id);
         }
         let size = topology::Entry::read(node.directory().join("mem_banks/0")).get("size_in_bytes");
-        size.ok_or(super::fault::MALFORMED)
+        size.filter(|size| (1..=1 << 46).contains(size))
+            .ok_or(super::fault::MALFORMED)
     }
 }

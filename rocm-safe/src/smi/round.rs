@@ -3,7 +3,9 @@
 use std::io::ErrorKind;
 
 use super::fault::{Fault, NO_FILE, NO_VALUE, Raw, permit};
-use super::files::{Attribute, Condition, Contents, Files, Folder, Route, Table, parse, vet};
+use super::files::{
+    Attribute, Condition, Contents, Field, Files, Folder, Route, Source, Table, parse, vet,
+};
 use super::inventory::Inventory;
 use super::item::{Item, Levels, Text};
 use super::library::{Numbers, Smi};
@@ -127,11 +129,11 @@ impl Round {
         match outcome.and_then(|()| decode(slot.contents.bytes())) {
             Ok(value) => {
                 if !std::mem::replace(&mut slot.has_answered, true) {
-                    files.note_answer(attribute);
+                    files.note_answer(Source::File(attribute));
                 }
                 Ok(value)
             }
-            Err(Fault::Lacks(Reason::Device, _)) if files.has_answered(attribute) => {
+            Err(Fault::Lacks(Reason::Device, _)) if files.has_answered(Source::File(attribute)) => {
                 Err(self.blame(STOPPED))
             }
             Err(fault) => Err(fault),
@@ -366,6 +368,28 @@ impl Round {
             }
         });
         self.table.insert(table).as_ref().map_err(|fault| *fault)
+    }
+
+    /// Takes a reading that rests on one value of the table. As with a file, a value that has been
+    /// given once is not one that the GPU lacks.
+    pub fn field<T>(
+        &mut self,
+        field: Field,
+        place: usize,
+        read: impl FnOnce(&mut Self) -> Raw<T>,
+    ) -> Raw<T> {
+        let (outcome, source) = (read(self), Source::Field(field, place));
+        let _permit = permit()?;
+        match (outcome, &self.location.files) {
+            (Ok(value), Some(files)) => {
+                files.note_answer(source);
+                Ok(value)
+            }
+            (Err(Fault::Lacks(Reason::Device, _)), Some(files)) if files.has_answered(source) => {
+                Err(self.blame(STOPPED))
+            }
+            (outcome, _) => outcome,
+        }
     }
 
     /// Checks the part of the topology that the library reads to find a path from this GPU.

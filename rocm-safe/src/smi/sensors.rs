@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 
 use super::fault::{Fault, NO_VALUE, Raw};
+use super::files::Field;
 use super::item::Item;
 use super::round::Round;
 use super::{Device, GpuMetrics, PowerKind, TemperatureMetric, TemperatureSensor};
@@ -153,8 +154,10 @@ impl Round {
         match (sensor as usize).checked_sub(TemperatureSensor::Hbm0 as usize) {
             None => Ok(self.number(Item::Temperature(sensor, metric))? as i64),
             Some(stack) if metric == TemperatureMetric::Current => {
-                let temperature = GpuMetrics::new(self.table()?).hbm_temperatures[stack];
-                Ok(temperature.ok_or(NO_VALUE)?.millicelsius())
+                self.field(Field::HbmHeat, stack, |round| {
+                    let temperature = GpuMetrics::new(round.table()?).hbm_temperatures[stack];
+                    Ok(temperature.ok_or(NO_VALUE)?.millicelsius())
+                })
             }
             Some(_) => Err(Fault::device(
                 "HBM sensors tell only the current temperature",
@@ -172,6 +175,8 @@ impl Round {
     }
 
     pub(super) fn energy(&mut self) -> Raw<Energy> {
-        GpuMetrics::new(self.table()?).energy.ok_or(NO_VALUE)
+        self.field(Field::Energy, 0, |round| {
+            GpuMetrics::new(round.table()?).energy.ok_or(NO_VALUE)
+        })
     }
 }

@@ -125,21 +125,28 @@ impl Device {
     #[doc(alias("amdsmi_get_violation_status", "residency"))]
     pub fn violations(self) -> Result<Violations> {
         self.read("the violation counts", |round| {
-            let table = round.table()?;
-            let count =
-                |&limit: &Violation| Some((limit, table.get(Field::Violations(limit))? as u32));
-            let counts: Vec<_> = Violation::ALL.iter().filter_map(count).collect();
-            if counts.is_empty() {
-                return Err(Fault::device("its metrics table counts no violations"));
-            }
-            let samples = table.get(Field::Samples).map(|samples| samples as u32);
-            Ok(Violations { samples, counts })
+            round.field(Field::Samples, 0, Round::violations)
         })
     }
 }
 
 impl Round {
+    fn violations(&mut self) -> Raw<Violations> {
+        let table = self.table()?;
+        let count = |&limit: &Violation| Some((limit, table.get(Field::Violations(limit))? as u32));
+        let counts: Vec<_> = Violation::ALL.iter().filter_map(count).collect();
+        if counts.is_empty() {
+            return Err(Fault::device("its metrics table counts no violations"));
+        }
+        let samples = table.get(Field::Samples).map(|samples| samples as u32);
+        Ok(Violations { samples, counts })
+    }
+
     pub(super) fn throttling(&mut self) -> Raw<Throttling> {
+        self.field(Field::ThrottleReasons, 0, Self::throttle_reasons)
+    }
+
+    fn throttle_reasons(&mut self) -> Raw<Throttling> {
         let node = self.location.node();
         let table = self.table()?;
         let is_set = |bits: u64, bit: u8| bits >> bit & 1 != 0;

@@ -174,3 +174,11 @@ fn it_serves_on_loopback_by_default() {
             .contains("[default: 127.0.0.1:9400]")
     );
 }
+
+#[test]
+fn a_chip_is_counted_once_when_its_mode_is_unreadable() {
+    let node = on("mi300x")
+        .edit(|root| fs::write(file(root, 0, "current_compute_partition"), "").unwrap());
+    let text = stdout(&node.example("exporter", &["--once"]));
+    assert_eq!(values(&text, "power_watts", ""), [139.0, 147.0]);
+}

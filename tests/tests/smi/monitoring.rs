@@ -310,3 +310,130 @@ fn descriptors_stay_bounded_on_64_gpus() {
         assert_eq!(opened(9, || drop(set.read().unwrap())), [""; 0]);
     });
 }
+
+#[test]
+fn in_a_container_nothing_is_joined_by_number_or_counted_twice() {
+    on("mi210x2").run(|| {
+        fs::remove_file(root().join("pid_namespace")).unwrap();
+        std::os::unix::fs::symlink("pid:[4026532999]", root().join("pid_namespace")).unwrap();
+        let rows = || -> Vec<_> {
+            let all = gpu(0).processes().unwrap().into_iter();
+            all.filter(|usage| usage.pid() != 4343)
+                .map(|usage| {
+                    (
+                        usage.pid(),
+                        usage.name().is_some(),
+                        usage.has_compute_queue(),
+                    )
+                })
+                .collect()
+        };
+        // Our 4242 is another process than the host's, and does not compute.
+        let descriptors = root().join("proc/4242/fd");
+        for link in fs::read_dir(&descriptors)
+            .unwrap()
+            .map(|entry| entry.unwrap().path())
+        {
+            if fs::read_link(&link).unwrap().ends_with("kfd") {
+                fs::remove_file(link).unwrap();
+            }
+        }
+        assert_eq!(rows(), [(4242, false, true), (4242, true, false)]);
+        // The host's 4242 is our 7.
+        std::os::unix::fs::symlink("/dev/kfd", descriptors.join("99")).unwrap();
+        fs::rename(root().join("proc/4242"), root().join("proc/7")).unwrap();
+        assert_eq!(rows(), [(4242, false, true)]);
+    });
+}
+
+#[test]
+fn more_compute_units_than_there_are_is_no_occupancy() {
+    on("mixed").run(|| {
+        let (die, id) = (gpu(MI250X), gpu(MI250X).kfd_gpu_id().unwrap());
+        let file = root().join(format!(
+            "sys/class/kfd/kfd/proc/4242/stats_{id}/cu_occupancy"
+        ));
+        for (units, share) in [("110\n", Some(100)), ("111\n", None)] {
+            fs::write(&file, units).unwrap();
+            let occupancy = die.processes().unwrap()[0].occupancy();
+            assert_eq!(occupancy.map(|share| share.percent()), share);
+        }
+    });
+}
+
+#[test]
+fn a_3_0_table_has_its_video_load_in_hundredths() {
+    on("laptop").run(|| {
+        let mut table = vec![0; 264];
+        table[..4].copy_from_slice(&[8, 1, 3, 0]);
+        table[42..46].copy_from_slice(bytemuck::bytes_of(&[37_u16, 2350]));
+        put(1, "gpu_metrics", table);
+        assert_eq!(
+            gpu(1).metrics().unwrap().utilization().unwrap().percent(),
+            37
+        );
+        assert_eq!(gpu(1).video_utilization().unwrap().percent(), 23);
+    });
+}
+
+#[test]
+fn a_table_that_stops_giving_values_is_unreadable() {
+    on("mixed").run(|| {
+        let die = gpu(MI250X);
+        let read = || {
+            [
+                die.energy().map(drop),
+                die.temperature(TemperatureSensor::Hbm1).map(drop),
+                die.throttling().map(drop),
+            ]
+        };
+        assert!(read().iter().all(Result::is_ok));
+        for (offset, length) in [(24, 8), (90, 2), (112, 8)] {
+            patch_metrics(MI250X, offset, &vec![0xff; length]);
+        }
+        _ = read().map(unreadable);
+        die.temperature(TemperatureSensor::Hbm0).unwrap();
+        unsupported(die.violations());
+        patch_metrics(MI250X, 4, &[0xff; 116]);
+        unreadable(die.metrics());
+    });
+    on("mi300x").run(|| {
+        let part = gpu(0);
+        let read = || {
+            [
+                part.violations().map(drop),
+                part.utilization().map(drop),
+                part.xgmi_links().map(drop),
+                part.pcie_link().map(drop),
+            ]
+        };
+        assert!(read().iter().all(Result::is_ok));
+        let length = fs::read(file(&root(), 0, "gpu_metrics")).unwrap().len();
+        patch_metrics(0, 16, &vec![0xff; length - 16]);
+        _ = read().map(unreadable);
+    });
+}
+
+#[test]
+fn the_library_alone_gives_the_same_table() {
+    let node = on("mi210x2").edit(|root| {
+        fs::remove_dir_all(file(root, 0, "hwmon")).unwrap();
+        for name in ["gpu_busy_percent", "pp_dpm_sclk", "mem_info_gtt_total"] {
+            fs::remove_file(file(root, 0, name)).unwrap();
+        }
+    });
+    node.run(|| {
+        patch_metrics(1, 104, bytemuck::bytes_of(&[900_u16, 800, 1200]));
+        put(
+            0,
+            "gpu_metrics",
+            fs::read(file(&root(), 1, "gpu_metrics")).unwrap(),
+        );
+        if is_5_7() {
+            return drop(unsupported(gpu(0).metrics()));
+        }
+        let [theirs, ours] = [0, 1].map(|index| gpu(index).metrics().unwrap());
+        assert_eq!(theirs.gfx_voltage().unwrap().millivolts(), 800);
+        assert_eq!(theirs, ours);
+    });
+}

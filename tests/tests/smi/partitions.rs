@@ -177,6 +177,10 @@ fn modes_are_set_under_both_numberings() {
         ] {
             apu.set_compute_partition(mode).unwrap();
             assert_eq!(get(MI300A, "current_compute_partition"), mode.name());
+            // The whole GPU is gone while it is split.
+            let is_lost = matches!(apu.utilization(), Err(Error::Lost(_)));
+            assert_eq!(is_lost, mode != ComputePartition::Spx);
+            put(MI300A, "current_compute_partition", "SPX\n");
         }
         assert!(
             invalid(apu.set_compute_partition(ComputePartition::Qpx)).ends_with("SPX, TPX, CPX")
@@ -212,5 +216,16 @@ fn a_partition_is_lost_when_its_chip_is_split_anew() {
             [GpuState::Lost, GpuState::Lost, GpuState::Active]
         );
         assert!(matches!(all[2].utilization(), Err(Error::Lost(_))));
+    });
+}
+
+#[test]
+fn an_absurd_size_is_not_a_partitions_vram() {
+    on("mi300x").run(|| {
+        let (third, bank) = (gpu(3), kfd_node(&root(), 4).join("mem_banks/0/properties"));
+        for size in ["0", "18446744073709551611"] {
+            fs::write(&bank, format!("size_in_bytes {size}\n")).unwrap();
+            unreadable(third.memory_total(MemoryKind::Vram));
+        }
     });
 }

@@ -154,3 +154,25 @@ fn no_lock_is_shared_with_other_processes_from_6_1_on() {
         assert_eq!(shared, if is_5_7() { 2 } else { 0 });
     });
 }
+
+#[test]
+fn a_library_that_does_not_start_is_not_a_lack() {
+    // rocm_smi 5.7 does not start without the cards. We look for render nodes.
+    let node = on("mi210x2").edit(|root| {
+        for card in ["card0", "card1"] {
+            fs::remove_file(root.join("sys/class/drm").join(card)).unwrap();
+        }
+        fs::create_dir(root.join("sys/class/drm/card0")).unwrap();
+    });
+    node.run(|| {
+        let link = gpu(0).link_to(gpu(1));
+        if is_5_7() {
+            assert!(unreadable(link).contains("did not start"));
+        } else if is_6_1() {
+            assert!(unsupported(link).contains("does not list"));
+        } else {
+            assert_eq!(link.unwrap().hops(), 1);
+        }
+        assert_eq!(gpu(1).utilization().unwrap().percent(), 19);
+    });
+}

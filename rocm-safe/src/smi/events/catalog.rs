@@ -6,7 +6,7 @@ use super::Value;
 use super::row::{Key, Row, Source};
 use crate::Error;
 use crate::smi::fault::{Fault, NO_VALUE, Raw};
-use crate::smi::files::{self, Attribute};
+use crate::smi::files::{self, Attribute, Field};
 use crate::smi::item::{Item, Text};
 use crate::smi::metrics::energy_ticks;
 use crate::smi::round::Round;
@@ -230,7 +230,9 @@ impl Catalog {
             "Energy used",
             |round, _| {
                 // The libraries' rounded size of a tick, so that figures compare with PAPI's.
-                let ticks = energy_ticks(round.table()?).ok_or(NO_VALUE)?;
+                let ticks = round.field(Field::Energy, 0, |round| {
+                    energy_ticks(round.table()?).ok_or(NO_VALUE)
+                })?;
                 Ok((ticks as f64 * f64::from(15.3_f32)) as i64 as u64)
             },
         );

@@ -9,7 +9,11 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 /// The kernel gives at most a page for an attribute, and all of it at once.
 const PAGE: usize = 4096;
 /// The list of bad pages is longer, and comes in parts.
-const LONGEST: u64 = 16 << 20;
+const LONGEST: usize = 16 << 20;
+/// Each part has whole rows, so it may fall short of a page by this much and not be the last.
+const ROW: usize = 28;
+/// A read of less than this is the whole file.
+const WHOLE: usize = PAGE - ROW;
 
 /// How many descriptors all event sets hold.
 static KEPT: AtomicUsize = AtomicUsize::new(0);
@@ -61,7 +65,7 @@ impl Contents {
         };
         self.bytes.resize(PAGE, 0);
         match file.read_at(&mut self.bytes, 0) {
-            Ok(length @ ..PAGE) => self.bytes.truncate(length),
+            Ok(length @ ..WHOLE) => self.bytes.truncate(length),
             Ok(_) | Err(_) => self.kept = None,
         }
         self.kept.is_some()
@@ -71,9 +75,16 @@ impl Contents {
     pub fn read(&mut self, path: &Path, keep: bool) -> io::Result<()> {
         let file = File::open(path)?;
         self.bytes.clear();
-        self.bytes.reserve(512);
-        if (&file).take(LONGEST).read_to_end(&mut self.bytes)? as u64 == LONGEST {
-            return Err(ErrorKind::FileTooLarge.into());
+        // Not `read_to_end`, which may offer less room than a row, and takes the 0 for the end.
+        let mut page = [0; PAGE];
+        loop {
+            match (&file).read(&mut page) {
+                Ok(0) => break,
+                Ok(_) if self.bytes.len() >= LONGEST => return Err(ErrorKind::FileTooLarge.into()),
+                Ok(length) => self.bytes.extend_from_slice(&page[..length]),
+                Err(cause) if cause.kind() == ErrorKind::Interrupted => {}
+                Err(cause) => return Err(cause),
+            }
         }
         self.kept = keep.then(|| Kept::new(file)).flatten();
         Ok(())

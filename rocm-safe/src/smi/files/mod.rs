@@ -34,7 +34,15 @@ pub(super) struct Files {
     partition: PathBuf,
     /// The N of `hwmon/hwmonN`, which changes when the driver binds again.
     monitor: AtomicU32,
-    answered: Lock<Vec<Attribute>>,
+    answered: Lock<Vec<Source>>,
+}
+
+/// Something that gives a value, and may stop.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Source {
+    File(Attribute),
+    /// A field of a metrics table, and a place in its array.
+    Field(Field, usize),
 }
 
 /// What a GPU is doing, as far as can be told without disturbing it.
@@ -162,15 +170,15 @@ impl Files {
         self.monitor.store(number, Ordering::Relaxed);
     }
 
-    /// Whether this file has ever given a value, so that the GPU cannot be said to lack it.
-    pub fn has_answered(&self, attribute: Attribute) -> bool {
-        self.answered.lock().contains(&attribute)
+    /// Whether this has ever given a value, so that the GPU cannot be said to lack it.
+    pub fn has_answered(&self, source: Source) -> bool {
+        self.answered.lock().contains(&source)
     }
 
-    pub fn note_answer(&self, attribute: Attribute) {
+    pub fn note_answer(&self, source: Source) {
         let mut answered = self.answered.lock();
-        if !answered.contains(&attribute) {
-            answered.push(attribute);
+        if !answered.contains(&source) {
+            answered.push(source);
         }
     }
 }

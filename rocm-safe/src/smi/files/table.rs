@@ -1,6 +1,6 @@
 //! The binary `gpu_metrics` file: where each version of it keeps each field.
 
-use crate::smi::fault::{MALFORMED, Raw};
+use crate::smi::fault::{MALFORMED, NO_VALUE, Raw};
 use crate::smi::{Violation, Violation as V};
 use Field::*;
 
@@ -197,13 +197,13 @@ impl Table {
             (1, 5) => &[(MI300, 0), (V1_5, 0)],
             (1, 6) => &[(MI300, 0), (V1_6_SUMS, 0), (V1_6_CLOCKS, 0)],
             (1, 7 | 8) => &[(MI300, 0), (V1_6_SUMS, 8), (V1_7, 0), (V1_6_CLOCKS, 32)],
-            (1, 9) => return table.tagged(bytes).map(|()| table),
+            (1, 9) => return table.tagged(bytes).and_then(|()| table.filled()),
             (2, 0) => &[(V2_0, 0), (V2_CLOCKS, 4)],
             (2, 1) => &[(V2_1, 0), (V2_CLOCKS, 0)],
             (2, 2 | 3) => &[(V2_1, 0), (V2_CLOCKS, 0), (V2_2, 0)],
             (2, 4) => &[(V2_1, 0), (V2_CLOCKS, 0), (V2_2, 0), (V2_4, 0)],
             (3, 0) => &[(V3_0, 0)],
-            _ => &[],
+            _ => return Ok(table),
         };
         for &(places, shift) in parts {
             table.take(bytes, places, shift)?;
@@ -211,7 +211,12 @@ impl Table {
         if let (1, revision @ 6..=8) = table.version {
             table.take_partitions(bytes, revision)?;
         }
-        Ok(table)
+        table.filled()
+    }
+
+    /// A blank table of a version that we know must not pass for one of a newer version.
+    fn filled(self) -> Raw<Self> {
+        self.is_known().then_some(self).ok_or(NO_VALUE)
     }
 
     /// Reads `xcp_metrics`.

@@ -7,7 +7,16 @@ macro_rules! metrics_table {
         use $crate::smi::library::{Integer, UNKNOWN_TABLE};
 
         let header = $from.common_header;
-        let mut table = Table::empty((header.format_revision, header.content_revision));
+        let version = (header.format_revision, header.content_revision);
+        let mut table = Table::empty(version);
+        // Some releases leave 0 in a field that the driver's table lacks, so its version decides.
+        let is_mi300 = matches!(version, (1, 4..=8));
+        let classic = |revision: u8, value: Option<u64>| {
+            value.filter(|_| version >= (1, revision) && !is_mi300)
+        };
+        let new = |value: Option<u64>| value.filter(|_| version >= (1, 4));
+        let system_clock = new($from.current_gfxclks[0].present());
+        let soc_clock = new($from.current_socclks[0].present());
         for (field, value) in [
             (Field::Timestamp, $from.system_clock_counter.present()),
             (Field::JunctionHeat, $from.temperature_hotspot.present()),
@@ -15,20 +24,71 @@ macro_rules! metrics_table {
             (Field::SocRegulatorHeat, $from.temperature_vrsoc.present()),
             (Field::Busy, $from.average_gfx_activity.present()),
             (Field::MemoryBusy, $from.average_umc_activity.present()),
-            (Field::CurrentPower, $from.current_socket_power.present()),
             (Field::Energy, $from.energy_accumulator.present()),
-            (Field::SystemClock, $from.current_gfxclks[0].present()),
-            (Field::SocClock, $from.current_socclks[0].present()),
             (Field::MemoryClock, $from.current_uclk.present()),
+            (Field::ThrottleStatus, $from.throttle_status.present()),
             (Field::PcieLanes, $from.pcie_link_width.present()),
             (Field::PcieRate, $from.pcie_link_speed.present()),
+            (
+                Field::EdgeHeat,
+                classic(0, $from.temperature_edge.present()),
+            ),
+            (
+                Field::GfxRegulatorHeat,
+                classic(0, $from.temperature_vrgfx.present()),
+            ),
+            (
+                Field::MemoryRegulatorHeat,
+                classic(0, $from.temperature_vrmem.present()),
+            ),
+            (
+                Field::MediaBusy,
+                classic(0, $from.average_mm_activity.present()),
+            ),
+            (
+                Field::AveragePower,
+                classic(0, $from.average_socket_power.present()),
+            ),
+            (
+                Field::AverageSystemClock,
+                classic(0, $from.average_gfxclk_frequency.present()),
+            ),
+            (
+                Field::AverageMemoryClock,
+                classic(0, $from.average_uclk_frequency.present()),
+            ),
+            (Field::GfxVoltage, classic(3, $from.voltage_gfx.present())),
+            (Field::SocVoltage, classic(3, $from.voltage_soc.present())),
+            (
+                Field::MemoryVoltage,
+                classic(3, $from.voltage_mem.present()),
+            ),
+            (
+                Field::CurrentPower,
+                new($from.current_socket_power.present()),
+            ),
+            (
+                Field::SystemClock,
+                system_clock.or(classic(0, $from.current_gfxclk.present())),
+            ),
+            (
+                Field::SocClock,
+                soc_clock.or(classic(0, $from.current_socclk.present())),
+            ),
         ] {
             table.add(field, [value]);
         }
-        table.add(Field::XgmiRead, $from.xgmi_read_data_acc.map(u64::present));
+        table.add(
+            Field::HbmHeat,
+            $from.temperature_hbm.map(|heat| classic(1, heat.present())),
+        );
+        table.add(
+            Field::XgmiRead,
+            $from.xgmi_read_data_acc.map(|kib| new(kib.present())),
+        );
         table.add(
             Field::XgmiWritten,
-            $from.xgmi_write_data_acc.map(u64::present),
+            $from.xgmi_write_data_acc.map(|kib| new(kib.present())),
         );
         // For a table that it does not know, amd-smi gives success and writes nothing.
         (header.format_revision == 1)

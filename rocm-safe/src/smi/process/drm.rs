@@ -37,6 +37,16 @@ pub(super) fn name(pid: u32) -> Option<String> {
     (!name.is_empty()).then(|| String::from_utf8_lossy(name).into_owned())
 }
 
+/// Whether it has the compute driver open, and so has an account there under the host's id for it.
+pub(super) fn computes(pid: u32) -> bool {
+    let entries = fs::read_dir(format!("/proc/{pid}/fd"))
+        .into_iter()
+        .flatten();
+    entries
+        .flatten()
+        .any(|entry| fs::read_link(entry.path()).is_ok_and(|to| to == Path::new("/dev/kfd")))
+}
+
 /// Empty for another user's process, unless we are root.
 pub(super) fn openings(pid: u32) -> Vec<Opening> {
     let mut openings: Vec<Opening> = Vec::new();

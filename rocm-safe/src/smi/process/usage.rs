@@ -142,16 +142,31 @@ fn usage_of(devices: &[Device]) -> Result<Vec<ProcessUsage>> {
     let computing = BTreeSet::from_iter(kfd::pids().unwrap_or_default());
     let (visible, has_host_pids) = (BTreeSet::from_iter(drm::pids()), drm::has_host_pids());
     let mut all = Vec::new();
-    for &pid in computing.union(&visible) {
-        let (openings, taken) = (drm::openings(pid), Instant::now());
-        let account = computing.contains(&pid).then(|| Account::of(pid));
+    // Each id, whether it is one of our /proc's, and whether it is one of the compute driver's. In
+    // a container the same number is two processes.
+    let ids: Vec<_> = if has_host_pids {
+        let both = |&pid| (pid, true, computing.contains(&pid));
+        computing.union(&visible).map(both).collect()
+    } else {
+        let hosts = computing.iter().map(|&pid| (pid, false, true));
+        hosts
+            .chain(visible.iter().map(|&pid| (pid, true, false)))
+            .collect()
+    };
+    for (pid, is_visible, has_account) in ids {
+        let openings = if is_visible {
+            drm::openings(pid)
+        } else {
+            Vec::new()
+        };
+        let (account, taken) = (has_account.then(|| Account::of(pid)), Instant::now());
         if openings.is_empty() && account.is_none() {
             continue;
         }
+        // Then it is listed, with its VRAM, under an id of the host's that we cannot tell.
+        let has_alias = !has_host_pids && is_visible && !computing.is_empty() && drm::computes(pid);
         let queues = account.as_ref().map(Account::queues).unwrap_or_default();
-        let name = (has_host_pids || !openings.is_empty())
-            .then(|| drm::name(pid))
-            .flatten();
+        let name = is_visible.then(|| drm::name(pid)).flatten();
         for &device in devices {
             let location = &locations[device.index()];
             let own: Vec<_> = openings
@@ -164,6 +179,10 @@ fn usage_of(devices: &[Device]) -> Result<Vec<ProcessUsage>> {
             if own.is_empty() && !has_compute_queue && !matches!(computed, Ok(Some(1..))) {
                 continue;
             }
+            let engine_times = engine_times(&own);
+            if has_alias && engine_times.as_ref().is_none_or(Vec::is_empty) {
+                continue;
+            }
             let sum = |part: fn(&Opening) -> Option<u64>| {
                 own.iter()
                     .map(|opening| part(opening))
@@ -171,9 +190,8 @@ fn usage_of(devices: &[Device]) -> Result<Vec<ProcessUsage>> {
             };
             let occupancy = computes.and_then(|(account, node)| {
                 let filled = u64::from(account.compute_units(node.gpu_id)?);
-                Some(Percent::new(
-                    (filled * 100).checked_div(node.compute_units?)?.min(100) as u32,
-                ))
+                let all = node.compute_units.filter(|&all| filled <= all)?;
+                Some(Percent::new((filled * 100).checked_div(all)? as u32))
             });
             all.push(ProcessUsage {
                 device,
@@ -182,11 +200,12 @@ fn usage_of(devices: &[Device]) -> Result<Vec<ProcessUsage>> {
                 // The graphics driver's figure, where it has one, includes the compute driver's.
                 vram: sum(|opening| opening.vram)
                     .max(computed.ok().flatten())
+                    .filter(|_| !has_alias)
                     .map(Bytes::new),
                 gtt: sum(|opening| opening.gtt).map(Bytes::new),
                 has_compute_queue,
                 occupancy,
-                engine_times: engine_times(&own),
+                engine_times,
                 taken,
             });
         }
