@@ -51,6 +51,16 @@ fn the_usual_headers_compile_and_are_right() {
         ("numeric_limits<int64_t>::min()", i64::MIN as f64),
         ("numeric_limits<uint64_t>::digits10", 19.0),
         ("numeric_limits<bool>::max()", 1.0),
+        ("numeric_limits<long double>::max()", f64::MAX),
+        (
+            "1.0L + numeric_limits<long double>::epsilon() / 2 == 1.0L",
+            1.0,
+        ),
+        ("numeric_limits<__int128>::min()", i128::MIN as f64),
+        (
+            "numeric_limits<unsigned __int128>::max() % 1000",
+            (u128::MAX % 1000) as f64,
+        ),
         ("std::is_same<decltype(UINT64_C(1)), uint64_t>::value", 1.0),
     ];
     let headers = "hip/hip_runtime.h hip/hip_fp16.h hip/hip_bfloat16.h hip/hip_vector_types.h \
@@ -107,6 +117,51 @@ fn the_users_own_headers_and_definitions_win() {
             extern "C" __global__ void k(double* out) { *out = M_PI; }"#;
         assert_eq!(run(&compile(Program::new(own)).unwrap(), 1), [3.0]);
         refused(compile(Program::new("").include_dir("")), "empty");
+    });
+}
+
+#[test]
+fn the_users_macros_and_system_directories_win() {
+    // The compiler itself searches what these name before any `-isystem`.
+    let mut setup = simulated().env("CPATH", "");
+    if harness::tree().prefix().join("include/hip").is_dir() {
+        setup = setup.env("ROCM_PATH", "");
+    }
+    setup.run(|| {
+        let root = tempfile::tempdir().unwrap();
+        fs::create_dir(root.path().join("hip")).unwrap();
+        fs::write(root.path().join("hip/hip_bf16.h"), "#define OWN 5").unwrap();
+        let source = r#"#include <hip/hip_bf16.h>
+            extern "C" __global__ void k(double* out) {
+                out[0] = SIZE_MAX; out[1] = INFINITY; out[2] = M_PI; out[3] = INT8_C(2);
+                out[4] = OWN; out[5] = UINT8_MAX;
+            }"#;
+        let program = Program::new(source)
+            .define("SIZE_MAX", 256)
+            .option("-DINFINITY")
+            .option("-D")
+            .option("M_PI=3")
+            .define("INT8_C(n)", "n*2")
+            .option(format!("-isystem{}", root.path().display()));
+        let values = run(&compile(program).unwrap(), 6);
+        assert_eq!(values, [256.0, 1.0, 3.0, 4.0, 5.0, 255.0]);
+    });
+}
+
+#[test]
+fn errors_that_our_headers_hide_are_shown() {
+    simulated().run(|| {
+        let log = |source: &str| match compile(Program::new(source)) {
+            Err(Error::Compile(failure)) => failure.log().to_owned(),
+            other => panic!("{other:?}"),
+        };
+        let hidden = log("enum { M_PI };\n#ifndef M_PI\nint x = mistyped;\n#endif");
+        let (_, second) = hidden.split_once("without rocm-safe's headers").unwrap();
+        assert!(second.contains("'mistyped'"), "{hidden}");
+        for start in ["", "double y = M_PI;", "#include <hip/hip_runtime.h>"] {
+            let typo = log(&format!("{start}\nint x = mistyped;"));
+            assert_eq!(typo.matches("error: ").count(), 1, "{typo}");
+        }
     });
 }
 

@@ -3,7 +3,7 @@
 //! hiprtc has HIP's declarations built in, but no header files. The C library's headers are no
 //! help: they may be absent, and before 7.0 their `int64_t` conflicts with hiprtc's.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use crate::{Error, Result};
@@ -52,7 +52,10 @@ pub(super) struct Includes<'a> {
     pub headers: BTreeMap<&'a str, String>,
     /// These go before the user's options.
     pub options: Vec<String>,
+    /// This goes after them, so that the user's directories of its kind are searched first.
+    pub installation: Option<String>,
     user_directories: Vec<PathBuf>,
+    user_macros: Vec<&'a str>,
 }
 
 impl<'a> Includes<'a> {
@@ -60,24 +63,33 @@ impl<'a> Includes<'a> {
     pub fn new(
         headers: &'a BTreeMap<String, String>,
         directories: &[PathBuf],
-        options: &[String],
+        options: &'a [String],
     ) -> Result<Self> {
         let mut flags = Vec::new();
         for directory in directories {
             flags.push(flag("-I", directory)?);
         }
-        if let Some(directory) = installation() {
+        let installation = installation().and_then(|directory| {
             // Moving the C library's directory forward breaks `#include_next` in C++'s headers.
             let last = holds_c_library(&directory);
-            flags.extend(flag(if last { "-idirafter" } else { "-isystem" }, &directory).ok());
-        }
+            flag(if last { "-idirafter" } else { "-isystem" }, &directory).ok()
+        });
+        let named = values(options, &["-I", "-isystem", "--include-directory="]);
         let headers = headers.iter();
         Ok(Self {
             headers: headers
                 .map(|(name, text)| (&**name, text.clone()))
                 .collect(),
             options: flags,
-            user_directories: [directories, &named_directories(options)].concat(),
+            installation,
+            user_directories: directories
+                .iter()
+                .cloned()
+                .chain(named.map(PathBuf::from))
+                .collect(),
+            user_macros: values(options, &["-D", "--define-macro="])
+                .filter_map(macro_name)
+                .collect(),
         })
     }
 
@@ -85,6 +97,10 @@ impl<'a> Includes<'a> {
     pub fn with_ours(&self) -> Self {
         let mut all = self.clone();
         let mut prelude = include_str!("include/prelude.h").to_owned();
+        // The implied headers neither see the user's macros nor replace them.
+        for name in &self.user_macros {
+            prelude += &format!("#pragma push_macro(\"{name}\")\n#undef {name}\n");
+        }
         for &(names, text) in OURS {
             for &name in names.iter().filter(|name| !self.user_has(name)) {
                 all.headers.insert(name, text.to_owned());
@@ -92,6 +108,9 @@ impl<'a> Includes<'a> {
                     prelude.extend(["#include <", name, ">\n"]);
                 }
             }
+        }
+        for name in &self.user_macros {
+            prelude += &format!("#pragma pop_macro(\"{name}\")\n");
         }
         for name in PARTLY_BUILT_IN
             .into_iter()
@@ -139,6 +158,26 @@ impl<'a> Includes<'a> {
     }
 }
 
+/// Whether the log of a compilation without our headers adds to the log of one with them.
+pub(super) fn tells_more(with_ours: &str, without: &str) -> bool {
+    let (first, second) = (errors(with_ours), errors(without));
+    let misses_ours = |error: &str| {
+        let mut names = OURS
+            .iter()
+            .flat_map(|&(names, _)| names)
+            .chain(&PARTLY_BUILT_IN);
+        names.any(|name| error.ends_with(&format!("'{name}' file not found")))
+    };
+    // Errors that come either way are the source's own, and the rest come of lacking our headers.
+    !first.is_subset(&second) && second.difference(&first).any(|error| !misses_ours(error))
+}
+
+/// A log's errors, without their places: each compilation has its own temporary directory.
+fn errors(log: &str) -> BTreeSet<&str> {
+    let errors = log.lines().filter_map(|line| line.split_once("error: "));
+    errors.map(|(_, message)| message).collect()
+}
+
 fn flag(option: &str, directory: &Path) -> Result<String> {
     let text = directory.to_str().filter(|text| !text.is_empty());
     let text = text.ok_or_else(|| {
@@ -147,16 +186,27 @@ fn flag(option: &str, directory: &Path) -> Result<String> {
     Ok(format!("{option}{text}"))
 }
 
-/// The directories of `-I` and `-isystem`, whether joined to the option or following it.
-fn named_directories(options: &[String]) -> Vec<PathBuf> {
-    let named = |(index, option): (usize, &String)| {
-        let flags = ["-I", "-isystem", "--include-directory="];
-        match flags.iter().find_map(|flag| option.strip_prefix(flag))? {
-            "" => options.get(index + 1).map(PathBuf::from),
-            joined => Some(joined.into()),
-        }
-    };
-    options.iter().enumerate().filter_map(named).collect()
+/// The values of the options `flags`, whether joined to the option or following it.
+fn values<'a>(options: &'a [String], flags: &[&str]) -> impl Iterator<Item = &'a str> {
+    options
+        .iter()
+        .enumerate()
+        .filter_map(move |(index, option)| {
+            match flags.iter().find_map(|flag| option.strip_prefix(flag))? {
+                "" => options.get(index + 1).map(String::as_str),
+                joined => Some(joined),
+            }
+        })
+}
+
+/// The name that `-D` defines. One that begins with `__` is a setting, which headers must see.
+fn macro_name(definition: &str) -> Option<&str> {
+    let mut words = definition
+        .trim_start()
+        .split(|c: char| !c.is_alphanumeric() && c != '_');
+    words
+        .next()
+        .filter(|name| !name.is_empty() && !name.starts_with("__"))
 }
 
 /// Distributions put ROCm's headers in `/usr/include`, beside glibc's.

@@ -11,7 +11,7 @@ use rocm_loader::MissingSymbol;
 use crate::call::{Table, call};
 use crate::code_object::CodeObject;
 use crate::error::{CompileError, Detail, Library, Status};
-use crate::hip::compile::includes::Includes;
+use crate::hip::compile::includes::{self, Includes};
 use crate::hip::compile::targets;
 use crate::hip::runtime::status::c_string;
 use crate::process::{self, Client, Lock, Permit, Rank};
@@ -156,7 +156,14 @@ impl Program {
         match self.run_with(rtc, target, &plain.with_ours()) {
             // A source may define what our headers do, or need all of the system's C++ library.
             Err(Error::Compile(failure)) => match self.run_with(rtc, target, &plain) {
-                Err(Error::Compile(_)) => {
+                Err(Error::Compile(second)) => {
+                    let more = includes::tells_more(failure.log(), second.log()).then(|| {
+                        format!(
+                            "without rocm-safe's headers, the errors are:\n{}",
+                            second.log()
+                        )
+                    });
+                    let failure = failure.with_note(more);
                     let advice = plain.advice(failure.log());
                     Err(Error::Compile(failure.with_note(advice)))
                 }
@@ -178,6 +185,7 @@ impl Program {
             let given = std::iter::once(&arch)
                 .chain(&includes.options)
                 .chain(&self.options)
+                .chain(&includes.installation)
                 .map(String::as_str);
             let options = Strings::new("an option", given.chain(extra.iter().copied()))?;
             let compilation = Compilation::create(rtc, self, includes)?;
