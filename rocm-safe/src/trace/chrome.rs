@@ -19,8 +19,8 @@ impl Trace {
     /// Writes the trace as Chrome trace JSON, which [Perfetto](https://ui.perfetto.dev) opens.
     ///
     /// Each thread and each GPU queue is a track. A ROCTx range is a slice that is named by its
-    /// text; one that does not nest in its thread's others gets a track of its own. `otherData` has
-    /// the back end and the number of dropped records. Writes are buffered.
+    /// text. A range or a call that does not nest in its thread's others gets a track of its own.
+    /// `otherData` has the back end and the number of dropped records. Writes are buffered.
     ///
     /// # Errors
     /// [`Error::Io`] if `writer` fails.
@@ -79,7 +79,7 @@ impl Trace {
     }
 }
 
-/// The ends of the ranges that are open on each thread. Perfetto drops a slice that only overlaps
+/// The ends of the slices that are open on each thread. Perfetto drops a slice that only overlaps
 /// another on its track.
 #[derive(Default)]
 struct Nesting(HashMap<u64, Vec<u64>>);
@@ -87,7 +87,7 @@ struct Nesting(HashMap<u64, Vec<u64>>);
 impl Nesting {
     /// Whether a record can be a slice of its thread. Records come in the order of their starts.
     fn admits(&mut self, tid: u64, record: &Record) -> bool {
-        if !matches!(record.activity, Activity::Marker(_)) {
+        if record.thread_id.is_none() {
             return true;
         }
         let ends = self.0.entry(tid).or_default();
@@ -171,6 +171,29 @@ impl DisplayJson for Microseconds {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_call_that_outlasts_its_range_is_not_a_slice() {
+        let record = |activity, start_ns, end_ns| Record {
+            domain: "test",
+            name: "name".into(),
+            start_ns,
+            end_ns,
+            correlation_id: None,
+            thread_id: 7.try_into().ok(),
+            activity,
+        };
+        let mut nesting = Nesting::default();
+        let records = [
+            record(Activity::Marker("cut at stop".into()), 10, 50),
+            record(Activity::Call, 20, 30),
+            record(Activity::Call, 40, 60),
+            record(Activity::Call, 60, 80),
+            record(Activity::Marker("begun in a call".into()), 70, 90),
+        ];
+        let slices = records.map(|record| nesting.admits(7, &record));
+        assert_eq!(slices, [true, true, false, true, false]);
+    }
 
     #[test]
     fn times_are_written_exactly() {
