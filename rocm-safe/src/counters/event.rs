@@ -19,6 +19,9 @@ use crate::{Error, Result};
 /// `rocp_sdk:::`) make no difference. Nor does letter case, unless a GPU has two native counters that
 /// differ only in that, such as `LDSBankConflict` and `LdsBankConflict`.
 ///
+/// `as_ref`, which [`CounterSet::new`](super::CounterSet::new) reads, has a native counter's name as
+/// it was written. `==` ignores letter case, so compare `as_ref` to tell two such counters apart.
+///
 /// ```
 /// let event: rocm_safe::counters::Event = " fp32_fma : Instance=2 : device=1".parse()?;
 /// assert_eq!(event.to_string(), "PAPI_ROCM_FP32_FMA:device=1:instance=2");
@@ -27,8 +30,8 @@ use crate::{Error, Result};
 #[derive(Clone)]
 pub struct Event {
     text: String,
-    /// Whether the name was all in lower case, which `text` does not show.
-    was_lower_case: bool,
+    /// The text as it was spelt, if the name was all in lower case, which `text` does not show.
+    lower_case: Option<String>,
     hsa_index: usize,
     instance: Option<usize>,
 }
@@ -42,24 +45,26 @@ impl Event {
         text.extend(instance.map(|instance| format!(":instance={instance}")));
         Self {
             text,
-            was_lower_case: false,
+            lower_case: None,
             hsa_index,
             instance,
         }
     }
 
-    /// The name without qualifiers. A native counter's keeps its spelling if that has a capital, and
-    /// any other is in upper case.
+    /// The name without qualifiers. A native counter's keeps its spelling if that has a capital, or
+    /// if the event is a set's and upper case would not name that counter. Any other is in upper case.
     pub fn counter(&self) -> &str {
         self.text.split(':').next().unwrap_or_default()
     }
 
     /// The name of a native counter, as it was written.
-    pub(super) fn spelling(&self) -> String {
-        match self.was_lower_case {
-            true => self.counter().to_ascii_lowercase(),
-            false => self.counter().to_owned(),
-        }
+    pub(super) fn spelling(&self) -> &str {
+        self.as_ref().split(':').next().unwrap_or_default()
+    }
+
+    /// The same event, shown as it was written.
+    pub(super) fn as_spelt(&self) -> Self {
+        Self::new(self.spelling(), self.hsa_index, self.instance)
     }
 
     /// The preset, or `None` for a native counter.
@@ -132,7 +137,7 @@ impl FromStr for Event {
             return Ok(Self::new(name, device, instance));
         }
         Ok(Self {
-            was_lower_case: true,
+            lower_case: Some(Self::new(name, device, instance).text),
             ..Self::new(&name.to_ascii_uppercase(), device, instance)
         })
     }
@@ -140,7 +145,7 @@ impl FromStr for Event {
 
 impl PartialEq for Event {
     fn eq(&self, other: &Self) -> bool {
-        self.text == other.text
+        self.text.eq_ignore_ascii_case(&other.text)
     }
 }
 
@@ -148,13 +153,13 @@ impl Eq for Event {}
 
 impl Hash for Event {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.text.hash(state);
+        self.text.to_ascii_uppercase().hash(state);
     }
 }
 
 impl AsRef<str> for Event {
     fn as_ref(&self) -> &str {
-        &self.text
+        self.lower_case.as_ref().unwrap_or(&self.text)
     }
 }
 

@@ -144,7 +144,7 @@ impl GpuSchedule {
             let natives = names.filter_map(|name| self.find(name).transpose());
             return Ok((Recipe::Preset(preset), natives.collect::<Result<_>>()?));
         }
-        let native = self.find(&event.spelling())?;
+        let native = self.find(event.spelling())?;
         let native = native.ok_or_else(|| {
             absent("counter of that name. `counters::native_counters` lists them")
         })?;
@@ -161,8 +161,15 @@ impl GpuSchedule {
         Ok((recipe, vec![native]))
     }
 
-    fn place(&mut self, event: Event) -> Result<Scheduled> {
+    fn place(&mut self, mut event: Event) -> Result<Scheduled> {
         let (recipe, natives) = self.resolve(&event)?;
+        // What is shown must name the counter that is read.
+        if event.counter() != event.spelling() {
+            let shown = self.find(event.counter()).ok().flatten();
+            if shown.is_none_or(|shown| natives.iter().all(|read| read.name() != shown.name())) {
+                event = event.as_spelt();
+            }
+        }
         let fewest = natives.iter().map(|native| native.instances()).min();
         if let Some((instance, count)) = event.instance().zip(fewest)
             && instance >= count

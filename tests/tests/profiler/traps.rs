@@ -56,6 +56,20 @@ fn names_that_differ_only_in_case_are_told_apart() {
         let values: Vec<_> = readings.iter().flat_map(|r| r.value().as_f64()).collect();
         assert_eq!(values, [4.0, 1.0, 4.0, 1.0, 4.0]);
         assert_eq!(readings[1].event().to_string(), "LdsBankConflict:device=0");
+        assert_eq!(readings[3].event().to_string(), "twin:device=0");
+        let parse = |name| format!("{name}:device=0").parse::<rocm_safe::counters::Event>();
+        let parsed = CounterSet::new(names.map(|name| parse(name).unwrap())).unwrap();
+        for set in [CounterSet::new(parsed.events()).unwrap(), parsed] {
+            let ((), readings) = set.measure(|| saxpy.launch(64)).unwrap();
+            let again: Vec<_> = readings.iter().flat_map(|r| r.value().as_f64()).collect();
+            assert_eq!(again, values);
+        }
+        let ordinary = CounterSet::new(["sq_waves:device=0"]).unwrap();
+        let ordinary = ordinary.events().next().unwrap();
+        assert_eq!(ordinary.to_string(), "SQ_WAVES:device=0");
+        let spellings = ["SQ_WAVES", "Sq_Waves"].map(|name| parse(name).unwrap());
+        let distinct = std::collections::HashSet::from(spellings);
+        assert!(distinct.len() == 1 && distinct.contains(ordinary));
         for vague in ["ldsbankconflict", "LDSBANKCONFLICT", "LdsBANKConflict"] {
             let set = CounterSet::new([format!("{vague}:device=0")]);
             assert_fails!(set, InvalidArgument, "LDSBankConflict", "LdsBankConflict");
