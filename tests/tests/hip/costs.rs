@@ -57,13 +57,7 @@ fn a_launch_allocates_nothing_and_makes_one_call() {
         assert_eq!(ALLOCATIONS.get(), before);
         eprintln!("[marker]");
     });
-    let output = output.unwrap();
-    harness::stdout(&output);
-    let log = String::from_utf8_lossy(&output.stderr);
-    let between = log.split("[marker]").nth(1).unwrap();
-    let calls: Vec<_> = (between.lines())
-        .filter_map(|line| line.split_once(": Returned ")?.0.rsplit(' ').next())
-        .collect();
+    let calls = calls_between_markers(output);
     assert_eq!(calls, ["hipModuleLaunchKernel"; 2]);
 }
 
@@ -87,4 +81,30 @@ fn a_recycled_list_allocates_nothing() {
             assert_eq!(stream.download(&out).unwrap(), [round.into(), 9, 2, 3, 0]);
         }
     });
+}
+
+#[test]
+fn an_allocation_and_its_drop_make_one_call_each() {
+    let setup = simulated()
+        .env("AMD_LOG_LEVEL", "3")
+        .env("AMD_LOG_MASK", "1");
+    let output = setup.output(|| {
+        let [stream] = streams(gpu(0));
+        eprintln!("[marker]");
+        drop(stream.alloc::<u8>(1).unwrap());
+        eprintln!("[marker]");
+    });
+    assert_eq!(calls_between_markers(output), ["hipMalloc", "hipFree"]);
+}
+
+/// From HIP's own log.
+fn calls_between_markers(output: Option<std::process::Output>) -> Vec<String> {
+    let output = output.unwrap();
+    harness::stdout(&output);
+    let log = String::from_utf8_lossy(&output.stderr);
+    let between = log.split("[marker]").nth(1).unwrap();
+    (between.lines())
+        .filter_map(|line| line.split_once(": Returned ")?.0.rsplit(' ').next())
+        .map(str::to_owned)
+        .collect()
 }

@@ -141,3 +141,18 @@ fn handles_come_in_and_go_out() {
         assert_eq!(hip!(hipFree(memory)), OK);
     });
 }
+
+#[test]
+fn memory_is_on_its_streams_gpu_whichever_other_code_has_made_current() {
+    simulated().run(|| {
+        let (hip, pair) = (sys::load().unwrap(), [0, 1].map(|n| streams::<1>(gpu(n))));
+        let free = |ordinal| gpu(ordinal).memory_info().unwrap().free_bytes();
+        for (current, wanted) in [(0, 0), (1, 0), (1, 1), (0, 1)] {
+            let before = free(wanted);
+            // SAFETY: there is such a GPU.
+            unsafe { hip.hipSetDevice(current) }.unwrap();
+            let _buffer = pair[wanted][0].alloc::<u8>(1 << 30).unwrap();
+            assert!(free(wanted) <= before - (1 << 30));
+        }
+    });
+}

@@ -144,6 +144,13 @@ impl Allocation {
         })
     }
 
+    /// Apart, so that the usual drop stays small.
+    #[inline(never)]
+    fn release_from_home(&mut self) {
+        let users = vec![self.home().clone()];
+        release(self.device, self.base, self.origin.take(), users);
+    }
+
     /// Blocks until the host may have `access`.
     pub(in crate::hip) fn wait(&self, access: Access) -> Result<()> {
         process::check_not_forked()?;
@@ -169,17 +176,19 @@ impl Allocation {
 }
 
 impl Drop for Allocation {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         let (base, device) = (self.base, self.device);
+        if self.tracked.get().is_some() {
+            return;
+        }
         match self.origin {
-            _ if self.tracked.get().is_some() => {}
             Origin::Device => {
                 // SAFETY: the memory is ours, and only a stream of its own GPU has used it.
                 process::dispose(sweep(device), move || unsafe { free(device, base) })
             }
             Origin::Managed | Origin::Pool { .. } | Origin::Global { .. } | Origin::Foreign => {
-                release(device, base, self.origin.take(), vec![self.home().clone()]);
+                self.release_from_home();
             }
         }
     }

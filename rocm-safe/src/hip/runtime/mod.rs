@@ -2,6 +2,7 @@
 
 pub(super) mod attribute;
 pub(super) mod device;
+mod device_watch;
 pub(super) mod dimensions;
 pub(super) mod output;
 pub(super) mod properties;

@@ -8,6 +8,7 @@ use std::sync::OnceLock;
 use hip_sys::Hip;
 
 use super::device::{self, DeviceState};
+use super::device_watch;
 use crate::call::call;
 use crate::error::{Library, Status};
 use crate::process::{self, Client, Lock, Permit, Rank, Teardown};
@@ -68,6 +69,7 @@ pub(in crate::hip) fn start() -> Result<&'static [DeviceState]> {
         let status = Status::new(Library::Hip, "hipGetDeviceCount", 0);
         return Err(startup::diagnose(status));
     }
+    device_watch::find(hip, version);
     Ok(DEVICES.get_or_init(|| {
         (0..count)
             .map(|n| DeviceState::new(hip, version, n))
@@ -111,14 +113,14 @@ impl Current {
         })
     }
 
-    /// Other code may change the current device at any time, so it is asked for at every call.
+    /// Other code may change the current device at any time, so it is checked at every call.
     #[inline(always)]
     pub(in crate::hip) fn new(hip: &'static Hip, ordinal: i32) -> Result<Self> {
         let permit = Permit::new(Client::Hip)?;
-        let mut found = 0;
-        // SAFETY: the pointer is to a local.
-        unsafe { call!(hip.hipGetDevice(&mut found))? };
-        process::note_hip_call();
+        let found = match device_watch::is_current(ordinal) {
+            true => ordinal,
+            false => ask(hip)?,
+        };
         LAST_SEEN.set(found);
         if found != ordinal {
             switch(hip, ordinal)?;
@@ -147,6 +149,16 @@ impl Drop for Current {
             let _ = switch(self.hip, previous);
         }
     }
+}
+
+#[inline(never)]
+fn ask(hip: &Hip) -> Result<i32> {
+    let mut found = 0;
+    // SAFETY: the pointer is to a local.
+    unsafe { call!(hip.hipGetDevice(&mut found))? };
+    process::note_hip_call();
+    device_watch::remember(hip, found);
+    Ok(found)
 }
 
 #[cold]
