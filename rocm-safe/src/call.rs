@@ -8,7 +8,7 @@ use rocm_loader::MissingSymbol;
 use crate::process::Client;
 
 /// A raw crate's table of functions, and how its statuses are read.
-pub(crate) trait Table {
+pub(crate) trait Callable {
     /// What its functions return.
     type Status;
     /// What that means to the caller.
@@ -24,11 +24,11 @@ pub(crate) trait Table {
     ) -> Self::Outcome;
 }
 
-/// Calls a function of a [`Table`], and judges its status. Needs an `unsafe` block, as the call
+/// Calls a function of a [`Callable`], and judges its status. Needs an `unsafe` block, as the call
 /// does, and the thread holds a [`Permit`](crate::process::Permit).
 macro_rules! call {
     ($table:ident . $function:ident ( $($argument:expr),* $(,)? )) => {{
-        use $crate::call::Table as _;
+        use $crate::call::Callable as _;
         static SITE: $crate::process::CallSite = $crate::process::CallSite::new();
         let returned = $table.$function($($argument),*);
         SITE.passed($table.client());

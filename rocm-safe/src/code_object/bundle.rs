@@ -52,7 +52,7 @@ pub(super) struct Bundle<'a>(Cow<'a, [u8]>);
 
 /// What a bundle holds for GPUs.
 #[derive(Default)]
-pub(super) struct Table<'a> {
+pub(super) struct Directory<'a> {
     pub entries: Vec<Entry<'a>>,
     /// The identifiers of the entries that are passed over, but for the host's.
     others: Vec<String>,
@@ -66,7 +66,7 @@ impl<'a> Bundle<'a> {
         }))
     }
 
-    pub fn table(&self) -> Result<Table<'_>> {
+    pub fn table(&self) -> Result<Directory<'_>> {
         let bundle = &*self.0;
         let rest = bundle.strip_prefix(MAGIC);
         let mut rest = Bytes(rest.ok_or_else(|| malformed("what is compressed is no bundle"))?);
@@ -77,7 +77,7 @@ impl<'a> Bundle<'a> {
             "the bundle has {count} entries, and the limit is {MAX_ENTRIES}"
         );
 
-        let mut table = Table::default();
+        let mut table = Directory::default();
         let mut total = 0;
         for _ in 0..count {
             let (id, bytes) = next(&mut rest, bundle).ok_or_else(truncated)?;
@@ -96,7 +96,7 @@ impl<'a> Bundle<'a> {
     }
 }
 
-impl Table<'_> {
+impl Directory<'_> {
     /// The entry that suits `device` best.
     pub fn best(&self, device: &Target) -> Option<&Entry<'_>> {
         let entries = self.entries.iter();

@@ -5,7 +5,7 @@ use std::ffi::c_void;
 use rocprofiler_sys::*;
 
 use super::meter::{Meter, Reservation, Tally};
-use crate::call::{Table, call};
+use crate::call::{Callable, call};
 use crate::error::Detail;
 use crate::process::{Lock, Rank};
 use crate::profiler::{Sdk, SdkAgent, SdkStatus, gave};

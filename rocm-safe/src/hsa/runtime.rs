@@ -7,18 +7,18 @@ use std::sync::OnceLock;
 use bytemuck::Pod;
 use hsa_sys::{Hsa, MissingSymbol, hsa_status_t};
 
-use crate::call::{Table, call};
+use crate::call::{Callable, call};
 use crate::error::{Detail, Library, NotSupported, Reason, Status};
 use crate::process::{self, Client, Lock, Permit, Rank};
 use crate::{Error, Result, startup};
 
 /// The running runtime, for this thread to call.
-pub(super) struct Running {
+pub(super) struct Started {
     hsa: &'static Hsa,
     _permit: Permit,
 }
 
-impl Deref for Running {
+impl Deref for Started {
     type Target = Hsa;
 
     fn deref(&self) -> &Hsa {
@@ -27,13 +27,13 @@ impl Deref for Running {
 }
 
 /// We take one reference on the runtime for the whole process, and never give it back.
-pub(super) fn start() -> Result<Running> {
+pub(super) fn start() -> Result<Started> {
     static RUNNING: OnceLock<&'static Hsa> = OnceLock::new();
     static STARTING: Lock<()> = Lock::new(Rank::Start, ());
     let _permit = Permit::new(Client::Hsa)?;
     let _starting = RUNNING.get().is_none().then(|| STARTING.lock());
     if let Some(&hsa) = RUNNING.get() {
-        return Ok(Running { hsa, _permit });
+        return Ok(Started { hsa, _permit });
     }
     let hsa = hsa_sys::load().map_err(startup::load_error)?;
     // SAFETY: the call has no precondition.
@@ -41,10 +41,10 @@ pub(super) fn start() -> Result<Running> {
         .map_err(|error| error.status().map_or(error, startup::diagnose))?;
     process::mark_started();
     RUNNING.get_or_init(|| hsa);
-    Ok(Running { hsa, _permit })
+    Ok(Started { hsa, _permit })
 }
 
-impl Table for Hsa {
+impl Callable for Hsa {
     type Status = hsa_status_t;
     type Outcome = Result<()>;
 

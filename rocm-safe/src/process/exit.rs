@@ -78,10 +78,10 @@ impl CallSite {
 }
 
 /// Dropped when its thread ends, or calls `exit`.
-struct Watch;
+struct ExitWatch;
 
 thread_local! {
-    static WATCH: Watch = const { Watch };
+    static WATCH: ExitWatch = const { ExitWatch };
     static WITHDRAWING: Cell<bool> = const { Cell::new(false) };
 }
 
@@ -95,7 +95,7 @@ pub(super) extern "C" fn watch_this_thread() {
     let _ = WATCH.try_with(|_| ());
 }
 
-impl Drop for Watch {
+impl Drop for ExitWatch {
     fn drop(&mut self) {
         thread::release_slot();
         // SAFETY: these take nothing.

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::marker::PhantomData;
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering, compiler_fence};
 
-use super::thread::{self, Place, Slot};
+use super::thread::{self, Place, ThreadSlot};
 use super::{exit, fence, fork};
 use crate::Error;
 
@@ -92,7 +92,7 @@ impl Refusal {
 /// This thread's right to call a library, and to take its locks. An exit waits for it.
 pub(crate) struct Permit {
     /// Without one, the client's shared count has this call.
-    slot: Option<&'static Slot>,
+    slot: Option<&'static ThreadSlot>,
     client: Client,
     thread: PhantomData<*const ()>,
 }
@@ -121,9 +121,9 @@ impl Permit {
     }
 
     #[inline(always)]
-    fn count(client: Client, slot: Option<&'static Slot>) -> Self {
+    fn count(client: Client, slot: Option<&'static ThreadSlot>) -> Self {
         match slot {
-            Some(Slot { calls, .. }) => {
+            Some(ThreadSlot { calls, .. }) => {
                 calls.store(calls.load(Ordering::Relaxed) + 1, Ordering::Relaxed);
                 // The exit runs the other half of this fence.
                 compiler_fence(Ordering::SeqCst);
@@ -158,7 +158,7 @@ impl Permit {
     }
 
     #[inline(always)]
-    pub(super) fn slot(&self) -> Option<&'static Slot> {
+    pub(super) fn slot(&self) -> Option<&'static ThreadSlot> {
         self.slot
     }
 }
@@ -167,7 +167,7 @@ impl Drop for Permit {
     #[inline(always)]
     fn drop(&mut self) {
         match self.slot {
-            Some(Slot { calls, .. }) => {
+            Some(ThreadSlot { calls, .. }) => {
                 calls.store(calls.load(Ordering::Relaxed) - 1, Ordering::Release);
             }
             None => _ = self.client.calls().fetch_sub(1, Ordering::Release),

@@ -24,39 +24,39 @@ pub(crate) enum Place {
 /// instruction, which would cost a launch one part in a hundred.
 #[derive(Default)]
 #[repr(align(64))]
-pub(super) struct Slot {
+pub(super) struct ThreadSlot {
     /// HIP calls under way.
     pub(super) calls: AtomicUsize,
     /// The address of the [`BiasedLock`](super::BiasedLock) that it reads, or 0.
     pub(super) reading: AtomicUsize,
     taken: AtomicBool,
-    next: OnceLock<&'static Slot>,
+    next: OnceLock<&'static ThreadSlot>,
 }
 
 /// A list that only grows, and can be walked with no lock.
-static SLOTS: OnceLock<&'static Slot> = OnceLock::new();
+static SLOTS: OnceLock<&'static ThreadSlot> = OnceLock::new();
 
 thread_local! {
     static PLACE: Cell<Place> = const { Cell::new(Place::Ordinary) };
     /// Empty where HIP may not be called, so that the usual call checks only this.
-    static SLOT: Cell<Option<&'static Slot>> = const { Cell::new(None) };
+    static SLOT: Cell<Option<&'static ThreadSlot>> = const { Cell::new(None) };
     static AFTER_HIP: AfterHip = const { AfterHip };
 }
 
 #[inline(always)]
-pub(super) fn slot() -> Option<&'static Slot> {
+pub(super) fn slot() -> Option<&'static ThreadSlot> {
     SLOT.get()
 }
 
 /// The slots of the other threads.
-pub(super) fn other_slots() -> impl Iterator<Item = &'static Slot> {
+pub(super) fn other_slots() -> impl Iterator<Item = &'static ThreadSlot> {
     let own = slot().map(std::ptr::from_ref);
     std::iter::successors(SLOTS.get().copied(), |slot| slot.next.get().copied())
         .filter(move |slot| Some(std::ptr::from_ref(*slot)) != own)
 }
 
 /// Gives this thread a slot, if slots work here.
-pub(super) fn take_slot() -> Option<&'static Slot> {
+pub(super) fn take_slot() -> Option<&'static ThreadSlot> {
     if !fence::is_shared() {
         return None;
     }
@@ -120,7 +120,7 @@ impl Place {
 
     /// Runs `body` as a host callback.
     pub(crate) fn in_callback<R>(body: impl FnOnce() -> R) -> R {
-        struct Restore(Option<&'static Slot>);
+        struct Restore(Option<&'static ThreadSlot>);
         impl Drop for Restore {
             fn drop(&mut self) {
                 SLOT.set(self.0);

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use rocprofiler_sys::*;
 
 use super::notices::payload;
-use super::{ENTER, Listener, Notice, Sdk, text};
+use super::{ENTER, Notice, Sdk, Subscriber, text};
 use crate::Result;
 use crate::process::{Lock, Rank};
 
@@ -44,7 +44,7 @@ pub(crate) fn of(kernel_id: u64) -> Arc<str> {
     name.unwrap_or_else(|| format!("kernel {kernel_id}").into())
 }
 
-impl Listener for KernelNames {
+impl Subscriber for KernelNames {
     unsafe fn receive(&self, notice: &Notice, _: Option<&mut rocprofiler_user_data_t>) {
         if notice.operation == ROCPROFILER_CODE_OBJECT_DEVICE_KERNEL_SYMBOL_REGISTER
             && notice.phase == ENTER

@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use rocprofiler_sys::*;
 
-use crate::call::{Table, call};
+use crate::call::{Callable, call};
 use crate::error::{Detail, Library, NotSupported, Reason, Status};
 use crate::process::{Client, Lock, Permit, Rank};
 pub(crate) use crate::text::borrow as text;
@@ -24,7 +24,7 @@ use crate::{Error, Result, Version, startup};
 pub(crate) use agents::SdkAgent;
 pub(crate) use guards::{check_early, other_tool, survives};
 pub(crate) use kinds::TracingKind;
-pub(crate) use notices::{ENTER, EXIT, Listener, Notice, whole_payload};
+pub(crate) use notices::{ENTER, EXIT, Notice, Subscriber, whole_payload};
 use registration::Registration;
 
 pub(crate) type SdkStatus = rocprofiler_status_t;
@@ -170,7 +170,7 @@ impl Deref for Sdk {
     }
 }
 
-impl Table for Sdk {
+impl Callable for Sdk {
     type Status = SdkStatus;
     type Outcome = Result<()>;
 

@@ -15,7 +15,7 @@ pub(crate) const ENTER: Phase = Phase::ROCPROFILER_CALLBACK_PHASE_ENTER;
 pub(crate) const EXIT: Phase = Phase::ROCPROFILER_CALLBACK_PHASE_EXIT;
 
 /// Hears of one kind, on any thread, even after `main` has returned.
-pub(crate) trait Listener: Sync {
+pub(crate) trait Subscriber: Sync {
     /// `call` is kept from a call's entry to its exit.
     ///
     /// # Safety
@@ -25,7 +25,7 @@ pub(crate) trait Listener: Sync {
 
 impl Sdk {
     /// Only inside the `prepare` of [`Sdk::configure`].
-    pub(crate) fn listen<L: Listener>(
+    pub(crate) fn listen<L: Subscriber>(
         &self,
         context: rocprofiler_context_id_t,
         kind: &TracingKind,
@@ -57,7 +57,7 @@ impl Sdk {
     }
 }
 
-unsafe extern "C" fn notify<L: Listener>(
+unsafe extern "C" fn notify<L: Subscriber>(
     notice: Notice,
     call: *mut rocprofiler_user_data_t,
     data: *mut c_void,
@@ -66,7 +66,7 @@ unsafe extern "C" fn notify<L: Listener>(
     unsafe { (*data.cast::<L>()).receive(&notice, call.as_mut()) }
 }
 
-unsafe extern "C" fn notify_with_short_id<L: Listener>(
+unsafe extern "C" fn notify_with_short_id<L: Subscriber>(
     old: rocprofiler_callback_tracing_record_v0_t,
     call: *mut rocprofiler_user_data_t,
     data: *mut c_void,

@@ -8,7 +8,7 @@ use std::{fmt, ptr};
 use hip_sys::{Hiprtc, hiprtcProgram, hiprtcResult};
 use rocm_loader::MissingSymbol;
 
-use crate::call::{Table, call};
+use crate::call::{Callable, call};
 use crate::code_object::CodeObject;
 use crate::error::{CompileError, Detail, Library, Status};
 use crate::hip::compile::includes::{self, Includes};
@@ -327,7 +327,7 @@ impl Strings {
     }
 }
 
-impl Table for Hiprtc {
+impl Callable for Hiprtc {
     type Status = hiprtcResult;
     type Outcome = Result<()>;
 

@@ -5,7 +5,7 @@ use std::ptr;
 
 use rocm_loader::MissingSymbol;
 
-use crate::call::{Table, call};
+use crate::call::{Callable, call};
 use crate::error::Reason;
 use crate::hip::runtime::status::c_string;
 use crate::process::Client;
@@ -25,7 +25,7 @@ rocm_loader::function_table! {
     pub fn amd_comgr_destroy_action_info(action: u64) -> u32;
 }
 
-impl Table for Comgr {
+impl Callable for Comgr {
     type Status = u32;
     /// Whether the call succeeded.
     type Outcome = Result<bool>;

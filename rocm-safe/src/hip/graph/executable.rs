@@ -11,7 +11,7 @@ use crate::call::call;
 use crate::hip::runtime::device::Device;
 use crate::hip::runtime::output;
 use crate::hip::runtime::start::Handle;
-use crate::hip::stream::capture::{Captured, Contents};
+use crate::hip::stream::capture::{Captured, Holdings};
 use crate::hip::stream::handle::Stream;
 use crate::hip::stream::idle::dispose_when_idle;
 use crate::{Result, process};
@@ -27,7 +27,7 @@ pub struct Graph {
     template: Handle<ihipGraph>,
     executable: Handle<hipGraphExec>,
     nodes: usize,
-    contents: Contents,
+    holdings: Holdings,
 }
 
 /// `Workaround::GraphRecurses`: runs a call that walks `nodes` nodes where the stack has room.
@@ -49,7 +49,7 @@ impl Graph {
             template: captured.graph,
             executable: Handle::new(ptr::null_mut()),
             nodes: 0,
-            contents: captured.contents,
+            holdings: captured.holdings,
         };
         let (hip, template) = (device.enter()?, graph.template.get());
         // SAFETY: the graph is alive. With no list, HIP only counts.
@@ -96,7 +96,7 @@ impl Graph {
     pub unsafe fn launch(&mut self, stream: &Stream) -> Result<()> {
         stream.check_device("the graph", self.device)?;
         let replay = stream.begin_live("a graph's launch")?;
-        self.contents.acquire(&replay)?;
+        self.holdings.acquire(&replay)?;
         output::before_kernels();
         // SAFETY: the graph, its memory and its modules are alive; the rest is the caller's.
         unsafe { call!(replay.hipGraphLaunch(self.as_raw(), stream.as_raw())) }
@@ -107,7 +107,7 @@ impl Drop for Graph {
     fn drop(&mut self) {
         let (device, nodes) = (self.device, self.nodes);
         let (template, executable) = (self.template, self.executable);
-        let contents = ManuallyDrop::new(mem::take(&mut self.contents));
+        let holdings = ManuallyDrop::new(mem::take(&mut self.holdings));
         let release = move || {
             // SAFETY: no replay is in flight, and nothing else refers to the two.
             walk(device, nodes, |hip| unsafe {
@@ -116,7 +116,7 @@ impl Drop for Graph {
                 }
                 call!(hip.hipGraphDestroy(template.get()))
             })?;
-            drop(ManuallyDrop::into_inner(contents));
+            drop(ManuallyDrop::into_inner(holdings));
             Ok(())
         };
         match executable.get().is_null() {

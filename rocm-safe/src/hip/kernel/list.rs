@@ -37,10 +37,10 @@ const WORD: usize = size_of::<usize>();
 #[derive(Default)]
 #[doc(alias = "LaunchArgs", alias = "launch_builder", alias = "kernelParams")]
 // Boxed, as a list is moved at each reuse.
-pub struct ArgumentList<'a>(Option<Box<Contents<'a>>>);
+pub struct ArgumentList<'a>(Option<Box<Gathered<'a>>>);
 
 #[derive(Default)]
-struct Contents<'a> {
+struct Gathered<'a> {
     /// A value is in its `word` if it fits. If not, that has its index in `wide`.
     arguments: Vec<Argument<'a>>,
     wide: Vec<usize>,
@@ -60,11 +60,11 @@ impl<'a> ArgumentList<'a> {
     #[doc(alias = "arg")]
     #[inline]
     pub fn push<K>(&mut self, argument: impl KernelArgument<K> + 'a) -> &mut Self {
-        let contents = self.contents();
-        let word = argument.value_bytes().map(|bytes| contents.keep(bytes));
+        let gathered = self.gathered();
+        let word = argument.value_bytes().map(|bytes| gathered.keep(bytes));
         let erased = argument.into_erased();
         let word = word.unwrap_or(erased.word);
-        contents.arguments.push(Argument { word, ..erased });
+        gathered.arguments.push(Argument { word, ..erased });
         self
     }
 
@@ -99,7 +99,7 @@ impl<'a> ArgumentList<'a> {
     #[inline]
     pub fn address_of(&mut self, memory: impl MemoryArgument + 'a) -> DeviceAddress {
         let erased = memory.into_erased();
-        self.contents().indirect.extend(erased.memory);
+        self.gathered().indirect.extend(erased.memory);
         DeviceAddress(erased.word)
     }
 
@@ -118,26 +118,26 @@ impl<'a> ArgumentList<'a> {
     #[inline]
     #[must_use]
     pub fn recycle<'b>(mut self) -> ArgumentList<'b> {
-        if let Some(contents) = &mut self.0 {
-            contents.arguments.clear();
-            contents.wide.clear();
-            contents.indirect.clear();
+        if let Some(gathered) = &mut self.0 {
+            gathered.arguments.clear();
+            gathered.wide.clear();
+            gathered.indirect.clear();
         }
         // SAFETY: only the lifetime changes, and nothing that has it is left.
         unsafe { std::mem::transmute::<Self, ArgumentList<'b>>(self) }
     }
 
     fn arguments(&self) -> &[Argument<'a>] {
-        self.0.as_ref().map_or(&[], |contents| &contents.arguments)
+        self.0.as_ref().map_or(&[], |gathered| &gathered.arguments)
     }
 
     #[inline(always)]
-    fn contents(&mut self) -> &mut Contents<'a> {
+    fn gathered(&mut self) -> &mut Gathered<'a> {
         self.0.get_or_insert_default()
     }
 }
 
-impl Contents<'_> {
+impl Gathered<'_> {
     /// Copies a value, and gives the `word` of its argument.
     #[inline]
     fn keep(&mut self, bytes: &[u8]) -> usize {
@@ -169,20 +169,20 @@ impl sealed::Kinds for &mut ArgumentList<'_> {
 impl sealed::Arguments<()> for &mut ArgumentList<'_> {
     #[inline(always)]
     fn lend<R>(&mut self, to: impl FnOnce(Lent<'_>) -> R) -> R {
-        let contents = self.contents();
-        let wide = contents.wide.as_ptr();
+        let gathered = self.gathered();
+        let wide = gathered.wide.as_ptr();
         let location = |argument: &Argument<'_>| match argument.shape.is_wide() {
             true => wide.wrapping_add(argument.word).expose_provenance(),
             false => (&raw const argument.word).expose_provenance(),
         };
-        contents.locations.clear();
-        contents
+        gathered.locations.clear();
+        gathered
             .locations
-            .extend(contents.arguments.iter().map(location));
+            .extend(gathered.arguments.iter().map(location));
         to(Lent {
-            arguments: &contents.arguments,
-            indirect: &contents.indirect,
-            locations: contents.locations.as_mut_ptr().cast(),
+            arguments: &gathered.arguments,
+            indirect: &gathered.indirect,
+            locations: gathered.locations.as_mut_ptr().cast(),
         })
     }
 }

@@ -12,7 +12,7 @@ use crate::call::call;
 use crate::error::Detail;
 use crate::hip::runtime::device::Device;
 use crate::hip::runtime::start::Handle;
-use crate::hip::stream::capture::{Kept, Memory};
+use crate::hip::stream::capture::{KeepAlive, Ordered};
 use crate::hip::stream::handle::Stream;
 use crate::hip::stream::idle::sweep;
 use crate::hip::stream::operation::Operation;
@@ -27,12 +27,12 @@ pub(in crate::hip) enum Origin {
     Managed,
     /// Freed in the order of this stream.
     Pool {
-        _pool: Kept,
+        _pool: KeepAlive,
         stream: Stream,
     },
     /// A variable, which lives as long as this module.
     Global {
-        _module: Kept,
+        _module: KeepAlive,
     },
     /// Not ours to free.
     Foreign,
@@ -194,7 +194,7 @@ impl Drop for Allocation {
     }
 }
 
-impl Memory for Tracked {
+impl Ordered for Tracked {
     fn order(&self) -> &Order {
         &self.order
     }

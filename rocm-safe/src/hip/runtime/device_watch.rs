@@ -21,7 +21,7 @@ const UNKNOWN_FROM: Version = Version::new(7, 3, 0);
 static INDEX: OnceLock<usize> = OnceLock::new();
 
 #[derive(Clone, Copy)]
-struct Answer {
+struct Sighting {
     /// Null until it is found for this thread.
     word: *const usize,
     value: usize,
@@ -30,8 +30,8 @@ struct Answer {
 }
 
 thread_local! {
-    static ANSWER: Cell<Answer> = const {
-        Cell::new(Answer { word: ptr::null(), value: 0, ordinal: -1 })
+    static SIGHTING: Cell<Sighting> = const {
+        Cell::new(Sighting { word: ptr::null(), value: 0, ordinal: -1 })
     };
 }
 
@@ -55,7 +55,7 @@ pub(super) fn find(hip: &Hip, version: Version) {
 
 /// Notes what HIP has just said this thread's device is.
 pub(super) fn remember(hip: &Hip, ordinal: i32) {
-    let mut word = ANSWER.get().word;
+    let mut word = SIGHTING.get().word;
     if word.is_null() {
         let Some((index, block)) = INDEX.get().and_then(|&at| Some((at, block(hip)?))) else {
             return;
@@ -64,7 +64,7 @@ pub(super) fn remember(hip: &Hip, ordinal: i32) {
     }
     // SAFETY: the word is in this thread's block, which lasts as long as the thread.
     let value = unsafe { word.read() };
-    ANSWER.set(Answer {
+    SIGHTING.set(Sighting {
         word,
         value,
         ordinal,
@@ -74,9 +74,9 @@ pub(super) fn remember(hip: &Hip, ordinal: i32) {
 /// Whether `ordinal` is certain to be this thread's device.
 #[inline(always)]
 pub(super) fn is_current(ordinal: i32) -> bool {
-    let answer = ANSWER.get();
+    let sighting = SIGHTING.get();
     // SAFETY: as in `remember`, which sets the word with any ordinal that a GPU can have.
-    answer.ordinal == ordinal && unsafe { answer.word.read() } == answer.value
+    sighting.ordinal == ordinal && unsafe { sighting.word.read() } == sighting.value
 }
 
 /// This thread's copy of HIP's thread-local variables.
@@ -100,9 +100,10 @@ fn block(hip: &Hip) -> Option<*const [usize]> {
         let is_hip = of_kind(libc::PT_LOAD).any(|it| offset.wrapping_sub(it.p_vaddr) < it.p_memsz);
         let start = library.dlpi_tls_data.cast::<usize>();
         if is_hip && !start.is_null() && start.is_aligned() {
-            let words = of_kind(libc::PT_TLS).map(|it| it.p_memsz as usize / size_of::<usize>());
+            let mut words =
+                of_kind(libc::PT_TLS).map(|it| it.p_memsz as usize / size_of::<usize>());
             *found = words
-                .last()
+                .next()
                 .map(|len| ptr::slice_from_raw_parts(start, len));
         }
         is_hip.into()

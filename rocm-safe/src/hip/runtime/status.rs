@@ -6,12 +6,12 @@ use std::ptr;
 use hip_sys::{Hip, hipError_t};
 use rocm_loader::MissingSymbol;
 
-use crate::call::Table;
+use crate::call::Callable;
 use crate::error::{Detail, Library, NotSupported, Reason, Status};
 use crate::process::Client;
 use crate::{Error, Result, startup, text};
 
-impl Table for Hip {
+impl Callable for Hip {
     type Status = hipError_t;
     type Outcome = Result<()>;
 

@@ -28,10 +28,10 @@ use crate::{Error, Result};
 pub(super) static RECORDING: Lock<Option<Recording>> = Lock::new(Rank::Recording, None);
 
 /// Something that is only kept alive.
-pub(in crate::hip) type Kept = Arc<dyn Debug + Send + Sync + UnwindSafe + RefUnwindSafe>;
+pub(in crate::hip) type KeepAlive = Arc<dyn Debug + Send + Sync + UnwindSafe + RefUnwindSafe>;
 
 /// Memory that a graph can hold.
-pub(in crate::hip) trait Memory:
+pub(in crate::hip) trait Ordered:
     Any + Send + Sync + UnwindSafe + RefUnwindSafe
 {
     fn order(&self) -> &Order;
@@ -49,23 +49,23 @@ pub(in crate::hip) struct Recording {
     temporaries: Vec<(usize, usize)>,
     /// Where that memory is really allocated.
     allocator: Option<Stream>,
-    contents: Contents,
+    holdings: Holdings,
 }
 
 /// What captured work refers to.
 #[derive(Default)]
-pub(in crate::hip) struct Contents {
+pub(in crate::hip) struct Holdings {
     /// Both by their addresses in our heap.
     memory: HashMap<usize, Usage>,
-    kept: HashMap<usize, Kept>,
+    kept: HashMap<usize, KeepAlive>,
 }
 
 struct Usage {
-    memory: Arc<dyn Memory>,
+    memory: Arc<dyn Ordered>,
     ranges: HashMap<Range<usize>, Access>,
 }
 
-impl Contents {
+impl Holdings {
     /// Puts a replay after the work that it conflicts with.
     pub(in crate::hip) fn acquire(&self, replay: &Operation<'_>) -> Result<()> {
         for Usage { memory, ranges, .. } in self.memory.values() {
@@ -76,7 +76,7 @@ impl Contents {
         Ok(())
     }
 
-    fn usage<M: Memory>(&mut self, memory: &Arc<M>) -> &mut Usage {
+    fn usage<M: Ordered>(&mut self, memory: &Arc<M>) -> &mut Usage {
         let entry = self.memory.entry(Arc::as_ptr(memory).addr());
         entry.or_insert_with(|| Usage {
             memory: memory.clone(),
@@ -86,14 +86,14 @@ impl Contents {
 }
 
 impl Recording {
-    pub(in crate::hip) fn add_memory<M: Memory>(
+    pub(in crate::hip) fn add_memory<M: Ordered>(
         &mut self,
         memory: &Arc<M>,
         range: Range<usize>,
         access: Access,
     ) {
         let noted = self
-            .contents
+            .holdings
             .usage(memory)
             .ranges
             .entry(range)
@@ -127,23 +127,23 @@ impl Recording {
     }
 
     /// Has the graph keep `value` alive.
-    pub(in crate::hip) fn keep(&mut self, value: Kept) {
-        (self.contents.kept).insert(Arc::as_ptr(&value).addr(), value);
+    pub(in crate::hip) fn keep(&mut self, value: KeepAlive) {
+        (self.holdings.kept).insert(Arc::as_ptr(&value).addr(), value);
     }
 
     /// The smallest temporary of `pool` that has room, and whose buffer has been dropped.
-    pub(in crate::hip) fn spare<M: Memory>(&self, pool: usize, bytes: usize) -> Option<Arc<M>> {
+    pub(in crate::hip) fn spare<M: Ordered>(&self, pool: usize, bytes: usize) -> Option<Arc<M>> {
         let spare = (self.temporaries.iter())
             .filter(|(owner, _)| *owner == pool)
-            .filter_map(|(_, key)| Some(&self.contents.memory.get(key)?.memory))
+            .filter_map(|(_, key)| Some(&self.holdings.memory.get(key)?.memory))
             .filter(|memory| Arc::strong_count(memory) == 1 && memory.order().bytes() >= bytes)
             .min_by_key(|memory| memory.order().bytes())?;
         let spare: Arc<dyn Any + Send + Sync> = spare.clone();
         spare.downcast().ok()
     }
 
-    pub(in crate::hip) fn add_temporary<M: Memory>(&mut self, pool: usize, memory: &Arc<M>) {
-        self.contents.usage(memory);
+    pub(in crate::hip) fn add_temporary<M: Ordered>(&mut self, pool: usize, memory: &Arc<M>) {
+        self.holdings.usage(memory);
         self.temporaries.push((pool, Arc::as_ptr(memory).addr()));
     }
 
@@ -181,7 +181,7 @@ fn last_nodes(hip: &Hip, stream: &Stream) -> Result<Vec<hipGraphNode_t>> {
 /// What a capture has made.
 pub(in crate::hip) struct Captured {
     pub(in crate::hip) graph: Handle<ihipGraph>,
-    pub(in crate::hip) contents: Contents,
+    pub(in crate::hip) holdings: Holdings,
     /// Whether the capturing thread has meanwhile given work to streams outside the capture.
     pub(in crate::hip) worked_elsewhere: bool,
 }
@@ -241,7 +241,7 @@ impl Stream {
                 passed: HashSet::new(),
                 temporaries: Vec::new(),
                 allocator: None,
-                contents: Contents::default(),
+                holdings: Holdings::default(),
             });
             Ok(())
         })
@@ -322,7 +322,7 @@ impl Stream {
         ended.and(joined)?;
         Ok(Captured {
             graph: Handle::new(graph),
-            contents: recording.contents,
+            holdings: recording.holdings,
 
             worked_elsewhere: recording.thread == thread::current().id() && WORKED_LIVE.get(),
         })

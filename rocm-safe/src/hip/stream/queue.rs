@@ -58,8 +58,8 @@ const IDLE: usize = 0;
 const BUSY: usize = 1;
 
 /// A GPU, a handle, and whether we own it.
-type Key = (usize, usize, bool);
-static QUEUES: Lock<BTreeMap<Key, Weak<Queue>>> = Lock::new(Rank::Streams, BTreeMap::new());
+type QueueKey = (usize, usize, bool);
+static QUEUES: Lock<BTreeMap<QueueKey, Weak<Queue>>> = Lock::new(Rank::Streams, BTreeMap::new());
 
 impl Queue {
     /// There is one for each handle, so that borrowing a stream again and again piles nothing up.

@@ -50,50 +50,50 @@ pub(in crate::smi) enum Field {
 }
 
 /// A field, its offset, the bytes of one value, and how many values it has.
-type Place = (Field, usize, usize, usize);
+type Position = (Field, usize, usize, usize);
 
 #[rustfmt::skip]
 mod layout {
     use super::*;
 
-    pub const V1_0: &[Place] = &[
+    pub const V1_0: &[Position] = &[
         (Timestamp, 8, 8, 1), (EdgeHeat, 16, 2, 1), (JunctionHeat, 18, 2, 1), (MemoryHeat, 20, 2, 1),
         (GfxRegulatorHeat, 22, 2, 1), (SocRegulatorHeat, 24, 2, 1), (MemoryRegulatorHeat, 26, 2, 1),
         (Busy, 28, 2, 1), (MemoryBusy, 30, 2, 1), (MediaBusy, 32, 2, 1), (AveragePower, 34, 2, 1),
         (Energy, 36, 4, 1), (PcieLanes, 74, 1, 1), (PcieRate, 75, 1, 1),
     ];
-    pub const V1_CLOCKS: &[Place] = &[
+    pub const V1_CLOCKS: &[Position] = &[
         (AverageSystemClock, 40, 2, 1), (AverageMemoryClock, 44, 2, 1), (SystemClock, 54, 2, 1),
         (SocClock, 56, 2, 1), (MemoryClock, 58, 2, 1), (ThrottleStatus, 68, 4, 1),
     ];
-    pub const V1_1: &[Place] = &[
+    pub const V1_1: &[Position] = &[
         (EdgeHeat, 4, 2, 1), (JunctionHeat, 6, 2, 1), (MemoryHeat, 8, 2, 1),
         (GfxRegulatorHeat, 10, 2, 1), (SocRegulatorHeat, 12, 2, 1), (MemoryRegulatorHeat, 14, 2, 1),
         (Busy, 16, 2, 1), (MemoryBusy, 18, 2, 1), (MediaBusy, 20, 2, 1), (AveragePower, 22, 2, 1),
         (Energy, 24, 8, 1), (Timestamp, 32, 8, 1), (PcieLanes, 74, 2, 1), (PcieRate, 76, 2, 1),
         (HbmHeat, 88, 2, 4),
     ];
-    pub const V1_3: &[Place] = &[
+    pub const V1_3: &[Position] = &[
         (SocVoltage, 104, 2, 1), (GfxVoltage, 106, 2, 1), (MemoryVoltage, 108, 2, 1),
         (ThrottleReasons, 112, 8, 1),
     ];
 
-    pub const MI300: &[Place] = &[
+    pub const MI300: &[Position] = &[
         (JunctionHeat, 4, 2, 1), (MemoryHeat, 6, 2, 1), (SocRegulatorHeat, 8, 2, 1),
         (CurrentPower, 10, 2, 1), (Busy, 12, 2, 1), (MemoryBusy, 14, 2, 1),
     ];
-    pub const V1_4: &[Place] = &[
+    pub const V1_4: &[Position] = &[
         (VideoBusy, 16, 2, 4), (Energy, 24, 8, 1), (Timestamp, 32, 8, 1), (ThrottleStatus, 40, 4, 1),
         (PcieLanes, 48, 2, 1), (PcieRate, 50, 2, 1), (XgmiRead, 104, 8, 8), (XgmiWritten, 168, 8, 8),
         (SystemClock, 240, 2, 1), (SocClock, 256, 2, 1), (MemoryClock, 280, 2, 1),
     ];
-    pub const V1_5: &[Place] = &[
+    pub const V1_5: &[Position] = &[
         (VideoBusy, 16, 2, 4), (Energy, 88, 8, 1), (Timestamp, 96, 8, 1), (ThrottleStatus, 104, 4, 1),
         (PcieLanes, 112, 2, 1), (PcieRate, 114, 2, 1), (XgmiRead, 176, 8, 8), (XgmiWritten, 240, 8, 8),
         (SystemClock, 312, 2, 1), (SocClock, 328, 2, 1), (MemoryClock, 352, 2, 1),
     ];
     /// From 1.7 on, these lie 8 bytes further.
-    pub const V1_6_SUMS: &[Place] = &[
+    pub const V1_6_SUMS: &[Position] = &[
         (Energy, 16, 8, 1), (Timestamp, 24, 8, 1), (Samples, 32, 4, 1),
         (Violations(V::ProcessorHot), 36, 4, 1), (Violations(V::Power), 40, 4, 1),
         (Violations(V::SocketTemperature), 44, 4, 1), (Violations(V::RegulatorTemperature), 48, 4, 1),
@@ -101,23 +101,23 @@ mod layout {
         (XgmiRead, 128, 8, 8), (XgmiWritten, 192, 8, 8),
     ];
     /// From 1.7 on, these lie 32 bytes further.
-    pub const V1_6_CLOCKS: &[Place] =
+    pub const V1_6_CLOCKS: &[Position] =
         &[(SystemClock, 264, 2, 1), (SocClock, 280, 2, 1), (MemoryClock, 304, 2, 1)];
-    pub const V1_7: &[Place] = &[(XgmiStatus, 264, 2, 8)];
+    pub const V1_7: &[Position] = &[(XgmiStatus, 264, 2, 8)];
 
-    pub const V2_0: &[Place] =
+    pub const V2_0: &[Position] =
         &[(Timestamp, 8, 8, 1), (EdgeHeat, 16, 2, 1), (Busy, 40, 2, 1), (MediaBusy, 42, 2, 1)];
-    pub const V2_1: &[Place] =
+    pub const V2_1: &[Position] =
         &[(EdgeHeat, 4, 2, 1), (Busy, 28, 2, 1), (MediaBusy, 30, 2, 1), (Timestamp, 32, 8, 1)];
     /// In 2.0, these lie 4 bytes further.
-    pub const V2_CLOCKS: &[Place] = &[
+    pub const V2_CLOCKS: &[Position] = &[
         (AveragePower, 40, 2, 1), (AverageSystemClock, 64, 2, 1), (AverageMemoryClock, 68, 2, 1),
         (SystemClock, 76, 2, 1), (SocClock, 78, 2, 1), (MemoryClock, 80, 2, 1),
         (ThrottleStatus, 108, 4, 1),
     ];
-    pub const V2_2: &[Place] = &[(ThrottleReasons, 120, 8, 1)];
-    pub const V2_4: &[Place] = &[(SocVoltage, 154, 2, 1), (GfxVoltage, 156, 2, 1)];
-    pub const V3_0: &[Place] = &[
+    pub const V2_2: &[Position] = &[(ThrottleReasons, 120, 8, 1)];
+    pub const V2_4: &[Position] = &[(SocVoltage, 154, 2, 1), (GfxVoltage, 156, 2, 1)];
+    pub const V3_0: &[Position] = &[
         (EdgeHeat, 4, 2, 1), (Busy, 42, 2, 1), (MediaBusy, 44, 2, 1), (Timestamp, 104, 8, 1),
         (AveragePower, 112, 4, 1), (AverageSystemClock, 174, 2, 1), (AverageMemoryClock, 186, 2, 1),
         (Violations(V::ProcessorHot), 228, 4, 1), (Violations(V::SustainedPower), 232, 4, 1),
@@ -127,7 +127,7 @@ mod layout {
     ];
 
     /// A partition's own table, `xcp_metrics`.
-    pub const PARTITION_1_0: &[Place] = &[(DieBusy, 48, 4, 8), (VideoBusy, 160, 2, 4)];
+    pub const PARTITION_1_0: &[Position] = &[(DieBusy, 48, 4, 8), (VideoBusy, 160, 2, 4)];
 
     /// The numbers of the fields in a table that describes itself.
     pub const TAGS: &[(u64, Field)] = &[
@@ -189,7 +189,7 @@ impl Table {
         use layout::*;
 
         let (mut table, bytes) = Self::header(file)?;
-        let parts: &[(&[Place], usize)] = match table.version {
+        let parts: &[(&[Position], usize)] = match table.version {
             (1, 0) => &[(V1_0, 0), (V1_CLOCKS, 0)],
             (1, 1 | 2) => &[(V1_1, 0), (V1_CLOCKS, 0)],
             (1, 3) => &[(V1_1, 0), (V1_CLOCKS, 0), (V1_3, 0)],
@@ -238,7 +238,7 @@ impl Table {
         Ok((Self::empty((format, content)), bytes.ok_or(MALFORMED)?))
     }
 
-    fn take(&mut self, bytes: &[u8], places: &[Place], shift: usize) -> Raw<()> {
+    fn take(&mut self, bytes: &[u8], places: &[Position], shift: usize) -> Raw<()> {
         for &(field, offset, width, count) in places {
             let array = bytes.get(shift + offset..shift + offset + width * count);
             let value = |bytes: &[u8]| bytes.iter().any(|&b| b != 0xff).then(|| number(bytes));

@@ -3,12 +3,12 @@
 use rocprofiler_sys::*;
 
 use super::{COPIES, KERNELS, STARTS, Subscription};
-use crate::profiler::{ENTER, EXIT, Listener, Notice, kernel_names, whole_payload};
+use crate::profiler::{ENTER, EXIT, Notice, Subscriber, kernel_names, whole_payload};
 use crate::trace::domains::{MARKER_CALLS, MARKER_RANGES};
 use crate::trace::sink::{self, Awaited, Sink, Timing};
 use crate::trace::{Activity, Dispatch, MemoryCopy};
 
-impl Listener for Subscription {
+impl Subscriber for Subscription {
     unsafe fn receive(&self, notice: &Notice, call: Option<&mut rocprofiler_user_data_t>) {
         // A record that is not laid out as its release should have it is not read any further.
         let read = notice.kind == self.kind.number

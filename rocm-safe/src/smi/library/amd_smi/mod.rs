@@ -37,7 +37,7 @@ unsafe impl Send for AmdSmi {}
 // SAFETY: as above, and they never change.
 unsafe impl Sync for AmdSmi {}
 
-impl call::Table for sys::AmdSmi {
+impl call::Callable for sys::AmdSmi {
     type Status = amdsmi_status_t;
     type Outcome = Raw<()>;
 

@@ -31,7 +31,7 @@ pub(super) struct RocmSmi {
     metrics: Lock<()>,
 }
 
-impl call::Table for sys::v5::Functions {
+impl call::Callable for sys::v5::Functions {
     type Status = rsmi_status_t;
     type Outcome = Raw<()>;
 
@@ -50,7 +50,7 @@ impl call::Table for sys::v5::Functions {
     }
 }
 
-impl call::Table for sys::RocmSmi {
+impl call::Callable for sys::RocmSmi {
     type Status = rsmi_status_t;
     type Outcome = Raw<()>;
 
