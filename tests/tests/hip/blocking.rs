@@ -86,7 +86,7 @@ fn of_a_streams_idle_futures_only_the_oldest_is_asked_about() {
     harness::stdout(&output);
     let log = String::from_utf8_lossy(&output.stderr);
     let asked: BTreeSet<_> = (log.split("[marker]").nth(1).unwrap().lines())
-        .filter_map(|line| Some(line.split_once("hipEventQuery (")?.1))
+        .filter_map(|line| Some(line.split_once("hipEventQuery (")?.1.split_once(" )")?.0))
         .collect();
     assert!(asked.len() <= 1, "{asked:?}");
 }
