@@ -1,6 +1,7 @@
 //! `cargo rocm-sim`, which the checkout calls `cargo sim`.
 
 use std::ffi::{OsString, c_int};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicI32, Ordering};
@@ -17,6 +18,10 @@ struct Cli {
     /// [default: conda-6.3 where a conda client is found, else trixie] [env: ROCM_SIM_TREE]
     #[arg(long, value_name = "TREE")]
     rocm: Option<String>,
+    /// Add large libraries to a tree from Debian: any of rocblas, rocrand and rccl, with commas
+    /// between them [env: ROCM_SIM_WITH]
+    #[arg(long, value_name = "LIBRARIES")]
+    with: Vec<String>,
     /// mi210x2, mixed, twohives, many, laptop, mi300x, or a TOML file that describes a node
     #[arg(long, default_value = DEFAULT_NODE)]
     node: String,
@@ -68,15 +73,32 @@ fn main() -> ExitCode {
     if words.get(1).is_some_and(|word| word == "rocm-sim") {
         words.remove(1);
     }
+    join_list(&mut words);
     run(Cli::parse_from(words)).unwrap_or_else(|error| {
         eprintln!("error: {error:#}");
         ExitCode::from(if error.is::<Withdrawn>() { 3 } else { 1 })
     })
 }
 
+/// Makes one word of `--with rocblas, rccl`, which the shell has split at the space.
+fn join_list(words: &mut Vec<OsString>) {
+    let is_command = |word: &OsString| word.to_str().is_some_and(Action::has_subcommand);
+    let is_value = |word: &OsString| !is_command(word) && !word.as_bytes().starts_with(b"-");
+    let mut options = words.iter().take_while(|word| !is_command(word));
+    let Some(option) = options.position(|word| word.as_bytes().starts_with(b"--with")) else {
+        return;
+    };
+    let list = option + usize::from(words[option] == "--with");
+    while words.get(list + 1).is_some_and(is_value) && words[list + 1..].iter().any(is_command) {
+        let next = words.remove(list + 1);
+        words[list].extend([",".into(), next]);
+    }
+}
+
 impl Cli {
     fn tree(&self) -> Result<Tree> {
-        self.rocm.as_deref().map_or_else(Tree::chosen, Tree::get)
+        let libraries = (!self.with.is_empty()).then(|| self.with.join(","));
+        Tree::choose(self.rocm.as_deref(), libraries.as_deref())
     }
 
     fn machine(&self) -> Result<Machine> {
@@ -107,7 +129,7 @@ fn cargo(cli: &Cli, verb: &str, rest: &CargoArguments) -> Result<ExitCode> {
     for word in arguments.iter().take_while(|word| *word != "--") {
         let word = word.to_string_lossy();
         let option = word.split('=').next().unwrap_or_default();
-        let ours = ["--rocm", "--node", "--sdk"].contains(&option);
+        let ours = ["--rocm", "--with", "--node", "--sdk"].contains(&option);
         ensure!(
             !ours,
             "put {option} before `{verb}`: what follows goes to cargo"
@@ -120,6 +142,8 @@ fn cargo(cli: &Cli, verb: &str, rest: &CargoArguments) -> Result<ExitCode> {
     // Cargo builds outside the node, and hands each program that it runs back to us.
     let this = std::env::current_exe()?.display().to_string();
     let mut runner = vec![&this, "--rocm", tree.name(), "--node", &node];
+    let extras = tree.extras();
+    runner.extend(["--with", &extras]);
     runner.extend(cli.sdk.then_some("--sdk"));
     runner.push("exec");
     let runner = serde_json::to_string(&runner)?;

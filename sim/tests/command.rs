@@ -39,6 +39,29 @@ fn a_mistake_is_named() {
 }
 
 #[test]
+fn a_library_that_cannot_be_added_is_named() {
+    let cache = tempfile::tempdir().unwrap();
+    for tree in ["conda-6.3", "forky"] {
+        let dir = cache.path().join("rocm-safe/trees").join(tree);
+        std::fs::create_dir_all(&dir).unwrap();
+        std::fs::write(dir.join(".complete"), "").unwrap();
+    }
+    let refused = |tree: &str, with: &[&str], words: &str| {
+        let mut command = sim(&["--rocm", tree]);
+        command.args(with).arg("fetch");
+        fails_with(command.env("XDG_CACHE_HOME", cache.path()), words);
+    };
+    let no_rccl = "forky has no rccl: choose one of trixie, experimental";
+    refused("forky", &["--with", " rocBLAS , RCCL"], no_rccl);
+    refused("forky", &["--with", "rocblas,", "Rccl"], no_rccl);
+    refused("forky", &["--with=rocblas", "--with=rccl"], no_rccl);
+    refused("conda-6.3", &["--with=rocrand"], "has no rocrand");
+    refused("trixie", &["--with=nccl"], "rocblas, rocrand, rccl");
+    let directory = cache.path().to_str().unwrap();
+    refused(directory, &["--with=rccl"], "only to a tree from Debian");
+}
+
+#[test]
 fn with_nothing_to_fetch_with_it_says_what_to_install() {
     let empty = tempfile::tempdir().unwrap();
     let mut command = sim(&["fetch"]);

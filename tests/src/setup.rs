@@ -31,6 +31,7 @@ pub struct Setup {
     /// `None` is this machine's own GPU.
     node: Option<String>,
     tree: Option<String>,
+    libraries: String,
     sdk: bool,
     env: Vec<(OsString, Option<OsString>)>,
     edits: Vec<Edit>,
@@ -41,6 +42,7 @@ pub fn on(node: &str) -> Setup {
     Setup {
         node: Some(node.to_owned()),
         tree: None,
+        libraries: String::new(),
         sdk: false,
         env: Vec::new(),
         edits: Vec::new(),
@@ -81,6 +83,13 @@ impl Setup {
     /// Uses this tree, whatever `ROCM_SIM_TREE` says.
     pub fn tree(mut self, name: &str) -> Self {
         self.tree = Some(name.to_owned());
+        self
+    }
+
+    /// Adds large libraries to the tree, as `cargo sim --with rocblas,rccl` does. A test that does
+    /// so is ignored by default, since it fetches them, and fails on a tree that has none.
+    pub fn with(mut self, libraries: &str) -> Self {
+        self.libraries += &format!("{libraries},");
         self
     }
 
@@ -190,6 +199,7 @@ impl Setup {
             Some(name) => Tree::get(name).unwrap(),
             None => tree().clone(),
         };
+        let tree = (tree.with(&self.libraries)).unwrap_or_else(|error| panic!("{error:#}"));
         let mut machine = Machine::new(tree, node).unwrap();
         if self.sdk {
             machine.add_sdk().unwrap();

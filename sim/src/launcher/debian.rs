@@ -70,17 +70,19 @@ pub fn fetch(recipe: &Recipe, dir: &Path, scratch: &Path) -> Result<()> {
 
     let archives = scratch.join("cache/archives");
     let suite = ["--target-release", recipe.suites[0]];
-    host::run(
-        apt.command("apt-get")
-            .args(["install", "--yes", "--download-only"])
-            .args(suite)
-            .args(recipe.packages)
-            .arg("libc6"),
-    )?;
-    for package in recipe.alone {
+    if !recipe.packages.is_empty() {
+        host::run(
+            apt.command("apt-get")
+                .args(["install", "--yes", "--download-only"])
+                .args(suite)
+                .args(recipe.packages)
+                .arg("libc6"),
+        )?;
+    }
+    if !recipe.alone.is_empty() {
         let mut download = apt.command("apt-get");
         download.current_dir(&archives).arg("download");
-        host::run(download.args(suite).arg(package))?;
+        host::run(download.args(suite).args(recipe.alone))?;
     }
 
     eprintln!("Unpacking into {}", dir.display());

@@ -13,6 +13,16 @@ use super::{Tree, cache_dir, host, parts};
 /// The node that is used when none is named.
 pub const DEFAULT_NODE: &str = "mi210x2";
 
+/// What RCCL gets unless the user says otherwise.
+const RCCL_DEFAULTS: [(&str, &str); 4] = [
+    // Each channel is a workgroup that spins in the interpreter.
+    ("NCCL_MAX_NCHANNELS", "1"),
+    // It would listen on one port that all nodes share.
+    ("NCCL_RAS_ENABLE", "0"),
+    ("RCCL_MSCCL_ENABLE", "0"),
+    ("RCCL_MSCCLPP_ENABLE", "0"),
+];
+
 /// A simulated machine. Its files are removed when it is dropped.
 #[derive(Debug)]
 pub struct Machine {
@@ -84,6 +94,15 @@ impl Machine {
             .env("LD_LIBRARY_PATH", libraries)
             .env("ROCM_SIM_ROOT", self.root())
             .env("ROCM_SIM_TREE", self.tree.name())
+            .env("ROCM_SIM_WITH", self.tree.extras())
+            // A node has no network but the loopback interface.
+            .env("NCCL_SOCKET_IFNAME", "lo")
+            .env("NCCL_IB_DISABLE", "1")
+            .envs(
+                RCCL_DEFAULTS
+                    .into_iter()
+                    .filter(|(name, _)| env::var_os(name).is_none()),
+            )
             .env("AMD_COMGR_CACHE_DIR", comgr_cache)
             // The driver has no SDMA engine, so copies must go through kernels.
             .env("HSA_ENABLE_SDMA", "0");

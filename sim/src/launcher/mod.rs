@@ -3,6 +3,7 @@
 mod cargo;
 mod conda;
 mod debian;
+mod extras;
 mod host;
 mod machine;
 mod parts;

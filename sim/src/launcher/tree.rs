@@ -1,18 +1,21 @@
 //! The ROCm installations that tests run on.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{env, fmt};
+use std::{env, fmt, thread};
 
 use anyhow::{Context, Result, bail, ensure};
 
 use super::debian::Recipe;
-use super::{conda, debian, host, view};
+use super::{conda, debian, extras, host, view};
 
 enum Source {
     Conda(&'static [&'static str]),
     Debian(Recipe),
+    /// The files of directories that are fetched already.
+    Joined(Vec<PathBuf>),
 }
 
 const HIP: &str = "libamdhip64-dev";
@@ -21,7 +24,7 @@ const COMGR: &str = "libamd-comgr-dev";
 const SMI: &str = "librocm-smi-dev";
 const AMD_SMI: &str = "libamd-smi-dev";
 
-const TREES: [(&str, Source); 7] = [
+static TREES: [(&str, Source); 7] = [
     (
         "conda-6.3",
         Source::Conda(&["hip-runtime-amd=6.3.3", "rocm-smi=7.0.2"]),
@@ -108,9 +111,15 @@ pub fn cache_dir() -> Result<PathBuf> {
 pub struct Tree {
     name: String,
     dir: PathBuf,
+    extras: BTreeSet<&'static str>,
 }
 
 impl Tree {
+    fn plain(name: String, dir: PathBuf) -> Self {
+        let extras = BTreeSet::new();
+        Self { name, dir, extras }
+    }
+
     /// A tree by name, fetched on first use, or an installation by its directory.
     ///
     /// The error is a [`Withdrawn`] when a moving Debian suite has moved on.
@@ -118,17 +127,56 @@ impl Tree {
         let wanted = name_or_dir.trim().to_ascii_lowercase();
         if let Some((name, source)) = TREES.iter().find(|(name, _)| *name == wanted) {
             let dir = fetch(name, source).with_context(|| format!("cannot fetch {name}"))?;
-            let name = (*name).to_owned();
-            return Ok(Self { name, dir });
+            return Ok(Self::plain((*name).to_owned(), dir));
         }
         ensure!(
             Path::new(name_or_dir).is_dir(),
             "{name_or_dir:?} is neither a directory nor one of the trees {}",
-            TREES.map(|(name, _)| name).join(", ")
+            TREES.each_ref().map(|(name, _)| *name).join(", ")
         );
         let dir = fs::canonicalize(name_or_dir)?;
-        let name = dir.display().to_string();
-        Ok(Self { name, dir })
+        Ok(Self::plain(dir.display().to_string(), dir))
+    }
+
+    /// This tree with more libraries, named in a list such as `rocblas,rccl`. Each is fetched on
+    /// first use, and the plain tree stays without them.
+    pub fn with(mut self, libraries: &str) -> Result<Self> {
+        let wanted = extras::parse(libraries)?;
+        if wanted.is_subset(&self.extras) {
+            return Ok(self);
+        }
+        if Path::new(&self.name).is_absolute() {
+            for library in wanted {
+                extras::ensure_installed(&self.lib_dir(), library)?;
+            }
+            return Ok(self);
+        }
+        self.extras.extend(wanted);
+        let mut sources = Vec::new();
+        for library in &self.extras {
+            let recipe = extras::recipe(&self.name, library)?;
+            sources.push((format!("{}-{library}", self.name), Source::Debian(recipe)));
+        }
+        let mut parts = vec![Self::get(&self.name)?.dir];
+        // Side by side, so that one is unpacked while another arrives.
+        thread::scope(|scope| {
+            let start = |(name, source)| scope.spawn(move || fetch(name, source));
+            let sources = sources.iter().map(|(name, source)| (&**name, source));
+            for (library, fetching) in self.extras.iter().zip(Vec::from_iter(sources.map(start))) {
+                let part =
+                    (fetching.join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+                parts.push(part.with_context(|| format!("cannot fetch {library}"))?);
+            }
+            anyhow::Ok(())
+        })?;
+        let name = format!("{}+{}", self.name, self.extras().replace(',', "+"));
+        self.dir = fetch(&name, &Source::Joined(parts))?;
+        Ok(self)
+    }
+
+    /// The list that [`Tree::with`] has added.
+    pub fn extras(&self) -> String {
+        Vec::from_iter(self.extras.iter().copied()).join(",")
     }
 
     /// Whatever release Debian now has in place of a tree that is [`Withdrawn`].
@@ -138,11 +186,26 @@ impl Tree {
         };
         let (name, pin) = (format!("{name}-successor"), (recipe.pin.0, ""));
         let dir = fetch(&name, &Source::Debian(Recipe { pin, ..*recipe }))?;
-        Ok(Self { name, dir })
+        Ok(Self::plain(name, dir))
     }
 
-    /// The tree that `ROCM_SIM_TREE` names, or else the one that this machine can fetch.
+    /// The tree that `ROCM_SIM_TREE` names, or else the one that this machine can fetch, with the
+    /// libraries that `ROCM_SIM_WITH` names.
     pub fn chosen() -> Result<Self> {
+        Self::choose(None, None)
+    }
+
+    /// As [`Tree::chosen`], but what is given here takes the place of its variable.
+    pub fn choose(name: Option<&str>, libraries: Option<&str>) -> Result<Self> {
+        let variable = env::var("ROCM_SIM_WITH").unwrap_or_default();
+        let libraries = libraries.unwrap_or(&variable);
+        // A misspelt library should show before the long fetch.
+        extras::parse(libraries)?;
+        name.map_or_else(Self::by_default, Self::get)?
+            .with(libraries)
+    }
+
+    fn by_default() -> Result<Self> {
         match env::var("ROCM_SIM_TREE") {
             Ok(name) if !name.trim().is_empty() => Self::get(&name),
             _ if conda::client().is_some() => Self::get("conda-6.3"),
@@ -242,10 +305,12 @@ fn fetch(name: &str, source: &Source) -> Result<PathBuf> {
         return Ok(dir);
     }
 
-    eprintln!(
-        "Fetching the ROCm tree {name}, once, into {}",
-        dir.display()
-    );
+    if !matches!(source, Source::Joined(_)) {
+        eprintln!(
+            "Fetching the ROCm tree {name}, once, into {}",
+            dir.display()
+        );
+    }
     let scratch = trees.join(format!(".{name}.downloads"));
     for leftover in [&dir, &scratch].into_iter().filter(|path| path.exists()) {
         fs::remove_dir_all(leftover)?;
@@ -254,6 +319,7 @@ fn fetch(name: &str, source: &Source) -> Result<PathBuf> {
     match source {
         Source::Conda(packages) => conda::fetch(packages, &dir, &scratch)?,
         Source::Debian(recipe) => debian::fetch(recipe, &dir, &scratch)?,
+        Source::Joined(parts) => extras::join(parts, &dir)?,
     }
     fs::remove_dir_all(scratch)?;
     fs::write(marker, "")?;
