@@ -8,7 +8,7 @@ use std::{env, fs};
 
 use anyhow::Result;
 
-const PLACES: [&str; 11] = [
+const PLACES: [&str; 14] = [
     "README.md",
     "docs",
     "sim/README.md",
@@ -20,6 +20,17 @@ const PLACES: [&str; 11] = [
     "rocm-smi-sys/src",
     "amd-smi-sys/src",
     "rocprofiler-sys/src",
+    "rocblas-sys/src",
+    "rocrand-sys/src",
+    "rccl-sys/src",
+];
+
+/// The examples under these paths need what the default tree lacks.
+const NEEDS: &[(&str, &str)] = &[
+    ("amd-smi-sys", "ROCM_SIM_TREE=amd-smi"),
+    ("rocblas-sys", "ROCM_SIM_WITH=rocblas"),
+    ("rocrand-sys", "ROCM_SIM_WITH=rocrand"),
+    ("rccl-sys", "ROCM_SIM_WITH=rccl"),
 ];
 
 fn main() -> Result<()> {
@@ -84,9 +95,9 @@ fn write_test(tests: &mut String, path: &Path, number: u32, code: &str) -> Resul
         .iter()
         .any(|word| place.contains(word) || code.contains(word));
     let setup = if needs_sdk { ".sdk()" } else { "" };
-    let ignore = match place.contains("amd-smi-sys") {
-        true => r#"#[ignore = "needs ROCM_SIM_TREE=amd-smi"]"#,
-        false => "",
+    let ignore = match NEEDS.iter().find(|(part, _)| place.contains(part)) {
+        Some((_, need)) => format!("#[ignore = \"needs {need}\"]"),
+        None => String::new(),
     };
     let ending = match code {
         _ if code.contains("fn main()") => "main()",

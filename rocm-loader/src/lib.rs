@@ -289,6 +289,9 @@ impl State {
         path: &Path,
         installation: &Installation,
     ) -> Result<(), LoadError> {
+        if matches!(library, Library::Rocblas | Library::Rocrand | Library::Rccl) {
+            self.open(Library::Hip)?;
+        }
         let is_hip = |path: &Path| installation.find(Library::Hip).as_deref() == Some(path);
         if (is_hip(path) || library == Library::Rocprofiler)
             && installation.find(Library::Hsa).is_some()

@@ -24,6 +24,12 @@ pub enum Library {
     /// ROCTx: the one among the process's global symbols, where a profiler preloads its own, or
     /// else `libroctx64`.
     Roctx,
+    /// `librocblas`. Opening it opens HIP.
+    Rocblas,
+    /// `librocrand`. Opening it opens HIP.
+    Rocrand,
+    /// `librccl`. Opening it opens HIP.
+    Rccl,
 }
 
 impl Library {
@@ -38,6 +44,9 @@ impl Library {
             Self::AmdSmi => "libamd_smi",
             Self::Rocprofiler => "librocprofiler-sdk",
             Self::Roctx => "libroctx64",
+            Self::Rocblas => "librocblas",
+            Self::Rocrand => "librocrand",
+            Self::Rccl => "librccl",
         }
     }
 }
@@ -53,6 +62,9 @@ impl fmt::Display for Library {
             Self::AmdSmi => "amd-smi",
             Self::Rocprofiler => "rocprofiler-sdk",
             Self::Roctx => "ROCTx",
+            Self::Rocblas => "rocBLAS",
+            Self::Rocrand => "rocRAND",
+            Self::Rccl => "RCCL",
         })
     }
 }

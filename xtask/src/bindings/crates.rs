@@ -11,6 +11,8 @@ pub struct Crate {
     pub headers: &'static str,
     /// The header that states the version, and the start of its macros' names.
     pub version: (&'static str, &'static str),
+    /// The types that it takes from `hip_sys`, so that a stream is the same type in both.
+    pub from_hip: &'static [&'static str],
     pub tables: &'static [Table],
     pub notes: &'static [Note],
 }
@@ -24,12 +26,13 @@ pub struct Table {
     pub except: Option<&'static str>,
 }
 
-pub const CRATES: [Crate; 4] = [
+pub const CRATES: [Crate; 7] = [
     Crate {
         directory: "hip-sys",
         tree: "experimental",
         headers: "hip",
         version: ("hip_version.h", "HIP_VERSION_"),
+        from_hip: &[],
         tables: &[
             Table {
                 name: "Hip",
@@ -51,6 +54,7 @@ pub const CRATES: [Crate; 4] = [
         tree: "experimental",
         headers: "hsa",
         version: ("hsa_ext_amd.h", "HSA_AMD_INTERFACE_VERSION_"),
+        from_hip: &[],
         tables: &[Table {
             name: "Hsa",
             title: "HSA",
@@ -64,6 +68,7 @@ pub const CRATES: [Crate; 4] = [
         tree: "experimental",
         headers: "rocm_smi",
         version: ("rocm_smi64Config.h", "rocm_smi_VERSION_"),
+        from_hip: &[],
         tables: &[Table {
             name: "RocmSmi",
             title: "rocm_smi",
@@ -77,6 +82,7 @@ pub const CRATES: [Crate; 4] = [
         tree: "forky",
         headers: "amd_smi",
         version: ("amdsmi.h", "AMDSMI_LIB_VERSION_"),
+        from_hip: &[],
         tables: &[Table {
             name: "AmdSmi",
             title: "amd-smi",
@@ -84,5 +90,48 @@ pub const CRATES: [Crate; 4] = [
             except: None,
         }],
         notes: &[],
+    },
+    Crate {
+        directory: "rocblas-sys",
+        tree: "library-headers",
+        headers: "rocblas",
+        version: ("internal/rocblas-version.h", "ROCBLAS_VERSION_"),
+        from_hip: &["hipEvent_t", "hipStream_t"],
+        tables: &[Table {
+            name: "Rocblas",
+            title: "rocBLAS",
+            functions: "rocblas_.*",
+            // A table cannot hold a variadic function, or one that never returns.
+            except: Some("rocblas_(abort|device_malloc_alloc|set_optimal_device_memory_size_impl)"),
+        }],
+        notes: notes::ROCBLAS,
+    },
+    Crate {
+        directory: "rocrand-sys",
+        tree: "library-headers",
+        headers: "rocrand",
+        version: ("rocrand_version.h", "ROCRAND_VERSION"),
+        from_hip: &["hipStream_t"],
+        tables: &[Table {
+            name: "Rocrand",
+            title: "rocRAND",
+            functions: "rocrand_.*",
+            except: None,
+        }],
+        notes: notes::ROCRAND,
+    },
+    Crate {
+        directory: "rccl-sys",
+        tree: "library-headers",
+        headers: "rccl",
+        version: ("rccl.h", "NCCL_"),
+        from_hip: &["hipStream_t"],
+        tables: &[Table {
+            name: "Rccl",
+            title: "RCCL",
+            functions: "(nccl|msccl).*",
+            except: None,
+        }],
+        notes: notes::RCCL,
     },
 ];

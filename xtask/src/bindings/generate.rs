@@ -21,6 +21,12 @@ pub fn generate(krate: &Crate, headers: &Path) -> Result<Bindings> {
         &include.path().join("libdrm/drm.h"),
         "#include <linux/types.h>\n",
     )?;
+    // The wrappers of the libraries that are built on HIP declare the little that they use of it.
+    if !krate.from_hip.is_empty() {
+        for header in ["hip_runtime.h", "hip_fp16.h", "hip_vector_types.h"] {
+            write(&include.path().join("hip").join(header), "")?;
+        }
+    }
     let wrapper = workspace().join(format!("xtask/headers/{}.h", krate.headers));
     let builder = Builder::default()
         .header(wrapper.to_string_lossy())
@@ -40,8 +46,12 @@ pub fn generate(krate: &Crate, headers: &Path) -> Result<Bindings> {
         })
         .parse_callbacks(Box::new(DebugEnums));
 
-    let types = builder
-        .clone()
+    let from_hip = krate.from_hip.iter();
+    let types = from_hip
+        .fold(builder.clone(), |builder, name| {
+            let builder = builder.blocklist_type(format!("i?{name}"));
+            builder.raw_line(format!("pub use hip_sys::{name};"))
+        })
         .allowlist_file(format!(".*/{0}(/.*|\\.h)", krate.headers))
         .blocklist_file(".*/kfd_ioctl\\.h")
         .ignore_functions()

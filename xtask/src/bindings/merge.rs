@@ -9,7 +9,7 @@ use anyhow::Result;
 
 use super::crates::Crate;
 use super::declarations::{Declaration, Declarations, Place};
-use super::{Bindings, Stamp, render};
+use super::{Bindings, Stamp, VERSION_PARTS, render};
 
 pub struct Merged {
     pub bindings: Bindings,
@@ -28,7 +28,11 @@ pub fn merge(krate: &Crate, old: &Bindings, new: &Bindings, stamp: &Stamp) -> Re
     let gone = names(own.iter().filter(|it| !keys.contains(&it.key())));
     // The version's own macros change with every release, and no call depends on them.
     let version = krate.version.1.trim_end_matches('_');
-    offered.retain(|it| !it.name.starts_with(version));
+    offered.retain(|it| {
+        let part = it.name.strip_prefix(krate.version.1);
+        let is_part = part.is_some_and(|part| VERSION_PARTS.contains(&part));
+        !(is_part || it.name.starts_with(version) && it.name.contains("VERSION"))
+    });
 
     let (added, changed) = sort_out(&own, &offered);
     let mut types = old.types.clone() + &render::types(&added);

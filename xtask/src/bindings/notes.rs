@@ -107,3 +107,34 @@ pub const ROCM_SMI: &[Note] = &[
         "Before ROCm 6.0 the output is unsigned.",
     ),
 ];
+
+pub const ROCBLAS: &[Note] = &[
+    note(
+        &[
+            "rocblas_strmm",
+            "rocblas_dtrmm",
+            "rocblas_ctrmm",
+            "rocblas_ztrmm",
+            "rocblas_strmm_batched",
+            "rocblas_dtrmm_batched",
+            "rocblas_ctrmm_batched",
+            "rocblas_ztrmm_batched",
+            "rocblas_strmm_strided_batched",
+            "rocblas_dtrmm_strided_batched",
+            "rocblas_ctrmm_strided_batched",
+            "rocblas_ztrmm_strided_batched",
+        ],
+        "Before ROCm 6.0 this symbol works in place and has no `C`: do not call it there.",
+    ),
+    note(
+        &["rocblas_query_int8_layout_flag"],
+        "Says whether the GPU needs [`rocblas_gemm_flags_pack_int8x4`](crate::rocblas_gemm_flags_pack_int8x4).",
+    ),
+];
+
+pub const ROCRAND: &[Note] = &[];
+
+pub const RCCL: &[Note] = &[note(
+    &["ncclConfig_t"],
+    "The configuration grows with each release, and states its own size and version.",
+)];

@@ -1,0 +1,5 @@
+#include <stddef.h>
+
+typedef struct ihipStream_t *hipStream_t;
+
+#include <rccl/rccl.h>
