@@ -172,7 +172,7 @@ pub(crate) fn on_large_stack<R: Send>(
         .stack_size(bytes);
     std::thread::scope(|scope| {
         let thread = builder.spawn_scoped(scope, body).map_err(|cause| {
-            let what = format_args!("cannot start a thread with {bytes} bytes of stack");
+            let what = format!("cannot start a thread with {bytes} bytes of stack");
             Error::io(what, &cause)
         })?;
         (thread.join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))
