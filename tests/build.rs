@@ -41,6 +41,14 @@ fn main() -> Result<()> {
         println!("cargo::rustc-cfg=debian");
     }
 
+    // A machine with a GPU has its own rocBLAS, rocRAND and RCCL, so their tests are not ignored.
+    println!("cargo::rustc-check-cfg=cfg(hardware)");
+    println!("cargo::rerun-if-env-changed=ROCM_SAFE_TEST_HARDWARE");
+    let hardware = env::var("ROCM_SAFE_TEST_HARDWARE").unwrap_or_default();
+    if !["", "0", "no", "false"].contains(&&*hardware.trim().to_lowercase()) {
+        println!("cargo::rustc-cfg=hardware");
+    }
+
     let mut tests = String::new();
     for place in PLACES {
         println!("cargo::rerun-if-changed=../{place}");

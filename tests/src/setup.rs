@@ -52,10 +52,8 @@ pub fn on(node: &str) -> Setup {
 /// For a test that holds on any machine with a GPU. It runs on the default node, or on this
 /// machine's own GPU and ROCm with `ROCM_SAFE_TEST_HARDWARE=1`.
 pub fn any_gpu() -> Setup {
-    let hardware = env::var("ROCM_SAFE_TEST_HARDWARE")
-        .is_ok_and(|value| !["", "0", "no", "false"].contains(&&*value.trim().to_lowercase()));
     Setup {
-        node: (!hardware).then(|| DEFAULT_NODE.to_owned()),
+        node: cfg!(not(hardware)).then(|| DEFAULT_NODE.to_owned()),
         ..on("")
     }
 }
