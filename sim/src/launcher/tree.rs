@@ -24,7 +24,7 @@ const COMGR: &str = "libamd-comgr-dev";
 const SMI: &str = "librocm-smi-dev";
 const AMD_SMI: &str = "libamd-smi-dev";
 
-static TREES: [(&str, Source); 7] = [
+static TREES: [(&str, Source); 8] = [
     (
         "conda-6.3",
         Source::Conda(&["hip-runtime-amd=6.3.3", "rocm-smi=7.0.2"]),
@@ -80,6 +80,15 @@ static TREES: [(&str, Source); 7] = [
             packages: &["libroctx64-4"],
             alone: &[],
             pin: ("libroctx64-4", "5.7."),
+        }),
+    ),
+    (
+        "library-headers",
+        Source::Debian(Recipe {
+            suites: &["experimental"],
+            packages: &[],
+            alone: &["librocblas-dev", "librocrand-dev", "librccl-dev"],
+            pin: ("librocblas-dev", "7.2."),
         }),
     ),
 ];
@@ -172,6 +181,13 @@ impl Tree {
         let name = format!("{}+{}", self.name, self.extras().replace(',', "+"));
         self.dir = fetch(&name, &Source::Joined(parts))?;
         Ok(self)
+    }
+
+    /// The directory of `library`'s shared objects, if [`Tree::with`] has ever fetched it.
+    pub fn fetched(&self, library: &str) -> Option<PathBuf> {
+        let name = format!("{}-{library}", self.name);
+        let dir = cache_dir().ok()?.join("trees").join(&name);
+        (dir.join(".complete").exists()).then(|| Self::plain(name, dir).lib_dir())
     }
 
     /// The list that [`Tree::with`] has added.
