@@ -5,6 +5,7 @@ mod guards;
 pub(crate) mod hip;
 pub(crate) mod kernel_names;
 mod kinds;
+mod mask;
 mod notices;
 mod registration;
 mod visibility;

@@ -26,6 +26,9 @@
 //! [`InvalidState`](crate::Error::InvalidState), as do those of a child that was forked while
 //! another thread was in a call.
 
+// cargo-fuzz sets `fuzzing`.
+#![allow(unexpected_cfgs)]
+
 #[macro_use]
 mod macros;
 
@@ -35,6 +38,9 @@ mod device;
 pub mod events;
 mod fault;
 mod files;
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod fuzzing;
 mod inventory;
 mod item;
 mod kinds;

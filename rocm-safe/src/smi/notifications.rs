@@ -47,7 +47,7 @@ impl Notification {
     }
 
     /// A line is the event's number, from 1, and the message.
-    fn parse(device: Device, line: &str) -> Option<Self> {
+    pub(super) fn parse(device: Device, line: &str) -> Option<Self> {
         let (number, message) = line.split_once(' ')?;
         let place = usize::from_str_radix(number, 16).ok()?.checked_sub(1)?;
         Some(Self {

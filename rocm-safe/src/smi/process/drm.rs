@@ -9,7 +9,7 @@ use crate::smi::Engine;
 use crate::smi::files::{numbered, parse};
 
 /// One opening of a GPU by a process, however many descriptors lead to it.
-pub(super) struct Opening {
+pub(in crate::smi) struct Opening {
     pub chip: PciAddress,
     /// `None` for a `/dev/dri/cardN`.
     pub render_minor: Option<u32>,
@@ -76,7 +76,7 @@ impl Opening {
         Self::parse(&String::from_utf8_lossy(&text), render_minor)
     }
 
-    fn parse(text: &str, render_minor: Option<u32>) -> Option<Self> {
+    pub fn parse(text: &str, render_minor: Option<u32>) -> Option<Self> {
         let pairs = || text.lines().filter_map(|line| line.split_once(':'));
         let get = |key: &str| Some(pairs().find(|pair| pair.0 == key)?.1.trim());
         // The first key is the older driver's.

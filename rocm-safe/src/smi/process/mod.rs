@@ -1,6 +1,6 @@
 //! The processes that use GPUs.
 
-mod drm;
+pub(super) mod drm;
 mod kfd;
 mod usage;
 
