@@ -249,7 +249,7 @@ kind! {
 kind! {
     /// The state of one XGMI link.
     #[doc(alias = "amdsmi_xgmi_link_status_type_t")]
-    LinkStatus {
+    XgmiLinkStatus {
         Down "down" "It should carry traffic, and does not.",
         Up "up" "It works.",
         Disabled "disabled" "It is not in use on this board.",

@@ -6,7 +6,7 @@ use super::fault::{Fault, NO_VALUE, Raw};
 use super::files::Field;
 use super::item::Item;
 use super::round::Round;
-use super::{Device, GpuMetrics, LinkKind, LinkStatus};
+use super::{Device, GpuMetrics, LinkKind, XgmiLinkStatus};
 use crate::units::{Bandwidth, Bytes, TransferRate};
 use crate::{Error, Result, topology};
 
@@ -136,7 +136,7 @@ impl Device {
     /// # Errors
     /// `NotSupported` but on MI300 with a metrics table of 1.7 or later.
     #[doc(alias = "amdsmi_get_gpu_xgmi_link_status")]
-    pub fn xgmi_links(self) -> Result<Vec<LinkStatus>> {
+    pub fn xgmi_links(self) -> Result<Vec<XgmiLinkStatus>> {
         self.read("the XGMI links", |round| {
             let codes = round.field(Field::XgmiStatus, 0, |round| {
                 let table = round.table()?;
@@ -149,8 +149,8 @@ impl Device {
                 Ok(codes)
             })?;
             let status = |code: Option<u64>| match code {
-                None => Ok(LinkStatus::Disabled),
-                Some(code) => LinkStatus::ALL
+                None => Ok(XgmiLinkStatus::Disabled),
+                Some(code) => XgmiLinkStatus::ALL
                     .get(code as usize)
                     .copied()
                     .ok_or(super::fault::MALFORMED),

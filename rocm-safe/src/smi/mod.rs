@@ -62,7 +62,7 @@ pub use clocks::{ClockLevels, PowerProfiles};
 pub use device::{Device, devices};
 pub use kinds::{
     Backend, Clock, ComputePartition, EccBlock, Engine, FirmwareBlock, GpuState, LinkKind,
-    LinkStatus, MemoryKind, MemoryPartition, NotificationKind, PageStatus, PerformanceLevel,
+    XgmiLinkStatus, MemoryKind, MemoryPartition, NotificationKind, PageStatus, PerformanceLevel,
     PowerKind, PowerProfile, TemperatureMetric, TemperatureSensor, ThrottleReason, Violation,
     XgmiEvent,
 };

@@ -16,7 +16,7 @@ fn processes_are_listed_by_gpu_with_graphics_and_video_clients() {
         let mpv = root().join("proc/2828");
         std::os::unix::fs::symlink("/dev/dri/renderD131", mpv.join("fd/9")).unwrap();
         fs::copy(mpv.join("fdinfo/3"), mpv.join("fdinfo/9")).unwrap();
-        let all = gpu(RX_7900).processes().unwrap();
+        let all = gpu(RX_7900).process_usage().unwrap();
         let row = |usage: &ProcessUsage| {
             (
                 usage.pid(),
@@ -44,7 +44,7 @@ fn processes_are_listed_by_gpu_with_graphics_and_video_clients() {
         );
         // 28 of its 110 compute units.
         assert_eq!(
-            gpu(MI250X).processes().unwrap()[0]
+            gpu(MI250X).process_usage().unwrap()[0]
                 .occupancy()
                 .unwrap()
                 .percent(),
@@ -61,7 +61,7 @@ fn a_busy_share_is_the_growth_of_the_busiest_engines_time() {
         let sample = || {
             (
                 std::time::Instant::now(),
-                gpu(1).processes().unwrap(),
+                gpu(1).process_usage().unwrap(),
                 std::time::Instant::now(),
             )
         };
@@ -106,7 +106,7 @@ fn in_a_container_a_hosts_process_does_not_get_the_name_of_ours() {
         fs::remove_file(root().join("pid_namespace")).unwrap();
         std::os::unix::fs::symlink("pid:[4026532999]", root().join("pid_namespace")).unwrap();
         fs::remove_dir_all(root().join("proc/4242/fd")).unwrap();
-        let usage = &gpu(0).processes().unwrap()[0];
+        let usage = &gpu(0).process_usage().unwrap()[0];
         assert_eq!(
             (usage.pid(), usage.name(), usage.vram().unwrap().bytes()),
             (4242, None, 512 << 20)
@@ -173,7 +173,7 @@ fn violations_are_counted_and_give_a_share_across_a_wrap() {
 #[test]
 fn video_load_links_and_deferred_errors() {
     on("mi300x").run(|| {
-        use LinkStatus::*;
+        use XgmiLinkStatus::*;
         assert_eq!(
             gpu(0).xgmi_links().unwrap(),
             [Disabled, Up, Up, Up, Up, Up, Up, Down]
@@ -317,7 +317,7 @@ fn in_a_container_nothing_is_joined_by_number_or_counted_twice() {
         fs::remove_file(root().join("pid_namespace")).unwrap();
         std::os::unix::fs::symlink("pid:[4026532999]", root().join("pid_namespace")).unwrap();
         let rows = || -> Vec<_> {
-            let all = gpu(0).processes().unwrap().into_iter();
+            let all = gpu(0).process_usage().unwrap().into_iter();
             all.filter(|usage| usage.pid() != 4343)
                 .map(|usage| {
                     (
@@ -355,7 +355,7 @@ fn more_compute_units_than_there_are_is_no_occupancy() {
         ));
         for (units, share) in [("110\n", Some(100)), ("111\n", None)] {
             fs::write(&file, units).unwrap();
-            let occupancy = die.processes().unwrap()[0].occupancy();
+            let occupancy = die.process_usage().unwrap()[0].occupancy();
             assert_eq!(occupancy.map(|share| share.percent()), share);
         }
     });

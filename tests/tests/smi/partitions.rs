@@ -60,7 +60,7 @@ fn each_is_listed_once_with_its_mode_its_parent_and_its_own_load() {
         assert_eq!(third.name().unwrap(), "AMD Instinct MI300X OAM");
         assert_eq!(
             third
-                .processes()
+                .process_usage()
                 .unwrap()
                 .iter()
                 .map(|usage| usage.pid())
