@@ -12,7 +12,9 @@ use std::process::ExitCode;
 use anyhow::{Result, anyhow};
 use clap::Parser;
 use prometheus::{CounterVec, GaugeVec, Opts, Registry, TEXT_FORMAT, TextEncoder};
-use rocm_safe::smi::{self, Device, GpuState, XgmiLinkStatus, ProcessUsage, Snapshot, ThrottleReason};
+use rocm_safe::smi::{
+    self, Device, GpuState, ProcessUsage, Snapshot, ThrottleReason, XgmiLinkStatus,
+};
 use rocm_safe::units::{Bytes, Percent};
 use tiny_http::{Header, Response, Server};
 
@@ -192,7 +194,8 @@ impl Scrape {
             .into_iter()
             .enumerate()
         {
-            let is_up = flag(status == XgmiLinkStatus::Up).filter(|_| status != XgmiLinkStatus::Disabled);
+            let is_up =
+                flag(status == XgmiLinkStatus::Up).filter(|_| status != XgmiLinkStatus::Disabled);
             self.add(
                 ("xgmi_link_up", "1 if the link works"),
                 &[("link", &link.to_string())],

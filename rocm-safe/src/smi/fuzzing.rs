@@ -47,7 +47,11 @@ fn levels(text: &str, is_link: bool) -> bool {
     parse::levels(text, is_link).is_ok_and(|table| {
         let rows = table.rates.len();
         assert!(rows > 0 && rows - usize::from(table.sleeps) <= Levels::MOST);
-        assert!(table.current.is_none_or(|row| table.rate == Some(table.rates[row])));
+        assert!(
+            table
+                .current
+                .is_none_or(|row| table.rate == Some(table.rates[row]))
+        );
         assert_eq!(table.lanes.len(), if is_link { rows } else { 0 });
         true
     })

@@ -62,9 +62,9 @@ pub use clocks::{ClockLevels, PowerProfiles};
 pub use device::{Device, devices};
 pub use kinds::{
     Backend, Clock, ComputePartition, EccBlock, Engine, FirmwareBlock, GpuState, LinkKind,
-    XgmiLinkStatus, MemoryKind, MemoryPartition, NotificationKind, PageStatus, PerformanceLevel,
-    PowerKind, PowerProfile, TemperatureMetric, TemperatureSensor, ThrottleReason, Violation,
-    XgmiEvent,
+    MemoryKind, MemoryPartition, NotificationKind, PageStatus, PerformanceLevel, PowerKind,
+    PowerProfile, TemperatureMetric, TemperatureSensor, ThrottleReason, Violation, XgmiEvent,
+    XgmiLinkStatus,
 };
 pub use links::{Link, PcieBandwidth, PcieLevel, PcieThroughput};
 pub use memory::{BadPage, EccCounts};
