@@ -102,7 +102,15 @@ fn write_test(tests: &mut String, path: &Path, number: u32, code: &str) -> Resul
     let needs_sdk = ["counters", "rocprofiler"]
         .iter()
         .any(|word| place.contains(word) || code.contains(word));
-    let setup = if needs_sdk { ".sdk()" } else { "" };
+    let mut setup = String::from(if needs_sdk { ".sdk()" } else { "" });
+    // An example may ask, as in `// Tested on the node mixed, as root.`
+    let wish = code.split_once("// Tested on the node ");
+    let wish = wish.and_then(|(_, rest)| rest.split('.').next());
+    let mut node = wish.unwrap_or("mi210x2");
+    if let Some(name) = node.strip_suffix(", as root") {
+        node = name;
+        setup += r#".edit(|root| std::fs::write(root.join("euid"), "0").unwrap())"#;
+    }
     let ignore = match NEEDS.iter().find(|(part, _)| place.contains(part)) {
         Some((_, need)) => format!("#[ignore = \"needs {need}\"]"),
         None => String::new(),
@@ -115,7 +123,7 @@ fn write_test(tests: &mut String, path: &Path, number: u32, code: &str) -> Resul
     writeln!(
         tests,
         "#[test] {ignore} fn {name}_{number}() {{\n\
-         harness::on(\"mi210x2\"){setup}.run(|| (|| {{\n{code}\n{ending}}})().unwrap());\n}}"
+         harness::on({node:?}){setup}.run(|| (|| {{\n{code}\n{ending}}})().unwrap());\n}}"
     )?;
     Ok(())
 }
