@@ -54,7 +54,7 @@ mod formats;
 mod kernel;
 mod layout;
 mod metadata;
-#[cfg(feature = "hip")]
+#[cfg(any(feature = "hip", feature = "hsa"))]
 pub(crate) mod signature;
 mod symbols;
 mod target;
@@ -264,7 +264,7 @@ impl CodeObject {
     }
 
     /// The bytes to hand to HIP: a copy whose printf table the runtime can use.
-    #[cfg_attr(not(feature = "hip"), allow(dead_code))]
+    #[cfg_attr(not(any(feature = "hip", feature = "hsa")), allow(dead_code))]
     pub(crate) fn loadable(&self) -> Result<Vec<u8>> {
         if let Some(kernel) = self.kernels().iter().find(|kernel| kernel.acts_on_load) {
             return Err(Error::not_supported(
