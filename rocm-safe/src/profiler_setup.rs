@@ -37,6 +37,21 @@ impl ProfilerSetup {
     ///
     /// The SDK takes the driver's profiling lock of each, until the process ends. On a machine that
     /// others use too, prefer [`counters_on`](Self::counters_on).
+    ///
+    /// Needs ROCm 6.4 or later, with rocprofiler-sdk 0.6 or later.
+    ///
+    /// ```no_run
+    /// use rocm_safe::{Error, ProfilerSetup};
+    ///
+    /// // SAFETY: this is the start of `main`, and there is no other thread.
+    /// match unsafe { ProfilerSetup::new().counters().install() } {
+    ///     Ok(()) => println!("counters are on"),
+    ///     Err(Error::NotSupported(lack)) => eprintln!("going on without counters: {}", lack.why()),
+    ///     Err(other) => return Err(other),
+    /// }
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
+    #[doc(alias = "rocprofiler_configure_device_counting_service")]
     pub fn counters(mut self) -> Self {
         self.counters.every_gpu = true;
         self
@@ -44,6 +59,21 @@ impl ProfilerSetup {
 
     /// As [`counters`](Self::counters), but only for these GPUs, by their index in [`hsa::gpus`].
     /// Calling this again adds to them.
+    ///
+    /// Needs ROCm 6.4 or later, with rocprofiler-sdk 0.6 or later.
+    ///
+    /// ```no_run
+    /// use rocm_safe::counters::{CounterSet, Preset};
+    /// use rocm_safe::{Error, ProfilerSetup};
+    ///
+    /// // SAFETY: this is the start of `main`, and there is no other thread.
+    /// unsafe { ProfilerSetup::new().counters_on([1]).install() }?;
+    ///
+    /// CounterSet::new([Preset::WAVES.on(1)])?;
+    /// // GPU 0 was left for others.
+    /// assert!(matches!(CounterSet::new([Preset::WAVES.on(0)]), Err(Error::InvalidState(_))));
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     pub fn counters_on(mut self, hsa_indices: impl IntoIterator<Item = usize>) -> Self {
         self.counters
             .gpus
@@ -54,6 +84,10 @@ impl ProfilerSetup {
 
     /// Prepares to count each kernel by itself, on any visible GPU, with
     /// [`CounterSet::per_kernel`](counters::CounterSet::per_kernel).
+    ///
+    /// Needs ROCm 6.4 or later, with rocprofiler-sdk 0.6 or later.
+    ///
+    /// [`CounterSet::per_kernel`](counters::CounterSet::per_kernel) has an example.
     pub fn kernel_counters(mut self) -> Self {
         self.counters.per_kernel = true;
         self
@@ -64,6 +98,20 @@ impl ProfilerSetup {
     ///
     /// It implies [`counters`](Self::counters), unless [`counters_on`](Self::counters_on) names the
     /// GPUs.
+    ///
+    /// Needs ROCm 6.4 or later, with rocprofiler-sdk 0.6 or later.
+    ///
+    /// ```no_run
+    /// use rocm_safe::{Error, ProfilerSetup};
+    ///
+    /// // SAFETY: this is the start of `main`, and there is no other thread.
+    /// match unsafe { ProfilerSetup::new().all_processes().install() } {
+    ///     Ok(()) => println!("the counters see every process"),
+    ///     Err(denied @ Error::PermissionDenied(_)) => eprintln!("cannot watch the machine: {denied}"),
+    ///     Err(other) => return Err(other),
+    /// }
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     pub fn all_processes(mut self) -> Self {
         self.counters.all_processes = true;
         self
@@ -71,6 +119,25 @@ impl ProfilerSetup {
 
     /// Prepares to trace the domains of a [`DomainList`]. A session may then use any of them.
     /// Calling this again adds to the list.
+    ///
+    /// Needs ROCm 6.2 or later, with rocprofiler-sdk, for a domain that HIP's own hook lacks.
+    ///
+    /// ```no_run
+    /// use rocm_safe::trace::{Backend, Session};
+    /// use rocm_safe::{ProfilerSetup, ResultExt};
+    ///
+    /// // Only rocprofiler-sdk traces the calls of HSA.
+    /// // SAFETY: this is the start of `main`, and there is no other thread.
+    /// let has_hsa = unsafe { ProfilerSetup::new().trace("hip_api, hsa_api").install() }.supported()?;
+    /// let session = Session::start(if has_hsa.is_some() { "hip_api, hsa_api" } else { "hip_api" })?;
+    /// assert_eq!(session.backend() == Backend::Sdk, has_hsa.is_some());
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
+    #[doc(alias(
+        "rocprofiler_configure_buffer_tracing_service",
+        "rocprofiler_configure_callback_tracing_service",
+        "rocprofiler_create_buffer"
+    ))]
     pub fn trace(mut self, domains: impl AsRef<str>) -> Self {
         let list = self.domains.get_or_insert_default();
         list.extend([domains.as_ref(), " "]);
@@ -82,6 +149,8 @@ impl ProfilerSetup {
     /// Tracing needs no SDK if HIP's own hook has the domains. Unless only tracing is asked for, the
     /// SDK's counter definitions are tried in a short-lived forked child, because it aborts on bad
     /// ones. So are the domains of the driver's events.
+    ///
+    /// [`counters`](Self::counters) has an example.
     ///
     /// # Safety
     /// No other thread may read or write the environment during the call, as for
@@ -101,6 +170,12 @@ impl ProfilerSetup {
     ///   not there, or a `ROCPROFILER_LOG_LEVEL` on which the SDK would abort.
     /// - Those of [`hsa::gpus`].
     #[doc(alias = "rocprofiler_force_configure")]
+    #[doc(alias(
+        "rocprofiler_at_intercept_table_registration",
+        "rocprofiler_create_context",
+        "rocprofiler_get_status_string",
+        "rocprofiler_query_available_agents"
+    ))]
     pub unsafe fn install(self) -> Result<()> {
         static INSTALLING: Lock<()> = Lock::new(Rank::Install, ());
         let domains = self.domains.as_deref().map(str::trim_end);

@@ -102,6 +102,14 @@ fn show(f: &mut fmt::Formatter<'_>, value: f64, scales: &[(f64, &str)]) -> fmt::
 
 quantity! {
     /// A temperature.
+    ///
+    /// ```
+    /// use rocm_safe::units::Temperature;
+    ///
+    /// let heat = Temperature::from_millicelsius(71_500);
+    /// assert!(heat < Temperature::from_celsius(90));
+    /// assert_eq!((heat.celsius(), heat.to_string()), (71.5, "71.5 °C".into()));
+    /// ```
     Temperature(i64, "thousandths of a degree Celsius"), from_millicelsius, millicelsius, celsius / 1e3,
     &[(1e3, "°C")]
 }
@@ -120,6 +128,14 @@ impl Temperature {
 
 quantity! {
     /// Electrical power.
+    ///
+    /// ```
+    /// use rocm_safe::units::Power;
+    ///
+    /// let draw = Power::from_microwatts(42_400_000);
+    /// assert!(draw < Power::from_watts(300));
+    /// assert_eq!((draw.watts(), format!("{draw:.0}")), (42.4, "42 W".into()));
+    /// ```
     Power(u64, "microwatts"), from_microwatts, microwatts, watts / 1e6, &[(1e6, "W")]
 }
 
@@ -148,6 +164,14 @@ impl Energy {
     }
 
     /// The energy used since an `earlier` reading, or `None` if the counter has restarted.
+    ///
+    /// ```
+    /// use rocm_safe::units::Energy;
+    ///
+    /// let [before, after] = [4_000_000, 9_500_000].map(Energy::from_microjoules);
+    /// assert_eq!(after.checked_sub(before).map(Energy::joules), Some(5.5));
+    /// assert_eq!(before.checked_sub(after), None);
+    /// ```
     pub fn checked_sub(self, earlier: Self) -> Option<Self> {
         self.0.checked_sub(earlier.0).map(Self)
     }
@@ -167,6 +191,13 @@ impl Voltage {
 
 quantity! {
     /// A clock's frequency.
+    ///
+    /// ```
+    /// use rocm_safe::units::Frequency;
+    ///
+    /// let clock = Frequency::from_megahertz(1700);
+    /// assert_eq!((clock.hertz(), clock.megahertz()), (1_700_000_000, 1700.0));
+    /// ```
     Frequency(u64, "hertz"), from_hertz, hertz, hertz, &[(1e6, "MHz")]
 }
 
@@ -184,6 +215,13 @@ impl Frequency {
 
 quantity! {
     /// An amount of memory or of data.
+    ///
+    /// ```
+    /// use rocm_safe::units::Bytes;
+    ///
+    /// let used = Bytes::new(768 << 20);
+    /// assert_eq!(format!("{used:>9}"), "  768 MiB");
+    /// ```
     Bytes(u64, "bytes"), new, bytes, bytes,
     &[(1.0, "B"), (1024.0, "KiB"), (1_048_576.0, "MiB"), (1_073_741_824.0, "GiB")]
 }

@@ -54,11 +54,21 @@ impl Target {
     }
 
     /// Each feature that the name sets, and whether it is on, in alphabetical order.
+    ///
+    /// ```
+    /// let target: rocm_safe::Target = "gfx942:xnack-:sramecc+".parse()?;
+    /// assert!(target.features().eq([("sramecc", true), ("xnack", false)]));
+    /// assert_eq!(target.feature("XNACK"), Some(false));
+    /// assert_eq!(target.feature("tgsplit"), None);
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     pub fn features(&self) -> impl Iterator<Item = (&str, bool)> {
         self.name.split(':').skip(1).filter_map(split_sign)
     }
 
     /// Whether a feature is on. `None` means "either" for code, and "absent" for a device.
+    ///
+    /// [`features`](Self::features) has an example.
     pub fn feature(&self, name: &str) -> Option<bool> {
         self.features()
             .find(|(feature, _)| feature.eq_ignore_ascii_case(name))
@@ -79,7 +89,18 @@ impl Target {
     ///
     /// The processor must be the same, or a member of this generic family, and the device must
     /// have every feature as this target sets it. A processor newer than this crate belongs to no
-    /// family. Generic code needs HIP 6.4 or later.
+    /// family.
+    ///
+    /// Loading generic code needs ROCm 6.4 or later.
+    ///
+    /// ```
+    /// use rocm_safe::Target;
+    ///
+    /// let family: Target = "gfx11-generic".parse()?;
+    /// assert!(family.is_generic() && family.runs_on(&"gfx1151".parse()?));
+    /// assert!(!family.runs_on(&"gfx1200".parse()?));
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     pub fn runs_on(&self, device: &Target) -> bool {
         self.covers(device) && self.features_suit(device)
     }

@@ -2,20 +2,29 @@
 //!
 //! This module needs no GPU and no ROCm.
 //!
+//! [`CodeObject::all`] reads whatever a compiler wrote: a `.hsaco` or `.co` file, or a bundle for
+//! several GPUs.
+//!
 //! ```
 //! use rocm_safe::code_object::CodeObject;
 //!
-//! fn describe(file: &[u8]) -> rocm_safe::Result<()> {
-//!     for code in CodeObject::all(file)? {
-//!         for kernel in code.kernels() {
-//!             println!("{} on {}: {} VGPRs", kernel.name(), code.target(), kernel.vgprs());
+//! # let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/data/code_objects/count-zstd.hipfb");
+//! for code in CodeObject::all(&std::fs::read(path)?)? {
+//!     for kernel in code.kernels() {
+//!         println!("{} on {}: {} VGPRs", kernel.name(), code.target(), kernel.vgprs());
+//!         for argument in kernel.arguments() {
+//!             println!("  {:?} of {} bytes", argument.kind(), argument.size_bytes());
 //!         }
 //!     }
-//!     Ok(())
 //! }
 //!
-//! assert!(describe(b"\x7fELF, cut short").is_err());
+//! // A damaged file is an error here, and not a crash in HIP.
+//! assert!(CodeObject::all(b"\x7fELF, cut short").is_err());
+//! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! [`CodeObject::for_target`] picks one GPU's code from a bundle. To learn what a [`Kernel`]'s
+//! registers cost it, see [`Calculator::for_kernel`](crate::occupancy::Calculator::for_kernel).
 //!
 //! # What is checked
 //!
@@ -95,6 +104,15 @@ fn list<T: fmt::Display>(names: impl ExactSizeIterator<Item = T>) -> String {
 }
 
 /// Checked machine code for one target. It owns a copy of its bytes, which clones share.
+///
+/// ```
+/// use rocm_safe::code_object::CodeObject;
+///
+/// # let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/data/code_objects/kernels-v5.co");
+/// let code = CodeObject::parse(&std::fs::read(path)?)?;
+/// assert_eq!((code.target().processor(), code.version()), ("gfx90a", 5));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 #[doc(alias("hsaco", "image"))]
 pub struct CodeObject(Arc<Contents>);
@@ -111,6 +129,8 @@ struct Contents {
 impl CodeObject {
     /// Reads one ELF code object, as hiprtc emits. For a bundle, see [`all`](Self::all) and
     /// [`for_target`](Self::for_target).
+    ///
+    /// [`CodeObject`] has an example.
     ///
     /// # Errors
     /// [`Error::InvalidImage`] if it is truncated, corrupt or past a [limit](self#limits).
@@ -146,6 +166,18 @@ impl CodeObject {
     ///
     /// The bundle may be compressed. Entries whose label is not a [`Target`] are passed over.
     ///
+    /// ```
+    /// use rocm_safe::code_object::CodeObject;
+    ///
+    /// # let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/data/code_objects/count-zstd.hipfb");
+    /// // From `hipcc --genco --offload-arch=gfx90a --offload-arch=gfx1100`.
+    /// let all = CodeObject::all(&std::fs::read(path)?)?;
+    /// let mut processors: Vec<_> = all.iter().map(|code| code.target().processor()).collect();
+    /// processors.sort();
+    /// assert_eq!(processors, ["gfx1100", "gfx90a"]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
     /// # Errors
     /// As [`parse`](Self::parse), for any entry; [`Error::InvalidImage`] if there is none.
     /// [`Error::NotSupported`] if there is only SPIR-V, or the compression is of an unknown kind.
@@ -170,6 +202,19 @@ impl CodeObject {
     /// Code for the very processor is preferred to generic code, and then code that sets more
     /// features. Other entries are not read. Where the device or a family is newer than this crate,
     /// generic code of the device's generation is the last choice, and HIP judges it at loading.
+    ///
+    /// ```
+    /// use rocm_safe::code_object::CodeObject;
+    ///
+    /// # let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/data/code_objects/count-zstd.hipfb");
+    /// let bundle = std::fs::read(path)?; // For gfx90a and gfx1100.
+    /// let code = CodeObject::for_target(&bundle, &"gfx90a:sramecc+:xnack-".parse()?)?;
+    /// assert_eq!(code.target().processor(), "gfx90a");
+    ///
+    /// let error = CodeObject::for_target(&bundle, &"gfx942".parse()?).unwrap_err();
+    /// assert!(error.to_string().contains("--offload-arch=gfx942"));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     ///
     /// # Errors
     /// As [`all`](Self::all). [`Error::InvalidImage`], naming the targets that there are, if none
@@ -220,6 +265,19 @@ impl CodeObject {
 
     /// The kernel of this name. A kernel that is not `extern "C"` has a mangled name.
     ///
+    /// ```
+    /// use rocm_safe::code_object::ArgumentKind::{Pointer, Value};
+    ///
+    /// # let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/data/code_objects/kernels-v5.co");
+    /// # let code = rocm_safe::code_object::CodeObject::parse(&std::fs::read(path)?)?;
+    /// // void saxpy(float a, const float* x, float* y, unsigned n)
+    /// let saxpy = code.kernel("saxpy")?;
+    /// let kinds: Vec<_> = saxpy.arguments().iter().map(|argument| argument.kind()).collect();
+    /// assert_eq!(kinds, [Value, Pointer, Pointer, Value]);
+    /// assert_eq!(saxpy.private_bytes(), 0, "it spills registers");
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
     /// # Errors
     /// [`Error::InvalidArgument`], listing the names, if there is none.
     pub fn kernel(&self, name: &str) -> Result<&Kernel> {
@@ -244,6 +302,15 @@ impl CodeObject {
 
     /// The variable of this name.
     ///
+    /// ```
+    /// # let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/data/code_objects/kernels-v5.co");
+    /// # let code = rocm_safe::code_object::CodeObject::parse(&std::fs::read(path)?)?;
+    /// // __device__ int table[5]
+    /// let table = code.global("table")?;
+    /// assert_eq!((table.size_bytes(), table.is_managed()), (20, false));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
     /// # Errors
     /// [`Error::InvalidArgument`], listing the names, if there is none.
     pub fn global(&self, name: &str) -> Result<&Global> {
@@ -259,6 +326,17 @@ impl CodeObject {
     /// The constant formats of buffered `printf` calls, each once. Hostcall `printf` records none.
     ///
     /// Bytes that are not UTF-8 appear as U+FFFD.
+    ///
+    /// ```
+    /// use rocm_safe::printf::{Argument, Format};
+    ///
+    /// # let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/data/code_objects/printf-buffered.co");
+    /// # let code = rocm_safe::code_object::CodeObject::parse(&std::fs::read(path)?)?;
+    /// assert_eq!(code.printf_formats()[0], "n: %d, again\n");
+    /// let format = Format::parse(&code.printf_formats()[0])?;
+    /// assert_eq!(format.record_bytes(&[Argument::Scalar])?, 20);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn printf_formats(&self) -> &[String] {
         self.0.formats.texts()
     }

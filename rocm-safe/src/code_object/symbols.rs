@@ -40,7 +40,9 @@ impl Global {
         self.size
     }
 
-    /// Whether kernels cannot write it, as with `__constant__`. The host can.
+    /// Whether it is in a section that kernels cannot write. The host can.
+    ///
+    /// HIP 7.2 puts a `__constant__` variable there, and 5.7 and 6.3 do not.
     pub fn is_read_only(&self) -> bool {
         self.read_only
     }

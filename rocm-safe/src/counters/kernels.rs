@@ -11,6 +11,8 @@ use crate::{Error, Result};
 impl CounterSet {
     /// Counts the same events for each kernel by itself, as rocprofv3 does.
     ///
+    /// Needs ROCm 6.4 or later, with rocprofiler-sdk 0.6 or later.
+    ///
     /// ```no_run
     /// use rocm_safe::ProfilerSetup;
     /// use rocm_safe::counters::{CounterSet, Preset};
@@ -18,13 +20,20 @@ impl CounterSet {
     /// // SAFETY: this is the start of `main`, and there is no other thread.
     /// unsafe { ProfilerSetup::new().kernel_counters().install() }?;
     ///
+    /// # let device = rocm_safe::hip::Device::new(0)?;
+    /// # let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/data/code_objects/kernels-v4.co");
+    /// # let (stream, saxpy) = (device.create_stream()?, device.load_module_file(path)?.function("saxpy")?);
+    /// # let (x, mut y) = (stream.upload(&[1f32; 256])?, stream.upload(&[1f32; 256])?);
+    /// # let config = rocm_safe::hip::LaunchConfig::for_elements(256, 256)?;
+    /// # let mut launch_saxpy = || unsafe { saxpy.launch(&stream, config, (2f32, &x, &mut y, 256u32)) };
     /// let set = CounterSet::new([Preset::FP32_FLOPS.on(0)])?;
-    /// let gemms = set.per_kernel().name_contains("gemm");
-    /// let ((), kernels) = gemms.measure(|| { /* launch kernels */ })?;
-    /// for kernel in kernels {
+    /// let (launched, kernels) = set.per_kernel().name_contains("axpy").measure(|| launch_saxpy())?;
+    /// launched?;
+    /// for kernel in &kernels {
     ///     let flops = kernel.readings()[0].value();
     ///     println!("{}: {flops} FLOPs in {:?}", kernel.name(), kernel.duration());
     /// }
+    /// assert_eq!((kernels.len(), kernels[0].grid_threads()), (1, [256, 1, 1]));
     /// # Ok::<(), rocm_safe::Error>(())
     /// ```
     #[doc(alias = "rocprofiler_configure_callback_dispatch_counting_service")]
@@ -41,6 +50,10 @@ impl CounterSet {
 ///
 /// While it counts, the SDK runs one kernel at a time on each GPU, so a kernel that waits for
 /// another never ends. HIP's own fill and copy kernels are counted too.
+///
+/// Needs ROCm 6.4 or later, with rocprofiler-sdk 0.6 or later.
+///
+/// [`CounterSet::per_kernel`] has an example.
 #[derive(Clone, Debug)]
 #[must_use = "nothing is counted until this is started"]
 pub struct KernelCounterSet {
@@ -51,6 +64,8 @@ pub struct KernelCounterSet {
 impl KernelCounterSet {
     /// Counts only the kernels whose mangled name has this text in it, in the same letter case.
     /// Calling this again lets in the kernels that have another.
+    ///
+    /// [`CounterSet::per_kernel`] has an example.
     pub fn name_contains(mut self, text: impl Into<String>) -> Self {
         let parts = self.name_parts.iter().cloned();
         self.name_parts = parts.chain([text.into()]).collect();
@@ -59,6 +74,27 @@ impl KernelCounterSet {
 
     /// Waits for the work that HIP has queued on the set's GPUs, then counts the kernels that any
     /// thread queues on them.
+    ///
+    /// ```no_run
+    /// use rocm_safe::counters::{CounterSet, Preset};
+    ///
+    /// # unsafe { rocm_safe::ProfilerSetup::new().kernel_counters().install() }?;
+    /// # let device = rocm_safe::hip::Device::new(0)?;
+    /// # let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/data/code_objects/kernels-v4.co");
+    /// # let (stream, saxpy) = (device.create_stream()?, device.load_module_file(path)?.function("saxpy")?);
+    /// # let (x, mut y) = (stream.upload(&[1f32; 256])?, stream.upload(&[1f32; 256])?);
+    /// # let config = rocm_safe::hip::LaunchConfig::for_elements(256, 256)?;
+    /// # let mut launch_saxpy = || unsafe { saxpy.launch(&stream, config, (2f32, &x, &mut y, 256u32)) };
+    /// let mut counting = CounterSet::new([Preset::WAVES.on(0)])?.per_kernel().start()?;
+    /// let mut seen = 0;
+    /// for _ in 0..3 {
+    ///     launch_saxpy()?;
+    ///     seen += counting.drain()?.len();
+    /// }
+    /// seen += counting.stop()?.len();
+    /// assert_eq!(seen, 3);
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     ///
     /// # Errors
     /// Those of [`CounterSet::start`]. [`Error::InvalidState`] if
@@ -74,6 +110,8 @@ impl KernelCounterSet {
 
     /// Counts the kernels that are queued while `work` runs, and gives them in that order.
     ///
+    /// [`CounterSet::per_kernel`] has an example.
+    ///
     /// # Errors
     /// Those of [`start`](Self::start), in which case `work` has not run, and of
     /// [`KernelCounting::stop`].
@@ -86,6 +124,25 @@ impl KernelCounterSet {
     /// As [`measure`](Self::measure), but runs `work` once for each of the set's
     /// [`passes`](CounterSet::passes). It must do the same each time: kernels are matched by their
     /// name, GPU and sizes, and then by their order.
+    ///
+    /// ```no_run
+    /// use rocm_safe::counters::{CounterSet, Preset};
+    ///
+    /// # unsafe { rocm_safe::ProfilerSetup::new().kernel_counters().install() }?;
+    /// # let device = rocm_safe::hip::Device::new(0)?;
+    /// # let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/data/code_objects/kernels-v4.co");
+    /// # let (stream, saxpy) = (device.create_stream()?, device.load_module_file(path)?.function("saxpy")?);
+    /// # let (x, mut y) = (stream.upload(&[1f32; 256])?, stream.upload(&[1f32; 256])?);
+    /// # let config = rocm_safe::hip::LaunchConfig::for_elements(256, 256)?;
+    /// # let mut launch_saxpy = || unsafe { saxpy.launch(&stream, config, (2f32, &x, &mut y, 256u32)) };
+    /// // Each of these takes five of the block SQ's eight slots.
+    /// let set = CounterSet::new([Preset::FP32_FLOPS.on(0), Preset::FP64_FLOPS.on(0)])?;
+    /// let kernels = set.per_kernel().measure_in_passes(|| launch_saxpy())?;
+    ///
+    /// // The kernel ran twice, and is listed once, with both readings.
+    /// assert_eq!((kernels.len(), kernels[0].readings().len()), (1, 2));
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     ///
     /// # Errors
     /// The first that `work` gives, and those of `measure` but for the number of passes.
@@ -109,6 +166,8 @@ impl KernelCounterSet {
 }
 
 /// A [`KernelCounterSet`] that is counting. Dropping it discards the counts, and does not wait.
+///
+/// [`KernelCounterSet::start`] has an example.
 #[derive(Debug)]
 #[must_use = "counting stops when this is dropped"]
 pub struct KernelCounting {
@@ -120,6 +179,8 @@ impl KernelCounting {
     /// Takes the kernels that have been reported, and goes on counting. It does not wait. A long
     /// run should call it now and then, as they are kept in memory.
     ///
+    /// [`KernelCounterSet::start`] has an example.
+    ///
     /// # Errors
     /// [`Error::Call`] if the SDK gives no value for an event. [`Error::InvalidState`] in a forked
     /// child, or once the SDK has shut down.
@@ -129,6 +190,8 @@ impl KernelCounting {
 
     /// Waits for the work that HIP has queued on the set's GPUs, and gives the kernels that were not
     /// drained, in the order that they were queued.
+    ///
+    /// [`KernelCounterSet::start`] has an example.
     ///
     /// # Errors
     /// Those of [`drain`](Self::drain). [`Error::Call`] if that work failed, or if three seconds pass

@@ -39,6 +39,16 @@ impl Availability {
 /// This needs HSA alone. Where [`ProfilerSetup`](crate::ProfilerSetup) has loaded rocprofiler-sdk
 /// 0.6 or later, with counters or with nothing asked for, the SDK's list of counters decides.
 ///
+/// ```no_run
+/// for row in rocm_safe::counters::presets()? {
+///     match row.why_not() {
+///         None => println!("{}: {}", row.event(), row.preset().description()),
+///         Some(lack) => println!("{} is absent: {}", row.event(), lack.why()),
+///     }
+/// }
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
+///
 /// # Errors
 /// Those of [`hsa::gpus`].
 pub fn presets() -> Result<Vec<Availability>> {
@@ -69,6 +79,17 @@ pub fn presets() -> Result<Vec<Availability>> {
 }
 
 /// The rows of [`presets`] that are available.
+///
+/// ```no_run
+/// use rocm_safe::counters::{self, Preset};
+///
+/// // Radeon boards count waves, but not FLOPs.
+/// let rows = counters::available_presets()?;
+/// let has = |preset: Preset| rows.iter().any(|row| *row.event() == preset.on(0));
+/// let chosen = if has(Preset::FP32_FLOPS) { Preset::FP32_FLOPS } else { Preset::WAVES };
+/// assert!(has(chosen) && !has(Preset::BF16_FMA));
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
 ///
 /// # Errors
 /// Those of [`hsa::gpus`].

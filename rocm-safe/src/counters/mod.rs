@@ -1,32 +1,65 @@
 //! Hardware counters: presets under PAPI's names, and the GPU's native counters.
 //!
+//! # Counting a piece of work
+//!
+//! 1. Install a [`ProfilerSetup`](crate::ProfilerSetup), before anything starts HIP or HSA.
+//! 2. Name the events in a [`CounterSet`]. A [`Preset`] means the same on every GPU that has it.
+//! 3. [`measure`](CounterSet::measure) the work.
+//!
 //! ```no_run
-//! use rocm_safe::counters::{self, CounterSet};
+//! use rocm_safe::counters::{CounterSet, Preset};
+//! use rocm_safe::hip::{self, Device, LaunchConfig};
 //! use rocm_safe::{ProfilerSetup, ResultExt};
 //!
 //! // SAFETY: this is the start of `main`, and there is no other thread.
 //! let can_count = unsafe { ProfilerSetup::new().counters().install() }.supported()?;
 //!
-//! // Listing needs HSA alone.
-//! for row in counters::available_presets()? {
-//!     println!("{}: {}", row.event(), row.preset().description());
-//! }
-//! if can_count.is_some() {
-//!     let set = CounterSet::new(["PAPI_ROCM_FP32_FMA:device=0", "SQ_WAVES:device=0"])?;
-//!     let ((), readings) = set.measure(|| { /* launch kernels */ })?;
-//!     for reading in readings {
-//!         println!("{} = {}", reading.event(), reading.value());
+//! let device = Device::new(0)?;
+//! let source = r#"extern "C" __global__ void step(float* x) {
+//!     x[threadIdx.x] = fmaf(x[threadIdx.x], 3, 1);
+//! }"#;
+//! let step = device.load_module(&hip::compile(source, device.target()?)?)?.function("step")?;
+//! let stream = device.create_stream()?;
+//! let mut x = stream.upload(&[1.0f32; 256])?;
+//! let config = LaunchConfig::for_elements(x.len(), 256)?;
+//! // SAFETY: the kernel takes one buffer of floats, which has an element for each thread.
+//! let mut work = || unsafe { step.launch(&stream, config, (&mut x,)) };
+//!
+//! // The machine may have no SDK, and the GPU may lack the counter.
+//! let set = match can_count {
+//!     Some(()) => CounterSet::new([Preset::FP32_FMA.on(0)]).supported()?,
+//!     None => None,
+//! };
+//! # assert!(set.is_some());
+//! match set {
+//!     Some(set) => {
+//!         let (launched, readings) = set.measure(work)?;
+//!         launched?;
+//!         // One instruction, in each of four waves of 64 threads.
+//!         assert_eq!(readings[0].value().as_count(), Some(4));
 //!     }
+//!     None => work()?,
 //! }
 //! # Ok::<(), rocm_safe::Error>(())
 //! ```
 //!
-//! Counting needs rocprofiler-sdk 0.6 (ROCm 6.4) or later, set up by
-//! [`ProfilerSetup`](crate::ProfilerSetup). It has never run on a GPU.
-//!
 //! A [`CounterSet`] sees all that the process runs on its GPUs, HIP's own fill and copy kernels
-//! too, and with `CAP_PERFMON` the work of other processes. [`CounterSet::per_kernel`] counts each
-//! kernel by itself.
+//! too, and with `CAP_PERFMON` the work of other processes.
+//!
+//! # Going on
+//!
+//! | To | See |
+//! |---|---|
+//! | Learn what a GPU can count | [`presets`], [`native_counters`] |
+//! | Count each kernel by itself | [`CounterSet::per_kernel`] |
+//! | Read while the work goes on | [`CounterSet::start`] |
+//! | Count more than the hardware can at once | [`CounterSet::measure_in_passes`] |
+//! | Learn the number of a HIP device here | [`Gpu::hsa_index`](crate::system::Gpu::hsa_index) |
+//!
+//! # What it needs
+//!
+//! Counting needs ROCm 6.4 or later, with rocprofiler-sdk 0.6 or later. It has never run on a GPU.
+//! Listing the presets needs HSA alone.
 
 mod device;
 mod dispatch;

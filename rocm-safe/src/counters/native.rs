@@ -49,6 +49,7 @@ impl NativeCounter {
     }
 
     /// How many instances the GPU has of it.
+    #[doc(alias = "rocprofiler_query_counter_instance_count")]
     pub fn instances(&self) -> usize {
         self.instances
     }
@@ -59,11 +60,28 @@ impl NativeCounter {
 /// [`ProfilerSetup`](crate::ProfilerSetup) must have loaded the SDK; it need not ask for counters.
 /// The SDK's constants, such as `simd_count`, are left out.
 ///
+/// Needs ROCm 6.4 or later, with rocprofiler-sdk 0.6 or later.
+///
+/// ```no_run
+/// use rocm_safe::{ProfilerSetup, ResultExt, counters};
+///
+/// // SAFETY: this is the start of `main`, and there is no other thread.
+/// unsafe { ProfilerSetup::new().install() }?;
+///
+/// let natives = counters::native_counters(0).supported()?.unwrap_or_default();
+/// for native in natives.iter().filter(|native| native.block() == Some("SQ")) {
+///     println!("{} x{}: {}", native.name(), native.instances(), native.description());
+/// }
+/// # assert!(natives.iter().any(|native| native.name() == "SQ_WAVES"));
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
+///
 /// # Errors
 /// [`Error::NotSupported`] if the SDK is absent, is older than 0.6, lacks its definitions or does not
 /// know the architecture. [`Error::InvalidState`] if it is not loaded, [`Error::InvalidArgument`] if
 /// there is no such GPU, and those of [`hsa::gpus`].
 #[doc(alias = "rocprofiler_iterate_agent_supported_counters")]
+#[doc(alias = "rocprofiler_query_counter_info")]
 pub fn native_counters(hsa_index: usize) -> Result<Vec<NativeCounter>> {
     let mut all = list(vetted()?, &gpu_at(hsa_index)?)?;
     all.retain(|native| !native.is_constant);

@@ -15,6 +15,8 @@ use crate::Error;
 /// assert_eq!(preset, Preset::FP8_OPS);
 /// assert_eq!(preset.formula().unwrap(), "512 * SQ_INSTS_VALU_MFMA_MOPS_F8");
 /// assert_eq!(preset.on(1).to_string(), "PAPI_ROCM_FP8_OPS:device=1");
+/// assert_eq!(Preset::L2_HIT_RATE.native_counters(), ["TCC_HIT", "TCC_MISS"]);
+/// assert!(Preset::all().contains(&preset));
 /// # Ok::<(), rocm_safe::Error>(())
 /// ```
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -139,6 +141,8 @@ impl Preset {
     }
 
     /// How it is computed from native counters, or `None` if no known GPU counts it.
+    ///
+    /// [`Preset`] has an example.
     pub fn formula(self) -> Option<String> {
         let term = |&(weight, counter): &(u32, &str)| match weight {
             1 => counter.to_owned(),
@@ -152,6 +156,8 @@ impl Preset {
     }
 
     /// The native counters in its formula. A GPU has the preset if it has them all.
+    ///
+    /// [`Preset`] has an example.
     pub fn native_counters(self) -> Vec<&'static str> {
         match self.0.formula {
             Formula::Sum(terms) => terms.iter().map(|term| term.1).collect(),
@@ -163,6 +169,8 @@ impl Preset {
     /// The event that counts it on a GPU, over all instances.
     ///
     /// [`Gpu::hsa_index`](crate::system::Gpu::hsa_index) gives the number for a HIP device.
+    ///
+    /// [`Preset`] has an example.
     pub fn on(self, hsa_index: usize) -> Event {
         Event::new(self.name(), hsa_index, None)
     }

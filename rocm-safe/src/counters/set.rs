@@ -10,6 +10,31 @@ use super::{Event, Reading};
 use crate::{Error, Result};
 
 /// Events to count together, on one GPU or several. It is cheap to clone, and can be used again.
+///
+/// Needs ROCm 6.4 or later, with rocprofiler-sdk 0.6 or later.
+///
+/// ```no_run
+/// use rocm_safe::counters::CounterSet;
+///
+/// # unsafe { rocm_safe::ProfilerSetup::new().counters().install() }?;
+/// # let device = rocm_safe::hip::Device::new(0)?;
+/// # let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/data/code_objects/kernels-v4.co");
+/// # let (stream, saxpy) = (device.create_stream()?, device.load_module_file(path)?.function("saxpy")?);
+/// # let (x, mut y) = (stream.upload(&[1f32; 256])?, stream.upload(&[1f32; 256])?);
+/// # let config = rocm_safe::hip::LaunchConfig::for_elements(256, 256)?;
+/// # let mut launch_saxpy = || unsafe { saxpy.launch(&stream, config, (2f32, &x, &mut y, 256u32)) };
+/// let set = CounterSet::new(["PAPI_ROCM_FP32_FLOPS:device=0", "SQ_WAVES:device=0"])?;
+/// assert_eq!((set.events().len(), set.passes()), (2, 1));
+///
+/// let (launched, readings) = set.measure(|| launch_saxpy())?;
+/// launched?;
+/// for reading in &readings {
+///     println!("{} = {}", reading.event(), reading.value());
+/// }
+/// // A multiplication and an addition for each of 256 elements.
+/// assert_eq!(readings[0].value().as_f64(), Some(512.0));
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct CounterSet(pub(super) Arc<Schedule>);
 
@@ -19,6 +44,8 @@ impl CounterSet {
 
     /// Resolves [`Event`]s, or their names, each for its own GPU's architecture.
     ///
+    /// [`CounterSet`] has an example.
+    ///
     /// # Errors
     /// - [`Error::Parse`] for a malformed name.
     /// - [`Error::NotSupported`] for a counter that the GPU lacks, and where
@@ -27,6 +54,11 @@ impl CounterSet {
     /// - [`Error::InvalidArgument`] for a device or an instance that is not there, for a name that
     ///   could mean two counters, and for no events or too many.
     #[doc(alias = "rocprofiler_create_counter_config")]
+    #[doc(alias(
+        "rocprofiler_create_profile_config",
+        "rocprofiler_destroy_counter_config",
+        "rocprofiler_destroy_profile_config"
+    ))]
     pub fn new(events: impl IntoIterator<Item: AsRef<str>>) -> Result<Self> {
         let events = events.into_iter().take(Self::MAX_EVENTS + 1);
         let events = events.map(|event| event.as_ref().parse());
@@ -44,11 +76,33 @@ impl CounterSet {
     }
 
     /// How many runs it takes to count them all. A hardware block has few slots: SQ has eight.
+    ///
+    /// [`measure_in_passes`](Self::measure_in_passes) has an example.
     pub fn passes(&self) -> usize {
         self.0.passes()
     }
 
     /// Waits for the work that HIP has queued on the set's GPUs, then starts counting from zero.
+    ///
+    /// ```no_run
+    /// use rocm_safe::counters::{CounterSet, Preset};
+    ///
+    /// # unsafe { rocm_safe::ProfilerSetup::new().counters().install() }?;
+    /// # let device = rocm_safe::hip::Device::new(0)?;
+    /// # let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/data/code_objects/kernels-v4.co");
+    /// # let (stream, saxpy) = (device.create_stream()?, device.load_module_file(path)?.function("saxpy")?);
+    /// # let (x, mut y) = (stream.upload(&[1f32; 256])?, stream.upload(&[1f32; 256])?);
+    /// # let config = rocm_safe::hip::LaunchConfig::for_elements(256, 256)?;
+    /// # let mut launch_saxpy = || unsafe { saxpy.launch(&stream, config, (2f32, &x, &mut y, 256u32)) };
+    /// let mut counting = CounterSet::new([Preset::WAVES.on(0)])?.start()?;
+    /// for step in 0..3 {
+    ///     launch_saxpy()?; // Four waves.
+    ///     println!("by step {step}: {} waves", counting.read()?[0].value());
+    /// }
+    /// // Unlike `read`, this waits for the kernels.
+    /// assert_eq!(counting.stop()?[0].value().as_count(), Some(12));
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     ///
     /// # Errors
     /// - [`Error::NotSupported`] if the set needs more than one pass, or if a gfx11 or later GPU is
@@ -65,6 +119,8 @@ impl CounterSet {
 
     /// Counts while `work` runs, and until the HIP work that it queued has finished.
     ///
+    /// [`CounterSet`] has an example.
+    ///
     /// # Errors
     /// Those of [`start`](Self::start), in which case `work` has not run, and of [`Counting::stop`].
     pub fn measure<T>(&self, work: impl FnOnce() -> T) -> Result<(T, Vec<Reading>)> {
@@ -75,6 +131,26 @@ impl CounterSet {
 
     /// As [`measure`](Self::measure), but runs `work` once for each of the [`passes`](Self::passes).
     /// It must do the same each time.
+    ///
+    /// ```no_run
+    /// use rocm_safe::counters::{CounterSet, Preset};
+    ///
+    /// # unsafe { rocm_safe::ProfilerSetup::new().counters().install() }?;
+    /// # let device = rocm_safe::hip::Device::new(0)?;
+    /// # let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/data/code_objects/kernels-v4.co");
+    /// # let (stream, saxpy) = (device.create_stream()?, device.load_module_file(path)?.function("saxpy")?);
+    /// # let (x, mut y) = (stream.upload(&[1f32; 256])?, stream.upload(&[1f32; 256])?);
+    /// # let config = rocm_safe::hip::LaunchConfig::for_elements(256, 256)?;
+    /// # let mut launch_saxpy = || unsafe { saxpy.launch(&stream, config, (2f32, &x, &mut y, 256u32)) };
+    /// // Each of these takes five of the block SQ's eight slots.
+    /// let set = CounterSet::new([Preset::FP32_FLOPS.on(0), Preset::FP64_FLOPS.on(0)])?;
+    /// assert_eq!(set.passes(), 2);
+    ///
+    /// let readings = set.measure_in_passes(|| launch_saxpy())?;
+    /// assert_eq!(readings[0].value().as_count(), Some(512));
+    /// assert_eq!(readings[1].value().as_count(), Some(0));
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     ///
     /// # Errors
     /// The first that `work` gives, and those of `measure` but for the number of passes.
@@ -121,6 +197,8 @@ impl fmt::Debug for CounterSet {
 }
 
 /// A [`CounterSet`] that is counting. Dropping it stops the count.
+///
+/// [`CounterSet::start`] has an example.
 #[derive(Debug)]
 #[must_use = "counting stops when this is dropped"]
 pub struct Counting {
@@ -133,10 +211,13 @@ impl Counting {
     /// The values since the start. This neither resets them nor waits, so a kernel that is still
     /// running is counted in part.
     ///
+    /// [`CounterSet::start`] has an example.
+    ///
     /// # Errors
     /// [`Error::Call`] if the SDK fails or gives no value. [`Error::InvalidState`] in a forked child,
     /// or once the SDK has shut down.
     #[doc(alias = "rocprofiler_sample_device_counting_service")]
+    #[doc(alias = "rocprofiler_query_record_counter_id")]
     pub fn read(&mut self) -> Result<Vec<Reading>> {
         let mut tallies = BTreeMap::new();
         for (&hsa_index, gpu) in &mut self.gpus {
@@ -150,6 +231,8 @@ impl Counting {
     }
 
     /// Waits for the work that HIP has queued on the set's GPUs, reads the values, and stops.
+    ///
+    /// [`CounterSet::start`] has an example.
     ///
     /// # Errors
     /// Those of [`read`](Self::read). [`Error::Call`] if that work failed, and

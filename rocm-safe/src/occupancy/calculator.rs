@@ -7,6 +7,21 @@ use crate::code_object::Kernel;
 use crate::{Error, Result, Target};
 
 /// One kernel's use of resources on one architecture.
+///
+/// ```
+/// use rocm_safe::occupancy::Calculator;
+///
+/// let kernel = Calculator::new(&"gfx1100".parse()?)?
+///     .with_vgprs(64)
+///     .with_sgprs(32)
+///     .with_static_shared_bytes(4096);
+///
+/// // What would `-mwavefrontsize64 -mcumode` do to it?
+/// let other = kernel.clone().with_wave_size(64).with_wgp_mode(false);
+/// assert_eq!(kernel.occupancy(256, 0)?.fraction_of_peak(), 1.0);
+/// assert!(other.occupancy(256, 0)?.fraction_of_peak() < 1.0);
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct Calculator {
@@ -22,6 +37,16 @@ pub struct Calculator {
 impl Calculator {
     /// A kernel that uses no registers and no shared memory, in the compiler's default modes:
     /// wave64 on gfx9, and wave32 from gfx10 on, in WGP mode where there is one.
+    ///
+    /// ```
+    /// use rocm_safe::ResultExt;
+    /// use rocm_safe::occupancy::Calculator;
+    ///
+    /// assert_eq!(Calculator::new(&"gfx90a".parse()?)?.wave_size(), 64);
+    /// // A family has no one register file.
+    /// assert!(Calculator::new(&"gfx11-generic".parse()?).supported()?.is_none());
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     ///
     /// # Errors
     /// [`Error::NotSupported`], listing the known ones, for a generic or unknown processor.
@@ -40,6 +65,18 @@ impl Calculator {
 
     /// A compiled kernel on `target`: its code object's, or a device's for generic code.
     ///
+    /// ```
+    /// use rocm_safe::code_object::CodeObject;
+    /// use rocm_safe::occupancy::Calculator;
+    ///
+    /// # let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/data/code_objects/kernels-v5.co");
+    /// // As a test that fails when a change costs the kernel its occupancy.
+    /// let code = CodeObject::parse(&std::fs::read(path)?)?;
+    /// let saxpy = Calculator::for_kernel(code.target(), code.kernel("saxpy")?)?;
+    /// assert_eq!(saxpy.occupancy(256, 0)?.fraction_of_peak(), 1.0);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
     /// # Errors
     /// As [`new`](Self::new).
     pub fn for_kernel(target: &Target, kernel: &Kernel) -> Result<Self> {
@@ -55,27 +92,37 @@ impl Calculator {
     }
 
     /// Sets the vector registers per thread, accumulation registers included.
+    ///
+    /// [`Calculator`] has an example.
     pub fn with_vgprs(self, vgprs: u32) -> Self {
         Self { vgprs, ..self }
     }
 
     /// Sets the scalar registers per wave.
+    ///
+    /// [`Calculator`] has an example.
     pub fn with_sgprs(self, sgprs: u32) -> Self {
         Self { sgprs, ..self }
     }
 
     /// Sets the bytes of `__shared__` variables per block.
+    ///
+    /// [`Calculator`] has an example.
     pub fn with_static_shared_bytes(mut self, bytes: usize) -> Self {
         self.static_shared_bytes = bytes;
         self
     }
 
     /// Sets the threads per wave: 64, or 32 from gfx10 on.
+    ///
+    /// [`Calculator`] has an example.
     pub fn with_wave_size(self, wave_size: u32) -> Self {
         Self { wave_size, ..self }
     }
 
     /// Sets whether a block is spread over a pair of compute units; `-mcumode` turns that off.
+    ///
+    /// [`Calculator`] has an example.
     pub fn with_wgp_mode(self, wgp_mode: bool) -> Self {
         Self { wgp_mode, ..self }
     }
@@ -92,6 +139,8 @@ impl Calculator {
 
     /// The occupancy with blocks of `block_size` threads and `shared_bytes` of dynamic shared
     /// memory. Like HIP, this takes no account of `__launch_bounds__`.
+    ///
+    /// [`Calculator`] has an example.
     ///
     /// # Errors
     /// [`Error::InvalidArgument`] if `block_size` is 0, or if the architecture cannot run even one
@@ -147,6 +196,16 @@ impl Calculator {
     /// whole waves. Unlike HIP's, it stays within `__launch_bounds__`.
     /// `compute_units` counts single units on RDNA too, not pairs.
     ///
+    /// ```
+    /// use rocm_safe::occupancy::Calculator;
+    ///
+    /// // An MI210 has 104 compute units. Each has four SIMDs, which hold two such waves each.
+    /// let kernel = Calculator::new(&"gfx90a".parse()?)?.with_vgprs(256);
+    /// let best = kernel.best_block_size(104, 0, None)?;
+    /// assert_eq!((best.block_size(), best.min_grid_size()), (4 * 2 * 64, 104));
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// [`Error::InvalidArgument`] as for [`occupancy`](Self::occupancy), if `compute_units`
     /// makes no multiprocessor, or for a limit of 0.
@@ -172,6 +231,16 @@ impl Calculator {
     /// The block size that keeps the most threads resident, when `shared_bytes` gives the dynamic
     /// shared memory for a block size. Of equals it is the largest, and it never passes
     /// `block_size_limit`.
+    ///
+    /// ```
+    /// use rocm_safe::occupancy::Calculator;
+    ///
+    /// // With 128 bytes for each thread, 512 threads fill the 64 KiB of a compute unit.
+    /// let kernel = Calculator::new(&"gfx90a".parse()?)?.with_vgprs(32);
+    /// let best = kernel.best_block_size_with(104, |threads| threads as usize * 128, None)?;
+    /// assert_eq!((best.block_size(), best.shared_bytes()), (512, 64 << 10));
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     ///
     /// # Errors
     /// As [`best_block_size`](Self::best_block_size).

@@ -15,6 +15,9 @@
 //! # Ok::<(), rocm_safe::Error>(())
 //! ```
 //!
+//! [`Calculator::for_kernel`] takes those figures from compiled code, and
+//! [`Calculator::best_block_size`] chooses a block size.
+//!
 //! A *multiprocessor* is a compute unit, or a pair of them for a kernel in WGP mode.
 //!
 //! # Where older runtimes answer otherwise
@@ -110,6 +113,17 @@ impl Occupancy {
     ///
     /// It is `None` for a resource that need not fall, and for all when the limit is
     /// [`Limiter::Waves`] or [`Limiter::BlockSize`]. Where several have an excess, all must fall.
+    ///
+    /// ```
+    /// use rocm_safe::occupancy::{Calculator, Limiter};
+    ///
+    /// // Two blocks of 24 KiB fit in 64 KiB, and three would need 21,845 bytes or less each.
+    /// let occupancy = Calculator::new(&"gfx90a".parse()?)?.occupancy(256, 24 << 10)?;
+    /// assert_eq!((occupancy.active_blocks(), occupancy.limited_by()), (2, Limiter::SharedMemory));
+    /// assert_eq!(occupancy.excess(Limiter::SharedMemory), Some((24 << 10) - 21_845));
+    /// assert_eq!(occupancy.excess(Limiter::Vgprs), None);
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     pub fn excess(&self, resource: Limiter) -> Option<usize> {
         match resource {
             Limiter::Vgprs => self.excess_vgprs,

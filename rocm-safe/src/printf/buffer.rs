@@ -12,6 +12,17 @@ const SMALLEST_RECORD: usize = 12;
 /// The size of the buffer of [buffered](super::Kind::Buffered) `printf`. Each launch starts empty.
 ///
 /// The default is 4 MiB, which is what HIP 5.7 to 7.2 allocate.
+///
+/// ```
+/// use rocm_safe::printf::Buffer;
+///
+/// let buffer = Buffer::new(1024);
+/// assert_eq!(buffer.usable_bytes(), 1008);
+/// // `printf("%d\n", i)` writes a record of 20 bytes.
+/// assert_eq!(buffer.capacity(20)?, 50);
+/// assert_eq!(buffer.budget(20, 64, 1)?.dropped(), 14);
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 pub struct Buffer {
@@ -26,6 +37,8 @@ impl Default for Buffer {
 
 impl Buffer {
     /// A buffer of this many bytes, its header included.
+    ///
+    /// [`Buffer`] has an example.
     pub const fn new(bytes: usize) -> Self {
         Self { bytes }
     }
@@ -46,6 +59,8 @@ impl Buffer {
 
     /// How many records of [this size](super::Format::record_bytes) fit.
     ///
+    /// [`Buffer`] has an example.
+    ///
     /// # Errors
     /// [`Error::InvalidArgument`] if `record_bytes` is under 12, as no record is.
     pub fn capacity(self, record_bytes: usize) -> Result<u64> {
@@ -58,6 +73,8 @@ impl Buffer {
     }
 
     /// What becomes of a launch whose `threads` each print `calls_per_thread` records of one size.
+    ///
+    /// [`Buffer`] has an example.
     ///
     /// # Errors
     /// [`Error::InvalidArgument`] as for [`capacity`](Self::capacity), if `threads` is 0, or if the

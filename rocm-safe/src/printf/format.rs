@@ -49,6 +49,18 @@ impl From<&str> for Argument {
 /// A `printf` format that the device's `printf` can handle, of at most 1 MiB.
 ///
 /// It is the string that the kernel holds: a newline, not the two characters `\n`.
+///
+/// ```
+/// use rocm_safe::Error;
+/// use rocm_safe::printf::{Format, Parameter};
+///
+/// let format = Format::parse("%*d is %.2f%%\n")?;
+/// assert!(format.parameters().eq([Parameter::Integer, Parameter::Integer, Parameter::Float]));
+///
+/// // The device has no `long double`.
+/// assert!(matches!(Format::parse("x = %Lf"), Err(Error::Parse(at)) if at.position() == Some(4)));
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Format {
     length: usize,
@@ -112,6 +124,8 @@ fn conversion(rest: &mut &[u8], mut report: impl FnMut(Parameter)) -> Result<(),
 impl Format {
     /// Reads a constant format, such as a string literal.
     ///
+    /// [`Format`] has an example.
+    ///
     /// # Errors
     /// [`Error::Parse`], with the position of the `%`, if a conversion is malformed or is one that
     /// the device lacks (`%1$d`, `%ls`, `%Lf`); or if the format has a NUL, or is too long.
@@ -143,6 +157,15 @@ impl Format {
     ///
     /// Each record then holds the format's text, and a string argument is stored as a pointer, so
     /// `%s` does not print it. HIP [misreads](super#what-hip-misreads) such records.
+    ///
+    /// ```
+    /// use rocm_safe::printf::{Argument, Format};
+    ///
+    /// let format = Format::parse("thread %d is ready\n")?;
+    /// assert_eq!(format.record_bytes(&[Argument::Scalar])?, 20);
+    /// assert_eq!(format.at_run_time().record_bytes(&[Argument::Scalar])?, 36);
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     #[must_use]
     pub fn at_run_time(mut self) -> Self {
         self.constant = false;
@@ -150,6 +173,8 @@ impl Format {
     }
 
     /// What each argument must be, in order.
+    ///
+    /// [`Format`] has an example.
     pub fn parameters(&self) -> impl ExactSizeIterator<Item = Parameter> {
         self.parameters.iter().map(|&(parameter, _)| parameter)
     }
@@ -157,6 +182,15 @@ impl Format {
     /// The bytes that one buffered call takes. Surplus arguments take room too; widths and
     /// precisions change nothing. A size is given also for a call that HIP
     /// [misreads](super#what-hip-misreads).
+    ///
+    /// ```
+    /// use rocm_safe::printf::{Argument, Format};
+    ///
+    /// // 12 bytes for the call, and 8 for a number. A string and its NUL are padded to eights.
+    /// let format = Format::parse("%d: %s\n")?;
+    /// assert_eq!(format.record_bytes(&[Argument::Scalar, "converged".into()])?, 12 + 8 + 16);
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     ///
     /// # Errors
     /// [`Error::Parse`], with the position of the conversion, if its argument is missing, or if it

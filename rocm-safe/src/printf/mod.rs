@@ -2,6 +2,10 @@
 //!
 //! This module needs no GPU and no ROCm.
 //!
+//! The default [`Kind`] loses nothing, but needs PCIe atomics. The buffered kind works on any link,
+//! and loses the calls that do not fit its [`Buffer`]. To learn how many do, size one call's record
+//! with a [`Format`], and ask for a launch's [`Budget`].
+//!
 //! ```
 //! use rocm_safe::printf::{Argument, Buffer, Format};
 //!
@@ -34,6 +38,14 @@ pub use buffer::{Budget, Buffer};
 pub use format::{Argument, Format, Parameter};
 
 /// How a kernel's `printf` reaches the host. It is chosen when the kernel is compiled.
+///
+/// ```
+/// use rocm_safe::printf::Kind;
+///
+/// # let has_pcie_atomics = false;
+/// let kind = if has_pcie_atomics { Kind::Hostcall } else { Kind::Buffered };
+/// assert_eq!(kind.compiler_option(), "-mprintf-kind=buffered");
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]

@@ -52,6 +52,8 @@ impl PowerProfiles {
 impl Device {
     /// A clock's frequency now.
     ///
+    /// [`clock_levels`](Self::clock_levels) has an example.
+    ///
     /// # Errors
     /// As [`Device::clock_levels`], and [`Unreadable`](crate::Error::Unreadable) while the driver
     /// marks no level as the one in use.
@@ -62,6 +64,24 @@ impl Device {
     }
 
     /// A clock's levels, and the one in use.
+    ///
+    /// ```no_run
+    /// use rocm_safe::ResultExt;
+    /// use rocm_safe::smi::Clock;
+    ///
+    /// # let gpu = rocm_safe::smi::Device::new(0)?;
+    /// println!("the compute units run at {}", gpu.clock(Clock::System)?);
+    /// if let Some(memory) = gpu.clock_levels(Clock::Memory).supported()? {
+    ///     for (place, level) in memory.levels().iter().enumerate() {
+    ///         let mark = if memory.current_level() == Some(place) { "*" } else { "" };
+    ///         println!("{place}: {level} {mark}");
+    ///     }
+    /// }
+    /// if let Some(above) = gpu.overdrive().supported()? {
+    ///     println!("overdriven by {above}");
+    /// }
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     ///
     /// # Errors
     /// `NotSupported` if the GPU has no such clock, or if it has more than 32 levels.
@@ -82,6 +102,23 @@ impl Device {
 
     /// The share of time in which any part of the GPU, or of this partition, is busy.
     ///
+    /// ```no_run
+    /// use rocm_safe::ResultExt;
+    ///
+    /// # let gpu = rocm_safe::smi::Device::new(0)?;
+    /// for (part, load) in [
+    ///     ("GPU", gpu.utilization()),
+    ///     ("memory", gpu.memory_utilization()),
+    ///     ("video", gpu.video_utilization()),
+    /// ] {
+    ///     if let Some(load) = load.supported()? {
+    ///         assert!(load.percent() <= 100);
+    ///         println!("{part}: {load}");
+    ///     }
+    /// }
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// `NotSupported` for a partition, if the driver's metrics table is older than 1.6.
     #[doc(alias("rsmi_dev_busy_percent_get", "amdsmi_get_gpu_busy_percent"))]
@@ -90,6 +127,8 @@ impl Device {
     }
 
     /// The share of time in which the memory controller is busy.
+    ///
+    /// [`utilization`](Self::utilization) has an example.
     ///
     /// # Errors
     /// `NotSupported` on most APUs.
@@ -101,6 +140,8 @@ impl Device {
 
     /// The share of time in which the video engines are busy, on average.
     ///
+    /// [`utilization`](Self::utilization) has an example.
+    ///
     /// # Errors
     /// `NotSupported` if the driver does not measure it.
     #[doc(alias("vcn_activity", "mm_activity", "rsmi_dev_activity_avg_mm_get"))]
@@ -111,6 +152,8 @@ impl Device {
 
     /// How the driver chooses clocks.
     ///
+    /// [`set_performance_level`](Self::set_performance_level) has an example.
+    ///
     /// # Errors
     /// `NotSupported` if the driver names a level that is not known.
     #[doc(alias("rsmi_dev_perf_level_get", "amdsmi_get_gpu_perf_level"))]
@@ -119,6 +162,8 @@ impl Device {
     }
 
     /// How far the system clock may go above its rating.
+    ///
+    /// [`clock_levels`](Self::clock_levels) has an example.
     ///
     /// # Errors
     /// `NotSupported` on Instinct boards.
@@ -129,6 +174,8 @@ impl Device {
     }
 
     /// The power profiles, and the one in use.
+    ///
+    /// [`set_power_profile`](Self::set_power_profile) has an example.
     ///
     /// # Errors
     /// `NotSupported` on most Instinct boards, and if the library does not know the one in use.

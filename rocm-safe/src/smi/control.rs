@@ -12,6 +12,21 @@ use crate::{Error, Result};
 impl Device {
     /// Caps the board's power, within [`Device::power_cap_range`]. To the driver, 0 means the default.
     ///
+    /// ```no_run
+    /// # // Tested on the node mixed, as root.
+    /// use rocm_safe::units::Power;
+    ///
+    /// # let gpu = rocm_safe::smi::Device::new(3)?;
+    /// let range = gpu.power_cap_range()?;
+    /// let cap = Power::from_watts(280).clamp(*range.start(), *range.end());
+    /// gpu.set_power_cap(cap)?;
+    /// assert_eq!(gpu.power_cap()?, cap);
+    ///
+    /// // The cap outlasts this process, so put it back.
+    /// gpu.set_power_cap(gpu.default_power_cap()?)?;
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// [`Error::InvalidArgument`] for a value that this GPU does not take, with those that it does.
     /// [`Error::PermissionDenied`] without root. [`Error::NotSupported`] if the board has no such
@@ -28,6 +43,28 @@ impl Device {
 
     /// Chooses how the driver picks clocks. [`PerformanceLevel::Auto`] undoes a choice of levels.
     ///
+    /// ```no_run
+    /// # // Tested on the node mi210x2, as root.
+    /// use rocm_safe::Error;
+    /// use rocm_safe::smi::PerformanceLevel;
+    ///
+    /// # let gpu = rocm_safe::smi::Device::new(0)?;
+    /// # let benchmark = || assert_eq!(gpu.performance_level().unwrap(), PerformanceLevel::StablePeak);
+    /// let before = gpu.performance_level()?;
+    /// match gpu.set_performance_level(PerformanceLevel::StablePeak) {
+    ///     Ok(()) => {
+    ///         benchmark();
+    ///         gpu.set_performance_level(before)?;
+    ///     }
+    ///     Err(why @ (Error::PermissionDenied(_) | Error::NotSupported(_))) => {
+    ///         eprintln!("the clocks will vary: {why}");
+    ///         benchmark();
+    ///     }
+    ///     Err(other) => return Err(other),
+    /// }
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// As [`Device::set_power_cap`].
     #[doc(alias("rsmi_dev_perf_level_set_v1", "amdsmi_set_gpu_perf_level"))]
@@ -40,6 +77,20 @@ impl Device {
 
     /// Keeps a clock to these places in [`ClockLevels::levels`](super::ClockLevels::levels), and
     /// makes the performance level manual.
+    ///
+    /// ```no_run
+    /// # // Tested on the node mi210x2, as root.
+    /// use rocm_safe::smi::{Clock, PerformanceLevel};
+    ///
+    /// # let gpu = rocm_safe::smi::Device::new(0)?;
+    /// let highest = gpu.clock_levels(Clock::Memory)?.levels().len() - 1;
+    /// gpu.set_clock_levels(Clock::Memory, &[highest])?;
+    /// assert_eq!(gpu.performance_level()?, PerformanceLevel::Manual);
+    ///
+    /// // This undoes it.
+    /// gpu.set_performance_level(PerformanceLevel::Auto)?;
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     ///
     /// # Errors
     /// As [`Device::set_power_cap`]. `NotSupported` in deep sleep, before rocm_smi 6.0.
@@ -59,6 +110,20 @@ impl Device {
     /// Keeps the PCIe link to these places in [`PcieBandwidth::levels`](super::PcieBandwidth::levels),
     /// and makes the performance level manual.
     ///
+    /// ```no_run
+    /// # // Tested on the node mixed, as root.
+    /// use rocm_safe::ResultExt;
+    /// use rocm_safe::smi::PerformanceLevel;
+    ///
+    /// # let gpu = rocm_safe::smi::Device::new(3)?;
+    /// if let Some(link) = gpu.pcie_bandwidth().supported()? {
+    ///     // Keep the link at its fastest, even while the GPU is idle.
+    ///     gpu.set_pcie_levels(&[link.levels().len() - 1])?;
+    ///     assert_eq!(gpu.performance_level()?, PerformanceLevel::Manual);
+    /// }
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// As [`Device::set_power_cap`].
     #[doc(alias("rsmi_dev_pci_bandwidth_set", "amdsmi_set_gpu_pci_bandwidth"))]
@@ -68,6 +133,19 @@ impl Device {
     }
 
     /// Holds the fan at a duty from 0 to [`Device::fan_duty_max`], however hot the GPU gets.
+    ///
+    /// ```no_run
+    /// # // Tested on the node mixed, as root.
+    /// use rocm_safe::ResultExt;
+    ///
+    /// # let gpu = rocm_safe::smi::Device::new(3)?;
+    /// if let Some(full) = gpu.fan_duty_max().supported()? {
+    ///     gpu.set_fan_duty(full)?;
+    ///     // The fan stays so, even after this process, until:
+    ///     gpu.reset_fan()?;
+    /// }
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     ///
     /// # Errors
     /// As [`Device::set_power_cap`].
@@ -82,6 +160,8 @@ impl Device {
 
     /// Gives the fan back to the driver.
     ///
+    /// [`set_fan_duty`](Self::set_fan_duty) has an example.
+    ///
     /// # Errors
     /// As [`Device::set_power_cap`].
     #[doc(alias("rsmi_dev_fan_reset", "amdsmi_reset_gpu_fan"))]
@@ -92,6 +172,21 @@ impl Device {
     }
 
     /// Chooses one of [`Device::power_profiles`], and makes the performance level manual.
+    ///
+    /// ```no_run
+    /// # // Tested on the node mixed, as root.
+    /// use rocm_safe::ResultExt;
+    /// use rocm_safe::smi::PowerProfile;
+    ///
+    /// # let gpu = rocm_safe::smi::Device::new(3)?;
+    /// if let Some(profiles) = gpu.power_profiles().supported()? {
+    ///     if profiles.available().contains(&PowerProfile::Compute) {
+    ///         gpu.set_power_profile(PowerProfile::Compute)?;
+    ///         println!("it was {}", profiles.current());
+    ///     }
+    /// }
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     ///
     /// # Errors
     /// As [`Device::set_power_cap`].

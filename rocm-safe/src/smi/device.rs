@@ -11,16 +11,47 @@ use crate::{Error, PciAddress, Result, Target};
 /// Every AMD GPU in the machine, in the library's order, with each partition once. Visibility
 /// masks do not apply. The list is made once: a GPU that is lost stays in it.
 ///
+/// ```no_run
+/// use rocm_safe::{Error, smi};
+///
+/// match smi::devices() {
+///     Ok(gpus) => println!("watching {} GPUs", gpus.len()),
+///     // A program that also runs on machines with no AMD GPU goes on without.
+///     Err(why @ (Error::LibraryNotFound(_) | Error::NoDriver(_) | Error::NoGpu(_))) => {
+///         println!("no telemetry: {why}");
+///         # return Err(why);
+///     }
+///     Err(other) => return Err(other),
+/// }
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
+///
 /// # Errors
 /// [`Error::LibraryNotFound`], [`Error::NoDriver`] or [`Error::NoGpu`], each with its remedy, and
 /// [`Error::Parse`] if `ROCM_SAFE_SMI` names neither library. A later call tries again.
 #[doc(alias("rsmi_num_monitor_devices", "amdsmi_get_processor_handles"))]
+#[doc(alias("rsmi_shut_down", "amdsmi_shut_down"))]
+#[doc(alias("amdsmi_get_socket_handles", "amdsmi_get_processor_type"))]
 pub fn devices() -> Result<Vec<Device>> {
     let indices = 0..inventory::start(None)?.locations.len() as u32;
     Ok(indices.map(|index| Device { index }).collect())
 }
 
 /// A GPU, or one partition of a GPU.
+///
+/// ```no_run
+/// # // Tested on the node laptop.
+/// use rocm_safe::{Error, smi::Device};
+///
+/// let gpu = Device::new(0)?;
+/// match gpu.power() {
+///     Ok(draw) => println!("{gpu} draws {}", draw.power()),
+///     Err(Error::NotSupported(lack)) => println!("never: {}", lack.why()),
+///     Err(Error::Asleep(_) | Error::Lost(_) | Error::Unreadable(_)) => println!("not now"),
+///     Err(other) => return Err(other),
+/// }
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
 ///
 /// # Errors
 /// A reading can be missing for four reasons, of which only the first is for good:
@@ -53,6 +84,8 @@ fn no_such_gpu(index: usize, count: usize) -> Error {
 
 impl Device {
     /// The GPU at this place in [`devices`]. HIP may number them differently.
+    ///
+    /// [`Device`] has an example.
     ///
     /// # Errors
     /// [`Error::InvalidArgument`] if there is no such GPU, and otherwise as [`devices`].
@@ -120,6 +153,15 @@ impl Device {
 impl Device {
     /// The product's name, such as "AMD Instinct MI210".
     ///
+    /// ```no_run
+    /// use rocm_safe::ResultExt;
+    ///
+    /// # let gpu = rocm_safe::smi::Device::new(0)?;
+    /// let name = gpu.name().supported()?.unwrap_or_else(|| "an AMD GPU".to_owned());
+    /// println!("{name} ({}) at {}", gpu.target()?, gpu.pci_address()?);
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// `NotSupported` if neither the board nor the system's `pci.ids` has one.
     #[doc(alias("rsmi_dev_name_get", "amdsmi_get_gpu_board_info"))]
@@ -128,6 +170,8 @@ impl Device {
     }
 
     /// The processor that this GPU runs code for, such as `gfx90a`, with no features.
+    ///
+    /// [`name`](Self::name) has an example.
     ///
     /// # Errors
     /// See [`Device`].
@@ -145,6 +189,8 @@ impl Device {
 
     /// Where the GPU is on the PCI bus. Its partitions share the address, or differ in the function.
     ///
+    /// [`name`](Self::name) has an example.
+    ///
     /// # Errors
     /// See [`Device`].
     #[doc(alias("rsmi_dev_pci_id_get", "amdsmi_get_gpu_bdf_id"))]
@@ -153,6 +199,20 @@ impl Device {
     }
 
     /// The chip's serial number, which HSA and HIP show as `GPU-` and 16 hexadecimal digits.
+    ///
+    /// ```no_run
+    /// use rocm_safe::ResultExt;
+    ///
+    /// # let gpu = rocm_safe::smi::Device::new(0)?;
+    /// // A label that stays with the chip when it moves to another slot.
+    /// if let Some(id) = gpu.unique_id().supported()? {
+    ///     println!("GPU-{id:016x}");
+    /// }
+    /// if let Some(serial) = gpu.serial_number().supported()? {
+    ///     println!("on the board {serial}");
+    /// }
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     ///
     /// # Errors
     /// `NotSupported` on chips that have none.
@@ -163,6 +223,13 @@ impl Device {
 
     /// The GPU's node in the compute driver's topology. Each partition has its own.
     ///
+    /// ```no_run
+    /// # let gpu = rocm_safe::smi::Device::new(0)?;
+    /// let file = format!("/sys/class/kfd/kfd/topology/nodes/{}/gpu_id", gpu.node_id()?);
+    /// assert_eq!(std::fs::read_to_string(file)?.trim(), gpu.kfd_gpu_id()?.to_string());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
     /// # Errors
     /// See [`Device`].
     #[doc(alias("rsmi_dev_node_id_get", "amdsmi_get_gpu_kfd_info"))]
@@ -171,6 +238,8 @@ impl Device {
     }
 
     /// The compute driver's `gpu_id`, which AMD's tools call the GUID. Each partition has its own.
+    ///
+    /// [`node_id`](Self::node_id) has an example.
     ///
     /// # Errors
     /// See [`Device`].
@@ -181,6 +250,10 @@ impl Device {
 
     /// Which partition of its GPU this is; 0 for a whole GPU.
     ///
+    /// [`compute_partition`](Self::compute_partition) has an example.
+    ///
+    /// Needs ROCm 6.2 or later, for a GPU that is not split.
+    ///
     /// # Errors
     /// `NotSupported` for a GPU that is not split, before rocm_smi 6.2.
     #[doc(alias = "rsmi_dev_partition_id_get")]
@@ -189,6 +262,18 @@ impl Device {
     }
 
     /// The N of `/dev/dri/renderDN`. Each partition has its own.
+    ///
+    /// ```no_run
+    /// use rocm_safe::ResultExt;
+    ///
+    /// # let gpu = rocm_safe::smi::Device::new(0)?;
+    /// // What a container must be given to use this GPU, and where its threads should run.
+    /// print!("docker run --device /dev/kfd --device /dev/dri/renderD{}", gpu.render_minor()?);
+    /// if let Some(node) = gpu.numa_node().supported()? {
+    ///     print!(" --cpuset-mems {node}");
+    /// }
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     ///
     /// # Errors
     /// See [`Device`].
@@ -199,6 +284,14 @@ impl Device {
 
     /// The PCI vendor id.
     ///
+    /// ```no_run
+    /// # let gpu = rocm_safe::smi::Device::new(0)?;
+    /// assert_eq!(gpu.vendor_id()?, 0x1002);
+    /// println!("chip {:04x}, revision {:02x}", gpu.device_id()?, gpu.revision()?);
+    /// println!("board {:04x}:{:04x}", gpu.subsystem_vendor_id()?, gpu.subsystem_id()?);
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// See [`Device`].
     #[doc(alias = "rsmi_dev_vendor_id_get")]
@@ -207,6 +300,8 @@ impl Device {
     }
 
     /// The PCI device id.
+    ///
+    /// [`vendor_id`](Self::vendor_id) has an example.
     ///
     /// # Errors
     /// See [`Device`].
@@ -217,6 +312,8 @@ impl Device {
 
     /// The PCI subsystem's vendor id: the board's maker.
     ///
+    /// [`vendor_id`](Self::vendor_id) has an example.
+    ///
     /// # Errors
     /// See [`Device`].
     #[doc(alias = "rsmi_dev_subsystem_vendor_id_get")]
@@ -225,6 +322,8 @@ impl Device {
     }
 
     /// The PCI subsystem id.
+    ///
+    /// [`vendor_id`](Self::vendor_id) has an example.
     ///
     /// # Errors
     /// See [`Device`].
@@ -235,6 +334,8 @@ impl Device {
 
     /// The PCI revision.
     ///
+    /// [`vendor_id`](Self::vendor_id) has an example.
+    ///
     /// # Errors
     /// See [`Device`].
     #[doc(alias("rsmi_dev_revision_get", "amdsmi_get_gpu_revision"))]
@@ -243,6 +344,8 @@ impl Device {
     }
 
     /// The NUMA node nearest to the GPU.
+    ///
+    /// [`render_minor`](Self::render_minor) has an example.
     ///
     /// # Errors
     /// `NotSupported` if the machine assigns it to none.
@@ -253,6 +356,8 @@ impl Device {
 
     /// The board's serial number.
     ///
+    /// [`unique_id`](Self::unique_id) has an example.
+    ///
     /// # Errors
     /// `NotSupported` on most Radeon boards.
     #[doc(alias = "rsmi_dev_serial_number_get")]
@@ -261,6 +366,8 @@ impl Device {
     }
 
     /// The version of the video BIOS.
+    ///
+    /// [`firmware_version`](Self::firmware_version) has an example.
     ///
     /// # Errors
     /// See [`Device`].
@@ -271,6 +378,8 @@ impl Device {
 
     /// The maker of the memory, in lower case.
     ///
+    /// [`memory_total`](Self::memory_total) has an example.
+    ///
     /// # Errors
     /// `NotSupported` on APUs.
     #[doc(alias("rsmi_dev_vram_vendor_get", "amdsmi_get_gpu_vram_vendor"))]
@@ -279,6 +388,20 @@ impl Device {
     }
 
     /// How the compute dies are split into devices, such as "SPX" or "CPX".
+    ///
+    /// ```no_run
+    /// # // Tested on the node mi300x.
+    /// use rocm_safe::ResultExt;
+    /// use rocm_safe::smi::ComputePartition;
+    ///
+    /// # let gpu = rocm_safe::smi::Device::new(3)?;
+    /// if let Some(mode) = gpu.compute_partition().supported()? {
+    ///     if mode.parse::<ComputePartition>()? != ComputePartition::Spx {
+    ///         println!("part {} in {mode}, {}", gpu.partition_id()?, gpu.memory_partition()?);
+    ///     }
+    /// }
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     ///
     /// # Errors
     /// `NotSupported` before MI300.
@@ -289,6 +412,8 @@ impl Device {
 
     /// How the memory is split into NUMA nodes, such as "NPS1".
     ///
+    /// [`compute_partition`](Self::compute_partition) has an example.
+    ///
     /// # Errors
     /// `NotSupported` before MI300.
     #[doc(alias("rsmi_dev_memory_partition_get", "amdsmi_get_gpu_memory_partition"))]
@@ -297,6 +422,20 @@ impl Device {
     }
 
     /// The version of one block's firmware.
+    ///
+    /// ```no_run
+    /// use rocm_safe::ResultExt;
+    /// use rocm_safe::smi::FirmwareBlock;
+    ///
+    /// # let gpu = rocm_safe::smi::Device::new(0)?;
+    /// println!("VBIOS {}", gpu.vbios_version()?);
+    /// for &block in FirmwareBlock::ALL {
+    ///     if let Some(version) = gpu.firmware_version(block).supported()? {
+    ///         println!("{block} {version:#x}");
+    ///     }
+    /// }
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     ///
     /// # Errors
     /// `NotSupported` if the GPU has no such block.

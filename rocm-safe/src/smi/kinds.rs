@@ -20,7 +20,7 @@ kind! {
     /// The library behind this module.
     Backend {
         RocmSmi "rocm_smi" "`librocm_smi64`, from ROCm 5.7 to 7.x.",
-        AmdSmi "amd-smi" "`libamd_smi.so.26` or later, its successor.",
+        AmdSmi "amd-smi" "`libamd_smi.so.26` or later, its successor. Needs ROCm 7.0 or later.",
     }
 }
 
@@ -92,8 +92,8 @@ kind! {
         Me "ME" "The graphics micro-engine.",
         Mec "MEC" "The first compute micro-engine.",
         Mec2 "MEC2" "The second compute micro-engine.",
-        Mes "MES" "The micro-engine scheduler. Needs rocm_smi 6.0 or later.",
-        MesKiq "MES_KIQ" "That scheduler's kernel queue. Needs rocm_smi 6.0 or later.",
+        Mes "MES" "The micro-engine scheduler.",
+        MesKiq "MES_KIQ" "That scheduler's kernel queue.",
         Pfp "PFP" "The prefetch parser.",
         Rlc "RLC" "The run-list controller.",
         RlcSrlc "SRLC" "That controller's save-and-restore control list.",
@@ -134,6 +134,16 @@ kind! {
 
 kind! {
     /// How the driver chooses clocks.
+    ///
+    /// ```
+    /// use rocm_safe::smi::PerformanceLevel;
+    ///
+    /// // Each of this module's enums parses, displays and lists itself like this one.
+    /// let level: PerformanceLevel = "Stable-Peak".parse()?;
+    /// assert_eq!((level, level.name()), (PerformanceLevel::StablePeak, "stable_peak"));
+    /// assert!(PerformanceLevel::ALL.contains(&level));
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     #[doc(alias = "rsmi_dev_perf_level_t")]
     PerformanceLevel {
         Auto "auto" "By the load.",

@@ -70,6 +70,8 @@ record! {
 impl Device {
     /// The PCIe link's levels, and the one in use.
     ///
+    /// [`set_pcie_levels`](Self::set_pcie_levels) has an example.
+    ///
     /// # Errors
     /// `NotSupported` where the driver lists none, as on MI200 and MI300A. [`Device::pcie_link`] may
     /// still tell the rate and lanes in use.
@@ -91,6 +93,20 @@ impl Device {
 
     /// The rate and lanes at which the PCIe link runs now. An idle GPU may lower both.
     ///
+    /// ```no_run
+    /// use rocm_safe::ResultExt;
+    ///
+    /// # let gpu = rocm_safe::smi::Device::new(0)?;
+    /// // A card in the wrong slot has few lanes, and one that is badly seated has many replays.
+    /// if let Some(link) = gpu.pcie_link().supported()? {
+    ///     println!("x{} at {}", link.lanes(), link.rate());
+    /// }
+    /// if let Some(replays) = gpu.pcie_replays().supported()? {
+    ///     println!("{replays} replays");
+    /// }
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// `NotSupported` on APUs.
     #[doc(alias = "amdsmi_get_pcie_info")]
@@ -99,6 +115,18 @@ impl Device {
     }
 
     /// Counts PCIe packets. **This blocks for a second**, while the driver counts.
+    ///
+    /// ```no_run
+    /// use rocm_safe::ResultExt;
+    /// use rocm_safe::units::Bytes;
+    ///
+    /// # let gpu = rocm_safe::smi::Device::new(0)?;
+    /// if let Some(second) = gpu.pcie_throughput().supported()? {
+    ///     let most = Bytes::new(second.packets_sent() * second.max_payload().bytes());
+    ///     println!("at most {most} were sent in that second");
+    /// }
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     ///
     /// # Errors
     /// `NotSupported` on APUs and on Radeon boards since RDNA.
@@ -115,6 +143,8 @@ impl Device {
 
     /// How many PCIe packets have had to be sent again.
     ///
+    /// [`pcie_link`](Self::pcie_link) has an example.
+    ///
     /// # Errors
     /// See [`Device`].
     #[doc(alias("rsmi_dev_pci_replay_counter_get", "amdsmi_get_gpu_pci_replay_counter"))]
@@ -124,6 +154,8 @@ impl Device {
 
     /// The id that GPUs joined by XGMI share.
     ///
+    /// [`link_to`](Self::link_to) has an example.
+    ///
     /// # Errors
     /// `NotSupported` if the GPU is in no hive.
     #[doc(alias("rsmi_dev_xgmi_hive_id_get", "amdsmi_get_xgmi_info"))]
@@ -132,6 +164,20 @@ impl Device {
     }
 
     /// The state of each of the chip's XGMI links, by its number.
+    ///
+    /// ```no_run
+    /// # // Tested on the node mi300x.
+    /// use rocm_safe::ResultExt;
+    /// use rocm_safe::smi::XgmiLinkStatus;
+    ///
+    /// # let gpu = rocm_safe::smi::Device::new(0)?;
+    /// for (link, status) in gpu.xgmi_links().supported()?.unwrap_or_default().iter().enumerate() {
+    ///     if *status == XgmiLinkStatus::Down {
+    ///         println!("link {link} is down");
+    ///     }
+    /// }
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     ///
     /// # Errors
     /// `NotSupported` but on MI300 with a metrics table of 1.7 or later.
@@ -161,6 +207,8 @@ impl Device {
 
     /// The least and greatest bandwidth of the XGMI link to `peer`.
     ///
+    /// [`link_to`](Self::link_to) has an example.
+    ///
     /// # Errors
     /// [`Error::InvalidArgument`] if `peer` is this GPU.
     /// `NotSupported` if no XGMI link joins the two.
@@ -178,6 +226,23 @@ impl Device {
     }
 
     /// The path to `peer`.
+    ///
+    /// ```no_run
+    /// use rocm_safe::ResultExt;
+    ///
+    /// # let gpu = rocm_safe::smi::Device::new(0)?;
+    /// for peer in rocm_safe::smi::devices()?.into_iter().filter(|&peer| peer != gpu) {
+    ///     if let Some(link) = gpu.link_to(peer).supported()? {
+    ///         println!("{peer}: {} hops of {}", link.hops(), link.kind());
+    ///         println!("  its memory is in reach: {}", gpu.can_access_peer(peer)?);
+    ///     }
+    ///     if let Some(bandwidth) = gpu.xgmi_bandwidth(peer).supported()? {
+    ///         assert_eq!(gpu.xgmi_hive_id()?, peer.xgmi_hive_id()?);
+    ///         println!("  up to {}", bandwidth.end());
+    ///     }
+    /// }
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     ///
     /// # Errors
     /// [`Error::InvalidArgument`] if `peer` is this GPU.
@@ -209,6 +274,8 @@ impl Device {
     }
 
     /// Whether this GPU can reach the memory of `peer` directly.
+    ///
+    /// [`link_to`](Self::link_to) has an example.
     ///
     /// # Errors
     /// [`Error::InvalidArgument`] if `peer` is this GPU.

@@ -51,6 +51,17 @@ impl BadPage {
 impl Device {
     /// How much there is of a kind of memory. A partition has its own share of VRAM.
     ///
+    /// ```no_run
+    /// use rocm_safe::ResultExt;
+    /// use rocm_safe::smi::MemoryKind;
+    ///
+    /// # let gpu = rocm_safe::smi::Device::new(0)?;
+    /// let (used, total) = (gpu.memory_used(MemoryKind::Vram)?, gpu.memory_total(MemoryKind::Vram)?);
+    /// assert!(used <= total);
+    /// println!("{used:.1} of {total:.1}, made by {:?}", gpu.vram_vendor().supported()?);
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// See [`Device`].
     #[doc(alias("rsmi_dev_memory_total_get", "amdsmi_get_gpu_memory_total"))]
@@ -61,6 +72,8 @@ impl Device {
 
     /// How much of a kind of memory is in use, by all processes.
     ///
+    /// [`memory_total`](Self::memory_total) has an example.
+    ///
     /// # Errors
     /// See [`Device`].
     #[doc(alias("rsmi_dev_memory_usage_get", "amdsmi_get_gpu_memory_usage"))]
@@ -70,6 +83,8 @@ impl Device {
     }
 
     /// The blocks in which error correction is on.
+    ///
+    /// [`ecc_counts`](Self::ecc_counts) has an example.
     ///
     /// # Errors
     /// `NotSupported` on most Radeon boards.
@@ -84,6 +99,19 @@ impl Device {
 
     /// The errors that a block has counted.
     ///
+    /// ```no_run
+    /// use rocm_safe::ResultExt;
+    ///
+    /// # let gpu = rocm_safe::smi::Device::new(0)?;
+    /// for block in gpu.ecc_blocks().supported()?.unwrap_or_default() {
+    ///     // A block can correct errors and not count them.
+    ///     if let Some(errors) = gpu.ecc_counts(block).supported()? {
+    ///         println!("{block}: {} corrected, {} not", errors.correctable(), errors.uncorrectable());
+    ///     }
+    /// }
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// `NotSupported` if the block does not count them.
     #[doc(alias("rsmi_dev_ecc_count_get", "amdsmi_get_gpu_ecc_count"))]
@@ -94,6 +122,16 @@ impl Device {
     }
 
     /// The pages that have gone bad.
+    ///
+    /// ```no_run
+    /// use rocm_safe::ResultExt;
+    ///
+    /// # let gpu = rocm_safe::smi::Device::new(0)?;
+    /// for page in gpu.bad_pages().supported()?.unwrap_or_default() {
+    ///     println!("{:#x} is {}", page.number() * page.size().bytes(), page.status());
+    /// }
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     ///
     /// # Errors
     /// `NotSupported` on a board with no ECC.

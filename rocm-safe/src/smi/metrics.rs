@@ -12,6 +12,8 @@ record! {
     /// The `gpu_metrics` table: many readings, all taken at one moment.
     ///
     /// A field is `None` where this board does not have it.
+    ///
+    /// [`Device::metrics`] has an example.
     #[doc(alias("rsmi_gpu_metrics_t", "amdsmi_gpu_metrics_t"))]
     GpuMetrics {
         /// The table's format and content revisions, such as (1, 3).
@@ -178,6 +180,19 @@ pub(super) fn energy_ticks(table: &Table) -> Option<u64> {
 impl Device {
     /// The firmware's table of readings, in versions 1.0 to 1.9, 2.0 to 2.4 and 3.0. That of a
     /// partition is its whole chip's.
+    ///
+    /// ```no_run
+    /// use rocm_safe::ResultExt;
+    ///
+    /// # let gpu = rocm_safe::smi::Device::new(0)?;
+    /// if let Some(table) = gpu.metrics().supported()? {
+    ///     println!("{:?} at {:?}", table.utilization(), table.system_clock());
+    ///     if let Some(hottest) = table.hbm_temperatures().iter().flatten().max() {
+    ///         println!("the hottest stack of HBM is at {hottest}");
+    ///     }
+    /// }
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     ///
     /// # Errors
     /// `NotSupported` if the table's version is newer than those, and than the library.

@@ -1,6 +1,13 @@
 //! Telemetry and control, from the driver's files and through rocm_smi or amd-smi.
 //!
+//! # A first reading
+//!
+//! [`devices`] lists the GPUs, and each reading is a method of [`Device`]. Values carry their
+//! [units](crate::units). Boards differ, so pass whatever some board lacks through
+//! [`supported`](crate::ResultExt::supported), which turns that lack into `None`.
+//!
 //! ```no_run
+//! # // Tested on the node mixed.
 //! use rocm_safe::ResultExt;
 //! use rocm_safe::smi::{self, MemoryKind, TemperatureSensor};
 //!
@@ -8,7 +15,6 @@
 //!     let heat = gpu.temperature(TemperatureSensor::Junction)?;
 //!     let used = gpu.memory_used(MemoryKind::Vram)?;
 //!     println!("{}: {heat}, {used} in use", gpu.pci_address()?);
-//!     // Boards differ. `supported` turns what this one lacks into `None`.
 //!     if let Some(speed) = gpu.fan_rpm().supported()? {
 //!         println!("  fan at {speed}");
 //!     }
@@ -16,11 +22,43 @@
 //! # Ok::<(), rocm_safe::Error>(())
 //! ```
 //!
-//! [`Device`] has the readings and settings, [`Device::snapshot`] takes the usual ones at once,
-//! and [`events`] gives them by name, as PAPI does. Neither HIP nor HSA is loaded, and visibility
-//! masks do not apply. The library starts on first use and runs until the process ends. Any thread
-//! may call anything. No reading wakes a GPU that sleeps: see [`Device`] for the four reasons that
-//! one can be missing.
+//! # A monitor
+//!
+//! A monitor must outlast a GPU that sleeps, resets or goes away. [`Device::snapshot`] takes the
+//! usual readings and cannot fail: each is an `Option`, and the errors come beside them.
+//!
+//! ```no_run
+//! # // Tested on the node laptop.
+//! for gpu in rocm_safe::smi::devices()? {
+//!     let now = gpu.snapshot();
+//!     match now.utilization() {
+//!         Some(load) => println!("{gpu} is {load} busy"),
+//!         None => println!("{gpu} is {}, and tells no load", now.state()),
+//!     }
+//!     for failure in now.failures() {
+//!         eprintln!("  {failure}");
+//!     }
+//! }
+//! # Ok::<(), rocm_safe::Error>(())
+//! ```
+//!
+//! No reading wakes a GPU that sleeps. [`Device`] has the four reasons that one can be missing.
+//!
+//! # Going on
+//!
+//! | To | See |
+//! |---|---|
+//! | Learn who uses a GPU | [`process_usage`] |
+//! | Learn why it is slow | [`Device::throttling`], [`Device::violations`] |
+//! | Hear of faults and resets | [`Listener`] |
+//! | Cap its power, or fix its clocks | [`Device::set_power_cap`], [`Device::set_performance_level`] |
+//! | Read by name, as PAPI does | [`events`] |
+//! | Find the GPU behind a HIP device | [`system::Gpu`](crate::system::Gpu) |
+//!
+//! # Threads and exits
+//!
+//! Neither HIP nor HSA is loaded, and visibility masks do not apply. The library starts on first
+//! use and runs until the process ends. Any thread may call anything.
 //!
 //! An exit waits for calls that are under way. Later ones give
 //! [`InvalidState`](crate::Error::InvalidState), as do those of a child that was forked while
@@ -84,6 +122,8 @@ use crate::{Result, Version};
 /// It is the one that [`set_backend`] chose, or else the one that the variable `ROCM_SAFE_SMI`
 /// names, or else rocm_smi where that is installed and amd-smi where it is not.
 ///
+/// [`set_backend`] has an example.
+///
 /// # Errors
 /// As [`devices`].
 #[doc(alias("rsmi_init", "amdsmi_init"))]
@@ -92,6 +132,18 @@ pub fn backend() -> Result<Backend> {
 }
 
 /// Starts this library. Call it before anything else in the module: a process can load only one.
+///
+/// ```no_run
+/// use rocm_safe::smi::{self, Backend};
+///
+/// // As from a configuration file.
+/// let wanted: Backend = "rocm-smi".parse()?;
+/// # let wanted = smi::backend()?;
+/// smi::set_backend(wanted)?;
+/// assert_eq!(smi::backend()?, wanted);
+/// println!("{wanted} {}, on amdgpu {}", smi::library_version()?, smi::driver_version()?);
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
 ///
 /// # Errors
 /// [`InvalidState`](crate::Error::InvalidState) if the other is loaded, and otherwise as
@@ -102,6 +154,8 @@ pub fn set_backend(backend: Backend) -> Result<()> {
 
 /// The version that the library gives for itself. It is not ROCm's.
 ///
+/// [`set_backend`] has an example.
+///
 /// # Errors
 /// As [`devices`].
 #[doc(alias("rsmi_version_get", "amdsmi_get_lib_version"))]
@@ -110,6 +164,8 @@ pub fn library_version() -> Result<Version> {
 }
 
 /// The version of the amdgpu driver, or of the kernel if the driver came with it.
+///
+/// [`set_backend`] has an example.
 ///
 /// # Errors
 /// As [`devices`].

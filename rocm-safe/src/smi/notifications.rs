@@ -39,6 +39,8 @@ impl Notification {
     }
 
     /// The process whose kernel faulted, by its id on the host.
+    ///
+    /// [`Listener`] has an example.
     pub fn pid(&self) -> Option<u32> {
         let (pid, _) = self.message.split_once(':')?;
         u32::from_str_radix(pid, 16)
@@ -70,6 +72,9 @@ impl Notification {
 /// let mut listener = Listener::new(smi::devices()?)?;
 /// while let Some(news) = listener.wait(Duration::from_millis(10))? {
 ///     println!("{}: {} ({})", news.device(), news.kind(), news.message());
+///     if let Some(pid) = news.pid() {
+///         println!("  a kernel of process {pid} faulted");
+///     }
 /// }
 /// # Ok::<(), rocm_safe::Error>(())
 /// ```
@@ -82,6 +87,8 @@ pub struct Listener {
 
 impl Listener {
     /// Starts to listen. Unlike a reading, this needs access to `/dev/kfd`.
+    ///
+    /// [`Listener`] has an example.
     ///
     /// # Errors
     /// [`Error::NoDriver`] or [`Error::PermissionDenied`] without that access,
@@ -113,6 +120,8 @@ impl Listener {
     }
 
     /// The next notification, or `None` if none comes within `timeout`. With zero it only looks.
+    ///
+    /// [`Listener`] has an example.
     ///
     /// # Errors
     /// [`Error::Io`] if the driver's queue cannot be read.

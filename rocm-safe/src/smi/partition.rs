@@ -34,6 +34,7 @@ impl Device {
     /// setting, is that of the whole chip, so count power and energy once for each parent.
     ///
     /// ```no_run
+    /// # // Tested on the node mi300x.
     /// use rocm_safe::ResultExt;
     ///
     /// for gpu in rocm_safe::smi::devices()? {
@@ -53,6 +54,20 @@ impl Device {
     /// Splits the chip's compute dies anew. No process may be using it. What
     /// [`devices`](super::devices) listed of it is then lost, and a new process sees the new ones.
     ///
+    /// ```no_run
+    /// # // Tested on the node mixed, as root.
+    /// use rocm_safe::ResultExt;
+    /// use rocm_safe::smi::{ComputePartition, GpuState};
+    ///
+    /// # let gpu = rocm_safe::smi::Device::new(1)?;
+    /// if gpu.partition().supported()?.is_some_and(|now| now.mode() == ComputePartition::Spx) {
+    ///     gpu.set_compute_partition(ComputePartition::Cpx)?;
+    ///     // Only a new process sees the partitions.
+    ///     assert_eq!(gpu.state(), GpuState::Lost);
+    /// }
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// As [`Device::set_power_cap`].
     #[doc(alias("rsmi_dev_compute_partition_set", "amdsmi_set_gpu_compute_partition"))]
@@ -68,6 +83,18 @@ impl Device {
 
     /// Asks for the memory of every chip in the hive to be split anew. It takes effect when the
     /// driver is next loaded, which this call, unlike AMD's, leaves to you.
+    ///
+    /// ```no_run
+    /// # // Tested on the node mixed, as root.
+    /// use rocm_safe::ResultExt;
+    /// use rocm_safe::smi::MemoryPartition;
+    ///
+    /// # let gpu = rocm_safe::smi::Device::new(1)?;
+    /// if gpu.set_memory_partition(MemoryPartition::Nps4).supported()?.is_some() {
+    ///     println!("now reload the driver: modprobe -r amdgpu && modprobe amdgpu");
+    /// }
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     ///
     /// # Errors
     /// As [`Device::set_power_cap`].

@@ -25,6 +25,19 @@ record! {
 impl Device {
     /// The temperature now.
     ///
+    /// ```no_run
+    /// use rocm_safe::ResultExt;
+    /// use rocm_safe::smi::{TemperatureMetric, TemperatureSensor};
+    ///
+    /// # let gpu = rocm_safe::smi::Device::new(0)?;
+    /// let sensor = TemperatureSensor::Junction;
+    /// let now = gpu.temperature(sensor)?;
+    /// if let Some(limit) = gpu.temperature_metric(sensor, TemperatureMetric::Critical).supported()? {
+    ///     println!("{now}: {} degrees before it slows", limit.celsius() - now.celsius());
+    /// }
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// `NotSupported` if the board has no such sensor.
     pub fn temperature(self, sensor: TemperatureSensor) -> Result<Temperature> {
@@ -32,6 +45,8 @@ impl Device {
     }
 
     /// One of a sensor's limits, or another of its values.
+    ///
+    /// [`temperature`](Self::temperature) has an example.
     ///
     /// # Errors
     /// `NotSupported` if the board has no such sensor or value.
@@ -53,6 +68,8 @@ impl Device {
 
     /// The compute units' voltage.
     ///
+    /// [`power`](Self::power) has an example.
+    ///
     /// # Errors
     /// `NotSupported` on MI300.
     #[doc(alias("rsmi_dev_volt_metric_get", "amdsmi_get_gpu_volt_metric"))]
@@ -63,6 +80,18 @@ impl Device {
 
     /// How fast the fan turns.
     ///
+    /// ```no_run
+    /// # // Tested on the node mixed.
+    /// use rocm_safe::ResultExt;
+    ///
+    /// # let gpu = rocm_safe::smi::Device::new(3)?;
+    /// match gpu.fan_rpm().supported()? {
+    ///     Some(speed) => println!("{speed}, at {} of {}", gpu.fan_duty()?, gpu.fan_duty_max()?),
+    ///     None => println!("the chassis cools this board"),
+    /// }
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// `NotSupported` on a board with no fan.
     #[doc(alias("rsmi_dev_fan_rpms_get", "amdsmi_get_gpu_fan_rpms"))]
@@ -71,6 +100,8 @@ impl Device {
     }
 
     /// How hard the fan is driven, from 0 to [`Device::fan_duty_max`].
+    ///
+    /// [`fan_rpm`](Self::fan_rpm) has an example.
     ///
     /// # Errors
     /// `NotSupported` on a board with no fan.
@@ -81,6 +112,8 @@ impl Device {
 
     /// The duty of a fan at full speed, usually 255.
     ///
+    /// [`fan_rpm`](Self::fan_rpm) has an example.
+    ///
     /// # Errors
     /// `NotSupported` on a board with no fan.
     #[doc(alias("rsmi_dev_fan_speed_max_get", "amdsmi_get_gpu_fan_speed_max"))]
@@ -89,6 +122,19 @@ impl Device {
     }
 
     /// The board's power: the average where it has one, and else that of this instant.
+    ///
+    /// ```no_run
+    /// use rocm_safe::ResultExt;
+    ///
+    /// # let gpu = rocm_safe::smi::Device::new(0)?;
+    /// if let Some(draw) = gpu.power().supported()? {
+    ///     println!("{:.0} ({}) of {:.0}", draw.power(), draw.kind(), gpu.power_cap()?);
+    /// }
+    /// if let Some(voltage) = gpu.voltage().supported()? {
+    ///     println!("at {voltage}");
+    /// }
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     ///
     /// # Errors
     /// `NotSupported` on a die with no sensor, such as the second of an MI250.
@@ -103,6 +149,8 @@ impl Device {
 
     /// The power that the board keeps under.
     ///
+    /// [`power`](Self::power) has an example.
+    ///
     /// # Errors
     /// `NotSupported` on a die with no power sensor.
     #[doc(alias("rsmi_dev_power_cap_get", "amdsmi_get_power_cap_info"))]
@@ -113,6 +161,8 @@ impl Device {
 
     /// The cap that the board starts with.
     ///
+    /// [`set_power_cap`](Self::set_power_cap) has an example.
+    ///
     /// # Errors
     /// `NotSupported` on a die with no power sensor.
     #[doc(alias = "rsmi_dev_power_cap_default_get")]
@@ -122,6 +172,8 @@ impl Device {
     }
 
     /// The caps that [`Device::set_power_cap`] takes.
+    ///
+    /// [`set_power_cap`](Self::set_power_cap) has an example.
     ///
     /// # Errors
     /// `NotSupported` on a die with no power sensor.
@@ -135,6 +187,21 @@ impl Device {
     }
 
     /// The energy used since the firmware started.
+    ///
+    /// ```no_run
+    /// use rocm_safe::ResultExt;
+    ///
+    /// # let gpu = rocm_safe::smi::Device::new(0)?;
+    /// # let train = || ();
+    /// let before = gpu.energy().supported()?;
+    /// train();
+    /// let after = gpu.energy().supported()?;
+    /// match after.zip(before).and_then(|(after, before)| after.checked_sub(before)) {
+    ///     Some(used) => println!("training took {used}"),
+    ///     None => println!("this board counts no energy, or was reset"),
+    /// }
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     ///
     /// # Errors
     /// `NotSupported` on most Radeon boards, and where [`Device::metrics`] is.

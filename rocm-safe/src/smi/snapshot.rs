@@ -15,6 +15,8 @@ record! {
     ///
     /// With the `serde` feature it serializes as a map with the getters' names for keys, and
     /// deserializes from that on any machine.
+    ///
+    /// [`Device::snapshot`] has an example.
     Snapshot {
         /// The GPU.
         device: Device,
@@ -208,6 +210,20 @@ impl Taking {
 
 impl Device {
     /// Takes the usual readings, one after another. None of them blocks, or wakes the GPU.
+    ///
+    /// ```no_run
+    /// # let gpu = rocm_safe::smi::Device::new(0)?;
+    /// let now = gpu.snapshot();
+    /// assert_eq!(now.device(), gpu);
+    /// if let (Some(used), Some(total)) = (now.vram_used(), now.vram_total()) {
+    ///     println!("{}: {used:.1} of {total:.1}", now.name().unwrap_or("GPU"));
+    /// }
+    /// // What the board merely lacks is not among these.
+    /// for failure in now.failures() {
+    ///     eprintln!("{failure}");
+    /// }
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     pub fn snapshot(self) -> Snapshot {
         let round = self.round();
         let mut take = Taking {

@@ -86,6 +86,8 @@ impl Violations {
 
     /// The share of the time since `earlier` that was spent at a limit, which AMD's tools call
     /// PVIOL and TVIOL. `None` if the firmware has not looked since, or has restarted.
+    ///
+    /// [`Device::violations`] has an example.
     pub fn share_since(&self, earlier: &Self, limit: Violation) -> Option<Percent> {
         let count = |of: &Self| Some(of.counts.iter().find(|(known, _)| *known == limit)?.1);
         let samples = self.samples?.wrapping_sub(earlier.samples?);
@@ -119,6 +121,23 @@ impl Device {
     }
 
     /// The firmware's counts of the times that each limit was reached.
+    ///
+    /// ```no_run
+    /// # // Tested on the node mi300x.
+    /// use rocm_safe::ResultExt;
+    /// use rocm_safe::smi::Violation;
+    ///
+    /// # let gpu = rocm_safe::smi::Device::new(0)?;
+    /// # let train = || ();
+    /// if let Some(before) = gpu.violations().supported()? {
+    ///     train();
+    ///     match gpu.violations()?.share_since(&before, Violation::Power) {
+    ///         Some(share) => println!("at the power cap for {share} of the time"),
+    ///         None => println!("too short a time to tell"),
+    ///     }
+    /// }
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     ///
     /// # Errors
     /// `NotSupported` but on MI300 with a metrics table of 1.6 or later, and on APUs with 3.0.

@@ -9,6 +9,8 @@ use super::{Device, XgmiEvent};
 use crate::{Error, Result};
 
 /// A running counter of XGMI traffic. Dropping it stops it and frees the hardware's counter.
+///
+/// [`Device::start_xgmi_counter`] has an example.
 #[doc(alias("rsmi_dev_counter_destroy", "amdsmi_gpu_destroy_counter"))]
 pub struct XgmiCounter {
     library: &'static dyn Smi,
@@ -22,6 +24,24 @@ pub struct XgmiCounter {
 
 impl Device {
     /// Starts to count `event`, from zero. A GPU has few counters, and all processes share them.
+    ///
+    /// ```no_run
+    /// # // Tested on the node mixed, as root.
+    /// use rocm_safe::ResultExt;
+    /// use rocm_safe::smi::XgmiEvent;
+    /// use rocm_safe::units::Bytes;
+    ///
+    /// # let gpu = rocm_safe::smi::Device::new(2)?;
+    /// # let all_reduce = || ();
+    /// if let Some(mut beats) = gpu.start_xgmi_counter(XgmiEvent::Beats0).supported()? {
+    ///     all_reduce();
+    ///     let first = beats.read()?;
+    ///     all_reduce();
+    ///     let both = beats.stop()?;
+    ///     println!("the second sent {}", Bytes::new(32 * (both - first)));
+    /// }
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     ///
     /// # Errors
     /// [`Error::NotSupported`] if the GPU cannot count it, [`Error::PermissionDenied`] without
@@ -67,6 +87,8 @@ impl XgmiCounter {
 
     /// The count since the start.
     ///
+    /// [`Device::start_xgmi_counter`] has an example.
+    ///
     /// # Errors
     /// [`Error::Call`] if the kernel does not answer. [`Error::PermissionDenied`] if the process
     /// has given up root: the library then also refuses to free the counter.
@@ -80,6 +102,8 @@ impl XgmiCounter {
     }
 
     /// Stops the counter, and gives its last count.
+    ///
+    /// [`Device::start_xgmi_counter`] has an example.
     ///
     /// # Errors
     /// As [`XgmiCounter::read`]. The counter is freed either way.

@@ -14,6 +14,25 @@ use crate::{Error, PciAddress, Result, startup, topology};
 /// A GPU, or one partition of a GPU, as the kernel driver lists it.
 ///
 /// Each method that leads to a library starts that library, and no other that it does not need.
+///
+/// ```no_run
+/// use rocm_safe::system::{self, Gpu};
+///
+/// for gpu in system::gpus()? {
+///     // Each is `None` if a mask hides the GPU from that library.
+///     if let Some(device) = gpu.hip()? {
+///         assert_eq!(Gpu::from_hip(device)?, gpu);
+///     }
+///     if let Some(agent) = gpu.hsa()? {
+///         assert_eq!(Gpu::from_hsa(&agent)?, gpu);
+///         println!("counters and traces know {} as {:?}", gpu.pci_address(), gpu.hsa_index()?);
+///     }
+///     if let Some(sensors) = gpu.smi()? {
+///         assert_eq!(Gpu::from_smi(sensors)?, gpu);
+///     }
+/// }
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Gpu {
     node_id: u32,
@@ -27,6 +46,13 @@ pub struct Gpu {
 ///
 /// It needs no ROCm library, and visibility masks do not apply. WSL 2 has no such driver, so there
 /// the list is HSA's, which needs that feature and obeys `ROCR_VISIBLE_DEVICES`.
+///
+/// ```no_run
+/// for gpu in rocm_safe::system::gpus()? {
+///     println!("{} is /dev/dri/renderD{}", gpu.pci_address(), gpu.render_minor());
+/// }
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
 ///
 /// # Errors
 /// [`Error::NoDriver`], [`Error::PermissionDenied`] or [`Error::NoGpu`], each with its remedy, and
@@ -106,6 +132,8 @@ impl Gpu {
     /// HIP tells partitions apart only by their order, which is worked out from the visibility
     /// masks. These must still be as they were when HIP started.
     ///
+    /// [`Gpu`] has an example.
+    ///
     /// # Errors
     /// Those of [`gpus`] and [`hip::Device::properties`]. [`Error::NotSupported`] for a partition,
     /// if the masks do not account for HIP's list.
@@ -114,6 +142,8 @@ impl Gpu {
     }
 
     /// Its HIP device, or `None` if a mask hides it or HIP cannot drive it.
+    ///
+    /// [`Gpu`] has an example.
     ///
     /// # Errors
     /// Those of [`hip::devices`] but `NoGpu`, and those of [`Gpu::from_hip`].
@@ -152,6 +182,8 @@ impl Gpu {
 
     /// The GPU behind an HSA agent.
     ///
+    /// [`Gpu`] has an example.
+    ///
     /// # Errors
     /// Those of [`gpus`], and [`Error::NotSupported`] if the agent is not a GPU.
     pub fn from_hsa(agent: &hsa::Agent) -> Result<Self> {
@@ -160,6 +192,8 @@ impl Gpu {
     }
 
     /// Its HSA agent, or `None` if `ROCR_VISIBLE_DEVICES` hides it or HSA cannot drive it.
+    ///
+    /// [`Gpu`] has an example.
     ///
     /// # Errors
     /// Those of [`hsa::gpus`] but `NoGpu`.
@@ -171,6 +205,8 @@ impl Gpu {
     ///
     /// Counters and traces number GPUs by this. It is not the HIP ordinal if `HIP_VISIBLE_DEVICES`
     /// or its like is set; for a HIP device, use `Gpu::from_hip(device)?.hsa_index()`.
+    ///
+    /// [`Gpu`] has an example.
     ///
     /// # Errors
     /// Those of [`hsa::gpus`] but `NoGpu`.
@@ -192,6 +228,8 @@ impl Gpu {
 impl Gpu {
     /// The GPU behind an SMI device.
     ///
+    /// [`Gpu`] has an example.
+    ///
     /// # Errors
     /// Those of [`gpus`] and [`smi::Device::render_minor`]. [`Error::NoGpu`] for a GPU that SMI
     /// sees from inside a container that was not given it.
@@ -202,6 +240,8 @@ impl Gpu {
     }
 
     /// Its SMI device, or `None` if there is none.
+    ///
+    /// [`Gpu`] has an example.
     ///
     /// # Errors
     /// Those of [`smi::devices`] but `NoGpu`. That of [`smi::Device::render_minor`], if a device at

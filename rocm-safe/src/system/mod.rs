@@ -1,20 +1,23 @@
 //! One GPU across the libraries, and a report on the whole machine.
 //!
 //! HIP, HSA and SMI each number GPUs in their own way: HIP obeys two visibility masks, HSA one and
-//! SMI none. A [`Gpu`] leads from any of them to the others.
+//! SMI none. So the same number can mean three GPUs. A [`Gpu`] leads from any of them to the others.
 //!
 //! ```no_run
-//! use rocm_safe::{hip, system::Gpu};
+//! use rocm_safe::{ResultExt, hip, system::Gpu};
 //!
 //! // The power of the GPU that our kernels run on, whatever the masks say.
 //! let gpu = Gpu::from_hip(hip::Device::new(0)?)?;
 //! if let Some(sensors) = gpu.smi()? {
-//!     println!("{} draws {:?}", gpu.pci_address(), sensors.power()?);
+//!     if let Some(draw) = sensors.power().supported()? {
+//!         println!("{} draws {}", gpu.pci_address(), draw.power());
+//!     }
 //! }
 //! # Ok::<(), rocm_safe::Error>(())
 //! ```
 //!
-//! For a bug report, print [`report`].
+//! [`gpus`] lists them all, and needs no ROCm library. When something does not work, print
+//! [`report`]: it says what this machine can do, and why it cannot do the rest.
 
 mod gpu;
 #[cfg(feature = "hip")]

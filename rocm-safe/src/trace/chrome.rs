@@ -22,6 +22,18 @@ impl Trace {
     /// text. A range or a call that does not nest in its thread's others gets a track of its own.
     /// `otherData` has the back end and the number of dropped records. Writes are buffered.
     ///
+    /// ```no_run
+    /// use rocm_safe::trace::{self, Session};
+    ///
+    /// let session = Session::start("marker_api")?;
+    /// trace::mark("data loaded");
+    ///
+    /// let mut json = Vec::new(); // Or a `File`.
+    /// session.stop()?.write_chrome_json(&mut json)?;
+    /// assert!(String::from_utf8_lossy(&json).contains(r#""name":"data loaded""#));
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// [`Error::Io`] if `writer` fails.
     pub fn write_chrome_json(&self, writer: impl Write) -> Result<()> {

@@ -17,6 +17,8 @@ use crate::{Error, Result};
 #[non_exhaustive]
 pub enum Backend {
     /// rocprofiler-sdk.
+    ///
+    /// Needs ROCm 6.2 or later.
     Sdk,
     /// HIP's own tracer hook.
     #[doc(alias = "hipRegisterTracerCallback")]
@@ -79,11 +81,14 @@ impl Domains {
     }
 
     /// The library's name and version, such as `rocprofiler-sdk 1.0.0` or `HIP 6.3`.
+    #[doc(alias = "rocprofiler_get_version")]
     pub fn library(&self) -> &str {
         &self.library
     }
 
     /// Every name that a list may have, groups included, in lower case and sorted.
+    ///
+    /// [`domains`](fn@super::domains) has an example.
     pub fn names(&self) -> Vec<&str> {
         let groups = GROUPS.iter().map(|group| group.0);
         let names: BTreeSet<&str> = groups.chain(self.kinds.iter().copied()).collect();
@@ -92,6 +97,8 @@ impl Domains {
     }
 
     /// Whether a list may have this name, in any letter case.
+    ///
+    /// [`domains`](fn@super::domains) has an example.
     pub fn contains(&self, name: &str) -> bool {
         !self.expand(&name.trim().to_ascii_lowercase()).is_empty()
     }

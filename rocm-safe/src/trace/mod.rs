@@ -1,23 +1,48 @@
 //! Traces of API calls, kernels and copies, as typed records or as Chrome trace JSON for Perfetto.
 //!
-//! ```no_run
-//! use rocm_safe::trace::Session;
+//! # A first trace
 //!
-//! let session = Session::start("hip_api, kernel_dispatch")?;
-//! // Launch kernels here.
-//! let trace = session.stop()?;
-//! for record in trace.records() {
-//!     println!("{} took {:?}", record.name(), record.duration());
+//! A [`Session`] records the domains that you name, until it stops. [`range`] and [`mark`] add the
+//! program's own phases, in these traces and in AMD's tools.
+//!
+//! ```no_run
+//! use rocm_safe::trace::{self, Activity, Session};
+//!
+//! # let device = rocm_safe::hip::Device::new(0)?;
+//! # let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/data/code_objects/kernels-v4.co");
+//! # let (stream, saxpy) = (device.create_stream()?, device.load_module_file(path)?.function("saxpy")?);
+//! # let (x, mut y) = (stream.upload(&[1f32; 256])?, stream.upload(&[1f32; 256])?);
+//! # let config = rocm_safe::hip::LaunchConfig::for_elements(256, 256)?;
+//! # let mut launch_saxpy = || unsafe { saxpy.launch(&stream, config, (2f32, &x, &mut y, 256u32)) };
+//! let session = Session::start("hip_api, kernel_dispatch, marker_api")?;
+//! {
+//!     let _step = trace::range("step 1");
+//!     launch_saxpy()?;
 //! }
-//! trace.write_chrome_json(std::io::stdout().lock())?;
+//! let trace = session.stop()?;
+//!
+//! // A kernel shares a number with the call that launched it.
+//! let (kernels, others): (Vec<_>, Vec<_>) = (trace.records().iter())
+//!     .partition(|record| matches!(record.activity(), Activity::Dispatch(_)));
+//! assert_eq!(kernels[0].name(), "saxpy");
+//! let call = others.iter().find(|call| call.correlation_id() == kernels[0].correlation_id());
+//! assert_eq!(call.map(|call| call.name()), Some("hipModuleLaunchKernel"));
+//! println!("saxpy ran for {:?}", kernels[0].duration());
 //! # Ok::<(), rocm_safe::Error>(())
 //! ```
 //!
-//! There are two [`Backend`]s. HIP's own tracer hook needs no set-up, and has `hip_api`,
-//! `kernel_dispatch` and `marker_api`. rocprofiler-sdk has every domain that it reports, once
-//! [`ProfilerSetup`](crate::ProfilerSetup) has set it up.
+//! To see it as a timeline, [write it](Trace::write_chrome_json) for Perfetto. In a long run,
+//! [`drain`](Session::drain) the session now and then.
 //!
-//! [`range`] and [`mark`] name the program's own phases, in these traces and in AMD's tools.
+//! # What can be traced
+//!
+//! | [`Backend`] | Needs | Domains |
+//! |---|---|---|
+//! | HIP's own tracer hook | HIP 5.7 to 7.2, and no set-up | `hip_api`, `kernel_dispatch`, `marker_api` |
+//! | rocprofiler-sdk | ROCm 6.2 or later, and [`ProfilerSetup::trace`](crate::ProfilerSetup::trace) | All that it reports |
+//!
+//! [`domains`](fn@domains) lists this machine's. Any other is
+//! [`NotSupported`](crate::Error::NotSupported) at the start, and never an empty trace.
 
 mod chrome;
 mod domains;

@@ -7,6 +7,8 @@ use std::time::Duration;
 use super::Backend;
 
 /// The records of a [`Session`](super::Session).
+///
+/// The [module](super) has an example.
 #[derive(Clone, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 pub struct Trace {
@@ -58,6 +60,11 @@ impl Record {
     }
 
     /// The name of the function, the kernel (mangled, as in its code object) or the operation.
+    #[doc(alias(
+        "hipApiName",
+        "rocprofiler_query_callback_tracing_kind_operation_name",
+        "rocprofiler_query_buffer_tracing_kind_operation_name"
+    ))]
     pub fn name(&self) -> &str {
         &self.name
     }

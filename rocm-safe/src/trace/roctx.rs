@@ -16,6 +16,8 @@ use crate::process::{self, Client, Permit};
 /// Marks this instant, in a [`Session`](super::Session) that traces `marker_api` and in AMD's tools.
 ///
 /// It needs no ROCm and cannot fail. AMD's tools get the text up to its first NUL.
+///
+/// [`range`] has an example.
 #[doc(alias = "roctxMarkA", alias = "roctxMark")]
 pub fn mark(text: impl AsRef<str>) {
     let text = text.as_ref();
@@ -53,6 +55,15 @@ pub fn range(text: impl AsRef<str>) -> ThreadRange {
 }
 
 /// As [`range`], for work that overlaps other ranges or ends on another thread, such as a future's.
+///
+/// ```
+/// let request = rocm_safe::trace::process_range("request 7");
+/// let worker = std::thread::spawn(move || {
+///     // Serve the request here.
+///     drop(request);
+/// });
+/// worker.join().unwrap();
+/// ```
 #[doc(alias = "roctxRangeStartA", alias = "roctxRangeStart")]
 pub fn process_range(text: impl AsRef<str>) -> ProcessRange {
     let text = text.as_ref();

@@ -13,6 +13,13 @@ use crate::{Error, Result, hsa, process};
 /// They are rocprofiler-sdk's if [`ProfilerSetup`](crate::ProfilerSetup) has loaded it and has not
 /// found that it cannot attach. Otherwise they are those of HIP's hook, and this starts HIP.
 ///
+/// ```no_run
+/// let domains = rocm_safe::trace::domains()?;
+/// println!("{} traces {}", domains.library(), domains.names().join(", "));
+/// assert!(domains.contains("Kernel_Dispatch"));
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
+///
 /// # Errors
 /// Without the SDK: [`Error::LibraryNotFound`] if there is no HIP, and [`Error::NotSupported`] if
 /// the hook is not known for its version.
@@ -20,6 +27,10 @@ use crate::{Error, Result, hsa, process};
     alias = "rocprofiler_iterate_callback_tracing_kinds",
     alias = "rocprofiler_iterate_buffer_tracing_kinds"
 )]
+#[doc(alias(
+    "rocprofiler_query_callback_tracing_kind_name",
+    "rocprofiler_query_buffer_tracing_kind_name"
+))]
 pub fn domains() -> Result<Domains> {
     match sdk::domains()? {
         Answer::Given(domains) => Ok(domains),
@@ -60,6 +71,22 @@ impl Feed {
 /// Records what every thread of the process does, from its start to its stop.
 ///
 /// A process has one session at a time. Dropping it discards its records, and does not wait.
+///
+/// ```no_run
+/// use rocm_safe::ResultExt;
+/// use rocm_safe::trace::Session;
+///
+/// # let stream = rocm_safe::hip::Device::new(0)?.create_stream()?;
+/// // Copies need the SDK. Without it, make do with the calls.
+/// let session = match Session::start("hip_api, memory_copy").supported()? {
+///     Some(session) => session,
+///     None => Session::start("hip_api")?,
+/// };
+/// let _buffer = stream.upload(&[1, 2, 3])?;
+/// let trace = session.stop()?;
+/// assert!(trace.records().iter().any(|record| record.name().starts_with("hipMemcpy")));
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
 #[derive(Debug)]
 #[must_use = "tracing stops when this is dropped"]
 pub struct Session {
@@ -75,6 +102,8 @@ impl Session {
     /// The back end is the SDK if it was set up for them all and has attached. Otherwise it is HIP's
     /// hook.
     ///
+    /// [`Session`] has an example.
+    ///
     /// # Errors
     /// - [`Error::Parse`] for a malformed list.
     /// - [`Error::NotSupported`] for a domain that cannot be traced. It names the domain, the
@@ -88,6 +117,8 @@ impl Session {
 
     /// As [`start`](Self::start), but holds at most `records` records, of 120 bytes each.
     /// Later ones are counted as [`dropped`](Trace::dropped). Memory is taken as they come.
+    ///
+    /// [`drain`](Self::drain) has an example.
     ///
     /// # Errors
     /// Those of `start`, and [`Error::InvalidArgument`] if `records` is 0.
@@ -121,6 +152,18 @@ impl Session {
     /// Takes the records so far, which makes room for more, and goes on tracing. It does not wait:
     /// a kernel that has not been reported yet comes in a later trace.
     ///
+    /// ```no_run
+    /// use rocm_safe::trace::{self, Session};
+    ///
+    /// let mut session = Session::start_with_capacity("marker_api", 100)?;
+    /// for _ in 0..3 {
+    ///     (0..120).for_each(|request| trace::mark(format!("request {request}")));
+    ///     let part = session.drain()?;
+    ///     assert_eq!((part.records().len(), part.dropped()), (100, 20));
+    /// }
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// [`Error::InvalidState`] in a forked child, or once the SDK has shut down.
     #[doc(alias = "rocprofiler_flush_buffer")]
@@ -139,6 +182,8 @@ impl Session {
     /// [`Device::synchronize`](crate::hip::Device::synchronize) does, and then for the record of
     /// each. After three seconds in which none comes, the rest are counted
     /// as [`dropped`](Trace::dropped). A ROCTx range that is still open ends here.
+    ///
+    /// [`Session`] has an example.
     ///
     /// # Errors
     /// Those of [`drain`](Self::drain). [`Error::InvalidState`] if another tracer took HIP's hook, or

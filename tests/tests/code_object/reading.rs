@@ -45,6 +45,8 @@ fn every_version_gives_kernels_arguments_and_globals() {
             [("cursor", 8), ("scale", 8), ("table", 20), ("zeroed", 400)]
         );
         assert!(!code.global("table").unwrap().is_read_only());
+        // By `readelf`, only the newest compiler puts a `__constant__` in `.rodata`.
+        assert_eq!(code.global("scale").unwrap().is_read_only(), version == 6);
     }
 }
 

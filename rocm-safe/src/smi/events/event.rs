@@ -94,6 +94,15 @@ impl Event {
 
     /// Changes the setting.
     ///
+    /// ```no_run
+    /// # // Tested on the node mi210x2, as root.
+    /// # let table = rocm_safe::smi::events::EventTable::new()?;
+    /// let name = "power_cap:device=0:sensor=0";
+    /// table.event(name)?.write(250_000_000)?; // µW
+    /// assert_eq!(table.event_set([name])?.read()?[0].as_i64(), Some(250_000_000));
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// [`Error::InvalidArgument`] if the event is not a setting, and otherwise as
     /// [`Device::set_power_cap`].

@@ -15,6 +15,23 @@ use crate::{Error, Result};
 /// 512, or a quarter of the process's limit, and open the rest each time. Only XGMI
 /// counters need the set to be started; every other event reads at any time, and gives its value
 /// as it is, not the change since the start. Dropping a set stops it.
+///
+/// ```no_run
+/// # // Tested on the node mixed, as root.
+/// use rocm_safe::smi::events::{EventSet, EventTable};
+///
+/// # let all_reduce = || ();
+/// let table = EventTable::new()?;
+/// let mut traffic = EventSet::new(table.events().filter(|event| event.is_counter()))?;
+/// traffic.start()?;
+/// all_reduce();
+/// traffic.stop()?;
+/// let counts = traffic.read()?;
+/// for (event, count) in traffic.events().iter().zip(counts) {
+///     println!("{} = {count}", event.name());
+/// }
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
 #[doc(alias = "PAPI_create_eventset")]
 pub struct EventSet {
     events: Vec<Event>,
@@ -45,6 +62,8 @@ fn place<T: PartialEq>(keys: &mut Vec<T>, key: T) -> usize {
 
 impl EventSet {
     /// A set of these events, in this order.
+    ///
+    /// [`EventSet`] has an example.
     ///
     /// # Errors
     /// [`Error::InvalidArgument`] if one can only be written.
@@ -83,6 +102,8 @@ impl EventSet {
 
     /// Starts the set's counters from zero.
     ///
+    /// [`EventSet`] has an example.
+    ///
     /// # Errors
     /// [`Error::InvalidState`] if the set is running, and otherwise as
     /// [`Device::start_xgmi_counter`]. Then no counter is left running.
@@ -105,6 +126,8 @@ impl EventSet {
 
     /// Frees the set's counters. They read as their last counts until the next start.
     ///
+    /// [`EventSet`] has an example.
+    ///
     /// # Errors
     /// [`Error::InvalidState`] if the set is not running.
     #[doc(alias = "PAPI_stop")]
@@ -119,6 +142,8 @@ impl EventSet {
     }
 
     /// One value for each event.
+    ///
+    /// [`EventSet`] has an example.
     ///
     /// # Errors
     /// The first error that [`EventSet::read_each`] would give.
@@ -135,6 +160,19 @@ impl EventSet {
     ///
     /// A counter of a set that has never started gives [`Error::InvalidState`]. Any other event can
     /// fail as a reading of a [`Device`] can.
+    ///
+    /// ```no_run
+    /// # // Tested on the node laptop.
+    /// # let table = rocm_safe::smi::events::EventTable::new()?;
+    /// let mut set = table.event_set(["busy_percent:device=0", "busy_percent:device=1"])?;
+    /// for (gpu, load) in set.read_each().into_iter().enumerate() {
+    ///     match load {
+    ///         Ok(load) => println!("GPU {gpu} is {load} % busy"),
+    ///         Err(why) => println!("{why}"),
+    ///     }
+    /// }
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     pub fn read_each(&mut self) -> Vec<Result<Value>> {
         self.values().collect()
     }

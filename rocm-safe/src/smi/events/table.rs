@@ -11,7 +11,28 @@ use crate::smi::{Device, devices};
 use crate::{Error, Result};
 
 /// Every event that this machine gives.
+///
+/// ```no_run
+/// let table = rocm_safe::smi::events::EventTable::new()?;
+/// for event in table.events() {
+///     println!("{} [{}]: {}", event.name(), event.unit(), event.description());
+/// }
+/// for control in table.controls() {
+///     println!("{} can be written", control.name());
+/// }
+/// for (name, why) in table.omitted() {
+///     println!("{name} is absent: {why}");
+/// }
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
 #[derive(Clone)]
+#[doc(alias(
+    "rsmi_dev_brand_get",
+    "rsmi_dev_vendor_name_get",
+    "rsmi_dev_subsystem_name_get",
+    "amdsmi_get_gpu_vendor_name",
+    "amdsmi_get_gpu_subsystem_name"
+))]
 pub struct EventTable {
     devices: Vec<Device>,
     /// By device. The events of the whole machine are among the first GPU's.
@@ -26,6 +47,8 @@ impl EventTable {
     ///
     /// While a GPU is asleep or a file is unreadable, an event is listed if the driver has a file
     /// for it, but for the rows of a table of levels. The table corrects itself once it can.
+    ///
+    /// [`EventTable`] has an example.
     ///
     /// # Errors
     /// As [`devices`]. What a GPU lacks, or fails to give, is no error: see [`EventTable::omitted`].
@@ -46,17 +69,23 @@ impl EventTable {
     }
 
     /// The events that can be read, GPU by GPU.
+    ///
+    /// [`EventTable`] has an example.
     #[doc(alias("PAPI_enum_cmp_event", "papi_native_avail"))]
     pub fn events(&self) -> impl Iterator<Item = &Event> {
         self.all().filter(|event| event.is_readable())
     }
 
     /// The events that can be written. Some of them cannot be read.
+    ///
+    /// [`EventTable`] has an example.
     pub fn controls(&self) -> impl Iterator<Item = &Event> {
         self.all().filter(|event| event.is_writable())
     }
 
     /// Each name of which a GPU has no event at all, such as `pci_bandwidth_rate:device=1`, and why.
+    ///
+    /// [`EventTable`] has an example.
     pub fn omitted(&self) -> impl Iterator<Item = (EventName, Error)> {
         let omitted = self
             .listings
@@ -67,6 +96,16 @@ impl EventTable {
 
     /// Finds an event by name, in any of the spellings of an [`EventName`]. For one that is not
     /// listed, it tries the GPU again.
+    ///
+    /// ```no_run
+    /// use rocm_safe::Error;
+    ///
+    /// # let table = rocm_safe::smi::events::EventTable::new()?;
+    /// assert_eq!(table.event("rocm_smi:::BUSY_PERCENT:device=0")?.name(), "busy_percent:device=0");
+    /// assert!(matches!(table.event("busy_precent:device=0"), Err(Error::Parse(_))));
+    /// assert!(matches!(table.event("busy_percent"), Err(Error::InvalidArgument(_))));
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     ///
     /// # Errors
     /// - [`Error::Parse`] for a name that no machine has, with the nearest.
@@ -91,6 +130,14 @@ impl EventTable {
     }
 
     /// A set of the named events, in this order.
+    ///
+    /// ```no_run
+    /// # let table = rocm_safe::smi::events::EventTable::new()?;
+    /// let values = table.event_set(["vendor_id:device=0", "vbios_version:device=0"])?.read()?;
+    /// assert_eq!(values[0].as_i64(), Some(0x1002));
+    /// assert!(values[1].as_text().is_some());
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     ///
     /// # Errors
     /// As [`EventTable::event`] and [`EventSet::new`].

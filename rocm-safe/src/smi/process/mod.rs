@@ -44,6 +44,13 @@ impl Process {
 /// Every process that has the compute driver open, by ascending id. For figures by GPU, and for
 /// graphics and video clients, see [`process_usage`].
 ///
+/// ```no_run
+/// for process in rocm_safe::smi::processes()? {
+///     println!("{} holds {:?} on {:?}", process.pid(), process.vram(), process.devices());
+/// }
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
+///
 /// # Errors
 /// [`NotSupported`](crate::Error::NotSupported) if the driver keeps no list, and otherwise as
 /// [`devices`].

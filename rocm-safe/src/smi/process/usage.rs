@@ -12,6 +12,8 @@ use crate::smi::{Device, Engine, GpuState, devices, inventory};
 use crate::units::{Bytes, Percent};
 
 /// One process's use of one GPU, at one moment.
+///
+/// [`process_usage`] has an example.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[doc(alias("amdsmi_proc_info_t", "fdinfo"))]
@@ -76,6 +78,8 @@ impl ProcessUsage {
     ///
     /// `None` if `earlier` is not an earlier reading of this process and GPU, or if the driver has
     /// not timed its work: then see [`ProcessUsage::occupancy`].
+    ///
+    /// [`process_usage`] has an example.
     pub fn busy_since(&self, earlier: &Self) -> Option<Percent> {
         let (now, before) = (self.engine_times.as_ref()?, earlier.engine_times.as_ref()?);
         let elapsed = self.taken.checked_duration_since(earlier.taken)?;
@@ -102,13 +106,16 @@ impl ProcessUsage {
 /// Without root, another user's process is seen only if it computes, and has no engine times.
 ///
 /// ```no_run
+/// # // Tested on the node mixed.
 /// use rocm_safe::smi;
 ///
 /// let before = smi::process_usage()?;
 /// std::thread::sleep(std::time::Duration::from_millis(100));
 /// for now in smi::process_usage()? {
-///     let busy = before.iter().find_map(|before| now.busy_since(before));
-///     println!("{} {:?}: {:?}, {:?}", now.device(), now.name(), now.vram(), busy.or(now.occupancy()));
+///     // Graphics and video are timed. Compute queues are not, and have an occupancy instead.
+///     let timed = before.iter().find_map(|before| now.busy_since(before));
+///     let (name, busy) = (now.name().unwrap_or("?"), timed.or(now.occupancy()));
+///     println!("{} {} {name:?}: {:?}, {busy:?}", now.device(), now.pid(), now.vram());
 /// }
 /// # Ok::<(), rocm_safe::Error>(())
 /// ```
@@ -126,9 +133,18 @@ impl Device {
     /// This GPU's part of [`process_usage`], which looks at every process and so is the call to
     /// make for several GPUs.
     ///
+    /// ```no_run
+    /// # let gpu = rocm_safe::smi::Device::new(0)?;
+    /// if let Some(largest) = gpu.process_usage()?.iter().max_by_key(|usage| usage.vram()) {
+    ///     assert_eq!(largest.device(), gpu);
+    ///     println!("process {} holds the most: {:?}", largest.pid(), largest.vram());
+    /// }
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// See [`Device`].
-    pub fn processes(self) -> Result<Vec<ProcessUsage>> {
+    pub fn process_usage(self) -> Result<Vec<ProcessUsage>> {
         self.read("the processes", |round| match round.state() {
             GpuState::Lost => Err(Fault::Lost),
             GpuState::Active | GpuState::Asleep => Ok(()),
