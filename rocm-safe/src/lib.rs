@@ -17,7 +17,7 @@
 //! | To | See | Feature |
 //! |---|---|---|
 //! | Compile and launch kernels, and move memory | [`hip`] | `hip` |
-//! | List CPUs and GPUs, their memory pools and links | [`hsa`] | `hsa` |
+//! | List CPUs, GPUs and their memory, and dispatch kernels without HIP | [`hsa`] | `hsa` |
 //! | Read temperatures, power and clocks, or set them | [`smi`] | `smi` |
 //! | Count a GPU's instructions, or trace calls and kernels | [`counters`], [`trace`] | `profiler` |
 //! | Match one GPU across those, or diagnose a machine | [`system`] | any of these |
@@ -34,10 +34,14 @@
 #[cfg(any(feature = "hip", feature = "hsa", feature = "smi"))]
 mod call;
 
+#[cfg(any(feature = "hip", feature = "hsa"))]
+mod address;
 mod arch;
 pub mod code_object;
 #[cfg(feature = "profiler")]
 pub mod counters;
+#[cfg(any(feature = "hip", feature = "hsa"))]
+mod dimensions;
 pub mod error;
 #[cfg(feature = "hip")]
 pub mod hip;

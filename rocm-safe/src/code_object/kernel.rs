@@ -25,6 +25,30 @@ pub struct Kernel {
     /// Whether loading or unloading the module runs it, or writes memory for it.
     #[cfg_attr(feature = "serde", serde(skip))]
     pub(super) acts_on_load: bool,
+    #[cfg_attr(feature = "serde", serde(skip))]
+    pub(super) hidden: Vec<(Hidden, usize)>,
+    #[cfg_attr(feature = "serde", serde(skip))]
+    pub(super) kernarg_alignment: usize,
+}
+
+/// An argument that the runtime adds. A number is an axis.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Hidden {
+    BlockCount(u8),
+    BlockSize(u8),
+    Dimensions,
+    DynamicSharedBytes,
+    PrivateBase,
+    SharedBase,
+    Queue,
+    /// Padding, or what is 0 in a launch of whole blocks with no offset and no device-side queue.
+    Zero,
+    PrintfBuffer,
+    HostcallBuffer,
+    Heap,
+    GridSync,
+    /// One that is newer than this crate.
+    Unknown,
 }
 
 impl Kernel {

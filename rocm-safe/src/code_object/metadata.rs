@@ -7,6 +7,7 @@ use std::ops::RangeInclusive;
 
 use rmpv::ValueRef as Value;
 
+use super::kernel::Hidden;
 use super::{Argument, ArgumentKind, Kernel, malformed, place};
 use crate::{Result, Target, printf};
 
@@ -182,25 +183,37 @@ fn number(value: &Value<'_>, key: &str, range: &RangeInclusive<u32>) -> Result<u
     })
 }
 
-/// The size that the runtime writes for a hidden argument, if this is a kind that it writes.
-fn hidden_size(kind: &str) -> Option<usize> {
-    let stem = kind.strip_suffix(['x', 'y', 'z']);
-    match stem.and_then(|stem| stem.strip_suffix('_')).unwrap_or(kind) {
-        "group_size" | "remainder" | "grid_dims" => Some(2),
-        "block_count" | "private_base" | "shared_base" | "dynamic_lds_size" => Some(4),
-        "global_offset" | "printf_buffer" | "hostcall_buffer" | "default_queue" | "heap_v1"
-        | "completion_action" | "multigrid_sync_arg" | "queue_ptr" => Some(8),
-        _ => None,
-    }
+/// A hidden argument's kind, and the size that the runtime writes if it writes one.
+fn hidden_kind(name: &str) -> (Hidden, Option<usize>) {
+    let mut axes = (0..).zip(["_x", "_y", "_z"]);
+    let on_axis = axes.find_map(|(axis, suffix)| Some((name.strip_suffix(suffix)?, axis)));
+    let (stem, axis) = on_axis.unwrap_or((name, 0));
+    let (kind, size) = match stem {
+        "block_count" => (Hidden::BlockCount(axis), 4),
+        "group_size" => (Hidden::BlockSize(axis), 2),
+        "remainder" => (Hidden::Zero, 2),
+        "grid_dims" => (Hidden::Dimensions, 2),
+        "dynamic_lds_size" => (Hidden::DynamicSharedBytes, 4),
+        "private_base" => (Hidden::PrivateBase, 4),
+        "shared_base" => (Hidden::SharedBase, 4),
+        "queue_ptr" => (Hidden::Queue, 8),
+        "global_offset" | "default_queue" | "completion_action" => (Hidden::Zero, 8),
+        "printf_buffer" => (Hidden::PrintfBuffer, 8),
+        "hostcall_buffer" => (Hidden::HostcallBuffer, 8),
+        "heap_v1" => (Hidden::Heap, 8),
+        "multigrid_sync_arg" => (Hidden::GridSync, 8),
+        "none" => return (Hidden::Zero, None),
+        _ => return (Hidden::Unknown, None),
+    };
+    (kind, Some(size))
 }
 
-/// The explicit arguments, and the kind of printf that the hidden ones reveal.
-fn arguments(
-    kernel: Map<'_, '_>,
-    kernarg_size: usize,
-) -> Result<(Vec<Argument>, Option<printf::Kind>)> {
+/// The explicit arguments, and the hidden ones with their offsets.
+type Arguments = (Vec<Argument>, Vec<(Hidden, usize)>);
+
+fn arguments(kernel: Map<'_, '_>, kernarg_size: usize) -> Result<Arguments> {
     let name = kernel.text(".name")?;
-    let (mut explicit, mut printf) = (Vec::new(), None);
+    let (mut explicit, mut hidden) = (Vec::new(), Vec::new());
     let mut end = 0;
     for (index, value) in kernel.list(".args")?.iter().enumerate() {
         let map = Map::new(value)?;
@@ -219,22 +232,17 @@ fn arguments(
             "dynamic_shared_pointer" => (Some(ArgumentKind::Other), Some(4)),
             "image" | "sampler" | "pipe" | "queue" => (Some(ArgumentKind::Other), Some(8)),
             _ => {
-                let hidden = value_kind.strip_prefix("hidden_");
-                (None, hidden_size(hidden.ok_or_else(|| odd(".value_kind"))?))
+                let name = value_kind.strip_prefix("hidden_");
+                let (kind, size) = hidden_kind(name.ok_or_else(|| odd(".value_kind"))?);
+                hidden.push((kind, offset));
+                (None, size)
             }
         };
         require!(
             proper_size.is_none_or(|proper| proper == size),
             "argument {index} of kernel {name} has the wrong size for its kind"
         );
-        let Some(kind) = kind else {
-            match value_kind {
-                "hidden_hostcall_buffer" => printf = Some(printf::Kind::Hostcall),
-                "hidden_printf_buffer" => printf = printf.or(Some(printf::Kind::Buffered)),
-                _ => {}
-            }
-            continue;
-        };
+        let Some(kind) = kind else { continue };
         require!(
             explicit.len() == index,
             "argument {index} of kernel {name} follows a hidden one"
@@ -248,7 +256,7 @@ fn arguments(
                 || map.optional_text(".actual_access")? == Some("read_only"),
         });
     }
-    Ok((explicit, printf))
+    Ok((explicit, hidden))
 }
 
 fn kernel(map: Map<'_, '_>) -> Result<Kernel> {
@@ -256,7 +264,12 @@ fn kernel(map: Map<'_, '_>) -> Result<Kernel> {
     let alignment = map.number(".kernarg_segment_align", 1..=MAX_KERNARG_BYTES)?;
     require!(alignment.is_power_of_two(), "arguments are misaligned");
     map.numbers::<3>(".workgroup_size_hint", ANY)?;
-    let (arguments, printf_kind) = arguments(map, kernarg_size)?;
+    let (arguments, hidden) = arguments(map, kernarg_size)?;
+    let has = |wanted| hidden.iter().any(|&(kind, _)| kind == wanted);
+    let printf_kind = match has(Hidden::HostcallBuffer) {
+        true => Some(printf::Kind::Hostcall),
+        false => has(Hidden::PrintfBuffer).then_some(printf::Kind::Buffered),
+    };
     Ok(Kernel {
         name: map.text(".name")?.to_owned(),
         arguments,
@@ -278,5 +291,7 @@ fn kernel(map: Map<'_, '_>) -> Result<Kernel> {
         descriptor: map.text(".symbol")?.to_owned(),
         acts_on_load: map.optional_text(".kind")?.is_some_and(|k| k != "normal")
             || map.get(".device_enqueue_symbol").is_some(),
+        hidden,
+        kernarg_alignment: alignment as usize,
     })
 }

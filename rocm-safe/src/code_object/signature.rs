@@ -1,8 +1,14 @@
 //! Checking the arguments of a launch against a kernel's metadata, whichever library launches it.
 
+// Each library's module uses its own share of this.
+#![allow(dead_code, unused_imports)]
+
+use std::any::TypeId;
 use std::fmt;
 
+pub(crate) use super::kernel::Hidden;
 use super::{ArgumentKind, Kernel};
+use crate::address::DeviceAddress;
 
 /// As much of a parameter's type as the metadata records: a pointer, or a value's size.
 // One number, so that a launch compares once for each argument. No value is as large as the marks.
@@ -17,6 +23,15 @@ impl Shape {
     #[inline]
     pub(crate) const fn value(bytes: usize) -> Self {
         Self(bytes)
+    }
+
+    /// That of plain bytes. An address is `Pod`, and so cannot have an `impl` of its own.
+    #[inline]
+    pub(crate) fn of<T: 'static>() -> Self {
+        match TypeId::of::<T>() == TypeId::of::<DeviceAddress>() {
+            true => Self::POINTER,
+            false => Self::value(size_of::<T>()),
+        }
     }
 
     /// Whether this is a value that does not fit in 8 bytes.
@@ -51,6 +66,27 @@ pub(crate) enum Mismatch {
         wanted: Shape,
         given: Shape,
     },
+}
+
+impl Kernel {
+    /// The arguments that a runtime adds, each with its offset.
+    pub(crate) fn hidden(&self) -> &[(Hidden, usize)] {
+        &self.hidden
+    }
+
+    /// Whether it may synchronize its whole grid. The compiler assumes so wherever it cannot rule
+    /// it out, as at `-O0`.
+    pub(crate) fn may_sync_grid(&self) -> bool {
+        (self.hidden.iter()).any(|&(kind, _)| kind == Hidden::GridSync)
+    }
+
+    pub(crate) fn kernarg_alignment(&self) -> usize {
+        self.kernarg_alignment
+    }
+
+    pub(crate) fn descriptor_symbol(&self) -> &str {
+        &self.descriptor
+    }
 }
 
 impl Signature {

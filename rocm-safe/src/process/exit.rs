@@ -47,6 +47,13 @@ pub(crate) fn set_teardown(teardown: Teardown) {
     let _ = TEARDOWN.set(teardown);
 }
 
+static HSA_DRAIN: OnceLock<fn()> = OnceLock::new();
+
+/// What waits for the work that was given to HSA directly. The first call counts.
+pub(crate) fn set_hsa_drain(drain: fn()) {
+    let _ = HSA_DRAIN.set(drain);
+}
+
 /// A place in our code that calls a library, which may make statics when first called from there.
 pub(crate) struct CallSite(AtomicBool);
 
@@ -160,16 +167,20 @@ extern "C" fn close<const CLIENT: u8>(_: *mut c_void, status: c_int) {
         // HIP's teardown would wait for this callback for ever.
         leave(status);
     }
+    // This thread may call no more, so others make the last calls.
+    let wait_for = |drain| {
+        if on_new_thread(drain).recv_timeout(patience_left()).is_err() {
+            leave(status);
+        }
+    };
+    // Before HIP's destructors too, as that work may use HIP's buffers.
+    if let (Client::Hip | Client::Hsa, Some(&drain)) = (client, HSA_DRAIN.get()) {
+        wait_for(drain);
+    }
     let Some(teardown) = TEARDOWN.get().filter(|_| client == Client::Hip) else {
         return;
     };
-    // This thread's state in HIP is destroyed by now, so others make the last calls.
-    if on_new_thread(teardown.drain)
-        .recv_timeout(patience_left())
-        .is_err()
-    {
-        leave(status);
-    }
+    wait_for(teardown.drain);
     if teardown.frees_twice
         && Place::current() == Place::Ending
         && teardown.opener != Some(std::thread::current().id())

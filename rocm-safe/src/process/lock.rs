@@ -32,6 +32,14 @@ pub(crate) enum Rank {
     Streams,
     /// Who is capturing, and who waits for a whole GPU.
     CaptureTurn,
+    /// The list of HSA's queues and copies, or that of its staging buffers.
+    HsaLists,
+    /// The packets of one HSA queue.
+    HsaRing,
+    /// The order of work on the buffers that a batch holds.
+    HsaTurn,
+    /// The work on one of HSA's objects, or the GPUs that may use it.
+    HsaUsage,
     /// An SMI library's buffers, which its GPUs share.
     SmiBuffers,
     /// The files from which one GPU has given a reading.

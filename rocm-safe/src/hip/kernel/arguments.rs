@@ -1,11 +1,11 @@
 //! What can be passed to a kernel.
 
-use std::any::TypeId;
 use std::ffi::c_void;
 
-use bytemuck::{NoUninit, Pod, Zeroable};
+use bytemuck::{NoUninit, Pod};
 
 use self::sealed::{Optional, Plain};
+pub use crate::address::DeviceAddress;
 use crate::code_object::signature::Shape;
 use crate::hip::memory::allocation::Region;
 use crate::hip::stream::order::Access;
@@ -71,31 +71,6 @@ pub trait LaunchArguments<K>: sealed::Arguments<K> {}
 
 /// [`LaunchArguments`] that have no `Option` in a tuple, for a bound that needs no `K`.
 pub trait KernelArguments: sealed::Kinds + LaunchArguments<<Self as sealed::Kinds>::Plain> {}
-
-/// An address that a kernel takes as it is, with no check and no ordering.
-///
-/// It is [`Pod`], so it can be a field of an argument, or an element of a buffer.
-/// [`ArgumentList::address_of`](crate::hip::ArgumentList::address_of) gives that of a buffer, and
-/// keeps the order of the work on it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[repr(transparent)]
-#[doc(alias = "hipDeviceptr_t")]
-pub struct DeviceAddress(pub(super) usize);
-
-impl DeviceAddress {
-    /// The null pointer.
-    pub const NULL: Self = Self(0);
-
-    /// The address of memory that other code manages.
-    pub fn new<T>(pointer: *const T) -> Self {
-        Self(pointer.expose_provenance())
-    }
-}
-
-// SAFETY: it is a `usize`, and the host never follows it.
-unsafe impl Zeroable for DeviceAddress {}
-// SAFETY: as above.
-unsafe impl Pod for DeviceAddress {}
 
 /// Memory of ours that a kernel touches.
 #[derive(Clone, Copy, Debug)]
@@ -212,12 +187,7 @@ impl<T: NoUninit> sealed::Argument<Plain> for T {
 
     #[inline]
     fn into_erased<'a>(self) -> Argument<'a> {
-        // An address is `Pod`, and so cannot have an `impl` of its own.
-        Argument::empty(if TypeId::of::<T>() == TypeId::of::<DeviceAddress>() {
-            Shape::POINTER
-        } else {
-            Shape::value(size_of::<T>())
-        })
+        Argument::empty(Shape::of::<T>())
     }
 
     #[inline]
