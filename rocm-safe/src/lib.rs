@@ -62,6 +62,7 @@ pub mod smi;
 mod startup;
 #[cfg(any(feature = "hip", feature = "hsa", feature = "smi"))]
 pub mod system;
+mod sort;
 mod text;
 mod topology;
 #[cfg(feature = "profiler")]

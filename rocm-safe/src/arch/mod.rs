@@ -6,7 +6,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use crate::{Error, Result};
+use crate::{Error, Result, sort};
 
 /// The longest name that is parsed, in bytes.
 const MAX_NAME: usize = 256;
@@ -212,7 +212,7 @@ impl FromStr for Target {
             features.push((name, on));
             at += part.len() + 1;
         }
-        features.sort_unstable();
+        sort::by(&mut features, Ord::cmp);
         features.dedup();
 
         let mut name = processor.to_owned();

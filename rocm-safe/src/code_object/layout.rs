@@ -12,7 +12,7 @@ use object::{LittleEndian, Pod, ReadRef};
 
 use super::malformed;
 use crate::error::Reason;
-use crate::{Error, Result};
+use crate::{Error, Result, sort};
 
 pub(super) const LE: LittleEndian = LittleEndian;
 type Header = FileHeader64<LittleEndian>;
@@ -250,7 +250,7 @@ impl<'a> Layout<'a> {
             parts.push((section.header.sh_offset.get(LE), section.bytes.len()));
         }
         parts.retain(|&(_, size)| size > 0);
-        parts.sort_unstable();
+        sort::by(&mut parts, Ord::cmp);
         require!(
             parts.is_sorted_by(|a, b| a.0 + a.1 as u64 <= b.0),
             "its sections overlap"

@@ -1,16 +1,15 @@
 //! Symbols, and what points at them: relocations and kernel descriptors.
 
-use std::collections::BTreeMap;
-
 use object::LittleEndian;
 use object::elf::{self, Rela64, Sym64};
 
 use super::layout::{LE, Layout, Section};
 use super::{Kernel, malformed};
-use crate::Result;
+use crate::{Result, sort};
 
 type Symbol = Sym64<LittleEndian>;
-type Exported<'a> = BTreeMap<&'a str, &'a Symbol>;
+/// In the order of their names.
+type Exported<'a> = Vec<(&'a str, &'a Symbol)>;
 
 const DESCRIPTOR_SUFFIX: &str = ".kd";
 const DESCRIPTOR_BYTES: u64 = 64;
@@ -116,9 +115,15 @@ fn read_table<'a>(layout: &Layout<'a>, table: &Section<'a>) -> Result<Exported<'
         // HSA cuts a name at a colon, and HIP would then look for it in vain.
         let name = str::from_utf8(name).unwrap_or_default();
         require!(
-            !name.is_empty() && !name.contains(':') && exported.insert(name, symbol).is_none(),
-            "symbol \"{shown}\" has an unusable or repeated name"
+            !name.is_empty() && !name.contains(':'),
+            "symbol \"{shown}\" has an unusable name"
         );
+        exported.push((name, symbol));
+    }
+    sort::by_key(&mut exported, |&(name, _)| name);
+    for pair in exported.windows(2) {
+        let name = pair[0].0;
+        require!(name != pair[1].0, "symbol {name:?} has a repeated name");
     }
     Ok(exported)
 }
@@ -138,7 +143,7 @@ fn check_relocations(layout: &Layout<'_>, section: &Section<'_>) -> Result<()> {
     let symbols: &[Symbol] = table.table()?;
     let mut data: Vec<&Section<'_>> = layout.sections.iter().collect();
     data.retain(|s| s.addresses.is_some() && s.has(elf::SHF_WRITE) && !s.bytes.is_empty());
-    data.sort_by_key(|section| section.header.sh_addr.get(LE));
+    sort::by_key(&mut data, |section| section.header.sh_addr.get(LE));
 
     for relocation in section.table::<Rela64<LittleEndian>>()? {
         let width = match relocation.r_type(LE, false).0 {
@@ -175,7 +180,7 @@ impl<'a> Symbols<'a> {
         };
         // HIP lists one table and HSA loads the other; a symbol that is in one only aborts HIP.
         let (exported, linked) = (only(elf::SHT_DYNSYM)?, only(elf::SHT_SYMTAB)?);
-        let facts = |(name, symbol): (&&'a str, &&Symbol)| {
+        let facts = |(name, symbol): &(&'a str, &Symbol)| {
             let place = (symbol.st_shndx, symbol.st_value, symbol.st_size);
             (*name, symbol.st_type(), place)
         };
@@ -208,12 +213,17 @@ impl<'a> Symbols<'a> {
     }
 
     fn variables(&self) -> impl Iterator<Item = (&'a str, &'a Symbol)> {
-        let all = self.exported.iter().map(|(name, symbol)| (*name, *symbol));
+        let all = self.exported.iter().copied();
         all.filter(|(_, symbol)| symbol.st_type() == elf::STT_OBJECT)
     }
 
+    fn named(&self, name: &str) -> Option<&'a Symbol> {
+        let at = self.exported.binary_search_by_key(&name, |&(name, _)| name);
+        Some(self.exported[at.ok()?].1)
+    }
+
     fn variable(&self, name: &str) -> Option<&'a Symbol> {
-        let symbol = self.exported.get(name).copied();
+        let symbol = self.named(name);
         symbol.filter(|symbol| symbol.st_type() == elf::STT_OBJECT)
     }
 
@@ -250,7 +260,7 @@ impl<'a> Symbols<'a> {
                 && wave_size == kernel.wave_size(),
             "the descriptor and the metadata of kernel {name} disagree"
         );
-        let code = self.exported.get(name);
+        let code = self.named(name);
         let code = code.ok_or_else(|| malformed(format_args!("kernel {name} has no symbol")))?;
         let text = home(layout, code)?;
         require!(

@@ -159,7 +159,8 @@ impl DispatchCount {
         let sdk = contexts.sdk;
         let _permit = sdk.permit()?;
         let (mut gpus, mut reservations) = (Vec::new(), Vec::new());
-        for (&hsa_index, gpu) in &schedule.gpus {
+        for gpu in &schedule.gpus {
+            let hsa_index = gpu.hsa_index;
             if gpu.passes.is_empty() {
                 let message = format!(
                     "the set has only constants for device={hsa_index}, and nothing to count"

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::dispatch::{CountedKernel, DispatchCount};
 use super::meter::Tally;
 use super::{CounterSet, KernelReading};
-use crate::{Error, Result};
+use crate::{Error, Result, sort};
 
 impl CounterSet {
     /// Counts the same events for each kernel by itself, as rocprofv3 does.
@@ -217,7 +217,7 @@ fn read(set: &CounterSet, passes: Vec<Vec<CountedKernel>>) -> Result<Vec<KernelR
     let mut kernels = Vec::new();
     let mut tallies: HashMap<_, VecDeque<Tally>> = HashMap::new();
     for (pass, mut all) in passes.into_iter().enumerate() {
-        all.sort_by_key(|counted| counted.dispatch_id);
+        sort::by_key(&mut all, |counted| counted.dispatch_id);
         for CountedKernel { kernel, tally, .. } in all {
             tallies
                 .entry((pass, identity(&kernel)))
@@ -230,7 +230,8 @@ fn read(set: &CounterSet, passes: Vec<Vec<CountedKernel>>) -> Result<Vec<KernelR
         let passes = set
             .0
             .gpus
-            .get(&kernel.hsa_index)
+            .iter()
+            .find(|gpu| gpu.hsa_index == kernel.hsa_index)
             .map_or(0, |gpu| gpu.passes.len());
         let next = |pass| tallies.get_mut(&(pass, identity(kernel)))?.pop_front();
         let own: Option<Vec<Tally>> = (0..passes).map(next).collect();

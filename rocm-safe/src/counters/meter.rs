@@ -1,6 +1,6 @@
 //! One GPU's counter hardware: what fits it, and who has it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use rocprofiler_sys::*;
@@ -10,7 +10,7 @@ use crate::call::call;
 use crate::error::Reason;
 use crate::process::{Lock, Rank};
 use crate::profiler::{Sdk, SdkAgent, SdkStatus, gave};
-use crate::{Error, Result, hsa};
+use crate::{Error, Result, hsa, sort};
 
 #[derive(Debug)]
 pub(super) struct Meter {
@@ -22,7 +22,7 @@ pub(super) struct Meter {
     busy: AtomicBool,
     /// By their sorted counters. They are kept for the next set that has the same
     /// (`Workaround::StartedConfigLeaks`), and a kernel in flight may still use one.
-    configs: Lock<BTreeMap<Vec<u64>, rocprofiler_counter_config_id_t>>,
+    configs: Lock<Vec<(Vec<u64>, rocprofiler_counter_config_id_t)>>,
 }
 
 impl Meter {
@@ -36,7 +36,7 @@ impl Meter {
             gpu,
             whole,
             busy: AtomicBool::new(false),
-            configs: Lock::new(Rank::CounterConfigs, BTreeMap::new()),
+            configs: Lock::new(Rank::CounterConfigs, Vec::new()),
         }
     }
 
@@ -64,13 +64,13 @@ impl Meter {
     pub(super) fn config(&self, counters: &[u64]) -> Result<rocprofiler_counter_config_id_t> {
         let _permit = self.sdk.permit()?;
         let mut counters = counters.to_vec();
-        counters.sort_unstable();
+        sort::by(&mut counters, Ord::cmp);
         let mut configs = self.configs.lock();
-        if let Some(&id) = configs.get(&counters) {
+        if let Some(&(_, id)) = configs.iter().find(|(known, _)| *known == counters) {
             return Ok(id);
         }
         let id = self.create(&counters)?;
-        configs.insert(counters, id);
+        configs.push((counters, id));
         Ok(id)
     }
 

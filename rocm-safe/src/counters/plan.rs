@@ -1,8 +1,5 @@
 //! How a set's events are made of native counters, and shared out among passes.
 
-use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
-
 use super::meter::{Meter, Tally};
 use super::native::{self, NativeCounter};
 use super::{Event, Preset, Reading, Value, device, listing, setup};
@@ -12,8 +9,8 @@ use crate::{Error, PciAddress, Result, hsa};
 
 pub(super) struct Schedule {
     pub(super) events: Vec<Scheduled>,
-    /// By their index in `hsa::gpus`.
-    pub(super) gpus: BTreeMap<usize, GpuSchedule>,
+    /// In the order of `hsa::gpus`.
+    pub(super) gpus: Vec<GpuSchedule>,
 }
 
 pub(super) struct Scheduled {
@@ -39,6 +36,7 @@ enum Recipe {
 }
 
 pub(super) struct GpuSchedule {
+    pub(super) hsa_index: usize,
     agent: hsa::Agent,
     address: PciAddress,
     pub(super) meter: &'static Meter,
@@ -50,19 +48,21 @@ pub(super) struct GpuSchedule {
 impl Schedule {
     pub(super) fn new(events: Vec<Event>) -> Result<Self> {
         setup::check()?;
-        let mut gpus = BTreeMap::new();
-        let place = |event: Event| match gpus.entry(event.hsa_index()) {
-            Entry::Occupied(gpu) => GpuSchedule::place(gpu.into_mut(), event),
-            Entry::Vacant(slot) => slot
-                .insert(GpuSchedule::open(event.hsa_index())?)
-                .place(event),
+        let mut gpus: Vec<GpuSchedule> = Vec::new();
+        let place = |event: Event| {
+            let hsa_index = event.hsa_index();
+            let at = gpus.partition_point(|gpu| gpu.hsa_index < hsa_index);
+            if gpus.get(at).is_none_or(|gpu| gpu.hsa_index != hsa_index) {
+                gpus.insert(at, GpuSchedule::open(hsa_index)?);
+            }
+            gpus[at].place(event)
         };
         let events = events.into_iter().map(place).collect::<Result<_>>()?;
         Ok(Self { events, gpus })
     }
 
     pub(super) fn passes(&self) -> usize {
-        let passes = self.gpus.values().map(|gpu| gpu.passes.len());
+        let passes = self.gpus.iter().map(|gpu| gpu.passes.len());
         passes.fold(1, usize::max)
     }
 
@@ -82,7 +82,7 @@ impl Schedule {
 
     /// Makes sure that the GPUs can count, and waits for their earlier work.
     pub(super) fn make_ready(&self) -> Result<()> {
-        for gpu in self.gpus.values() {
+        for gpu in &self.gpus {
             gpu.meter.check_power_level(&gpu.agent)?;
         }
         self.synchronize()
@@ -93,7 +93,7 @@ impl Schedule {
         setup::check()?;
         // HIP and HSA may differ on the function of a partition.
         let slot = |at: PciAddress| (at.domain(), at.bus(), at.device());
-        hip::synchronize(|at| self.gpus.values().any(|gpu| slot(gpu.address) == slot(at)))
+        hip::synchronize(|at| self.gpus.iter().any(|gpu| slot(gpu.address) == slot(at)))
     }
 }
 
@@ -105,6 +105,7 @@ impl GpuSchedule {
             device::context_of(meter, hsa_index)?;
         }
         Ok(Self {
+            hsa_index,
             address: agent.pci_address()?,
             meter,
             natives: native::list(contexts.sdk, &agent)?,

@@ -1,6 +1,5 @@
 //! Sets of events, and counting them on whole GPUs.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
@@ -172,13 +171,11 @@ impl CounterSet {
 
     fn start_pass(&self, pass: usize) -> Result<Counting> {
         self.0.make_ready()?;
-        let mut gpus = BTreeMap::new();
-        for (&hsa_index, gpu) in &self.0.gpus {
+        let mut gpus = Vec::new();
+        for gpu in &self.0.gpus {
             if let Some(counters) = gpu.passes.get(pass) {
-                gpus.insert(
-                    hsa_index,
-                    DeviceCount::start(gpu.meter, hsa_index, counters)?,
-                );
+                let count = DeviceCount::start(gpu.meter, gpu.hsa_index, counters)?;
+                gpus.push((gpu.hsa_index, count));
             }
         }
         Ok(Counting {
@@ -202,7 +199,8 @@ impl fmt::Debug for CounterSet {
 #[derive(Debug)]
 #[must_use = "counting stops when this is dropped"]
 pub struct Counting {
-    gpus: BTreeMap<usize, DeviceCount>,
+    /// With their indices in `hsa::gpus`.
+    gpus: Vec<(usize, DeviceCount)>,
     set: CounterSet,
     pass: usize,
 }
@@ -219,14 +217,16 @@ impl Counting {
     #[doc(alias = "rocprofiler_sample_device_counting_service")]
     #[doc(alias = "rocprofiler_query_record_counter_id")]
     pub fn read(&mut self) -> Result<Vec<Reading>> {
-        let mut tallies = BTreeMap::new();
-        for (&hsa_index, gpu) in &mut self.gpus {
-            tallies.insert(hsa_index, gpu.sample()?);
+        let mut tallies = Vec::new();
+        for (hsa_index, gpu) in &mut self.gpus {
+            tallies.push((*hsa_index, gpu.sample()?));
         }
+        let tally =
+            |event: &Event| Some(&tallies.iter().find(|(gpu, _)| *gpu == event.hsa_index())?.1);
         let events = self.set.0.events.iter();
         events
             .filter(|scheduled| scheduled.pass == self.pass)
-            .map(|scheduled| scheduled.read(tallies.get(&scheduled.event.hsa_index())))
+            .map(|scheduled| scheduled.read(tally(&scheduled.event)))
             .collect()
     }
 

@@ -1,6 +1,5 @@
 //! What a program asks of counting before the runtimes start, and the contexts that serve it.
 
-use std::collections::BTreeSet;
 use std::sync::OnceLock;
 
 use rocprofiler_sys::*;
@@ -16,7 +15,7 @@ use crate::{Error, Result, hsa};
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Wishes {
     pub(crate) every_gpu: bool,
-    pub(crate) gpus: Option<BTreeSet<usize>>,
+    pub(crate) gpus: Option<Vec<usize>>,
     pub(crate) per_kernel: bool,
     pub(crate) all_processes: bool,
 }
@@ -59,7 +58,7 @@ impl Wishes {
         }
         let visible = sdk.visible_gpus()?;
         let mut indices = self.gpus.clone().unwrap_or_default();
-        match self.gpus.as_ref().map(BTreeSet::last) {
+        match self.gpus.as_ref().map(|gpus| gpus.iter().max()) {
             Some(None) => {
                 return Err(Error::invalid_argument(
                     "the list of GPUs to count on is empty",

@@ -1,6 +1,5 @@
 //! The names of kernels. The SDK tells each only once, as its code is loaded.
 
-use std::collections::BTreeMap;
 use std::mem::offset_of;
 use std::sync::{Arc, OnceLock};
 
@@ -16,12 +15,13 @@ type Registered = rocprofiler_callback_tracing_code_object_kernel_symbol_registe
 struct KernelNames {
     listening: OnceLock<Result<()>>,
     /// Names stay after an unload, as a dispatch may be reported later than that.
-    by_id: Lock<BTreeMap<u64, Arc<str>>>,
+    /// The ids ascend, as they do when the SDK gives them out.
+    by_id: Lock<Vec<(u64, Arc<str>)>>,
 }
 
 static NAMES: KernelNames = KernelNames {
     listening: OnceLock::new(),
-    by_id: Lock::new(Rank::KernelNames, BTreeMap::new()),
+    by_id: Lock::new(Rank::KernelNames, Vec::new()),
 };
 
 /// Gathers names from now on. Only inside the `prepare` of [`Sdk::configure`].
@@ -40,8 +40,11 @@ pub(crate) fn listen(sdk: &Sdk) -> Result<()> {
 
 /// A kernel's name, or failing that its number.
 pub(crate) fn of(kernel_id: u64) -> Arc<str> {
-    let name = NAMES.by_id.lock().get(&kernel_id).cloned();
-    name.unwrap_or_else(|| format!("kernel {kernel_id}").into())
+    let names = NAMES.by_id.lock();
+    match names.binary_search_by_key(&kernel_id, |(id, _)| *id) {
+        Ok(at) => Arc::clone(&names[at].1),
+        Err(_) => format!("kernel {kernel_id}").into(),
+    }
 }
 
 impl Subscriber for KernelNames {
@@ -55,7 +58,11 @@ impl Subscriber for KernelNames {
             let (id, name) = unsafe { ((*symbol).kernel_id, text((*symbol).kernel_name)) };
             // The symbol is that of the kernel's descriptor.
             let name = name.strip_suffix(".kd").unwrap_or(&name);
-            self.by_id.lock().insert(id, name.into());
+            let mut names = self.by_id.lock();
+            match names.binary_search_by_key(&id, |(id, _)| *id) {
+                Ok(at) => names[at].1 = name.into(),
+                Err(at) => names.insert(at, (id, name.into())),
+            }
         }
     }
 }

@@ -9,7 +9,7 @@ use crate::hip;
 use crate::hsa;
 #[cfg(feature = "smi")]
 use crate::smi;
-use crate::{Error, PciAddress, Result, startup, topology};
+use crate::{Error, PciAddress, Result, sort, startup, topology};
 
 /// A GPU, or one partition of a GPU, as the kernel driver lists it.
 ///
@@ -71,7 +71,7 @@ pub fn gpus() -> Result<Vec<Gpu>> {
         startup::check_driver(Detail::new)?;
         return Err(Error::NoGpu(Detail::new(startup::NO_GPU_LISTED)));
     }
-    gpus.sort_by_key(Gpu::node_id);
+    sort::by_key(&mut gpus, Gpu::node_id);
     Ok(gpus)
 }
 

@@ -1,6 +1,6 @@
 //! The Trace Event Format, which Perfetto and `chrome://tracing` read.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::fmt;
 use std::io::{BufWriter, Write};
 
@@ -8,7 +8,7 @@ use nojson::{DisplayJson, JsonArrayFormatter, JsonFormatter, JsonObjectFormatter
 
 use super::ranges::{MARK, PROCESS_RANGE, START};
 use super::{Activity, Record, Trace};
-use crate::{Error, Result};
+use crate::{Error, Result, sort};
 
 /// Linux's thread ids are below this, so tracks numbered from here clash with none.
 const FIRST_TRACK: u64 = 1 << 22;
@@ -64,10 +64,9 @@ impl Trace {
                 rest(event)
             }))
         };
-        let (mut tracks, mut nesting) = (BTreeMap::new(), Nesting::default());
+        let (mut tracks, mut nesting) = (Vec::new(), Nesting::default());
         for (index, record) in self.records.iter().enumerate() {
-            let next = FIRST_TRACK + tracks.len() as u64;
-            let track = || *tracks.entry(track_name(record)).or_insert(next);
+            let track = || track_number(&mut tracks, track_name(record));
             let tid = record.thread_id().unwrap_or_else(track);
             if nesting.admits(tid, record) {
                 write(tid, &|event| write_slice(event, record))?;
@@ -80,8 +79,9 @@ impl Trace {
                 })?;
             }
         }
-        for (name, &tid) in &tracks {
-            write(tid, &|event| {
+        sort::by(&mut tracks, Ord::cmp);
+        for (name, tid) in &tracks {
+            write(*tid, &|event| {
                 event.member("ph", "M")?;
                 event.member("name", "thread_name")?;
                 event.member("args", nojson::object(|args| args.member("name", name)))
@@ -113,6 +113,16 @@ impl Nesting {
 
 fn place(device: Option<usize>) -> String {
     device.map_or_else(|| "host".to_owned(), |device| format!("GPU {device}"))
+}
+
+/// The number of the track of this name, which is added if it is new.
+fn track_number(tracks: &mut Vec<(String, u64)>, name: String) -> u64 {
+    if let Some(&(_, number)) = tracks.iter().find(|(known, _)| *known == name) {
+        return number;
+    }
+    let number = FIRST_TRACK + tracks.len() as u64;
+    tracks.push((name, number));
+    number
 }
 
 fn track_name(record: &Record) -> String {

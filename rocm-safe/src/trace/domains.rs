@@ -1,11 +1,10 @@
 //! The domains that a library reports, and the groups over them.
 
-use std::collections::BTreeSet;
 use std::fmt;
 
 use super::DomainList;
 use crate::error::Reason;
-use crate::{Error, Result};
+use crate::{Error, Result, sort};
 
 /// Where records come from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -91,9 +90,8 @@ impl Domains {
     /// [`domains`](fn@super::domains) has an example.
     pub fn names(&self) -> Vec<&str> {
         let groups = GROUPS.iter().map(|group| group.0);
-        let names: BTreeSet<&str> = groups.chain(self.kinds.iter().copied()).collect();
-        let names = names.into_iter();
-        names.filter(|name| self.contains(name)).collect()
+        let names = groups.chain(self.kinds.iter().copied());
+        sorted_once(names.filter(|name| self.contains(name)).collect())
     }
 
     /// Whether a list may have this name, in any letter case.
@@ -116,10 +114,11 @@ impl Domains {
         &self,
         list: &DomainList,
         obstacle: Option<&str>,
-    ) -> Result<BTreeSet<&'static str>> {
+    ) -> Result<Vec<&'static str>> {
         let unknown: Vec<&str> = list.names().filter(|name| !self.contains(name)).collect();
         if unknown.is_empty() {
-            return Ok(list.names().flat_map(|name| self.expand(name)).collect());
+            let kinds = list.names().flat_map(|name| self.expand(name));
+            return Ok(sorted_once(kinds.collect()));
         }
         let (library, choices) = (&self.library, self.names().join(", "));
         let (reason, why) = match obstacle {
@@ -138,4 +137,10 @@ impl Domains {
         let what = format!("tracing {}", unknown.join(" and "));
         Err(Error::not_supported(what, reason, why))
     }
+}
+
+fn sorted_once(mut names: Vec<&str>) -> Vec<&str> {
+    sort::by(&mut names, Ord::cmp);
+    names.dedup();
+    names
 }

@@ -1,7 +1,5 @@
 //! A tracing session, over whichever back end can serve it.
 
-use std::collections::BTreeSet;
-
 use super::domains::{MARKER_CALLS, MARKER_RANGES};
 use super::hook::Hook;
 use super::sdk::{self, Answer, Subscriptions};
@@ -46,7 +44,7 @@ pub(crate) fn check(list: &DomainList) -> Result<()> {
 #[derive(Debug)]
 enum Feed {
     Sdk(Subscriptions),
-    Hook(&'static Hook, BTreeSet<&'static str>),
+    Hook(&'static Hook, Vec<&'static str>),
 }
 
 impl Feed {
@@ -63,7 +61,7 @@ impl Feed {
     fn has(&self, kind: &str) -> bool {
         match self {
             Self::Sdk(subscriptions) => subscriptions.has(kind),
-            Self::Hook(_, kinds) => kinds.contains(kind),
+            Self::Hook(_, kinds) => kinds.contains(&kind),
         }
     }
 }

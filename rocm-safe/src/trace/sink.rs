@@ -12,7 +12,7 @@ use super::ranges::OpenRanges;
 use super::{Activity, Backend, Record, Trace};
 use crate::process::{Lock, Rank};
 use crate::profiler::PATIENCE;
-use crate::{Error, Result};
+use crate::{Error, Result, sort};
 
 /// Work on a GPU that has begun, and whose record will come on another thread.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -185,7 +185,9 @@ pub(super) fn take(backend: Backend, more: Vec<Record>) -> Trace {
     });
     let (mut records, dropped) = taken.unwrap_or_default();
     records.extend(more);
-    records.sort_by_key(|record| (record.start_ns, Reverse(record.end_ns)));
+    sort::by_key(&mut records, |record| {
+        (record.start_ns, Reverse(record.end_ns))
+    });
     Trace {
         backend,
         records,

@@ -1,15 +1,14 @@
 //! What each process uses of each GPU.
 
-use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use super::drm::{self, Opening};
 use super::kfd::{self, Account};
-use crate::Result;
 use crate::smi::fault::Fault;
 use crate::smi::location::Location;
 use crate::smi::{Device, Engine, GpuState, devices, inventory};
 use crate::units::{Bytes, Percent};
+use crate::{Result, sort};
 
 /// One process's use of one GPU, at one moment.
 ///
@@ -155,14 +154,18 @@ impl Device {
 
 fn usage_of(devices: &[Device]) -> Result<Vec<ProcessUsage>> {
     let locations = &inventory::get()?.locations;
-    let computing = BTreeSet::from_iter(kfd::pids().unwrap_or_default());
-    let (visible, has_host_pids) = (BTreeSet::from_iter(drm::pids()), drm::has_host_pids());
+    // Both lists ascend.
+    let computing = kfd::pids().unwrap_or_default();
+    let (visible, has_host_pids) = (drm::pids(), drm::has_host_pids());
     let mut all = Vec::new();
     // Each id, whether it is one of our /proc's, and whether it is one of the compute driver's. In
     // a container the same number is two processes.
     let ids: Vec<_> = if has_host_pids {
-        let both = |&pid| (pid, true, computing.contains(&pid));
-        computing.union(&visible).map(both).collect()
+        let both = |&pid| (pid, true, computing.binary_search(&pid).is_ok());
+        let unseen = computing
+            .iter()
+            .filter(|pid| visible.binary_search(pid).is_err());
+        visible.iter().chain(unseen).map(both).collect()
     } else {
         let hosts = computing.iter().map(|&pid| (pid, false, true));
         hosts
@@ -226,7 +229,7 @@ fn usage_of(devices: &[Device]) -> Result<Vec<ProcessUsage>> {
             });
         }
     }
-    all.sort_by_key(|usage| (usage.device.index(), usage.pid));
+    sort::by_key(&mut all, |usage| (usage.device.index(), usage.pid));
     Ok(all)
 }
 
@@ -240,13 +243,17 @@ fn is_of(opening: &Opening, location: &Location) -> bool {
 }
 
 fn engine_times(openings: &[&Opening]) -> Option<Vec<(Engine, Duration)>> {
-    let mut sums = std::collections::BTreeMap::<Engine, Duration>::new();
+    let mut sums = [None::<Duration>; Engine::ALL.len()];
     openings.first()?;
     for opening in openings {
         for &(engine, time) in opening.times.as_ref()? {
-            let sum = sums.entry(engine).or_default();
+            let sum = sums[engine as usize].get_or_insert_default();
             *sum = sum.saturating_add(time);
         }
     }
-    Some(sums.into_iter().collect())
+    let used = Engine::ALL.iter().zip(sums);
+    Some(
+        used.filter_map(|(&engine, sum)| Some((engine, sum?)))
+            .collect(),
+    )
 }

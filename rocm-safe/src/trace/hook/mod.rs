@@ -3,7 +3,6 @@
 mod fence;
 
 use std::cell::Cell;
-use std::collections::BTreeSet;
 use std::ffi::{c_char, c_int, c_void};
 use std::ops::RangeInclusive;
 use std::sync::OnceLock;
@@ -136,7 +135,7 @@ impl Hook {
         )
     }
 
-    pub(super) fn start(&'static self, kinds: &BTreeSet<&str>) -> Result<()> {
+    pub(super) fn start(&'static self, kinds: &[&str]) -> Result<()> {
         hip::devices()?;
         let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD;
         // SAFETY: the name is a C string, and nothing is loaded.
@@ -152,13 +151,13 @@ impl Hook {
             let why = "this build of HIP does not call its tracer hook";
             return Err(Error::not_supported("tracing", Reason::LibraryVersion, why));
         }
-        if kinds.contains(KERNELS) {
+        if kinds.contains(&KERNELS) {
             self.fence.prepare()?;
         }
         self.first_id.store(self.next_id.load(Relaxed), Relaxed);
         self.end_id.store(u64::MAX, Release);
-        self.calls_wanted.store(kinds.contains(HIP_CALLS), Relaxed);
-        self.kernels_wanted.store(kinds.contains(KERNELS), Relaxed);
+        self.calls_wanted.store(kinds.contains(&HIP_CALLS), Relaxed);
+        self.kernels_wanted.store(kinds.contains(&KERNELS), Relaxed);
         Ok(())
     }
 

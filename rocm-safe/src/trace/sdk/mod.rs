@@ -4,7 +4,6 @@ mod buffered;
 mod callback;
 mod markers;
 
-use std::collections::BTreeSet;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
 
@@ -66,10 +65,7 @@ fn reported(sdk: &'static Sdk) -> Result<Domains> {
 ///
 /// # Safety
 /// No other thread uses the environment.
-pub(crate) unsafe fn select(
-    sdk: &'static Sdk,
-    list: &DomainList,
-) -> Result<BTreeSet<&'static str>> {
+pub(crate) unsafe fn select(sdk: &'static Sdk, list: &DomainList) -> Result<Vec<&'static str>> {
     let names = reported(sdk)?.select(list, None)?;
     let mut from_driver = names.clone();
     from_driver.retain(|name| name.starts_with("kfd_") || *name == "page_migration");
@@ -77,10 +73,7 @@ pub(crate) unsafe fn select(
         return Ok(names);
     }
     // `Workaround::DriverEventsAbort`
-    let what = format!(
-        "tracing {}",
-        Vec::from_iter(from_driver.clone()).join(" and ")
-    );
+    let what = format!("tracing {}", from_driver.join(" and "));
     // SAFETY: the caller's promise. Other tools must not run in the trial too.
     let trial = || unsafe {
         std::env::remove_var("ROCP_TOOL_LIBRARIES");
@@ -95,8 +88,8 @@ pub(crate) unsafe fn select(
 }
 
 /// Makes the contexts. Runs inside the SDK's initializer.
-pub(crate) fn prepare(sdk: &'static Sdk, names: &BTreeSet<&str>) {
-    let wanted = |kind: &&TracingKind| names.contains(&*kind.name);
+pub(crate) fn prepare(sdk: &'static Sdk, names: &[&str]) {
+    let wanted = |kind: &&TracingKind| names.contains(&&*kind.name);
     let create = |kind: &'static TracingKind| {
         Subscription::create(sdk, kind).map_err(|error| {
             let (what, why) = (
@@ -174,7 +167,7 @@ impl Subscriptions {
         let names = reported(sdk)?.select(list, None)?;
         let prepared = PREPARED.subscriptions.get().cloned().transpose()?;
         let mut all = prepared.unwrap_or_default();
-        all.retain(|subscription| names.contains(&*subscription.kind.name));
+        all.retain(|subscription| names.contains(&&*subscription.kind.name));
         if all.len() < names.len() {
             return Ok(Answer::Obstacle(not_set_up()));
         }
