@@ -1,6 +1,7 @@
 //! Counters and tracing. HIP and HSA are the real ones; rocprofiler-sdk is a stand-in.
 
 mod accidents;
+mod any_gpu;
 mod counting;
 mod domains;
 mod examples;

@@ -1,5 +1,6 @@
 //! Telemetry, control and events, on the SMI library of the tree under test.
 
+mod any_gpu;
 mod control;
 mod counters;
 mod damage;
