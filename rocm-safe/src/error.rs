@@ -234,6 +234,12 @@ pub enum Library {
     AmdSmi,
     /// `librocprofiler-sdk`.
     Rocprofiler,
+    /// `librocblas`.
+    Rocblas,
+    /// `librocrand`.
+    Rocrand,
+    /// `librccl`.
+    Rccl,
 }
 
 impl fmt::Display for Library {
@@ -245,6 +251,9 @@ impl fmt::Display for Library {
             Self::RocmSmi => "rocm_smi",
             Self::AmdSmi => "amd-smi",
             Self::Rocprofiler => "rocprofiler-sdk",
+            Self::Rocblas => "rocBLAS",
+            Self::Rocrand => "rocRAND",
+            Self::Rccl => "RCCL",
         })
     }
 }

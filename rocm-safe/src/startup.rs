@@ -50,6 +50,7 @@ pub(crate) const MASKS: [&str; 3] = [
 pub(crate) fn masks(library: Library) -> Vec<(&'static str, String)> {
     let obeyed = match library {
         Library::Hip | Library::Hiprtc => &MASKS[..],
+        Library::Rocblas | Library::Rocrand | Library::Rccl => &MASKS[..],
         Library::Hsa | Library::Rocprofiler => &MASKS[..1],
         Library::RocmSmi | Library::AmdSmi => &[],
     };

@@ -62,6 +62,8 @@ mod compression;
 mod formats;
 mod kernel;
 mod layout;
+#[cfg(any(feature = "blas", feature = "rand", feature = "rccl"))]
+pub(crate) mod library;
 mod metadata;
 #[cfg(any(feature = "hip", feature = "hsa"))]
 pub(crate) mod signature;

@@ -49,6 +49,9 @@ mod memory;
 
 mod kernel;
 
+#[cfg(any(feature = "blas", feature = "rand", feature = "rccl"))]
+pub(crate) mod foreign;
+
 pub use compile::program::{Compiled, Program, compile};
 pub use graph::capture::Capture;
 pub use graph::executable::Graph;

@@ -6,7 +6,8 @@
 //! 1. [`begin`] comes before every handler, and waits for other threads to leave the libraries. It
 //!    is put there by a thread-local's destructor, as those run first.
 //! 2. [`close`] comes before a library's statics, and waits for the GPUs. It is registered again
-//!    after the first call from each place in our code.
+//!    after the first call from each place in our code, or is part of the first step: see
+//!    [`close_hip_first`].
 
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
@@ -52,6 +53,14 @@ static HSA_DRAIN: OnceLock<fn()> = OnceLock::new();
 /// What waits for the work that was given to HSA directly. The first call counts.
 pub(crate) fn set_hsa_drain(drain: fn()) {
     let _ = HSA_DRAIN.set(drain);
+}
+
+static HIP_CLOSES_FIRST: AtomicBool = AtomicBool::new(false);
+
+/// Has an exit wait for the GPUs before any handler runs. It is for libraries such as rocBLAS, which
+/// make statics that own kernels whenever a call's arguments first need them.
+pub(crate) fn close_hip_first() {
+    HIP_CLOSES_FIRST.store(true, Ordering::Relaxed);
 }
 
 /// A place in our code that calls a library, which may make statics when first called from there.
@@ -109,7 +118,11 @@ impl Drop for ExitWatch {
         let is_main = unsafe { libc::syscall(libc::SYS_gettid) == libc::getpid().into() };
         // The main thread gets here only in an exit, so it stops the calls at once. Another thread
         // may merely be ending, so it only puts the handler first.
-        if is_main && stop_calls() || !is_main && gate::is_exiting() {
+        let is_done = match is_main {
+            true => stop_calls() && !HIP_CLOSES_FIRST.load(Ordering::Relaxed),
+            false => gate::is_exiting(),
+        };
+        if is_done {
             return;
         }
         if is_main || !gate::is_forked_after_start() {
@@ -150,8 +163,14 @@ fn stop_calls() -> bool {
 }
 
 extern "C" fn begin(_: *mut c_void, status: c_int) {
-    if !WITHDRAWING.get() && PRIVILEGE.get() != Privilege::Always && !stop_calls() {
+    if WITHDRAWING.get() || PRIVILEGE.get() == Privilege::Always {
+        return;
+    }
+    if !stop_calls() {
         leave(status);
+    }
+    if HIP_CLOSES_FIRST.swap(false, Ordering::Relaxed) {
+        close::<{ Client::Hip as u8 }>(ptr::null_mut(), status);
     }
 }
 

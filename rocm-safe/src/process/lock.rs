@@ -19,6 +19,8 @@ pub(crate) enum Rank {
     Compiler,
     /// What a capture has recorded.
     Recording,
+    /// A handle of rocBLAS, and its workspace.
+    Blas,
     /// The streams that have work on one allocation.
     Order,
     /// The device memory that copies between host buffers go through, and one piece of it.

@@ -14,7 +14,7 @@ mod thread;
 mod worker;
 
 pub(crate) use biased::{BiasedLock, BiasedRead, BiasedWrite};
-pub(crate) use exit::{CallSite, Teardown, set_hsa_drain, set_teardown};
+pub(crate) use exit::{CallSite, Teardown, close_hip_first, set_hsa_drain, set_teardown};
 pub(crate) use fork::{check_not_forked, is_forked, mark_started, started};
 pub(crate) use gate::{Client, Permit, Refusal};
 pub(crate) use lock::{Guard, Lock, Rank};

@@ -1,0 +1,123 @@
+//! Opening a library, once its file shows that it suits this HIP and this GPU.
+
+use std::fs::File;
+use std::os::fd::AsRawFd;
+use std::path::Path;
+use std::{io, ptr, slice};
+
+use object::LittleEndian;
+use object::elf::{DT_NEEDED, FileHeader64};
+use object::read::elf::{FileHeader, SectionHeader};
+use rocm_loader::{Library, LoadError};
+
+use crate::code_object;
+use crate::error::{Detail, Reason};
+use crate::hip::{self, Device};
+use crate::{Error, Result, Target, Version, process, startup};
+
+/// What a library's file says.
+#[derive(Default)]
+struct Contents {
+    /// The major version of the HIP that it is linked to.
+    hip: Option<u32>,
+    /// What its kernels are compiled for. Empty where that cannot be told.
+    targets: Vec<Target>,
+}
+
+/// Opens `library` for use on `device`, from the installation that HIP came from. `open` is its raw
+/// crate's `load`.
+///
+/// A library that is absent, or is for another HIP, is `LibraryNotFound`. One with no code for the
+/// GPU is `NotSupported`.
+pub(crate) fn load<T>(
+    library: Library,
+    device: Device,
+    open: fn() -> Result<&'static T, LoadError>,
+) -> Result<&'static T> {
+    // An exit waits for the library's initialisers.
+    let _inside = device.enter()?;
+    check(library, device)?;
+    process::close_hip_first();
+    open().map_err(startup::load_error)
+}
+
+fn check(library: Library, device: Device) -> Result<()> {
+    let path = rocm_loader::locate(library).map_err(startup::load_error)?;
+    // What is wrong with a file that cannot be read is for the dynamic linker to say.
+    let contents = with_mapped(&path, parse).ok().flatten().unwrap_or_default();
+    let version = hip::version()?;
+    if let Some(major) = contents.hip.filter(|&major| major != version.major()) {
+        return Err(Error::LibraryNotFound(Detail::new(format!(
+            "{library} at {} is built for HIP {major}, and would load that beside HIP {version}, \
+             which is in use. Install the {library} of this release, or set ROCM_PATH to the root \
+             of an installation that has both",
+            path.display()
+        ))));
+    }
+    let lacks = |gpu: Device| {
+        let (target, built) = (gpu.target().ok()?, &contents.targets);
+        let other = stand_in(target, &path, version);
+        let suits = |code: &Target| code.may_run_on(target) || Some(code.processor()) == other;
+        (!built.is_empty() && !built.iter().any(suits)).then_some(target)
+    };
+    let refusal = |remedy: String| {
+        let built: Vec<_> = contents.targets.iter().map(Target::to_string).collect();
+        let (path, built) = (path.display(), built.join(", "));
+        let why = format!("{path} has code for {built} only. {remedy}");
+        Error::not_supported(format!("{library} on {device}"), Reason::Architecture, why)
+    };
+    if let Some(target) = lacks(device) {
+        return Err(refusal(format!(
+            "Install a build for {target}, or set HSA_OVERRIDE_GFX_VERSION to one of those if the \
+             GPU is of its family"
+        )));
+    }
+    Ok(())
+}
+
+/// The processor whose code Debian's builds before 6.4 give a GPU that has none of its own.
+pub(crate) fn stand_in(gpu: &Target, library: &Path, hip: Version) -> Option<&'static str> {
+    if hip >= Version::new(6, 4, 0) || !library.parent()?.ends_with("lib/x86_64-linux-gnu") {
+        return None;
+    }
+    match gpu.processor() {
+        "gfx902" | "gfx909" | "gfx90c" => Some("gfx900"),
+        "gfx1011" | "gfx1012" | "gfx1013" => Some("gfx1010"),
+        name => name.starts_with("gfx103").then_some("gfx1030"),
+    }
+}
+
+/// These files have up to a gigabyte, of which a few pages are wanted.
+fn with_mapped<R>(path: &Path, read: fn(&[u8]) -> R) -> io::Result<R> {
+    let file = File::open(path)?;
+    let len = usize::try_from(file.metadata()?.len()).map_err(io::Error::other)?;
+    let (access, fd) = (libc::PROT_READ, file.as_raw_fd());
+    // SAFETY: a new mapping, which is unmapped after its one use. The file is trusted not to change
+    // meanwhile, as the dynamic linker trusts it.
+    unsafe {
+        let start = libc::mmap(ptr::null_mut(), len, access, libc::MAP_PRIVATE, fd, 0);
+        if start == libc::MAP_FAILED {
+            return Err(io::Error::last_os_error());
+        }
+        let result = read(slice::from_raw_parts(start.cast(), len));
+        libc::munmap(start, len);
+        Ok(result)
+    }
+}
+
+fn parse(file: &[u8]) -> Option<Contents> {
+    let header = FileHeader64::<LittleEndian>::parse(file).ok()?;
+    let sections = header.sections(LittleEndian, file).ok()?;
+    let dynamic = sections.dynamic_table(LittleEndian, file).ok()?;
+    let mut needed = dynamic.iter().filter(|entry| entry.tag == DT_NEEDED);
+    let hip = needed.find_map(|entry| {
+        let name = str::from_utf8(dynamic.string(entry).ok()?).ok()?;
+        name.strip_prefix("libamdhip64.so.")?.parse().ok()
+    });
+    let code = sections.section_by_name(LittleEndian, b".hip_fatbin");
+    let code = code.and_then(|(_, section)| section.data(LittleEndian, file).ok());
+    let targets = code
+        .and_then(code_object::library::targets)
+        .unwrap_or_default();
+    Some(Contents { hip, targets })
+}

@@ -1,0 +1,16 @@
+//! How a module over `hip` uses one of AMD's libraries that are built on HIP, such as rocBLAS.
+//!
+//! Such a library is under HIP's rules for exit, fork and callbacks, so its table's
+//! [`Callable::client`](crate::call::Callable::client) is `Client::Hip`. Every call to it is made
+//! while an [`Inside`] or a [`Work`] lives.
+
+// Each library's module uses its own share of this.
+#![allow(dead_code, unused_imports)]
+
+mod load;
+mod object;
+mod work;
+
+pub(crate) use load::{load, stand_in};
+pub(crate) use object::{Inside, Object, dispose_when_idle};
+pub(crate) use work::{Work, address};

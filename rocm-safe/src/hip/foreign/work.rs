@@ -1,0 +1,89 @@
+//! A library's work on one of our streams.
+
+use std::ffi::c_void;
+use std::fmt::Debug;
+use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::sync::Arc;
+
+use bytemuck::Pod;
+use hip_sys::hipStream_t;
+
+use crate::Result;
+use crate::hip::memory::allocation::Region;
+use crate::hip::stream::operation::Operation;
+use crate::hip::stream::order::Access;
+use crate::hip::{Device, DeviceView, DeviceViewMut, Stream};
+
+/// For a library that is told of memory once. Each piece of work on it declares it all the same.
+pub(crate) fn address<T>(view: DeviceView<'_, T>) -> *mut c_void {
+    view.region.address()
+}
+
+/// The frame around one call that enqueues work: its stream's GPU is current, an exit waits, and
+/// no capture begins or ends on the stream.
+///
+/// The call is made before the borrows of the declared buffers end, and the thread makes no other
+/// call on a stream meanwhile. It may hold several that [`Work::begin_live`] gave, if their streams
+/// differ, and then drops them in reverse order.
+pub(crate) struct Work<'a>(Operation<'a>);
+
+impl<'a> Work<'a> {
+    /// For work of `what`, an object of `device`, that a capture can record.
+    #[inline]
+    pub(crate) fn begin(stream: &'a Stream, what: &str, device: Device) -> Result<Self> {
+        stream.check_device(what, device)?;
+        stream.begin().map(Self)
+    }
+
+    /// As [`Work::begin`], but a capture refuses it.
+    #[inline]
+    pub(crate) fn begin_live(stream: &'a Stream, what: &str, device: Device) -> Result<Self> {
+        stream.check_device(what, device)?;
+        stream.begin_live(what).map(Self)
+    }
+
+    #[inline]
+    pub(crate) fn raw_stream(&self) -> hipStream_t {
+        self.0.raw_stream()
+    }
+
+    /// Whether the work goes into a graph.
+    #[inline]
+    pub(crate) fn is_captured(&self) -> bool {
+        !self.0.is_live()
+    }
+
+    /// Puts the work after the last write of `view`, and gives the address.
+    #[inline]
+    pub(crate) fn reads<T: Pod>(&mut self, view: DeviceView<'_, T>) -> Result<*const T> {
+        self.uses(view.region, Access::Read)?;
+        Ok(view.region.address().cast_const().cast())
+    }
+
+    /// Puts the work after every use of `view`, and gives the address. The work may read it too.
+    #[inline]
+    pub(crate) fn writes<T: Pod>(&mut self, view: &mut DeviceViewMut<'_, T>) -> Result<*mut T> {
+        self.uses(view.0.region, Access::Write)?;
+        Ok(view.0.region.address().cast())
+    }
+
+    #[inline]
+    fn uses(&mut self, region: Region<'_>, access: Access) -> Result<()> {
+        let stream = self.0.stream;
+        if !region.is_reachable_from(stream.device()) {
+            region.check_on(stream)?;
+        }
+        self.0.uses(region, access)
+    }
+
+    /// Has the graph, if the work goes into one, keep `value` alive.
+    #[inline]
+    pub(crate) fn keep<T>(&mut self, value: &Arc<T>)
+    where
+        T: Debug + Send + Sync + UnwindSafe + RefUnwindSafe + 'static,
+    {
+        if let Some(recording) = self.0.recording() {
+            recording.keep(value.clone());
+        }
+    }
+}
