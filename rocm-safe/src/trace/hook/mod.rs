@@ -251,7 +251,11 @@ unsafe extern "C" fn report(domain: u32, operation: u32, data: *mut c_void) -> c
                         hook.graph_launched.fetch_max(id, Relaxed);
                         LAUNCH.set(Some(Awaited::Graph(id)));
                     }
-                    "hipGraphExecDestroy" | "hipGraphExecUpdate" if hook.borrows_names() => {
+                    "hipGraphExecDestroy"
+                    | "hipGraphExecUpdate"
+                    | "hipGraphExecKernelNodeSetParams"
+                        if hook.borrows_names() =>
+                    {
                         hook.await_graphs()
                     }
                     "hipLaunchHostFunc" => {}
