@@ -58,11 +58,11 @@ mod profiler;
 mod profiler_setup;
 #[cfg(feature = "smi")]
 pub mod smi;
+mod sort;
 #[cfg(any(feature = "hip", feature = "hsa", feature = "smi"))]
 mod startup;
 #[cfg(any(feature = "hip", feature = "hsa", feature = "smi"))]
 pub mod system;
-mod sort;
 mod text;
 mod topology;
 #[cfg(feature = "profiler")]

@@ -87,7 +87,15 @@ impl ProfilerSetup {
     ///
     /// Needs ROCm 6.4 or later, with rocprofiler-sdk 0.6 or later.
     ///
-    /// [`CounterSet::per_kernel`](counters::CounterSet::per_kernel) has an example.
+    /// ```no_run
+    /// use rocm_safe::{ProfilerSetup, ResultExt};
+    ///
+    /// // SAFETY: this is the start of `main`, and there is no other thread.
+    /// let set_up = unsafe { ProfilerSetup::new().kernel_counters().install() }.supported()?;
+    /// println!("kernels can be counted: {}", set_up.is_some());
+    /// # assert!(set_up.is_some());
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     pub fn kernel_counters(mut self) -> Self {
         self.counters.per_kernel = true;
         self
@@ -150,7 +158,7 @@ impl ProfilerSetup {
     /// SDK's counter definitions are tried in a short-lived forked child, because it aborts on bad
     /// ones. So are the domains of the driver's events.
     ///
-    /// [`counters`](Self::counters) has an example.
+    /// [`ProfilerSetup`] has an example.
     ///
     /// # Safety
     /// No other thread may read or write the environment during the call, as for

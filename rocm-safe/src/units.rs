@@ -153,6 +153,13 @@ impl Power {
 
 quantity! {
     /// Energy.
+    ///
+    /// ```
+    /// use rocm_safe::units::Energy;
+    ///
+    /// let used = Energy::from_microjoules(2_500_000_000);
+    /// assert_eq!((used.joules(), used.to_string()), (2500.0, "2.5 kJ".into()));
+    /// ```
     Energy(u64, "microjoules"), from_microjoules, microjoules, joules / 1e6,
     &[(1e6, "J"), (1e9, "kJ"), (1e12, "MJ")]
 }
@@ -179,6 +186,13 @@ impl Energy {
 
 quantity! {
     /// A voltage.
+    ///
+    /// ```
+    /// use rocm_safe::units::Voltage;
+    ///
+    /// let supply = Voltage::from_millivolts(750);
+    /// assert_eq!((supply.volts(), supply.to_string()), (0.75, "0.75 V".into()));
+    /// ```
     Voltage(i64, "millivolts"), from_millivolts, millivolts, volts / 1e3, &[(1e3, "V")]
 }
 
@@ -228,23 +242,49 @@ quantity! {
 
 quantity! {
     /// The data that a link can carry.
+    ///
+    /// ```
+    /// use rocm_safe::units::Bandwidth;
+    ///
+    /// assert_eq!(Bandwidth::from_bytes_per_second(50_000_000_000).to_string(), "50 GB/s");
+    /// ```
     Bandwidth(u64, "bytes a second"), from_bytes_per_second, bytes_per_second, bytes_per_second,
     &[(1e6, "MB/s"), (1e9, "GB/s")]
 }
 
 quantity! {
     /// The signalling rate of one lane.
+    ///
+    /// ```
+    /// use rocm_safe::units::TransferRate;
+    ///
+    /// let pcie_4 = TransferRate::from_transfers_per_second(16_000_000_000);
+    /// assert_eq!(pcie_4.to_string(), "16 GT/s");
+    /// ```
     TransferRate(u64, "transfers a second"), from_transfers_per_second, transfers_per_second,
     transfers_per_second, &[(1e9, "GT/s")]
 }
 
 quantity! {
     /// A share of time.
+    ///
+    /// ```
+    /// use rocm_safe::units::Percent;
+    ///
+    /// assert!(Percent::new(97) > Percent::new(90));
+    /// assert_eq!(Percent::new(97).to_string(), "97 %");
+    /// ```
     Percent(u32, "percent"), new, percent, percent, &[(1.0, "%")]
 }
 
 quantity! {
     /// A fan's speed.
+    ///
+    /// ```
+    /// use rocm_safe::units::Rpm;
+    ///
+    /// assert_eq!(Rpm::new(1200).to_string(), "1200 RPM");
+    /// ```
     Rpm(u32, "revolutions a minute"), new, rpm, rpm, &[(1.0, "RPM")]
 }
 

@@ -58,8 +58,6 @@ impl Target {
     /// ```
     /// let target: rocm_safe::Target = "gfx942:xnack-:sramecc+".parse()?;
     /// assert!(target.features().eq([("sramecc", true), ("xnack", false)]));
-    /// assert_eq!(target.feature("XNACK"), Some(false));
-    /// assert_eq!(target.feature("tgsplit"), None);
     /// # Ok::<(), rocm_safe::Error>(())
     /// ```
     pub fn features(&self) -> impl Iterator<Item = (&str, bool)> {
@@ -68,7 +66,11 @@ impl Target {
 
     /// Whether a feature is on. `None` means "either" for code, and "absent" for a device.
     ///
-    /// [`features`](Self::features) has an example.
+    /// ```
+    /// let target: rocm_safe::Target = "gfx942:xnack-".parse()?;
+    /// assert_eq!((target.feature("XNACK"), target.feature("sramecc")), (Some(false), None));
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     pub fn feature(&self, name: &str) -> Option<bool> {
         self.features()
             .find(|(feature, _)| feature.eq_ignore_ascii_case(name))

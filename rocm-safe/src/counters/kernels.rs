@@ -14,26 +14,19 @@ impl CounterSet {
     /// Needs ROCm 6.4 or later, with rocprofiler-sdk 0.6 or later.
     ///
     /// ```no_run
-    /// use rocm_safe::ProfilerSetup;
-    /// use rocm_safe::counters::{CounterSet, Preset};
+    /// use rocm_safe::counters::CounterSet;
     ///
-    /// // SAFETY: this is the start of `main`, and there is no other thread.
-    /// unsafe { ProfilerSetup::new().kernel_counters().install() }?;
-    ///
+    /// # unsafe { rocm_safe::ProfilerSetup::new().kernel_counters().install() }?;
     /// # let device = rocm_safe::hip::Device::new(0)?;
     /// # let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/data/code_objects/kernels-v4.co");
     /// # let (stream, saxpy) = (device.create_stream()?, device.load_module_file(path)?.function("saxpy")?);
     /// # let (x, mut y) = (stream.upload(&[1f32; 256])?, stream.upload(&[1f32; 256])?);
     /// # let config = rocm_safe::hip::LaunchConfig::for_elements(256, 256)?;
     /// # let mut launch_saxpy = || unsafe { saxpy.launch(&stream, config, (2f32, &x, &mut y, 256u32)) };
-    /// let set = CounterSet::new([Preset::FP32_FLOPS.on(0)])?;
-    /// let (launched, kernels) = set.per_kernel().name_contains("axpy").measure(|| launch_saxpy())?;
+    /// let set = CounterSet::new(["SQ_WAVES:device=0"])?;
+    /// let (launched, kernels) = set.per_kernel().measure(|| launch_saxpy())?;
     /// launched?;
-    /// for kernel in &kernels {
-    ///     let flops = kernel.readings()[0].value();
-    ///     println!("{}: {flops} FLOPs in {:?}", kernel.name(), kernel.duration());
-    /// }
-    /// assert_eq!((kernels.len(), kernels[0].grid_threads()), (1, [256, 1, 1]));
+    /// assert_eq!((kernels[0].name(), kernels[0].readings()[0].value().as_count()), ("saxpy", Some(4)));
     /// # Ok::<(), rocm_safe::Error>(())
     /// ```
     #[doc(alias = "rocprofiler_configure_callback_dispatch_counting_service")]
@@ -53,7 +46,29 @@ impl CounterSet {
 ///
 /// Needs ROCm 6.4 or later, with rocprofiler-sdk 0.6 or later.
 ///
-/// [`CounterSet::per_kernel`] has an example.
+/// ```no_run
+/// use rocm_safe::ProfilerSetup;
+/// use rocm_safe::counters::{CounterSet, Preset};
+///
+/// // SAFETY: this is the start of `main`, and there is no other thread.
+/// unsafe { ProfilerSetup::new().kernel_counters().install() }?;
+///
+/// # let device = rocm_safe::hip::Device::new(0)?;
+/// # let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/data/code_objects/kernels-v4.co");
+/// # let (stream, saxpy) = (device.create_stream()?, device.load_module_file(path)?.function("saxpy")?);
+/// # let (x, mut y) = (stream.upload(&[1f32; 256])?, stream.upload(&[1f32; 256])?);
+/// # let config = rocm_safe::hip::LaunchConfig::for_elements(256, 256)?;
+/// # let mut launch_saxpy = || unsafe { saxpy.launch(&stream, config, (2f32, &x, &mut y, 256u32)) };
+/// let set = CounterSet::new([Preset::FP32_FLOPS.on(0)])?;
+/// let (launched, kernels) = set.per_kernel().name_contains("axpy").measure(|| launch_saxpy())?;
+/// launched?;
+/// for kernel in &kernels {
+///     let flops = kernel.readings()[0].value();
+///     println!("{}: {flops} FLOPs in {:?}", kernel.name(), kernel.duration());
+/// }
+/// assert_eq!((kernels.len(), kernels[0].grid_threads()), (1, [256, 1, 1]));
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 #[must_use = "nothing is counted until this is started"]
 pub struct KernelCounterSet {
@@ -65,7 +80,7 @@ impl KernelCounterSet {
     /// Counts only the kernels whose mangled name has this text in it, in the same letter case.
     /// Calling this again lets in the kernels that have another.
     ///
-    /// [`CounterSet::per_kernel`] has an example.
+    /// [`KernelCounterSet`] has an example.
     pub fn name_contains(mut self, text: impl Into<String>) -> Self {
         let parts = self.name_parts.iter().cloned();
         self.name_parts = parts.chain([text.into()]).collect();
@@ -76,25 +91,19 @@ impl KernelCounterSet {
     /// thread queues on them.
     ///
     /// ```no_run
-    /// use rocm_safe::counters::{CounterSet, Preset};
+    /// use rocm_safe::Error;
+    /// use rocm_safe::counters::CounterSet;
     ///
     /// # unsafe { rocm_safe::ProfilerSetup::new().kernel_counters().install() }?;
-    /// # let device = rocm_safe::hip::Device::new(0)?;
-    /// # let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/data/code_objects/kernels-v4.co");
-    /// # let (stream, saxpy) = (device.create_stream()?, device.load_module_file(path)?.function("saxpy")?);
-    /// # let (x, mut y) = (stream.upload(&[1f32; 256])?, stream.upload(&[1f32; 256])?);
-    /// # let config = rocm_safe::hip::LaunchConfig::for_elements(256, 256)?;
-    /// # let mut launch_saxpy = || unsafe { saxpy.launch(&stream, config, (2f32, &x, &mut y, 256u32)) };
-    /// let mut counting = CounterSet::new([Preset::WAVES.on(0)])?.per_kernel().start()?;
-    /// let mut seen = 0;
-    /// for _ in 0..3 {
-    ///     launch_saxpy()?;
-    ///     seen += counting.drain()?.len();
-    /// }
-    /// seen += counting.stop()?.len();
-    /// assert_eq!(seen, 3);
+    /// let set = CounterSet::new(["SQ_WAVES:device=0"])?.per_kernel();
+    /// let counting = set.start()?;
+    /// // A process has one such count at a time.
+    /// assert!(matches!(set.start(), Err(Error::InvalidState(_))));
+    /// assert!(counting.stop()?.is_empty());
     /// # Ok::<(), rocm_safe::Error>(())
     /// ```
+    ///
+    /// [`KernelCounting`] shows a whole count.
     ///
     /// # Errors
     /// Those of [`CounterSet::start`]. [`Error::InvalidState`] if
@@ -110,7 +119,7 @@ impl KernelCounterSet {
 
     /// Counts the kernels that are queued while `work` runs, and gives them in that order.
     ///
-    /// [`CounterSet::per_kernel`] has an example.
+    /// [`KernelCounterSet`] has an example.
     ///
     /// # Errors
     /// Those of [`start`](Self::start), in which case `work` has not run, and of
@@ -167,7 +176,26 @@ impl KernelCounterSet {
 
 /// A [`KernelCounterSet`] that is counting. Dropping it discards the counts, and does not wait.
 ///
-/// [`KernelCounterSet::start`] has an example.
+/// ```no_run
+/// use rocm_safe::counters::{CounterSet, Preset};
+///
+/// # unsafe { rocm_safe::ProfilerSetup::new().kernel_counters().install() }?;
+/// # let device = rocm_safe::hip::Device::new(0)?;
+/// # let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/data/code_objects/kernels-v4.co");
+/// # let (stream, saxpy) = (device.create_stream()?, device.load_module_file(path)?.function("saxpy")?);
+/// # let (x, mut y) = (stream.upload(&[1f32; 256])?, stream.upload(&[1f32; 256])?);
+/// # let config = rocm_safe::hip::LaunchConfig::for_elements(256, 256)?;
+/// # let mut launch_saxpy = || unsafe { saxpy.launch(&stream, config, (2f32, &x, &mut y, 256u32)) };
+/// let mut counting = CounterSet::new([Preset::WAVES.on(0)])?.per_kernel().start()?;
+/// let mut seen = 0;
+/// for _ in 0..3 {
+///     launch_saxpy()?;
+///     seen += counting.drain()?.len();
+/// }
+/// seen += counting.stop()?.len();
+/// assert_eq!(seen, 3);
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
 #[derive(Debug)]
 #[must_use = "counting stops when this is dropped"]
 pub struct KernelCounting {
@@ -179,7 +207,7 @@ impl KernelCounting {
     /// Takes the kernels that have been reported, and goes on counting. It does not wait. A long
     /// run should call it now and then, as they are kept in memory.
     ///
-    /// [`KernelCounterSet::start`] has an example.
+    /// [`KernelCounting`] has an example.
     ///
     /// # Errors
     /// [`Error::Call`] if the SDK gives no value for an event. [`Error::InvalidState`] in a forked
@@ -191,7 +219,7 @@ impl KernelCounting {
     /// Waits for the work that HIP has queued on the set's GPUs, and gives the kernels that were not
     /// drained, in the order that they were queued.
     ///
-    /// [`KernelCounterSet::start`] has an example.
+    /// [`KernelCounting`] has an example.
     ///
     /// # Errors
     /// Those of [`drain`](Self::drain). [`Error::Call`] if that work failed, or if three seconds pass

@@ -75,8 +75,6 @@ impl CounterSet {
     }
 
     /// How many runs it takes to count them all. A hardware block has few slots: SQ has eight.
-    ///
-    /// [`measure_in_passes`](Self::measure_in_passes) has an example.
     pub fn passes(&self) -> usize {
         self.0.passes()
     }
@@ -84,22 +82,16 @@ impl CounterSet {
     /// Waits for the work that HIP has queued on the set's GPUs, then starts counting from zero.
     ///
     /// ```no_run
-    /// use rocm_safe::counters::{CounterSet, Preset};
+    /// use rocm_safe::Error;
+    /// use rocm_safe::counters::CounterSet;
     ///
     /// # unsafe { rocm_safe::ProfilerSetup::new().counters().install() }?;
-    /// # let device = rocm_safe::hip::Device::new(0)?;
-    /// # let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/data/code_objects/kernels-v4.co");
-    /// # let (stream, saxpy) = (device.create_stream()?, device.load_module_file(path)?.function("saxpy")?);
-    /// # let (x, mut y) = (stream.upload(&[1f32; 256])?, stream.upload(&[1f32; 256])?);
-    /// # let config = rocm_safe::hip::LaunchConfig::for_elements(256, 256)?;
-    /// # let mut launch_saxpy = || unsafe { saxpy.launch(&stream, config, (2f32, &x, &mut y, 256u32)) };
-    /// let mut counting = CounterSet::new([Preset::WAVES.on(0)])?.start()?;
-    /// for step in 0..3 {
-    ///     launch_saxpy()?; // Four waves.
-    ///     println!("by step {step}: {} waves", counting.read()?[0].value());
-    /// }
-    /// // Unlike `read`, this waits for the kernels.
-    /// assert_eq!(counting.stop()?[0].value().as_count(), Some(12));
+    /// let set = CounterSet::new(["SQ_WAVES:device=0"])?;
+    /// let counting = set.start()?;
+    /// // A GPU has one count at a time.
+    /// assert!(matches!(set.start(), Err(Error::InvalidState(_))));
+    /// drop(counting);
+    /// set.start()?.stop()?;
     /// # Ok::<(), rocm_safe::Error>(())
     /// ```
     ///
@@ -195,7 +187,25 @@ impl fmt::Debug for CounterSet {
 
 /// A [`CounterSet`] that is counting. Dropping it stops the count.
 ///
-/// [`CounterSet::start`] has an example.
+/// ```no_run
+/// use rocm_safe::counters::{CounterSet, Preset};
+///
+/// # unsafe { rocm_safe::ProfilerSetup::new().counters().install() }?;
+/// # let device = rocm_safe::hip::Device::new(0)?;
+/// # let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/data/code_objects/kernels-v4.co");
+/// # let (stream, saxpy) = (device.create_stream()?, device.load_module_file(path)?.function("saxpy")?);
+/// # let (x, mut y) = (stream.upload(&[1f32; 256])?, stream.upload(&[1f32; 256])?);
+/// # let config = rocm_safe::hip::LaunchConfig::for_elements(256, 256)?;
+/// # let mut launch_saxpy = || unsafe { saxpy.launch(&stream, config, (2f32, &x, &mut y, 256u32)) };
+/// let mut counting = CounterSet::new([Preset::WAVES.on(0)])?.start()?;
+/// for step in 0..3 {
+///     launch_saxpy()?; // Four waves.
+///     println!("by step {step}: {} waves", counting.read()?[0].value());
+/// }
+/// // Unlike `read`, this waits for the kernels.
+/// assert_eq!(counting.stop()?[0].value().as_count(), Some(12));
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
 #[derive(Debug)]
 #[must_use = "counting stops when this is dropped"]
 pub struct Counting {
@@ -209,7 +219,7 @@ impl Counting {
     /// The values since the start. This neither resets them nor waits, so a kernel that is still
     /// running is counted in part.
     ///
-    /// [`CounterSet::start`] has an example.
+    /// [`Counting`] has an example.
     ///
     /// # Errors
     /// [`Error::Call`] if the SDK fails or gives no value. [`Error::InvalidState`] in a forked child,
@@ -232,7 +242,7 @@ impl Counting {
 
     /// Waits for the work that HIP has queued on the set's GPUs, reads the values, and stops.
     ///
-    /// [`CounterSet::start`] has an example.
+    /// [`Counting`] has an example.
     ///
     /// # Errors
     /// Those of [`read`](Self::read). [`Error::Call`] if that work failed, and

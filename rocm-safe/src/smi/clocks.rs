@@ -52,7 +52,16 @@ impl PowerProfiles {
 impl Device {
     /// A clock's frequency now.
     ///
-    /// [`clock_levels`](Self::clock_levels) has an example.
+    /// ```no_run
+    /// use rocm_safe::ResultExt;
+    /// use rocm_safe::smi::Clock;
+    ///
+    /// # let gpu = rocm_safe::smi::Device::new(0)?;
+    /// if let Some(frequency) = gpu.clock(Clock::System).supported()? {
+    ///     println!("the compute units run at {frequency}");
+    /// }
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     ///
     /// # Errors
     /// As [`Device::clock_levels`], and [`Unreadable`](crate::Error::Unreadable) while the driver
@@ -70,15 +79,11 @@ impl Device {
     /// use rocm_safe::smi::Clock;
     ///
     /// # let gpu = rocm_safe::smi::Device::new(0)?;
-    /// println!("the compute units run at {}", gpu.clock(Clock::System)?);
     /// if let Some(memory) = gpu.clock_levels(Clock::Memory).supported()? {
     ///     for (place, level) in memory.levels().iter().enumerate() {
     ///         let mark = if memory.current_level() == Some(place) { "*" } else { "" };
     ///         println!("{place}: {level} {mark}");
     ///     }
-    /// }
-    /// if let Some(above) = gpu.overdrive().supported()? {
-    ///     println!("overdriven by {above}");
     /// }
     /// # Ok::<(), rocm_safe::Error>(())
     /// ```
@@ -106,15 +111,9 @@ impl Device {
     /// use rocm_safe::ResultExt;
     ///
     /// # let gpu = rocm_safe::smi::Device::new(0)?;
-    /// for (part, load) in [
-    ///     ("GPU", gpu.utilization()),
-    ///     ("memory", gpu.memory_utilization()),
-    ///     ("video", gpu.video_utilization()),
-    /// ] {
-    ///     if let Some(load) = load.supported()? {
-    ///         assert!(load.percent() <= 100);
-    ///         println!("{part}: {load}");
-    ///     }
+    /// if let Some(load) = gpu.utilization().supported()? {
+    ///     assert!(load.percent() <= 100);
+    ///     println!("{gpu} is {load} busy");
     /// }
     /// # Ok::<(), rocm_safe::Error>(())
     /// ```
@@ -128,7 +127,15 @@ impl Device {
 
     /// The share of time in which the memory controller is busy.
     ///
-    /// [`utilization`](Self::utilization) has an example.
+    /// ```no_run
+    /// use rocm_safe::ResultExt;
+    ///
+    /// # let gpu = rocm_safe::smi::Device::new(0)?;
+    /// if let Some(load) = gpu.memory_utilization().supported()? {
+    ///     println!("its memory is {load} busy");
+    /// }
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     ///
     /// # Errors
     /// `NotSupported` on most APUs.
@@ -140,7 +147,16 @@ impl Device {
 
     /// The share of time in which the video engines are busy, on average.
     ///
-    /// [`utilization`](Self::utilization) has an example.
+    /// ```no_run
+    /// # // Tested on the node mixed.
+    /// use rocm_safe::ResultExt;
+    ///
+    /// # let gpu = rocm_safe::smi::Device::new(3)?;
+    /// if let Some(load) = gpu.video_utilization().supported()? {
+    ///     println!("its video engines are {load} busy");
+    /// }
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     ///
     /// # Errors
     /// `NotSupported` if the driver does not measure it.
@@ -152,7 +168,16 @@ impl Device {
 
     /// How the driver chooses clocks.
     ///
-    /// [`set_performance_level`](Self::set_performance_level) has an example.
+    /// ```no_run
+    /// use rocm_safe::ResultExt;
+    /// use rocm_safe::smi::PerformanceLevel;
+    ///
+    /// # let gpu = rocm_safe::smi::Device::new(0)?;
+    /// if gpu.performance_level().supported()? == Some(PerformanceLevel::Auto) {
+    ///     println!("the clocks follow the load, so timings will vary");
+    /// }
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     ///
     /// # Errors
     /// `NotSupported` if the driver names a level that is not known.
@@ -163,7 +188,16 @@ impl Device {
 
     /// How far the system clock may go above its rating.
     ///
-    /// [`clock_levels`](Self::clock_levels) has an example.
+    /// ```no_run
+    /// # // Tested on the node mixed.
+    /// use rocm_safe::ResultExt;
+    ///
+    /// # let gpu = rocm_safe::smi::Device::new(3)?;
+    /// if let Some(above) = gpu.overdrive().supported()? {
+    ///     println!("overdriven by {above}");
+    /// }
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     ///
     /// # Errors
     /// `NotSupported` on Instinct boards.
@@ -175,7 +209,16 @@ impl Device {
 
     /// The power profiles, and the one in use.
     ///
-    /// [`set_power_profile`](Self::set_power_profile) has an example.
+    /// ```no_run
+    /// # // Tested on the node mixed.
+    /// use rocm_safe::ResultExt;
+    ///
+    /// # let gpu = rocm_safe::smi::Device::new(3)?;
+    /// if let Some(profiles) = gpu.power_profiles().supported()? {
+    ///     println!("{}, of {:?}", profiles.current(), profiles.available());
+    /// }
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     ///
     /// # Errors
     /// `NotSupported` on most Instinct boards, and if the library does not know the one in use.

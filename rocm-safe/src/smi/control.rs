@@ -160,7 +160,15 @@ impl Device {
 
     /// Gives the fan back to the driver.
     ///
-    /// [`set_fan_duty`](Self::set_fan_duty) has an example.
+    /// ```no_run
+    /// # // Tested on the node mixed, as root.
+    /// use rocm_safe::ResultExt;
+    ///
+    /// # let gpu = rocm_safe::smi::Device::new(3)?;
+    /// // At a fan controller's start, in case its last run was killed.
+    /// gpu.reset_fan().supported()?;
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     ///
     /// # Errors
     /// As [`Device::set_power_cap`].

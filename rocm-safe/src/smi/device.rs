@@ -53,6 +53,23 @@ pub fn devices() -> Result<Vec<Device>> {
 /// # Ok::<(), rocm_safe::Error>(())
 /// ```
 ///
+/// An inventory of one GPU:
+///
+/// ```no_run
+/// use rocm_safe::ResultExt;
+///
+/// # let gpu = rocm_safe::smi::Device::new(0)?;
+/// println!("{} at {}, VBIOS {}", gpu.target()?, gpu.pci_address()?, gpu.vbios_version()?);
+/// assert_eq!(gpu.vendor_id()?, 0x1002);
+/// println!("chip {:04x}, revision {:02x}", gpu.device_id()?, gpu.revision()?);
+/// println!("board {:04x}:{:04x}", gpu.subsystem_vendor_id()?, gpu.subsystem_id()?);
+/// println!("node {}, GUID {}", gpu.node_id()?, gpu.kfd_gpu_id()?);
+/// // Not every board has these.
+/// println!("serial number {:?}", gpu.serial_number().supported()?);
+/// println!("memory by {:?}", gpu.vram_vendor().supported()?);
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
+///
 /// # Errors
 /// A reading can be missing for four reasons, of which only the first is for good:
 ///
@@ -171,7 +188,7 @@ impl Device {
 
     /// The processor that this GPU runs code for, such as `gfx90a`, with no features.
     ///
-    /// [`name`](Self::name) has an example.
+    /// [`Device`] has an example.
     ///
     /// # Errors
     /// See [`Device`].
@@ -189,7 +206,7 @@ impl Device {
 
     /// Where the GPU is on the PCI bus. Its partitions share the address, or differ in the function.
     ///
-    /// [`name`](Self::name) has an example.
+    /// [`Device`] has an example.
     ///
     /// # Errors
     /// See [`Device`].
@@ -208,9 +225,6 @@ impl Device {
     /// if let Some(id) = gpu.unique_id().supported()? {
     ///     println!("GPU-{id:016x}");
     /// }
-    /// if let Some(serial) = gpu.serial_number().supported()? {
-    ///     println!("on the board {serial}");
-    /// }
     /// # Ok::<(), rocm_safe::Error>(())
     /// ```
     ///
@@ -223,12 +237,7 @@ impl Device {
 
     /// The GPU's node in the compute driver's topology. Each partition has its own.
     ///
-    /// ```no_run
-    /// # let gpu = rocm_safe::smi::Device::new(0)?;
-    /// let file = format!("/sys/class/kfd/kfd/topology/nodes/{}/gpu_id", gpu.node_id()?);
-    /// assert_eq!(std::fs::read_to_string(file)?.trim(), gpu.kfd_gpu_id()?.to_string());
-    /// # Ok::<(), Box<dyn std::error::Error>>(())
-    /// ```
+    /// [`Device`] has an example.
     ///
     /// # Errors
     /// See [`Device`].
@@ -239,7 +248,7 @@ impl Device {
 
     /// The compute driver's `gpu_id`, which AMD's tools call the GUID. Each partition has its own.
     ///
-    /// [`node_id`](Self::node_id) has an example.
+    /// [`Device`] has an example.
     ///
     /// # Errors
     /// See [`Device`].
@@ -250,9 +259,18 @@ impl Device {
 
     /// Which partition of its GPU this is; 0 for a whole GPU.
     ///
-    /// [`compute_partition`](Self::compute_partition) has an example.
-    ///
     /// Needs ROCm 6.2 or later, for a GPU that is not split.
+    ///
+    /// ```no_run
+    /// # // Tested on the node mi300x.
+    /// use rocm_safe::ResultExt;
+    ///
+    /// # let gpu = rocm_safe::smi::Device::new(3)?;
+    /// let id = gpu.partition_id().supported()?.unwrap_or(0);
+    /// println!("{gpu} is partition {id} of its chip");
+    /// # assert_eq!(id, 3);
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     ///
     /// # Errors
     /// `NotSupported` for a GPU that is not split, before rocm_smi 6.2.
@@ -264,14 +282,9 @@ impl Device {
     /// The N of `/dev/dri/renderDN`. Each partition has its own.
     ///
     /// ```no_run
-    /// use rocm_safe::ResultExt;
-    ///
     /// # let gpu = rocm_safe::smi::Device::new(0)?;
-    /// // What a container must be given to use this GPU, and where its threads should run.
-    /// print!("docker run --device /dev/kfd --device /dev/dri/renderD{}", gpu.render_minor()?);
-    /// if let Some(node) = gpu.numa_node().supported()? {
-    ///     print!(" --cpuset-mems {node}");
-    /// }
+    /// // What a container must be given to use this GPU.
+    /// println!("--device /dev/kfd --device /dev/dri/renderD{}", gpu.render_minor()?);
     /// # Ok::<(), rocm_safe::Error>(())
     /// ```
     ///
@@ -284,13 +297,7 @@ impl Device {
 
     /// The PCI vendor id.
     ///
-    /// ```no_run
-    /// # let gpu = rocm_safe::smi::Device::new(0)?;
-    /// assert_eq!(gpu.vendor_id()?, 0x1002);
-    /// println!("chip {:04x}, revision {:02x}", gpu.device_id()?, gpu.revision()?);
-    /// println!("board {:04x}:{:04x}", gpu.subsystem_vendor_id()?, gpu.subsystem_id()?);
-    /// # Ok::<(), rocm_safe::Error>(())
-    /// ```
+    /// [`Device`] has an example.
     ///
     /// # Errors
     /// See [`Device`].
@@ -301,7 +308,7 @@ impl Device {
 
     /// The PCI device id.
     ///
-    /// [`vendor_id`](Self::vendor_id) has an example.
+    /// [`Device`] has an example.
     ///
     /// # Errors
     /// See [`Device`].
@@ -312,7 +319,7 @@ impl Device {
 
     /// The PCI subsystem's vendor id: the board's maker.
     ///
-    /// [`vendor_id`](Self::vendor_id) has an example.
+    /// [`Device`] has an example.
     ///
     /// # Errors
     /// See [`Device`].
@@ -323,7 +330,7 @@ impl Device {
 
     /// The PCI subsystem id.
     ///
-    /// [`vendor_id`](Self::vendor_id) has an example.
+    /// [`Device`] has an example.
     ///
     /// # Errors
     /// See [`Device`].
@@ -334,7 +341,7 @@ impl Device {
 
     /// The PCI revision.
     ///
-    /// [`vendor_id`](Self::vendor_id) has an example.
+    /// [`Device`] has an example.
     ///
     /// # Errors
     /// See [`Device`].
@@ -345,7 +352,15 @@ impl Device {
 
     /// The NUMA node nearest to the GPU.
     ///
-    /// [`render_minor`](Self::render_minor) has an example.
+    /// ```no_run
+    /// use rocm_safe::ResultExt;
+    ///
+    /// # let gpu = rocm_safe::smi::Device::new(0)?;
+    /// if let Some(node) = gpu.numa_node().supported()? {
+    ///     println!("feed it from: numactl --cpunodebind {node} --membind {node}");
+    /// }
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     ///
     /// # Errors
     /// `NotSupported` if the machine assigns it to none.
@@ -356,7 +371,7 @@ impl Device {
 
     /// The board's serial number.
     ///
-    /// [`unique_id`](Self::unique_id) has an example.
+    /// [`Device`] has an example.
     ///
     /// # Errors
     /// `NotSupported` on most Radeon boards.
@@ -367,7 +382,7 @@ impl Device {
 
     /// The version of the video BIOS.
     ///
-    /// [`firmware_version`](Self::firmware_version) has an example.
+    /// [`Device`] has an example.
     ///
     /// # Errors
     /// See [`Device`].
@@ -378,7 +393,7 @@ impl Device {
 
     /// The maker of the memory, in lower case.
     ///
-    /// [`memory_total`](Self::memory_total) has an example.
+    /// [`Device`] has an example.
     ///
     /// # Errors
     /// `NotSupported` on APUs.
@@ -390,15 +405,13 @@ impl Device {
     /// How the compute dies are split into devices, such as "SPX" or "CPX".
     ///
     /// ```no_run
-    /// # // Tested on the node mi300x.
+    /// # // Tested on the node mixed.
     /// use rocm_safe::ResultExt;
     /// use rocm_safe::smi::ComputePartition;
     ///
-    /// # let gpu = rocm_safe::smi::Device::new(3)?;
+    /// # let gpu = rocm_safe::smi::Device::new(1)?;
     /// if let Some(mode) = gpu.compute_partition().supported()? {
-    ///     if mode.parse::<ComputePartition>()? != ComputePartition::Spx {
-    ///         println!("part {} in {mode}, {}", gpu.partition_id()?, gpu.memory_partition()?);
-    ///     }
+    ///     println!("it is split: {}", mode.parse::<ComputePartition>()? != ComputePartition::Spx);
     /// }
     /// # Ok::<(), rocm_safe::Error>(())
     /// ```
@@ -412,7 +425,16 @@ impl Device {
 
     /// How the memory is split into NUMA nodes, such as "NPS1".
     ///
-    /// [`compute_partition`](Self::compute_partition) has an example.
+    /// ```no_run
+    /// # // Tested on the node mixed.
+    /// use rocm_safe::ResultExt;
+    ///
+    /// # let gpu = rocm_safe::smi::Device::new(1)?;
+    /// if let Some(mode) = gpu.memory_partition().supported()? {
+    ///     println!("its memory is in {mode}");
+    /// }
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     ///
     /// # Errors
     /// `NotSupported` before MI300.

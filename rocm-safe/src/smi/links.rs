@@ -70,7 +70,19 @@ record! {
 impl Device {
     /// The PCIe link's levels, and the one in use.
     ///
-    /// [`set_pcie_levels`](Self::set_pcie_levels) has an example.
+    /// ```no_run
+    /// # // Tested on the node mixed.
+    /// use rocm_safe::ResultExt;
+    ///
+    /// # let gpu = rocm_safe::smi::Device::new(3)?;
+    /// if let Some(link) = gpu.pcie_bandwidth().supported()? {
+    ///     for level in link.levels() {
+    ///         let mark = if link.current() == Some(*level) { "*" } else { "" };
+    ///         println!("x{} at {} {mark}", level.lanes(), level.rate());
+    ///     }
+    /// }
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     ///
     /// # Errors
     /// `NotSupported` where the driver lists none, as on MI200 and MI300A. [`Device::pcie_link`] may
@@ -97,12 +109,8 @@ impl Device {
     /// use rocm_safe::ResultExt;
     ///
     /// # let gpu = rocm_safe::smi::Device::new(0)?;
-    /// // A card in the wrong slot has few lanes, and one that is badly seated has many replays.
     /// if let Some(link) = gpu.pcie_link().supported()? {
     ///     println!("x{} at {}", link.lanes(), link.rate());
-    /// }
-    /// if let Some(replays) = gpu.pcie_replays().supported()? {
-    ///     println!("{replays} replays");
     /// }
     /// # Ok::<(), rocm_safe::Error>(())
     /// ```
@@ -143,7 +151,15 @@ impl Device {
 
     /// How many PCIe packets have had to be sent again.
     ///
-    /// [`pcie_link`](Self::pcie_link) has an example.
+    /// ```no_run
+    /// use rocm_safe::ResultExt;
+    ///
+    /// # let gpu = rocm_safe::smi::Device::new(0)?;
+    /// if let Some(replays @ 1..) = gpu.pcie_replays().supported()? {
+    ///     println!("{replays} replays: if they keep rising, check the slot");
+    /// }
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     ///
     /// # Errors
     /// See [`Device`].
@@ -154,7 +170,16 @@ impl Device {
 
     /// The id that GPUs joined by XGMI share.
     ///
-    /// [`link_to`](Self::link_to) has an example.
+    /// ```no_run
+    /// use rocm_safe::ResultExt;
+    ///
+    /// # let gpu = rocm_safe::smi::Device::new(0)?;
+    /// # let peer = rocm_safe::smi::Device::new(1)?;
+    /// let hive = gpu.xgmi_hive_id().supported()?;
+    /// let are_joined = hive.is_some() && hive == peer.xgmi_hive_id().supported()?;
+    /// # assert!(are_joined);
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     ///
     /// # Errors
     /// `NotSupported` if the GPU is in no hive.
@@ -207,7 +232,16 @@ impl Device {
 
     /// The least and greatest bandwidth of the XGMI link to `peer`.
     ///
-    /// [`link_to`](Self::link_to) has an example.
+    /// ```no_run
+    /// use rocm_safe::ResultExt;
+    ///
+    /// # let gpu = rocm_safe::smi::Device::new(0)?;
+    /// # let peer = rocm_safe::smi::Device::new(1)?;
+    /// if let Some(bandwidth) = gpu.xgmi_bandwidth(peer).supported()? {
+    ///     println!("up to {} from {gpu} to {peer}", bandwidth.end());
+    /// }
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     ///
     /// # Errors
     /// [`Error::InvalidArgument`] if `peer` is this GPU.
@@ -233,12 +267,7 @@ impl Device {
     /// # let gpu = rocm_safe::smi::Device::new(0)?;
     /// for peer in rocm_safe::smi::devices()?.into_iter().filter(|&peer| peer != gpu) {
     ///     if let Some(link) = gpu.link_to(peer).supported()? {
-    ///         println!("{peer}: {} hops of {}", link.hops(), link.kind());
-    ///         println!("  its memory is in reach: {}", gpu.can_access_peer(peer)?);
-    ///     }
-    ///     if let Some(bandwidth) = gpu.xgmi_bandwidth(peer).supported()? {
-    ///         assert_eq!(gpu.xgmi_hive_id()?, peer.xgmi_hive_id()?);
-    ///         println!("  up to {}", bandwidth.end());
+    ///         println!("{peer}: {}, with hops: {}", link.kind(), link.hops());
     ///     }
     /// }
     /// # Ok::<(), rocm_safe::Error>(())
@@ -275,7 +304,14 @@ impl Device {
 
     /// Whether this GPU can reach the memory of `peer` directly.
     ///
-    /// [`link_to`](Self::link_to) has an example.
+    /// ```no_run
+    /// # let gpu = rocm_safe::smi::Device::new(0)?;
+    /// # let peer = rocm_safe::smi::Device::new(1)?;
+    /// if !gpu.can_access_peer(peer)? {
+    ///     println!("copies from {peer} must go through the host");
+    /// }
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     ///
     /// # Errors
     /// [`Error::InvalidArgument`] if `peer` is this GPU.

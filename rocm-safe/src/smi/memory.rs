@@ -52,13 +52,12 @@ impl Device {
     /// How much there is of a kind of memory. A partition has its own share of VRAM.
     ///
     /// ```no_run
-    /// use rocm_safe::ResultExt;
     /// use rocm_safe::smi::MemoryKind;
     ///
     /// # let gpu = rocm_safe::smi::Device::new(0)?;
-    /// let (used, total) = (gpu.memory_used(MemoryKind::Vram)?, gpu.memory_total(MemoryKind::Vram)?);
-    /// assert!(used <= total);
-    /// println!("{used:.1} of {total:.1}, made by {:?}", gpu.vram_vendor().supported()?);
+    /// for &kind in MemoryKind::ALL {
+    ///     println!("{kind}: {:.1}", gpu.memory_total(kind)?);
+    /// }
     /// # Ok::<(), rocm_safe::Error>(())
     /// ```
     ///
@@ -72,7 +71,15 @@ impl Device {
 
     /// How much of a kind of memory is in use, by all processes.
     ///
-    /// [`memory_total`](Self::memory_total) has an example.
+    /// ```no_run
+    /// use rocm_safe::smi::MemoryKind;
+    ///
+    /// # let gpu = rocm_safe::smi::Device::new(0)?;
+    /// let (used, total) = (gpu.memory_used(MemoryKind::Vram)?, gpu.memory_total(MemoryKind::Vram)?);
+    /// assert!(used <= total);
+    /// println!("{used:.1} of {total:.1}");
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     ///
     /// # Errors
     /// See [`Device`].
@@ -84,7 +91,15 @@ impl Device {
 
     /// The blocks in which error correction is on.
     ///
-    /// [`ecc_counts`](Self::ecc_counts) has an example.
+    /// ```no_run
+    /// use rocm_safe::ResultExt;
+    /// use rocm_safe::smi::EccBlock;
+    ///
+    /// # let gpu = rocm_safe::smi::Device::new(0)?;
+    /// let blocks = gpu.ecc_blocks().supported()?.unwrap_or_default();
+    /// println!("its memory has ECC: {}", blocks.contains(&EccBlock::Umc));
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     ///
     /// # Errors
     /// `NotSupported` on most Radeon boards.

@@ -122,7 +122,10 @@ use crate::{Result, Version};
 /// It is the one that [`set_backend`] chose, or else the one that the variable `ROCM_SAFE_SMI`
 /// names, or else rocm_smi where that is installed and amd-smi where it is not.
 ///
-/// [`set_backend`] has an example.
+/// ```no_run
+/// println!("telemetry comes through {}", rocm_safe::smi::backend()?);
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
 ///
 /// # Errors
 /// As [`devices`].
@@ -141,7 +144,6 @@ pub fn backend() -> Result<Backend> {
 /// # let wanted = smi::backend()?;
 /// smi::set_backend(wanted)?;
 /// assert_eq!(smi::backend()?, wanted);
-/// println!("{wanted} {}, on amdgpu {}", smi::library_version()?, smi::driver_version()?);
 /// # Ok::<(), rocm_safe::Error>(())
 /// ```
 ///
@@ -154,7 +156,12 @@ pub fn set_backend(backend: Backend) -> Result<()> {
 
 /// The version that the library gives for itself. It is not ROCm's.
 ///
-/// [`set_backend`] has an example.
+/// ```no_run
+/// use rocm_safe::smi;
+///
+/// println!("{} {}", smi::backend()?, smi::library_version()?);
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
 ///
 /// # Errors
 /// As [`devices`].
@@ -165,7 +172,10 @@ pub fn library_version() -> Result<Version> {
 
 /// The version of the amdgpu driver, or of the kernel if the driver came with it.
 ///
-/// [`set_backend`] has an example.
+/// ```no_run
+/// println!("amdgpu {}", rocm_safe::smi::driver_version()?);
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
 ///
 /// # Errors
 /// As [`devices`].

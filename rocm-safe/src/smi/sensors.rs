@@ -27,13 +27,13 @@ impl Device {
     ///
     /// ```no_run
     /// use rocm_safe::ResultExt;
-    /// use rocm_safe::smi::{TemperatureMetric, TemperatureSensor};
+    /// use rocm_safe::smi::TemperatureSensor;
     ///
     /// # let gpu = rocm_safe::smi::Device::new(0)?;
-    /// let sensor = TemperatureSensor::Junction;
-    /// let now = gpu.temperature(sensor)?;
-    /// if let Some(limit) = gpu.temperature_metric(sensor, TemperatureMetric::Critical).supported()? {
-    ///     println!("{now}: {} degrees before it slows", limit.celsius() - now.celsius());
+    /// for &sensor in TemperatureSensor::ALL {
+    ///     if let Some(heat) = gpu.temperature(sensor).supported()? {
+    ///         println!("{sensor}: {heat}");
+    ///     }
     /// }
     /// # Ok::<(), rocm_safe::Error>(())
     /// ```
@@ -46,7 +46,18 @@ impl Device {
 
     /// One of a sensor's limits, or another of its values.
     ///
-    /// [`temperature`](Self::temperature) has an example.
+    /// ```no_run
+    /// use rocm_safe::ResultExt;
+    /// use rocm_safe::smi::{TemperatureMetric, TemperatureSensor};
+    ///
+    /// # let gpu = rocm_safe::smi::Device::new(0)?;
+    /// let sensor = TemperatureSensor::Junction;
+    /// let now = gpu.temperature(sensor)?;
+    /// if let Some(limit) = gpu.temperature_metric(sensor, TemperatureMetric::Critical).supported()? {
+    ///     println!("{now}: {} degrees before it slows", limit.celsius() - now.celsius());
+    /// }
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     ///
     /// # Errors
     /// `NotSupported` if the board has no such sensor or value.
@@ -68,7 +79,15 @@ impl Device {
 
     /// The compute units' voltage.
     ///
-    /// [`power`](Self::power) has an example.
+    /// ```no_run
+    /// use rocm_safe::ResultExt;
+    ///
+    /// # let gpu = rocm_safe::smi::Device::new(0)?;
+    /// if let Some(voltage) = gpu.voltage().supported()? {
+    ///     println!("{} mV", voltage.millivolts());
+    /// }
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     ///
     /// # Errors
     /// `NotSupported` on MI300.
@@ -86,7 +105,7 @@ impl Device {
     ///
     /// # let gpu = rocm_safe::smi::Device::new(3)?;
     /// match gpu.fan_rpm().supported()? {
-    ///     Some(speed) => println!("{speed}, at {} of {}", gpu.fan_duty()?, gpu.fan_duty_max()?),
+    ///     Some(speed) => println!("its fan turns at {speed}"),
     ///     None => println!("the chassis cools this board"),
     /// }
     /// # Ok::<(), rocm_safe::Error>(())
@@ -101,7 +120,16 @@ impl Device {
 
     /// How hard the fan is driven, from 0 to [`Device::fan_duty_max`].
     ///
-    /// [`fan_rpm`](Self::fan_rpm) has an example.
+    /// ```no_run
+    /// # // Tested on the node mixed.
+    /// use rocm_safe::ResultExt;
+    ///
+    /// # let gpu = rocm_safe::smi::Device::new(3)?;
+    /// if let Some(duty) = gpu.fan_duty().supported()? {
+    ///     println!("the fan is driven at {duty} of {}", gpu.fan_duty_max()?);
+    /// }
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     ///
     /// # Errors
     /// `NotSupported` on a board with no fan.
@@ -112,7 +140,16 @@ impl Device {
 
     /// The duty of a fan at full speed, usually 255.
     ///
-    /// [`fan_rpm`](Self::fan_rpm) has an example.
+    /// ```no_run
+    /// # // Tested on the node mixed.
+    /// use rocm_safe::ResultExt;
+    ///
+    /// # let gpu = rocm_safe::smi::Device::new(3)?;
+    /// if let Some(full) = gpu.fan_duty_max().supported()? {
+    ///     assert!(gpu.fan_duty()? <= full);
+    /// }
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     ///
     /// # Errors
     /// `NotSupported` on a board with no fan.
@@ -128,10 +165,7 @@ impl Device {
     ///
     /// # let gpu = rocm_safe::smi::Device::new(0)?;
     /// if let Some(draw) = gpu.power().supported()? {
-    ///     println!("{:.0} ({}) of {:.0}", draw.power(), draw.kind(), gpu.power_cap()?);
-    /// }
-    /// if let Some(voltage) = gpu.voltage().supported()? {
-    ///     println!("at {voltage}");
+    ///     println!("{:.0} ({})", draw.power(), draw.kind());
     /// }
     /// # Ok::<(), rocm_safe::Error>(())
     /// ```
@@ -149,7 +183,15 @@ impl Device {
 
     /// The power that the board keeps under.
     ///
-    /// [`power`](Self::power) has an example.
+    /// ```no_run
+    /// use rocm_safe::ResultExt;
+    ///
+    /// # let gpu = rocm_safe::smi::Device::new(0)?;
+    /// if let Some(cap) = gpu.power_cap().supported()? {
+    ///     println!("{:.0} W to spare", cap.watts() - gpu.power()?.power().watts());
+    /// }
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     ///
     /// # Errors
     /// `NotSupported` on a die with no power sensor.
@@ -161,7 +203,15 @@ impl Device {
 
     /// The cap that the board starts with.
     ///
-    /// [`set_power_cap`](Self::set_power_cap) has an example.
+    /// ```no_run
+    /// use rocm_safe::ResultExt;
+    ///
+    /// # let gpu = rocm_safe::smi::Device::new(0)?;
+    /// if let Some(usual) = gpu.default_power_cap().supported()? {
+    ///     println!("someone has changed the cap: {}", gpu.power_cap()? != usual);
+    /// }
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     ///
     /// # Errors
     /// `NotSupported` on a die with no power sensor.
@@ -173,7 +223,15 @@ impl Device {
 
     /// The caps that [`Device::set_power_cap`] takes.
     ///
-    /// [`set_power_cap`](Self::set_power_cap) has an example.
+    /// ```no_run
+    /// use rocm_safe::ResultExt;
+    ///
+    /// # let gpu = rocm_safe::smi::Device::new(0)?;
+    /// if let Some(range) = gpu.power_cap_range().supported()? {
+    ///     println!("it takes a cap from {} to {}", range.start(), range.end());
+    /// }
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     ///
     /// # Errors
     /// `NotSupported` on a die with no power sensor.

@@ -69,6 +69,23 @@ impl fmt::Display for Throttling {
 
 record! {
     /// How often the firmware has found each limit reached. The counts wrap at 2³².
+    ///
+    /// ```no_run
+    /// # // Tested on the node mi300x.
+    /// use rocm_safe::ResultExt;
+    /// use rocm_safe::smi::Violation;
+    ///
+    /// # let gpu = rocm_safe::smi::Device::new(0)?;
+    /// # let train = || ();
+    /// if let Some(before) = gpu.violations().supported()? {
+    ///     train();
+    ///     match gpu.violations()?.share_since(&before, Violation::Power) {
+    ///         Some(share) => println!("at the power cap for {share} of the time"),
+    ///         None => println!("too short a time to tell"),
+    ///     }
+    /// }
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     #[doc(alias = "amdsmi_violation_status_t")]
     Violations {
         /// How often it has looked. APUs do not say.
@@ -87,7 +104,7 @@ impl Violations {
     /// The share of the time since `earlier` that was spent at a limit, which AMD's tools call
     /// PVIOL and TVIOL. `None` if the firmware has not looked since, or has restarted.
     ///
-    /// [`Device::violations`] has an example.
+    /// [`Violations`] has an example.
     pub fn share_since(&self, earlier: &Self, limit: Violation) -> Option<Percent> {
         let count = |of: &Self| Some(of.counts.iter().find(|(known, _)| *known == limit)?.1);
         let samples = self.samples?.wrapping_sub(earlier.samples?);
@@ -125,15 +142,11 @@ impl Device {
     /// ```no_run
     /// # // Tested on the node mi300x.
     /// use rocm_safe::ResultExt;
-    /// use rocm_safe::smi::Violation;
     ///
     /// # let gpu = rocm_safe::smi::Device::new(0)?;
-    /// # let train = || ();
-    /// if let Some(before) = gpu.violations().supported()? {
-    ///     train();
-    ///     match gpu.violations()?.share_since(&before, Violation::Power) {
-    ///         Some(share) => println!("at the power cap for {share} of the time"),
-    ///         None => println!("too short a time to tell"),
+    /// if let Some(violations) = gpu.violations().supported()? {
+    ///     for (limit, count) in violations.counts() {
+    ///         println!("{limit} was reached {count} times");
     ///     }
     /// }
     /// # Ok::<(), rocm_safe::Error>(())

@@ -10,7 +10,23 @@ use crate::{Error, Result};
 
 /// A running counter of XGMI traffic. Dropping it stops it and frees the hardware's counter.
 ///
-/// [`Device::start_xgmi_counter`] has an example.
+/// ```no_run
+/// # // Tested on the node mixed, as root.
+/// use rocm_safe::ResultExt;
+/// use rocm_safe::smi::XgmiEvent;
+/// use rocm_safe::units::Bytes;
+///
+/// # let gpu = rocm_safe::smi::Device::new(2)?;
+/// # let all_reduce = || ();
+/// if let Some(mut beats) = gpu.start_xgmi_counter(XgmiEvent::Beats0).supported()? {
+///     all_reduce();
+///     let first = beats.read()?;
+///     all_reduce();
+///     let both = beats.stop()?;
+///     println!("the second sent {}", Bytes::new(32 * (both - first)));
+/// }
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
 #[doc(alias("rsmi_dev_counter_destroy", "amdsmi_gpu_destroy_counter"))]
 pub struct XgmiCounter {
     library: &'static dyn Smi,
@@ -27,18 +43,14 @@ impl Device {
     ///
     /// ```no_run
     /// # // Tested on the node mixed, as root.
-    /// use rocm_safe::ResultExt;
+    /// use rocm_safe::Error;
     /// use rocm_safe::smi::XgmiEvent;
-    /// use rocm_safe::units::Bytes;
     ///
     /// # let gpu = rocm_safe::smi::Device::new(2)?;
-    /// # let all_reduce = || ();
-    /// if let Some(mut beats) = gpu.start_xgmi_counter(XgmiEvent::Beats0).supported()? {
-    ///     all_reduce();
-    ///     let first = beats.read()?;
-    ///     all_reduce();
-    ///     let both = beats.stop()?;
-    ///     println!("the second sent {}", Bytes::new(32 * (both - first)));
+    /// match gpu.start_xgmi_counter(XgmiEvent::DataOut0) {
+    ///     Ok(counter) => println!("counting {}", counter.event()),
+    ///     Err(why @ (Error::NotSupported(_) | Error::PermissionDenied(_))) => println!("{why}"),
+    ///     Err(other) => return Err(other),
     /// }
     /// # Ok::<(), rocm_safe::Error>(())
     /// ```
@@ -87,7 +99,7 @@ impl XgmiCounter {
 
     /// The count since the start.
     ///
-    /// [`Device::start_xgmi_counter`] has an example.
+    /// [`XgmiCounter`] has an example.
     ///
     /// # Errors
     /// [`Error::Call`] if the kernel does not answer. [`Error::PermissionDenied`] if the process
@@ -103,7 +115,7 @@ impl XgmiCounter {
 
     /// Stops the counter, and gives its last count.
     ///
-    /// [`Device::start_xgmi_counter`] has an example.
+    /// [`XgmiCounter`] has an example.
     ///
     /// # Errors
     /// As [`XgmiCounter::read`]. The counter is freed either way.

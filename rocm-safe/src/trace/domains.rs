@@ -86,8 +86,6 @@ impl Domains {
     }
 
     /// Every name that a list may have, groups included, in lower case and sorted.
-    ///
-    /// [`domains`](fn@super::domains) has an example.
     pub fn names(&self) -> Vec<&str> {
         let groups = GROUPS.iter().map(|group| group.0);
         let names = groups.chain(self.kinds.iter().copied());
@@ -96,7 +94,14 @@ impl Domains {
 
     /// Whether a list may have this name, in any letter case.
     ///
-    /// [`domains`](fn@super::domains) has an example.
+    /// ```no_run
+    /// let domains = rocm_safe::trace::domains()?;
+    /// let mut wanted = vec!["HIP_API", "memory_copy", "rccl_api"];
+    /// wanted.retain(|name| domains.contains(name));
+    /// let session = rocm_safe::trace::Session::start(wanted.join(","))?;
+    /// # assert_eq!(wanted, ["HIP_API"]);
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     pub fn contains(&self, name: &str) -> bool {
         !self.expand(&name.trim().to_ascii_lowercase()).is_empty()
     }

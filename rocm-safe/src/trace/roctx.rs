@@ -17,7 +17,11 @@ use crate::process::{self, Client, Permit};
 ///
 /// It needs no ROCm and cannot fail. AMD's tools get the text up to its first NUL.
 ///
-/// [`range`] has an example.
+/// ```
+/// for epoch in 0..3 {
+///     rocm_safe::trace::mark(format!("epoch {epoch}"));
+/// }
+/// ```
 #[doc(alias = "roctxMarkA", alias = "roctxMark")]
 pub fn mark(text: impl AsRef<str>) {
     let text = text.as_ref();

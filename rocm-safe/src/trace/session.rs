@@ -14,7 +14,6 @@ use crate::{Error, Result, hsa, process};
 /// ```no_run
 /// let domains = rocm_safe::trace::domains()?;
 /// println!("{} traces {}", domains.library(), domains.names().join(", "));
-/// assert!(domains.contains("Kernel_Dispatch"));
 /// # Ok::<(), rocm_safe::Error>(())
 /// ```
 ///
@@ -116,7 +115,15 @@ impl Session {
     /// As [`start`](Self::start), but holds at most `records` records, of 120 bytes each.
     /// Later ones are counted as [`dropped`](Trace::dropped). Memory is taken as they come.
     ///
-    /// [`drain`](Self::drain) has an example.
+    /// ```no_run
+    /// use rocm_safe::trace::{self, Session};
+    ///
+    /// let session = Session::start_with_capacity("marker_api", 100)?;
+    /// (0..120).for_each(|request| trace::mark(format!("request {request}")));
+    /// let trace = session.stop()?;
+    /// assert_eq!((trace.records().len(), trace.dropped()), (100, 20));
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     ///
     /// # Errors
     /// Those of `start`, and [`Error::InvalidArgument`] if `records` is 0.
@@ -153,11 +160,10 @@ impl Session {
     /// ```no_run
     /// use rocm_safe::trace::{self, Session};
     ///
-    /// let mut session = Session::start_with_capacity("marker_api", 100)?;
-    /// for _ in 0..3 {
-    ///     (0..120).for_each(|request| trace::mark(format!("request {request}")));
-    ///     let part = session.drain()?;
-    ///     assert_eq!((part.records().len(), part.dropped()), (100, 20));
+    /// let mut session = Session::start("marker_api")?;
+    /// for epoch in 0..3 {
+    ///     trace::mark(format!("epoch {epoch}"));
+    ///     assert_eq!(session.drain()?.records().len(), 1);
     /// }
     /// # Ok::<(), rocm_safe::Error>(())
     /// ```

@@ -12,7 +12,20 @@ use crate::{Result, sort};
 
 /// One process's use of one GPU, at one moment.
 ///
-/// [`process_usage`] has an example.
+/// ```no_run
+/// # // Tested on the node mixed.
+/// use rocm_safe::smi;
+///
+/// let before = smi::process_usage()?;
+/// std::thread::sleep(std::time::Duration::from_millis(100));
+/// for now in smi::process_usage()? {
+///     // Graphics and video are timed. Compute queues are not, and have an occupancy instead.
+///     let timed = before.iter().find_map(|before| now.busy_since(before));
+///     let (name, busy) = (now.name().unwrap_or("?"), timed.or(now.occupancy()));
+///     println!("{} {} {name:?}: {:?}, {busy:?}", now.device(), now.pid(), now.vram());
+/// }
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[doc(alias("amdsmi_proc_info_t", "fdinfo"))]
@@ -78,7 +91,7 @@ impl ProcessUsage {
     /// `None` if `earlier` is not an earlier reading of this process and GPU, or if the driver has
     /// not timed its work: then see [`ProcessUsage::occupancy`].
     ///
-    /// [`process_usage`] has an example.
+    /// [`ProcessUsage`] has an example.
     pub fn busy_since(&self, earlier: &Self) -> Option<Percent> {
         let (now, before) = (self.engine_times.as_ref()?, earlier.engine_times.as_ref()?);
         let elapsed = self.taken.checked_duration_since(earlier.taken)?;
@@ -102,19 +115,15 @@ impl ProcessUsage {
 /// Each process's use of each GPU, by GPU and then by id: compute, graphics and video alike. It
 /// wakes no GPU.
 ///
+/// [`ProcessUsage`] shows how to turn two readings into loads.
+///
 /// Without root, another user's process is seen only if it computes, and has no engine times.
 ///
 /// ```no_run
-/// # // Tested on the node mixed.
-/// use rocm_safe::smi;
-///
-/// let before = smi::process_usage()?;
-/// std::thread::sleep(std::time::Duration::from_millis(100));
-/// for now in smi::process_usage()? {
-///     // Graphics and video are timed. Compute queues are not, and have an occupancy instead.
-///     let timed = before.iter().find_map(|before| now.busy_since(before));
-///     let (name, busy) = (now.name().unwrap_or("?"), timed.or(now.occupancy()));
-///     println!("{} {} {name:?}: {:?}, {busy:?}", now.device(), now.pid(), now.vram());
+/// for usage in rocm_safe::smi::process_usage()? {
+///     if let Some(vram) = usage.vram() {
+///         println!("process {} holds {vram} on {}", usage.pid(), usage.device());
+///     }
 /// }
 /// # Ok::<(), rocm_safe::Error>(())
 /// ```
