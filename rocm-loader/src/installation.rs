@@ -39,9 +39,9 @@ impl Installation {
     /// Adds those of `directories` that complete this installation, if it is spread over them, as
     /// Spack's is. One with another copy of a library that is here belongs to another installation.
     pub(crate) fn spread_over(mut self, directories: &[PathBuf]) -> Self {
-        let is_listed = |own: PathBuf| directories.iter().any(|other| same_file(&own, other));
+        let is_listed = |own: &PathBuf| directories.iter().any(|other| same_file(own, other));
         let lacks_hsa = self.find(Library::Hip).is_some() && self.find(Library::Hsa).is_none();
-        if !self.beside.is_empty() || !(lacks_hsa || self.directories().any(is_listed)) {
+        if !self.beside.is_empty() || !(lacks_hsa || self.directories().iter().any(is_listed)) {
             return self;
         }
         for directory in directories {
@@ -76,23 +76,34 @@ impl Installation {
 
     /// The newest major version of a library, under its shortest versioned name.
     pub(crate) fn find_stem(&self, stem: &str) -> Option<PathBuf> {
-        self.directories().find_map(|directory| {
-            entries(&directory, |name| so_version(name, stem))
-                .filter(|(_, path)| path.is_file())
-                .max_by_key(|(v, _)| (v.first().copied(), Reverse(v.len()), v.clone()))
-                .map(|(_, path)| path)
-        })
+        for directory in self.directories() {
+            let mut best = None;
+            for name in names(&directory) {
+                let Some(v) = so_version(&name, stem) else {
+                    continue;
+                };
+                if directory.join(&name).is_file() {
+                    best = best.max(Some((v.first().copied(), Reverse(v.len()), v, name)));
+                }
+            }
+            if let Some((.., name)) = best {
+                return Some(directory.join(name));
+            }
+        }
+        None
     }
 
     /// The file with exactly this bare name.
     pub(crate) fn file(&self, name: &str) -> Option<PathBuf> {
-        let mut files = self.directories().map(|directory| directory.join(name));
+        let directories = self.directories();
+        let mut files = directories.iter().map(|directory| directory.join(name));
         files.find(|file| !name.contains('/') && file.is_file())
     }
 
-    fn directories(&self) -> impl Iterator<Item = PathBuf> {
-        let own = LAYOUTS.iter().map(|layout| self.root.join(layout));
-        own.chain(self.beside.iter().cloned())
+    fn directories(&self) -> Vec<PathBuf> {
+        let mut all = Vec::from_iter(LAYOUTS.iter().map(|layout| self.root.join(layout)));
+        all.extend_from_slice(&self.beside);
+        all
     }
 }
 
@@ -110,13 +121,15 @@ pub(crate) fn choose(places: &[Installation], library: Library) -> Option<&Insta
         .find_map(|wanted| places.iter().find(|place| place.find(wanted).is_some()))
 }
 
-/// The entries of a directory whose names `parse` accepts. An unreadable directory has none.
-pub(crate) fn entries<T>(
-    directory: &Path,
-    parse: impl Fn(&str) -> Option<T>,
-) -> impl Iterator<Item = (T, PathBuf)> {
-    let all = directory.read_dir().into_iter().flatten().flatten();
-    all.filter_map(move |entry| Some((parse(entry.file_name().to_str()?)?, entry.path())))
+/// The names in a directory. An unreadable directory has none.
+pub(crate) fn names(directory: &Path) -> Vec<String> {
+    let mut names = Vec::new();
+    if let Ok(entries) = directory.read_dir() {
+        for entry in entries {
+            names.extend(entry.ok().and_then(|it| it.file_name().into_string().ok()));
+        }
+    }
+    names
 }
 
 /// The numbers after `STEM.so`; none for the unversioned name.

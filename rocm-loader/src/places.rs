@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::installation::{Installation, entries, version};
+use crate::installation::{Installation, names, version};
 use crate::{Library, process};
 
 /// A variable that holds a path. An empty one counts as unset.
@@ -79,48 +79,62 @@ pub(crate) fn all() -> Vec<Installation> {
 /// `rocm`, which is the administrator's choice, and then the versioned directories.
 fn amd_packages(opt: &Path) -> Vec<PathBuf> {
     let default = opt.join("rocm");
-    let mut versioned = numbered(&default, "core-");
-    versioned.extend(numbered(opt, "rocm-"));
-    [vec![default], newest_first(versioned)].concat()
+    let versioned = newest_first(&[(&default, "core-"), (opt, "rocm-")]);
+    [vec![default], versioned].concat()
 }
 
 /// The package that holds the libraries in AMD's Python wheels.
 const WHEEL: &str = "_rocm_sdk_core";
 
 fn wheels(prefix: &Path) -> Vec<PathBuf> {
-    let mut pythons = numbered(&prefix.join("lib"), "python");
-    pythons.extend(numbered(&prefix.join("lib64"), "python"));
-    newest_first(pythons)
-        .iter()
-        .flat_map(|python| ["site-packages", "dist-packages"].map(|p| python.join(p).join(WHEEL)))
-        .filter(|wheel| wheel.is_dir())
-        .collect()
+    let (lib, lib64) = (prefix.join("lib"), prefix.join("lib64"));
+    let mut wheels = Vec::new();
+    for python in newest_first(&[(&lib, "python"), (&lib64, "python")]) {
+        for packages in ["site-packages", "dist-packages"] {
+            let wheel = python.join(packages).join(WHEEL);
+            if wheel.is_dir() {
+                wheels.push(wheel);
+            }
+        }
+    }
+    wheels
 }
 
-fn numbered(directory: &Path, prefix: &str) -> Vec<(Vec<u64>, PathBuf)> {
-    // Free-threaded Python is `python3.13t`.
-    let parse = |name: &str| version(name.strip_prefix(prefix)?.trim_end_matches('t'));
-    entries(directory, parse).collect()
-}
-
-fn newest_first(mut versions: Vec<(Vec<u64>, PathBuf)>) -> Vec<PathBuf> {
-    versions.sort();
-    versions.into_iter().rev().map(|(_, path)| path).collect()
+/// What each directory has under its prefix and a version.
+fn newest_first(directories: &[(&Path, &str)]) -> Vec<PathBuf> {
+    // The lists are short, and a sort takes long to compile.
+    let mut found = Vec::new();
+    for (directory, prefix) in directories {
+        for name in names(directory) {
+            // Free-threaded Python is `python3.13t`.
+            let number = name.strip_prefix(prefix).map(|it| it.trim_end_matches('t'));
+            if let Some(version) = number.and_then(version) {
+                let entry = (version, directory.join(name));
+                found.insert(found.partition_point(|other| *other > entry), entry);
+            }
+        }
+    }
+    found.into_iter().map(|(_, path)| path).collect()
 }
 
 /// The directories that `ldconfig` indexes.
 fn configured(etc: &Path) -> Vec<PathBuf> {
-    let is_conf = |name: &str| name.ends_with(".conf").then_some(());
-    let directory = etc.join("ld.so.conf.d");
-    let included = entries(&directory, is_conf);
-    let mut files: Vec<PathBuf> = included.map(|((), file)| file).collect();
-    files.sort();
+    let (included, mut files) = (etc.join("ld.so.conf.d"), Vec::new());
+    for name in names(&included) {
+        if name.ends_with(".conf") {
+            let file = included.join(name);
+            files.insert(files.partition_point(|other| *other < file), file);
+        }
+    }
     files.push(etc.join("ld.so.conf"));
     let mut directories = Vec::new();
-    for text in files.iter().flat_map(std::fs::read_to_string) {
-        let lines = text.lines().filter_map(|line| line.split('#').next());
-        let paths = lines.map(|line| PathBuf::from(line.trim()));
-        directories.extend(paths.filter(|path| path.is_absolute()));
+    for file in files {
+        for line in std::fs::read_to_string(file).unwrap_or_default().lines() {
+            let path = line.split('#').next().unwrap_or(line).trim();
+            if path.starts_with('/') {
+                directories.push(path.into());
+            }
+        }
     }
     directories
 }
