@@ -203,7 +203,7 @@ pub const AMDSMI_MAX_CARVEOUT_OPTIONS: u32 = 16;
 pub type __time_t = ::core::ffi::c_long;
 pub type __syscall_slong_t = ::core::ffi::c_long;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct timespec {
     pub tv_sec: __time_t,
     pub tv_nsec: __syscall_slong_t,
@@ -241,7 +241,7 @@ pub type amdsmi_socket_handle = *mut ::core::ffi::c_void;
 pub type amdsmi_node_handle = *mut ::core::ffi::c_void;
 pub type amdsmi_cpusocket_handle = *mut ::core::ffi::c_void;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_hsmp_driver_version_t {
     pub major: u32,
     pub minor: u32,
@@ -691,14 +691,14 @@ impl amdsmi_vram_type_t {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct amdsmi_vram_type_t(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_range_t {
     pub lower_bound: u64,
     pub upper_bound: u64,
     pub reserved: [u64; 2usize],
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_xgmi_info_t {
     pub xgmi_lanes: u8,
     pub xgmi_hive_id: u64,
@@ -707,14 +707,14 @@ pub struct amdsmi_xgmi_info_t {
     pub reserved: [u32; 9usize],
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_vram_usage_t {
     pub vram_total: u32,
     pub vram_used: u32,
     pub reserved: [u32; 2usize],
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_violation_status_t {
     pub reference_timestamp: u64,
     pub violation_timestamp: u64,
@@ -754,7 +754,7 @@ pub struct amdsmi_violation_status_t {
     pub reserved3: [[u64; 8usize]; 8usize],
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_frequency_range_t {
     pub supported_freq_range: amdsmi_range_t,
     pub current_freq_range: amdsmi_range_t,
@@ -768,7 +768,7 @@ pub union amdsmi_bdf_t {
     pub as_uint: u64,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_bdf_t_bdf_ {
     pub _bitfield_align_1: [u64; 0],
     pub _bitfield_1: __BindgenBitfieldUnit<[u8; 8usize]>,
@@ -934,7 +934,7 @@ impl amdsmi_bdf_t_bdf_ {
     }
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_bdf_t__bindgen_ty_1 {
     pub _bitfield_align_1: [u64; 0],
     pub _bitfield_1: __BindgenBitfieldUnit<[u8; 8usize]>,
@@ -1100,7 +1100,7 @@ impl amdsmi_bdf_t__bindgen_ty_1 {
     }
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_enumeration_info_t {
     pub drm_render: u32,
     pub drm_card: u32,
@@ -1122,14 +1122,14 @@ impl amdsmi_card_form_factor_t {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct amdsmi_card_form_factor_t(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_pcie_info_t {
     pub pcie_static: amdsmi_pcie_info_t_pcie_static_,
     pub pcie_metric: amdsmi_pcie_info_t_pcie_metric_,
     pub reserved: [u64; 32usize],
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_pcie_info_t_pcie_static_ {
     pub max_pcie_width: u16,
     pub max_pcie_speed: u32,
@@ -1139,7 +1139,7 @@ pub struct amdsmi_pcie_info_t_pcie_static_ {
     pub reserved: [u64; 9usize],
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_pcie_info_t_pcie_metric_ {
     pub pcie_width: u16,
     pub pcie_speed: u32,
@@ -1153,7 +1153,7 @@ pub struct amdsmi_pcie_info_t_pcie_metric_ {
     pub reserved: [u64; 12usize],
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_power_cap_info_t {
     pub power_cap: u64,
     pub default_power_cap: u64,
@@ -1170,7 +1170,7 @@ impl amdsmi_power_cap_type_t {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct amdsmi_power_cap_type_t(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_vbios_info_t {
     pub name: [::core::ffi::c_char; 256usize],
     pub build_date: [::core::ffi::c_char; 256usize],
@@ -1195,14 +1195,14 @@ impl amdsmi_cache_property_type_t {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct amdsmi_cache_property_type_t(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_gpu_cache_info_t {
     pub num_cache_types: u32,
     pub cache: [amdsmi_gpu_cache_info_t_cache_; 10usize],
     pub reserved: [u32; 15usize],
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_gpu_cache_info_t_cache_ {
     pub cache_properties: u32,
     pub cache_size: u32,
@@ -1212,21 +1212,21 @@ pub struct amdsmi_gpu_cache_info_t_cache_ {
     pub reserved: [u32; 3usize],
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_fw_info_t {
     pub num_fw_info: u8,
     pub fw_info_list: [amdsmi_fw_info_t_fw_info_list_; 80usize],
     pub reserved: [u32; 7usize],
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_fw_info_t_fw_info_list_ {
     pub fw_id: amdsmi_fw_block_t,
     pub fw_version: u64,
     pub reserved: [u64; 2usize],
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_asic_info_t {
     pub market_name: [::core::ffi::c_char; 256usize],
     pub vendor_id: u32,
@@ -1246,7 +1246,7 @@ pub struct amdsmi_asic_info_t {
     pub reserved: [u32; 15usize],
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_kfd_info_t {
     pub kfd_id: u64,
     pub node_id: u32,
@@ -1260,7 +1260,7 @@ pub union amdsmi_nps_caps_t {
     pub nps_cap_mask: u32,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_nps_caps_t_nps_flags_ {
     pub _bitfield_align_1: [u32; 0],
     pub _bitfield_1: __BindgenBitfieldUnit<[u8; 4usize]>,
@@ -1464,7 +1464,7 @@ impl amdsmi_nps_caps_t_nps_flags_ {
     }
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_memory_partition_config_t {
     pub partition_caps: amdsmi_nps_caps_t,
     pub mp_mode: amdsmi_memory_partition_type_t,
@@ -1473,14 +1473,14 @@ pub struct amdsmi_memory_partition_config_t {
     pub reserved: [u64; 11usize],
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_memory_partition_config_t_numa_range_ {
     pub memory_type: amdsmi_vram_type_t,
     pub start: u64,
     pub end: u64,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_accelerator_partition_profile_t {
     pub profile_type: amdsmi_accelerator_partition_type_t,
     pub num_partitions: u32,
@@ -1491,7 +1491,7 @@ pub struct amdsmi_accelerator_partition_profile_t {
     pub reserved: [u64; 13usize],
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_accelerator_partition_resource_profile_t {
     pub profile_index: u32,
     pub resource_type: amdsmi_accelerator_partition_resource_type_t,
@@ -1500,7 +1500,7 @@ pub struct amdsmi_accelerator_partition_resource_profile_t {
     pub reserved: [u64; 6usize],
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_accelerator_partition_profile_config_t {
     pub num_profiles: u32,
     pub num_resource_profiles: u32,
@@ -1522,7 +1522,7 @@ impl amdsmi_link_type_t {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct amdsmi_link_type_t(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_cpu_util_t {
     pub cpu_util_total: u32,
     pub cpu_util_user: u32,
@@ -1540,14 +1540,14 @@ impl amdsmi_link_status_t {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct amdsmi_link_status_t(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_link_metrics_t {
     pub num_links: u32,
     pub links: [amdsmi_link_metrics_t__links; 64usize],
     pub reserved: [u64; 7usize],
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_link_metrics_t__links {
     pub bdf: amdsmi_bdf_t,
     pub bit_rate: u32,
@@ -1559,7 +1559,7 @@ pub struct amdsmi_link_metrics_t__links {
     pub reserved: [u64; 1usize],
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_vram_info_t {
     pub vram_type: amdsmi_vram_type_t,
     pub vram_vendor: [::core::ffi::c_char; 256usize],
@@ -1569,14 +1569,14 @@ pub struct amdsmi_vram_info_t {
     pub reserved: [u64; 37usize],
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_driver_info_t {
     pub driver_version: [::core::ffi::c_char; 256usize],
     pub driver_date: [::core::ffi::c_char; 256usize],
     pub driver_name: [::core::ffi::c_char; 256usize],
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_board_info_t {
     pub model_number: [::core::ffi::c_char; 256usize],
     pub product_serial: [::core::ffi::c_char; 256usize],
@@ -1586,7 +1586,7 @@ pub struct amdsmi_board_info_t {
     pub reserved: [u64; 64usize],
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_power_info_t {
     pub socket_power: u64,
     pub current_socket_power: u32,
@@ -1599,7 +1599,7 @@ pub struct amdsmi_power_info_t {
     pub reserved: [u64; 18usize],
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_clk_info_t {
     pub clk: u32,
     pub min_clk: u32,
@@ -1609,7 +1609,7 @@ pub struct amdsmi_clk_info_t {
     pub reserved: [u32; 4usize],
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_engine_usage_t {
     pub gfx_activity: u32,
     pub umc_activity: u32,
@@ -1618,7 +1618,7 @@ pub struct amdsmi_engine_usage_t {
 }
 pub type amdsmi_process_handle_t = u32;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_proc_info_t {
     pub name: [::core::ffi::c_char; 256usize],
     pub pid: amdsmi_process_handle_t,
@@ -1632,14 +1632,14 @@ pub struct amdsmi_proc_info_t {
     pub reserved: [u32; 8usize],
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_proc_info_t_engine_usage_ {
     pub gfx: u64,
     pub enc: u64,
     pub reserved: [u32; 12usize],
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_proc_info_t_memory_usage_ {
     pub gtt_mem: u64,
     pub cpu_mem: u64,
@@ -1647,7 +1647,7 @@ pub struct amdsmi_proc_info_t_memory_usage_ {
     pub reserved: [u32; 10usize],
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_proc_gpu_entry_t {
     pub gpu_index: u32,
     pub mem: u64,
@@ -1659,14 +1659,14 @@ pub struct amdsmi_proc_gpu_entry_t {
     pub reserved: [u32; 8usize],
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_proc_gpu_entry_t__bindgen_ty_1 {
     pub gfx: u64,
     pub enc: u64,
     pub reserved: [u32; 12usize],
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_proc_gpu_entry_t__bindgen_ty_2 {
     pub gtt_mem: u64,
     pub cpu_mem: u64,
@@ -1674,7 +1674,7 @@ pub struct amdsmi_proc_gpu_entry_t__bindgen_ty_2 {
     pub reserved: [u32; 10usize],
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_proc_info_by_pid_t {
     pub pid: amdsmi_process_handle_t,
     pub name: [::core::ffi::c_char; 256usize],
@@ -1683,7 +1683,7 @@ pub struct amdsmi_proc_info_by_pid_t {
     pub gpus: [amdsmi_proc_gpu_entry_t; 32usize],
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_p2p_capability_t {
     pub is_iolink_coherent: u8,
     pub is_iolink_atomics_32bit: u8,
@@ -1755,7 +1755,7 @@ impl amdsmi_counter_command_t {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct amdsmi_counter_command_t(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_counter_value_t {
     pub value: u64,
     pub time_enabled: u64,
@@ -1799,7 +1799,7 @@ impl amdsmi_evt_notification_type_t {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct amdsmi_evt_notification_type_t(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_evt_notification_data_t {
     pub processor_handle: amdsmi_processor_handle,
     pub event: amdsmi_evt_notification_type_t,
@@ -1976,13 +1976,13 @@ impl amdsmi_cper_notify_type_t {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct amdsmi_cper_notify_type_t(pub ::core::ffi::c_ulong);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_gpu_ras_policy_v4_0_t {
     pub dram_non_critical_region_threshold: u16,
     pub dram_critical_region_threshold: u16,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_gpu_ras_policy_info_t {
     pub major_version: u8,
     pub minor_version: u8,
@@ -2069,7 +2069,7 @@ impl amdsmi_utilization_counter_type_t {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct amdsmi_utilization_counter_type_t(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_utilization_counter_t {
     pub type_: amdsmi_utilization_counter_type_t,
     pub value: u64,
@@ -2077,21 +2077,21 @@ pub struct amdsmi_utilization_counter_t {
     pub fine_value_count: u16,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_retired_page_record_t {
     pub page_address: u64,
     pub page_size: u64,
     pub status: amdsmi_memory_page_status_t,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_power_profile_status_t {
     pub available_profiles: amdsmi_bit_field_t,
     pub current: amdsmi_power_profile_preset_masks_t,
     pub num_profiles: u32,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_frequencies_t {
     pub has_deep_sleep: bool,
     pub num_supported: u32,
@@ -2099,26 +2099,26 @@ pub struct amdsmi_frequencies_t {
     pub frequency: [u64; 33usize],
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_dpm_policy_entry_t {
     pub policy_id: u32,
     pub policy_description: [::core::ffi::c_char; 256usize],
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_dpm_policy_t {
     pub num_supported: u32,
     pub current: u32,
     pub policies: [amdsmi_dpm_policy_entry_t; 32usize],
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_pcie_bandwidth_t {
     pub transfer_rate: amdsmi_frequencies_t,
     pub lanes: [u32; 33usize],
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_version_t {
     pub major: u32,
     pub minor: u32,
@@ -2126,24 +2126,24 @@ pub struct amdsmi_version_t {
     pub build: *const ::core::ffi::c_char,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_od_vddc_point_t {
     pub frequency: u64,
     pub voltage: u64,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_freq_volt_region_t {
     pub freq_range: amdsmi_range_t,
     pub volt_range: amdsmi_range_t,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_od_volt_curve_t {
     pub vc_points: [amdsmi_od_vddc_point_t; 3usize],
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_od_volt_freq_data_t {
     pub curr_sclk_range: amdsmi_range_t,
     pub curr_mclk_range: amdsmi_range_t,
@@ -2155,14 +2155,14 @@ pub struct amdsmi_od_volt_freq_data_t {
     pub num_regions: u32,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amd_metrics_table_header_t {
     pub structure_size: u16,
     pub format_revision: u8,
     pub content_revision: u8,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_gpu_xcp_metrics_t {
     pub gfx_busy_inst: [u32; 8usize],
     pub jpeg_busy: [u16; 40usize],
@@ -2176,7 +2176,7 @@ pub struct amdsmi_gpu_xcp_metrics_t {
     pub temperature_xcd: [u16; 8usize],
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_apu_metrics_t {
     pub temperature_gfx: u16,
     pub temperature_soc: u16,
@@ -2246,7 +2246,7 @@ pub struct amdsmi_apu_metrics_t {
     pub time_filter_alphavalue: u32,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_gpu_metrics_t {
     pub common_header: amd_metrics_table_header_t,
     pub temperature_edge: u16,
@@ -2336,14 +2336,14 @@ impl amdsmi_xgmi_link_status_type_t {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct amdsmi_xgmi_link_status_type_t(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_xgmi_link_status_t {
     pub total_links: u32,
     pub status: [amdsmi_xgmi_link_status_type_t; 8usize],
     pub reserved: [u64; 7usize],
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_name_value_t {
     pub name: [::core::ffi::c_char; 256usize],
     pub value: u64,
@@ -2359,7 +2359,7 @@ impl amdsmi_reg_type_t {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct amdsmi_reg_type_t(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_ras_feature_t {
     pub ras_eeprom_version: u32,
     pub ecc_correction_schema_flag: u32,
@@ -2367,7 +2367,7 @@ pub struct amdsmi_ras_feature_t {
     pub needs_reboot: bool,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_ras_feature_t_ras_info_ {
     pub _bitfield_align_1: [u32; 0],
     pub _bitfield_1: __BindgenBitfieldUnit<[u8; 4usize]>,
@@ -2533,7 +2533,7 @@ impl amdsmi_ras_feature_t_ras_info_ {
     }
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_error_count_t {
     pub correctable_count: u64,
     pub uncorrectable_count: u64,
@@ -2541,7 +2541,7 @@ pub struct amdsmi_error_count_t {
     pub reserved: [u64; 5usize],
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_process_info_t {
     pub process_id: u32,
     pub vram_usage: u64,
@@ -2550,7 +2550,7 @@ pub struct amdsmi_process_info_t {
     pub evicted_time: u32,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_topology_nearest_t {
     pub count: u32,
     pub processor_list: [amdsmi_processor_handle; 256usize],
@@ -2586,7 +2586,7 @@ impl amdsmi_npm_status_t {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct amdsmi_npm_status_t(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_npm_info_t {
     pub status: amdsmi_npm_status_t,
     pub limit: u64,
@@ -2607,7 +2607,7 @@ impl amdsmi_compute_tray_type_t {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct amdsmi_compute_tray_type_t(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_tray_info_t {
     pub max_acc_per_tray: u32,
     pub tray_type: amdsmi_compute_tray_type_t,
@@ -2628,7 +2628,7 @@ impl amdsmi_ptl_data_format_t {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct amdsmi_ptl_data_format_t(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_smu_fw_version_t {
     pub debug: u8,
     pub minor: u8,
@@ -2636,14 +2636,14 @@ pub struct amdsmi_smu_fw_version_t {
     pub unused: u8,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_ddr_bw_metrics_t {
     pub max_bw: u32,
     pub utilized_bw: u32,
     pub utilized_pct: u32,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_temp_range_refresh_rate_t {
     pub _bitfield_align_1: [u8; 0],
     pub _bitfield_1: __BindgenBitfieldUnit<[u8; 1usize]>,
@@ -2730,7 +2730,7 @@ impl amdsmi_temp_range_refresh_rate_t {
     }
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_dimm_power_t {
     pub _bitfield_align_1: [u16; 0],
     pub _bitfield_1: __BindgenBitfieldUnit<[u8; 4usize]>,
@@ -2818,7 +2818,7 @@ impl amdsmi_dimm_power_t {
     }
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_dimm_thermal_t {
     pub _bitfield_align_1: [u16; 0],
     pub _bitfield_1: __BindgenBitfieldUnit<[u8; 4usize]>,
@@ -2918,19 +2918,19 @@ impl amdsmi_io_bw_encoding_t {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct amdsmi_io_bw_encoding_t(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_link_id_bw_type_t {
     pub bw_type: amdsmi_io_bw_encoding_t,
     pub link_name: *mut ::core::ffi::c_char,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_dpm_level_t {
     pub max_dpm_level: u8,
     pub min_dpm_level: u8,
 }
 #[repr(C, packed)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_hsmp_metrics_table_t {
     pub accumulation_counter: u32,
     pub max_socket_temperature: u32,
@@ -2992,7 +2992,7 @@ pub struct amdsmi_hsmp_metrics_table_t {
     pub gfxclk_frequency: [u32; 8usize],
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_cpu_info_t {
     pub model_name: [::core::ffi::c_char; 256usize],
     pub cpu_family_id: u32,
@@ -3014,19 +3014,19 @@ pub struct amdsmi_cpu_info_t {
     pub reserved: [u32; 17usize],
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_sock_info_t {
     pub socket_id: u32,
     pub cores_per_socket: u32,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_nic_stat_t {
     pub name: [::core::ffi::c_char; 256usize],
     pub value: u64,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_nic_asic_info_t {
     pub vendor_id: u16,
     pub subvendor_id: u16,
@@ -3040,7 +3040,7 @@ pub struct amdsmi_nic_asic_info_t {
     pub vendor_name: [::core::ffi::c_char; 256usize],
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_nic_bus_info_t {
     pub bdf: amdsmi_bdf_t,
     pub max_pcie_width: u8,
@@ -3049,25 +3049,25 @@ pub struct amdsmi_nic_bus_info_t {
     pub slot_type: [::core::ffi::c_char; 256usize],
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_nic_numa_info_t {
     pub node: u8,
     pub affinity: [::core::ffi::c_char; 256usize],
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_nic_fw_entry_t {
     pub name: [::core::ffi::c_char; 256usize],
     pub version: [::core::ffi::c_char; 256usize],
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_nic_fw_info_t {
     pub num_fw: u32,
     pub fw: [amdsmi_nic_fw_entry_t; 16usize],
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_nic_port_t {
     pub bdf: amdsmi_bdf_t,
     pub port_num: u32,
@@ -3087,19 +3087,19 @@ pub struct amdsmi_nic_port_t {
     pub pause_tx: [::core::ffi::c_char; 256usize],
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_nic_port_info_t {
     pub num_ports: u32,
     pub ports: [amdsmi_nic_port_t; 32usize],
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_nic_driver_info_t {
     pub name: [::core::ffi::c_char; 256usize],
     pub version: [::core::ffi::c_char; 256usize],
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_nic_rdma_port_info_t {
     pub netdev: [::core::ffi::c_char; 256usize],
     pub state: [::core::ffi::c_char; 256usize],
@@ -3108,7 +3108,7 @@ pub struct amdsmi_nic_rdma_port_info_t {
     pub active_mtu: u16,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_nic_rdma_dev_info_t {
     pub rdma_dev: [::core::ffi::c_char; 256usize],
     pub node_guid: [::core::ffi::c_char; 256usize],
@@ -3119,7 +3119,7 @@ pub struct amdsmi_nic_rdma_dev_info_t {
     pub rdma_port_info: [amdsmi_nic_rdma_port_info_t; 32usize],
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_nic_rdma_devices_info_t {
     pub num_rdma_dev: u8,
     pub rdma_dev_info: [amdsmi_nic_rdma_dev_info_t; 32usize],
@@ -3171,18 +3171,18 @@ impl amdsmi_fabric_telemetry_category_mask_t {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct amdsmi_fabric_telemetry_category_mask_t(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_fabric_telemetry_item_t {
     pub id: u64,
     pub value: u64,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_fabric_label_t {
     pub text: [::core::ffi::c_char; 32usize],
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_fabric_telemetry_instance_t {
     pub name: amdsmi_fabric_label_t,
     pub logical_idx: ::core::ffi::c_uint,
@@ -3190,7 +3190,7 @@ pub struct amdsmi_fabric_telemetry_instance_t {
     pub items: *mut amdsmi_fabric_telemetry_item_t,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_fabric_telemetry_dataset_t {
     pub category: amdsmi_fabric_telemetry_category_t,
     pub generation_count: u64,
@@ -3199,7 +3199,7 @@ pub struct amdsmi_fabric_telemetry_dataset_t {
     pub instances: *mut amdsmi_fabric_telemetry_instance_t,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_fabric_telemetry_t {
     pub datasets: [*mut amdsmi_fabric_telemetry_dataset_t; 7usize],
 }
@@ -3250,7 +3250,7 @@ impl amdsmi_fabric_accelerator_vpod_state_t {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct amdsmi_fabric_accelerator_vpod_state_t(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_fabric_info_v1_t {
     pub accelerator_id: u32,
     pub fabric_type: amdsmi_fabric_type_t,
@@ -3266,7 +3266,7 @@ pub struct amdsmi_fabric_info_v1_t {
     pub accel_state: amdsmi_fabric_accelerator_vpod_state_t,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_fabric_info_t {
     pub bdf: amdsmi_bdf_t,
     pub fabric_version: u32,
@@ -3279,12 +3279,12 @@ pub union amdsmi_fabric_info_t_fabric_info_ {
     pub v1: amdsmi_fabric_info_v1_t,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_cper_guid_t {
     pub b: [::core::ffi::c_uchar; 16usize],
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_cper_timestamp_t {
     pub seconds: u8,
     pub minutes: u8,
@@ -3302,7 +3302,7 @@ pub union amdsmi_cper_valid_bits_t {
     pub valid_mask: u32,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_cper_valid_bits_t_valid_bits_ {
     pub _bitfield_align_1: [u8; 0],
     pub _bitfield_1: __BindgenBitfieldUnit<[u8; 4usize]>,
@@ -3468,7 +3468,7 @@ impl amdsmi_cper_valid_bits_t_valid_bits_ {
     }
 }
 #[repr(C, packed)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_cper_hdr_t {
     pub signature: [::core::ffi::c_char; 4usize],
     pub revision: u16,
@@ -3488,23 +3488,53 @@ pub struct amdsmi_cper_hdr_t {
     pub reserved: [u8; 12usize],
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_uma_carveout_option_t {
     pub index: u32,
     pub description: [::core::ffi::c_char; 256usize],
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_uma_carveout_info_t {
     pub current_index: u32,
     pub num_options: u32,
     pub options: [amdsmi_uma_carveout_option_t; 16usize],
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdsmi_ttm_info_t {
     pub current_pages: u64,
 }
 unsafe extern "C" {
     pub static amdsmi_hsmp_freqlimit_src_names: [*mut ::core::ffi::c_char; 8usize];
+}
+impl ::core::fmt::Debug for amdsmi_bdf_t {
+    #[inline]
+    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+        f.write_str("amdsmi_bdf_t { .. }")
+    }
+}
+impl ::core::fmt::Debug for amdsmi_nps_caps_t {
+    #[inline]
+    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+        f.write_str("amdsmi_nps_caps_t { .. }")
+    }
+}
+impl ::core::fmt::Debug for amdsmi_gpu_ras_policy_info_t_policy_data_ {
+    #[inline]
+    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+        f.write_str("amdsmi_gpu_ras_policy_info_t_policy_data_ { .. }")
+    }
+}
+impl ::core::fmt::Debug for amdsmi_fabric_info_t_fabric_info_ {
+    #[inline]
+    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+        f.write_str("amdsmi_fabric_info_t_fabric_info_ { .. }")
+    }
+}
+impl ::core::fmt::Debug for amdsmi_cper_valid_bits_t {
+    #[inline]
+    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+        f.write_str("amdsmi_cper_valid_bits_t { .. }")
+    }
 }

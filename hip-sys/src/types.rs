@@ -338,7 +338,7 @@ pub const HIP_ERROR_LAUNCH_OUT_OF_RESOURCES: _bindgen_ty_1 = _bindgen_ty_1(3);
 pub struct _bindgen_ty_1(pub ::core::ffi::c_uint);
 #[repr(C)]
 #[repr(align(4))]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipDeviceArch_t {
     pub _bitfield_align_1: [u8; 0],
     pub _bitfield_1: __BindgenBitfieldUnit<[u8; 3usize]>,
@@ -1006,13 +1006,13 @@ impl hipDeviceArch_t {
     }
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipUUID_t {
     pub bytes: [::core::ffi::c_char; 16usize],
 }
 pub type hipUUID = hipUUID_t;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipDeviceProp_tR0600 {
     pub name: [::core::ffi::c_char; 256usize],
     pub uuid: hipUUID,
@@ -1134,7 +1134,7 @@ impl hipMemoryType {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct hipMemoryType(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipPointerAttribute_t {
     pub type_: hipMemoryType,
     pub device: ::core::ffi::c_int,
@@ -1455,7 +1455,7 @@ impl hipChannelFormatKind {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct hipChannelFormatKind(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipChannelFormatDesc {
     pub x: ::core::ffi::c_int,
     pub y: ::core::ffi::c_int,
@@ -1464,7 +1464,7 @@ pub struct hipChannelFormatDesc {
     pub f: hipChannelFormatKind,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipArray {
     _unused: [u8; 0],
 }
@@ -1484,7 +1484,7 @@ impl hipArray_Format {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct hipArray_Format(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct HIP_ARRAY_DESCRIPTOR {
     pub Width: usize,
     pub Height: usize,
@@ -1492,7 +1492,7 @@ pub struct HIP_ARRAY_DESCRIPTOR {
     pub NumChannels: ::core::ffi::c_uint,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct HIP_ARRAY3D_DESCRIPTOR {
     pub Width: usize,
     pub Height: usize,
@@ -1502,7 +1502,7 @@ pub struct HIP_ARRAY3D_DESCRIPTOR {
     pub Flags: ::core::ffi::c_uint,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hip_Memcpy2D {
     pub srcXInBytes: usize,
     pub srcY: usize,
@@ -1522,7 +1522,7 @@ pub struct hip_Memcpy2D {
     pub Height: usize,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipMipmappedArray {
     pub data: *mut ::core::ffi::c_void,
     pub desc: hipChannelFormatDesc,
@@ -1578,7 +1578,7 @@ impl HIPfilter_mode_enum {
 pub struct HIPfilter_mode_enum(pub ::core::ffi::c_uint);
 pub use self::HIPfilter_mode_enum as HIPfilter_mode;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct HIP_TEXTURE_DESC_st {
     pub addressMode: [HIPaddress_mode; 3usize],
     pub filterMode: HIPfilter_mode,
@@ -1718,7 +1718,7 @@ impl HIPresourceViewFormat_enum {
 pub struct HIPresourceViewFormat_enum(pub ::core::ffi::c_uint);
 pub use self::HIPresourceViewFormat_enum as HIPresourceViewFormat;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipResourceDesc {
     pub resType: hipResourceType,
     pub res: hipResourceDesc__bindgen_ty_1,
@@ -1732,24 +1732,24 @@ pub union hipResourceDesc__bindgen_ty_1 {
     pub pitch2D: hipResourceDesc__bindgen_ty_1__bindgen_ty_4,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipResourceDesc__bindgen_ty_1__bindgen_ty_1 {
     pub array: hipArray_t,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipResourceDesc__bindgen_ty_1__bindgen_ty_2 {
     pub mipmap: hipMipmappedArray_t,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipResourceDesc__bindgen_ty_1__bindgen_ty_3 {
     pub devPtr: *mut ::core::ffi::c_void,
     pub desc: hipChannelFormatDesc,
     pub sizeInBytes: usize,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipResourceDesc__bindgen_ty_1__bindgen_ty_4 {
     pub devPtr: *mut ::core::ffi::c_void,
     pub desc: hipChannelFormatDesc,
@@ -1758,7 +1758,7 @@ pub struct hipResourceDesc__bindgen_ty_1__bindgen_ty_4 {
     pub pitchInBytes: usize,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct HIP_RESOURCE_DESC_st {
     pub resType: HIPresourcetype,
     pub res: HIP_RESOURCE_DESC_st__bindgen_ty_1,
@@ -1774,17 +1774,17 @@ pub union HIP_RESOURCE_DESC_st__bindgen_ty_1 {
     pub reserved: HIP_RESOURCE_DESC_st__bindgen_ty_1__bindgen_ty_5,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct HIP_RESOURCE_DESC_st__bindgen_ty_1__bindgen_ty_1 {
     pub hArray: hipArray_t,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct HIP_RESOURCE_DESC_st__bindgen_ty_1__bindgen_ty_2 {
     pub hMipmappedArray: hipMipmappedArray_t,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct HIP_RESOURCE_DESC_st__bindgen_ty_1__bindgen_ty_3 {
     pub devPtr: hipDeviceptr_t,
     pub format: hipArray_Format,
@@ -1792,7 +1792,7 @@ pub struct HIP_RESOURCE_DESC_st__bindgen_ty_1__bindgen_ty_3 {
     pub sizeInBytes: usize,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct HIP_RESOURCE_DESC_st__bindgen_ty_1__bindgen_ty_4 {
     pub devPtr: hipDeviceptr_t,
     pub format: hipArray_Format,
@@ -1802,13 +1802,13 @@ pub struct HIP_RESOURCE_DESC_st__bindgen_ty_1__bindgen_ty_4 {
     pub pitchInBytes: usize,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct HIP_RESOURCE_DESC_st__bindgen_ty_1__bindgen_ty_5 {
     pub reserved: [::core::ffi::c_int; 32usize],
 }
 pub type HIP_RESOURCE_DESC = HIP_RESOURCE_DESC_st;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipResourceViewDesc {
     pub format: hipResourceViewFormat,
     pub width: usize,
@@ -1820,7 +1820,7 @@ pub struct hipResourceViewDesc {
     pub lastLayer: ::core::ffi::c_uint,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct HIP_RESOURCE_VIEW_DESC_st {
     pub format: HIPresourceViewFormat,
     pub width: usize,
@@ -1845,7 +1845,7 @@ impl hipMemcpyKind {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct hipMemcpyKind(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipPitchedPtr {
     pub ptr: *mut ::core::ffi::c_void,
     pub pitch: usize,
@@ -1853,21 +1853,21 @@ pub struct hipPitchedPtr {
     pub ysize: usize,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipExtent {
     pub width: usize,
     pub height: usize,
     pub depth: usize,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipPos {
     pub x: usize,
     pub y: usize,
     pub z: usize,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipMemcpy3DParms {
     pub srcArray: hipArray_t,
     pub srcPos: hipPos,
@@ -1879,7 +1879,7 @@ pub struct hipMemcpy3DParms {
     pub kind: hipMemcpyKind,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct HIP_MEMCPY3D {
     pub srcXInBytes: usize,
     pub srcY: usize,
@@ -1917,7 +1917,7 @@ impl hipMemLocationType {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct hipMemLocationType(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipMemLocation {
     pub type_: hipMemLocationType,
     pub id: ::core::ffi::c_int,
@@ -1942,7 +1942,7 @@ impl hipMemcpySrcAccessOrder {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct hipMemcpySrcAccessOrder(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipMemcpyAttributes {
     pub srcAccessOrder: hipMemcpySrcAccessOrder,
     pub srcLocHint: hipMemLocation,
@@ -1958,14 +1958,14 @@ impl hipMemcpy3DOperandType {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct hipMemcpy3DOperandType(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipOffset3D {
     pub x: usize,
     pub y: usize,
     pub z: usize,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipMemcpy3DOperand {
     pub type_: hipMemcpy3DOperandType,
     pub op: hipMemcpy3DOperand__bindgen_ty_1,
@@ -1977,7 +1977,7 @@ pub union hipMemcpy3DOperand__bindgen_ty_1 {
     pub array: hipMemcpy3DOperand__bindgen_ty_1__bindgen_ty_2,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipMemcpy3DOperand__bindgen_ty_1__bindgen_ty_1 {
     pub ptr: *mut ::core::ffi::c_void,
     pub rowLength: usize,
@@ -1985,13 +1985,13 @@ pub struct hipMemcpy3DOperand__bindgen_ty_1__bindgen_ty_1 {
     pub locHint: hipMemLocation,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipMemcpy3DOperand__bindgen_ty_1__bindgen_ty_2 {
     pub array: hipArray_t,
     pub offset: hipOffset3D,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipMemcpy3DBatchOp {
     pub src: hipMemcpy3DOperand,
     pub dst: hipMemcpy3DOperand,
@@ -2000,7 +2000,7 @@ pub struct hipMemcpy3DBatchOp {
     pub flags: ::core::ffi::c_uint,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipMemcpy3DPeerParms {
     pub srcArray: hipArray_t,
     pub srcPos: hipPos,
@@ -2059,25 +2059,25 @@ impl hipPointer_attribute {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct hipPointer_attribute(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct uchar1 {
     pub x: ::core::ffi::c_uchar,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct uchar2 {
     pub x: ::core::ffi::c_uchar,
     pub y: ::core::ffi::c_uchar,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct uchar3 {
     pub x: ::core::ffi::c_uchar,
     pub y: ::core::ffi::c_uchar,
     pub z: ::core::ffi::c_uchar,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct uchar4 {
     pub x: ::core::ffi::c_uchar,
     pub y: ::core::ffi::c_uchar,
@@ -2085,25 +2085,25 @@ pub struct uchar4 {
     pub w: ::core::ffi::c_uchar,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct char1 {
     pub x: ::core::ffi::c_char,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct char2 {
     pub x: ::core::ffi::c_char,
     pub y: ::core::ffi::c_char,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct char3 {
     pub x: ::core::ffi::c_char,
     pub y: ::core::ffi::c_char,
     pub z: ::core::ffi::c_char,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct char4 {
     pub x: ::core::ffi::c_char,
     pub y: ::core::ffi::c_char,
@@ -2111,25 +2111,25 @@ pub struct char4 {
     pub w: ::core::ffi::c_char,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct ushort1 {
     pub x: ::core::ffi::c_ushort,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct ushort2 {
     pub x: ::core::ffi::c_ushort,
     pub y: ::core::ffi::c_ushort,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct ushort3 {
     pub x: ::core::ffi::c_ushort,
     pub y: ::core::ffi::c_ushort,
     pub z: ::core::ffi::c_ushort,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct ushort4 {
     pub x: ::core::ffi::c_ushort,
     pub y: ::core::ffi::c_ushort,
@@ -2137,25 +2137,25 @@ pub struct ushort4 {
     pub w: ::core::ffi::c_ushort,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct short1 {
     pub x: ::core::ffi::c_short,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct short2 {
     pub x: ::core::ffi::c_short,
     pub y: ::core::ffi::c_short,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct short3 {
     pub x: ::core::ffi::c_short,
     pub y: ::core::ffi::c_short,
     pub z: ::core::ffi::c_short,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct short4 {
     pub x: ::core::ffi::c_short,
     pub y: ::core::ffi::c_short,
@@ -2163,25 +2163,25 @@ pub struct short4 {
     pub w: ::core::ffi::c_short,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct uint1 {
     pub x: ::core::ffi::c_uint,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct uint2 {
     pub x: ::core::ffi::c_uint,
     pub y: ::core::ffi::c_uint,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct uint3 {
     pub x: ::core::ffi::c_uint,
     pub y: ::core::ffi::c_uint,
     pub z: ::core::ffi::c_uint,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct uint4 {
     pub x: ::core::ffi::c_uint,
     pub y: ::core::ffi::c_uint,
@@ -2189,25 +2189,25 @@ pub struct uint4 {
     pub w: ::core::ffi::c_uint,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct int1 {
     pub x: ::core::ffi::c_int,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct int2 {
     pub x: ::core::ffi::c_int,
     pub y: ::core::ffi::c_int,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct int3 {
     pub x: ::core::ffi::c_int,
     pub y: ::core::ffi::c_int,
     pub z: ::core::ffi::c_int,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct int4 {
     pub x: ::core::ffi::c_int,
     pub y: ::core::ffi::c_int,
@@ -2215,25 +2215,25 @@ pub struct int4 {
     pub w: ::core::ffi::c_int,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct ulong1 {
     pub x: ::core::ffi::c_ulong,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct ulong2 {
     pub x: ::core::ffi::c_ulong,
     pub y: ::core::ffi::c_ulong,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct ulong3 {
     pub x: ::core::ffi::c_ulong,
     pub y: ::core::ffi::c_ulong,
     pub z: ::core::ffi::c_ulong,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct ulong4 {
     pub x: ::core::ffi::c_ulong,
     pub y: ::core::ffi::c_ulong,
@@ -2241,25 +2241,25 @@ pub struct ulong4 {
     pub w: ::core::ffi::c_ulong,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct long1 {
     pub x: ::core::ffi::c_long,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct long2 {
     pub x: ::core::ffi::c_long,
     pub y: ::core::ffi::c_long,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct long3 {
     pub x: ::core::ffi::c_long,
     pub y: ::core::ffi::c_long,
     pub z: ::core::ffi::c_long,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct long4 {
     pub x: ::core::ffi::c_long,
     pub y: ::core::ffi::c_long,
@@ -2267,25 +2267,25 @@ pub struct long4 {
     pub w: ::core::ffi::c_long,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct ulonglong1 {
     pub x: ::core::ffi::c_ulonglong,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct ulonglong2 {
     pub x: ::core::ffi::c_ulonglong,
     pub y: ::core::ffi::c_ulonglong,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct ulonglong3 {
     pub x: ::core::ffi::c_ulonglong,
     pub y: ::core::ffi::c_ulonglong,
     pub z: ::core::ffi::c_ulonglong,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct ulonglong4 {
     pub x: ::core::ffi::c_ulonglong,
     pub y: ::core::ffi::c_ulonglong,
@@ -2293,25 +2293,25 @@ pub struct ulonglong4 {
     pub w: ::core::ffi::c_ulonglong,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct longlong1 {
     pub x: ::core::ffi::c_longlong,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct longlong2 {
     pub x: ::core::ffi::c_longlong,
     pub y: ::core::ffi::c_longlong,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct longlong3 {
     pub x: ::core::ffi::c_longlong,
     pub y: ::core::ffi::c_longlong,
     pub z: ::core::ffi::c_longlong,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct longlong4 {
     pub x: ::core::ffi::c_longlong,
     pub y: ::core::ffi::c_longlong,
@@ -2319,25 +2319,25 @@ pub struct longlong4 {
     pub w: ::core::ffi::c_longlong,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct float1 {
     pub x: f32,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct float2 {
     pub x: f32,
     pub y: f32,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct float3 {
     pub x: f32,
     pub y: f32,
     pub z: f32,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct float4 {
     pub x: f32,
     pub y: f32,
@@ -2345,25 +2345,25 @@ pub struct float4 {
     pub w: f32,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct double1 {
     pub x: f64,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct double2 {
     pub x: f64,
     pub y: f64,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct double3 {
     pub x: f64,
     pub y: f64,
     pub z: f64,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct double4 {
     pub x: f64,
     pub y: f64,
@@ -2371,7 +2371,7 @@ pub struct double4 {
     pub w: f64,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct __hip_texture {
     _unused: [u8; 0],
 }
@@ -2400,7 +2400,7 @@ impl hipTextureReadMode {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct hipTextureReadMode(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct textureReference {
     pub normalized: ::core::ffi::c_int,
     pub readMode: hipTextureReadMode,
@@ -2418,7 +2418,7 @@ pub struct textureReference {
     pub format: hipArray_Format,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipTextureDesc {
     pub addressMode: [hipTextureAddressMode; 3usize],
     pub filterMode: hipTextureFilterMode,
@@ -2433,13 +2433,13 @@ pub struct hipTextureDesc {
     pub maxMipmapLevelClamp: f32,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct __hip_surface {
     _unused: [u8; 0],
 }
 pub type hipSurfaceObject_t = *mut __hip_surface;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct surfaceReference {
     pub surfaceObject: hipSurfaceObject_t,
 }
@@ -2452,7 +2452,7 @@ impl hipSurfaceBoundaryMode {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct hipSurfaceBoundaryMode(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct ihipCtx_t {
     _unused: [u8; 0],
 }
@@ -2479,61 +2479,61 @@ impl hipDriverEntryPointQueryResult {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct hipDriverEntryPointQueryResult(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct ihipStream_t {
     _unused: [u8; 0],
 }
 pub type hipStream_t = *mut ihipStream_t;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipIpcMemHandle_st {
     pub reserved: [::core::ffi::c_char; 64usize],
 }
 pub type hipIpcMemHandle_t = hipIpcMemHandle_st;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipIpcEventHandle_st {
     pub reserved: [::core::ffi::c_char; 64usize],
 }
 pub type hipIpcEventHandle_t = hipIpcEventHandle_st;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct ihipModule_t {
     _unused: [u8; 0],
 }
 pub type hipModule_t = *mut ihipModule_t;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct ihipModuleSymbol_t {
     _unused: [u8; 0],
 }
 pub type hipFunction_t = *mut ihipModuleSymbol_t;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct ihipLinkState_t {
     _unused: [u8; 0],
 }
 pub type hipLinkState_t = *mut ihipLinkState_t;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct ihipLibrary_t {
     _unused: [u8; 0],
 }
 pub type hipLibrary_t = *mut ihipLibrary_t;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct ihipKernel_t {
     _unused: [u8; 0],
 }
 pub type hipKernel_t = *mut ihipKernel_t;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct ihipMemPoolHandle_t {
     _unused: [u8; 0],
 }
 pub type hipMemPool_t = *mut ihipMemPoolHandle_t;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipFuncAttributes {
     pub binaryVersion: ::core::ffi::c_int,
     pub cacheModeCA: ::core::ffi::c_int,
@@ -2547,7 +2547,7 @@ pub struct hipFuncAttributes {
     pub sharedSizeBytes: usize,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct ihipEvent_t {
     _unused: [u8; 0],
 }
@@ -2586,7 +2586,7 @@ pub union hipStreamBatchMemOpParams_union {
     pub pad: [u64; 6usize],
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipStreamBatchMemOpParams_union_hipStreamMemOpWaitValueParams_t {
     pub operation: hipStreamBatchMemOpType,
     pub address: hipDeviceptr_t,
@@ -2602,7 +2602,7 @@ pub union hipStreamBatchMemOpParams_union_hipStreamMemOpWaitValueParams_t__bindg
     pub value64: u64,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipStreamBatchMemOpParams_union_hipStreamMemOpWriteValueParams_t {
     pub operation: hipStreamBatchMemOpType,
     pub address: hipDeviceptr_t,
@@ -2618,20 +2618,20 @@ pub union hipStreamBatchMemOpParams_union_hipStreamMemOpWriteValueParams_t__bind
     pub value64: u64,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipStreamBatchMemOpParams_union_hipStreamMemOpFlushRemoteWritesParams_t {
     pub operation: hipStreamBatchMemOpType,
     pub flags: ::core::ffi::c_uint,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipStreamBatchMemOpParams_union_hipStreamMemOpMemoryBarrierParams_t {
     pub operation: hipStreamBatchMemOpType,
     pub flags: ::core::ffi::c_uint,
 }
 pub type hipStreamBatchMemOpParams = hipStreamBatchMemOpParams_union;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipBatchMemOpNodeParams {
     pub ctx: hipCtx_t,
     pub count: ::core::ffi::c_uint,
@@ -2695,7 +2695,7 @@ impl hipMemAccessFlags {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct hipMemAccessFlags(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipMemAccessDesc {
     pub location: hipMemLocation,
     pub flags: hipMemAccessFlags,
@@ -2720,7 +2720,7 @@ impl hipMemAllocationHandleType {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct hipMemAllocationHandleType(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipMemPoolProps {
     pub allocType: hipMemAllocationType,
     pub handleTypes: hipMemAllocationHandleType,
@@ -2730,7 +2730,7 @@ pub struct hipMemPoolProps {
     pub reserved: [::core::ffi::c_uchar; 56usize],
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipMemPoolPtrExportData {
     pub reserved: [::core::ffi::c_uchar; 64usize],
 }
@@ -2760,14 +2760,14 @@ impl hipSharedMemConfig {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct hipSharedMemConfig(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct dim3 {
     pub x: u32,
     pub y: u32,
     pub z: u32,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipLaunchParams_t {
     pub func: *mut ::core::ffi::c_void,
     pub gridDim: dim3,
@@ -2778,7 +2778,7 @@ pub struct hipLaunchParams_t {
 }
 pub type hipLaunchParams = hipLaunchParams_t;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipFunctionLaunchParams_t {
     pub function: hipFunction_t,
     pub gridDimX: ::core::ffi::c_uint,
@@ -2815,7 +2815,7 @@ impl hipExternalMemoryHandleType_enum {
 pub struct hipExternalMemoryHandleType_enum(pub ::core::ffi::c_uint);
 pub use self::hipExternalMemoryHandleType_enum as hipExternalMemoryHandleType;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipExternalMemoryHandleDesc_st {
     pub type_: hipExternalMemoryHandleType,
     pub handle: hipExternalMemoryHandleDesc_st__bindgen_ty_1,
@@ -2831,14 +2831,14 @@ pub union hipExternalMemoryHandleDesc_st__bindgen_ty_1 {
     pub nvSciBufObject: *const ::core::ffi::c_void,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipExternalMemoryHandleDesc_st__bindgen_ty_1__bindgen_ty_1 {
     pub handle: *mut ::core::ffi::c_void,
     pub name: *const ::core::ffi::c_void,
 }
 pub type hipExternalMemoryHandleDesc = hipExternalMemoryHandleDesc_st;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipExternalMemoryBufferDesc_st {
     pub offset: ::core::ffi::c_ulonglong,
     pub size: ::core::ffi::c_ulonglong,
@@ -2847,7 +2847,7 @@ pub struct hipExternalMemoryBufferDesc_st {
 }
 pub type hipExternalMemoryBufferDesc = hipExternalMemoryBufferDesc_st;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipExternalMemoryMipmappedArrayDesc_st {
     pub offset: ::core::ffi::c_ulonglong,
     pub formatDesc: hipChannelFormatDesc,
@@ -2884,7 +2884,7 @@ impl hipExternalSemaphoreHandleType_enum {
 pub struct hipExternalSemaphoreHandleType_enum(pub ::core::ffi::c_uint);
 pub use self::hipExternalSemaphoreHandleType_enum as hipExternalSemaphoreHandleType;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipExternalSemaphoreHandleDesc_st {
     pub type_: hipExternalSemaphoreHandleType,
     pub handle: hipExternalSemaphoreHandleDesc_st__bindgen_ty_1,
@@ -2899,7 +2899,7 @@ pub union hipExternalSemaphoreHandleDesc_st__bindgen_ty_1 {
     pub NvSciSyncObj: *const ::core::ffi::c_void,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipExternalSemaphoreHandleDesc_st__bindgen_ty_1__bindgen_ty_1 {
     pub handle: *mut ::core::ffi::c_void,
     pub name: *const ::core::ffi::c_void,
@@ -2907,14 +2907,14 @@ pub struct hipExternalSemaphoreHandleDesc_st__bindgen_ty_1__bindgen_ty_1 {
 pub type hipExternalSemaphoreHandleDesc = hipExternalSemaphoreHandleDesc_st;
 pub type hipExternalSemaphore_t = *mut ::core::ffi::c_void;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipExternalSemaphoreSignalParams_st {
     pub params: hipExternalSemaphoreSignalParams_st__bindgen_ty_1,
     pub flags: ::core::ffi::c_uint,
     pub reserved: [::core::ffi::c_uint; 16usize],
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipExternalSemaphoreSignalParams_st__bindgen_ty_1 {
     pub fence: hipExternalSemaphoreSignalParams_st__bindgen_ty_1__bindgen_ty_1,
     pub nvSciSync: hipExternalSemaphoreSignalParams_st__bindgen_ty_1__bindgen_ty_2,
@@ -2922,7 +2922,7 @@ pub struct hipExternalSemaphoreSignalParams_st__bindgen_ty_1 {
     pub reserved: [::core::ffi::c_uint; 12usize],
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipExternalSemaphoreSignalParams_st__bindgen_ty_1__bindgen_ty_1 {
     pub value: ::core::ffi::c_ulonglong,
 }
@@ -2933,20 +2933,20 @@ pub union hipExternalSemaphoreSignalParams_st__bindgen_ty_1__bindgen_ty_2 {
     pub reserved: ::core::ffi::c_ulonglong,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipExternalSemaphoreSignalParams_st__bindgen_ty_1__bindgen_ty_3 {
     pub key: ::core::ffi::c_ulonglong,
 }
 pub type hipExternalSemaphoreSignalParams = hipExternalSemaphoreSignalParams_st;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipExternalSemaphoreWaitParams_st {
     pub params: hipExternalSemaphoreWaitParams_st__bindgen_ty_1,
     pub flags: ::core::ffi::c_uint,
     pub reserved: [::core::ffi::c_uint; 16usize],
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipExternalSemaphoreWaitParams_st__bindgen_ty_1 {
     pub fence: hipExternalSemaphoreWaitParams_st__bindgen_ty_1__bindgen_ty_1,
     pub nvSciSync: hipExternalSemaphoreWaitParams_st__bindgen_ty_1__bindgen_ty_2,
@@ -2954,7 +2954,7 @@ pub struct hipExternalSemaphoreWaitParams_st__bindgen_ty_1 {
     pub reserved: [::core::ffi::c_uint; 10usize],
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipExternalSemaphoreWaitParams_st__bindgen_ty_1__bindgen_ty_1 {
     pub value: ::core::ffi::c_ulonglong,
 }
@@ -2965,7 +2965,7 @@ pub union hipExternalSemaphoreWaitParams_st__bindgen_ty_1__bindgen_ty_2 {
     pub reserved: ::core::ffi::c_ulonglong,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipExternalSemaphoreWaitParams_st__bindgen_ty_1__bindgen_ty_3 {
     pub key: ::core::ffi::c_ulonglong,
     pub timeoutMs: ::core::ffi::c_uint,
@@ -2986,32 +2986,32 @@ impl hipGraphicsRegisterFlags {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct hipGraphicsRegisterFlags(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct _hipGraphicsResource {
     _unused: [u8; 0],
 }
 pub type hipGraphicsResource = _hipGraphicsResource;
 pub type hipGraphicsResource_t = *mut hipGraphicsResource;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct ihipGraph {
     _unused: [u8; 0],
 }
 pub type hipGraph_t = *mut ihipGraph;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipGraphNode {
     _unused: [u8; 0],
 }
 pub type hipGraphNode_t = *mut hipGraphNode;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipGraphExec {
     _unused: [u8; 0],
 }
 pub type hipGraphExec_t = *mut hipGraphExec;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipUserObject {
     _unused: [u8; 0],
 }
@@ -3040,13 +3040,13 @@ pub struct hipGraphNodeType(pub ::core::ffi::c_uint);
 pub type hipHostFn_t =
     ::core::option::Option<unsafe extern "C" fn(userData: *mut ::core::ffi::c_void)>;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipHostNodeParams {
     pub fn_: hipHostFn_t,
     pub userData: *mut ::core::ffi::c_void,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipKernelNodeParams {
     pub blockDim: dim3,
     pub extra: *mut *mut ::core::ffi::c_void,
@@ -3056,7 +3056,7 @@ pub struct hipKernelNodeParams {
     pub sharedMemBytes: ::core::ffi::c_uint,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipMemsetParams {
     pub dst: *mut ::core::ffi::c_void,
     pub elementSize: ::core::ffi::c_uint,
@@ -3066,7 +3066,7 @@ pub struct hipMemsetParams {
     pub width: usize,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipMemAllocNodeParams {
     pub poolProps: hipMemPoolProps,
     pub accessDescs: *const hipMemAccessDesc,
@@ -3083,7 +3083,7 @@ impl hipAccessProperty {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct hipAccessProperty(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipAccessPolicyWindow {
     pub base_ptr: *mut ::core::ffi::c_void,
     pub hitProp: hipAccessProperty,
@@ -3092,7 +3092,7 @@ pub struct hipAccessPolicyWindow {
     pub num_bytes: usize,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipLaunchMemSyncDomainMap {
     pub default_: ::core::ffi::c_uchar,
     pub remote: ::core::ffi::c_uchar,
@@ -3253,7 +3253,7 @@ impl hipGraphInstantiateResult {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct hipGraphInstantiateResult(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipGraphInstantiateParams {
     pub errNode_out: hipGraphNode_t,
     pub flags: ::core::ffi::c_ulonglong,
@@ -3261,7 +3261,7 @@ pub struct hipGraphInstantiateParams {
     pub uploadStream: hipStream_t,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipMemAllocationProp {
     pub type_: hipMemAllocationType,
     pub __bindgen_anon_1: hipMemAllocationProp__bindgen_ty_1,
@@ -3276,28 +3276,28 @@ pub union hipMemAllocationProp__bindgen_ty_1 {
     pub requestedHandleTypes: hipMemAllocationHandleType,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipMemAllocationProp__bindgen_ty_2 {
     pub compressionType: ::core::ffi::c_uchar,
     pub gpuDirectRDMACapable: ::core::ffi::c_uchar,
     pub usage: ::core::ffi::c_ushort,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipExternalSemaphoreSignalNodeParams {
     pub extSemArray: *mut hipExternalSemaphore_t,
     pub paramsArray: *const hipExternalSemaphoreSignalParams,
     pub numExtSems: ::core::ffi::c_uint,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipExternalSemaphoreWaitNodeParams {
     pub extSemArray: *mut hipExternalSemaphore_t,
     pub paramsArray: *const hipExternalSemaphoreWaitParams,
     pub numExtSems: ::core::ffi::c_uint,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct ihipMemGenericAllocationHandle {
     _unused: [u8; 0],
 }
@@ -3334,7 +3334,7 @@ impl hipArraySparseSubresourceType {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct hipArraySparseSubresourceType(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipArrayMapInfo {
     pub resourceType: hipResourceType,
     pub resource: hipArrayMapInfo__bindgen_ty_1,
@@ -3361,7 +3361,7 @@ pub union hipArrayMapInfo__bindgen_ty_2 {
     pub miptail: hipArrayMapInfo__bindgen_ty_2__bindgen_ty_2,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipArrayMapInfo__bindgen_ty_2__bindgen_ty_1 {
     pub level: ::core::ffi::c_uint,
     pub layer: ::core::ffi::c_uint,
@@ -3373,7 +3373,7 @@ pub struct hipArrayMapInfo__bindgen_ty_2__bindgen_ty_1 {
     pub extentDepth: ::core::ffi::c_uint,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipArrayMapInfo__bindgen_ty_2__bindgen_ty_2 {
     pub layer: ::core::ffi::c_uint,
     pub offset: ::core::ffi::c_ulonglong,
@@ -3385,34 +3385,34 @@ pub union hipArrayMapInfo__bindgen_ty_3 {
     pub memHandle: hipMemGenericAllocationHandle_t,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipMemcpyNodeParams {
     pub flags: ::core::ffi::c_int,
     pub reserved: [::core::ffi::c_int; 3usize],
     pub copyParams: hipMemcpy3DParms,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipChildGraphNodeParams {
     pub graph: hipGraph_t,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipEventWaitNodeParams {
     pub event: hipEvent_t,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipEventRecordNodeParams {
     pub event: hipEvent_t,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipMemFreeNodeParams {
     pub dptr: *mut ::core::ffi::c_void,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipGraphNodeParams {
     pub type_: hipGraphNodeType,
     pub reserved0: [::core::ffi::c_int; 3usize],
@@ -3444,7 +3444,7 @@ impl hipGraphDependencyType {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct hipGraphDependencyType(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipGraphEdgeData {
     pub from_port: ::core::ffi::c_uchar,
     pub reserved: [::core::ffi::c_uchar; 5usize],
@@ -3452,7 +3452,7 @@ pub struct hipGraphEdgeData {
     pub type_: ::core::ffi::c_uchar,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipLaunchAttribute_st {
     pub id: hipLaunchAttributeID,
     pub pad: [::core::ffi::c_char; 4usize],
@@ -3466,7 +3466,7 @@ pub union hipLaunchAttribute_st__bindgen_ty_1 {
 }
 pub type hipLaunchAttribute = hipLaunchAttribute_st;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipLaunchConfig_st {
     pub gridDim: dim3,
     pub blockDim: dim3,
@@ -3477,7 +3477,7 @@ pub struct hipLaunchConfig_st {
 }
 pub type hipLaunchConfig_t = hipLaunchConfig_st;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct HIP_LAUNCH_CONFIG_st {
     pub gridDimX: ::core::ffi::c_uint,
     pub gridDimY: ::core::ffi::c_uint,
@@ -3513,7 +3513,7 @@ pub type hipStreamCallback_t = ::core::option::Option<
     ),
 >;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hipDeviceProp_tR0000 {
     pub name: [::core::ffi::c_char; 256usize],
     pub totalGlobalMem: usize,
@@ -3600,13 +3600,13 @@ impl hiprtcResult {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct hiprtcResult(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct ihiprtcLinkState {
     _unused: [u8; 0],
 }
 pub type hiprtcLinkState = *mut ihiprtcLinkState;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct _hiprtcProgram {
     _unused: [u8; 0],
 }
@@ -3618,3 +3618,105 @@ pub type hipTracerCallback_t = ::core::option::Option<
         data: *mut ::core::ffi::c_void,
     ) -> ::core::ffi::c_int,
 >;
+impl ::core::fmt::Debug for hipResourceDesc__bindgen_ty_1 {
+    #[inline]
+    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+        f.write_str("hipResourceDesc__bindgen_ty_1 { .. }")
+    }
+}
+impl ::core::fmt::Debug for HIP_RESOURCE_DESC_st__bindgen_ty_1 {
+    #[inline]
+    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+        f.write_str("HIP_RESOURCE_DESC_st__bindgen_ty_1 { .. }")
+    }
+}
+impl ::core::fmt::Debug for hipMemcpy3DOperand__bindgen_ty_1 {
+    #[inline]
+    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+        f.write_str("hipMemcpy3DOperand__bindgen_ty_1 { .. }")
+    }
+}
+impl ::core::fmt::Debug for hipStreamBatchMemOpParams_union {
+    #[inline]
+    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+        f.write_str("hipStreamBatchMemOpParams_union { .. }")
+    }
+}
+impl ::core::fmt::Debug for hipStreamBatchMemOpParams_union_hipStreamMemOpWaitValueParams_t__bindgen_ty_1 {
+    #[inline]
+    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+        f.write_str("hipStreamBatchMemOpParams_union_hipStreamMemOpWaitValueParams_t__bindgen_ty_1 { .. }")
+    }
+}
+impl ::core::fmt::Debug for hipStreamBatchMemOpParams_union_hipStreamMemOpWriteValueParams_t__bindgen_ty_1 {
+    #[inline]
+    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+        f.write_str("hipStreamBatchMemOpParams_union_hipStreamMemOpWriteValueParams_t__bindgen_ty_1 { .. }")
+    }
+}
+impl ::core::fmt::Debug for hipExternalMemoryHandleDesc_st__bindgen_ty_1 {
+    #[inline]
+    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+        f.write_str("hipExternalMemoryHandleDesc_st__bindgen_ty_1 { .. }")
+    }
+}
+impl ::core::fmt::Debug for hipExternalSemaphoreHandleDesc_st__bindgen_ty_1 {
+    #[inline]
+    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+        f.write_str("hipExternalSemaphoreHandleDesc_st__bindgen_ty_1 { .. }")
+    }
+}
+impl ::core::fmt::Debug for hipExternalSemaphoreSignalParams_st__bindgen_ty_1__bindgen_ty_2 {
+    #[inline]
+    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+        f.write_str("hipExternalSemaphoreSignalParams_st__bindgen_ty_1__bindgen_ty_2 { .. }")
+    }
+}
+impl ::core::fmt::Debug for hipExternalSemaphoreWaitParams_st__bindgen_ty_1__bindgen_ty_2 {
+    #[inline]
+    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+        f.write_str("hipExternalSemaphoreWaitParams_st__bindgen_ty_1__bindgen_ty_2 { .. }")
+    }
+}
+impl ::core::fmt::Debug for hipLaunchAttributeValue {
+    #[inline]
+    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+        f.write_str("hipLaunchAttributeValue { .. }")
+    }
+}
+impl ::core::fmt::Debug for hipMemAllocationProp__bindgen_ty_1 {
+    #[inline]
+    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+        f.write_str("hipMemAllocationProp__bindgen_ty_1 { .. }")
+    }
+}
+impl ::core::fmt::Debug for hipArrayMapInfo__bindgen_ty_1 {
+    #[inline]
+    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+        f.write_str("hipArrayMapInfo__bindgen_ty_1 { .. }")
+    }
+}
+impl ::core::fmt::Debug for hipArrayMapInfo__bindgen_ty_2 {
+    #[inline]
+    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+        f.write_str("hipArrayMapInfo__bindgen_ty_2 { .. }")
+    }
+}
+impl ::core::fmt::Debug for hipArrayMapInfo__bindgen_ty_3 {
+    #[inline]
+    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+        f.write_str("hipArrayMapInfo__bindgen_ty_3 { .. }")
+    }
+}
+impl ::core::fmt::Debug for hipGraphNodeParams__bindgen_ty_1 {
+    #[inline]
+    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+        f.write_str("hipGraphNodeParams__bindgen_ty_1 { .. }")
+    }
+}
+impl ::core::fmt::Debug for hipLaunchAttribute_st__bindgen_ty_1 {
+    #[inline]
+    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+        f.write_str("hipLaunchAttribute_st__bindgen_ty_1 { .. }")
+    }
+}

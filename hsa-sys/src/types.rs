@@ -212,7 +212,7 @@ impl hsa_status_t {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct hsa_status_t(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hsa_dim3_s {
     pub x: u32,
     pub y: u32,
@@ -291,7 +291,7 @@ impl hsa_extension_t {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct hsa_extension_t(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hsa_agent_s {
     pub handle: u64,
 }
@@ -363,7 +363,7 @@ impl hsa_exception_policy_t {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct hsa_exception_policy_t(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hsa_cache_s {
     pub handle: u64,
 }
@@ -378,7 +378,7 @@ impl hsa_cache_info_t {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct hsa_cache_info_t(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hsa_signal_s {
     pub handle: u64,
 }
@@ -401,13 +401,13 @@ impl hsa_wait_state_t {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct hsa_wait_state_t(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hsa_signal_group_s {
     pub handle: u64,
 }
 pub type hsa_signal_group_t = hsa_signal_group_s;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hsa_region_s {
     pub handle: u64,
 }
@@ -429,7 +429,7 @@ impl hsa_queue_feature_t {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct hsa_queue_feature_t(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hsa_queue_s {
     pub type_: hsa_queue_type32_t,
     pub features: u32,
@@ -503,7 +503,7 @@ impl hsa_kernel_dispatch_packet_setup_width_t {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct hsa_kernel_dispatch_packet_setup_width_t(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hsa_kernel_dispatch_packet_s {
     pub __bindgen_anon_1: hsa_kernel_dispatch_packet_s__bindgen_ty_1,
     pub workgroup_size_x: u16,
@@ -527,14 +527,14 @@ pub union hsa_kernel_dispatch_packet_s__bindgen_ty_1 {
     pub full_header: u32,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hsa_kernel_dispatch_packet_s__bindgen_ty_1__bindgen_ty_1 {
     pub header: u16,
     pub setup: u16,
 }
 pub type hsa_kernel_dispatch_packet_t = hsa_kernel_dispatch_packet_s;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hsa_agent_dispatch_packet_s {
     pub header: u16,
     pub type_: u16,
@@ -546,7 +546,7 @@ pub struct hsa_agent_dispatch_packet_s {
 }
 pub type hsa_agent_dispatch_packet_t = hsa_agent_dispatch_packet_s;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hsa_barrier_and_packet_s {
     pub header: u16,
     pub reserved0: u16,
@@ -557,7 +557,7 @@ pub struct hsa_barrier_and_packet_s {
 }
 pub type hsa_barrier_and_packet_t = hsa_barrier_and_packet_s;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hsa_barrier_or_packet_s {
     pub header: u16,
     pub reserved0: u16,
@@ -605,7 +605,7 @@ impl hsa_region_info_t {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct hsa_region_info_t(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hsa_isa_s {
     pub handle: u64,
 }
@@ -655,7 +655,7 @@ impl hsa_round_method_t {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct hsa_round_method_t(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hsa_wavefront_s {
     pub handle: u64,
 }
@@ -667,13 +667,13 @@ impl hsa_wavefront_info_t {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct hsa_wavefront_info_t(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hsa_code_object_reader_s {
     pub handle: u64,
 }
 pub type hsa_code_object_reader_t = hsa_code_object_reader_s;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hsa_executable_s {
     pub handle: u64,
 }
@@ -686,7 +686,7 @@ impl hsa_executable_state_t {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct hsa_executable_state_t(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hsa_loaded_code_object_s {
     pub handle: u64,
 }
@@ -701,7 +701,7 @@ impl hsa_executable_info_t {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct hsa_executable_info_t(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hsa_executable_symbol_s {
     pub handle: u64,
 }
@@ -789,13 +789,13 @@ impl hsa_executable_symbol_info_t {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct hsa_executable_symbol_info_t(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hsa_code_object_s {
     pub handle: u64,
 }
 pub type hsa_code_object_t = hsa_code_object_s;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hsa_callback_data_s {
     pub handle: u64,
 }
@@ -820,7 +820,7 @@ impl hsa_code_object_info_t {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct hsa_code_object_info_t(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hsa_code_symbol_s {
     pub handle: u64,
 }
@@ -890,7 +890,7 @@ pub const HSA_EXT_AGENT_INFO_IMAGE_LINEAR_ROW_PITCH_ALIGNMENT: _bindgen_ty_2 = _
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct _bindgen_ty_2(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hsa_ext_image_s {
     pub handle: u64,
 }
@@ -995,14 +995,14 @@ impl hsa_ext_image_channel_order_t {
 pub struct hsa_ext_image_channel_order_t(pub ::core::ffi::c_uint);
 pub type hsa_ext_image_channel_order32_t = u32;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hsa_ext_image_format_s {
     pub channel_type: hsa_ext_image_channel_type32_t,
     pub channel_order: hsa_ext_image_channel_order32_t,
 }
 pub type hsa_ext_image_format_t = hsa_ext_image_format_s;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hsa_ext_image_descriptor_s {
     pub geometry: hsa_ext_image_geometry_t,
     pub width: usize,
@@ -1039,21 +1039,21 @@ impl hsa_ext_image_data_layout_t {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct hsa_ext_image_data_layout_t(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hsa_ext_image_data_info_s {
     pub size: usize,
     pub alignment: usize,
 }
 pub type hsa_ext_image_data_info_t = hsa_ext_image_data_info_s;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hsa_ext_image_region_s {
     pub offset: hsa_dim3_t,
     pub range: hsa_dim3_t,
 }
 pub type hsa_ext_image_region_t = hsa_ext_image_region_s;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hsa_ext_sampler_s {
     pub handle: u64,
 }
@@ -1095,7 +1095,7 @@ impl hsa_ext_sampler_filter_mode_t {
 pub struct hsa_ext_sampler_filter_mode_t(pub ::core::ffi::c_uint);
 pub type hsa_ext_sampler_filter_mode32_t = u32;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hsa_ext_sampler_descriptor_s {
     pub coordinate_mode: hsa_ext_sampler_coordinate_mode32_t,
     pub filter_mode: hsa_ext_sampler_filter_mode32_t,
@@ -1103,7 +1103,7 @@ pub struct hsa_ext_sampler_descriptor_s {
 }
 pub type hsa_ext_sampler_descriptor_t = hsa_ext_sampler_descriptor_s;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hsa_ext_sampler_descriptor_v2_s {
     pub coordinate_mode: hsa_ext_sampler_coordinate_mode32_t,
     pub filter_mode: hsa_ext_sampler_filter_mode32_t,
@@ -1111,7 +1111,7 @@ pub struct hsa_ext_sampler_descriptor_v2_s {
 }
 pub type hsa_ext_sampler_descriptor_v2_t = hsa_ext_sampler_descriptor_v2_s;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hsa_ext_images_1_00_pfn_s {
     pub hsa_ext_image_get_capability: ::core::option::Option<
         unsafe extern "C" fn(
@@ -1192,7 +1192,7 @@ pub struct hsa_ext_images_1_00_pfn_s {
 }
 pub type hsa_ext_images_1_00_pfn_t = hsa_ext_images_1_00_pfn_s;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hsa_ext_images_1_pfn_s {
     pub hsa_ext_image_get_capability: ::core::option::Option<
         unsafe extern "C" fn(
@@ -1312,7 +1312,7 @@ pub struct hsa_ext_images_1_pfn_s {
 }
 pub type hsa_ext_images_1_pfn_t = hsa_ext_images_1_pfn_s;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct perf_sample_hosttrap_v1_t {
     pub pc: u64,
     pub exec_mask: u64,
@@ -1450,7 +1450,7 @@ impl perf_sample_hosttrap_v1_t {
     }
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct perf_sample_snapshot_v1_t {
     pub pc: u64,
     pub exec_mask: u64,
@@ -1625,7 +1625,7 @@ pub type hsa_ven_amd_pcs_data_ready_callback_t = ::core::option::Option<
     ),
 >;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hsa_ven_amd_pcs_t {
     pub handle: u64,
 }
@@ -1637,7 +1637,7 @@ impl hsa_ven_amd_pcs_configuration_flags_t {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct hsa_ven_amd_pcs_configuration_flags_t(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hsa_ven_amd_pcs_configuration_t {
     pub method: hsa_ven_amd_pcs_method_kind_t,
     pub units: hsa_ven_amd_pcs_units_t,
@@ -1652,7 +1652,7 @@ pub type hsa_ven_amd_pcs_iterate_configuration_callback_t = ::core::option::Opti
     ) -> hsa_status_t,
 >;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hsa_ven_amd_pc_sampling_1_00_pfn_t {
     pub hsa_ven_amd_pcs_iterate_configuration: ::core::option::Option<
         unsafe extern "C" fn(
@@ -1711,7 +1711,7 @@ impl hsa_amd_packet_type_t {
 pub struct hsa_amd_packet_type_t(pub ::core::ffi::c_uint);
 pub type hsa_amd_packet_type8_t = u8;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hsa_amd_packet_header_s {
     pub header: u16,
     pub AmdFormat: hsa_amd_packet_type8_t,
@@ -1719,7 +1719,7 @@ pub struct hsa_amd_packet_header_s {
 }
 pub type hsa_amd_vendor_packet_header_t = hsa_amd_packet_header_s;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hsa_amd_barrier_value_packet_s {
     pub header: hsa_amd_vendor_packet_header_t,
     pub reserved0: u32,
@@ -1798,13 +1798,14 @@ impl hsa_amd_aie_ert_cmd_opcode_t {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct hsa_amd_aie_ert_cmd_opcode_t(pub ::core::ffi::c_uint);
 #[repr(C)]
+#[derive(Debug)]
 pub struct hsa_amd_aie_ert_start_kernel_data_s {
     pub pdi_addr: *mut ::core::ffi::c_void,
     pub data: __IncompleteArrayField<u32>,
 }
 pub type hsa_amd_aie_ert_start_kernel_data_t = hsa_amd_aie_ert_start_kernel_data_s;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hsa_amd_aie_ert_packet_s {
     pub header: hsa_amd_vendor_packet_header_t,
     pub __bindgen_anon_1: hsa_amd_aie_ert_packet_s__bindgen_ty_1,
@@ -1818,7 +1819,7 @@ pub struct hsa_amd_aie_ert_packet_s {
 }
 #[repr(C)]
 #[repr(align(4))]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hsa_amd_aie_ert_packet_s__bindgen_ty_1 {
     pub _bitfield_align_1: [u16; 0],
     pub _bitfield_1: __BindgenBitfieldUnit<[u8; 4usize]>,
@@ -2041,7 +2042,7 @@ impl hsa_amd_iommu_version_t {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct hsa_amd_iommu_version_t(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hsa_amd_clock_counters_s {
     pub gpu_clock_counter: u64,
     pub cpu_clock_counter: u64,
@@ -2140,7 +2141,7 @@ impl hsa_amd_sdma_engine_id {
 pub struct hsa_amd_sdma_engine_id(pub ::core::ffi::c_uint);
 pub use self::hsa_amd_sdma_engine_id as hsa_amd_sdma_engine_id_t;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hsa_amd_hdp_flush_s {
     pub HDP_MEM_FLUSH_CNTL: *mut u32,
     pub HDP_REG_FLUSH_CNTL: *mut u32,
@@ -2179,14 +2180,14 @@ impl hsa_amd_dma_buf_mapping_type_s {
 pub struct hsa_amd_dma_buf_mapping_type_s(pub ::core::ffi::c_uint);
 pub use self::hsa_amd_dma_buf_mapping_type_s as hsa_amd_dma_buf_mapping_type_t;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hsa_amd_profiling_dispatch_time_s {
     pub start: u64,
     pub end: u64,
 }
 pub type hsa_amd_profiling_dispatch_time_t = hsa_amd_profiling_dispatch_time_s;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hsa_amd_profiling_async_copy_time_s {
     pub start: u64,
     pub end: u64,
@@ -2204,7 +2205,7 @@ pub type hsa_amd_signal_handler = ::core::option::Option<
     unsafe extern "C" fn(value: hsa_signal_value_t, arg: *mut ::core::ffi::c_void) -> bool,
 >;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hsa_amd_image_descriptor_s {
     pub version: u32,
     pub deviceID: u32,
@@ -2221,7 +2222,7 @@ impl hsa_amd_segment_t {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct hsa_amd_segment_t(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hsa_amd_memory_pool_s {
     pub handle: u64,
 }
@@ -2292,7 +2293,7 @@ impl hsa_amd_memory_pool_flag_s {
 pub struct hsa_amd_memory_pool_flag_s(pub ::core::ffi::c_uint);
 pub use self::hsa_amd_memory_pool_flag_s as hsa_amd_memory_pool_flag_t;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hsa_pitched_ptr_s {
     pub base: *mut ::core::ffi::c_void,
     pub pitch: usize,
@@ -2332,7 +2333,7 @@ impl hsa_amd_link_info_type_t {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct hsa_amd_link_info_type_t(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hsa_amd_memory_pool_link_info_s {
     pub min_latency: u32,
     pub max_latency: u32,
@@ -2370,7 +2371,7 @@ impl hsa_amd_pointer_type_t {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct hsa_amd_pointer_type_t(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hsa_amd_pointer_info_s {
     pub size: u32,
     pub type_: hsa_amd_pointer_type_t,
@@ -2384,7 +2385,7 @@ pub struct hsa_amd_pointer_info_s {
 }
 pub type hsa_amd_pointer_info_t = hsa_amd_pointer_info_s;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hsa_amd_ipc_memory_s {
     pub handle: [u32; 8usize],
 }
@@ -2422,7 +2423,7 @@ impl hsa_amd_memory_fault_reason_t {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct hsa_amd_memory_fault_reason_t(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hsa_amd_gpu_memory_fault_info_s {
     pub agent: hsa_agent_t,
     pub virtual_address: u64,
@@ -2437,7 +2438,7 @@ impl hsa_amd_memory_error_reason_t {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct hsa_amd_memory_error_reason_t(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hsa_amd_gpu_memory_error_info_s {
     pub agent: hsa_agent_t,
     pub virtual_address: u64,
@@ -2461,7 +2462,7 @@ impl hsa_amd_hw_exception_reset_cause_t {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct hsa_amd_hw_exception_reset_cause_t(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hsa_amd_gpu_hw_exception_info_s {
     pub agent: hsa_agent_t,
     pub reset_type: hsa_amd_hw_exception_reset_type_t,
@@ -2469,7 +2470,7 @@ pub struct hsa_amd_gpu_hw_exception_info_s {
 }
 pub type hsa_amd_gpu_hw_exception_info_t = hsa_amd_gpu_hw_exception_info_s;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hsa_amd_event_s {
     pub event_type: hsa_amd_event_type_t,
     pub __bindgen_anon_1: hsa_amd_event_s__bindgen_ty_1,
@@ -2546,7 +2547,7 @@ impl hsa_amd_svm_attribute_s {
 pub struct hsa_amd_svm_attribute_s(pub ::core::ffi::c_uint);
 pub use self::hsa_amd_svm_attribute_s as hsa_amd_svm_attribute_t;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hsa_amd_svm_attribute_pair_s {
     pub attribute: u64,
     pub value: u64,
@@ -2561,7 +2562,7 @@ impl hsa_amd_vmem_address_reserve_flag_s {
 pub struct hsa_amd_vmem_address_reserve_flag_s(pub ::core::ffi::c_uint);
 pub use self::hsa_amd_vmem_address_reserve_flag_s as hsa_amd_vmem_address_reserve_flag_t;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hsa_amd_vmem_alloc_handle_s {
     pub handle: u64,
 }
@@ -2574,7 +2575,7 @@ impl hsa_amd_memory_type_t {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct hsa_amd_memory_type_t(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hsa_amd_memory_access_desc_s {
     pub permissions: hsa_access_permission_t,
     pub agent_handle: hsa_agent_t,
@@ -2589,7 +2590,7 @@ impl hsa_queue_info_attribute_t {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct hsa_queue_info_attribute_t(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hsa_amd_ais_file_handle_s {
     pub __bindgen_anon_1: hsa_amd_ais_file_handle_s__bindgen_ty_1,
 }
@@ -2612,7 +2613,7 @@ impl hsa_amd_log_flag_s {
 pub struct hsa_amd_log_flag_s(pub ::core::ffi::c_uint);
 pub use self::hsa_amd_log_flag_s as hsa_amd_log_flag_t;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct BrigModuleHeader {
     _unused: [u8; 0],
 }
@@ -2629,7 +2630,7 @@ pub const HSA_EXT_STATUS_ERROR_DIRECTIVE_MISMATCH: _bindgen_ty_4 = _bindgen_ty_4
 pub struct _bindgen_ty_4(pub ::core::ffi::c_uint);
 pub type hsa_ext_module_t = BrigModule_t;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hsa_ext_program_s {
     pub handle: u64,
 }
@@ -2652,7 +2653,7 @@ impl hsa_ext_finalizer_call_convention_t {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct hsa_ext_finalizer_call_convention_t(pub ::core::ffi::c_int);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hsa_ext_control_directives_s {
     pub control_directives_mask: u64,
     pub break_exceptions_mask: u16,
@@ -2668,7 +2669,7 @@ pub struct hsa_ext_control_directives_s {
 }
 pub type hsa_ext_control_directives_t = hsa_ext_control_directives_s;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hsa_ext_finalizer_1_00_pfn_s {
     pub hsa_ext_program_create: ::core::option::Option<
         unsafe extern "C" fn(
@@ -2732,7 +2733,7 @@ impl hsa_ven_amd_loader_code_object_storage_type_t {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct hsa_ven_amd_loader_code_object_storage_type_t(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hsa_ven_amd_loader_segment_descriptor_s {
     pub agent: hsa_agent_t,
     pub executable: hsa_executable_t,
@@ -2798,7 +2799,7 @@ impl hsa_ven_amd_loader_loaded_code_object_info_e {
 pub struct hsa_ven_amd_loader_loaded_code_object_info_e(pub ::core::ffi::c_uint);
 pub use self::hsa_ven_amd_loader_loaded_code_object_info_e as hsa_ven_amd_loader_loaded_code_object_info_t;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hsa_ven_amd_loader_1_00_pfn_s {
     pub hsa_ven_amd_loader_query_host_address: ::core::option::Option<
         unsafe extern "C" fn(
@@ -2821,7 +2822,7 @@ pub struct hsa_ven_amd_loader_1_00_pfn_s {
 }
 pub type hsa_ven_amd_loader_1_00_pfn_t = hsa_ven_amd_loader_1_00_pfn_s;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hsa_ven_amd_loader_1_01_pfn_s {
     pub hsa_ven_amd_loader_query_host_address: ::core::option::Option<
         unsafe extern "C" fn(
@@ -2864,7 +2865,7 @@ pub struct hsa_ven_amd_loader_1_01_pfn_s {
 }
 pub type hsa_ven_amd_loader_1_01_pfn_t = hsa_ven_amd_loader_1_01_pfn_s;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hsa_ven_amd_loader_1_02_pfn_s {
     pub hsa_ven_amd_loader_query_host_address: ::core::option::Option<
         unsafe extern "C" fn(
@@ -2916,7 +2917,7 @@ pub struct hsa_ven_amd_loader_1_02_pfn_s {
 }
 pub type hsa_ven_amd_loader_1_02_pfn_t = hsa_ven_amd_loader_1_02_pfn_s;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct hsa_ven_amd_loader_1_03_pfn_s {
     pub hsa_ven_amd_loader_query_host_address: ::core::option::Option<
         unsafe extern "C" fn(
@@ -2978,3 +2979,21 @@ pub struct hsa_ven_amd_loader_1_03_pfn_s {
     >,
 }
 pub type hsa_ven_amd_loader_1_03_pfn_t = hsa_ven_amd_loader_1_03_pfn_s;
+impl ::core::fmt::Debug for hsa_kernel_dispatch_packet_s__bindgen_ty_1 {
+    #[inline]
+    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+        f.write_str("hsa_kernel_dispatch_packet_s__bindgen_ty_1 { .. }")
+    }
+}
+impl ::core::fmt::Debug for hsa_amd_event_s__bindgen_ty_1 {
+    #[inline]
+    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+        f.write_str("hsa_amd_event_s__bindgen_ty_1 { .. }")
+    }
+}
+impl ::core::fmt::Debug for hsa_amd_ais_file_handle_s__bindgen_ty_1 {
+    #[inline]
+    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+        f.write_str("hsa_amd_ais_file_handle_s__bindgen_ty_1 { .. }")
+    }
+}

@@ -23,19 +23,19 @@ pub const NCCL_CTA_POLICY_EFFICIENCY: u32 = 1;
 pub const NCCL_SHRINK_DEFAULT: u32 = 0;
 pub const NCCL_SHRINK_ABORT: u32 = 1;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct ncclComm {
     _unused: [u8; 0],
 }
 pub type ncclComm_t = *mut ncclComm;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct ncclWindow {
     _unused: [u8; 0],
 }
 pub type ncclWindow_t = *mut ncclWindow;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct ncclUniqueId {
     pub internal: [::core::ffi::c_char; 128usize],
 }
@@ -54,7 +54,7 @@ impl ncclResult_t {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct ncclResult_t(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct ncclConfig_v22700 {
     pub size: usize,
     pub magic: ::core::ffi::c_uint,
@@ -74,7 +74,7 @@ pub struct ncclConfig_v22700 {
 }
 pub type ncclConfig_t = ncclConfig_v22700;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct ncclSimInfo_v22200 {
     pub size: usize,
     pub magic: ::core::ffi::c_uint,

@@ -8,18 +8,18 @@ pub const ROCBLAS_VERSION_MAJOR: u32 = 5;
 pub const ROCBLAS_VERSION_MINOR: u32 = 2;
 pub const ROCBLAS_VERSION_PATCH: u32 = 0;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct rocblas_bfloat16 {
     pub data: u16,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct _rocblas_handle {
     _unused: [u8; 0],
 }
 pub type rocblas_handle = *mut _rocblas_handle;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct rocblas_device_malloc_base {
     _unused: [u8; 0],
 }
@@ -28,18 +28,18 @@ pub type rocblas_stride = i64;
 pub type rocblas_float = f32;
 pub type rocblas_double = f64;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct rocblas_half {
     pub data: u16,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct rocblas_float_complex {
     pub x: f32,
     pub y: f32,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct rocblas_double_complex {
     pub x: f64,
     pub y: f64,
@@ -228,3 +228,9 @@ impl rocblas_math_mode_ {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct rocblas_math_mode_(pub ::core::ffi::c_uint);
 pub use self::rocblas_math_mode_ as rocblas_math_mode;
+impl ::core::fmt::Debug for rocblas_union_u {
+    #[inline]
+    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+        f.write_str("rocblas_union_u { .. }")
+    }
+}

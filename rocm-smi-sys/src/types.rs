@@ -128,7 +128,7 @@ impl rsmi_counter_command_t {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct rsmi_counter_command_t(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct rsmi_counter_value_t {
     pub value: u64,
     pub time_enabled: u64,
@@ -167,7 +167,7 @@ impl rsmi_evt_notification_type_t {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct rsmi_evt_notification_type_t(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct rsmi_evt_notification_data_t {
     pub dv_ind: u32,
     pub event: rsmi_evt_notification_type_t,
@@ -457,20 +457,20 @@ impl RSMI_POWER_TYPE {
 #[derive(Copy, Clone, Hash, PartialEq, Eq, Debug)]
 pub struct RSMI_POWER_TYPE(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct rsmi_utilization_counter_t {
     pub type_: RSMI_UTILIZATION_COUNTER_TYPE,
     pub value: u64,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct rsmi_retired_page_record_t {
     pub page_address: u64,
     pub page_size: u64,
     pub status: rsmi_memory_page_status_t,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct rsmi_power_profile_status_t {
     pub available_profiles: rsmi_bit_field_t,
     pub current: rsmi_power_profile_preset_masks_t,
@@ -478,7 +478,7 @@ pub struct rsmi_power_profile_status_t {
 }
 pub type rsmi_power_profile_status = rsmi_power_profile_status_t;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct rsmi_frequencies_t {
     pub has_deep_sleep: bool,
     pub num_supported: u32,
@@ -487,21 +487,21 @@ pub struct rsmi_frequencies_t {
 }
 pub type rsmi_frequencies = rsmi_frequencies_t;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct rsmi_pcie_bandwidth_t {
     pub transfer_rate: rsmi_frequencies_t,
     pub lanes: [u32; 33usize],
 }
 pub type rsmi_pcie_bandwidth = rsmi_pcie_bandwidth_t;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct rsmi_activity_metric_counter_t {
     pub average_gfx_activity: u16,
     pub average_umc_activity: u16,
     pub average_mm_activity: u16,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct rsmi_version_t {
     pub major: u32,
     pub minor: u32,
@@ -510,34 +510,34 @@ pub struct rsmi_version_t {
 }
 pub type rsmi_version = rsmi_version_t;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct rsmi_range_t {
     pub lower_bound: u64,
     pub upper_bound: u64,
 }
 pub type rsmi_range = rsmi_range_t;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct rsmi_od_vddc_point_t {
     pub frequency: u64,
     pub voltage: u64,
 }
 pub type rsmi_od_vddc_point = rsmi_od_vddc_point_t;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct rsmi_freq_volt_region_t {
     pub freq_range: rsmi_range_t,
     pub volt_range: rsmi_range_t,
 }
 pub type rsmi_freq_volt_region = rsmi_freq_volt_region_t;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct rsmi_od_volt_curve_t {
     pub vc_points: [rsmi_od_vddc_point_t; 3usize],
 }
 pub type rsmi_od_volt_curve = rsmi_od_volt_curve_t;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct rsmi_od_volt_freq_data_t {
     pub curr_sclk_range: rsmi_range_t,
     pub curr_mclk_range: rsmi_range_t,
@@ -548,14 +548,14 @@ pub struct rsmi_od_volt_freq_data_t {
 }
 pub type rsmi_od_volt_freq_data = rsmi_od_volt_freq_data_t;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct metrics_table_header_t {
     pub structure_size: u16,
     pub format_revision: u8,
     pub content_revision: u8,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct amdgpu_xcp_metrics_t {
     pub gfx_busy_inst: [u32; 8usize],
     pub jpeg_busy: [u16; 40usize],
@@ -568,7 +568,7 @@ pub struct amdgpu_xcp_metrics_t {
     pub gfx_below_host_limit_total_acc: [u64; 8usize],
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct rsmi_gpu_metrics_t {
     pub common_header: metrics_table_header_t,
     pub temperature_edge: u16,
@@ -641,13 +641,13 @@ pub struct rsmi_gpu_metrics_t {
     pub xgmi_link_status: [u16; 8usize],
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct rsmi_error_count_t {
     pub correctable_err: u64,
     pub uncorrectable_err: u64,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct rsmi_process_info_t {
     pub process_id: u32,
     pub pasid: u32,
@@ -656,7 +656,7 @@ pub struct rsmi_process_info_t {
     pub cu_occupancy: u32,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct rsmi_func_id_iter_handle {
     _unused: [u8; 0],
 }
@@ -681,7 +681,7 @@ pub union id__bindgen_ty_1 {
 }
 pub type rsmi_func_id_value_t = id;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct rsmi_device_identifiers_t {
     pub card_index: u32,
     pub drm_render_minor: u32,
@@ -690,4 +690,16 @@ pub struct rsmi_device_identifiers_t {
     pub partition_id: u32,
     pub smi_device_id: u32,
     pub reserved: [u32; 10usize],
+}
+impl ::core::fmt::Debug for id {
+    #[inline]
+    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+        f.write_str("id { .. }")
+    }
+}
+impl ::core::fmt::Debug for id__bindgen_ty_1 {
+    #[inline]
+    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+        f.write_str("id__bindgen_ty_1 { .. }")
+    }
 }

@@ -6,13 +6,13 @@ pub use hip_sys::hipStream_t;
 pub const ROCRAND_VERSION: u32 = 400200;
 pub const ROCRAND_DEFAULT_MAX_BLOCK_SIZE: u32 = 256;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct __half {
     pub bits: ::core::ffi::c_ushort,
 }
 #[repr(C)]
 #[repr(align(16))]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct uint4 {
     pub x: ::core::ffi::c_uint,
     pub y: ::core::ffi::c_uint,
@@ -20,7 +20,7 @@ pub struct uint4 {
     pub w: ::core::ffi::c_uint,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct rocrand_discrete_distribution_st {
     pub size: ::core::ffi::c_uint,
     pub offset: ::core::ffi::c_uint,
@@ -30,7 +30,7 @@ pub struct rocrand_discrete_distribution_st {
 }
 pub type rocrand_discrete_distribution = *mut rocrand_discrete_distribution_st;
 #[repr(C)]
-#[derive(Copy, Clone)]
+#[derive(Copy, Clone, Debug)]
 pub struct rocrand_generator_base_type {
     _unused: [u8; 0],
 }

@@ -44,7 +44,7 @@ pub fn generate(krate: &Crate, headers: &Path) -> Result<Bindings> {
             is_bitfield: false,
             is_global: false,
         })
-        .parse_callbacks(Box::new(DebugEnums));
+        .parse_callbacks(Box::new(DeriveDebug));
 
     let from_hip = krate.from_hip.iter();
     let types = from_hip
@@ -71,17 +71,37 @@ pub fn generate(krate: &Crate, headers: &Path) -> Result<Bindings> {
         functions.extend(declarations::functions(table.name, &block)?);
     }
     Ok(Bindings {
-        types: types.to_string(),
+        types: with_debug_unions(types.to_string()),
         functions: render::functions(krate, &functions),
     })
 }
 
-/// Derives `Debug` for enums alone, which keeps the crates quick to compile.
+/// bindgen's own choice would leave out each struct that holds a union.
 #[derive(Debug)]
-struct DebugEnums;
+struct DeriveDebug;
 
-impl ParseCallbacks for DebugEnums {
+impl ParseCallbacks for DeriveDebug {
     fn add_derives(&self, info: &DeriveInfo<'_>) -> Vec<String> {
-        Vec::from_iter((info.kind == TypeKind::Enum).then(|| "Debug".to_owned()))
+        Vec::from_iter((info.kind != TypeKind::Union).then(|| "Debug".to_owned()))
     }
+}
+
+/// A union shows its name alone, since nothing says which of its fields is set. Like a derived
+/// method, this one is inline, so that no code is made for it until it is used.
+fn with_debug_unions(mut types: String) -> String {
+    let mut blocks = String::new();
+    for rest in types.lines().filter_map(|it| it.strip_prefix("pub union ")) {
+        let name = rest.trim_end_matches(" {");
+        blocks += &format!(
+            "impl ::core::fmt::Debug for {name} {{
+    #[inline]
+    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {{
+        f.write_str(\"{name} {{ .. }}\")
+    }}
+}}
+"
+        );
+    }
+    types.push_str(&blocks);
+    types
 }
