@@ -13,35 +13,44 @@ rocm_loader::function_table! {
     /// Each has the contract of its C function, in the release that is installed.
     pub struct AmdSmi(rocm_loader::Library::AmdSmi);
 
+    /// Exported by ROCm 10.1. Safe wrapper: [`smi::backend`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/fn.backend.html).
     pub fn amdsmi_init(init_flags: u64) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. Safe wrapper: [`smi::devices`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/fn.devices.html).
     pub fn amdsmi_shut_down() -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. Safe wrapper: [`smi::devices`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/fn.devices.html).
     pub fn amdsmi_get_socket_handles(
         socket_count: *mut u32,
         socket_handles: *mut amdsmi_socket_handle,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_socket_info(
         socket_handle: amdsmi_socket_handle,
         len: usize,
         name: *mut ::core::ffi::c_char,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. Safe wrapper: [`smi::devices`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/fn.devices.html).
     pub fn amdsmi_get_processor_handles(
         socket_handle: amdsmi_socket_handle,
         processor_count: *mut u32,
         processor_handles: *mut amdsmi_processor_handle,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_node_handle(
         processor_handle: amdsmi_processor_handle,
         node_handle: *mut amdsmi_node_handle,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. Safe wrapper: [`smi::devices`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/fn.devices.html).
     pub fn amdsmi_get_processor_type(
         processor_handle: amdsmi_processor_handle,
         processor_type: *mut amdsmi_processor_type_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_processor_info(
         processor_handle: amdsmi_processor_handle,
         len: usize,
         name: *mut ::core::ffi::c_char,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_processor_count_from_handles(
         processor_handles: *mut amdsmi_processor_handle,
         processor_count: *mut u32,
@@ -49,406 +58,496 @@ rocm_loader::function_table! {
         nr_cpucores: *mut u32,
         nr_gpus: *mut u32,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_processor_handles_by_type(
         socket_handle: amdsmi_socket_handle,
         processor_type: amdsmi_processor_type_t,
         processor_handles: *mut amdsmi_processor_handle,
         processor_count: *mut u32,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_processor_handle_from_bdf(
         bdf: amdsmi_bdf_t,
         processor_handle: *mut amdsmi_processor_handle,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_device_bdf(
         processor_handle: amdsmi_processor_handle,
         bdf: *mut amdsmi_bdf_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_device_uuid(
         processor_handle: amdsmi_processor_handle,
         uuid_length: *mut ::core::ffi::c_uint,
         uuid: *mut ::core::ffi::c_char,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_device_cuid(
         processor_handle: amdsmi_processor_handle,
         cuid_length: *mut ::core::ffi::c_uint,
         cuid: *mut ::core::ffi::c_char,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::render_minor`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.render_minor).
     pub fn amdsmi_get_gpu_enumeration_info(
         processor_handle: amdsmi_processor_handle,
         info: *mut amdsmi_enumeration_info_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_cpu_affinity_with_scope(
         processor_handle: amdsmi_processor_handle,
         cpu_set_size: u32,
         cpu_set: *mut u64,
         scope: amdsmi_affinity_scope_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_virtualization_mode(
         processor_handle: amdsmi_processor_handle,
         mode: *mut amdsmi_virtualization_mode_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_nic_processor_handles(
         socket_handle: amdsmi_socket_handle,
         processor_count: *mut u32,
         processor_handles: *mut amdsmi_processor_handle,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_nic_device_bdf(
         processor_handle: amdsmi_processor_handle,
         bdf: *mut amdsmi_bdf_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::device_id`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.device_id).
     pub fn amdsmi_get_gpu_id(
         processor_handle: amdsmi_processor_handle,
         id: *mut u16,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::revision`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.revision).
     pub fn amdsmi_get_gpu_revision(
         processor_handle: amdsmi_processor_handle,
         revision: *mut u16,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. Safe wrapper: [`smi::events::EventTable`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/events/struct.EventTable.html).
     pub fn amdsmi_get_gpu_vendor_name(
         processor_handle: amdsmi_processor_handle,
         name: *mut ::core::ffi::c_char,
         len: usize,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::vram_vendor`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.vram_vendor).
     pub fn amdsmi_get_gpu_vram_vendor(
         processor_handle: amdsmi_processor_handle,
         brand: *mut ::core::ffi::c_char,
         len: u32,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::subsystem_id`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.subsystem_id).
     pub fn amdsmi_get_gpu_subsystem_id(
         processor_handle: amdsmi_processor_handle,
         id: *mut u16,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. Safe wrapper: [`smi::events::EventTable`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/events/struct.EventTable.html).
     pub fn amdsmi_get_gpu_subsystem_name(
         processor_handle: amdsmi_processor_handle,
         name: *mut ::core::ffi::c_char,
         len: usize,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::pcie_bandwidth`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.pcie_bandwidth).
     pub fn amdsmi_get_gpu_pci_bandwidth(
         processor_handle: amdsmi_processor_handle,
         bandwidth: *mut amdsmi_pcie_bandwidth_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::pci_address`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.pci_address).
     pub fn amdsmi_get_gpu_bdf_id(
         processor_handle: amdsmi_processor_handle,
         bdfid: *mut u64,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::numa_node`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.numa_node).
     pub fn amdsmi_get_gpu_topo_numa_affinity(
         processor_handle: amdsmi_processor_handle,
         numa_node: *mut i32,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::pcie_throughput`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.pcie_throughput).
     pub fn amdsmi_get_gpu_pci_throughput(
         processor_handle: amdsmi_processor_handle,
         sent: *mut u64,
         received: *mut u64,
         max_pkt_sz: *mut u64,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::pcie_replays`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.pcie_replays).
     pub fn amdsmi_get_gpu_pci_replay_counter(
         processor_handle: amdsmi_processor_handle,
         counter: *mut u64,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::set_pcie_levels`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.set_pcie_levels).
     pub fn amdsmi_set_gpu_pci_bandwidth(
         processor_handle: amdsmi_processor_handle,
         bw_bitmask: u64,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. No safe wrapper: see [`smi::Device::energy`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.energy).
     pub fn amdsmi_get_energy_count(
         processor_handle: amdsmi_processor_handle,
         energy_accumulator: *mut u64,
         counter_resolution: *mut f32,
         timestamp: *mut u64,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::set_power_cap`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.set_power_cap).
     pub fn amdsmi_set_power_cap(
         processor_handle: amdsmi_processor_handle,
         sensor_ind: u32,
         cap: u64,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::set_power_profile`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.set_power_profile).
     pub fn amdsmi_set_gpu_power_profile(
         processor_handle: amdsmi_processor_handle,
         reserved: u32,
         profile: amdsmi_power_profile_preset_masks_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_supported_power_cap(
         processor_handle: amdsmi_processor_handle,
         sensor_count: *mut u32,
         sensor_inds: *mut u32,
         sensor_types: *mut amdsmi_power_cap_type_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_cpu_socket_power(
         processor_handle: amdsmi_processor_handle,
         ppower: *mut u32,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_cpu_socket_power_cap(
         processor_handle: amdsmi_processor_handle,
         pcap: *mut u32,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_cpu_socket_power_cap_max(
         processor_handle: amdsmi_processor_handle,
         pmax: *mut u32,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_cpu_pwr_svi_telemetry_all_rails(
         processor_handle: amdsmi_processor_handle,
         power: *mut u32,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_set_cpu_socket_power_cap(
         processor_handle: amdsmi_processor_handle,
         pcap: u32,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_set_cpu_pwr_efficiency_mode(
         processor_handle: amdsmi_processor_handle,
         power_efficiency_mode: u8,
         utilization: *mut u32,
         ppt_limit: *mut u32,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_cpu_pwr_efficiency_mode(
         processor_handle: amdsmi_processor_handle,
         power_efficiency_mode: *mut u32,
         utilization: *mut u32,
         ppt_limit: *mut u32,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_cpu_core_ccd_power(
         processor_handle: amdsmi_processor_handle,
         power: *mut u32,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::memory_total`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.memory_total).
     pub fn amdsmi_get_gpu_memory_total(
         processor_handle: amdsmi_processor_handle,
         mem_type: amdsmi_memory_type_t,
         total: *mut u64,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::memory_used`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.memory_used).
     pub fn amdsmi_get_gpu_memory_usage(
         processor_handle: amdsmi_processor_handle,
         mem_type: amdsmi_memory_type_t,
         used: *mut u64,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_bad_page_info(
         processor_handle: amdsmi_processor_handle,
         num_pages: *mut u32,
         info: *mut amdsmi_retired_page_record_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_bad_page_threshold(
         processor_handle: amdsmi_processor_handle,
         threshold: *mut u32,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_gpu_validate_ras_eeprom(
         processor_handle: amdsmi_processor_handle,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_ras_block_features_enabled(
         processor_handle: amdsmi_processor_handle,
         block: amdsmi_gpu_block_t,
         state: *mut amdsmi_ras_err_state_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::bad_pages`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.bad_pages).
     pub fn amdsmi_get_gpu_memory_reserved_pages(
         processor_handle: amdsmi_processor_handle,
         num_pages: *mut u32,
         records: *mut amdsmi_retired_page_record_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::fan_rpm`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.fan_rpm).
     pub fn amdsmi_get_gpu_fan_rpms(
         processor_handle: amdsmi_processor_handle,
         sensor_ind: u32,
         speed: *mut i64,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::fan_duty`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.fan_duty).
     pub fn amdsmi_get_gpu_fan_speed(
         processor_handle: amdsmi_processor_handle,
         sensor_ind: u32,
         speed: *mut i64,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::fan_duty_max`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.fan_duty_max).
     pub fn amdsmi_get_gpu_fan_speed_max(
         processor_handle: amdsmi_processor_handle,
         sensor_ind: u32,
         max_speed: *mut u64,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_cache_info(
         processor_handle: amdsmi_processor_handle,
         info: *mut amdsmi_gpu_cache_info_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::voltage`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.voltage).
     pub fn amdsmi_get_gpu_volt_metric(
         processor_handle: amdsmi_processor_handle,
         sensor_type: amdsmi_voltage_type_t,
         metric: amdsmi_voltage_metric_t,
         voltage: *mut i64,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::reset_fan`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.reset_fan).
     pub fn amdsmi_reset_gpu_fan(
         processor_handle: amdsmi_processor_handle,
         sensor_ind: u32,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::set_fan_duty`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.set_fan_duty).
     pub fn amdsmi_set_gpu_fan_speed(
         processor_handle: amdsmi_processor_handle,
         sensor_ind: u32,
         speed: u64,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::utilization`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.utilization).
     pub fn amdsmi_get_gpu_busy_percent(
         processor_handle: amdsmi_processor_handle,
         gpu_busy_percent: *mut u32,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_vcn_busy_percent(
         processor_handle: amdsmi_processor_handle,
         vcn_busy_percent: *mut u32,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_utilization_count(
         processor_handle: amdsmi_processor_handle,
         utilization_counters: *mut amdsmi_utilization_counter_t,
         count: u32,
         timestamp: *mut u64,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::performance_level`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.performance_level).
     pub fn amdsmi_get_gpu_perf_level(
         processor_handle: amdsmi_processor_handle,
         perf: *mut amdsmi_dev_perf_level_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_set_gpu_perf_determinism_mode(
         processor_handle: amdsmi_processor_handle,
         clkvalue: u64,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::overdrive`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.overdrive).
     pub fn amdsmi_get_gpu_overdrive_level(
         processor_handle: amdsmi_processor_handle,
         od: *mut u32,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_mem_overdrive_level(
         processor_handle: amdsmi_processor_handle,
         od: *mut u32,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::clock_levels`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.clock_levels).
     pub fn amdsmi_get_clk_freq(
         processor_handle: amdsmi_processor_handle,
         clk_type: amdsmi_clk_type_t,
         f: *mut amdsmi_frequencies_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_reset_gpu(processor_handle: amdsmi_processor_handle) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_od_volt_info(
         processor_handle: amdsmi_processor_handle,
         odv: *mut amdsmi_od_volt_freq_data_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_metrics_header_info(
         processor_handle: amdsmi_processor_handle,
         header_value: *mut amd_metrics_table_header_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::metrics`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.metrics).
     pub fn amdsmi_get_gpu_metrics_info(
         processor_handle: amdsmi_processor_handle,
         pgpu_metrics: *mut amdsmi_gpu_metrics_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_partition_metrics_info(
         processor_handle: amdsmi_processor_handle,
         pgpu_metrics: *mut amdsmi_gpu_metrics_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_pm_metrics_info(
         processor_handle: amdsmi_processor_handle,
         pm_metrics: *mut *mut amdsmi_name_value_t,
         num_of_metrics: *mut u32,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_reg_table_info(
         processor_handle: amdsmi_processor_handle,
         reg_type: amdsmi_reg_type_t,
         reg_metrics: *mut *mut amdsmi_name_value_t,
         num_of_metrics: *mut u32,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_set_gpu_clk_limit(
         processor_handle: amdsmi_processor_handle,
         clk_type: amdsmi_clk_type_t,
         limit_type: amdsmi_clk_limit_type_t,
         clk_value: u64,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_set_gpu_od_clk_info(
         processor_handle: amdsmi_processor_handle,
         level: amdsmi_freq_ind_t,
         clkvalue: u64,
         clkType: amdsmi_clk_type_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_set_gpu_od_volt_info(
         processor_handle: amdsmi_processor_handle,
         vpoint: u32,
         clkvalue: u64,
         voltvalue: u64,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_od_volt_curve_regions(
         processor_handle: amdsmi_processor_handle,
         num_regions: *mut u32,
         buffer: *mut amdsmi_freq_volt_region_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::power_profiles`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.power_profiles).
     pub fn amdsmi_get_gpu_power_profile_presets(
         processor_handle: amdsmi_processor_handle,
         sensor_ind: u32,
         status: *mut amdsmi_power_profile_status_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::set_performance_level`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.set_performance_level).
     pub fn amdsmi_set_gpu_perf_level(
         processor_handle: amdsmi_processor_handle,
         perf_lvl: amdsmi_dev_perf_level_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_set_gpu_overdrive_level(
         processor_handle: amdsmi_processor_handle,
         od: u32,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::set_clock_levels`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.set_clock_levels).
     pub fn amdsmi_set_clk_freq(
         processor_handle: amdsmi_processor_handle,
         clk_type: amdsmi_clk_type_t,
         freq_bitmask: u64,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_soc_pstate(
         processor_handle: amdsmi_processor_handle,
         policy: *mut amdsmi_dpm_policy_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_set_soc_pstate(
         processor_handle: amdsmi_processor_handle,
         policy_id: u32,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_xgmi_plpd(
         processor_handle: amdsmi_processor_handle,
         xgmi_plpd: *mut amdsmi_dpm_policy_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_set_xgmi_plpd(
         processor_handle: amdsmi_processor_handle,
         policy_id: u32,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_process_isolation(
         processor_handle: amdsmi_processor_handle,
         pisolate: *mut u32,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_set_gpu_process_isolation(
         processor_handle: amdsmi_processor_handle,
         pisolate: u32,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_clean_gpu_local_data(
         processor_handle: amdsmi_processor_handle,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_alloc_fabric_telemetry(
         processor_handle: amdsmi_processor_handle,
         category_mask: u32,
         telemetry: *mut *mut amdsmi_fabric_telemetry_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_fabric_telemetry_data(
         processor_handle: amdsmi_processor_handle,
         telemetry: *mut amdsmi_fabric_telemetry_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_fabric_telem_id_to_string(
         telem_id: u64,
         telem_name: *mut *const ::core::ffi::c_char,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_free_fabric_telemetry(
         processor_handle: amdsmi_processor_handle,
         telemetry: *mut amdsmi_fabric_telemetry_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_fabric_info(
         processor_handle: amdsmi_processor_handle,
         info: *mut amdsmi_fabric_info_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. Safe wrapper: [`smi::library_version`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/fn.library_version.html).
     pub fn amdsmi_get_lib_version(version: *mut amdsmi_version_t) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::ecc_counts`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.ecc_counts).
     pub fn amdsmi_get_gpu_ecc_count(
         processor_handle: amdsmi_processor_handle,
         block: amdsmi_gpu_block_t,
         ec: *mut amdsmi_error_count_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::ecc_blocks`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.ecc_blocks).
     pub fn amdsmi_get_gpu_ecc_enabled(
         processor_handle: amdsmi_processor_handle,
         enabled_blocks: *mut u64,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_total_ecc_count(
         processor_handle: amdsmi_processor_handle,
         ec: *mut amdsmi_error_count_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_afids_from_cper(
         cper_buffer: *mut ::core::ffi::c_char,
         buf_size: u32,
         afids: *mut u64,
         num_afids: *mut u32,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_ras_feature_info(
         processor_handle: amdsmi_processor_handle,
         ras_feature: *mut amdsmi_ras_feature_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_cper_entries(
         processor_handle: amdsmi_processor_handle,
         severity_mask: u32,
@@ -458,449 +557,555 @@ rocm_loader::function_table! {
         entry_count: *mut u64,
         cursor: *mut u64,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_ecc_status(
         processor_handle: amdsmi_processor_handle,
         block: amdsmi_gpu_block_t,
         state: *mut amdsmi_ras_err_state_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_status_code_to_string(
         status: amdsmi_status_t,
         status_string: *mut *const ::core::ffi::c_char,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::start_xgmi_counter`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.start_xgmi_counter).
     pub fn amdsmi_gpu_counter_group_supported(
         processor_handle: amdsmi_processor_handle,
         group: amdsmi_event_group_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::start_xgmi_counter`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.start_xgmi_counter).
     pub fn amdsmi_gpu_create_counter(
         processor_handle: amdsmi_processor_handle,
         type_: amdsmi_event_type_t,
         evnt_handle: *mut amdsmi_event_handle_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. Safe wrapper: [`smi::XgmiCounter`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.XgmiCounter.html).
     pub fn amdsmi_gpu_destroy_counter(evnt_handle: amdsmi_event_handle_t) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::start_xgmi_counter`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.start_xgmi_counter).
     pub fn amdsmi_gpu_control_counter(
         evt_handle: amdsmi_event_handle_t,
         cmd: amdsmi_counter_command_t,
         cmd_args: *mut ::core::ffi::c_void,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. Safe wrapper: [`smi::XgmiCounter::read`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.XgmiCounter.html#method.read).
     pub fn amdsmi_gpu_read_counter(
         evt_handle: amdsmi_event_handle_t,
         value: *mut amdsmi_counter_value_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_available_counters(
         processor_handle: amdsmi_processor_handle,
         grp: amdsmi_event_group_t,
         available: *mut u32,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. No safe wrapper: see [`smi::processes`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/fn.processes.html).
     pub fn amdsmi_get_gpu_compute_process_info(
         procs: *mut amdsmi_process_info_t,
         num_items: *mut u32,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. No safe wrapper: see [`smi::processes`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/fn.processes.html).
     pub fn amdsmi_get_gpu_compute_process_info_by_pid(
         pid: u32,
         proc_: *mut amdsmi_process_info_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. No safe wrapper: see [`smi::processes`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/fn.processes.html).
     pub fn amdsmi_get_gpu_compute_process_gpus(
         pid: u32,
         dv_indices: *mut u32,
         num_devices: *mut u32,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_gpu_xgmi_error_status(
         processor_handle: amdsmi_processor_handle,
         status: *mut amdsmi_xgmi_status_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_reset_gpu_xgmi_error(
         processor_handle: amdsmi_processor_handle,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::xgmi_hive_id`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.xgmi_hive_id).
     pub fn amdsmi_get_xgmi_info(
         processor_handle: amdsmi_processor_handle,
         info: *mut amdsmi_xgmi_info_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. No safe wrapper: see [`smi::Device::xgmi_links`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.xgmi_links).
     pub fn amdsmi_get_gpu_xgmi_link_status(
         processor_handle: amdsmi_processor_handle,
         link_status: *mut amdsmi_xgmi_link_status_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_link_metrics(
         processor_handle: amdsmi_processor_handle,
         link_metrics: *mut amdsmi_link_metrics_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_topo_get_numa_node_number(
         processor_handle: amdsmi_processor_handle,
         numa_node: *mut u32,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::link_to`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.link_to).
     pub fn amdsmi_topo_get_link_weight(
         processor_handle_src: amdsmi_processor_handle,
         processor_handle_dst: amdsmi_processor_handle,
         weight: *mut u64,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::xgmi_bandwidth`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.xgmi_bandwidth).
     pub fn amdsmi_get_minmax_bandwidth_between_processors(
         processor_handle_src: amdsmi_processor_handle,
         processor_handle_dst: amdsmi_processor_handle,
         min_bandwidth: *mut u64,
         max_bandwidth: *mut u64,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::link_to`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.link_to).
     pub fn amdsmi_topo_get_link_type(
         processor_handle_src: amdsmi_processor_handle,
         processor_handle_dst: amdsmi_processor_handle,
         hops: *mut u64,
         type_: *mut amdsmi_link_type_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_link_topology_nearest(
         processor_handle: amdsmi_processor_handle,
         link_type: amdsmi_link_type_t,
         topology_nearest_info: *mut amdsmi_topology_nearest_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::can_access_peer`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.can_access_peer).
     pub fn amdsmi_is_P2P_accessible(
         processor_handle_src: amdsmi_processor_handle,
         processor_handle_dst: amdsmi_processor_handle,
         accessible: *mut bool,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_topo_get_p2p_status(
         processor_handle_src: amdsmi_processor_handle,
         processor_handle_dst: amdsmi_processor_handle,
         type_: *mut amdsmi_link_type_t,
         cap: *mut amdsmi_p2p_capability_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::compute_partition`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.compute_partition).
     pub fn amdsmi_get_gpu_compute_partition(
         processor_handle: amdsmi_processor_handle,
         compute_partition: *mut ::core::ffi::c_char,
         len: u32,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::set_compute_partition`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.set_compute_partition).
     pub fn amdsmi_set_gpu_compute_partition(
         processor_handle: amdsmi_processor_handle,
         compute_partition: amdsmi_compute_partition_type_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_compute_partition_mem_alloc_mode(
         processor_handle: amdsmi_processor_handle,
         mode: *mut amdsmi_compute_partition_mem_alloc_mode_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_accelerator_partition_mem_alloc_mode(
         processor_handle: amdsmi_processor_handle,
         mode: *mut amdsmi_accelerator_partition_mem_alloc_mode_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_set_gpu_compute_partition_mem_alloc_mode(
         processor_handle: amdsmi_processor_handle,
         mode: amdsmi_compute_partition_mem_alloc_mode_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_set_gpu_accelerator_partition_mem_alloc_mode(
         processor_handle: amdsmi_processor_handle,
         mode: amdsmi_accelerator_partition_mem_alloc_mode_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::memory_partition`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.memory_partition).
     pub fn amdsmi_get_gpu_memory_partition(
         processor_handle: amdsmi_processor_handle,
         memory_partition: *mut ::core::ffi::c_char,
         len: u32,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. No safe wrapper: see [`smi::Device::set_memory_partition`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.set_memory_partition).
     pub fn amdsmi_set_gpu_memory_partition(
         processor_handle: amdsmi_processor_handle,
         memory_partition: amdsmi_memory_partition_type_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_memory_partition_config(
         processor_handle: amdsmi_processor_handle,
         config: *mut amdsmi_memory_partition_config_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_set_gpu_memory_partition_mode(
         processor_handle: amdsmi_processor_handle,
         mode: amdsmi_memory_partition_type_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_accelerator_partition_profile_config(
         processor_handle: amdsmi_processor_handle,
         profile_config: *mut amdsmi_accelerator_partition_profile_config_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_accelerator_partition_profile(
         processor_handle: amdsmi_processor_handle,
         profile: *mut amdsmi_accelerator_partition_profile_t,
         partition_id: *mut u32,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_set_gpu_accelerator_partition_profile(
         processor_handle: amdsmi_processor_handle,
         profile_index: u32,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. No safe wrapper: see [`smi::Listener::new`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Listener.html#method.new).
     pub fn amdsmi_init_gpu_event_notification(
         processor_handle: amdsmi_processor_handle,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. No safe wrapper: see [`smi::Listener::new`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Listener.html#method.new).
     pub fn amdsmi_set_gpu_event_notification_mask(
         processor_handle: amdsmi_processor_handle,
         mask: u64,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. No safe wrapper: see [`smi::Listener::wait`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Listener.html#method.wait).
     pub fn amdsmi_get_gpu_event_notification(
         timeout_ms: ::core::ffi::c_int,
         num_elem: *mut u32,
         data: *mut amdsmi_evt_notification_data_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. No safe wrapper: see [`smi::Listener`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Listener.html).
     pub fn amdsmi_stop_gpu_event_notification(
         processor_handle: amdsmi_processor_handle,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_driver_info(
         processor_handle: amdsmi_processor_handle,
         info: *mut amdsmi_driver_info_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_asic_info(
         processor_handle: amdsmi_processor_handle,
         info: *mut amdsmi_asic_info_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::node_id`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.node_id).
     pub fn amdsmi_get_gpu_kfd_info(
         processor_handle: amdsmi_processor_handle,
         info: *mut amdsmi_kfd_info_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_vram_info(
         processor_handle: amdsmi_processor_handle,
         info: *mut amdsmi_vram_info_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::name`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.name).
     pub fn amdsmi_get_gpu_board_info(
         processor_handle: amdsmi_processor_handle,
         info: *mut amdsmi_board_info_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::power_cap`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.power_cap).
     pub fn amdsmi_get_power_cap_info(
         processor_handle: amdsmi_processor_handle,
         sensor_ind: u32,
         info: *mut amdsmi_power_cap_info_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. No safe wrapper: see [`smi::Device::pcie_link`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.pcie_link).
     pub fn amdsmi_get_pcie_info(
         processor_handle: amdsmi_processor_handle,
         info: *mut amdsmi_pcie_info_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_xcd_counter(
         processor_handle: amdsmi_processor_handle,
         xcd_count: *mut u16,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_npm_info(
         node_handle: amdsmi_node_handle,
         info: *mut amdsmi_npm_info_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_tray_info(
         node_handle: amdsmi_node_handle,
         info: *mut amdsmi_tray_info_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::firmware_version`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.firmware_version).
     pub fn amdsmi_get_fw_info(
         processor_handle: amdsmi_processor_handle,
         info: *mut amdsmi_fw_info_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_vbios_info(
         processor_handle: amdsmi_processor_handle,
         info: *mut amdsmi_vbios_info_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::temperature_metric`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.temperature_metric).
     pub fn amdsmi_get_temp_metric(
         processor_handle: amdsmi_processor_handle,
         sensor_type: amdsmi_temperature_type_t,
         metric: amdsmi_temperature_metric_t,
         temperature: *mut i64,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_activity(
         processor_handle: amdsmi_processor_handle,
         info: *mut amdsmi_engine_usage_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_power_info(
         processor_handle: amdsmi_processor_handle,
         info: *mut amdsmi_power_info_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_is_gpu_power_management_enabled(
         processor_handle: amdsmi_processor_handle,
         enabled: *mut bool,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_clock_info(
         processor_handle: amdsmi_processor_handle,
         clk_type: amdsmi_clk_type_t,
         info: *mut amdsmi_clk_info_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_vram_usage(
         processor_handle: amdsmi_processor_handle,
         info: *mut amdsmi_vram_usage_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. No safe wrapper: see [`smi::Device::violations`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.violations).
     pub fn amdsmi_get_violation_status(
         processor_handle: amdsmi_processor_handle,
         info: *mut amdsmi_violation_status_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1. No safe wrapper: see [`smi::process_usage`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/fn.process_usage.html).
     pub fn amdsmi_get_gpu_process_list(
         processor_handle: amdsmi_processor_handle,
         max_processes: *mut u32,
         list: *mut amdsmi_proc_info_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_process_list_by_pid(
         processor_handles: *mut amdsmi_processor_handle,
         num_processors: u32,
         procs: *mut amdsmi_proc_info_by_pid_t,
         max_processes: *mut u32,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_ptl_state(
         processor_handle: amdsmi_processor_handle,
         enabled: *mut bool,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_set_gpu_ptl_state(
         processor_handle: amdsmi_processor_handle,
         enable: bool,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_ptl_formats(
         processor_handle: amdsmi_processor_handle,
         data_format1: *mut amdsmi_ptl_data_format_t,
         data_format2: *mut amdsmi_ptl_data_format_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_set_gpu_ptl_formats(
         processor_handle: amdsmi_processor_handle,
         data_format1: amdsmi_ptl_data_format_t,
         data_format2: amdsmi_ptl_data_format_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_cpu_handles(
         cpu_count: *mut u32,
         processor_handles: *mut amdsmi_processor_handle,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_cpucore_handles(
         cores_count: *mut u32,
         processor_handles: *mut amdsmi_processor_handle,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_cpu_core_energy(
         processor_handle: amdsmi_processor_handle,
         penergy: *mut u64,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_cpu_socket_energy(
         processor_handle: amdsmi_processor_handle,
         penergy: *mut u64,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_threads_per_core(threads_per_core: *mut u32) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_cpu_hsmp_driver_version(
         processor_handle: amdsmi_processor_handle,
         amdsmi_hsmp_driver_ver: *mut amdsmi_hsmp_driver_version_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_cpu_smu_fw_version(
         processor_handle: amdsmi_processor_handle,
         amdsmi_smu_fw: *mut amdsmi_smu_fw_version_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_cpu_hsmp_proto_ver(
         processor_handle: amdsmi_processor_handle,
         proto_ver: *mut u32,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_cpu_prochot_status(
         processor_handle: amdsmi_processor_handle,
         prochot: *mut u32,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_cpu_fclk_mclk(
         processor_handle: amdsmi_processor_handle,
         fclk: *mut u32,
         mclk: *mut u32,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_cpu_cclk_limit(
         processor_handle: amdsmi_processor_handle,
         cclk: *mut u32,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_cpu_socket_current_active_freq_limit(
         processor_handle: amdsmi_processor_handle,
         freq: *mut u16,
         src_type: *mut *mut ::core::ffi::c_char,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_cpu_socket_freq_range(
         processor_handle: amdsmi_processor_handle,
         fmax: *mut u16,
         fmin: *mut u16,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_cpu_core_current_freq_limit(
         processor_handle: amdsmi_processor_handle,
         freq: *mut u32,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_set_cpu_rail_isofreq_policy(
         processor_handle: amdsmi_processor_handle,
         rail_isofreq_policy: *mut bool,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_cpu_rail_isofreq_policy(
         processor_handle: amdsmi_processor_handle,
         rail_isofreq_policy: *mut u8,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_set_cpu_dfc_ctrl(
         processor_handle: amdsmi_processor_handle,
         dfc_ctrl: *mut u8,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_cpu_dfc_ctrl(
         processor_handle: amdsmi_processor_handle,
         dfc_ctrl: *mut u8,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_cpu_core_boostlimit(
         processor_handle: amdsmi_processor_handle,
         pboostlimit: *mut u32,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_cpu_socket_c0_residency(
         processor_handle: amdsmi_processor_handle,
         pc0_residency: *mut u32,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_set_cpu_core_boostlimit(
         processor_handle: amdsmi_processor_handle,
         boostlimit: u32,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_set_cpu_socket_boostlimit(
         processor_handle: amdsmi_processor_handle,
         boostlimit: u32,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_cpu_core_floor_freq_limit(
         processor_handle: amdsmi_processor_handle,
         floor_freq: *mut u32,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_cpu_floor_freq_limit(
         processor_handle: amdsmi_processor_handle,
         floor_freq: *mut u32,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_cpu_core_eff_floor_freq_limit(
         processor_handle: amdsmi_processor_handle,
         eff_floor_freq: *mut u32,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_cpu_eff_floor_freq_limit(
         processor_handle: amdsmi_processor_handle,
         eff_floor_freq: *mut u32,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_set_cpu_core_floor_freq_limit(
         processor_handle: amdsmi_processor_handle,
         floor_freq: u32,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_set_cpu_floor_freq_limit(
         processor_handle: amdsmi_processor_handle,
         floor_freq: u32,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_set_cpu_msr_floor_freq_limit(
         processor_handle: amdsmi_processor_handle,
         msr_floor_freq: u32,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_set_cpu_core_msr_floor_freq_limit(
         processor_handle: amdsmi_processor_handle,
         msr_floor_freq: u32,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_cpu_freq_range(fmax: *mut u32, fmin: *mut u32) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_set_cpu_sdps_limit(
         processor_handle: amdsmi_processor_handle,
         sdps_limit: u32,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_cpu_sdps_limit(
         processor_handle: amdsmi_processor_handle,
         sdps_limit: *mut u32,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_cpu_ddr_bw(
         processor_handle: amdsmi_processor_handle,
         ddr_bw: *mut amdsmi_ddr_bw_metrics_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_cpu_socket_temperature(
         processor_handle: amdsmi_processor_handle,
         ptmon: *mut u32,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_cpu_tdelta(
         processor_handle: amdsmi_processor_handle,
         tdelta: *mut u8,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_cpu_svi3_vr_controller_temp(
         processor_handle: amdsmi_processor_handle,
         rail_selection: *mut u32,
         rail_index: *mut u32,
         temp: *mut u32,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_cpu_dimm_temp_range_and_refresh_rate(
         processor_handle: amdsmi_processor_handle,
         dimm_addr: u8,
         rate: *mut amdsmi_temp_range_refresh_rate_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_cpu_dimm_power_consumption(
         processor_handle: amdsmi_processor_handle,
         dimm_addr: u8,
         dimm_pow: *mut amdsmi_dimm_power_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_cpu_dimm_thermal_sensor(
         processor_handle: amdsmi_processor_handle,
         dimm_addr: u8,
         dimm_temp: *mut amdsmi_dimm_thermal_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_cpu_dimm_sb_reg(
         processor_handle: amdsmi_processor_handle,
         dimm_addr: u32,
@@ -909,6 +1114,7 @@ rocm_loader::function_table! {
         reg_space: u32,
         data: *mut u32,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_set_cpu_dimm_sb_reg(
         processor_handle: amdsmi_processor_handle,
         dimm_addr: u32,
@@ -917,105 +1123,131 @@ rocm_loader::function_table! {
         reg_space: u32,
         write_data: u32,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_set_cpu_xgmi_width(
         processor_handle: amdsmi_processor_handle,
         min: u8,
         max: u8,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_set_cpu_gmi3_link_width_range(
         processor_handle: amdsmi_processor_handle,
         min_link_width: u8,
         max_link_width: u8,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_cpu_apb_enable(processor_handle: amdsmi_processor_handle) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_cpu_apb_disable(
         processor_handle: amdsmi_processor_handle,
         pstate: u8,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_set_cpu_socket_lclk_dpm_level(
         processor_handle: amdsmi_processor_handle,
         nbio_id: u8,
         min: u8,
         max: u8,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_cpu_socket_lclk_dpm_level(
         processor_handle: amdsmi_processor_handle,
         nbio_id: u8,
         nbio: *mut amdsmi_dpm_level_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_set_cpu_pcie_link_rate(
         processor_handle: amdsmi_processor_handle,
         rate_ctrl: u8,
         prev_mode: *mut u8,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_set_cpu_df_pstate_range(
         processor_handle: amdsmi_processor_handle,
         min_pstate: u8,
         max_pstate: u8,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_set_cpu_xgmi_pstate_range(
         processor_handle: amdsmi_processor_handle,
         min_pstate: u8,
         max_pstate: u8,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_cpu_xgmi_pstate_range(
         processor_handle: amdsmi_processor_handle,
         min_pstate: *mut u8,
         max_pstate: *mut u8,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_cpu_pc6_enable(
         processor_handle: amdsmi_processor_handle,
         enabled: *mut u8,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_set_cpu_pc6_enable(
         processor_handle: amdsmi_processor_handle,
         enable: u8,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_cpu_cc6_enable(
         processor_handle: amdsmi_processor_handle,
         enabled: *mut u8,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_set_cpu_cc6_enable(
         processor_handle: amdsmi_processor_handle,
         enable: u8,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_cpu_current_io_bandwidth(
         processor_handle: amdsmi_processor_handle,
         link: amdsmi_link_id_bw_type_t,
         io_bw: *mut u32,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_cpu_current_xgmi_bw(
         processor_handle: amdsmi_processor_handle,
         link: amdsmi_link_id_bw_type_t,
         xgmi_bw: *mut u32,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_hsmp_metrics_table_version(
         processor_handle: amdsmi_processor_handle,
         metrics_version: *mut u32,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_hsmp_metrics_table(
         processor_handle: amdsmi_processor_handle,
         metrics_table: *mut amdsmi_hsmp_metrics_table_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_first_online_core_on_cpu_socket(
         processor_handle: amdsmi_processor_handle,
         pcore_ind: *mut u32,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_cpu_family(cpu_family: *mut u32) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_cpu_model(cpu_model: *mut u32) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_cpu_model_name(
         processor_handle: amdsmi_processor_handle,
         cpu_info: *mut amdsmi_cpu_info_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_esmi_err_msg(
         status: amdsmi_status_t,
         status_string: *mut *const ::core::ffi::c_char,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_cpu_cores_per_socket(
         sock_count: u32,
         soc_info: *mut amdsmi_sock_info_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_cpu_socket_count(sock_count: *mut u32) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_cpu_enabled_commands(
         processor_handle: amdsmi_processor_handle,
         r_mask: *mut bool,
@@ -1023,61 +1255,76 @@ rocm_loader::function_table! {
         mask1: *mut u32,
         mask2: *mut u32,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_nic_driver_info(
         processor_handle: amdsmi_processor_handle,
         info: *mut amdsmi_nic_driver_info_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_nic_asic_info(
         processor_handle: amdsmi_processor_handle,
         info: *mut amdsmi_nic_asic_info_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_nic_bus_info(
         processor_handle: amdsmi_processor_handle,
         info: *mut amdsmi_nic_bus_info_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_nic_numa_info(
         processor_handle: amdsmi_processor_handle,
         info: *mut amdsmi_nic_numa_info_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_nic_port_info(
         processor_handle: amdsmi_processor_handle,
         info: *mut amdsmi_nic_port_info_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_nic_rdma_dev_info(
         processor_handle: amdsmi_processor_handle,
         info: *mut amdsmi_nic_rdma_devices_info_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_nic_rdma_port_statistics(
         processor_handle: amdsmi_processor_handle,
         rdma_port_index: u32,
         num_stats: *mut u32,
         stats: *mut amdsmi_nic_stat_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_nic_fw_info(
         processor_handle: amdsmi_processor_handle,
         info: *mut amdsmi_nic_fw_info_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_nic_port_statistics(
         processor_handle: amdsmi_processor_handle,
         port_index: u32,
         num_stats: *mut u32,
         stats: *mut amdsmi_nic_stat_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_nic_vendor_statistics(
         processor_handle: amdsmi_processor_handle,
         port_index: u32,
         num_stats: *mut u32,
         stats: *mut amdsmi_nic_stat_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_uma_carveout_info(
         processor_handle: amdsmi_processor_handle,
         info: *mut amdsmi_uma_carveout_info_t,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_set_gpu_uma_carveout(
         processor_handle: amdsmi_processor_handle,
         option_index: u32,
     ) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_ttm_info(info: *mut amdsmi_ttm_info_t) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_set_ttm_pages_limit(pages: u64) -> amdsmi_status_t;
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_reset_ttm_pages_limit() -> amdsmi_status_t;
 }

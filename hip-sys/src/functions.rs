@@ -13,6 +13,7 @@ rocm_loader::function_table! {
     /// Each has the contract of its C function, in the release that is installed.
     pub struct Hip(rocm_loader::Library::Hip);
 
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
     pub fn hipCreateChannelDesc(
         x: ::core::ffi::c_int,
         y: ::core::ffi::c_int,
@@ -20,172 +21,236 @@ rocm_loader::function_table! {
         w: ::core::ffi::c_int,
         f: hipChannelFormatKind,
     ) -> hipChannelFormatDesc;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: gives hipcc's precompiled header.
     pub fn __hipGetPCH(pch: *mut *const ::core::ffi::c_char, size: *mut ::core::ffi::c_uint);
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::devices`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/fn.devices.html).
     pub fn hipInit(flags: ::core::ffi::c_uint) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: same as `hipRuntimeGetVersion`.
     pub fn hipDriverGetVersion(driverVersion: *mut ::core::ffi::c_int) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::version`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/fn.version.html).
     pub fn hipRuntimeGetVersion(runtimeVersion: *mut ::core::ffi::c_int) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: see [`hip::Device::new`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Device.html#method.new).
     pub fn hipDeviceGet(device: *mut hipDevice_t, ordinal: ::core::ffi::c_int) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: in the device's properties.
     pub fn hipDeviceComputeCapability(
         major: *mut ::core::ffi::c_int,
         minor: *mut ::core::ffi::c_int,
         device: hipDevice_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: see [`hip::Properties::name`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Properties.html#method.name).
     pub fn hipDeviceGetName(
         name: *mut ::core::ffi::c_char,
         len: ::core::ffi::c_int,
         device: hipDevice_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Properties::uuid`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Properties.html#method.uuid).
     pub fn hipDeviceGetUuid(uuid: *mut hipUUID, device: hipDevice_t) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a link's kind and hops come from `hsa_amd_agent_memory_pool_get_info`.
     pub fn hipDeviceGetP2PAttribute(
         value: *mut ::core::ffi::c_int,
         attr: hipDeviceP2PAttr,
         srcDevice: ::core::ffi::c_int,
         dstDevice: ::core::ffi::c_int,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Properties::pci_address`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Properties.html#method.pci_address).
     pub fn hipDeviceGetPCIBusId(
         pciBusId: *mut ::core::ffi::c_char,
         len: ::core::ffi::c_int,
         device: ::core::ffi::c_int,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the program picks from the list of devices.
     pub fn hipDeviceGetByPCIBusId(
         device: *mut ::core::ffi::c_int,
         pciBusId: *const ::core::ffi::c_char,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: see [`hip::Properties::total_memory_bytes`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Properties.html#method.total_memory_bytes).
     pub fn hipDeviceTotalMem(bytes: *mut usize, device: hipDevice_t) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Device::synchronize`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Device.html#method.synchronize).
     pub fn hipDeviceSynchronize() -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: would pull memory from under live values.
     pub fn hipDeviceReset() -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Device::new`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Device.html#method.new).
     pub fn hipSetDevice(deviceId: ::core::ffi::c_int) -> hipError_t;
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7. No safe wrapper: the program picks from the list of devices.
     pub fn hipSetValidDevices(
         device_arr: *mut ::core::ffi::c_int,
         len: ::core::ffi::c_int,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGetDevice(deviceId: *mut ::core::ffi::c_int) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::devices`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/fn.devices.html).
     pub fn hipGetDeviceCount(count: *mut ::core::ffi::c_int) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Device::attribute`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Device.html#method.attribute).
     pub fn hipDeviceGetAttribute(
         pi: *mut ::core::ffi::c_int,
         attr: hipDeviceAttribute_t,
         deviceId: ::core::ffi::c_int,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the program makes its own pool, with `hipMemPoolCreate`.
     pub fn hipDeviceGetDefaultMemPool(
         mem_pool: *mut hipMemPool_t,
         device: ::core::ffi::c_int,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the program makes its own pool, with `hipMemPoolCreate`.
     pub fn hipDeviceSetMemPool(device: ::core::ffi::c_int, mem_pool: hipMemPool_t) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the program makes its own pool, with `hipMemPoolCreate`.
     pub fn hipDeviceGetMemPool(
         mem_pool: *mut hipMemPool_t,
         device: ::core::ffi::c_int,
     ) -> hipError_t;
     /// Takes the 1472-byte properties. Exported from HIP 6.0; C headers rename the plain name to this.
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7. Safe wrapper: [`hip::Device::properties`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Device.html#method.properties).
     pub fn hipGetDevicePropertiesR0600(
         prop: *mut hipDeviceProp_tR0600,
         deviceId: ::core::ffi::c_int,
     ) -> hipError_t;
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: textures and surfaces.
     pub fn hipDeviceGetTexture1DLinearMaxWidth(
         max_width: *mut usize,
         desc: *const hipChannelFormatDesc,
         device: ::core::ffi::c_int,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: changes nothing on AMD's GPUs.
     pub fn hipDeviceSetCacheConfig(cacheConfig: hipFuncCache_t) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: changes nothing on AMD's GPUs.
     pub fn hipDeviceGetCacheConfig(cacheConfig: *mut hipFuncCache_t) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Device::limit`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Device.html#method.limit).
     pub fn hipDeviceGetLimit(pValue: *mut usize, limit: hipLimit_t) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Device::set_limit`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Device.html#method.set_limit).
     pub fn hipDeviceSetLimit(limit: hipLimit_t, value: usize) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: changes nothing on AMD's GPUs.
     pub fn hipDeviceGetSharedMemConfig(pConfig: *mut hipSharedMemConfig) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGetDeviceFlags(flags: *mut ::core::ffi::c_uint) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: changes nothing on AMD's GPUs.
     pub fn hipDeviceSetSharedMemConfig(config: hipSharedMemConfig) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Device::set_wait_mode`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Device.html#method.set_wait_mode).
     pub fn hipSetDeviceFlags(flags: ::core::ffi::c_uint) -> hipError_t;
     /// Takes the 1472-byte properties. Exported from HIP 6.0; C headers rename the plain name to this.
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7. No safe wrapper: the program picks from the list of devices.
     pub fn hipChooseDeviceR0600(
         device: *mut ::core::ffi::c_int,
         prop: *const hipDeviceProp_tR0600,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a link's kind and hops come from `hsa_amd_agent_memory_pool_get_info`.
     pub fn hipExtGetLinkTypeAndHopCount(
         device1: ::core::ffi::c_int,
         device2: ::core::ffi::c_int,
         linktype: *mut u32,
         hopcount: *mut u32,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipIpcGetMemHandle(
         handle: *mut hipIpcMemHandle_t,
         devPtr: *mut ::core::ffi::c_void,
     ) -> hipError_t;
     /// Before HIP 6.0 `hipIpcMemLazyEnablePeerAccess` is 0.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipIpcOpenMemHandle(
         devPtr: *mut *mut ::core::ffi::c_void,
         handle: hipIpcMemHandle_t,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipIpcCloseMemHandle(devPtr: *mut ::core::ffi::c_void) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipIpcGetEventHandle(handle: *mut hipIpcEventHandle_t, event: hipEvent_t) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipIpcOpenEventHandle(event: *mut hipEvent_t, handle: hipIpcEventHandle_t)
     -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: takes a kernel of a C++ program; an AMD GPU needs no opting in to its shared memory.
     pub fn hipFuncSetAttribute(
         func: *const ::core::ffi::c_void,
         attr: hipFuncAttribute,
         value: ::core::ffi::c_int,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: changes nothing on AMD's GPUs.
     pub fn hipFuncSetCacheConfig(
         func: *const ::core::ffi::c_void,
         config: hipFuncCache_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: changes nothing on AMD's GPUs.
     pub fn hipFuncSetSharedMemConfig(
         func: *const ::core::ffi::c_void,
         config: hipSharedMemConfig,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGetLastError() -> hipError_t;
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7. No safe wrapper: same as `hipGetLastError`, for the last call alone.
     pub fn hipExtGetLastError() -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipPeekAtLastError() -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: an error has HIP's own text, from `hipGetErrorString`.
     pub fn hipGetErrorName(hip_error: hipError_t) -> *const ::core::ffi::c_char;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGetErrorString(hipError: hipError_t) -> *const ::core::ffi::c_char;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: an error has HIP's own text, from `hipGetErrorString`.
     pub fn hipDrvGetErrorName(
         hipError: hipError_t,
         errorString: *mut *const ::core::ffi::c_char,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: an error has HIP's own text, from `hipGetErrorString`.
     pub fn hipDrvGetErrorString(
         hipError: hipError_t,
         errorString: *mut *const ::core::ffi::c_char,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: see [`hip::Device::create_stream`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Device.html#method.create_stream).
     pub fn hipStreamCreate(stream: *mut hipStream_t) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: see [`hip::Device::create_stream`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Device.html#method.create_stream).
     pub fn hipStreamCreateWithFlags(
         stream: *mut hipStream_t,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Device::create_stream_with`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Device.html#method.create_stream_with).
     pub fn hipStreamCreateWithPriority(
         stream: *mut hipStream_t,
         flags: ::core::ffi::c_uint,
         priority: ::core::ffi::c_int,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Device::create_stream_with`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Device.html#method.create_stream_with).
     pub fn hipDeviceGetStreamPriorityRange(
         leastPriority: *mut ::core::ffi::c_int,
         greatestPriority: *mut ::core::ffi::c_int,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Stream`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html).
     pub fn hipStreamDestroy(stream: hipStream_t) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Stream::is_complete`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.is_complete).
     pub fn hipStreamQuery(stream: hipStream_t) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Stream::synchronize`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.synchronize).
     pub fn hipStreamSynchronize(stream: hipStream_t) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Stream::wait_event`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.wait_event).
     pub fn hipStreamWaitEvent(
         stream: hipStream_t,
         event: hipEvent_t,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Stream::flags`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.flags).
     pub fn hipStreamGetFlags(stream: hipStream_t, flags: *mut ::core::ffi::c_uint) -> hipError_t;
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: for tools that tell streams apart.
     pub fn hipStreamGetId(
         stream: hipStream_t,
         streamId: *mut ::core::ffi::c_ulonglong,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Stream::priority`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.priority).
     pub fn hipStreamGetPriority(
         stream: hipStream_t,
         priority: *mut ::core::ffi::c_int,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the stream knows this already.
     pub fn hipStreamGetDevice(stream: hipStream_t, device: *mut hipDevice_t) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipExtStreamCreateWithCUMask(
         stream: *mut hipStream_t,
         cuMaskSize: u32,
         cuMask: *const u32,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipExtStreamGetCUMask(
         stream: hipStream_t,
         cuMaskSize: u32,
         cuMask: *mut u32,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: see [`hip::Stream::add_callback`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.add_callback).
     pub fn hipStreamAddCallback(
         stream: hipStream_t,
         callback: hipStreamCallback_t,
@@ -193,18 +258,22 @@ rocm_loader::function_table! {
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
     /// Before HIP 7.0 `hipLaunchAttributeValue` has another layout.
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: a stream's launch attributes are not offered.
     pub fn hipStreamSetAttribute(
         stream: hipStream_t,
         attr: hipLaunchAttributeID,
         value: *const hipLaunchAttributeValue,
     ) -> hipError_t;
     /// Before HIP 7.0 `hipLaunchAttributeValue` has another layout.
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: a stream's launch attributes are not offered.
     pub fn hipStreamGetAttribute(
         stream: hipStream_t,
         attr: hipLaunchAttributeID,
         value_out: *mut hipLaunchAttributeValue,
     ) -> hipError_t;
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: a stream's launch attributes are not offered.
     pub fn hipStreamCopyAttributes(dst: hipStream_t, src: hipStream_t) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipStreamWaitValue32(
         stream: hipStream_t,
         ptr: *mut ::core::ffi::c_void,
@@ -212,6 +281,7 @@ rocm_loader::function_table! {
         flags: ::core::ffi::c_uint,
         mask: u32,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipStreamWaitValue64(
         stream: hipStream_t,
         ptr: *mut ::core::ffi::c_void,
@@ -219,24 +289,28 @@ rocm_loader::function_table! {
         flags: ::core::ffi::c_uint,
         mask: u64,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipStreamWriteValue32(
         stream: hipStream_t,
         ptr: *mut ::core::ffi::c_void,
         value: u32,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipStreamWriteValue64(
         stream: hipStream_t,
         ptr: *mut ::core::ffi::c_void,
         value: u64,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
+    /// Exported by ROCm 6.4, 7.2; not by 5.7, 6.3.
     pub fn hipStreamBatchMemOp(
         stream: hipStream_t,
         count: ::core::ffi::c_uint,
         paramArray: *mut hipStreamBatchMemOpParams,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
+    /// Exported by ROCm 6.4, 7.2; not by 5.7, 6.3. No safe wrapper: a graph is made by capture, so that its memory is known.
     pub fn hipGraphAddBatchMemOpNode(
         phGraphNode: *mut hipGraphNode_t,
         hGraph: hipGraph_t,
@@ -244,51 +318,66 @@ rocm_loader::function_table! {
         numDependencies: usize,
         nodeParams: *const hipBatchMemOpNodeParams,
     ) -> hipError_t;
+    /// Exported by ROCm 6.4, 7.2; not by 5.7, 6.3. No safe wrapper: such details of a node are not offered.
     pub fn hipGraphBatchMemOpNodeGetParams(
         hNode: hipGraphNode_t,
         nodeParams_out: *mut hipBatchMemOpNodeParams,
     ) -> hipError_t;
+    /// Exported by ROCm 6.4, 7.2; not by 5.7, 6.3. No safe wrapper: a graph is changed by a new capture, so that its memory is known.
     pub fn hipGraphBatchMemOpNodeSetParams(
         hNode: hipGraphNode_t,
         nodeParams: *mut hipBatchMemOpNodeParams,
     ) -> hipError_t;
+    /// Exported by ROCm 6.4, 7.2; not by 5.7, 6.3. No safe wrapper: a graph is changed by a new capture, so that its memory is known.
     pub fn hipGraphExecBatchMemOpNodeSetParams(
         hGraphExec: hipGraphExec_t,
         hNode: hipGraphNode_t,
         nodeParams: *const hipBatchMemOpNodeParams,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Stream::record_event_with`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.record_event_with).
     pub fn hipEventCreateWithFlags(
         event: *mut hipEvent_t,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: see [`hip::Stream::record_event`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.record_event).
     pub fn hipEventCreate(event: *mut hipEvent_t) -> hipError_t;
+    /// Exported by ROCm 6.4, 7.2; not by 5.7, 6.3. No safe wrapper: same as `hipEventRecord`, with a flag for events from outside a graph.
     pub fn hipEventRecordWithFlags(
         event: hipEvent_t,
         stream: hipStream_t,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Stream::record_event`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.record_event).
     pub fn hipEventRecord(event: hipEvent_t, stream: hipStream_t) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Event`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Event.html).
     pub fn hipEventDestroy(event: hipEvent_t) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Event::synchronize`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Event.html#method.synchronize).
     pub fn hipEventSynchronize(event: hipEvent_t) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Event::duration_since`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Event.html#method.duration_since).
     pub fn hipEventElapsedTime(ms: *mut f32, start: hipEvent_t, stop: hipEvent_t) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Event::is_complete`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Event.html#method.is_complete).
     pub fn hipEventQuery(event: hipEvent_t) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: makes copies block, where streams order them.
     pub fn hipPointerSetAttribute(
         value: *const ::core::ffi::c_void,
         attribute: hipPointer_attribute,
         ptr: hipDeviceptr_t,
     ) -> hipError_t;
     /// Before HIP 6.0 `hipMemoryType` is numbered host 0, device 1, array 2, unified 3, managed 4.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipPointerGetAttributes(
         attributes: *mut hipPointerAttribute_t,
         ptr: *const ::core::ffi::c_void,
     ) -> hipError_t;
     /// Before HIP 6.0 `hipMemoryType` is numbered host 0, device 1, array 2, unified 3, managed 4.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipPointerGetAttribute(
         data: *mut ::core::ffi::c_void,
         attribute: hipPointer_attribute,
         ptr: hipDeviceptr_t,
     ) -> hipError_t;
     /// Before HIP 6.0 `hipMemoryType` is numbered host 0, device 1, array 2, unified 3, managed 4.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipDrvPointerGetAttributes(
         numAttributes: ::core::ffi::c_uint,
         attributes: *mut hipPointer_attribute,
@@ -296,11 +385,13 @@ rocm_loader::function_table! {
         ptr: hipDeviceptr_t,
     ) -> hipError_t;
     /// Before HIP 6.0 the descriptors of external memory and semaphores have other layouts.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: graphics, through Vulkan's or Direct3D's memory and semaphores.
     pub fn hipImportExternalSemaphore(
         extSem_out: *mut hipExternalSemaphore_t,
         semHandleDesc: *const hipExternalSemaphoreHandleDesc,
     ) -> hipError_t;
     /// Before HIP 6.0 the descriptors of external memory and semaphores have other layouts.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: graphics, through Vulkan's or Direct3D's memory and semaphores.
     pub fn hipSignalExternalSemaphoresAsync(
         extSemArray: *const hipExternalSemaphore_t,
         paramsArray: *const hipExternalSemaphoreSignalParams,
@@ -308,54 +399,68 @@ rocm_loader::function_table! {
         stream: hipStream_t,
     ) -> hipError_t;
     /// Before HIP 6.0 the descriptors of external memory and semaphores have other layouts.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: graphics, through Vulkan's or Direct3D's memory and semaphores.
     pub fn hipWaitExternalSemaphoresAsync(
         extSemArray: *const hipExternalSemaphore_t,
         paramsArray: *const hipExternalSemaphoreWaitParams,
         numExtSems: ::core::ffi::c_uint,
         stream: hipStream_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: graphics, through Vulkan's or Direct3D's memory and semaphores.
     pub fn hipDestroyExternalSemaphore(extSem: hipExternalSemaphore_t) -> hipError_t;
     /// Before HIP 6.0 the descriptors of external memory and semaphores have other layouts.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: graphics, through Vulkan's or Direct3D's memory and semaphores.
     pub fn hipImportExternalMemory(
         extMem_out: *mut hipExternalMemory_t,
         memHandleDesc: *const hipExternalMemoryHandleDesc,
     ) -> hipError_t;
     /// Before HIP 6.0 the descriptors of external memory and semaphores have other layouts.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: graphics, through Vulkan's or Direct3D's memory and semaphores.
     pub fn hipExternalMemoryGetMappedBuffer(
         devPtr: *mut *mut ::core::ffi::c_void,
         extMem: hipExternalMemory_t,
         bufferDesc: *const hipExternalMemoryBufferDesc,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: graphics, through Vulkan's or Direct3D's memory and semaphores.
     pub fn hipDestroyExternalMemory(extMem: hipExternalMemory_t) -> hipError_t;
+    /// Exported by none of ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: graphics, through Vulkan's or Direct3D's memory and semaphores.
     pub fn hipExternalMemoryGetMappedMipmappedArray(
         mipmap: *mut hipMipmappedArray_t,
         extMem: hipExternalMemory_t,
         mipmapDesc: *const hipExternalMemoryMipmappedArrayDesc,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Stream::alloc`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.alloc).
     pub fn hipMalloc(ptr: *mut *mut ::core::ffi::c_void, size: usize) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: fine-grained, uncached and signal memory are not offered through HIP.
     pub fn hipExtMallocWithFlags(
         ptr: *mut *mut ::core::ffi::c_void,
         sizeBytes: usize,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: deprecated, for `hipHostMalloc`.
     pub fn hipMallocHost(ptr: *mut *mut ::core::ffi::c_void, size: usize) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: deprecated, for `hipHostMalloc`.
     pub fn hipMemAllocHost(ptr: *mut *mut ::core::ffi::c_void, size: usize) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Device::alloc_pinned`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Device.html#method.alloc_pinned).
     pub fn hipHostMalloc(
         ptr: *mut *mut ::core::ffi::c_void,
         size: usize,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Stream::alloc_managed`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.alloc_managed).
     pub fn hipMallocManaged(
         dev_ptr: *mut *mut ::core::ffi::c_void,
         size: usize,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemPrefetchAsync(
         dev_ptr: *const ::core::ffi::c_void,
         count: usize,
         device: ::core::ffi::c_int,
         stream: hipStream_t,
     ) -> hipError_t;
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4.
     pub fn hipMemPrefetchAsync_v2(
         dev_ptr: *const ::core::ffi::c_void,
         count: usize,
@@ -363,18 +468,21 @@ rocm_loader::function_table! {
         flags: ::core::ffi::c_uint,
         stream: hipStream_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemAdvise(
         dev_ptr: *const ::core::ffi::c_void,
         count: usize,
         advice: hipMemoryAdvise,
         device: ::core::ffi::c_int,
     ) -> hipError_t;
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4.
     pub fn hipMemAdvise_v2(
         dev_ptr: *const ::core::ffi::c_void,
         count: usize,
         advice: hipMemoryAdvise,
         location: hipMemLocation,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: reads back advice that the program gave.
     pub fn hipMemRangeGetAttribute(
         data: *mut ::core::ffi::c_void,
         data_size: usize,
@@ -382,6 +490,7 @@ rocm_loader::function_table! {
         dev_ptr: *const ::core::ffi::c_void,
         count: usize,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: reads back advice that the program gave.
     pub fn hipMemRangeGetAttributes(
         data: *mut *mut ::core::ffi::c_void,
         data_sizes: *mut usize,
@@ -390,98 +499,120 @@ rocm_loader::function_table! {
         dev_ptr: *const ::core::ffi::c_void,
         count: usize,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: managed memory stays open to every stream.
     pub fn hipStreamAttachMemAsync(
         stream: hipStream_t,
         dev_ptr: *mut ::core::ffi::c_void,
         length: usize,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: see [`hip::MemoryPool`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.MemoryPool.html).
     pub fn hipMallocAsync(
         dev_ptr: *mut *mut ::core::ffi::c_void,
         size: usize,
         stream: hipStream_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::MemoryPool`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.MemoryPool.html).
     pub fn hipFreeAsync(dev_ptr: *mut ::core::ffi::c_void, stream: hipStream_t) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::MemoryPool::trim_to`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.MemoryPool.html#method.trim_to).
     pub fn hipMemPoolTrimTo(mem_pool: hipMemPool_t, min_bytes_to_hold: usize) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::MemoryPool::set_release_threshold`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.MemoryPool.html#method.set_release_threshold).
     pub fn hipMemPoolSetAttribute(
         mem_pool: hipMemPool_t,
         attr: hipMemPoolAttr,
         value: *mut ::core::ffi::c_void,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::MemoryPool::used_bytes`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.MemoryPool.html#method.used_bytes).
     pub fn hipMemPoolGetAttribute(
         mem_pool: hipMemPool_t,
         attr: hipMemPoolAttr,
         value: *mut ::core::ffi::c_void,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a pool serves one device of one process.
     pub fn hipMemPoolSetAccess(
         mem_pool: hipMemPool_t,
         desc_list: *const hipMemAccessDesc,
         count: usize,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a pool serves one device of one process.
     pub fn hipMemPoolGetAccess(
         flags: *mut hipMemAccessFlags,
         mem_pool: hipMemPool_t,
         location: *mut hipMemLocation,
     ) -> hipError_t;
     /// HIP 5.7 has no `maxSize` in `hipMemPoolProps`, and ignores it.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Device::create_pool`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Device.html#method.create_pool).
     pub fn hipMemPoolCreate(
         mem_pool: *mut hipMemPool_t,
         pool_props: *const hipMemPoolProps,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemPoolDestroy(mem_pool: hipMemPool_t) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::MemoryPool::alloc`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.MemoryPool.html#method.alloc).
     pub fn hipMallocFromPoolAsync(
         dev_ptr: *mut *mut ::core::ffi::c_void,
         size: usize,
         mem_pool: hipMemPool_t,
         stream: hipStream_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a pool serves one device of one process.
     pub fn hipMemPoolExportToShareableHandle(
         shared_handle: *mut ::core::ffi::c_void,
         mem_pool: hipMemPool_t,
         handle_type: hipMemAllocationHandleType,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a pool serves one device of one process.
     pub fn hipMemPoolImportFromShareableHandle(
         mem_pool: *mut hipMemPool_t,
         shared_handle: *mut ::core::ffi::c_void,
         handle_type: hipMemAllocationHandleType,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a pool serves one device of one process.
     pub fn hipMemPoolExportPointer(
         export_data: *mut hipMemPoolPtrExportData,
         dev_ptr: *mut ::core::ffi::c_void,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a pool serves one device of one process.
     pub fn hipMemPoolImportPointer(
         dev_ptr: *mut *mut ::core::ffi::c_void,
         mem_pool: hipMemPool_t,
         export_data: *mut hipMemPoolPtrExportData,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: same as `hipHostMalloc`.
     pub fn hipHostAlloc(
         ptr: *mut *mut ::core::ffi::c_void,
         size: usize,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipHostGetDevicePointer(
         devPtr: *mut *mut ::core::ffi::c_void,
         hstPtr: *mut ::core::ffi::c_void,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the buffer knows this already.
     pub fn hipHostGetFlags(
         flagsPtr: *mut ::core::ffi::c_uint,
         hostPtr: *mut ::core::ffi::c_void,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Device::register`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Device.html#method.register).
     pub fn hipHostRegister(
         hostPtr: *mut ::core::ffi::c_void,
         sizeBytes: usize,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::PinnedBuffer`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.PinnedBuffer.html).
     pub fn hipHostUnregister(hostPtr: *mut ::core::ffi::c_void) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: same as `hipMalloc`, with padded rows.
     pub fn hipMallocPitch(
         ptr: *mut *mut ::core::ffi::c_void,
         pitch: *mut usize,
         width: usize,
         height: usize,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: same as `hipMalloc`, with padded rows.
     pub fn hipMemAllocPitch(
         dptr: *mut hipDeviceptr_t,
         pitch: *mut usize,
@@ -489,15 +620,20 @@ rocm_loader::function_table! {
         height: usize,
         elementSizeBytes: ::core::ffi::c_uint,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::DeviceBuffer`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.DeviceBuffer.html).
     pub fn hipFree(ptr: *mut ::core::ffi::c_void) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: same as `hipHostFree`.
     pub fn hipFreeHost(ptr: *mut ::core::ffi::c_void) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::PinnedBuffer`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.PinnedBuffer.html).
     pub fn hipHostFree(ptr: *mut ::core::ffi::c_void) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: see [`hip::Stream::copy_to_device`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.copy_to_device), [`hip::Stream::copy_to_host`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.copy_to_host).
     pub fn hipMemcpy(
         dst: *mut ::core::ffi::c_void,
         src: *const ::core::ffi::c_void,
         sizeBytes: usize,
         kind: hipMemcpyKind,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Stream::copy_to_device`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.copy_to_device), [`hip::Stream::copy_to_host`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.copy_to_host).
     pub fn hipMemcpyWithStream(
         dst: *mut ::core::ffi::c_void,
         src: *const ::core::ffi::c_void,
@@ -505,29 +641,35 @@ rocm_loader::function_table! {
         kind: hipMemcpyKind,
         stream: hipStream_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: see [`hip::Stream::copy_to_device`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.copy_to_device).
     pub fn hipMemcpyHtoD(
         dst: hipDeviceptr_t,
         src: *const ::core::ffi::c_void,
         sizeBytes: usize,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: see [`hip::Stream::copy_to_host`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.copy_to_host).
     pub fn hipMemcpyDtoH(
         dst: *mut ::core::ffi::c_void,
         src: hipDeviceptr_t,
         sizeBytes: usize,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: same as `hipMemcpyAsync`, and then waits.
     pub fn hipMemcpyDtoD(dst: hipDeviceptr_t, src: hipDeviceptr_t, sizeBytes: usize) -> hipError_t;
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7. No safe wrapper: arrays, which are the memory of textures.
     pub fn hipMemcpyAtoD(
         dstDevice: hipDeviceptr_t,
         srcArray: hipArray_t,
         srcOffset: usize,
         ByteCount: usize,
     ) -> hipError_t;
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7. No safe wrapper: arrays, which are the memory of textures.
     pub fn hipMemcpyDtoA(
         dstArray: hipArray_t,
         dstOffset: usize,
         srcDevice: hipDeviceptr_t,
         ByteCount: usize,
     ) -> hipError_t;
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7. No safe wrapper: arrays, which are the memory of textures.
     pub fn hipMemcpyAtoA(
         dstArray: hipArray_t,
         dstOffset: usize,
@@ -535,24 +677,28 @@ rocm_loader::function_table! {
         srcOffset: usize,
         ByteCount: usize,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: see [`hip::Stream::start_copy_to_device`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.start_copy_to_device).
     pub fn hipMemcpyHtoDAsync(
         dst: hipDeviceptr_t,
         src: *const ::core::ffi::c_void,
         sizeBytes: usize,
         stream: hipStream_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: see [`hip::Stream::start_copy_to_host`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.start_copy_to_host).
     pub fn hipMemcpyDtoHAsync(
         dst: *mut ::core::ffi::c_void,
         src: hipDeviceptr_t,
         sizeBytes: usize,
         stream: hipStream_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: see [`hip::Stream::copy`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.copy).
     pub fn hipMemcpyDtoDAsync(
         dst: hipDeviceptr_t,
         src: hipDeviceptr_t,
         sizeBytes: usize,
         stream: hipStream_t,
     ) -> hipError_t;
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7. No safe wrapper: arrays, which are the memory of textures.
     pub fn hipMemcpyAtoHAsync(
         dstHost: *mut ::core::ffi::c_void,
         srcArray: hipArray_t,
@@ -560,6 +706,7 @@ rocm_loader::function_table! {
         ByteCount: usize,
         stream: hipStream_t,
     ) -> hipError_t;
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7. No safe wrapper: arrays, which are the memory of textures.
     pub fn hipMemcpyHtoAAsync(
         dstArray: hipArray_t,
         dstOffset: usize,
@@ -567,17 +714,21 @@ rocm_loader::function_table! {
         ByteCount: usize,
         stream: hipStream_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Module::global`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Module.html#method.global).
     pub fn hipModuleGetGlobal(
         dptr: *mut hipDeviceptr_t,
         bytes: *mut usize,
         hmod: hipModule_t,
         name: *const ::core::ffi::c_char,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: for kernels and variables that hipcc links into a C++ program.
     pub fn hipGetSymbolAddress(
         devPtr: *mut *mut ::core::ffi::c_void,
         symbol: *const ::core::ffi::c_void,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: for kernels and variables that hipcc links into a C++ program.
     pub fn hipGetSymbolSize(size: *mut usize, symbol: *const ::core::ffi::c_void) -> hipError_t;
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7. No safe wrapper: finds a function by name, as the raw crate does.
     pub fn hipGetProcAddress(
         symbol: *const ::core::ffi::c_char,
         pfn: *mut *mut ::core::ffi::c_void,
@@ -585,6 +736,7 @@ rocm_loader::function_table! {
         flags: u64,
         symbolStatus: *mut hipDriverProcAddressQueryResult,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: for kernels and variables that hipcc links into a C++ program.
     pub fn hipMemcpyToSymbol(
         symbol: *const ::core::ffi::c_void,
         src: *const ::core::ffi::c_void,
@@ -592,6 +744,7 @@ rocm_loader::function_table! {
         offset: usize,
         kind: hipMemcpyKind,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: for kernels and variables that hipcc links into a C++ program.
     pub fn hipMemcpyToSymbolAsync(
         symbol: *const ::core::ffi::c_void,
         src: *const ::core::ffi::c_void,
@@ -600,6 +753,7 @@ rocm_loader::function_table! {
         kind: hipMemcpyKind,
         stream: hipStream_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: for kernels and variables that hipcc links into a C++ program.
     pub fn hipMemcpyFromSymbol(
         dst: *mut ::core::ffi::c_void,
         symbol: *const ::core::ffi::c_void,
@@ -607,6 +761,7 @@ rocm_loader::function_table! {
         offset: usize,
         kind: hipMemcpyKind,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: for kernels and variables that hipcc links into a C++ program.
     pub fn hipMemcpyFromSymbolAsync(
         dst: *mut ::core::ffi::c_void,
         symbol: *const ::core::ffi::c_void,
@@ -615,6 +770,7 @@ rocm_loader::function_table! {
         kind: hipMemcpyKind,
         stream: hipStream_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Stream::start_copy_to_device`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.start_copy_to_device), [`hip::Stream::start_copy_to_host`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.start_copy_to_host).
     pub fn hipMemcpyAsync(
         dst: *mut ::core::ffi::c_void,
         src: *const ::core::ffi::c_void,
@@ -622,50 +778,59 @@ rocm_loader::function_table! {
         kind: hipMemcpyKind,
         stream: hipStream_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: same as `hipMemsetD8Async`, and then waits.
     pub fn hipMemset(
         dst: *mut ::core::ffi::c_void,
         value: ::core::ffi::c_int,
         sizeBytes: usize,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: same as `hipMemsetD8Async`, and then waits.
     pub fn hipMemsetD8(
         dest: hipDeviceptr_t,
         value: ::core::ffi::c_uchar,
         count: usize,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Stream::fill`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.fill).
     pub fn hipMemsetD8Async(
         dest: hipDeviceptr_t,
         value: ::core::ffi::c_uchar,
         count: usize,
         stream: hipStream_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: same as `hipMemsetD16Async`, and then waits.
     pub fn hipMemsetD16(
         dest: hipDeviceptr_t,
         value: ::core::ffi::c_ushort,
         count: usize,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Stream::fill`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.fill).
     pub fn hipMemsetD16Async(
         dest: hipDeviceptr_t,
         value: ::core::ffi::c_ushort,
         count: usize,
         stream: hipStream_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: same as `hipMemsetD32Async`, and then waits.
     pub fn hipMemsetD32(
         dest: hipDeviceptr_t,
         value: ::core::ffi::c_int,
         count: usize,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: see [`hip::Stream::fill`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.fill).
     pub fn hipMemsetAsync(
         dst: *mut ::core::ffi::c_void,
         value: ::core::ffi::c_int,
         sizeBytes: usize,
         stream: hipStream_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Stream::fill`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.fill).
     pub fn hipMemsetD32Async(
         dst: hipDeviceptr_t,
         value: ::core::ffi::c_int,
         count: usize,
         stream: hipStream_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a fill of each row.
     pub fn hipMemset2D(
         dst: *mut ::core::ffi::c_void,
         pitch: usize,
@@ -673,6 +838,7 @@ rocm_loader::function_table! {
         width: usize,
         height: usize,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a fill of each row.
     pub fn hipMemset2DAsync(
         dst: *mut ::core::ffi::c_void,
         pitch: usize,
@@ -681,17 +847,20 @@ rocm_loader::function_table! {
         height: usize,
         stream: hipStream_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a fill of each row.
     pub fn hipMemset3D(
         pitchedDevPtr: hipPitchedPtr,
         value: ::core::ffi::c_int,
         extent: hipExtent,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a fill of each row.
     pub fn hipMemset3DAsync(
         pitchedDevPtr: hipPitchedPtr,
         value: ::core::ffi::c_int,
         extent: hipExtent,
         stream: hipStream_t,
     ) -> hipError_t;
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: a fill of each row.
     pub fn hipMemsetD2D8(
         dst: hipDeviceptr_t,
         dstPitch: usize,
@@ -699,6 +868,7 @@ rocm_loader::function_table! {
         width: usize,
         height: usize,
     ) -> hipError_t;
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: a fill of each row.
     pub fn hipMemsetD2D8Async(
         dst: hipDeviceptr_t,
         dstPitch: usize,
@@ -707,6 +877,7 @@ rocm_loader::function_table! {
         height: usize,
         stream: hipStream_t,
     ) -> hipError_t;
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: a fill of each row.
     pub fn hipMemsetD2D16(
         dst: hipDeviceptr_t,
         dstPitch: usize,
@@ -714,6 +885,7 @@ rocm_loader::function_table! {
         width: usize,
         height: usize,
     ) -> hipError_t;
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: a fill of each row.
     pub fn hipMemsetD2D16Async(
         dst: hipDeviceptr_t,
         dstPitch: usize,
@@ -722,6 +894,7 @@ rocm_loader::function_table! {
         height: usize,
         stream: hipStream_t,
     ) -> hipError_t;
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: a fill of each row.
     pub fn hipMemsetD2D32(
         dst: hipDeviceptr_t,
         dstPitch: usize,
@@ -729,6 +902,7 @@ rocm_loader::function_table! {
         width: usize,
         height: usize,
     ) -> hipError_t;
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: a fill of each row.
     pub fn hipMemsetD2D32Async(
         dst: hipDeviceptr_t,
         dstPitch: usize,
@@ -737,8 +911,11 @@ rocm_loader::function_table! {
         height: usize,
         stream: hipStream_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Device::memory_info`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Device.html#method.memory_info).
     pub fn hipMemGetInfo(free: *mut usize, total: *mut usize) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the buffer knows this already.
     pub fn hipMemPtrGetInfo(ptr: *mut ::core::ffi::c_void, size: *mut usize) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: arrays, which are the memory of textures.
     pub fn hipMallocArray(
         array: *mut hipArray_t,
         desc: *const hipChannelFormatDesc,
@@ -746,37 +923,47 @@ rocm_loader::function_table! {
         height: usize,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: arrays, which are the memory of textures.
     pub fn hipArrayCreate(
         pHandle: *mut hipArray_t,
         pAllocateArray: *const HIP_ARRAY_DESCRIPTOR,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: arrays, which are the memory of textures.
     pub fn hipArrayDestroy(array: hipArray_t) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: arrays, which are the memory of textures.
     pub fn hipArray3DCreate(
         array: *mut hipArray_t,
         pAllocateArray: *const HIP_ARRAY3D_DESCRIPTOR,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: same as `hipMalloc`, with padded rows.
     pub fn hipMalloc3D(pitchedDevPtr: *mut hipPitchedPtr, extent: hipExtent) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: arrays, which are the memory of textures.
     pub fn hipFreeArray(array: hipArray_t) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: arrays, which are the memory of textures.
     pub fn hipMalloc3DArray(
         array: *mut hipArray_t,
         desc: *const hipChannelFormatDesc,
         extent: hipExtent,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: arrays, which are the memory of textures.
     pub fn hipArrayGetInfo(
         desc: *mut hipChannelFormatDesc,
         extent: *mut hipExtent,
         flags: *mut ::core::ffi::c_uint,
         array: hipArray_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: arrays, which are the memory of textures.
     pub fn hipArrayGetDescriptor(
         pArrayDescriptor: *mut HIP_ARRAY_DESCRIPTOR,
         array: hipArray_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: arrays, which are the memory of textures.
     pub fn hipArray3DGetDescriptor(
         pArrayDescriptor: *mut HIP_ARRAY3D_DESCRIPTOR,
         array: hipArray_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: see [`hip::Stream::copy_2d_to_device`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.copy_2d_to_device), [`hip::Stream::copy_2d_to_host`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.copy_2d_to_host).
     pub fn hipMemcpy2D(
         dst: *mut ::core::ffi::c_void,
         dpitch: usize,
@@ -787,9 +974,12 @@ rocm_loader::function_table! {
         kind: hipMemcpyKind,
     ) -> hipError_t;
     /// Before HIP 6.0 `hipMemoryType` is numbered host 0, device 1, array 2, unified 3, managed 4.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: same as `hipMemcpy2DAsync`, with a struct for arguments.
     pub fn hipMemcpyParam2D(pCopy: *const hip_Memcpy2D) -> hipError_t;
     /// Before HIP 6.0 `hipMemoryType` is numbered host 0, device 1, array 2, unified 3, managed 4.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: same as `hipMemcpy2DAsync`, with a struct for arguments.
     pub fn hipMemcpyParam2DAsync(pCopy: *const hip_Memcpy2D, stream: hipStream_t) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Stream::copy_2d`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.copy_2d).
     pub fn hipMemcpy2DAsync(
         dst: *mut ::core::ffi::c_void,
         dpitch: usize,
@@ -800,6 +990,7 @@ rocm_loader::function_table! {
         kind: hipMemcpyKind,
         stream: hipStream_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: arrays, which are the memory of textures.
     pub fn hipMemcpy2DToArray(
         dst: hipArray_t,
         wOffset: usize,
@@ -810,6 +1001,7 @@ rocm_loader::function_table! {
         height: usize,
         kind: hipMemcpyKind,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: arrays, which are the memory of textures.
     pub fn hipMemcpy2DToArrayAsync(
         dst: hipArray_t,
         wOffset: usize,
@@ -821,6 +1013,7 @@ rocm_loader::function_table! {
         kind: hipMemcpyKind,
         stream: hipStream_t,
     ) -> hipError_t;
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7. No safe wrapper: arrays, which are the memory of textures.
     pub fn hipMemcpy2DArrayToArray(
         dst: hipArray_t,
         wOffsetDst: usize,
@@ -832,6 +1025,7 @@ rocm_loader::function_table! {
         height: usize,
         kind: hipMemcpyKind,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: arrays, which are the memory of textures.
     pub fn hipMemcpyToArray(
         dst: hipArray_t,
         wOffset: usize,
@@ -840,6 +1034,7 @@ rocm_loader::function_table! {
         count: usize,
         kind: hipMemcpyKind,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: arrays, which are the memory of textures.
     pub fn hipMemcpyFromArray(
         dst: *mut ::core::ffi::c_void,
         srcArray: hipArray_const_t,
@@ -848,6 +1043,7 @@ rocm_loader::function_table! {
         count: usize,
         kind: hipMemcpyKind,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: arrays, which are the memory of textures.
     pub fn hipMemcpy2DFromArray(
         dst: *mut ::core::ffi::c_void,
         dpitch: usize,
@@ -858,6 +1054,7 @@ rocm_loader::function_table! {
         height: usize,
         kind: hipMemcpyKind,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: arrays, which are the memory of textures.
     pub fn hipMemcpy2DFromArrayAsync(
         dst: *mut ::core::ffi::c_void,
         dpitch: usize,
@@ -869,31 +1066,39 @@ rocm_loader::function_table! {
         kind: hipMemcpyKind,
         stream: hipStream_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: arrays, which are the memory of textures.
     pub fn hipMemcpyAtoH(
         dst: *mut ::core::ffi::c_void,
         srcArray: hipArray_t,
         srcOffset: usize,
         count: usize,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: arrays, which are the memory of textures.
     pub fn hipMemcpyHtoA(
         dstArray: hipArray_t,
         dstOffset: usize,
         srcHost: *const ::core::ffi::c_void,
         count: usize,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a call of `hipMemcpy2DAsync` for each layer.
     pub fn hipMemcpy3D(p: *const hipMemcpy3DParms) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a call of `hipMemcpy2DAsync` for each layer.
     pub fn hipMemcpy3DAsync(p: *const hipMemcpy3DParms, stream: hipStream_t) -> hipError_t;
     /// Before HIP 6.0 `hipMemoryType` is numbered host 0, device 1, array 2, unified 3, managed 4.
     /// Before HIP 6.0 `HIP_MEMCPY3D` has another layout.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a call of `hipMemcpy2DAsync` for each layer.
     pub fn hipDrvMemcpy3D(pCopy: *const HIP_MEMCPY3D) -> hipError_t;
     /// Before HIP 6.0 `hipMemoryType` is numbered host 0, device 1, array 2, unified 3, managed 4.
     /// Before HIP 6.0 `HIP_MEMCPY3D` has another layout.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a call of `hipMemcpy2DAsync` for each layer.
     pub fn hipDrvMemcpy3DAsync(pCopy: *const HIP_MEMCPY3D, stream: hipStream_t) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemGetAddressRange(
         pbase: *mut hipDeviceptr_t,
         psize: *mut usize,
         dptr: hipDeviceptr_t,
     ) -> hipError_t;
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: several calls of `hipMemcpyAsync`.
     pub fn hipMemcpyBatchAsync(
         dsts: *mut *mut ::core::ffi::c_void,
         srcs: *mut *mut ::core::ffi::c_void,
@@ -905,6 +1110,7 @@ rocm_loader::function_table! {
         failIdx: *mut usize,
         stream: hipStream_t,
     ) -> hipError_t;
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: a call of `hipMemcpy2DAsync` for each layer.
     pub fn hipMemcpy3DBatchAsync(
         numOps: usize,
         opList: *mut hipMemcpy3DBatchOp,
@@ -912,18 +1118,24 @@ rocm_loader::function_table! {
         flags: ::core::ffi::c_ulonglong,
         stream: hipStream_t,
     ) -> hipError_t;
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: a call of `hipMemcpy2DAsync` for each layer.
     pub fn hipMemcpy3DPeer(p: *mut hipMemcpy3DPeerParms) -> hipError_t;
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: a call of `hipMemcpy2DAsync` for each layer.
     pub fn hipMemcpy3DPeerAsync(p: *mut hipMemcpy3DPeerParms, stream: hipStream_t) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Device::can_access_peer`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Device.html#method.can_access_peer).
     pub fn hipDeviceCanAccessPeer(
         canAccessPeer: *mut ::core::ffi::c_int,
         deviceId: ::core::ffi::c_int,
         peerDeviceId: ::core::ffi::c_int,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Device::enable_peer_access`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Device.html#method.enable_peer_access).
     pub fn hipDeviceEnablePeerAccess(
         peerDeviceId: ::core::ffi::c_int,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: would pull memory from under live values.
     pub fn hipDeviceDisablePeerAccess(peerDeviceId: ::core::ffi::c_int) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: same as `hipMemcpyAsync`, and then waits.
     pub fn hipMemcpyPeer(
         dst: *mut ::core::ffi::c_void,
         dstDeviceId: ::core::ffi::c_int,
@@ -931,6 +1143,7 @@ rocm_loader::function_table! {
         srcDeviceId: ::core::ffi::c_int,
         sizeBytes: usize,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: see [`hip::Stream::copy`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.copy).
     pub fn hipMemcpyPeerAsync(
         dst: *mut ::core::ffi::c_void,
         dstDeviceId: ::core::ffi::c_int,
@@ -939,51 +1152,78 @@ rocm_loader::function_table! {
         sizeBytes: usize,
         stream: hipStream_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: deprecated, as are all contexts.
     pub fn hipCtxCreate(
         ctx: *mut hipCtx_t,
         flags: ::core::ffi::c_uint,
         device: hipDevice_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: deprecated, as are all contexts.
     pub fn hipCtxDestroy(ctx: hipCtx_t) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: deprecated, as are all contexts.
     pub fn hipCtxPopCurrent(ctx: *mut hipCtx_t) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: deprecated, as are all contexts.
     pub fn hipCtxPushCurrent(ctx: hipCtx_t) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: deprecated, as are all contexts.
     pub fn hipCtxSetCurrent(ctx: hipCtx_t) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipCtxGetCurrent(ctx: *mut hipCtx_t) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: deprecated, as are all contexts.
     pub fn hipCtxGetDevice(device: *mut hipDevice_t) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: deprecated, as are all contexts.
     pub fn hipCtxGetApiVersion(ctx: hipCtx_t, apiVersion: *mut ::core::ffi::c_uint) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: deprecated, as are all contexts.
     pub fn hipCtxGetCacheConfig(cacheConfig: *mut hipFuncCache_t) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: deprecated, as are all contexts.
     pub fn hipCtxSetCacheConfig(cacheConfig: hipFuncCache_t) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: deprecated, as are all contexts.
     pub fn hipCtxSetSharedMemConfig(config: hipSharedMemConfig) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: deprecated, as are all contexts.
     pub fn hipCtxGetSharedMemConfig(pConfig: *mut hipSharedMemConfig) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: deprecated, as are all contexts.
     pub fn hipCtxSynchronize() -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: deprecated, as are all contexts.
     pub fn hipCtxGetFlags(flags: *mut ::core::ffi::c_uint) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: deprecated, as are all contexts.
     pub fn hipCtxEnablePeerAccess(peerCtx: hipCtx_t, flags: ::core::ffi::c_uint) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: deprecated, as are all contexts.
     pub fn hipCtxDisablePeerAccess(peerCtx: hipCtx_t) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: deprecated, as are all contexts.
     pub fn hipDevicePrimaryCtxGetState(
         dev: hipDevice_t,
         flags: *mut ::core::ffi::c_uint,
         active: *mut ::core::ffi::c_int,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: deprecated, as are all contexts.
     pub fn hipDevicePrimaryCtxRelease(dev: hipDevice_t) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: deprecated, as are all contexts.
     pub fn hipDevicePrimaryCtxRetain(pctx: *mut hipCtx_t, dev: hipDevice_t) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: deprecated, as are all contexts.
     pub fn hipDevicePrimaryCtxReset(dev: hipDevice_t) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: deprecated, as are all contexts.
     pub fn hipDevicePrimaryCtxSetFlags(dev: hipDevice_t, flags: ::core::ffi::c_uint) -> hipError_t;
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: same as `hipModuleLoadData`.
     pub fn hipModuleLoadFatBinary(
         module: *mut hipModule_t,
         fatbin: *const ::core::ffi::c_void,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: see [`hip::Device::load_module_file`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Device.html#method.load_module_file).
     pub fn hipModuleLoad(module: *mut hipModule_t, fname: *const ::core::ffi::c_char)
     -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Module`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Module.html).
     pub fn hipModuleUnload(module: hipModule_t) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Module::function`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Module.html#method.function).
     pub fn hipModuleGetFunction(
         function: *mut hipFunction_t,
         module: hipModule_t,
         kname: *const ::core::ffi::c_char,
     ) -> hipError_t;
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: the code object's metadata has this.
     pub fn hipModuleGetFunctionCount(
         count: *mut ::core::ffi::c_uint,
         mod_: hipModule_t,
     ) -> hipError_t;
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: same as `hipModuleLoadData` and its kin, for all devices at once.
     pub fn hipLibraryLoadData(
         library: *mut hipLibrary_t,
         code: *const ::core::ffi::c_void,
@@ -994,6 +1234,7 @@ rocm_loader::function_table! {
         libraryOptionValues: *mut *mut ::core::ffi::c_void,
         numLibraryOptions: ::core::ffi::c_uint,
     ) -> hipError_t;
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: same as `hipModuleLoadData` and its kin, for all devices at once.
     pub fn hipLibraryLoadFromFile(
         library: *mut hipLibrary_t,
         fileName: *const ::core::ffi::c_char,
@@ -1004,54 +1245,67 @@ rocm_loader::function_table! {
         libraryOptionValues: *mut *mut ::core::ffi::c_void,
         numLibraryOptions: ::core::ffi::c_uint,
     ) -> hipError_t;
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: same as `hipModuleLoadData` and its kin, for all devices at once.
     pub fn hipLibraryUnload(library: hipLibrary_t) -> hipError_t;
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: same as `hipModuleLoadData` and its kin, for all devices at once.
     pub fn hipLibraryGetKernel(
         pKernel: *mut hipKernel_t,
         library: hipLibrary_t,
         name: *const ::core::ffi::c_char,
     ) -> hipError_t;
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: same as `hipModuleLoadData` and its kin, for all devices at once.
     pub fn hipLibraryGetKernelCount(
         count: *mut ::core::ffi::c_uint,
         library: hipLibrary_t,
     ) -> hipError_t;
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: same as `hipModuleLoadData` and its kin, for all devices at once.
     pub fn hipLibraryEnumerateKernels(
         kernels: *mut hipKernel_t,
         numKernels: ::core::ffi::c_uint,
         library: hipLibrary_t,
     ) -> hipError_t;
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: same as `hipModuleLoadData` and its kin, for all devices at once.
     pub fn hipKernelGetLibrary(library: *mut hipLibrary_t, kernel: hipKernel_t) -> hipError_t;
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: the code object's metadata has this.
     pub fn hipKernelGetName(
         name: *mut *const ::core::ffi::c_char,
         kernel: hipKernel_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: for kernels and variables that hipcc links into a C++ program.
     pub fn hipFuncGetAttributes(
         attr: *mut hipFuncAttributes,
         func: *const ::core::ffi::c_void,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Function::attribute`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Function.html#method.attribute).
     pub fn hipFuncGetAttribute(
         value: *mut ::core::ffi::c_int,
         attrib: hipFunction_attribute,
         hfunc: hipFunction_t,
     ) -> hipError_t;
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7. No safe wrapper: for kernels and variables that hipcc links into a C++ program.
     pub fn hipGetFuncBySymbol(
         functionPtr: *mut hipFunction_t,
         symbolPtr: *const ::core::ffi::c_void,
     ) -> hipError_t;
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: finds a function by name, as the raw crate does.
     pub fn hipGetDriverEntryPoint(
         symbol: *const ::core::ffi::c_char,
         funcPtr: *mut *mut ::core::ffi::c_void,
         flags: ::core::ffi::c_ulonglong,
         driverStatus: *mut hipDriverEntryPointQueryResult,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
     pub fn hipModuleGetTexRef(
         texRef: *mut *mut textureReference,
         hmod: hipModule_t,
         name: *const ::core::ffi::c_char,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Device::load_module`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Device.html#method.load_module).
     pub fn hipModuleLoadData(
         module: *mut hipModule_t,
         image: *const ::core::ffi::c_void,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: same as `hipModuleLoadData`.
     pub fn hipModuleLoadDataEx(
         module: *mut hipModule_t,
         image: *const ::core::ffi::c_void,
@@ -1059,6 +1313,7 @@ rocm_loader::function_table! {
         options: *mut hipJitOption,
         optionValues: *mut *mut ::core::ffi::c_void,
     ) -> hipError_t;
+    /// Exported by ROCm 6.4, 7.2; not by 5.7, 6.3.
     pub fn hipLinkAddData(
         state: hipLinkState_t,
         type_: hipJitInputType,
@@ -1069,6 +1324,7 @@ rocm_loader::function_table! {
         options: *mut hipJitOption,
         optionValues: *mut *mut ::core::ffi::c_void,
     ) -> hipError_t;
+    /// Exported by ROCm 6.4, 7.2; not by 5.7, 6.3.
     pub fn hipLinkAddFile(
         state: hipLinkState_t,
         type_: hipJitInputType,
@@ -1077,18 +1333,22 @@ rocm_loader::function_table! {
         options: *mut hipJitOption,
         optionValues: *mut *mut ::core::ffi::c_void,
     ) -> hipError_t;
+    /// Exported by ROCm 6.4, 7.2; not by 5.7, 6.3.
     pub fn hipLinkComplete(
         state: hipLinkState_t,
         hipBinOut: *mut *mut ::core::ffi::c_void,
         sizeOut: *mut usize,
     ) -> hipError_t;
+    /// Exported by ROCm 6.4, 7.2; not by 5.7, 6.3.
     pub fn hipLinkCreate(
         numOptions: ::core::ffi::c_uint,
         options: *mut hipJitOption,
         optionValues: *mut *mut ::core::ffi::c_void,
         stateOut: *mut hipLinkState_t,
     ) -> hipError_t;
+    /// Exported by ROCm 6.4, 7.2; not by 5.7, 6.3.
     pub fn hipLinkDestroy(state: hipLinkState_t) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Function::launch`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Function.html#method.launch), [`hip::PreparedLaunch::launch`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.PreparedLaunch.html#method.launch).
     pub fn hipModuleLaunchKernel(
         f: hipFunction_t,
         gridDimX: ::core::ffi::c_uint,
@@ -1102,6 +1362,7 @@ rocm_loader::function_table! {
         kernelParams: *mut *mut ::core::ffi::c_void,
         extra: *mut *mut ::core::ffi::c_void,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipModuleLaunchCooperativeKernel(
         f: hipFunction_t,
         gridDimX: ::core::ffi::c_uint,
@@ -1114,11 +1375,13 @@ rocm_loader::function_table! {
         stream: hipStream_t,
         kernelParams: *mut *mut ::core::ffi::c_void,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: one launch on several devices is not offered.
     pub fn hipModuleLaunchCooperativeKernelMultiDevice(
         launchParamsList: *mut hipFunctionLaunchParams,
         numDevices: ::core::ffi::c_uint,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: for kernels and variables that hipcc links into a C++ program.
     pub fn hipLaunchCooperativeKernel(
         f: *const ::core::ffi::c_void,
         gridDim: dim3,
@@ -1127,27 +1390,32 @@ rocm_loader::function_table! {
         sharedMemBytes: ::core::ffi::c_uint,
         stream: hipStream_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: one launch on several devices is not offered.
     pub fn hipLaunchCooperativeKernelMultiDevice(
         launchParamsList: *mut hipLaunchParams,
         numDevices: ::core::ffi::c_int,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: one launch on several devices is not offered.
     pub fn hipExtLaunchMultiKernelMultiDevice(
         launchParamsList: *mut hipLaunchParams,
         numDevices: ::core::ffi::c_int,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: for kernels and variables that hipcc links into a C++ program.
     pub fn hipLaunchKernelExC(
         config: *const hipLaunchConfig_t,
         fPtr: *const ::core::ffi::c_void,
         args: *mut *mut ::core::ffi::c_void,
     ) -> hipError_t;
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: same as `hipModuleLaunchKernel`, with a struct for arguments.
     pub fn hipDrvLaunchKernelEx(
         config: *const HIP_LAUNCH_CONFIG,
         f: hipFunction_t,
         params: *mut *mut ::core::ffi::c_void,
         extra: *mut *mut ::core::ffi::c_void,
     ) -> hipError_t;
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: memory is not shared by file descriptor.
     pub fn hipMemGetHandleForAddressRange(
         handle: *mut ::core::ffi::c_void,
         dptr: hipDeviceptr_t,
@@ -1155,6 +1423,7 @@ rocm_loader::function_table! {
         handleType: hipMemRangeHandleType,
         flags: ::core::ffi::c_ulonglong,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Function::best_block_size`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Function.html#method.best_block_size), [`occupancy::Calculator::best_block_size`](https://docs.rs/rocm-safe/latest/rocm_safe/occupancy/struct.Calculator.html#method.best_block_size).
     pub fn hipModuleOccupancyMaxPotentialBlockSize(
         gridSize: *mut ::core::ffi::c_int,
         blockSize: *mut ::core::ffi::c_int,
@@ -1162,6 +1431,7 @@ rocm_loader::function_table! {
         dynSharedMemPerBlk: usize,
         blockSizeLimit: ::core::ffi::c_int,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: same as `hipModuleOccupancyMaxPotentialBlockSize`.
     pub fn hipModuleOccupancyMaxPotentialBlockSizeWithFlags(
         gridSize: *mut ::core::ffi::c_int,
         blockSize: *mut ::core::ffi::c_int,
@@ -1170,12 +1440,14 @@ rocm_loader::function_table! {
         blockSizeLimit: ::core::ffi::c_int,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: see [`hip::Function::active_blocks`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Function.html#method.active_blocks), [`occupancy::Calculator::occupancy`](https://docs.rs/rocm-safe/latest/rocm_safe/occupancy/struct.Calculator.html#method.occupancy).
     pub fn hipModuleOccupancyMaxActiveBlocksPerMultiprocessor(
         numBlocks: *mut ::core::ffi::c_int,
         f: hipFunction_t,
         blockSize: ::core::ffi::c_int,
         dynSharedMemPerBlk: usize,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Function::active_blocks_with_flags`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Function.html#method.active_blocks_with_flags).
     pub fn hipModuleOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(
         numBlocks: *mut ::core::ffi::c_int,
         f: hipFunction_t,
@@ -1183,12 +1455,14 @@ rocm_loader::function_table! {
         dynSharedMemPerBlk: usize,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: for kernels and variables that hipcc links into a C++ program.
     pub fn hipOccupancyMaxActiveBlocksPerMultiprocessor(
         numBlocks: *mut ::core::ffi::c_int,
         f: *const ::core::ffi::c_void,
         blockSize: ::core::ffi::c_int,
         dynSharedMemPerBlk: usize,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: for kernels and variables that hipcc links into a C++ program.
     pub fn hipOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(
         numBlocks: *mut ::core::ffi::c_int,
         f: *const ::core::ffi::c_void,
@@ -1196,6 +1470,7 @@ rocm_loader::function_table! {
         dynSharedMemPerBlk: usize,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: for kernels and variables that hipcc links into a C++ program.
     pub fn hipOccupancyMaxPotentialBlockSize(
         gridSize: *mut ::core::ffi::c_int,
         blockSize: *mut ::core::ffi::c_int,
@@ -1203,38 +1478,47 @@ rocm_loader::function_table! {
         dynSharedMemPerBlk: usize,
         blockSizeLimit: ::core::ffi::c_int,
     ) -> hipError_t;
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: for kernels and variables that hipcc links into a C++ program.
     pub fn hipOccupancyAvailableDynamicSMemPerBlock(
         dynamicSmemSize: *mut usize,
         f: *const ::core::ffi::c_void,
         numBlocks: ::core::ffi::c_int,
         blockSize: ::core::ffi::c_int,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: deprecated.
     pub fn hipProfilerStart() -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: deprecated.
     pub fn hipProfilerStop() -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: for kernels and variables that hipcc links into a C++ program.
     pub fn hipConfigureCall(
         gridDim: dim3,
         blockDim: dim3,
         sharedMem: usize,
         stream: hipStream_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: for kernels and variables that hipcc links into a C++ program.
     pub fn hipSetupArgument(
         arg: *const ::core::ffi::c_void,
         size: usize,
         offset: usize,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: for kernels and variables that hipcc links into a C++ program.
     pub fn hipLaunchByPtr(func: *const ::core::ffi::c_void) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: for kernels and variables that hipcc links into a C++ program.
     pub fn __hipPushCallConfiguration(
         gridDim: dim3,
         blockDim: dim3,
         sharedMem: usize,
         stream: hipStream_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: for kernels and variables that hipcc links into a C++ program.
     pub fn __hipPopCallConfiguration(
         gridDim: *mut dim3,
         blockDim: *mut dim3,
         sharedMem: *mut usize,
         stream: *mut hipStream_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: for kernels and variables that hipcc links into a C++ program.
     pub fn hipLaunchKernel(
         function_address: *const ::core::ffi::c_void,
         numBlocks: dim3,
@@ -1243,13 +1527,16 @@ rocm_loader::function_table! {
         sharedMemBytes: usize,
         stream: hipStream_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Stream::add_callback`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.add_callback).
     pub fn hipLaunchHostFunc(
         stream: hipStream_t,
         fn_: hipHostFn_t,
         userData: *mut ::core::ffi::c_void,
     ) -> hipError_t;
     /// Before HIP 6.0 `hipMemoryType` is numbered host 0, device 1, array 2, unified 3, managed 4.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: same as `hipMemcpy2DAsync`, with a struct for arguments.
     pub fn hipDrvMemcpy2DUnaligned(pCopy: *const hip_Memcpy2D) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: for kernels and variables that hipcc links into a C++ program.
     pub fn hipExtLaunchKernel(
         function_address: *const ::core::ffi::c_void,
         numBlocks: dim3,
@@ -1261,48 +1548,60 @@ rocm_loader::function_table! {
         stopEvent: hipEvent_t,
         flags: ::core::ffi::c_int,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
     pub fn hipCreateTextureObject(
         pTexObject: *mut hipTextureObject_t,
         pResDesc: *const hipResourceDesc,
         pTexDesc: *const hipTextureDesc,
         pResViewDesc: *const hipResourceViewDesc,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
     pub fn hipDestroyTextureObject(textureObject: hipTextureObject_t) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
     pub fn hipGetChannelDesc(
         desc: *mut hipChannelFormatDesc,
         array: hipArray_const_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
     pub fn hipGetTextureObjectResourceDesc(
         pResDesc: *mut hipResourceDesc,
         textureObject: hipTextureObject_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
     pub fn hipGetTextureObjectResourceViewDesc(
         pResViewDesc: *mut hipResourceViewDesc,
         textureObject: hipTextureObject_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
     pub fn hipGetTextureObjectTextureDesc(
         pTexDesc: *mut hipTextureDesc,
         textureObject: hipTextureObject_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
     pub fn hipTexObjectCreate(
         pTexObject: *mut hipTextureObject_t,
         pResDesc: *const HIP_RESOURCE_DESC,
         pTexDesc: *const HIP_TEXTURE_DESC,
         pResViewDesc: *const HIP_RESOURCE_VIEW_DESC,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
     pub fn hipTexObjectDestroy(texObject: hipTextureObject_t) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
     pub fn hipTexObjectGetResourceDesc(
         pResDesc: *mut HIP_RESOURCE_DESC,
         texObject: hipTextureObject_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
     pub fn hipTexObjectGetResourceViewDesc(
         pResViewDesc: *mut HIP_RESOURCE_VIEW_DESC,
         texObject: hipTextureObject_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
     pub fn hipTexObjectGetTextureDesc(
         pTexDesc: *mut HIP_TEXTURE_DESC,
         texObject: hipTextureObject_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: arrays, which are the memory of textures.
     pub fn hipMallocMipmappedArray(
         mipmappedArray: *mut hipMipmappedArray_t,
         desc: *const hipChannelFormatDesc,
@@ -1310,63 +1609,78 @@ rocm_loader::function_table! {
         numLevels: ::core::ffi::c_uint,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: arrays, which are the memory of textures.
     pub fn hipFreeMipmappedArray(mipmappedArray: hipMipmappedArray_t) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: arrays, which are the memory of textures.
     pub fn hipGetMipmappedArrayLevel(
         levelArray: *mut hipArray_t,
         mipmappedArray: hipMipmappedArray_const_t,
         level: ::core::ffi::c_uint,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: arrays, which are the memory of textures.
     pub fn hipMipmappedArrayCreate(
         pHandle: *mut hipMipmappedArray_t,
         pMipmappedArrayDesc: *mut HIP_ARRAY3D_DESCRIPTOR,
         numMipmapLevels: ::core::ffi::c_uint,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: arrays, which are the memory of textures.
     pub fn hipMipmappedArrayDestroy(hMipmappedArray: hipMipmappedArray_t) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: arrays, which are the memory of textures.
     pub fn hipMipmappedArrayGetLevel(
         pLevelArray: *mut hipArray_t,
         hMipMappedArray: hipMipmappedArray_t,
         level: ::core::ffi::c_uint,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
     pub fn hipBindTextureToMipmappedArray(
         tex: *const textureReference,
         mipmappedArray: hipMipmappedArray_const_t,
         desc: *const hipChannelFormatDesc,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
     pub fn hipGetTextureReference(
         texref: *mut *const textureReference,
         symbol: *const ::core::ffi::c_void,
     ) -> hipError_t;
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7. No safe wrapper: textures and surfaces.
     pub fn hipTexRefGetBorderColor(
         pBorderColor: *mut f32,
         texRef: *const textureReference,
     ) -> hipError_t;
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7. No safe wrapper: textures and surfaces.
     pub fn hipTexRefGetArray(
         pArray: *mut hipArray_t,
         texRef: *const textureReference,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
     pub fn hipTexRefSetAddressMode(
         texRef: *mut textureReference,
         dim: ::core::ffi::c_int,
         am: hipTextureAddressMode,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
     pub fn hipTexRefSetArray(
         tex: *mut textureReference,
         array: hipArray_const_t,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
     pub fn hipTexRefSetFilterMode(
         texRef: *mut textureReference,
         fm: hipTextureFilterMode,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
     pub fn hipTexRefSetFlags(
         texRef: *mut textureReference,
         Flags: ::core::ffi::c_uint,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
     pub fn hipTexRefSetFormat(
         texRef: *mut textureReference,
         fmt: hipArray_Format,
         NumPackedComponents: ::core::ffi::c_int,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
     pub fn hipBindTexture(
         offset: *mut usize,
         tex: *const textureReference,
@@ -1374,6 +1688,7 @@ rocm_loader::function_table! {
         desc: *const hipChannelFormatDesc,
         size: usize,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
     pub fn hipBindTexture2D(
         offset: *mut usize,
         tex: *const textureReference,
@@ -1383,102 +1698,129 @@ rocm_loader::function_table! {
         height: usize,
         pitch: usize,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
     pub fn hipBindTextureToArray(
         tex: *const textureReference,
         array: hipArray_const_t,
         desc: *const hipChannelFormatDesc,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
     pub fn hipGetTextureAlignmentOffset(
         offset: *mut usize,
         texref: *const textureReference,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
     pub fn hipUnbindTexture(tex: *const textureReference) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
     pub fn hipTexRefGetAddress(
         dev_ptr: *mut hipDeviceptr_t,
         texRef: *const textureReference,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
     pub fn hipTexRefGetAddressMode(
         pam: *mut hipTextureAddressMode,
         texRef: *const textureReference,
         dim: ::core::ffi::c_int,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
     pub fn hipTexRefGetFilterMode(
         pfm: *mut hipTextureFilterMode,
         texRef: *const textureReference,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
     pub fn hipTexRefGetFlags(
         pFlags: *mut ::core::ffi::c_uint,
         texRef: *const textureReference,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
     pub fn hipTexRefGetFormat(
         pFormat: *mut hipArray_Format,
         pNumChannels: *mut ::core::ffi::c_int,
         texRef: *const textureReference,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
     pub fn hipTexRefGetMaxAnisotropy(
         pmaxAnsio: *mut ::core::ffi::c_int,
         texRef: *const textureReference,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
     pub fn hipTexRefGetMipmapFilterMode(
         pfm: *mut hipTextureFilterMode,
         texRef: *const textureReference,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
     pub fn hipTexRefGetMipmapLevelBias(
         pbias: *mut f32,
         texRef: *const textureReference,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
     pub fn hipTexRefGetMipmapLevelClamp(
         pminMipmapLevelClamp: *mut f32,
         pmaxMipmapLevelClamp: *mut f32,
         texRef: *const textureReference,
     ) -> hipError_t;
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7. No safe wrapper: textures and surfaces.
     pub fn hipTexRefGetMipMappedArray(
         pArray: *mut hipMipmappedArray_t,
         texRef: *const textureReference,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
     pub fn hipTexRefSetAddress(
         ByteOffset: *mut usize,
         texRef: *mut textureReference,
         dptr: hipDeviceptr_t,
         bytes: usize,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
     pub fn hipTexRefSetAddress2D(
         texRef: *mut textureReference,
         desc: *const HIP_ARRAY_DESCRIPTOR,
         dptr: hipDeviceptr_t,
         Pitch: usize,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
     pub fn hipTexRefSetMaxAnisotropy(
         texRef: *mut textureReference,
         maxAniso: ::core::ffi::c_uint,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
     pub fn hipTexRefSetBorderColor(
         texRef: *mut textureReference,
         pBorderColor: *mut f32,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
     pub fn hipTexRefSetMipmapFilterMode(
         texRef: *mut textureReference,
         fm: hipTextureFilterMode,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
     pub fn hipTexRefSetMipmapLevelBias(texRef: *mut textureReference, bias: f32) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
     pub fn hipTexRefSetMipmapLevelClamp(
         texRef: *mut textureReference,
         minMipMapLevelClamp: f32,
         maxMipMapLevelClamp: f32,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
     pub fn hipTexRefSetMipmappedArray(
         texRef: *mut textureReference,
         mipmappedArray: *mut hipMipmappedArray,
         Flags: ::core::ffi::c_uint,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`trace::Record::name`](https://docs.rs/rocm-safe/latest/rocm_safe/trace/struct.Record.html#method.name).
     pub fn hipApiName(id: u32) -> *const ::core::ffi::c_char;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the code object's metadata has this.
     pub fn hipKernelNameRef(f: hipFunction_t) -> *const ::core::ffi::c_char;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: for kernels and variables that hipcc links into a C++ program.
     pub fn hipKernelNameRefByPtr(
         hostFunction: *const ::core::ffi::c_void,
         stream: hipStream_t,
     ) -> *const ::core::ffi::c_char;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the stream knows this already.
     pub fn hipGetStreamDeviceId(stream: hipStream_t) -> ::core::ffi::c_int;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Stream::begin_capture`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.begin_capture).
     pub fn hipStreamBeginCapture(stream: hipStream_t, mode: hipStreamCaptureMode) -> hipError_t;
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7. No safe wrapper: a graph is made by capture, so that its memory is known.
     pub fn hipStreamBeginCaptureToGraph(
         stream: hipStream_t,
         graph: hipGraph_t,
@@ -1487,12 +1829,15 @@ rocm_loader::function_table! {
         numDependencies: usize,
         mode: hipStreamCaptureMode,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Capture::end`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Capture.html#method.end).
     pub fn hipStreamEndCapture(stream: hipStream_t, pGraph: *mut hipGraph_t) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: same as `hipStreamGetCaptureInfo_v2`, with less.
     pub fn hipStreamGetCaptureInfo(
         stream: hipStream_t,
         pCaptureStatus: *mut hipStreamCaptureStatus,
         pId: *mut ::core::ffi::c_ulonglong,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipStreamGetCaptureInfo_v2(
         stream: hipStream_t,
         captureStatus_out: *mut hipStreamCaptureStatus,
@@ -1501,65 +1846,82 @@ rocm_loader::function_table! {
         dependencies_out: *mut *const hipGraphNode_t,
         numDependencies_out: *mut usize,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Stream::is_capturing`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.is_capturing).
     pub fn hipStreamIsCapturing(
         stream: hipStream_t,
         pCaptureStatus: *mut hipStreamCaptureStatus,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Stream::join_capture`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.join_capture).
     pub fn hipStreamUpdateCaptureDependencies(
         stream: hipStream_t,
         dependencies: *mut hipGraphNode_t,
         numDependencies: usize,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a capture's mode is set when it begins.
     pub fn hipThreadExchangeStreamCaptureMode(mode: *mut hipStreamCaptureMode) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is made by capture, so that its memory is known.
     pub fn hipGraphCreate(pGraph: *mut hipGraph_t, flags: ::core::ffi::c_uint) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Graph`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Graph.html).
     pub fn hipGraphDestroy(graph: hipGraph_t) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is made by capture, so that its memory is known.
     pub fn hipGraphAddDependencies(
         graph: hipGraph_t,
         from: *const hipGraphNode_t,
         to: *const hipGraphNode_t,
         numDependencies: usize,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is made by capture, so that its memory is known.
     pub fn hipGraphRemoveDependencies(
         graph: hipGraph_t,
         from: *const hipGraphNode_t,
         to: *const hipGraphNode_t,
         numDependencies: usize,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphGetEdges(
         graph: hipGraph_t,
         from: *mut hipGraphNode_t,
         to: *mut hipGraphNode_t,
         numEdges: *mut usize,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphGetNodes(
         graph: hipGraph_t,
         nodes: *mut hipGraphNode_t,
         numNodes: *mut usize,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: such details of a node are not offered.
     pub fn hipGraphGetRootNodes(
         graph: hipGraph_t,
         pRootNodes: *mut hipGraphNode_t,
         pNumRootNodes: *mut usize,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: such details of a node are not offered.
     pub fn hipGraphNodeGetDependencies(
         node: hipGraphNode_t,
         pDependencies: *mut hipGraphNode_t,
         pNumDependencies: *mut usize,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: such details of a node are not offered.
     pub fn hipGraphNodeGetDependentNodes(
         node: hipGraphNode_t,
         pDependentNodes: *mut hipGraphNode_t,
         pNumDependentNodes: *mut usize,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: such details of a node are not offered.
     pub fn hipGraphNodeGetType(node: hipGraphNode_t, pType: *mut hipGraphNodeType) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is made by capture, so that its memory is known.
     pub fn hipGraphDestroyNode(node: hipGraphNode_t) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is made by capture, so that its memory is known.
     pub fn hipGraphClone(pGraphClone: *mut hipGraph_t, originalGraph: hipGraph_t) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is made by capture, so that its memory is known.
     pub fn hipGraphNodeFindInClone(
         pNode: *mut hipGraphNode_t,
         originalNode: hipGraphNode_t,
         clonedGraph: hipGraph_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: see [`hip::Capture::end`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Capture.html#method.end).
     pub fn hipGraphInstantiate(
         pGraphExec: *mut hipGraphExec_t,
         graph: hipGraph_t,
@@ -1567,18 +1929,23 @@ rocm_loader::function_table! {
         pLogBuffer: *mut ::core::ffi::c_char,
         bufferSize: usize,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Capture::end`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Capture.html#method.end).
     pub fn hipGraphInstantiateWithFlags(
         pGraphExec: *mut hipGraphExec_t,
         graph: hipGraph_t,
         flags: ::core::ffi::c_ulonglong,
     ) -> hipError_t;
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7. No safe wrapper: same as `hipGraphInstantiateWithFlags`.
     pub fn hipGraphInstantiateWithParams(
         pGraphExec: *mut hipGraphExec_t,
         graph: hipGraph_t,
         instantiateParams: *mut hipGraphInstantiateParams,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Graph::launch`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Graph.html#method.launch).
     pub fn hipGraphLaunch(graphExec: hipGraphExec_t, stream: hipStream_t) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphUpload(graphExec: hipGraphExec_t, stream: hipStream_t) -> hipError_t;
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7. No safe wrapper: a graph is made by capture, so that its memory is known.
     pub fn hipGraphAddNode(
         pGraphNode: *mut hipGraphNode_t,
         graph: hipGraph_t,
@@ -1586,26 +1953,32 @@ rocm_loader::function_table! {
         numDependencies: usize,
         nodeParams: *mut hipGraphNodeParams,
     ) -> hipError_t;
+    /// Exported by ROCm 6.4, 7.2; not by 5.7, 6.3. No safe wrapper: the graph knows this already.
     pub fn hipGraphExecGetFlags(
         graphExec: hipGraphExec_t,
         flags: *mut ::core::ffi::c_ulonglong,
     ) -> hipError_t;
+    /// Exported by ROCm 6.4, 7.2; not by 5.7, 6.3. No safe wrapper: a graph is changed by a new capture, so that its memory is known.
     pub fn hipGraphNodeSetParams(
         node: hipGraphNode_t,
         nodeParams: *mut hipGraphNodeParams,
     ) -> hipError_t;
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7. No safe wrapper: a graph is changed by a new capture, so that its memory is known.
     pub fn hipGraphExecNodeSetParams(
         graphExec: hipGraphExec_t,
         node: hipGraphNode_t,
         nodeParams: *mut hipGraphNodeParams,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Graph`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Graph.html).
     pub fn hipGraphExecDestroy(graphExec: hipGraphExec_t) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphExecUpdate(
         hGraphExec: hipGraphExec_t,
         hGraph: hipGraph_t,
         hErrorNode_out: *mut hipGraphNode_t,
         updateResult_out: *mut hipGraphExecUpdateResult,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is made by capture, so that its memory is known.
     pub fn hipGraphAddKernelNode(
         pGraphNode: *mut hipGraphNode_t,
         graph: hipGraph_t,
@@ -1613,14 +1986,17 @@ rocm_loader::function_table! {
         numDependencies: usize,
         pNodeParams: *const hipKernelNodeParams,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: such details of a node are not offered.
     pub fn hipGraphKernelNodeGetParams(
         node: hipGraphNode_t,
         pNodeParams: *mut hipKernelNodeParams,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is changed by a new capture, so that its memory is known.
     pub fn hipGraphKernelNodeSetParams(
         node: hipGraphNode_t,
         pNodeParams: *const hipKernelNodeParams,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is changed by a new capture, so that its memory is known.
     pub fn hipGraphExecKernelNodeSetParams(
         hGraphExec: hipGraphExec_t,
         node: hipGraphNode_t,
@@ -1628,6 +2004,7 @@ rocm_loader::function_table! {
     ) -> hipError_t;
     /// Before HIP 6.0 `hipMemoryType` is numbered host 0, device 1, array 2, unified 3, managed 4.
     /// Before HIP 6.0 `HIP_MEMCPY3D` has another layout.
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7. No safe wrapper: a graph is made by capture, so that its memory is known.
     pub fn hipDrvGraphAddMemcpyNode(
         phGraphNode: *mut hipGraphNode_t,
         hGraph: hipGraph_t,
@@ -1636,6 +2013,7 @@ rocm_loader::function_table! {
         copyParams: *const HIP_MEMCPY3D,
         ctx: hipCtx_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is made by capture, so that its memory is known.
     pub fn hipGraphAddMemcpyNode(
         pGraphNode: *mut hipGraphNode_t,
         graph: hipGraph_t,
@@ -1643,31 +2021,37 @@ rocm_loader::function_table! {
         numDependencies: usize,
         pCopyParams: *const hipMemcpy3DParms,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: such details of a node are not offered.
     pub fn hipGraphMemcpyNodeGetParams(
         node: hipGraphNode_t,
         pNodeParams: *mut hipMemcpy3DParms,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is changed by a new capture, so that its memory is known.
     pub fn hipGraphMemcpyNodeSetParams(
         node: hipGraphNode_t,
         pNodeParams: *const hipMemcpy3DParms,
     ) -> hipError_t;
     /// Before HIP 7.0 `hipLaunchAttributeValue` has another layout.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is changed by a new capture, so that its memory is known.
     pub fn hipGraphKernelNodeSetAttribute(
         hNode: hipGraphNode_t,
         attr: hipLaunchAttributeID,
         value: *const hipLaunchAttributeValue,
     ) -> hipError_t;
     /// Before HIP 7.0 `hipLaunchAttributeValue` has another layout.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: such details of a node are not offered.
     pub fn hipGraphKernelNodeGetAttribute(
         hNode: hipGraphNode_t,
         attr: hipLaunchAttributeID,
         value: *mut hipLaunchAttributeValue,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is changed by a new capture, so that its memory is known.
     pub fn hipGraphExecMemcpyNodeSetParams(
         hGraphExec: hipGraphExec_t,
         node: hipGraphNode_t,
         pNodeParams: *mut hipMemcpy3DParms,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is made by capture, so that its memory is known.
     pub fn hipGraphAddMemcpyNode1D(
         pGraphNode: *mut hipGraphNode_t,
         graph: hipGraph_t,
@@ -1678,6 +2062,7 @@ rocm_loader::function_table! {
         count: usize,
         kind: hipMemcpyKind,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is changed by a new capture, so that its memory is known.
     pub fn hipGraphMemcpyNodeSetParams1D(
         node: hipGraphNode_t,
         dst: *mut ::core::ffi::c_void,
@@ -1685,6 +2070,7 @@ rocm_loader::function_table! {
         count: usize,
         kind: hipMemcpyKind,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is changed by a new capture, so that its memory is known.
     pub fn hipGraphExecMemcpyNodeSetParams1D(
         hGraphExec: hipGraphExec_t,
         node: hipGraphNode_t,
@@ -1693,6 +2079,7 @@ rocm_loader::function_table! {
         count: usize,
         kind: hipMemcpyKind,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: for kernels and variables that hipcc links into a C++ program.
     pub fn hipGraphAddMemcpyNodeFromSymbol(
         pGraphNode: *mut hipGraphNode_t,
         graph: hipGraph_t,
@@ -1704,6 +2091,7 @@ rocm_loader::function_table! {
         offset: usize,
         kind: hipMemcpyKind,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: for kernels and variables that hipcc links into a C++ program.
     pub fn hipGraphMemcpyNodeSetParamsFromSymbol(
         node: hipGraphNode_t,
         dst: *mut ::core::ffi::c_void,
@@ -1712,6 +2100,7 @@ rocm_loader::function_table! {
         offset: usize,
         kind: hipMemcpyKind,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: for kernels and variables that hipcc links into a C++ program.
     pub fn hipGraphExecMemcpyNodeSetParamsFromSymbol(
         hGraphExec: hipGraphExec_t,
         node: hipGraphNode_t,
@@ -1721,6 +2110,7 @@ rocm_loader::function_table! {
         offset: usize,
         kind: hipMemcpyKind,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: for kernels and variables that hipcc links into a C++ program.
     pub fn hipGraphAddMemcpyNodeToSymbol(
         pGraphNode: *mut hipGraphNode_t,
         graph: hipGraph_t,
@@ -1732,6 +2122,7 @@ rocm_loader::function_table! {
         offset: usize,
         kind: hipMemcpyKind,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: for kernels and variables that hipcc links into a C++ program.
     pub fn hipGraphMemcpyNodeSetParamsToSymbol(
         node: hipGraphNode_t,
         symbol: *const ::core::ffi::c_void,
@@ -1740,6 +2131,7 @@ rocm_loader::function_table! {
         offset: usize,
         kind: hipMemcpyKind,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: for kernels and variables that hipcc links into a C++ program.
     pub fn hipGraphExecMemcpyNodeSetParamsToSymbol(
         hGraphExec: hipGraphExec_t,
         node: hipGraphNode_t,
@@ -1749,6 +2141,7 @@ rocm_loader::function_table! {
         offset: usize,
         kind: hipMemcpyKind,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is made by capture, so that its memory is known.
     pub fn hipGraphAddMemsetNode(
         pGraphNode: *mut hipGraphNode_t,
         graph: hipGraph_t,
@@ -1756,19 +2149,23 @@ rocm_loader::function_table! {
         numDependencies: usize,
         pMemsetParams: *const hipMemsetParams,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: such details of a node are not offered.
     pub fn hipGraphMemsetNodeGetParams(
         node: hipGraphNode_t,
         pNodeParams: *mut hipMemsetParams,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is changed by a new capture, so that its memory is known.
     pub fn hipGraphMemsetNodeSetParams(
         node: hipGraphNode_t,
         pNodeParams: *const hipMemsetParams,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is changed by a new capture, so that its memory is known.
     pub fn hipGraphExecMemsetNodeSetParams(
         hGraphExec: hipGraphExec_t,
         node: hipGraphNode_t,
         pNodeParams: *const hipMemsetParams,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is made by capture, so that its memory is known.
     pub fn hipGraphAddHostNode(
         pGraphNode: *mut hipGraphNode_t,
         graph: hipGraph_t,
@@ -1776,19 +2173,23 @@ rocm_loader::function_table! {
         numDependencies: usize,
         pNodeParams: *const hipHostNodeParams,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: such details of a node are not offered.
     pub fn hipGraphHostNodeGetParams(
         node: hipGraphNode_t,
         pNodeParams: *mut hipHostNodeParams,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is changed by a new capture, so that its memory is known.
     pub fn hipGraphHostNodeSetParams(
         node: hipGraphNode_t,
         pNodeParams: *const hipHostNodeParams,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is changed by a new capture, so that its memory is known.
     pub fn hipGraphExecHostNodeSetParams(
         hGraphExec: hipGraphExec_t,
         node: hipGraphNode_t,
         pNodeParams: *const hipHostNodeParams,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is made by capture, so that its memory is known.
     pub fn hipGraphAddChildGraphNode(
         pGraphNode: *mut hipGraphNode_t,
         graph: hipGraph_t,
@@ -1796,21 +2197,25 @@ rocm_loader::function_table! {
         numDependencies: usize,
         childGraph: hipGraph_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: such details of a node are not offered.
     pub fn hipGraphChildGraphNodeGetGraph(
         node: hipGraphNode_t,
         pGraph: *mut hipGraph_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is changed by a new capture, so that its memory is known.
     pub fn hipGraphExecChildGraphNodeSetParams(
         hGraphExec: hipGraphExec_t,
         node: hipGraphNode_t,
         childGraph: hipGraph_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is made by capture, so that its memory is known.
     pub fn hipGraphAddEmptyNode(
         pGraphNode: *mut hipGraphNode_t,
         graph: hipGraph_t,
         pDependencies: *const hipGraphNode_t,
         numDependencies: usize,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is made by capture, so that its memory is known.
     pub fn hipGraphAddEventRecordNode(
         pGraphNode: *mut hipGraphNode_t,
         graph: hipGraph_t,
@@ -1818,16 +2223,20 @@ rocm_loader::function_table! {
         numDependencies: usize,
         event: hipEvent_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: such details of a node are not offered.
     pub fn hipGraphEventRecordNodeGetEvent(
         node: hipGraphNode_t,
         event_out: *mut hipEvent_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is changed by a new capture, so that its memory is known.
     pub fn hipGraphEventRecordNodeSetEvent(node: hipGraphNode_t, event: hipEvent_t) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is changed by a new capture, so that its memory is known.
     pub fn hipGraphExecEventRecordNodeSetEvent(
         hGraphExec: hipGraphExec_t,
         hNode: hipGraphNode_t,
         event: hipEvent_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is made by capture, so that its memory is known.
     pub fn hipGraphAddEventWaitNode(
         pGraphNode: *mut hipGraphNode_t,
         graph: hipGraph_t,
@@ -1835,16 +2244,20 @@ rocm_loader::function_table! {
         numDependencies: usize,
         event: hipEvent_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: such details of a node are not offered.
     pub fn hipGraphEventWaitNodeGetEvent(
         node: hipGraphNode_t,
         event_out: *mut hipEvent_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is changed by a new capture, so that its memory is known.
     pub fn hipGraphEventWaitNodeSetEvent(node: hipGraphNode_t, event: hipEvent_t) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is changed by a new capture, so that its memory is known.
     pub fn hipGraphExecEventWaitNodeSetEvent(
         hGraphExec: hipGraphExec_t,
         hNode: hipGraphNode_t,
         event: hipEvent_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph's buffers are allocated outside it.
     pub fn hipGraphAddMemAllocNode(
         pGraphNode: *mut hipGraphNode_t,
         graph: hipGraph_t,
@@ -1852,10 +2265,12 @@ rocm_loader::function_table! {
         numDependencies: usize,
         pNodeParams: *mut hipMemAllocNodeParams,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph's buffers are allocated outside it.
     pub fn hipGraphMemAllocNodeGetParams(
         node: hipGraphNode_t,
         pNodeParams: *mut hipMemAllocNodeParams,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph's buffers are allocated outside it.
     pub fn hipGraphAddMemFreeNode(
         pGraphNode: *mut hipGraphNode_t,
         graph: hipGraph_t,
@@ -1863,21 +2278,26 @@ rocm_loader::function_table! {
         numDependencies: usize,
         dev_ptr: *mut ::core::ffi::c_void,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph's buffers are allocated outside it.
     pub fn hipGraphMemFreeNodeGetParams(
         node: hipGraphNode_t,
         dev_ptr: *mut ::core::ffi::c_void,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph's buffers are allocated outside it.
     pub fn hipDeviceGetGraphMemAttribute(
         device: ::core::ffi::c_int,
         attr: hipGraphMemAttributeType,
         value: *mut ::core::ffi::c_void,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph's buffers are allocated outside it.
     pub fn hipDeviceSetGraphMemAttribute(
         device: ::core::ffi::c_int,
         attr: hipGraphMemAttributeType,
         value: *mut ::core::ffi::c_void,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph's buffers are allocated outside it.
     pub fn hipDeviceGraphMemTrim(device: ::core::ffi::c_int) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph owns what it uses.
     pub fn hipUserObjectCreate(
         object_out: *mut hipUserObject_t,
         ptr: *mut ::core::ffi::c_void,
@@ -1885,38 +2305,47 @@ rocm_loader::function_table! {
         initialRefcount: ::core::ffi::c_uint,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph owns what it uses.
     pub fn hipUserObjectRelease(object: hipUserObject_t, count: ::core::ffi::c_uint) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph owns what it uses.
     pub fn hipUserObjectRetain(object: hipUserObject_t, count: ::core::ffi::c_uint) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph owns what it uses.
     pub fn hipGraphRetainUserObject(
         graph: hipGraph_t,
         object: hipUserObject_t,
         count: ::core::ffi::c_uint,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph owns what it uses.
     pub fn hipGraphReleaseUserObject(
         graph: hipGraph_t,
         object: hipUserObject_t,
         count: ::core::ffi::c_uint,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphDebugDotPrint(
         graph: hipGraph_t,
         path: *const ::core::ffi::c_char,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is changed by a new capture, so that its memory is known.
     pub fn hipGraphKernelNodeCopyAttributes(
         hSrc: hipGraphNode_t,
         hDst: hipGraphNode_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is changed by a new capture, so that its memory is known.
     pub fn hipGraphNodeSetEnabled(
         hGraphExec: hipGraphExec_t,
         hNode: hipGraphNode_t,
         isEnabled: ::core::ffi::c_uint,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: such details of a node are not offered.
     pub fn hipGraphNodeGetEnabled(
         hGraphExec: hipGraphExec_t,
         hNode: hipGraphNode_t,
         isEnabled: *mut ::core::ffi::c_uint,
     ) -> hipError_t;
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: graphics, through Vulkan's or Direct3D's memory and semaphores.
     pub fn hipGraphAddExternalSemaphoresWaitNode(
         pGraphNode: *mut hipGraphNode_t,
         graph: hipGraph_t,
@@ -1924,6 +2353,7 @@ rocm_loader::function_table! {
         numDependencies: usize,
         nodeParams: *const hipExternalSemaphoreWaitNodeParams,
     ) -> hipError_t;
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: graphics, through Vulkan's or Direct3D's memory and semaphores.
     pub fn hipGraphAddExternalSemaphoresSignalNode(
         pGraphNode: *mut hipGraphNode_t,
         graph: hipGraph_t,
@@ -1931,27 +2361,33 @@ rocm_loader::function_table! {
         numDependencies: usize,
         nodeParams: *const hipExternalSemaphoreSignalNodeParams,
     ) -> hipError_t;
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: graphics, through Vulkan's or Direct3D's memory and semaphores.
     pub fn hipGraphExternalSemaphoresSignalNodeSetParams(
         hNode: hipGraphNode_t,
         nodeParams: *const hipExternalSemaphoreSignalNodeParams,
     ) -> hipError_t;
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: graphics, through Vulkan's or Direct3D's memory and semaphores.
     pub fn hipGraphExternalSemaphoresWaitNodeSetParams(
         hNode: hipGraphNode_t,
         nodeParams: *const hipExternalSemaphoreWaitNodeParams,
     ) -> hipError_t;
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: graphics, through Vulkan's or Direct3D's memory and semaphores.
     pub fn hipGraphExternalSemaphoresSignalNodeGetParams(
         hNode: hipGraphNode_t,
         params_out: *mut hipExternalSemaphoreSignalNodeParams,
     ) -> hipError_t;
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: graphics, through Vulkan's or Direct3D's memory and semaphores.
     pub fn hipGraphExternalSemaphoresWaitNodeGetParams(
         hNode: hipGraphNode_t,
         params_out: *mut hipExternalSemaphoreWaitNodeParams,
     ) -> hipError_t;
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: graphics, through Vulkan's or Direct3D's memory and semaphores.
     pub fn hipGraphExecExternalSemaphoresSignalNodeSetParams(
         hGraphExec: hipGraphExec_t,
         hNode: hipGraphNode_t,
         nodeParams: *const hipExternalSemaphoreSignalNodeParams,
     ) -> hipError_t;
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: graphics, through Vulkan's or Direct3D's memory and semaphores.
     pub fn hipGraphExecExternalSemaphoresWaitNodeSetParams(
         hGraphExec: hipGraphExec_t,
         hNode: hipGraphNode_t,
@@ -1959,17 +2395,20 @@ rocm_loader::function_table! {
     ) -> hipError_t;
     /// Before HIP 6.0 `hipMemoryType` is numbered host 0, device 1, array 2, unified 3, managed 4.
     /// Before HIP 6.0 `HIP_MEMCPY3D` has another layout.
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7. No safe wrapper: such details of a node are not offered.
     pub fn hipDrvGraphMemcpyNodeGetParams(
         hNode: hipGraphNode_t,
         nodeParams: *mut HIP_MEMCPY3D,
     ) -> hipError_t;
     /// Before HIP 6.0 `hipMemoryType` is numbered host 0, device 1, array 2, unified 3, managed 4.
     /// Before HIP 6.0 `HIP_MEMCPY3D` has another layout.
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7. No safe wrapper: a graph is changed by a new capture, so that its memory is known.
     pub fn hipDrvGraphMemcpyNodeSetParams(
         hNode: hipGraphNode_t,
         nodeParams: *const HIP_MEMCPY3D,
     ) -> hipError_t;
     /// Before HIP 7.0 the parameters are a `HIP_MEMSET_NODE_PARAMS`, which has another layout.
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7. No safe wrapper: a graph is made by capture, so that its memory is known.
     pub fn hipDrvGraphAddMemsetNode(
         phGraphNode: *mut hipGraphNode_t,
         hGraph: hipGraph_t,
@@ -1978,6 +2417,7 @@ rocm_loader::function_table! {
         memsetParams: *const hipMemsetParams,
         ctx: hipCtx_t,
     ) -> hipError_t;
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7. No safe wrapper: a graph's buffers are allocated outside it.
     pub fn hipDrvGraphAddMemFreeNode(
         phGraphNode: *mut hipGraphNode_t,
         hGraph: hipGraph_t,
@@ -1987,6 +2427,7 @@ rocm_loader::function_table! {
     ) -> hipError_t;
     /// Before HIP 6.0 `hipMemoryType` is numbered host 0, device 1, array 2, unified 3, managed 4.
     /// Before HIP 6.0 `HIP_MEMCPY3D` has another layout.
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7. No safe wrapper: a graph is changed by a new capture, so that its memory is known.
     pub fn hipDrvGraphExecMemcpyNodeSetParams(
         hGraphExec: hipGraphExec_t,
         hNode: hipGraphNode_t,
@@ -1994,13 +2435,16 @@ rocm_loader::function_table! {
         ctx: hipCtx_t,
     ) -> hipError_t;
     /// Before HIP 7.0 the parameters are a `HIP_MEMSET_NODE_PARAMS`, which has another layout.
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7. No safe wrapper: a graph is changed by a new capture, so that its memory is known.
     pub fn hipDrvGraphExecMemsetNodeSetParams(
         hGraphExec: hipGraphExec_t,
         hNode: hipGraphNode_t,
         memsetParams: *const hipMemsetParams,
         ctx: hipCtx_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemAddressFree(devPtr: *mut ::core::ffi::c_void, size: usize) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemAddressReserve(
         ptr: *mut *mut ::core::ffi::c_void,
         size: usize,
@@ -2008,37 +2452,44 @@ rocm_loader::function_table! {
         addr: *mut ::core::ffi::c_void,
         flags: ::core::ffi::c_ulonglong,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemCreate(
         handle: *mut hipMemGenericAllocationHandle_t,
         size: usize,
         prop: *const hipMemAllocationProp,
         flags: ::core::ffi::c_ulonglong,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: memory is not shared by file descriptor.
     pub fn hipMemExportToShareableHandle(
         shareableHandle: *mut ::core::ffi::c_void,
         handle: hipMemGenericAllocationHandle_t,
         handleType: hipMemAllocationHandleType,
         flags: ::core::ffi::c_ulonglong,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the buffer knows this already.
     pub fn hipMemGetAccess(
         flags: *mut ::core::ffi::c_ulonglong,
         location: *const hipMemLocation,
         ptr: *mut ::core::ffi::c_void,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemGetAllocationGranularity(
         granularity: *mut usize,
         prop: *const hipMemAllocationProp,
         option: hipMemAllocationGranularity_flags,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the buffer knows this already.
     pub fn hipMemGetAllocationPropertiesFromHandle(
         prop: *mut hipMemAllocationProp,
         handle: hipMemGenericAllocationHandle_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: memory is not shared by file descriptor.
     pub fn hipMemImportFromShareableHandle(
         handle: *mut hipMemGenericAllocationHandle_t,
         osHandle: *mut ::core::ffi::c_void,
         shHandleType: hipMemAllocationHandleType,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemMap(
         ptr: *mut ::core::ffi::c_void,
         size: usize,
@@ -2046,56 +2497,70 @@ rocm_loader::function_table! {
         handle: hipMemGenericAllocationHandle_t,
         flags: ::core::ffi::c_ulonglong,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: arrays, which are the memory of textures.
     pub fn hipMemMapArrayAsync(
         mapInfoList: *mut hipArrayMapInfo,
         count: ::core::ffi::c_uint,
         stream: hipStream_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemRelease(handle: hipMemGenericAllocationHandle_t) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the buffer knows this already.
     pub fn hipMemRetainAllocationHandle(
         handle: *mut hipMemGenericAllocationHandle_t,
         addr: *mut ::core::ffi::c_void,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemSetAccess(
         ptr: *mut ::core::ffi::c_void,
         size: usize,
         desc: *const hipMemAccessDesc,
         count: usize,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemUnmap(ptr: *mut ::core::ffi::c_void, size: usize) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: graphics, through OpenGL.
     pub fn hipGraphicsMapResources(
         count: ::core::ffi::c_int,
         resources: *mut hipGraphicsResource_t,
         stream: hipStream_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: graphics, through OpenGL.
     pub fn hipGraphicsSubResourceGetMappedArray(
         array: *mut hipArray_t,
         resource: hipGraphicsResource_t,
         arrayIndex: ::core::ffi::c_uint,
         mipLevel: ::core::ffi::c_uint,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: graphics, through OpenGL.
     pub fn hipGraphicsResourceGetMappedPointer(
         devPtr: *mut *mut ::core::ffi::c_void,
         size: *mut usize,
         resource: hipGraphicsResource_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: graphics, through OpenGL.
     pub fn hipGraphicsUnmapResources(
         count: ::core::ffi::c_int,
         resources: *mut hipGraphicsResource_t,
         stream: hipStream_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: graphics, through OpenGL.
     pub fn hipGraphicsUnregisterResource(resource: hipGraphicsResource_t) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
     pub fn hipCreateSurfaceObject(
         pSurfObject: *mut hipSurfaceObject_t,
         pResDesc: *const hipResourceDesc,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
     pub fn hipDestroySurfaceObject(surfaceObject: hipSurfaceObject_t) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
     pub fn hipMemcpy_spt(
         dst: *mut ::core::ffi::c_void,
         src: *const ::core::ffi::c_void,
         sizeBytes: usize,
         kind: hipMemcpyKind,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
     pub fn hipMemcpyToSymbol_spt(
         symbol: *const ::core::ffi::c_void,
         src: *const ::core::ffi::c_void,
@@ -2103,6 +2568,7 @@ rocm_loader::function_table! {
         offset: usize,
         kind: hipMemcpyKind,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
     pub fn hipMemcpyFromSymbol_spt(
         dst: *mut ::core::ffi::c_void,
         symbol: *const ::core::ffi::c_void,
@@ -2110,6 +2576,7 @@ rocm_loader::function_table! {
         offset: usize,
         kind: hipMemcpyKind,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
     pub fn hipMemcpy2D_spt(
         dst: *mut ::core::ffi::c_void,
         dpitch: usize,
@@ -2119,6 +2586,7 @@ rocm_loader::function_table! {
         height: usize,
         kind: hipMemcpyKind,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
     pub fn hipMemcpy2DFromArray_spt(
         dst: *mut ::core::ffi::c_void,
         dpitch: usize,
@@ -2129,18 +2597,22 @@ rocm_loader::function_table! {
         height: usize,
         kind: hipMemcpyKind,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
     pub fn hipMemcpy3D_spt(p: *const hipMemcpy3DParms) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
     pub fn hipMemset_spt(
         dst: *mut ::core::ffi::c_void,
         value: ::core::ffi::c_int,
         sizeBytes: usize,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
     pub fn hipMemsetAsync_spt(
         dst: *mut ::core::ffi::c_void,
         value: ::core::ffi::c_int,
         sizeBytes: usize,
         stream: hipStream_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
     pub fn hipMemset2D_spt(
         dst: *mut ::core::ffi::c_void,
         pitch: usize,
@@ -2148,6 +2620,7 @@ rocm_loader::function_table! {
         width: usize,
         height: usize,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
     pub fn hipMemset2DAsync_spt(
         dst: *mut ::core::ffi::c_void,
         pitch: usize,
@@ -2156,17 +2629,20 @@ rocm_loader::function_table! {
         height: usize,
         stream: hipStream_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
     pub fn hipMemset3DAsync_spt(
         pitchedDevPtr: hipPitchedPtr,
         value: ::core::ffi::c_int,
         extent: hipExtent,
         stream: hipStream_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
     pub fn hipMemset3D_spt(
         pitchedDevPtr: hipPitchedPtr,
         value: ::core::ffi::c_int,
         extent: hipExtent,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
     pub fn hipMemcpyAsync_spt(
         dst: *mut ::core::ffi::c_void,
         src: *const ::core::ffi::c_void,
@@ -2174,7 +2650,9 @@ rocm_loader::function_table! {
         kind: hipMemcpyKind,
         stream: hipStream_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
     pub fn hipMemcpy3DAsync_spt(p: *const hipMemcpy3DParms, stream: hipStream_t) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
     pub fn hipMemcpy2DAsync_spt(
         dst: *mut ::core::ffi::c_void,
         dpitch: usize,
@@ -2185,6 +2663,7 @@ rocm_loader::function_table! {
         kind: hipMemcpyKind,
         stream: hipStream_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
     pub fn hipMemcpyFromSymbolAsync_spt(
         dst: *mut ::core::ffi::c_void,
         symbol: *const ::core::ffi::c_void,
@@ -2193,6 +2672,7 @@ rocm_loader::function_table! {
         kind: hipMemcpyKind,
         stream: hipStream_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
     pub fn hipMemcpyToSymbolAsync_spt(
         symbol: *const ::core::ffi::c_void,
         src: *const ::core::ffi::c_void,
@@ -2201,6 +2681,7 @@ rocm_loader::function_table! {
         kind: hipMemcpyKind,
         stream: hipStream_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
     pub fn hipMemcpyFromArray_spt(
         dst: *mut ::core::ffi::c_void,
         src: hipArray_const_t,
@@ -2209,6 +2690,7 @@ rocm_loader::function_table! {
         count: usize,
         kind: hipMemcpyKind,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
     pub fn hipMemcpy2DToArray_spt(
         dst: hipArray_t,
         wOffset: usize,
@@ -2219,6 +2701,7 @@ rocm_loader::function_table! {
         height: usize,
         kind: hipMemcpyKind,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
     pub fn hipMemcpy2DFromArrayAsync_spt(
         dst: *mut ::core::ffi::c_void,
         dpitch: usize,
@@ -2230,6 +2713,7 @@ rocm_loader::function_table! {
         kind: hipMemcpyKind,
         stream: hipStream_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
     pub fn hipMemcpy2DToArrayAsync_spt(
         dst: hipArray_t,
         wOffset: usize,
@@ -2241,28 +2725,36 @@ rocm_loader::function_table! {
         kind: hipMemcpyKind,
         stream: hipStream_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
     pub fn hipStreamQuery_spt(stream: hipStream_t) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
     pub fn hipStreamSynchronize_spt(stream: hipStream_t) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
     pub fn hipStreamGetPriority_spt(
         stream: hipStream_t,
         priority: *mut ::core::ffi::c_int,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
     pub fn hipStreamWaitEvent_spt(
         stream: hipStream_t,
         event: hipEvent_t,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
     pub fn hipStreamGetFlags_spt(
         stream: hipStream_t,
         flags: *mut ::core::ffi::c_uint,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
     pub fn hipStreamAddCallback_spt(
         stream: hipStream_t,
         callback: hipStreamCallback_t,
         userData: *mut ::core::ffi::c_void,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
     pub fn hipEventRecord_spt(event: hipEvent_t, stream: hipStream_t) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
     pub fn hipLaunchCooperativeKernel_spt(
         f: *const ::core::ffi::c_void,
         gridDim: dim3,
@@ -2271,6 +2763,7 @@ rocm_loader::function_table! {
         sharedMemBytes: u32,
         hStream: hipStream_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
     pub fn hipLaunchKernel_spt(
         function_address: *const ::core::ffi::c_void,
         numBlocks: dim3,
@@ -2279,19 +2772,25 @@ rocm_loader::function_table! {
         sharedMemBytes: usize,
         stream: hipStream_t,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
     pub fn hipGraphLaunch_spt(graphExec: hipGraphExec_t, stream: hipStream_t) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
     pub fn hipStreamBeginCapture_spt(stream: hipStream_t, mode: hipStreamCaptureMode)
     -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
     pub fn hipStreamEndCapture_spt(stream: hipStream_t, pGraph: *mut hipGraph_t) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
     pub fn hipStreamIsCapturing_spt(
         stream: hipStream_t,
         pCaptureStatus: *mut hipStreamCaptureStatus,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
     pub fn hipStreamGetCaptureInfo_spt(
         stream: hipStream_t,
         pCaptureStatus: *mut hipStreamCaptureStatus,
         pId: *mut ::core::ffi::c_ulonglong,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
     pub fn hipStreamGetCaptureInfo_v2_spt(
         stream: hipStream_t,
         captureStatus_out: *mut hipStreamCaptureStatus,
@@ -2300,11 +2799,13 @@ rocm_loader::function_table! {
         dependencies_out: *mut *const hipGraphNode_t,
         numDependencies_out: *mut usize,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
     pub fn hipLaunchHostFunc_spt(
         stream: hipStream_t,
         fn_: hipHostFn_t,
         userData: *mut ::core::ffi::c_void,
     ) -> hipError_t;
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: the same as its plain form, on the thread's own default stream.
     pub fn hipGetDriverEntryPoint_spt(
         symbol: *const ::core::ffi::c_char,
         funcPtr: *mut *mut ::core::ffi::c_void,
@@ -2312,26 +2813,31 @@ rocm_loader::function_table! {
         status: *mut hipDriverEntryPointQueryResult,
     ) -> hipError_t;
     /// Takes the 792-byte properties of HIP 5, on every release.
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7. No safe wrapper: same as `hipGetDeviceProperties`.
     pub fn hipGetDevicePropertiesR0000(
         prop: *mut hipDeviceProp_tR0000,
         device: ::core::ffi::c_int,
     ) -> hipError_t;
     /// Takes the 792-byte properties of HIP 5, on every release.
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7. No safe wrapper: the program picks from the list of devices.
     pub fn hipChooseDeviceR0000(
         device: *mut ::core::ffi::c_int,
         prop: *const hipDeviceProp_tR0000,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: graphics, through OpenGL.
     pub fn hipGLGetDevices(
         pHipDeviceCount: *mut ::core::ffi::c_uint,
         pHipDevices: *mut ::core::ffi::c_int,
         hipDeviceCount: ::core::ffi::c_uint,
         deviceList: hipGLDeviceList,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: graphics, through OpenGL.
     pub fn hipGraphicsGLRegisterBuffer(
         resource: *mut *mut hipGraphicsResource,
         buffer: GLuint,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: graphics, through OpenGL.
     pub fn hipGraphicsGLRegisterImage(
         resource: *mut *mut hipGraphicsResource,
         image: GLuint,
@@ -2339,15 +2845,18 @@ rocm_loader::function_table! {
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
     /// Takes the 792-byte properties of HIP 5, on every release.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Device::properties`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Device.html#method.properties).
     pub fn hipGetDeviceProperties(
         prop: *mut hipDeviceProp_tR0000,
         device: ::core::ffi::c_int,
     ) -> hipError_t;
     /// Takes the 792-byte properties of HIP 5, on every release.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the program picks from the list of devices.
     pub fn hipChooseDevice(
         device: *mut ::core::ffi::c_int,
         prop: *const hipDeviceProp_tR0000,
     ) -> hipError_t;
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7. No safe wrapper: same as `hipModuleLaunchKernel`, with sizes in threads, and events.
     pub fn hipExtModuleLaunchKernel(
         function: hipFunction_t,
         global_x: u32,
@@ -2364,6 +2873,7 @@ rocm_loader::function_table! {
         stop: hipEvent_t,
         flags: u32,
     ) -> hipError_t;
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7. No safe wrapper: same as `hipModuleLaunchKernel`, with sizes in threads, and events.
     pub fn hipHccModuleLaunchKernel(
         function: hipFunction_t,
         global_x: u32,
@@ -2380,7 +2890,9 @@ rocm_loader::function_table! {
         stop: hipEvent_t,
     ) -> hipError_t;
     /// In no public header. A process has one callback, which a profiler may already own.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`trace::Backend::HipHook`](https://docs.rs/rocm-safe/latest/rocm_safe/trace/enum.Backend.html#variant.HipHook).
     pub fn hipRegisterTracerCallback(callback: hipTracerCallback_t);
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: names an operation for a profiler.
     pub fn hipGetCmdName(operation: ::core::ffi::c_uint) -> *const ::core::ffi::c_char;
 }
 
@@ -2394,20 +2906,25 @@ rocm_loader::function_table! {
     /// Each has the contract of its C function, in the release that is installed.
     pub struct Hiprtc(rocm_loader::Library::Hiprtc);
 
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hiprtcGetErrorString(result: hiprtcResult) -> *const ::core::ffi::c_char;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: gives a constant, not the release.
     pub fn hiprtcVersion(
         major: *mut ::core::ffi::c_int,
         minor: *mut ::core::ffi::c_int,
     ) -> hiprtcResult;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Program::name_expression`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Program.html#method.name_expression).
     pub fn hiprtcAddNameExpression(
         prog: hiprtcProgram,
         name_expression: *const ::core::ffi::c_char,
     ) -> hiprtcResult;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Program::compile`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Program.html#method.compile).
     pub fn hiprtcCompileProgram(
         prog: hiprtcProgram,
         numOptions: ::core::ffi::c_int,
         options: *const *const ::core::ffi::c_char,
     ) -> hiprtcResult;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Program`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Program.html).
     pub fn hiprtcCreateProgram(
         prog: *mut hiprtcProgram,
         src: *const ::core::ffi::c_char,
@@ -2416,25 +2933,35 @@ rocm_loader::function_table! {
         headers: *const *const ::core::ffi::c_char,
         includeNames: *const *const ::core::ffi::c_char,
     ) -> hiprtcResult;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hiprtcDestroyProgram(prog: *mut hiprtcProgram) -> hiprtcResult;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Compiled::lowered_name`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Compiled.html#method.lowered_name).
     pub fn hiprtcGetLoweredName(
         prog: hiprtcProgram,
         name_expression: *const ::core::ffi::c_char,
         lowered_name: *mut *const ::core::ffi::c_char,
     ) -> hiprtcResult;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Compiled::log`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Compiled.html#method.log).
     pub fn hiprtcGetProgramLog(prog: hiprtcProgram, log: *mut ::core::ffi::c_char) -> hiprtcResult;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hiprtcGetProgramLogSize(prog: hiprtcProgram, logSizeRet: *mut usize) -> hiprtcResult;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Program::compile`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Program.html#method.compile).
     pub fn hiprtcGetCode(prog: hiprtcProgram, code: *mut ::core::ffi::c_char) -> hiprtcResult;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hiprtcGetCodeSize(prog: hiprtcProgram, codeSizeRet: *mut usize) -> hiprtcResult;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hiprtcGetBitcode(prog: hiprtcProgram, bitcode: *mut ::core::ffi::c_char)
     -> hiprtcResult;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hiprtcGetBitcodeSize(prog: hiprtcProgram, bitcode_size: *mut usize) -> hiprtcResult;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hiprtcLinkCreate(
         num_options: ::core::ffi::c_uint,
         option_ptr: *mut hipJitOption,
         option_vals_pptr: *mut *mut ::core::ffi::c_void,
         hip_link_state_ptr: *mut hiprtcLinkState,
     ) -> hiprtcResult;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hiprtcLinkAddFile(
         hip_link_state: hiprtcLinkState,
         input_type: hipJitInputType,
@@ -2443,6 +2970,7 @@ rocm_loader::function_table! {
         options_ptr: *mut hipJitOption,
         option_values: *mut *mut ::core::ffi::c_void,
     ) -> hiprtcResult;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hiprtcLinkAddData(
         hip_link_state: hiprtcLinkState,
         input_type: hipJitInputType,
@@ -2453,10 +2981,12 @@ rocm_loader::function_table! {
         options_ptr: *mut hipJitOption,
         option_values: *mut *mut ::core::ffi::c_void,
     ) -> hiprtcResult;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hiprtcLinkComplete(
         hip_link_state: hiprtcLinkState,
         bin_out: *mut *mut ::core::ffi::c_void,
         size_out: *mut usize,
     ) -> hiprtcResult;
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hiprtcLinkDestroy(hip_link_state: hiprtcLinkState) -> hiprtcResult;
 }

@@ -13,11 +13,16 @@ rocm_loader::function_table! {
     /// Each has the contract of its C function, in the release that is installed.
     pub struct Rccl(rocm_loader::Library::Rccl);
 
+    /// Exported by ROCm 7.2; not by 5.4.
     pub fn ncclMemAlloc(ptr: *mut *mut ::core::ffi::c_void, size: usize) -> ncclResult_t;
+    /// Exported by ROCm 7.2; not by 5.4.
     pub fn ncclMemFree(ptr: *mut ::core::ffi::c_void) -> ncclResult_t;
+    /// Exported by ROCm 5.4, 7.2.
     pub fn ncclGetVersion(version: *mut ::core::ffi::c_int) -> ncclResult_t;
+    /// Exported by ROCm 5.4, 7.2.
     pub fn ncclGetUniqueId(uniqueId: *mut ncclUniqueId) -> ncclResult_t;
     /// The configuration grows with each release, and states its own size and version.
+    /// Exported by ROCm 7.2; not by 5.4.
     pub fn ncclCommInitRankConfig(
         comm: *mut ncclComm_t,
         nranks: ::core::ffi::c_int,
@@ -25,21 +30,27 @@ rocm_loader::function_table! {
         rank: ::core::ffi::c_int,
         config: *mut ncclConfig_t,
     ) -> ncclResult_t;
+    /// Exported by ROCm 5.4, 7.2.
     pub fn ncclCommInitRank(
         comm: *mut ncclComm_t,
         nranks: ::core::ffi::c_int,
         commId: ncclUniqueId,
         rank: ::core::ffi::c_int,
     ) -> ncclResult_t;
+    /// Exported by ROCm 5.4, 7.2.
     pub fn ncclCommInitAll(
         comm: *mut ncclComm_t,
         ndev: ::core::ffi::c_int,
         devlist: *const ::core::ffi::c_int,
     ) -> ncclResult_t;
+    /// Exported by ROCm 7.2; not by 5.4.
     pub fn ncclCommFinalize(comm: ncclComm_t) -> ncclResult_t;
+    /// Exported by ROCm 5.4, 7.2.
     pub fn ncclCommDestroy(comm: ncclComm_t) -> ncclResult_t;
+    /// Exported by ROCm 5.4, 7.2.
     pub fn ncclCommAbort(comm: ncclComm_t) -> ncclResult_t;
     /// The configuration grows with each release, and states its own size and version.
+    /// Exported by ROCm 7.2; not by 5.4.
     pub fn ncclCommSplit(
         comm: ncclComm_t,
         color: ::core::ffi::c_int,
@@ -48,6 +59,7 @@ rocm_loader::function_table! {
         config: *mut ncclConfig_t,
     ) -> ncclResult_t;
     /// The configuration grows with each release, and states its own size and version.
+    /// Exported by ROCm 7.2; not by 5.4.
     pub fn ncclCommShrink(
         comm: ncclComm_t,
         excludeRanksList: *mut ::core::ffi::c_int,
@@ -57,6 +69,7 @@ rocm_loader::function_table! {
         shrinkFlags: ::core::ffi::c_int,
     ) -> ncclResult_t;
     /// The configuration grows with each release, and states its own size and version.
+    /// Exported by ROCm 7.2; not by 5.4.
     pub fn ncclCommInitRankScalable(
         newcomm: *mut ncclComm_t,
         nranks: ::core::ffi::c_int,
@@ -65,20 +78,30 @@ rocm_loader::function_table! {
         commIds: *mut ncclUniqueId,
         config: *mut ncclConfig_t,
     ) -> ncclResult_t;
+    /// Exported by ROCm 5.4, 7.2.
     pub fn ncclGetErrorString(result: ncclResult_t) -> *const ::core::ffi::c_char;
+    /// Exported by ROCm 5.4, 7.2.
     pub fn ncclGetLastError(comm: ncclComm_t) -> *const ::core::ffi::c_char;
+    /// Exported by ROCm 7.2; not by 5.4.
     pub fn ncclResetDebugInit();
+    /// Exported by ROCm 5.4, 7.2.
     pub fn ncclCommGetAsyncError(comm: ncclComm_t, asyncError: *mut ncclResult_t) -> ncclResult_t;
+    /// Exported by ROCm 5.4, 7.2.
     pub fn ncclCommCount(comm: ncclComm_t, count: *mut ::core::ffi::c_int) -> ncclResult_t;
+    /// Exported by ROCm 5.4, 7.2.
     pub fn ncclCommCuDevice(comm: ncclComm_t, device: *mut ::core::ffi::c_int) -> ncclResult_t;
+    /// Exported by ROCm 5.4, 7.2.
     pub fn ncclCommUserRank(comm: ncclComm_t, rank: *mut ::core::ffi::c_int) -> ncclResult_t;
+    /// Exported by ROCm 7.2; not by 5.4.
     pub fn ncclCommRegister(
         comm: ncclComm_t,
         buff: *mut ::core::ffi::c_void,
         size: usize,
         handle: *mut *mut ::core::ffi::c_void,
     ) -> ncclResult_t;
+    /// Exported by ROCm 7.2; not by 5.4.
     pub fn ncclCommDeregister(comm: ncclComm_t, handle: *mut ::core::ffi::c_void) -> ncclResult_t;
+    /// Exported by ROCm 7.2; not by 5.4.
     pub fn ncclCommWindowRegister(
         comm: ncclComm_t,
         buff: *mut ::core::ffi::c_void,
@@ -86,7 +109,9 @@ rocm_loader::function_table! {
         win: *mut ncclWindow_t,
         winFlags: ::core::ffi::c_int,
     ) -> ncclResult_t;
+    /// Exported by ROCm 7.2; not by 5.4.
     pub fn ncclCommWindowDeregister(comm: ncclComm_t, win: ncclWindow_t) -> ncclResult_t;
+    /// Exported by ROCm 5.4, 7.2.
     pub fn ncclRedOpCreatePreMulSum(
         op: *mut ncclRedOp_t,
         scalar: *mut ::core::ffi::c_void,
@@ -94,7 +119,9 @@ rocm_loader::function_table! {
         residence: ncclScalarResidence_t,
         comm: ncclComm_t,
     ) -> ncclResult_t;
+    /// Exported by ROCm 5.4, 7.2.
     pub fn ncclRedOpDestroy(op: ncclRedOp_t, comm: ncclComm_t) -> ncclResult_t;
+    /// Exported by ROCm 5.4, 7.2.
     pub fn ncclReduce(
         sendbuff: *const ::core::ffi::c_void,
         recvbuff: *mut ::core::ffi::c_void,
@@ -105,6 +132,7 @@ rocm_loader::function_table! {
         comm: ncclComm_t,
         stream: hipStream_t,
     ) -> ncclResult_t;
+    /// Exported by ROCm 5.4, 7.2.
     pub fn ncclBcast(
         buff: *mut ::core::ffi::c_void,
         count: usize,
@@ -113,6 +141,7 @@ rocm_loader::function_table! {
         comm: ncclComm_t,
         stream: hipStream_t,
     ) -> ncclResult_t;
+    /// Exported by ROCm 5.4, 7.2.
     pub fn ncclBroadcast(
         sendbuff: *const ::core::ffi::c_void,
         recvbuff: *mut ::core::ffi::c_void,
@@ -122,6 +151,7 @@ rocm_loader::function_table! {
         comm: ncclComm_t,
         stream: hipStream_t,
     ) -> ncclResult_t;
+    /// Exported by ROCm 5.4, 7.2.
     pub fn ncclAllReduce(
         sendbuff: *const ::core::ffi::c_void,
         recvbuff: *mut ::core::ffi::c_void,
@@ -131,6 +161,7 @@ rocm_loader::function_table! {
         comm: ncclComm_t,
         stream: hipStream_t,
     ) -> ncclResult_t;
+    /// Exported by ROCm 7.2; not by 5.4.
     pub fn ncclAllReduceWithBias(
         sendbuff: *const ::core::ffi::c_void,
         recvbuff: *mut ::core::ffi::c_void,
@@ -141,6 +172,7 @@ rocm_loader::function_table! {
         stream: hipStream_t,
         acc: *const ::core::ffi::c_void,
     ) -> ncclResult_t;
+    /// Exported by ROCm 5.4, 7.2.
     pub fn ncclReduceScatter(
         sendbuff: *const ::core::ffi::c_void,
         recvbuff: *mut ::core::ffi::c_void,
@@ -150,6 +182,7 @@ rocm_loader::function_table! {
         comm: ncclComm_t,
         stream: hipStream_t,
     ) -> ncclResult_t;
+    /// Exported by ROCm 5.4, 7.2.
     pub fn ncclAllGather(
         sendbuff: *const ::core::ffi::c_void,
         recvbuff: *mut ::core::ffi::c_void,
@@ -158,6 +191,7 @@ rocm_loader::function_table! {
         comm: ncclComm_t,
         stream: hipStream_t,
     ) -> ncclResult_t;
+    /// Exported by ROCm 5.4, 7.2.
     pub fn ncclSend(
         sendbuff: *const ::core::ffi::c_void,
         count: usize,
@@ -166,6 +200,7 @@ rocm_loader::function_table! {
         comm: ncclComm_t,
         stream: hipStream_t,
     ) -> ncclResult_t;
+    /// Exported by ROCm 5.4, 7.2.
     pub fn ncclRecv(
         recvbuff: *mut ::core::ffi::c_void,
         count: usize,
@@ -174,6 +209,7 @@ rocm_loader::function_table! {
         comm: ncclComm_t,
         stream: hipStream_t,
     ) -> ncclResult_t;
+    /// Exported by ROCm 5.4, 7.2.
     pub fn ncclGather(
         sendbuff: *const ::core::ffi::c_void,
         recvbuff: *mut ::core::ffi::c_void,
@@ -183,6 +219,7 @@ rocm_loader::function_table! {
         comm: ncclComm_t,
         stream: hipStream_t,
     ) -> ncclResult_t;
+    /// Exported by ROCm 5.4, 7.2.
     pub fn ncclScatter(
         sendbuff: *const ::core::ffi::c_void,
         recvbuff: *mut ::core::ffi::c_void,
@@ -192,6 +229,7 @@ rocm_loader::function_table! {
         comm: ncclComm_t,
         stream: hipStream_t,
     ) -> ncclResult_t;
+    /// Exported by ROCm 5.4, 7.2.
     pub fn ncclAllToAll(
         sendbuff: *const ::core::ffi::c_void,
         recvbuff: *mut ::core::ffi::c_void,
@@ -200,6 +238,7 @@ rocm_loader::function_table! {
         comm: ncclComm_t,
         stream: hipStream_t,
     ) -> ncclResult_t;
+    /// Exported by ROCm 5.4, 7.2.
     pub fn ncclAllToAllv(
         sendbuff: *const ::core::ffi::c_void,
         sendcounts: *const usize,
@@ -211,11 +250,13 @@ rocm_loader::function_table! {
         comm: ncclComm_t,
         stream: hipStream_t,
     ) -> ncclResult_t;
+    /// Exported by ROCm 7.2; not by 5.4.
     pub fn mscclLoadAlgo(
         mscclAlgoFilePath: *const ::core::ffi::c_char,
         mscclAlgoHandle: *mut mscclAlgoHandle_t,
         rank: ::core::ffi::c_int,
     ) -> ncclResult_t;
+    /// Exported by ROCm 7.2; not by 5.4.
     pub fn mscclRunAlgo(
         sendBuff: *const ::core::ffi::c_void,
         sendCounts: *const usize,
@@ -232,8 +273,12 @@ rocm_loader::function_table! {
         comm: ncclComm_t,
         stream: hipStream_t,
     ) -> ncclResult_t;
+    /// Exported by ROCm 7.2; not by 5.4.
     pub fn mscclUnloadAlgo(mscclAlgoHandle: mscclAlgoHandle_t) -> ncclResult_t;
+    /// Exported by ROCm 5.4, 7.2.
     pub fn ncclGroupStart() -> ncclResult_t;
+    /// Exported by ROCm 5.4, 7.2.
     pub fn ncclGroupEnd() -> ncclResult_t;
+    /// Exported by ROCm 7.2; not by 5.4.
     pub fn ncclGroupSimulateEnd(simInfo: *mut ncclSimInfo_t) -> ncclResult_t;
 }

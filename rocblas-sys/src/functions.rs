@@ -13,35 +13,47 @@ rocm_loader::function_table! {
     /// Each has the contract of its C function, in the release that is installed.
     pub struct Rocblas(rocm_loader::Library::Rocblas);
 
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_create_handle(handle: *mut rocblas_handle) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_destroy_handle(handle: rocblas_handle) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_set_stream(handle: rocblas_handle, stream: hipStream_t) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_get_stream(handle: rocblas_handle, stream: *mut hipStream_t) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_set_pointer_mode(
         handle: rocblas_handle,
         pointer_mode: rocblas_pointer_mode,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_get_pointer_mode(
         handle: rocblas_handle,
         pointer_mode: *mut rocblas_pointer_mode,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_set_atomics_mode(
         handle: rocblas_handle,
         atomics_mode: rocblas_atomics_mode,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_get_atomics_mode(
         handle: rocblas_handle,
         atomics_mode: *mut rocblas_atomics_mode,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_set_math_mode(
         handle: rocblas_handle,
         math_mode: rocblas_math_mode,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_get_math_mode(
         handle: rocblas_handle,
         math_mode: *mut rocblas_math_mode,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_pointer_to_mode(ptr: *mut ::core::ffi::c_void) -> rocblas_pointer_mode;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_set_vector(
         n: rocblas_int,
         elem_size: rocblas_int,
@@ -50,6 +62,7 @@ rocm_loader::function_table! {
         y: *mut ::core::ffi::c_void,
         incy: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_set_vector_64(
         n: i64,
         elem_size: i64,
@@ -58,6 +71,7 @@ rocm_loader::function_table! {
         y: *mut ::core::ffi::c_void,
         incy: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_get_vector(
         n: rocblas_int,
         elem_size: rocblas_int,
@@ -66,6 +80,7 @@ rocm_loader::function_table! {
         y: *mut ::core::ffi::c_void,
         incy: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_get_vector_64(
         n: i64,
         elem_size: i64,
@@ -74,6 +89,7 @@ rocm_loader::function_table! {
         y: *mut ::core::ffi::c_void,
         incy: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_set_matrix(
         rows: rocblas_int,
         cols: rocblas_int,
@@ -83,6 +99,7 @@ rocm_loader::function_table! {
         b: *mut ::core::ffi::c_void,
         ldb: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_set_matrix_64(
         rows: i64,
         cols: i64,
@@ -92,6 +109,7 @@ rocm_loader::function_table! {
         b: *mut ::core::ffi::c_void,
         ldb: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_get_matrix(
         rows: rocblas_int,
         cols: rocblas_int,
@@ -101,6 +119,7 @@ rocm_loader::function_table! {
         b: *mut ::core::ffi::c_void,
         ldb: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_get_matrix_64(
         rows: i64,
         cols: i64,
@@ -110,6 +129,7 @@ rocm_loader::function_table! {
         b: *mut ::core::ffi::c_void,
         ldb: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_set_vector_async(
         n: rocblas_int,
         elem_size: rocblas_int,
@@ -119,6 +139,7 @@ rocm_loader::function_table! {
         incy: rocblas_int,
         stream: hipStream_t,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_set_vector_async_64(
         n: i64,
         elem_size: i64,
@@ -128,6 +149,7 @@ rocm_loader::function_table! {
         incy: i64,
         stream: hipStream_t,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_get_vector_async(
         n: rocblas_int,
         elem_size: rocblas_int,
@@ -137,6 +159,7 @@ rocm_loader::function_table! {
         incy: rocblas_int,
         stream: hipStream_t,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_get_vector_async_64(
         n: i64,
         elem_size: i64,
@@ -146,6 +169,7 @@ rocm_loader::function_table! {
         incy: i64,
         stream: hipStream_t,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_set_matrix_async(
         rows: rocblas_int,
         cols: rocblas_int,
@@ -156,6 +180,7 @@ rocm_loader::function_table! {
         ldb: rocblas_int,
         stream: hipStream_t,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_set_matrix_async_64(
         rows: i64,
         cols: i64,
@@ -166,6 +191,7 @@ rocm_loader::function_table! {
         ldb: i64,
         stream: hipStream_t,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_get_matrix_async(
         rows: rocblas_int,
         cols: rocblas_int,
@@ -176,6 +202,7 @@ rocm_loader::function_table! {
         ldb: rocblas_int,
         stream: hipStream_t,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_get_matrix_async_64(
         rows: i64,
         cols: i64,
@@ -186,23 +213,28 @@ rocm_loader::function_table! {
         ldb: i64,
         stream: hipStream_t,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_set_start_stop_events(
         handle: rocblas_handle,
         startEvent: hipEvent_t,
         stopEvent: hipEvent_t,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_set_solution_fitness_query(
         handle: rocblas_handle,
         fitness: *mut f64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_set_performance_metric(
         handle: rocblas_handle,
         metric: rocblas_performance_metric,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_get_performance_metric(
         handle: rocblas_handle,
         metric: *mut rocblas_performance_metric,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_sscal(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -210,6 +242,7 @@ rocm_loader::function_table! {
         x: *mut f32,
         incx: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dscal(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -217,6 +250,7 @@ rocm_loader::function_table! {
         x: *mut f64,
         incx: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_cscal(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -224,6 +258,7 @@ rocm_loader::function_table! {
         x: *mut rocblas_float_complex,
         incx: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zscal(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -231,6 +266,7 @@ rocm_loader::function_table! {
         x: *mut rocblas_double_complex,
         incx: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_csscal(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -238,6 +274,7 @@ rocm_loader::function_table! {
         x: *mut rocblas_float_complex,
         incx: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zdscal(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -245,6 +282,7 @@ rocm_loader::function_table! {
         x: *mut rocblas_double_complex,
         incx: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_sscal_64(
         handle: rocblas_handle,
         n: i64,
@@ -252,6 +290,7 @@ rocm_loader::function_table! {
         x: *mut f32,
         incx: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dscal_64(
         handle: rocblas_handle,
         n: i64,
@@ -259,6 +298,7 @@ rocm_loader::function_table! {
         x: *mut f64,
         incx: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_cscal_64(
         handle: rocblas_handle,
         n: i64,
@@ -266,6 +306,7 @@ rocm_loader::function_table! {
         x: *mut rocblas_float_complex,
         incx: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zscal_64(
         handle: rocblas_handle,
         n: i64,
@@ -273,6 +314,7 @@ rocm_loader::function_table! {
         x: *mut rocblas_double_complex,
         incx: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_csscal_64(
         handle: rocblas_handle,
         n: i64,
@@ -280,6 +322,7 @@ rocm_loader::function_table! {
         x: *mut rocblas_float_complex,
         incx: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zdscal_64(
         handle: rocblas_handle,
         n: i64,
@@ -287,6 +330,7 @@ rocm_loader::function_table! {
         x: *mut rocblas_double_complex,
         incx: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_sscal_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -295,6 +339,7 @@ rocm_loader::function_table! {
         incx: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dscal_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -303,6 +348,7 @@ rocm_loader::function_table! {
         incx: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_cscal_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -311,6 +357,7 @@ rocm_loader::function_table! {
         incx: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zscal_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -319,6 +366,7 @@ rocm_loader::function_table! {
         incx: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_csscal_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -327,6 +375,7 @@ rocm_loader::function_table! {
         incx: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zdscal_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -335,6 +384,7 @@ rocm_loader::function_table! {
         incx: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_sscal_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -343,6 +393,7 @@ rocm_loader::function_table! {
         incx: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dscal_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -351,6 +402,7 @@ rocm_loader::function_table! {
         incx: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_cscal_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -359,6 +411,7 @@ rocm_loader::function_table! {
         incx: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zscal_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -367,6 +420,7 @@ rocm_loader::function_table! {
         incx: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_csscal_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -375,6 +429,7 @@ rocm_loader::function_table! {
         incx: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zdscal_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -383,6 +438,7 @@ rocm_loader::function_table! {
         incx: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_sscal_strided_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -392,6 +448,7 @@ rocm_loader::function_table! {
         stride_x: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dscal_strided_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -401,6 +458,7 @@ rocm_loader::function_table! {
         stride_x: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_cscal_strided_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -410,6 +468,7 @@ rocm_loader::function_table! {
         stride_x: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zscal_strided_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -419,6 +478,7 @@ rocm_loader::function_table! {
         stride_x: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_csscal_strided_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -428,6 +488,7 @@ rocm_loader::function_table! {
         stride_x: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zdscal_strided_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -437,6 +498,7 @@ rocm_loader::function_table! {
         stride_x: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_sscal_strided_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -446,6 +508,7 @@ rocm_loader::function_table! {
         stride_x: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dscal_strided_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -455,6 +518,7 @@ rocm_loader::function_table! {
         stride_x: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_cscal_strided_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -464,6 +528,7 @@ rocm_loader::function_table! {
         stride_x: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zscal_strided_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -473,6 +538,7 @@ rocm_loader::function_table! {
         stride_x: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_csscal_strided_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -482,6 +548,7 @@ rocm_loader::function_table! {
         stride_x: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zdscal_strided_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -491,6 +558,7 @@ rocm_loader::function_table! {
         stride_x: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_scopy(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -499,6 +567,7 @@ rocm_loader::function_table! {
         y: *mut f32,
         incy: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dcopy(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -507,6 +576,7 @@ rocm_loader::function_table! {
         y: *mut f64,
         incy: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ccopy(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -515,6 +585,7 @@ rocm_loader::function_table! {
         y: *mut rocblas_float_complex,
         incy: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zcopy(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -523,6 +594,7 @@ rocm_loader::function_table! {
         y: *mut rocblas_double_complex,
         incy: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_scopy_64(
         handle: rocblas_handle,
         n: i64,
@@ -531,6 +603,7 @@ rocm_loader::function_table! {
         y: *mut f32,
         incy: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dcopy_64(
         handle: rocblas_handle,
         n: i64,
@@ -539,6 +612,7 @@ rocm_loader::function_table! {
         y: *mut f64,
         incy: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ccopy_64(
         handle: rocblas_handle,
         n: i64,
@@ -547,6 +621,7 @@ rocm_loader::function_table! {
         y: *mut rocblas_float_complex,
         incy: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zcopy_64(
         handle: rocblas_handle,
         n: i64,
@@ -555,6 +630,7 @@ rocm_loader::function_table! {
         y: *mut rocblas_double_complex,
         incy: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_scopy_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -564,6 +640,7 @@ rocm_loader::function_table! {
         incy: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dcopy_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -573,6 +650,7 @@ rocm_loader::function_table! {
         incy: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ccopy_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -582,6 +660,7 @@ rocm_loader::function_table! {
         incy: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zcopy_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -591,6 +670,7 @@ rocm_loader::function_table! {
         incy: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_scopy_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -600,6 +680,7 @@ rocm_loader::function_table! {
         incy: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dcopy_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -609,6 +690,7 @@ rocm_loader::function_table! {
         incy: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ccopy_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -618,6 +700,7 @@ rocm_loader::function_table! {
         incy: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zcopy_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -627,6 +710,7 @@ rocm_loader::function_table! {
         incy: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_scopy_strided_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -638,6 +722,7 @@ rocm_loader::function_table! {
         stridey: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dcopy_strided_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -649,6 +734,7 @@ rocm_loader::function_table! {
         stridey: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ccopy_strided_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -660,6 +746,7 @@ rocm_loader::function_table! {
         stridey: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zcopy_strided_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -671,6 +758,7 @@ rocm_loader::function_table! {
         stridey: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_scopy_strided_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -682,6 +770,7 @@ rocm_loader::function_table! {
         stridey: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dcopy_strided_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -693,6 +782,7 @@ rocm_loader::function_table! {
         stridey: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ccopy_strided_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -704,6 +794,7 @@ rocm_loader::function_table! {
         stridey: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zcopy_strided_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -715,6 +806,7 @@ rocm_loader::function_table! {
         stridey: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_sdot(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -724,6 +816,7 @@ rocm_loader::function_table! {
         incy: rocblas_int,
         result: *mut f32,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ddot(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -733,6 +826,7 @@ rocm_loader::function_table! {
         incy: rocblas_int,
         result: *mut f64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_hdot(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -742,6 +836,7 @@ rocm_loader::function_table! {
         incy: rocblas_int,
         result: *mut rocblas_half,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_bfdot(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -751,6 +846,7 @@ rocm_loader::function_table! {
         incy: rocblas_int,
         result: *mut rocblas_bfloat16,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_cdotu(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -760,6 +856,7 @@ rocm_loader::function_table! {
         incy: rocblas_int,
         result: *mut rocblas_float_complex,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zdotu(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -769,6 +866,7 @@ rocm_loader::function_table! {
         incy: rocblas_int,
         result: *mut rocblas_double_complex,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_cdotc(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -778,6 +876,7 @@ rocm_loader::function_table! {
         incy: rocblas_int,
         result: *mut rocblas_float_complex,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zdotc(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -787,6 +886,7 @@ rocm_loader::function_table! {
         incy: rocblas_int,
         result: *mut rocblas_double_complex,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_sdot_64(
         handle: rocblas_handle,
         n: i64,
@@ -796,6 +896,7 @@ rocm_loader::function_table! {
         incy: i64,
         result: *mut f32,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ddot_64(
         handle: rocblas_handle,
         n: i64,
@@ -805,6 +906,7 @@ rocm_loader::function_table! {
         incy: i64,
         result: *mut f64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_hdot_64(
         handle: rocblas_handle,
         n: i64,
@@ -814,6 +916,7 @@ rocm_loader::function_table! {
         incy: i64,
         result: *mut rocblas_half,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_bfdot_64(
         handle: rocblas_handle,
         n: i64,
@@ -823,6 +926,7 @@ rocm_loader::function_table! {
         incy: i64,
         result: *mut rocblas_bfloat16,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_cdotu_64(
         handle: rocblas_handle,
         n: i64,
@@ -832,6 +936,7 @@ rocm_loader::function_table! {
         incy: i64,
         result: *mut rocblas_float_complex,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zdotu_64(
         handle: rocblas_handle,
         n: i64,
@@ -841,6 +946,7 @@ rocm_loader::function_table! {
         incy: i64,
         result: *mut rocblas_double_complex,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_cdotc_64(
         handle: rocblas_handle,
         n: i64,
@@ -850,6 +956,7 @@ rocm_loader::function_table! {
         incy: i64,
         result: *mut rocblas_float_complex,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zdotc_64(
         handle: rocblas_handle,
         n: i64,
@@ -859,6 +966,7 @@ rocm_loader::function_table! {
         incy: i64,
         result: *mut rocblas_double_complex,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_sdot_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -869,6 +977,7 @@ rocm_loader::function_table! {
         batch_count: rocblas_int,
         result: *mut f32,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ddot_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -879,6 +988,7 @@ rocm_loader::function_table! {
         batch_count: rocblas_int,
         result: *mut f64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_hdot_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -889,6 +999,7 @@ rocm_loader::function_table! {
         batch_count: rocblas_int,
         result: *mut rocblas_half,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_bfdot_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -899,6 +1010,7 @@ rocm_loader::function_table! {
         batch_count: rocblas_int,
         result: *mut rocblas_bfloat16,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_cdotu_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -909,6 +1021,7 @@ rocm_loader::function_table! {
         batch_count: rocblas_int,
         result: *mut rocblas_float_complex,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zdotu_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -919,6 +1032,7 @@ rocm_loader::function_table! {
         batch_count: rocblas_int,
         result: *mut rocblas_double_complex,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_cdotc_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -929,6 +1043,7 @@ rocm_loader::function_table! {
         batch_count: rocblas_int,
         result: *mut rocblas_float_complex,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zdotc_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -939,6 +1054,7 @@ rocm_loader::function_table! {
         batch_count: rocblas_int,
         result: *mut rocblas_double_complex,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_sdot_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -949,6 +1065,7 @@ rocm_loader::function_table! {
         batch_count: i64,
         result: *mut f32,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ddot_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -959,6 +1076,7 @@ rocm_loader::function_table! {
         batch_count: i64,
         result: *mut f64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_hdot_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -969,6 +1087,7 @@ rocm_loader::function_table! {
         batch_count: i64,
         result: *mut rocblas_half,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_bfdot_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -979,6 +1098,7 @@ rocm_loader::function_table! {
         batch_count: i64,
         result: *mut rocblas_bfloat16,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_cdotu_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -989,6 +1109,7 @@ rocm_loader::function_table! {
         batch_count: i64,
         result: *mut rocblas_float_complex,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zdotu_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -999,6 +1120,7 @@ rocm_loader::function_table! {
         batch_count: i64,
         result: *mut rocblas_double_complex,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_cdotc_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -1009,6 +1131,7 @@ rocm_loader::function_table! {
         batch_count: i64,
         result: *mut rocblas_float_complex,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zdotc_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -1019,6 +1142,7 @@ rocm_loader::function_table! {
         batch_count: i64,
         result: *mut rocblas_double_complex,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_sdot_strided_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -1031,6 +1155,7 @@ rocm_loader::function_table! {
         batch_count: rocblas_int,
         result: *mut f32,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ddot_strided_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -1043,6 +1168,7 @@ rocm_loader::function_table! {
         batch_count: rocblas_int,
         result: *mut f64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_hdot_strided_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -1055,6 +1181,7 @@ rocm_loader::function_table! {
         batch_count: rocblas_int,
         result: *mut rocblas_half,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_bfdot_strided_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -1067,6 +1194,7 @@ rocm_loader::function_table! {
         batch_count: rocblas_int,
         result: *mut rocblas_bfloat16,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_cdotu_strided_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -1079,6 +1207,7 @@ rocm_loader::function_table! {
         batch_count: rocblas_int,
         result: *mut rocblas_float_complex,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zdotu_strided_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -1091,6 +1220,7 @@ rocm_loader::function_table! {
         batch_count: rocblas_int,
         result: *mut rocblas_double_complex,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_cdotc_strided_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -1103,6 +1233,7 @@ rocm_loader::function_table! {
         batch_count: rocblas_int,
         result: *mut rocblas_float_complex,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zdotc_strided_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -1115,6 +1246,7 @@ rocm_loader::function_table! {
         batch_count: rocblas_int,
         result: *mut rocblas_double_complex,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_sdot_strided_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -1127,6 +1259,7 @@ rocm_loader::function_table! {
         batch_count: i64,
         result: *mut f32,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ddot_strided_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -1139,6 +1272,7 @@ rocm_loader::function_table! {
         batch_count: i64,
         result: *mut f64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_hdot_strided_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -1151,6 +1285,7 @@ rocm_loader::function_table! {
         batch_count: i64,
         result: *mut rocblas_half,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_bfdot_strided_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -1163,6 +1298,7 @@ rocm_loader::function_table! {
         batch_count: i64,
         result: *mut rocblas_bfloat16,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_cdotu_strided_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -1175,6 +1311,7 @@ rocm_loader::function_table! {
         batch_count: i64,
         result: *mut rocblas_float_complex,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zdotu_strided_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -1187,6 +1324,7 @@ rocm_loader::function_table! {
         batch_count: i64,
         result: *mut rocblas_double_complex,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_cdotc_strided_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -1199,6 +1337,7 @@ rocm_loader::function_table! {
         batch_count: i64,
         result: *mut rocblas_float_complex,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zdotc_strided_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -1211,6 +1350,7 @@ rocm_loader::function_table! {
         batch_count: i64,
         result: *mut rocblas_double_complex,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_sswap(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -1219,6 +1359,7 @@ rocm_loader::function_table! {
         y: *mut f32,
         incy: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dswap(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -1227,6 +1368,7 @@ rocm_loader::function_table! {
         y: *mut f64,
         incy: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_cswap(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -1235,6 +1377,7 @@ rocm_loader::function_table! {
         y: *mut rocblas_float_complex,
         incy: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zswap(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -1243,6 +1386,7 @@ rocm_loader::function_table! {
         y: *mut rocblas_double_complex,
         incy: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_sswap_64(
         handle: rocblas_handle,
         n: i64,
@@ -1251,6 +1395,7 @@ rocm_loader::function_table! {
         y: *mut f32,
         incy: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dswap_64(
         handle: rocblas_handle,
         n: i64,
@@ -1259,6 +1404,7 @@ rocm_loader::function_table! {
         y: *mut f64,
         incy: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_cswap_64(
         handle: rocblas_handle,
         n: i64,
@@ -1267,6 +1413,7 @@ rocm_loader::function_table! {
         y: *mut rocblas_float_complex,
         incy: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zswap_64(
         handle: rocblas_handle,
         n: i64,
@@ -1275,6 +1422,7 @@ rocm_loader::function_table! {
         y: *mut rocblas_double_complex,
         incy: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_sswap_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -1284,6 +1432,7 @@ rocm_loader::function_table! {
         incy: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dswap_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -1293,6 +1442,7 @@ rocm_loader::function_table! {
         incy: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_cswap_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -1302,6 +1452,7 @@ rocm_loader::function_table! {
         incy: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zswap_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -1311,6 +1462,7 @@ rocm_loader::function_table! {
         incy: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_sswap_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -1320,6 +1472,7 @@ rocm_loader::function_table! {
         incy: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dswap_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -1329,6 +1482,7 @@ rocm_loader::function_table! {
         incy: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_cswap_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -1338,6 +1492,7 @@ rocm_loader::function_table! {
         incy: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zswap_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -1347,6 +1502,7 @@ rocm_loader::function_table! {
         incy: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_sswap_strided_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -1358,6 +1514,7 @@ rocm_loader::function_table! {
         stridey: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dswap_strided_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -1369,6 +1526,7 @@ rocm_loader::function_table! {
         stridey: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_cswap_strided_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -1380,6 +1538,7 @@ rocm_loader::function_table! {
         stridey: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zswap_strided_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -1391,6 +1550,7 @@ rocm_loader::function_table! {
         stridey: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_sswap_strided_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -1402,6 +1562,7 @@ rocm_loader::function_table! {
         stridey: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dswap_strided_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -1413,6 +1574,7 @@ rocm_loader::function_table! {
         stridey: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_cswap_strided_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -1424,6 +1586,7 @@ rocm_loader::function_table! {
         stridey: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zswap_strided_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -1435,6 +1598,7 @@ rocm_loader::function_table! {
         stridey: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_haxpy(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -1444,6 +1608,7 @@ rocm_loader::function_table! {
         y: *mut rocblas_half,
         incy: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_saxpy(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -1453,6 +1618,7 @@ rocm_loader::function_table! {
         y: *mut f32,
         incy: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_daxpy(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -1462,6 +1628,7 @@ rocm_loader::function_table! {
         y: *mut f64,
         incy: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_caxpy(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -1471,6 +1638,7 @@ rocm_loader::function_table! {
         y: *mut rocblas_float_complex,
         incy: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zaxpy(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -1480,6 +1648,7 @@ rocm_loader::function_table! {
         y: *mut rocblas_double_complex,
         incy: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_haxpy_64(
         handle: rocblas_handle,
         n: i64,
@@ -1489,6 +1658,7 @@ rocm_loader::function_table! {
         y: *mut rocblas_half,
         incy: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_saxpy_64(
         handle: rocblas_handle,
         n: i64,
@@ -1498,6 +1668,7 @@ rocm_loader::function_table! {
         y: *mut f32,
         incy: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_daxpy_64(
         handle: rocblas_handle,
         n: i64,
@@ -1507,6 +1678,7 @@ rocm_loader::function_table! {
         y: *mut f64,
         incy: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_caxpy_64(
         handle: rocblas_handle,
         n: i64,
@@ -1516,6 +1688,7 @@ rocm_loader::function_table! {
         y: *mut rocblas_float_complex,
         incy: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zaxpy_64(
         handle: rocblas_handle,
         n: i64,
@@ -1525,6 +1698,7 @@ rocm_loader::function_table! {
         y: *mut rocblas_double_complex,
         incy: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_haxpy_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -1535,6 +1709,7 @@ rocm_loader::function_table! {
         incy: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_saxpy_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -1545,6 +1720,7 @@ rocm_loader::function_table! {
         incy: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_daxpy_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -1555,6 +1731,7 @@ rocm_loader::function_table! {
         incy: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_caxpy_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -1565,6 +1742,7 @@ rocm_loader::function_table! {
         incy: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zaxpy_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -1575,6 +1753,7 @@ rocm_loader::function_table! {
         incy: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_haxpy_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -1585,6 +1764,7 @@ rocm_loader::function_table! {
         incy: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_saxpy_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -1595,6 +1775,7 @@ rocm_loader::function_table! {
         incy: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_daxpy_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -1605,6 +1786,7 @@ rocm_loader::function_table! {
         incy: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_caxpy_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -1615,6 +1797,7 @@ rocm_loader::function_table! {
         incy: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zaxpy_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -1625,6 +1808,7 @@ rocm_loader::function_table! {
         incy: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_haxpy_strided_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -1637,6 +1821,7 @@ rocm_loader::function_table! {
         stridey: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_saxpy_strided_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -1649,6 +1834,7 @@ rocm_loader::function_table! {
         stridey: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_daxpy_strided_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -1661,6 +1847,7 @@ rocm_loader::function_table! {
         stridey: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_caxpy_strided_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -1673,6 +1860,7 @@ rocm_loader::function_table! {
         stridey: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zaxpy_strided_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -1685,6 +1873,7 @@ rocm_loader::function_table! {
         stridey: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_haxpy_strided_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -1697,6 +1886,7 @@ rocm_loader::function_table! {
         stridey: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_saxpy_strided_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -1709,6 +1899,7 @@ rocm_loader::function_table! {
         stridey: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_daxpy_strided_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -1721,6 +1912,7 @@ rocm_loader::function_table! {
         stridey: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_caxpy_strided_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -1733,6 +1925,7 @@ rocm_loader::function_table! {
         stridey: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zaxpy_strided_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -1745,6 +1938,7 @@ rocm_loader::function_table! {
         stridey: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_sasum(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -1752,6 +1946,7 @@ rocm_loader::function_table! {
         incx: rocblas_int,
         result: *mut f32,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dasum(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -1759,6 +1954,7 @@ rocm_loader::function_table! {
         incx: rocblas_int,
         result: *mut f64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_scasum(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -1766,6 +1962,7 @@ rocm_loader::function_table! {
         incx: rocblas_int,
         result: *mut f32,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dzasum(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -1773,6 +1970,7 @@ rocm_loader::function_table! {
         incx: rocblas_int,
         result: *mut f64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_sasum_64(
         handle: rocblas_handle,
         n: i64,
@@ -1780,6 +1978,7 @@ rocm_loader::function_table! {
         incx: i64,
         result: *mut f32,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dasum_64(
         handle: rocblas_handle,
         n: i64,
@@ -1787,6 +1986,7 @@ rocm_loader::function_table! {
         incx: i64,
         result: *mut f64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_scasum_64(
         handle: rocblas_handle,
         n: i64,
@@ -1794,6 +1994,7 @@ rocm_loader::function_table! {
         incx: i64,
         result: *mut f32,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dzasum_64(
         handle: rocblas_handle,
         n: i64,
@@ -1801,6 +2002,7 @@ rocm_loader::function_table! {
         incx: i64,
         result: *mut f64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_sasum_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -1809,6 +2011,7 @@ rocm_loader::function_table! {
         batch_count: rocblas_int,
         results: *mut f32,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dasum_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -1817,6 +2020,7 @@ rocm_loader::function_table! {
         batch_count: rocblas_int,
         results: *mut f64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_scasum_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -1825,6 +2029,7 @@ rocm_loader::function_table! {
         batch_count: rocblas_int,
         results: *mut f32,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dzasum_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -1833,6 +2038,7 @@ rocm_loader::function_table! {
         batch_count: rocblas_int,
         results: *mut f64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_sasum_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -1841,6 +2047,7 @@ rocm_loader::function_table! {
         batch_count: i64,
         results: *mut f32,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dasum_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -1849,6 +2056,7 @@ rocm_loader::function_table! {
         batch_count: i64,
         results: *mut f64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_scasum_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -1857,6 +2065,7 @@ rocm_loader::function_table! {
         batch_count: i64,
         results: *mut f32,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dzasum_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -1865,6 +2074,7 @@ rocm_loader::function_table! {
         batch_count: i64,
         results: *mut f64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_sasum_strided_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -1874,6 +2084,7 @@ rocm_loader::function_table! {
         batch_count: rocblas_int,
         results: *mut f32,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dasum_strided_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -1883,6 +2094,7 @@ rocm_loader::function_table! {
         batch_count: rocblas_int,
         results: *mut f64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_scasum_strided_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -1892,6 +2104,7 @@ rocm_loader::function_table! {
         batch_count: rocblas_int,
         results: *mut f32,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dzasum_strided_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -1901,6 +2114,7 @@ rocm_loader::function_table! {
         batch_count: rocblas_int,
         results: *mut f64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_sasum_strided_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -1910,6 +2124,7 @@ rocm_loader::function_table! {
         batch_count: i64,
         results: *mut f32,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dasum_strided_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -1919,6 +2134,7 @@ rocm_loader::function_table! {
         batch_count: i64,
         results: *mut f64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_scasum_strided_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -1928,6 +2144,7 @@ rocm_loader::function_table! {
         batch_count: i64,
         results: *mut f32,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dzasum_strided_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -1937,6 +2154,7 @@ rocm_loader::function_table! {
         batch_count: i64,
         results: *mut f64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_snrm2(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -1944,6 +2162,7 @@ rocm_loader::function_table! {
         incx: rocblas_int,
         result: *mut f32,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dnrm2(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -1951,6 +2170,7 @@ rocm_loader::function_table! {
         incx: rocblas_int,
         result: *mut f64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_scnrm2(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -1958,6 +2178,7 @@ rocm_loader::function_table! {
         incx: rocblas_int,
         result: *mut f32,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dznrm2(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -1965,6 +2186,7 @@ rocm_loader::function_table! {
         incx: rocblas_int,
         result: *mut f64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_snrm2_64(
         handle: rocblas_handle,
         n: i64,
@@ -1972,6 +2194,7 @@ rocm_loader::function_table! {
         incx: i64,
         result: *mut f32,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dnrm2_64(
         handle: rocblas_handle,
         n: i64,
@@ -1979,6 +2202,7 @@ rocm_loader::function_table! {
         incx: i64,
         result: *mut f64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_scnrm2_64(
         handle: rocblas_handle,
         n: i64,
@@ -1986,6 +2210,7 @@ rocm_loader::function_table! {
         incx: i64,
         result: *mut f32,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dznrm2_64(
         handle: rocblas_handle,
         n: i64,
@@ -1993,6 +2218,7 @@ rocm_loader::function_table! {
         incx: i64,
         result: *mut f64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_snrm2_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -2001,6 +2227,7 @@ rocm_loader::function_table! {
         batch_count: rocblas_int,
         results: *mut f32,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dnrm2_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -2009,6 +2236,7 @@ rocm_loader::function_table! {
         batch_count: rocblas_int,
         results: *mut f64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_scnrm2_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -2017,6 +2245,7 @@ rocm_loader::function_table! {
         batch_count: rocblas_int,
         results: *mut f32,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dznrm2_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -2025,6 +2254,7 @@ rocm_loader::function_table! {
         batch_count: rocblas_int,
         results: *mut f64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_snrm2_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -2033,6 +2263,7 @@ rocm_loader::function_table! {
         batch_count: i64,
         results: *mut f32,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dnrm2_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -2041,6 +2272,7 @@ rocm_loader::function_table! {
         batch_count: i64,
         results: *mut f64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_scnrm2_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -2049,6 +2281,7 @@ rocm_loader::function_table! {
         batch_count: i64,
         results: *mut f32,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dznrm2_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -2057,6 +2290,7 @@ rocm_loader::function_table! {
         batch_count: i64,
         results: *mut f64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_snrm2_strided_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -2066,6 +2300,7 @@ rocm_loader::function_table! {
         batch_count: rocblas_int,
         results: *mut f32,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dnrm2_strided_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -2075,6 +2310,7 @@ rocm_loader::function_table! {
         batch_count: rocblas_int,
         results: *mut f64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_scnrm2_strided_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -2084,6 +2320,7 @@ rocm_loader::function_table! {
         batch_count: rocblas_int,
         results: *mut f32,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dznrm2_strided_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -2093,6 +2330,7 @@ rocm_loader::function_table! {
         batch_count: rocblas_int,
         results: *mut f64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_snrm2_strided_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -2102,6 +2340,7 @@ rocm_loader::function_table! {
         batch_count: i64,
         results: *mut f32,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dnrm2_strided_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -2111,6 +2350,7 @@ rocm_loader::function_table! {
         batch_count: i64,
         results: *mut f64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_scnrm2_strided_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -2120,6 +2360,7 @@ rocm_loader::function_table! {
         batch_count: i64,
         results: *mut f32,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dznrm2_strided_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -2129,6 +2370,7 @@ rocm_loader::function_table! {
         batch_count: i64,
         results: *mut f64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_isamax(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -2136,6 +2378,7 @@ rocm_loader::function_table! {
         incx: rocblas_int,
         result: *mut rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_idamax(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -2143,6 +2386,7 @@ rocm_loader::function_table! {
         incx: rocblas_int,
         result: *mut rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_icamax(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -2150,6 +2394,7 @@ rocm_loader::function_table! {
         incx: rocblas_int,
         result: *mut rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_izamax(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -2157,6 +2402,7 @@ rocm_loader::function_table! {
         incx: rocblas_int,
         result: *mut rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_isamax_64(
         handle: rocblas_handle,
         n: i64,
@@ -2164,6 +2410,7 @@ rocm_loader::function_table! {
         incx: i64,
         result: *mut i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_idamax_64(
         handle: rocblas_handle,
         n: i64,
@@ -2171,6 +2418,7 @@ rocm_loader::function_table! {
         incx: i64,
         result: *mut i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_icamax_64(
         handle: rocblas_handle,
         n: i64,
@@ -2178,6 +2426,7 @@ rocm_loader::function_table! {
         incx: i64,
         result: *mut i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_izamax_64(
         handle: rocblas_handle,
         n: i64,
@@ -2185,6 +2434,7 @@ rocm_loader::function_table! {
         incx: i64,
         result: *mut i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_isamax_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -2193,6 +2443,7 @@ rocm_loader::function_table! {
         batch_count: rocblas_int,
         result: *mut rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_idamax_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -2201,6 +2452,7 @@ rocm_loader::function_table! {
         batch_count: rocblas_int,
         result: *mut rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_icamax_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -2209,6 +2461,7 @@ rocm_loader::function_table! {
         batch_count: rocblas_int,
         result: *mut rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_izamax_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -2217,6 +2470,7 @@ rocm_loader::function_table! {
         batch_count: rocblas_int,
         result: *mut rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_isamax_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -2225,6 +2479,7 @@ rocm_loader::function_table! {
         batch_count: i64,
         result: *mut i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_idamax_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -2233,6 +2488,7 @@ rocm_loader::function_table! {
         batch_count: i64,
         result: *mut i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_icamax_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -2241,6 +2497,7 @@ rocm_loader::function_table! {
         batch_count: i64,
         result: *mut i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_izamax_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -2249,6 +2506,7 @@ rocm_loader::function_table! {
         batch_count: i64,
         result: *mut i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_isamax_strided_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -2258,6 +2516,7 @@ rocm_loader::function_table! {
         batch_count: rocblas_int,
         result: *mut rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_idamax_strided_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -2267,6 +2526,7 @@ rocm_loader::function_table! {
         batch_count: rocblas_int,
         result: *mut rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_icamax_strided_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -2276,6 +2536,7 @@ rocm_loader::function_table! {
         batch_count: rocblas_int,
         result: *mut rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_izamax_strided_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -2285,6 +2546,7 @@ rocm_loader::function_table! {
         batch_count: rocblas_int,
         result: *mut rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_isamax_strided_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -2294,6 +2556,7 @@ rocm_loader::function_table! {
         batch_count: i64,
         result: *mut i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_idamax_strided_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -2303,6 +2566,7 @@ rocm_loader::function_table! {
         batch_count: i64,
         result: *mut i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_icamax_strided_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -2312,6 +2576,7 @@ rocm_loader::function_table! {
         batch_count: i64,
         result: *mut i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_izamax_strided_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -2321,6 +2586,7 @@ rocm_loader::function_table! {
         batch_count: i64,
         result: *mut i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_isamin(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -2328,6 +2594,7 @@ rocm_loader::function_table! {
         incx: rocblas_int,
         result: *mut rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_idamin(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -2335,6 +2602,7 @@ rocm_loader::function_table! {
         incx: rocblas_int,
         result: *mut rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_icamin(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -2342,6 +2610,7 @@ rocm_loader::function_table! {
         incx: rocblas_int,
         result: *mut rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_izamin(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -2349,6 +2618,7 @@ rocm_loader::function_table! {
         incx: rocblas_int,
         result: *mut rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_isamin_64(
         handle: rocblas_handle,
         n: i64,
@@ -2356,6 +2626,7 @@ rocm_loader::function_table! {
         incx: i64,
         result: *mut i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_idamin_64(
         handle: rocblas_handle,
         n: i64,
@@ -2363,6 +2634,7 @@ rocm_loader::function_table! {
         incx: i64,
         result: *mut i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_icamin_64(
         handle: rocblas_handle,
         n: i64,
@@ -2370,6 +2642,7 @@ rocm_loader::function_table! {
         incx: i64,
         result: *mut i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_izamin_64(
         handle: rocblas_handle,
         n: i64,
@@ -2377,6 +2650,7 @@ rocm_loader::function_table! {
         incx: i64,
         result: *mut i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_isamin_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -2385,6 +2659,7 @@ rocm_loader::function_table! {
         batch_count: rocblas_int,
         result: *mut rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_idamin_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -2393,6 +2668,7 @@ rocm_loader::function_table! {
         batch_count: rocblas_int,
         result: *mut rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_icamin_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -2401,6 +2677,7 @@ rocm_loader::function_table! {
         batch_count: rocblas_int,
         result: *mut rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_izamin_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -2409,6 +2686,7 @@ rocm_loader::function_table! {
         batch_count: rocblas_int,
         result: *mut rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_isamin_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -2417,6 +2695,7 @@ rocm_loader::function_table! {
         batch_count: i64,
         result: *mut i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_idamin_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -2425,6 +2704,7 @@ rocm_loader::function_table! {
         batch_count: i64,
         result: *mut i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_icamin_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -2433,6 +2713,7 @@ rocm_loader::function_table! {
         batch_count: i64,
         result: *mut i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_izamin_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -2441,6 +2722,7 @@ rocm_loader::function_table! {
         batch_count: i64,
         result: *mut i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_isamin_strided_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -2450,6 +2732,7 @@ rocm_loader::function_table! {
         batch_count: rocblas_int,
         result: *mut rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_idamin_strided_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -2459,6 +2742,7 @@ rocm_loader::function_table! {
         batch_count: rocblas_int,
         result: *mut rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_icamin_strided_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -2468,6 +2752,7 @@ rocm_loader::function_table! {
         batch_count: rocblas_int,
         result: *mut rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_izamin_strided_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -2477,6 +2762,7 @@ rocm_loader::function_table! {
         batch_count: rocblas_int,
         result: *mut rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_isamin_strided_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -2486,6 +2772,7 @@ rocm_loader::function_table! {
         batch_count: i64,
         result: *mut i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_idamin_strided_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -2495,6 +2782,7 @@ rocm_loader::function_table! {
         batch_count: i64,
         result: *mut i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_icamin_strided_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -2504,6 +2792,7 @@ rocm_loader::function_table! {
         batch_count: i64,
         result: *mut i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_izamin_strided_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -2513,6 +2802,7 @@ rocm_loader::function_table! {
         batch_count: i64,
         result: *mut i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_srot(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -2523,6 +2813,7 @@ rocm_loader::function_table! {
         c: *const f32,
         s: *const f32,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_drot(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -2533,6 +2824,7 @@ rocm_loader::function_table! {
         c: *const f64,
         s: *const f64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_crot(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -2543,6 +2835,7 @@ rocm_loader::function_table! {
         c: *const f32,
         s: *const rocblas_float_complex,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_csrot(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -2553,6 +2846,7 @@ rocm_loader::function_table! {
         c: *const f32,
         s: *const f32,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zrot(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -2563,6 +2857,7 @@ rocm_loader::function_table! {
         c: *const f64,
         s: *const rocblas_double_complex,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zdrot(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -2573,6 +2868,7 @@ rocm_loader::function_table! {
         c: *const f64,
         s: *const f64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_srot_64(
         handle: rocblas_handle,
         n: i64,
@@ -2583,6 +2879,7 @@ rocm_loader::function_table! {
         c: *const f32,
         s: *const f32,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_drot_64(
         handle: rocblas_handle,
         n: i64,
@@ -2593,6 +2890,7 @@ rocm_loader::function_table! {
         c: *const f64,
         s: *const f64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_crot_64(
         handle: rocblas_handle,
         n: i64,
@@ -2603,6 +2901,7 @@ rocm_loader::function_table! {
         c: *const f32,
         s: *const rocblas_float_complex,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_csrot_64(
         handle: rocblas_handle,
         n: i64,
@@ -2613,6 +2912,7 @@ rocm_loader::function_table! {
         c: *const f32,
         s: *const f32,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zrot_64(
         handle: rocblas_handle,
         n: i64,
@@ -2623,6 +2923,7 @@ rocm_loader::function_table! {
         c: *const f64,
         s: *const rocblas_double_complex,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zdrot_64(
         handle: rocblas_handle,
         n: i64,
@@ -2633,6 +2934,7 @@ rocm_loader::function_table! {
         c: *const f64,
         s: *const f64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_srot_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -2644,6 +2946,7 @@ rocm_loader::function_table! {
         s: *const f32,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_drot_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -2655,6 +2958,7 @@ rocm_loader::function_table! {
         s: *const f64,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_crot_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -2666,6 +2970,7 @@ rocm_loader::function_table! {
         s: *const rocblas_float_complex,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_csrot_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -2677,6 +2982,7 @@ rocm_loader::function_table! {
         s: *const f32,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zrot_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -2688,6 +2994,7 @@ rocm_loader::function_table! {
         s: *const rocblas_double_complex,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zdrot_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -2699,6 +3006,7 @@ rocm_loader::function_table! {
         s: *const f64,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_srot_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -2710,6 +3018,7 @@ rocm_loader::function_table! {
         s: *const f32,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_drot_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -2721,6 +3030,7 @@ rocm_loader::function_table! {
         s: *const f64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_crot_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -2732,6 +3042,7 @@ rocm_loader::function_table! {
         s: *const rocblas_float_complex,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_csrot_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -2743,6 +3054,7 @@ rocm_loader::function_table! {
         s: *const f32,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zrot_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -2754,6 +3066,7 @@ rocm_loader::function_table! {
         s: *const rocblas_double_complex,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zdrot_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -2765,6 +3078,7 @@ rocm_loader::function_table! {
         s: *const f64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_srot_strided_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -2778,6 +3092,7 @@ rocm_loader::function_table! {
         s: *const f32,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_drot_strided_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -2791,6 +3106,7 @@ rocm_loader::function_table! {
         s: *const f64,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_crot_strided_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -2804,6 +3120,7 @@ rocm_loader::function_table! {
         s: *const rocblas_float_complex,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_csrot_strided_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -2817,6 +3134,7 @@ rocm_loader::function_table! {
         s: *const f32,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zrot_strided_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -2830,6 +3148,7 @@ rocm_loader::function_table! {
         s: *const rocblas_double_complex,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zdrot_strided_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -2843,6 +3162,7 @@ rocm_loader::function_table! {
         s: *const f64,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_srot_strided_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -2856,6 +3176,7 @@ rocm_loader::function_table! {
         s: *const f32,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_drot_strided_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -2869,6 +3190,7 @@ rocm_loader::function_table! {
         s: *const f64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_crot_strided_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -2882,6 +3204,7 @@ rocm_loader::function_table! {
         s: *const rocblas_float_complex,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_csrot_strided_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -2895,6 +3218,7 @@ rocm_loader::function_table! {
         s: *const f32,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zrot_strided_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -2908,6 +3232,7 @@ rocm_loader::function_table! {
         s: *const rocblas_double_complex,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zdrot_strided_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -2921,6 +3246,7 @@ rocm_loader::function_table! {
         s: *const f64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_srotg(
         handle: rocblas_handle,
         a: *mut f32,
@@ -2928,6 +3254,7 @@ rocm_loader::function_table! {
         c: *mut f32,
         s: *mut f32,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_drotg(
         handle: rocblas_handle,
         a: *mut f64,
@@ -2935,6 +3262,7 @@ rocm_loader::function_table! {
         c: *mut f64,
         s: *mut f64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_crotg(
         handle: rocblas_handle,
         a: *mut rocblas_float_complex,
@@ -2942,6 +3270,7 @@ rocm_loader::function_table! {
         c: *mut f32,
         s: *mut rocblas_float_complex,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zrotg(
         handle: rocblas_handle,
         a: *mut rocblas_double_complex,
@@ -2949,6 +3278,7 @@ rocm_loader::function_table! {
         c: *mut f64,
         s: *mut rocblas_double_complex,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_srotg_64(
         handle: rocblas_handle,
         a: *mut f32,
@@ -2956,6 +3286,7 @@ rocm_loader::function_table! {
         c: *mut f32,
         s: *mut f32,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_drotg_64(
         handle: rocblas_handle,
         a: *mut f64,
@@ -2963,6 +3294,7 @@ rocm_loader::function_table! {
         c: *mut f64,
         s: *mut f64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_crotg_64(
         handle: rocblas_handle,
         a: *mut rocblas_float_complex,
@@ -2970,6 +3302,7 @@ rocm_loader::function_table! {
         c: *mut f32,
         s: *mut rocblas_float_complex,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zrotg_64(
         handle: rocblas_handle,
         a: *mut rocblas_double_complex,
@@ -2977,6 +3310,7 @@ rocm_loader::function_table! {
         c: *mut f64,
         s: *mut rocblas_double_complex,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_srotg_batched(
         handle: rocblas_handle,
         a: *const *mut f32,
@@ -2985,6 +3319,7 @@ rocm_loader::function_table! {
         s: *const *mut f32,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_drotg_batched(
         handle: rocblas_handle,
         a: *const *mut f64,
@@ -2993,6 +3328,7 @@ rocm_loader::function_table! {
         s: *const *mut f64,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_crotg_batched(
         handle: rocblas_handle,
         a: *const *mut rocblas_float_complex,
@@ -3001,6 +3337,7 @@ rocm_loader::function_table! {
         s: *const *mut rocblas_float_complex,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zrotg_batched(
         handle: rocblas_handle,
         a: *const *mut rocblas_double_complex,
@@ -3009,6 +3346,7 @@ rocm_loader::function_table! {
         s: *const *mut rocblas_double_complex,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_srotg_batched_64(
         handle: rocblas_handle,
         a: *const *mut f32,
@@ -3017,6 +3355,7 @@ rocm_loader::function_table! {
         s: *const *mut f32,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_drotg_batched_64(
         handle: rocblas_handle,
         a: *const *mut f64,
@@ -3025,6 +3364,7 @@ rocm_loader::function_table! {
         s: *const *mut f64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_crotg_batched_64(
         handle: rocblas_handle,
         a: *const *mut rocblas_float_complex,
@@ -3033,6 +3373,7 @@ rocm_loader::function_table! {
         s: *const *mut rocblas_float_complex,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zrotg_batched_64(
         handle: rocblas_handle,
         a: *const *mut rocblas_double_complex,
@@ -3041,6 +3382,7 @@ rocm_loader::function_table! {
         s: *const *mut rocblas_double_complex,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_srotg_strided_batched(
         handle: rocblas_handle,
         a: *mut f32,
@@ -3053,6 +3395,7 @@ rocm_loader::function_table! {
         stride_s: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_drotg_strided_batched(
         handle: rocblas_handle,
         a: *mut f64,
@@ -3065,6 +3408,7 @@ rocm_loader::function_table! {
         stride_s: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_crotg_strided_batched(
         handle: rocblas_handle,
         a: *mut rocblas_float_complex,
@@ -3077,6 +3421,7 @@ rocm_loader::function_table! {
         stride_s: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zrotg_strided_batched(
         handle: rocblas_handle,
         a: *mut rocblas_double_complex,
@@ -3089,6 +3434,7 @@ rocm_loader::function_table! {
         stride_s: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_srotg_strided_batched_64(
         handle: rocblas_handle,
         a: *mut f32,
@@ -3101,6 +3447,7 @@ rocm_loader::function_table! {
         stride_s: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_drotg_strided_batched_64(
         handle: rocblas_handle,
         a: *mut f64,
@@ -3113,6 +3460,7 @@ rocm_loader::function_table! {
         stride_s: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_crotg_strided_batched_64(
         handle: rocblas_handle,
         a: *mut rocblas_float_complex,
@@ -3125,6 +3473,7 @@ rocm_loader::function_table! {
         stride_s: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zrotg_strided_batched_64(
         handle: rocblas_handle,
         a: *mut rocblas_double_complex,
@@ -3137,6 +3486,7 @@ rocm_loader::function_table! {
         stride_s: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_srotm(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -3146,6 +3496,7 @@ rocm_loader::function_table! {
         incy: rocblas_int,
         param: *const f32,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_drotm(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -3155,6 +3506,7 @@ rocm_loader::function_table! {
         incy: rocblas_int,
         param: *const f64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_srotm_64(
         handle: rocblas_handle,
         n: i64,
@@ -3164,6 +3516,7 @@ rocm_loader::function_table! {
         incy: i64,
         param: *const f32,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_drotm_64(
         handle: rocblas_handle,
         n: i64,
@@ -3173,6 +3526,7 @@ rocm_loader::function_table! {
         incy: i64,
         param: *const f64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_srotm_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -3183,6 +3537,7 @@ rocm_loader::function_table! {
         param: *const *const f32,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_drotm_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -3193,6 +3548,7 @@ rocm_loader::function_table! {
         param: *const *const f64,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_srotm_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -3203,6 +3559,7 @@ rocm_loader::function_table! {
         param: *const *const f32,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_drotm_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -3213,6 +3570,7 @@ rocm_loader::function_table! {
         param: *const *const f64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_srotm_strided_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -3226,6 +3584,7 @@ rocm_loader::function_table! {
         stride_param: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_drotm_strided_batched(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -3239,6 +3598,7 @@ rocm_loader::function_table! {
         stride_param: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_srotm_strided_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -3252,6 +3612,7 @@ rocm_loader::function_table! {
         stride_param: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_drotm_strided_batched_64(
         handle: rocblas_handle,
         n: i64,
@@ -3265,6 +3626,7 @@ rocm_loader::function_table! {
         stride_param: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_srotmg(
         handle: rocblas_handle,
         d1: *mut f32,
@@ -3273,6 +3635,7 @@ rocm_loader::function_table! {
         y1: *const f32,
         param: *mut f32,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_drotmg(
         handle: rocblas_handle,
         d1: *mut f64,
@@ -3281,6 +3644,7 @@ rocm_loader::function_table! {
         y1: *const f64,
         param: *mut f64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_srotmg_64(
         handle: rocblas_handle,
         d1: *mut f32,
@@ -3289,6 +3653,7 @@ rocm_loader::function_table! {
         y1: *const f32,
         param: *mut f32,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_drotmg_64(
         handle: rocblas_handle,
         d1: *mut f64,
@@ -3297,6 +3662,7 @@ rocm_loader::function_table! {
         y1: *const f64,
         param: *mut f64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_srotmg_batched(
         handle: rocblas_handle,
         d1: *const *mut f32,
@@ -3306,6 +3672,7 @@ rocm_loader::function_table! {
         param: *const *mut f32,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_drotmg_batched(
         handle: rocblas_handle,
         d1: *const *mut f64,
@@ -3315,6 +3682,7 @@ rocm_loader::function_table! {
         param: *const *mut f64,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_srotmg_batched_64(
         handle: rocblas_handle,
         d1: *const *mut f32,
@@ -3324,6 +3692,7 @@ rocm_loader::function_table! {
         param: *const *mut f32,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_drotmg_batched_64(
         handle: rocblas_handle,
         d1: *const *mut f64,
@@ -3333,6 +3702,7 @@ rocm_loader::function_table! {
         param: *const *mut f64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_srotmg_strided_batched(
         handle: rocblas_handle,
         d1: *mut f32,
@@ -3347,6 +3717,7 @@ rocm_loader::function_table! {
         stride_param: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_drotmg_strided_batched(
         handle: rocblas_handle,
         d1: *mut f64,
@@ -3361,6 +3732,7 @@ rocm_loader::function_table! {
         stride_param: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_srotmg_strided_batched_64(
         handle: rocblas_handle,
         d1: *mut f32,
@@ -3375,6 +3747,7 @@ rocm_loader::function_table! {
         stride_param: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_drotmg_strided_batched_64(
         handle: rocblas_handle,
         d1: *mut f64,
@@ -3389,6 +3762,7 @@ rocm_loader::function_table! {
         stride_param: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_sgbmv(
         handle: rocblas_handle,
         trans: rocblas_operation,
@@ -3405,6 +3779,7 @@ rocm_loader::function_table! {
         y: *mut f32,
         incy: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dgbmv(
         handle: rocblas_handle,
         trans: rocblas_operation,
@@ -3421,6 +3796,7 @@ rocm_loader::function_table! {
         y: *mut f64,
         incy: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_cgbmv(
         handle: rocblas_handle,
         trans: rocblas_operation,
@@ -3437,6 +3813,7 @@ rocm_loader::function_table! {
         y: *mut rocblas_float_complex,
         incy: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zgbmv(
         handle: rocblas_handle,
         trans: rocblas_operation,
@@ -3453,6 +3830,7 @@ rocm_loader::function_table! {
         y: *mut rocblas_double_complex,
         incy: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_sgbmv_64(
         handle: rocblas_handle,
         trans: rocblas_operation,
@@ -3469,6 +3847,7 @@ rocm_loader::function_table! {
         y: *mut f32,
         incy: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dgbmv_64(
         handle: rocblas_handle,
         trans: rocblas_operation,
@@ -3485,6 +3864,7 @@ rocm_loader::function_table! {
         y: *mut f64,
         incy: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_cgbmv_64(
         handle: rocblas_handle,
         trans: rocblas_operation,
@@ -3501,6 +3881,7 @@ rocm_loader::function_table! {
         y: *mut rocblas_float_complex,
         incy: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zgbmv_64(
         handle: rocblas_handle,
         trans: rocblas_operation,
@@ -3517,6 +3898,7 @@ rocm_loader::function_table! {
         y: *mut rocblas_double_complex,
         incy: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_sgbmv_batched(
         handle: rocblas_handle,
         trans: rocblas_operation,
@@ -3534,6 +3916,7 @@ rocm_loader::function_table! {
         incy: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dgbmv_batched(
         handle: rocblas_handle,
         trans: rocblas_operation,
@@ -3551,6 +3934,7 @@ rocm_loader::function_table! {
         incy: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_cgbmv_batched(
         handle: rocblas_handle,
         trans: rocblas_operation,
@@ -3568,6 +3952,7 @@ rocm_loader::function_table! {
         incy: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zgbmv_batched(
         handle: rocblas_handle,
         trans: rocblas_operation,
@@ -3585,6 +3970,7 @@ rocm_loader::function_table! {
         incy: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_sgbmv_batched_64(
         handle: rocblas_handle,
         trans: rocblas_operation,
@@ -3602,6 +3988,7 @@ rocm_loader::function_table! {
         incy: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dgbmv_batched_64(
         handle: rocblas_handle,
         trans: rocblas_operation,
@@ -3619,6 +4006,7 @@ rocm_loader::function_table! {
         incy: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_cgbmv_batched_64(
         handle: rocblas_handle,
         trans: rocblas_operation,
@@ -3636,6 +4024,7 @@ rocm_loader::function_table! {
         incy: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zgbmv_batched_64(
         handle: rocblas_handle,
         trans: rocblas_operation,
@@ -3653,6 +4042,7 @@ rocm_loader::function_table! {
         incy: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_sgbmv_strided_batched(
         handle: rocblas_handle,
         trans: rocblas_operation,
@@ -3673,6 +4063,7 @@ rocm_loader::function_table! {
         stride_y: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dgbmv_strided_batched(
         handle: rocblas_handle,
         trans: rocblas_operation,
@@ -3693,6 +4084,7 @@ rocm_loader::function_table! {
         stride_y: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_cgbmv_strided_batched(
         handle: rocblas_handle,
         trans: rocblas_operation,
@@ -3713,6 +4105,7 @@ rocm_loader::function_table! {
         stride_y: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zgbmv_strided_batched(
         handle: rocblas_handle,
         trans: rocblas_operation,
@@ -3733,6 +4126,7 @@ rocm_loader::function_table! {
         stride_y: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_sgbmv_strided_batched_64(
         handle: rocblas_handle,
         trans: rocblas_operation,
@@ -3753,6 +4147,7 @@ rocm_loader::function_table! {
         stride_y: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dgbmv_strided_batched_64(
         handle: rocblas_handle,
         trans: rocblas_operation,
@@ -3773,6 +4168,7 @@ rocm_loader::function_table! {
         stride_y: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_cgbmv_strided_batched_64(
         handle: rocblas_handle,
         trans: rocblas_operation,
@@ -3793,6 +4189,7 @@ rocm_loader::function_table! {
         stride_y: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zgbmv_strided_batched_64(
         handle: rocblas_handle,
         trans: rocblas_operation,
@@ -3813,6 +4210,7 @@ rocm_loader::function_table! {
         stride_y: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_sgemv(
         handle: rocblas_handle,
         trans: rocblas_operation,
@@ -3827,6 +4225,7 @@ rocm_loader::function_table! {
         y: *mut f32,
         incy: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dgemv(
         handle: rocblas_handle,
         trans: rocblas_operation,
@@ -3841,6 +4240,7 @@ rocm_loader::function_table! {
         y: *mut f64,
         incy: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_cgemv(
         handle: rocblas_handle,
         trans: rocblas_operation,
@@ -3855,6 +4255,7 @@ rocm_loader::function_table! {
         y: *mut rocblas_float_complex,
         incy: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zgemv(
         handle: rocblas_handle,
         trans: rocblas_operation,
@@ -3869,6 +4270,7 @@ rocm_loader::function_table! {
         y: *mut rocblas_double_complex,
         incy: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_sgemv_64(
         handle: rocblas_handle,
         trans: rocblas_operation,
@@ -3883,6 +4285,7 @@ rocm_loader::function_table! {
         y: *mut f32,
         incy: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dgemv_64(
         handle: rocblas_handle,
         trans: rocblas_operation,
@@ -3897,6 +4300,7 @@ rocm_loader::function_table! {
         y: *mut f64,
         incy: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_cgemv_64(
         handle: rocblas_handle,
         trans: rocblas_operation,
@@ -3911,6 +4315,7 @@ rocm_loader::function_table! {
         y: *mut rocblas_float_complex,
         incy: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zgemv_64(
         handle: rocblas_handle,
         trans: rocblas_operation,
@@ -3925,6 +4330,7 @@ rocm_loader::function_table! {
         y: *mut rocblas_double_complex,
         incy: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_sgemv_batched(
         handle: rocblas_handle,
         trans: rocblas_operation,
@@ -3940,6 +4346,7 @@ rocm_loader::function_table! {
         incy: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dgemv_batched(
         handle: rocblas_handle,
         trans: rocblas_operation,
@@ -3955,6 +4362,7 @@ rocm_loader::function_table! {
         incy: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_cgemv_batched(
         handle: rocblas_handle,
         trans: rocblas_operation,
@@ -3970,6 +4378,7 @@ rocm_loader::function_table! {
         incy: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zgemv_batched(
         handle: rocblas_handle,
         trans: rocblas_operation,
@@ -3985,6 +4394,7 @@ rocm_loader::function_table! {
         incy: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_hshgemv_batched(
         handle: rocblas_handle,
         trans: rocblas_operation,
@@ -4000,6 +4410,7 @@ rocm_loader::function_table! {
         incy: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_hssgemv_batched(
         handle: rocblas_handle,
         trans: rocblas_operation,
@@ -4015,6 +4426,7 @@ rocm_loader::function_table! {
         incy: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_tstgemv_batched(
         handle: rocblas_handle,
         trans: rocblas_operation,
@@ -4030,6 +4442,7 @@ rocm_loader::function_table! {
         incy: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_tssgemv_batched(
         handle: rocblas_handle,
         trans: rocblas_operation,
@@ -4045,6 +4458,7 @@ rocm_loader::function_table! {
         incy: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_sgemv_batched_64(
         handle: rocblas_handle,
         trans: rocblas_operation,
@@ -4060,6 +4474,7 @@ rocm_loader::function_table! {
         incy: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dgemv_batched_64(
         handle: rocblas_handle,
         trans: rocblas_operation,
@@ -4075,6 +4490,7 @@ rocm_loader::function_table! {
         incy: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_cgemv_batched_64(
         handle: rocblas_handle,
         trans: rocblas_operation,
@@ -4090,6 +4506,7 @@ rocm_loader::function_table! {
         incy: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zgemv_batched_64(
         handle: rocblas_handle,
         trans: rocblas_operation,
@@ -4105,6 +4522,7 @@ rocm_loader::function_table! {
         incy: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_hshgemv_batched_64(
         handle: rocblas_handle,
         trans: rocblas_operation,
@@ -4120,6 +4538,7 @@ rocm_loader::function_table! {
         incy: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_hssgemv_batched_64(
         handle: rocblas_handle,
         trans: rocblas_operation,
@@ -4135,6 +4554,7 @@ rocm_loader::function_table! {
         incy: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_tstgemv_batched_64(
         handle: rocblas_handle,
         trans: rocblas_operation,
@@ -4150,6 +4570,7 @@ rocm_loader::function_table! {
         incy: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_tssgemv_batched_64(
         handle: rocblas_handle,
         trans: rocblas_operation,
@@ -4165,6 +4586,7 @@ rocm_loader::function_table! {
         incy: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_sgemv_strided_batched(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -4183,6 +4605,7 @@ rocm_loader::function_table! {
         stridey: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dgemv_strided_batched(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -4201,6 +4624,7 @@ rocm_loader::function_table! {
         stridey: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_cgemv_strided_batched(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -4219,6 +4643,7 @@ rocm_loader::function_table! {
         stridey: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zgemv_strided_batched(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -4237,6 +4662,7 @@ rocm_loader::function_table! {
         stridey: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_hshgemv_strided_batched(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -4255,6 +4681,7 @@ rocm_loader::function_table! {
         stridey: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_hssgemv_strided_batched(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -4273,6 +4700,7 @@ rocm_loader::function_table! {
         stridey: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_tstgemv_strided_batched(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -4291,6 +4719,7 @@ rocm_loader::function_table! {
         stridey: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_tssgemv_strided_batched(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -4309,6 +4738,7 @@ rocm_loader::function_table! {
         stridey: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_sgemv_strided_batched_64(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -4327,6 +4757,7 @@ rocm_loader::function_table! {
         stridey: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dgemv_strided_batched_64(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -4345,6 +4776,7 @@ rocm_loader::function_table! {
         stridey: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_cgemv_strided_batched_64(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -4363,6 +4795,7 @@ rocm_loader::function_table! {
         stridey: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zgemv_strided_batched_64(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -4381,6 +4814,7 @@ rocm_loader::function_table! {
         stridey: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_hshgemv_strided_batched_64(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -4399,6 +4833,7 @@ rocm_loader::function_table! {
         stridey: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_hssgemv_strided_batched_64(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -4417,6 +4852,7 @@ rocm_loader::function_table! {
         stridey: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_tstgemv_strided_batched_64(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -4435,6 +4871,7 @@ rocm_loader::function_table! {
         stridey: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_tssgemv_strided_batched_64(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -4453,6 +4890,7 @@ rocm_loader::function_table! {
         stridey: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_chbmv(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -4467,6 +4905,7 @@ rocm_loader::function_table! {
         y: *mut rocblas_float_complex,
         incy: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zhbmv(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -4481,6 +4920,7 @@ rocm_loader::function_table! {
         y: *mut rocblas_double_complex,
         incy: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_chbmv_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -4495,6 +4935,7 @@ rocm_loader::function_table! {
         y: *mut rocblas_float_complex,
         incy: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zhbmv_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -4509,6 +4950,7 @@ rocm_loader::function_table! {
         y: *mut rocblas_double_complex,
         incy: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_chbmv_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -4524,6 +4966,7 @@ rocm_loader::function_table! {
         incy: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zhbmv_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -4539,6 +4982,7 @@ rocm_loader::function_table! {
         incy: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_chbmv_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -4554,6 +4998,7 @@ rocm_loader::function_table! {
         incy: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zhbmv_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -4569,6 +5014,7 @@ rocm_loader::function_table! {
         incy: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_chbmv_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -4587,6 +5033,7 @@ rocm_loader::function_table! {
         stride_y: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zhbmv_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -4605,6 +5052,7 @@ rocm_loader::function_table! {
         stride_y: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_chbmv_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -4623,6 +5071,7 @@ rocm_loader::function_table! {
         stride_y: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zhbmv_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -4641,6 +5090,7 @@ rocm_loader::function_table! {
         stride_y: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_chemv(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -4654,6 +5104,7 @@ rocm_loader::function_table! {
         y: *mut rocblas_float_complex,
         incy: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zhemv(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -4667,6 +5118,7 @@ rocm_loader::function_table! {
         y: *mut rocblas_double_complex,
         incy: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_chemv_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -4680,6 +5132,7 @@ rocm_loader::function_table! {
         y: *mut rocblas_float_complex,
         incy: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zhemv_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -4693,6 +5146,7 @@ rocm_loader::function_table! {
         y: *mut rocblas_double_complex,
         incy: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_chemv_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -4707,6 +5161,7 @@ rocm_loader::function_table! {
         incy: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zhemv_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -4721,6 +5176,7 @@ rocm_loader::function_table! {
         incy: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_chemv_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -4735,6 +5191,7 @@ rocm_loader::function_table! {
         incy: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zhemv_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -4749,6 +5206,7 @@ rocm_loader::function_table! {
         incy: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_chemv_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -4766,6 +5224,7 @@ rocm_loader::function_table! {
         stride_y: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zhemv_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -4783,6 +5242,7 @@ rocm_loader::function_table! {
         stride_y: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_chemv_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -4800,6 +5260,7 @@ rocm_loader::function_table! {
         stride_y: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zhemv_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -4817,6 +5278,7 @@ rocm_loader::function_table! {
         stride_y: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_cher(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -4827,6 +5289,7 @@ rocm_loader::function_table! {
         A: *mut rocblas_float_complex,
         lda: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zher(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -4837,6 +5300,7 @@ rocm_loader::function_table! {
         A: *mut rocblas_double_complex,
         lda: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_cher_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -4847,6 +5311,7 @@ rocm_loader::function_table! {
         A: *mut rocblas_float_complex,
         lda: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zher_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -4857,6 +5322,7 @@ rocm_loader::function_table! {
         A: *mut rocblas_double_complex,
         lda: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_cher_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -4868,6 +5334,7 @@ rocm_loader::function_table! {
         lda: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zher_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -4879,6 +5346,7 @@ rocm_loader::function_table! {
         lda: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_cher_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -4890,6 +5358,7 @@ rocm_loader::function_table! {
         lda: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zher_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -4901,6 +5370,7 @@ rocm_loader::function_table! {
         lda: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_cher_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -4914,6 +5384,7 @@ rocm_loader::function_table! {
         stride_A: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zher_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -4927,6 +5398,7 @@ rocm_loader::function_table! {
         stride_A: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_cher_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -4940,6 +5412,7 @@ rocm_loader::function_table! {
         stride_A: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zher_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -4953,6 +5426,7 @@ rocm_loader::function_table! {
         stride_A: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_cher2(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -4965,6 +5439,7 @@ rocm_loader::function_table! {
         A: *mut rocblas_float_complex,
         lda: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zher2(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -4977,6 +5452,7 @@ rocm_loader::function_table! {
         A: *mut rocblas_double_complex,
         lda: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_cher2_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -4989,6 +5465,7 @@ rocm_loader::function_table! {
         A: *mut rocblas_float_complex,
         lda: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zher2_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5001,6 +5478,7 @@ rocm_loader::function_table! {
         A: *mut rocblas_double_complex,
         lda: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_cher2_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5014,6 +5492,7 @@ rocm_loader::function_table! {
         lda: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zher2_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5027,6 +5506,7 @@ rocm_loader::function_table! {
         lda: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_cher2_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5040,6 +5520,7 @@ rocm_loader::function_table! {
         lda: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zher2_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5053,6 +5534,7 @@ rocm_loader::function_table! {
         lda: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_cher2_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5069,6 +5551,7 @@ rocm_loader::function_table! {
         stride_A: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zher2_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5085,6 +5568,7 @@ rocm_loader::function_table! {
         stride_A: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_cher2_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5101,6 +5585,7 @@ rocm_loader::function_table! {
         stride_A: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zher2_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5117,6 +5602,7 @@ rocm_loader::function_table! {
         stride_A: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_chpmv(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5129,6 +5615,7 @@ rocm_loader::function_table! {
         y: *mut rocblas_float_complex,
         incy: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zhpmv(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5141,6 +5628,7 @@ rocm_loader::function_table! {
         y: *mut rocblas_double_complex,
         incy: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_chpmv_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5153,6 +5641,7 @@ rocm_loader::function_table! {
         y: *mut rocblas_float_complex,
         incy: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zhpmv_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5165,6 +5654,7 @@ rocm_loader::function_table! {
         y: *mut rocblas_double_complex,
         incy: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_chpmv_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5178,6 +5668,7 @@ rocm_loader::function_table! {
         incy: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zhpmv_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5191,6 +5682,7 @@ rocm_loader::function_table! {
         incy: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_chpmv_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5204,6 +5696,7 @@ rocm_loader::function_table! {
         incy: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zhpmv_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5217,6 +5710,7 @@ rocm_loader::function_table! {
         incy: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_chpmv_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5233,6 +5727,7 @@ rocm_loader::function_table! {
         stride_y: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zhpmv_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5249,6 +5744,7 @@ rocm_loader::function_table! {
         stride_y: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_chpmv_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5265,6 +5761,7 @@ rocm_loader::function_table! {
         stride_y: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zhpmv_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5281,6 +5778,7 @@ rocm_loader::function_table! {
         stride_y: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_chpr(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5290,6 +5788,7 @@ rocm_loader::function_table! {
         incx: rocblas_int,
         AP: *mut rocblas_float_complex,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zhpr(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5299,6 +5798,7 @@ rocm_loader::function_table! {
         incx: rocblas_int,
         AP: *mut rocblas_double_complex,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_chpr_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5308,6 +5808,7 @@ rocm_loader::function_table! {
         incx: i64,
         AP: *mut rocblas_float_complex,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zhpr_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5317,6 +5818,7 @@ rocm_loader::function_table! {
         incx: i64,
         AP: *mut rocblas_double_complex,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_chpr_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5327,6 +5829,7 @@ rocm_loader::function_table! {
         AP: *const *mut rocblas_float_complex,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zhpr_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5337,6 +5840,7 @@ rocm_loader::function_table! {
         AP: *const *mut rocblas_double_complex,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_chpr_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5347,6 +5851,7 @@ rocm_loader::function_table! {
         AP: *const *mut rocblas_float_complex,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zhpr_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5357,6 +5862,7 @@ rocm_loader::function_table! {
         AP: *const *mut rocblas_double_complex,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_chpr_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5369,6 +5875,7 @@ rocm_loader::function_table! {
         stride_A: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zhpr_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5381,6 +5888,7 @@ rocm_loader::function_table! {
         stride_A: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_chpr_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5393,6 +5901,7 @@ rocm_loader::function_table! {
         stride_A: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zhpr_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5405,6 +5914,7 @@ rocm_loader::function_table! {
         stride_A: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_chpr2(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5416,6 +5926,7 @@ rocm_loader::function_table! {
         incy: rocblas_int,
         AP: *mut rocblas_float_complex,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zhpr2(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5427,6 +5938,7 @@ rocm_loader::function_table! {
         incy: rocblas_int,
         AP: *mut rocblas_double_complex,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_chpr2_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5438,6 +5950,7 @@ rocm_loader::function_table! {
         incy: i64,
         AP: *mut rocblas_float_complex,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zhpr2_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5449,6 +5962,7 @@ rocm_loader::function_table! {
         incy: i64,
         AP: *mut rocblas_double_complex,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_chpr2_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5461,6 +5975,7 @@ rocm_loader::function_table! {
         AP: *const *mut rocblas_float_complex,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zhpr2_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5473,6 +5988,7 @@ rocm_loader::function_table! {
         AP: *const *mut rocblas_double_complex,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_chpr2_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5485,6 +6001,7 @@ rocm_loader::function_table! {
         AP: *const *mut rocblas_float_complex,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zhpr2_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5497,6 +6014,7 @@ rocm_loader::function_table! {
         AP: *const *mut rocblas_double_complex,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_chpr2_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5512,6 +6030,7 @@ rocm_loader::function_table! {
         stride_A: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zhpr2_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5527,6 +6046,7 @@ rocm_loader::function_table! {
         stride_A: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_chpr2_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5542,6 +6062,7 @@ rocm_loader::function_table! {
         stride_A: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zhpr2_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5557,6 +6078,7 @@ rocm_loader::function_table! {
         stride_A: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_strmv(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5568,6 +6090,7 @@ rocm_loader::function_table! {
         x: *mut f32,
         incx: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dtrmv(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5579,6 +6102,7 @@ rocm_loader::function_table! {
         x: *mut f64,
         incx: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ctrmv(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5590,6 +6114,7 @@ rocm_loader::function_table! {
         x: *mut rocblas_float_complex,
         incx: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ztrmv(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5601,6 +6126,7 @@ rocm_loader::function_table! {
         x: *mut rocblas_double_complex,
         incx: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_strmv_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5612,6 +6138,7 @@ rocm_loader::function_table! {
         x: *mut f32,
         incx: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dtrmv_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5623,6 +6150,7 @@ rocm_loader::function_table! {
         x: *mut f64,
         incx: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ctrmv_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5634,6 +6162,7 @@ rocm_loader::function_table! {
         x: *mut rocblas_float_complex,
         incx: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ztrmv_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5645,6 +6174,7 @@ rocm_loader::function_table! {
         x: *mut rocblas_double_complex,
         incx: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_strmv_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5657,6 +6187,7 @@ rocm_loader::function_table! {
         incx: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dtrmv_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5669,6 +6200,7 @@ rocm_loader::function_table! {
         incx: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ctrmv_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5681,6 +6213,7 @@ rocm_loader::function_table! {
         incx: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ztrmv_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5693,6 +6226,7 @@ rocm_loader::function_table! {
         incx: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_strmv_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5705,6 +6239,7 @@ rocm_loader::function_table! {
         incx: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dtrmv_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5717,6 +6252,7 @@ rocm_loader::function_table! {
         incx: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ctrmv_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5729,6 +6265,7 @@ rocm_loader::function_table! {
         incx: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ztrmv_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5741,6 +6278,7 @@ rocm_loader::function_table! {
         incx: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_strmv_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5755,6 +6293,7 @@ rocm_loader::function_table! {
         stride_x: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dtrmv_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5769,6 +6308,7 @@ rocm_loader::function_table! {
         stride_x: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ctrmv_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5783,6 +6323,7 @@ rocm_loader::function_table! {
         stride_x: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ztrmv_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5797,6 +6338,7 @@ rocm_loader::function_table! {
         stride_x: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_strmv_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5811,6 +6353,7 @@ rocm_loader::function_table! {
         stride_x: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dtrmv_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5825,6 +6368,7 @@ rocm_loader::function_table! {
         stride_x: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ctrmv_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5839,6 +6383,7 @@ rocm_loader::function_table! {
         stride_x: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ztrmv_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5853,6 +6398,7 @@ rocm_loader::function_table! {
         stride_x: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_stpmv(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5863,6 +6409,7 @@ rocm_loader::function_table! {
         x: *mut f32,
         incx: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dtpmv(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5873,6 +6420,7 @@ rocm_loader::function_table! {
         x: *mut f64,
         incx: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ctpmv(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5883,6 +6431,7 @@ rocm_loader::function_table! {
         x: *mut rocblas_float_complex,
         incx: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ztpmv(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5893,6 +6442,7 @@ rocm_loader::function_table! {
         x: *mut rocblas_double_complex,
         incx: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_stpmv_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5903,6 +6453,7 @@ rocm_loader::function_table! {
         x: *mut f32,
         incx: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dtpmv_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5913,6 +6464,7 @@ rocm_loader::function_table! {
         x: *mut f64,
         incx: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ctpmv_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5923,6 +6475,7 @@ rocm_loader::function_table! {
         x: *mut rocblas_float_complex,
         incx: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ztpmv_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5933,6 +6486,7 @@ rocm_loader::function_table! {
         x: *mut rocblas_double_complex,
         incx: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_stpmv_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5944,6 +6498,7 @@ rocm_loader::function_table! {
         incx: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dtpmv_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5955,6 +6510,7 @@ rocm_loader::function_table! {
         incx: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ctpmv_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5966,6 +6522,7 @@ rocm_loader::function_table! {
         incx: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ztpmv_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5977,6 +6534,7 @@ rocm_loader::function_table! {
         incx: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_stpmv_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5988,6 +6546,7 @@ rocm_loader::function_table! {
         incx: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dtpmv_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -5999,6 +6558,7 @@ rocm_loader::function_table! {
         incx: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ctpmv_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6010,6 +6570,7 @@ rocm_loader::function_table! {
         incx: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ztpmv_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6021,6 +6582,7 @@ rocm_loader::function_table! {
         incx: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_stpmv_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6034,6 +6596,7 @@ rocm_loader::function_table! {
         stride_x: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dtpmv_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6047,6 +6610,7 @@ rocm_loader::function_table! {
         stride_x: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ctpmv_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6060,6 +6624,7 @@ rocm_loader::function_table! {
         stride_x: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ztpmv_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6073,6 +6638,7 @@ rocm_loader::function_table! {
         stride_x: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_stpmv_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6086,6 +6652,7 @@ rocm_loader::function_table! {
         stride_x: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dtpmv_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6099,6 +6666,7 @@ rocm_loader::function_table! {
         stride_x: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ctpmv_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6112,6 +6680,7 @@ rocm_loader::function_table! {
         stride_x: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ztpmv_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6125,6 +6694,7 @@ rocm_loader::function_table! {
         stride_x: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_stbmv(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6137,6 +6707,7 @@ rocm_loader::function_table! {
         x: *mut f32,
         incx: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dtbmv(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6149,6 +6720,7 @@ rocm_loader::function_table! {
         x: *mut f64,
         incx: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ctbmv(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6161,6 +6733,7 @@ rocm_loader::function_table! {
         x: *mut rocblas_float_complex,
         incx: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ztbmv(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6173,6 +6746,7 @@ rocm_loader::function_table! {
         x: *mut rocblas_double_complex,
         incx: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_stbmv_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6185,6 +6759,7 @@ rocm_loader::function_table! {
         x: *mut f32,
         incx: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dtbmv_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6197,6 +6772,7 @@ rocm_loader::function_table! {
         x: *mut f64,
         incx: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ctbmv_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6209,6 +6785,7 @@ rocm_loader::function_table! {
         x: *mut rocblas_float_complex,
         incx: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ztbmv_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6221,6 +6798,7 @@ rocm_loader::function_table! {
         x: *mut rocblas_double_complex,
         incx: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_stbmv_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6234,6 +6812,7 @@ rocm_loader::function_table! {
         incx: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dtbmv_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6247,6 +6826,7 @@ rocm_loader::function_table! {
         incx: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ctbmv_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6260,6 +6840,7 @@ rocm_loader::function_table! {
         incx: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ztbmv_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6273,6 +6854,7 @@ rocm_loader::function_table! {
         incx: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_stbmv_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6286,6 +6868,7 @@ rocm_loader::function_table! {
         incx: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dtbmv_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6299,6 +6882,7 @@ rocm_loader::function_table! {
         incx: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ctbmv_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6312,6 +6896,7 @@ rocm_loader::function_table! {
         incx: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ztbmv_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6325,6 +6910,7 @@ rocm_loader::function_table! {
         incx: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_stbmv_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6340,6 +6926,7 @@ rocm_loader::function_table! {
         stride_x: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dtbmv_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6355,6 +6942,7 @@ rocm_loader::function_table! {
         stride_x: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ctbmv_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6370,6 +6958,7 @@ rocm_loader::function_table! {
         stride_x: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ztbmv_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6385,6 +6974,7 @@ rocm_loader::function_table! {
         stride_x: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_stbmv_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6400,6 +6990,7 @@ rocm_loader::function_table! {
         stride_x: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dtbmv_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6415,6 +7006,7 @@ rocm_loader::function_table! {
         stride_x: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ctbmv_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6430,6 +7022,7 @@ rocm_loader::function_table! {
         stride_x: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ztbmv_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6445,6 +7038,7 @@ rocm_loader::function_table! {
         stride_x: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_stbsv(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6457,6 +7051,7 @@ rocm_loader::function_table! {
         x: *mut f32,
         incx: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dtbsv(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6469,6 +7064,7 @@ rocm_loader::function_table! {
         x: *mut f64,
         incx: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ctbsv(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6481,6 +7077,7 @@ rocm_loader::function_table! {
         x: *mut rocblas_float_complex,
         incx: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ztbsv(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6493,6 +7090,7 @@ rocm_loader::function_table! {
         x: *mut rocblas_double_complex,
         incx: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_stbsv_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6505,6 +7103,7 @@ rocm_loader::function_table! {
         x: *mut f32,
         incx: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dtbsv_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6517,6 +7116,7 @@ rocm_loader::function_table! {
         x: *mut f64,
         incx: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ctbsv_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6529,6 +7129,7 @@ rocm_loader::function_table! {
         x: *mut rocblas_float_complex,
         incx: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ztbsv_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6541,6 +7142,7 @@ rocm_loader::function_table! {
         x: *mut rocblas_double_complex,
         incx: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_stbsv_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6554,6 +7156,7 @@ rocm_loader::function_table! {
         incx: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dtbsv_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6567,6 +7170,7 @@ rocm_loader::function_table! {
         incx: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ctbsv_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6580,6 +7184,7 @@ rocm_loader::function_table! {
         incx: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ztbsv_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6593,6 +7198,7 @@ rocm_loader::function_table! {
         incx: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_stbsv_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6606,6 +7212,7 @@ rocm_loader::function_table! {
         incx: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dtbsv_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6619,6 +7226,7 @@ rocm_loader::function_table! {
         incx: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ctbsv_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6632,6 +7240,7 @@ rocm_loader::function_table! {
         incx: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ztbsv_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6645,6 +7254,7 @@ rocm_loader::function_table! {
         incx: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_stbsv_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6660,6 +7270,7 @@ rocm_loader::function_table! {
         stride_x: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dtbsv_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6675,6 +7286,7 @@ rocm_loader::function_table! {
         stride_x: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ctbsv_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6690,6 +7302,7 @@ rocm_loader::function_table! {
         stride_x: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ztbsv_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6705,6 +7318,7 @@ rocm_loader::function_table! {
         stride_x: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_stbsv_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6720,6 +7334,7 @@ rocm_loader::function_table! {
         stride_x: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dtbsv_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6735,6 +7350,7 @@ rocm_loader::function_table! {
         stride_x: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ctbsv_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6750,6 +7366,7 @@ rocm_loader::function_table! {
         stride_x: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ztbsv_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6765,6 +7382,7 @@ rocm_loader::function_table! {
         stride_x: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_strsv(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6776,6 +7394,7 @@ rocm_loader::function_table! {
         x: *mut f32,
         incx: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dtrsv(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6787,6 +7406,7 @@ rocm_loader::function_table! {
         x: *mut f64,
         incx: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ctrsv(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6798,6 +7418,7 @@ rocm_loader::function_table! {
         x: *mut rocblas_float_complex,
         incx: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ztrsv(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6809,6 +7430,7 @@ rocm_loader::function_table! {
         x: *mut rocblas_double_complex,
         incx: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_strsv_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6820,6 +7442,7 @@ rocm_loader::function_table! {
         x: *mut f32,
         incx: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dtrsv_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6831,6 +7454,7 @@ rocm_loader::function_table! {
         x: *mut f64,
         incx: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ctrsv_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6842,6 +7466,7 @@ rocm_loader::function_table! {
         x: *mut rocblas_float_complex,
         incx: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ztrsv_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6853,6 +7478,7 @@ rocm_loader::function_table! {
         x: *mut rocblas_double_complex,
         incx: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_strsv_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6865,6 +7491,7 @@ rocm_loader::function_table! {
         incx: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dtrsv_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6877,6 +7504,7 @@ rocm_loader::function_table! {
         incx: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ctrsv_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6889,6 +7517,7 @@ rocm_loader::function_table! {
         incx: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ztrsv_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6901,6 +7530,7 @@ rocm_loader::function_table! {
         incx: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_strsv_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6913,6 +7543,7 @@ rocm_loader::function_table! {
         incx: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dtrsv_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6925,6 +7556,7 @@ rocm_loader::function_table! {
         incx: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ctrsv_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6937,6 +7569,7 @@ rocm_loader::function_table! {
         incx: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ztrsv_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6949,6 +7582,7 @@ rocm_loader::function_table! {
         incx: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_strsv_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6963,6 +7597,7 @@ rocm_loader::function_table! {
         stride_x: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dtrsv_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6977,6 +7612,7 @@ rocm_loader::function_table! {
         stride_x: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ctrsv_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -6991,6 +7627,7 @@ rocm_loader::function_table! {
         stride_x: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ztrsv_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7005,6 +7642,7 @@ rocm_loader::function_table! {
         stride_x: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_strsv_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7019,6 +7657,7 @@ rocm_loader::function_table! {
         stride_x: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dtrsv_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7033,6 +7672,7 @@ rocm_loader::function_table! {
         stride_x: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ctrsv_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7047,6 +7687,7 @@ rocm_loader::function_table! {
         stride_x: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ztrsv_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7061,6 +7702,7 @@ rocm_loader::function_table! {
         stride_x: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_stpsv(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7071,6 +7713,7 @@ rocm_loader::function_table! {
         x: *mut f32,
         incx: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dtpsv(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7081,6 +7724,7 @@ rocm_loader::function_table! {
         x: *mut f64,
         incx: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ctpsv(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7091,6 +7735,7 @@ rocm_loader::function_table! {
         x: *mut rocblas_float_complex,
         incx: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ztpsv(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7101,6 +7746,7 @@ rocm_loader::function_table! {
         x: *mut rocblas_double_complex,
         incx: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_stpsv_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7111,6 +7757,7 @@ rocm_loader::function_table! {
         x: *mut f32,
         incx: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dtpsv_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7121,6 +7768,7 @@ rocm_loader::function_table! {
         x: *mut f64,
         incx: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ctpsv_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7131,6 +7779,7 @@ rocm_loader::function_table! {
         x: *mut rocblas_float_complex,
         incx: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ztpsv_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7141,6 +7790,7 @@ rocm_loader::function_table! {
         x: *mut rocblas_double_complex,
         incx: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_stpsv_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7152,6 +7802,7 @@ rocm_loader::function_table! {
         incx: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dtpsv_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7163,6 +7814,7 @@ rocm_loader::function_table! {
         incx: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ctpsv_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7174,6 +7826,7 @@ rocm_loader::function_table! {
         incx: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ztpsv_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7185,6 +7838,7 @@ rocm_loader::function_table! {
         incx: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_stpsv_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7196,6 +7850,7 @@ rocm_loader::function_table! {
         incx: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dtpsv_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7207,6 +7862,7 @@ rocm_loader::function_table! {
         incx: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ctpsv_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7218,6 +7874,7 @@ rocm_loader::function_table! {
         incx: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ztpsv_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7229,6 +7886,7 @@ rocm_loader::function_table! {
         incx: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_stpsv_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7242,6 +7900,7 @@ rocm_loader::function_table! {
         stride_x: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dtpsv_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7255,6 +7914,7 @@ rocm_loader::function_table! {
         stride_x: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ctpsv_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7268,6 +7928,7 @@ rocm_loader::function_table! {
         stride_x: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ztpsv_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7281,6 +7942,7 @@ rocm_loader::function_table! {
         stride_x: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_stpsv_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7294,6 +7956,7 @@ rocm_loader::function_table! {
         stride_x: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dtpsv_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7307,6 +7970,7 @@ rocm_loader::function_table! {
         stride_x: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ctpsv_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7320,6 +7984,7 @@ rocm_loader::function_table! {
         stride_x: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ztpsv_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7333,6 +7998,7 @@ rocm_loader::function_table! {
         stride_x: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ssymv(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7346,6 +8012,7 @@ rocm_loader::function_table! {
         y: *mut f32,
         incy: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dsymv(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7359,6 +8026,7 @@ rocm_loader::function_table! {
         y: *mut f64,
         incy: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_csymv(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7372,6 +8040,7 @@ rocm_loader::function_table! {
         y: *mut rocblas_float_complex,
         incy: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zsymv(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7385,6 +8054,7 @@ rocm_loader::function_table! {
         y: *mut rocblas_double_complex,
         incy: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ssymv_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7398,6 +8068,7 @@ rocm_loader::function_table! {
         y: *mut f32,
         incy: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dsymv_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7411,6 +8082,7 @@ rocm_loader::function_table! {
         y: *mut f64,
         incy: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_csymv_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7424,6 +8096,7 @@ rocm_loader::function_table! {
         y: *mut rocblas_float_complex,
         incy: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zsymv_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7437,6 +8110,7 @@ rocm_loader::function_table! {
         y: *mut rocblas_double_complex,
         incy: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ssymv_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7451,6 +8125,7 @@ rocm_loader::function_table! {
         incy: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dsymv_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7465,6 +8140,7 @@ rocm_loader::function_table! {
         incy: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_csymv_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7479,6 +8155,7 @@ rocm_loader::function_table! {
         incy: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zsymv_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7493,6 +8170,7 @@ rocm_loader::function_table! {
         incy: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ssymv_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7507,6 +8185,7 @@ rocm_loader::function_table! {
         incy: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dsymv_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7521,6 +8200,7 @@ rocm_loader::function_table! {
         incy: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_csymv_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7535,6 +8215,7 @@ rocm_loader::function_table! {
         incy: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zsymv_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7549,6 +8230,7 @@ rocm_loader::function_table! {
         incy: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ssymv_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7566,6 +8248,7 @@ rocm_loader::function_table! {
         stridey: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dsymv_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7583,6 +8266,7 @@ rocm_loader::function_table! {
         stridey: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_csymv_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7600,6 +8284,7 @@ rocm_loader::function_table! {
         stridey: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zsymv_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7617,6 +8302,7 @@ rocm_loader::function_table! {
         stridey: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ssymv_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7634,6 +8320,7 @@ rocm_loader::function_table! {
         stridey: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dsymv_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7651,6 +8338,7 @@ rocm_loader::function_table! {
         stridey: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_csymv_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7668,6 +8356,7 @@ rocm_loader::function_table! {
         stridey: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zsymv_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7685,6 +8374,7 @@ rocm_loader::function_table! {
         stridey: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_sspmv(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7697,6 +8387,7 @@ rocm_loader::function_table! {
         y: *mut f32,
         incy: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dspmv(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7709,6 +8400,7 @@ rocm_loader::function_table! {
         y: *mut f64,
         incy: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_sspmv_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7721,6 +8413,7 @@ rocm_loader::function_table! {
         y: *mut f32,
         incy: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dspmv_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7733,6 +8426,7 @@ rocm_loader::function_table! {
         y: *mut f64,
         incy: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_sspmv_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7746,6 +8440,7 @@ rocm_loader::function_table! {
         incy: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dspmv_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7759,6 +8454,7 @@ rocm_loader::function_table! {
         incy: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_sspmv_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7772,6 +8468,7 @@ rocm_loader::function_table! {
         incy: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dspmv_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7785,6 +8482,7 @@ rocm_loader::function_table! {
         incy: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_sspmv_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7801,6 +8499,7 @@ rocm_loader::function_table! {
         stridey: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dspmv_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7817,6 +8516,7 @@ rocm_loader::function_table! {
         stridey: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_sspmv_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7833,6 +8533,7 @@ rocm_loader::function_table! {
         stridey: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dspmv_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7849,6 +8550,7 @@ rocm_loader::function_table! {
         stridey: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ssbmv(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7863,6 +8565,7 @@ rocm_loader::function_table! {
         y: *mut f32,
         incy: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dsbmv(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7877,6 +8580,7 @@ rocm_loader::function_table! {
         y: *mut f64,
         incy: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ssbmv_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7891,6 +8595,7 @@ rocm_loader::function_table! {
         y: *mut f32,
         incy: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dsbmv_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7905,6 +8610,7 @@ rocm_loader::function_table! {
         y: *mut f64,
         incy: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ssbmv_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7920,6 +8626,7 @@ rocm_loader::function_table! {
         incy: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dsbmv_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7935,6 +8642,7 @@ rocm_loader::function_table! {
         incy: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ssbmv_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7950,6 +8658,7 @@ rocm_loader::function_table! {
         incy: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dsbmv_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7965,6 +8674,7 @@ rocm_loader::function_table! {
         incy: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ssbmv_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -7983,6 +8693,7 @@ rocm_loader::function_table! {
         stridey: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dsbmv_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -8001,6 +8712,7 @@ rocm_loader::function_table! {
         stridey: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ssbmv_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -8019,6 +8731,7 @@ rocm_loader::function_table! {
         stridey: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dsbmv_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -8037,6 +8750,7 @@ rocm_loader::function_table! {
         stridey: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_sger(
         handle: rocblas_handle,
         m: rocblas_int,
@@ -8049,6 +8763,7 @@ rocm_loader::function_table! {
         A: *mut f32,
         lda: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dger(
         handle: rocblas_handle,
         m: rocblas_int,
@@ -8061,6 +8776,7 @@ rocm_loader::function_table! {
         A: *mut f64,
         lda: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_cgeru(
         handle: rocblas_handle,
         m: rocblas_int,
@@ -8073,6 +8789,7 @@ rocm_loader::function_table! {
         A: *mut rocblas_float_complex,
         lda: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zgeru(
         handle: rocblas_handle,
         m: rocblas_int,
@@ -8085,6 +8802,7 @@ rocm_loader::function_table! {
         A: *mut rocblas_double_complex,
         lda: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_cgerc(
         handle: rocblas_handle,
         m: rocblas_int,
@@ -8097,6 +8815,7 @@ rocm_loader::function_table! {
         A: *mut rocblas_float_complex,
         lda: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zgerc(
         handle: rocblas_handle,
         m: rocblas_int,
@@ -8109,6 +8828,7 @@ rocm_loader::function_table! {
         A: *mut rocblas_double_complex,
         lda: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_sger_64(
         handle: rocblas_handle,
         m: i64,
@@ -8121,6 +8841,7 @@ rocm_loader::function_table! {
         A: *mut f32,
         lda: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dger_64(
         handle: rocblas_handle,
         m: i64,
@@ -8133,6 +8854,7 @@ rocm_loader::function_table! {
         A: *mut f64,
         lda: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_cgeru_64(
         handle: rocblas_handle,
         m: i64,
@@ -8145,6 +8867,7 @@ rocm_loader::function_table! {
         A: *mut rocblas_float_complex,
         lda: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zgeru_64(
         handle: rocblas_handle,
         m: i64,
@@ -8157,6 +8880,7 @@ rocm_loader::function_table! {
         A: *mut rocblas_double_complex,
         lda: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_cgerc_64(
         handle: rocblas_handle,
         m: i64,
@@ -8169,6 +8893,7 @@ rocm_loader::function_table! {
         A: *mut rocblas_float_complex,
         lda: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zgerc_64(
         handle: rocblas_handle,
         m: i64,
@@ -8181,6 +8906,7 @@ rocm_loader::function_table! {
         A: *mut rocblas_double_complex,
         lda: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_sger_batched(
         handle: rocblas_handle,
         m: rocblas_int,
@@ -8194,6 +8920,7 @@ rocm_loader::function_table! {
         lda: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dger_batched(
         handle: rocblas_handle,
         m: rocblas_int,
@@ -8207,6 +8934,7 @@ rocm_loader::function_table! {
         lda: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_cgeru_batched(
         handle: rocblas_handle,
         m: rocblas_int,
@@ -8220,6 +8948,7 @@ rocm_loader::function_table! {
         lda: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zgeru_batched(
         handle: rocblas_handle,
         m: rocblas_int,
@@ -8233,6 +8962,7 @@ rocm_loader::function_table! {
         lda: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_cgerc_batched(
         handle: rocblas_handle,
         m: rocblas_int,
@@ -8246,6 +8976,7 @@ rocm_loader::function_table! {
         lda: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zgerc_batched(
         handle: rocblas_handle,
         m: rocblas_int,
@@ -8259,6 +8990,7 @@ rocm_loader::function_table! {
         lda: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_sger_batched_64(
         handle: rocblas_handle,
         m: i64,
@@ -8272,6 +9004,7 @@ rocm_loader::function_table! {
         lda: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dger_batched_64(
         handle: rocblas_handle,
         m: i64,
@@ -8285,6 +9018,7 @@ rocm_loader::function_table! {
         lda: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_cgeru_batched_64(
         handle: rocblas_handle,
         m: i64,
@@ -8298,6 +9032,7 @@ rocm_loader::function_table! {
         lda: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zgeru_batched_64(
         handle: rocblas_handle,
         m: i64,
@@ -8311,6 +9046,7 @@ rocm_loader::function_table! {
         lda: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_cgerc_batched_64(
         handle: rocblas_handle,
         m: i64,
@@ -8324,6 +9060,7 @@ rocm_loader::function_table! {
         lda: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zgerc_batched_64(
         handle: rocblas_handle,
         m: i64,
@@ -8337,6 +9074,7 @@ rocm_loader::function_table! {
         lda: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_sger_strided_batched(
         handle: rocblas_handle,
         m: rocblas_int,
@@ -8353,6 +9091,7 @@ rocm_loader::function_table! {
         strideA: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dger_strided_batched(
         handle: rocblas_handle,
         m: rocblas_int,
@@ -8369,6 +9108,7 @@ rocm_loader::function_table! {
         strideA: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_cgeru_strided_batched(
         handle: rocblas_handle,
         m: rocblas_int,
@@ -8385,6 +9125,7 @@ rocm_loader::function_table! {
         strideA: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zgeru_strided_batched(
         handle: rocblas_handle,
         m: rocblas_int,
@@ -8401,6 +9142,7 @@ rocm_loader::function_table! {
         strideA: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_cgerc_strided_batched(
         handle: rocblas_handle,
         m: rocblas_int,
@@ -8417,6 +9159,7 @@ rocm_loader::function_table! {
         strideA: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zgerc_strided_batched(
         handle: rocblas_handle,
         m: rocblas_int,
@@ -8433,6 +9176,7 @@ rocm_loader::function_table! {
         strideA: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_sger_strided_batched_64(
         handle: rocblas_handle,
         m: i64,
@@ -8449,6 +9193,7 @@ rocm_loader::function_table! {
         strideA: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dger_strided_batched_64(
         handle: rocblas_handle,
         m: i64,
@@ -8465,6 +9210,7 @@ rocm_loader::function_table! {
         strideA: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_cgeru_strided_batched_64(
         handle: rocblas_handle,
         m: i64,
@@ -8481,6 +9227,7 @@ rocm_loader::function_table! {
         strideA: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zgeru_strided_batched_64(
         handle: rocblas_handle,
         m: i64,
@@ -8497,6 +9244,7 @@ rocm_loader::function_table! {
         strideA: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_cgerc_strided_batched_64(
         handle: rocblas_handle,
         m: i64,
@@ -8513,6 +9261,7 @@ rocm_loader::function_table! {
         strideA: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zgerc_strided_batched_64(
         handle: rocblas_handle,
         m: i64,
@@ -8529,6 +9278,7 @@ rocm_loader::function_table! {
         strideA: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_sspr(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -8538,6 +9288,7 @@ rocm_loader::function_table! {
         incx: rocblas_int,
         AP: *mut f32,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dspr(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -8547,6 +9298,7 @@ rocm_loader::function_table! {
         incx: rocblas_int,
         AP: *mut f64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_cspr(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -8556,6 +9308,7 @@ rocm_loader::function_table! {
         incx: rocblas_int,
         AP: *mut rocblas_float_complex,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zspr(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -8565,6 +9318,7 @@ rocm_loader::function_table! {
         incx: rocblas_int,
         AP: *mut rocblas_double_complex,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_sspr_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -8574,6 +9328,7 @@ rocm_loader::function_table! {
         incx: i64,
         AP: *mut f32,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dspr_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -8583,6 +9338,7 @@ rocm_loader::function_table! {
         incx: i64,
         AP: *mut f64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_cspr_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -8592,6 +9348,7 @@ rocm_loader::function_table! {
         incx: i64,
         AP: *mut rocblas_float_complex,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zspr_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -8601,6 +9358,7 @@ rocm_loader::function_table! {
         incx: i64,
         AP: *mut rocblas_double_complex,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_sspr_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -8611,6 +9369,7 @@ rocm_loader::function_table! {
         AP: *const *mut f32,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dspr_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -8621,6 +9380,7 @@ rocm_loader::function_table! {
         AP: *const *mut f64,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_cspr_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -8631,6 +9391,7 @@ rocm_loader::function_table! {
         AP: *const *mut rocblas_float_complex,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zspr_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -8641,6 +9402,7 @@ rocm_loader::function_table! {
         AP: *const *mut rocblas_double_complex,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_sspr_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -8651,6 +9413,7 @@ rocm_loader::function_table! {
         AP: *const *mut f32,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dspr_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -8661,6 +9424,7 @@ rocm_loader::function_table! {
         AP: *const *mut f64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_cspr_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -8671,6 +9435,7 @@ rocm_loader::function_table! {
         AP: *const *mut rocblas_float_complex,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zspr_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -8681,6 +9446,7 @@ rocm_loader::function_table! {
         AP: *const *mut rocblas_double_complex,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_sspr_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -8693,6 +9459,7 @@ rocm_loader::function_table! {
         stride_A: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dspr_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -8705,6 +9472,7 @@ rocm_loader::function_table! {
         stride_A: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_cspr_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -8717,6 +9485,7 @@ rocm_loader::function_table! {
         stride_A: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zspr_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -8729,6 +9498,7 @@ rocm_loader::function_table! {
         stride_A: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_sspr_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -8741,6 +9511,7 @@ rocm_loader::function_table! {
         stride_A: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dspr_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -8753,6 +9524,7 @@ rocm_loader::function_table! {
         stride_A: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_cspr_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -8765,6 +9537,7 @@ rocm_loader::function_table! {
         stride_A: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zspr_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -8777,6 +9550,7 @@ rocm_loader::function_table! {
         stride_A: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_sspr2(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -8788,6 +9562,7 @@ rocm_loader::function_table! {
         incy: rocblas_int,
         AP: *mut f32,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dspr2(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -8799,6 +9574,7 @@ rocm_loader::function_table! {
         incy: rocblas_int,
         AP: *mut f64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_sspr2_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -8810,6 +9586,7 @@ rocm_loader::function_table! {
         incy: i64,
         AP: *mut f32,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dspr2_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -8821,6 +9598,7 @@ rocm_loader::function_table! {
         incy: i64,
         AP: *mut f64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_sspr2_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -8833,6 +9611,7 @@ rocm_loader::function_table! {
         AP: *const *mut f32,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dspr2_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -8845,6 +9624,7 @@ rocm_loader::function_table! {
         AP: *const *mut f64,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_sspr2_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -8857,6 +9637,7 @@ rocm_loader::function_table! {
         AP: *const *mut f32,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dspr2_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -8869,6 +9650,7 @@ rocm_loader::function_table! {
         AP: *const *mut f64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_sspr2_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -8884,6 +9666,7 @@ rocm_loader::function_table! {
         stride_A: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dspr2_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -8899,6 +9682,7 @@ rocm_loader::function_table! {
         stride_A: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_sspr2_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -8914,6 +9698,7 @@ rocm_loader::function_table! {
         stride_A: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dspr2_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -8929,6 +9714,7 @@ rocm_loader::function_table! {
         stride_A: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ssyr(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -8939,6 +9725,7 @@ rocm_loader::function_table! {
         A: *mut f32,
         lda: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dsyr(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -8949,6 +9736,7 @@ rocm_loader::function_table! {
         A: *mut f64,
         lda: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_csyr(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -8959,6 +9747,7 @@ rocm_loader::function_table! {
         A: *mut rocblas_float_complex,
         lda: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zsyr(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -8969,6 +9758,7 @@ rocm_loader::function_table! {
         A: *mut rocblas_double_complex,
         lda: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ssyr_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -8979,6 +9769,7 @@ rocm_loader::function_table! {
         A: *mut f32,
         lda: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dsyr_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -8989,6 +9780,7 @@ rocm_loader::function_table! {
         A: *mut f64,
         lda: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_csyr_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -8999,6 +9791,7 @@ rocm_loader::function_table! {
         A: *mut rocblas_float_complex,
         lda: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zsyr_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -9009,6 +9802,7 @@ rocm_loader::function_table! {
         A: *mut rocblas_double_complex,
         lda: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ssyr_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -9020,6 +9814,7 @@ rocm_loader::function_table! {
         lda: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dsyr_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -9031,6 +9826,7 @@ rocm_loader::function_table! {
         lda: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_csyr_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -9042,6 +9838,7 @@ rocm_loader::function_table! {
         lda: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zsyr_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -9053,6 +9850,7 @@ rocm_loader::function_table! {
         lda: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ssyr_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -9064,6 +9862,7 @@ rocm_loader::function_table! {
         lda: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dsyr_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -9075,6 +9874,7 @@ rocm_loader::function_table! {
         lda: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_csyr_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -9086,6 +9886,7 @@ rocm_loader::function_table! {
         lda: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zsyr_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -9097,6 +9898,7 @@ rocm_loader::function_table! {
         lda: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ssyr_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -9110,6 +9912,7 @@ rocm_loader::function_table! {
         strideA: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dsyr_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -9123,6 +9926,7 @@ rocm_loader::function_table! {
         strideA: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_csyr_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -9136,6 +9940,7 @@ rocm_loader::function_table! {
         strideA: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zsyr_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -9149,6 +9954,7 @@ rocm_loader::function_table! {
         strideA: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ssyr_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -9162,6 +9968,7 @@ rocm_loader::function_table! {
         strideA: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dsyr_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -9175,6 +9982,7 @@ rocm_loader::function_table! {
         strideA: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_csyr_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -9188,6 +9996,7 @@ rocm_loader::function_table! {
         strideA: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zsyr_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -9201,6 +10010,7 @@ rocm_loader::function_table! {
         strideA: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ssyr2(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -9213,6 +10023,7 @@ rocm_loader::function_table! {
         A: *mut f32,
         lda: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dsyr2(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -9225,6 +10036,7 @@ rocm_loader::function_table! {
         A: *mut f64,
         lda: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_csyr2(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -9237,6 +10049,7 @@ rocm_loader::function_table! {
         A: *mut rocblas_float_complex,
         lda: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zsyr2(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -9249,6 +10062,7 @@ rocm_loader::function_table! {
         A: *mut rocblas_double_complex,
         lda: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ssyr2_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -9261,6 +10075,7 @@ rocm_loader::function_table! {
         A: *mut f32,
         lda: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dsyr2_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -9273,6 +10088,7 @@ rocm_loader::function_table! {
         A: *mut f64,
         lda: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_csyr2_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -9285,6 +10101,7 @@ rocm_loader::function_table! {
         A: *mut rocblas_float_complex,
         lda: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zsyr2_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -9297,6 +10114,7 @@ rocm_loader::function_table! {
         A: *mut rocblas_double_complex,
         lda: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ssyr2_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -9310,6 +10128,7 @@ rocm_loader::function_table! {
         lda: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dsyr2_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -9323,6 +10142,7 @@ rocm_loader::function_table! {
         lda: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_csyr2_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -9336,6 +10156,7 @@ rocm_loader::function_table! {
         lda: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zsyr2_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -9349,6 +10170,7 @@ rocm_loader::function_table! {
         lda: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ssyr2_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -9362,6 +10184,7 @@ rocm_loader::function_table! {
         lda: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dsyr2_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -9375,6 +10198,7 @@ rocm_loader::function_table! {
         lda: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_csyr2_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -9388,6 +10212,7 @@ rocm_loader::function_table! {
         lda: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zsyr2_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -9401,6 +10226,7 @@ rocm_loader::function_table! {
         lda: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ssyr2_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -9417,6 +10243,7 @@ rocm_loader::function_table! {
         strideA: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dsyr2_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -9433,6 +10260,7 @@ rocm_loader::function_table! {
         strideA: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_csyr2_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -9449,6 +10277,7 @@ rocm_loader::function_table! {
         strideA: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zsyr2_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -9465,6 +10294,7 @@ rocm_loader::function_table! {
         strideA: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ssyr2_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -9481,6 +10311,7 @@ rocm_loader::function_table! {
         strideA: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dsyr2_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -9497,6 +10328,7 @@ rocm_loader::function_table! {
         strideA: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_csyr2_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -9513,6 +10345,7 @@ rocm_loader::function_table! {
         strideA: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zsyr2_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -9529,6 +10362,7 @@ rocm_loader::function_table! {
         strideA: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_chemm(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -9544,6 +10378,7 @@ rocm_loader::function_table! {
         C: *mut rocblas_float_complex,
         ldc: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zhemm(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -9559,6 +10394,7 @@ rocm_loader::function_table! {
         C: *mut rocblas_double_complex,
         ldc: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_chemm_64(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -9574,6 +10410,7 @@ rocm_loader::function_table! {
         C: *mut rocblas_float_complex,
         ldc: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zhemm_64(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -9589,6 +10426,7 @@ rocm_loader::function_table! {
         C: *mut rocblas_double_complex,
         ldc: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_chemm_batched(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -9605,6 +10443,7 @@ rocm_loader::function_table! {
         ldc: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zhemm_batched(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -9621,6 +10460,7 @@ rocm_loader::function_table! {
         ldc: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_chemm_batched_64(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -9637,6 +10477,7 @@ rocm_loader::function_table! {
         ldc: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zhemm_batched_64(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -9653,6 +10494,7 @@ rocm_loader::function_table! {
         ldc: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_chemm_strided_batched(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -9672,6 +10514,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zhemm_strided_batched(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -9691,6 +10534,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_chemm_strided_batched_64(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -9710,6 +10554,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zhemm_strided_batched_64(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -9729,6 +10574,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_cherk(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -9742,6 +10588,7 @@ rocm_loader::function_table! {
         C: *mut rocblas_float_complex,
         ldc: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zherk(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -9755,6 +10602,7 @@ rocm_loader::function_table! {
         C: *mut rocblas_double_complex,
         ldc: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_cherk_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -9768,6 +10616,7 @@ rocm_loader::function_table! {
         C: *mut rocblas_float_complex,
         ldc: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zherk_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -9781,6 +10630,7 @@ rocm_loader::function_table! {
         C: *mut rocblas_double_complex,
         ldc: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_cherk_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -9795,6 +10645,7 @@ rocm_loader::function_table! {
         ldc: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zherk_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -9809,6 +10660,7 @@ rocm_loader::function_table! {
         ldc: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_cherk_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -9823,6 +10675,7 @@ rocm_loader::function_table! {
         ldc: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zherk_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -9837,6 +10690,7 @@ rocm_loader::function_table! {
         ldc: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_cherk_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -9853,6 +10707,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zherk_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -9869,6 +10724,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_cherk_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -9885,6 +10741,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zherk_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -9901,6 +10758,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_cher2k(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -9916,6 +10774,7 @@ rocm_loader::function_table! {
         C: *mut rocblas_float_complex,
         ldc: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zher2k(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -9931,6 +10790,7 @@ rocm_loader::function_table! {
         C: *mut rocblas_double_complex,
         ldc: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_cher2k_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -9946,6 +10806,7 @@ rocm_loader::function_table! {
         C: *mut rocblas_float_complex,
         ldc: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zher2k_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -9961,6 +10822,7 @@ rocm_loader::function_table! {
         C: *mut rocblas_double_complex,
         ldc: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_cher2k_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -9977,6 +10839,7 @@ rocm_loader::function_table! {
         ldc: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zher2k_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -9993,6 +10856,7 @@ rocm_loader::function_table! {
         ldc: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_cher2k_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -10009,6 +10873,7 @@ rocm_loader::function_table! {
         ldc: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zher2k_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -10025,6 +10890,7 @@ rocm_loader::function_table! {
         ldc: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_cher2k_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -10044,6 +10910,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zher2k_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -10063,6 +10930,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_cher2k_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -10082,6 +10950,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zher2k_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -10101,6 +10970,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_cherkx(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -10116,6 +10986,7 @@ rocm_loader::function_table! {
         C: *mut rocblas_float_complex,
         ldc: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zherkx(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -10131,6 +11002,7 @@ rocm_loader::function_table! {
         C: *mut rocblas_double_complex,
         ldc: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_cherkx_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -10146,6 +11018,7 @@ rocm_loader::function_table! {
         C: *mut rocblas_float_complex,
         ldc: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zherkx_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -10161,6 +11034,7 @@ rocm_loader::function_table! {
         C: *mut rocblas_double_complex,
         ldc: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_cherkx_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -10177,6 +11051,7 @@ rocm_loader::function_table! {
         ldc: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zherkx_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -10193,6 +11068,7 @@ rocm_loader::function_table! {
         ldc: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_cherkx_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -10209,6 +11085,7 @@ rocm_loader::function_table! {
         ldc: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zherkx_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -10225,6 +11102,7 @@ rocm_loader::function_table! {
         ldc: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_cherkx_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -10244,6 +11122,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zherkx_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -10263,6 +11142,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_cherkx_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -10282,6 +11162,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zherkx_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -10301,6 +11182,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ssymm(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -10316,6 +11198,7 @@ rocm_loader::function_table! {
         C: *mut f32,
         ldc: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dsymm(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -10331,6 +11214,7 @@ rocm_loader::function_table! {
         C: *mut f64,
         ldc: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_csymm(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -10346,6 +11230,7 @@ rocm_loader::function_table! {
         C: *mut rocblas_float_complex,
         ldc: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zsymm(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -10361,6 +11246,7 @@ rocm_loader::function_table! {
         C: *mut rocblas_double_complex,
         ldc: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ssymm_64(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -10376,6 +11262,7 @@ rocm_loader::function_table! {
         C: *mut f32,
         ldc: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dsymm_64(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -10391,6 +11278,7 @@ rocm_loader::function_table! {
         C: *mut f64,
         ldc: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_csymm_64(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -10406,6 +11294,7 @@ rocm_loader::function_table! {
         C: *mut rocblas_float_complex,
         ldc: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zsymm_64(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -10421,6 +11310,7 @@ rocm_loader::function_table! {
         C: *mut rocblas_double_complex,
         ldc: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ssymm_batched(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -10437,6 +11327,7 @@ rocm_loader::function_table! {
         ldc: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dsymm_batched(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -10453,6 +11344,7 @@ rocm_loader::function_table! {
         ldc: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_csymm_batched(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -10469,6 +11361,7 @@ rocm_loader::function_table! {
         ldc: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zsymm_batched(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -10485,6 +11378,7 @@ rocm_loader::function_table! {
         ldc: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ssymm_batched_64(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -10501,6 +11395,7 @@ rocm_loader::function_table! {
         ldc: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dsymm_batched_64(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -10517,6 +11412,7 @@ rocm_loader::function_table! {
         ldc: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_csymm_batched_64(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -10533,6 +11429,7 @@ rocm_loader::function_table! {
         ldc: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zsymm_batched_64(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -10549,6 +11446,7 @@ rocm_loader::function_table! {
         ldc: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ssymm_strided_batched(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -10568,6 +11466,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dsymm_strided_batched(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -10587,6 +11486,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_csymm_strided_batched(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -10606,6 +11506,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zsymm_strided_batched(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -10625,6 +11526,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ssymm_strided_batched_64(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -10644,6 +11546,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dsymm_strided_batched_64(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -10663,6 +11566,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_csymm_strided_batched_64(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -10682,6 +11586,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zsymm_strided_batched_64(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -10701,6 +11606,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ssyrk(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -10714,6 +11620,7 @@ rocm_loader::function_table! {
         C: *mut f32,
         ldc: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dsyrk(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -10727,6 +11634,7 @@ rocm_loader::function_table! {
         C: *mut f64,
         ldc: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_csyrk(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -10740,6 +11648,7 @@ rocm_loader::function_table! {
         C: *mut rocblas_float_complex,
         ldc: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zsyrk(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -10753,6 +11662,7 @@ rocm_loader::function_table! {
         C: *mut rocblas_double_complex,
         ldc: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ssyrk_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -10766,6 +11676,7 @@ rocm_loader::function_table! {
         C: *mut f32,
         ldc: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dsyrk_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -10779,6 +11690,7 @@ rocm_loader::function_table! {
         C: *mut f64,
         ldc: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_csyrk_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -10792,6 +11704,7 @@ rocm_loader::function_table! {
         C: *mut rocblas_float_complex,
         ldc: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zsyrk_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -10805,6 +11718,7 @@ rocm_loader::function_table! {
         C: *mut rocblas_double_complex,
         ldc: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ssyrk_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -10819,6 +11733,7 @@ rocm_loader::function_table! {
         ldc: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dsyrk_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -10833,6 +11748,7 @@ rocm_loader::function_table! {
         ldc: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_csyrk_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -10847,6 +11763,7 @@ rocm_loader::function_table! {
         ldc: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zsyrk_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -10861,6 +11778,7 @@ rocm_loader::function_table! {
         ldc: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ssyrk_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -10875,6 +11793,7 @@ rocm_loader::function_table! {
         ldc: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dsyrk_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -10889,6 +11808,7 @@ rocm_loader::function_table! {
         ldc: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_csyrk_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -10903,6 +11823,7 @@ rocm_loader::function_table! {
         ldc: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zsyrk_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -10917,6 +11838,7 @@ rocm_loader::function_table! {
         ldc: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ssyrk_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -10933,6 +11855,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dsyrk_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -10949,6 +11872,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_csyrk_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -10965,6 +11889,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zsyrk_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -10981,6 +11906,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ssyrk_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -10997,6 +11923,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dsyrk_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -11013,6 +11940,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_csyrk_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -11029,6 +11957,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zsyrk_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -11045,6 +11974,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ssyr2k(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -11060,6 +11990,7 @@ rocm_loader::function_table! {
         C: *mut f32,
         ldc: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dsyr2k(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -11075,6 +12006,7 @@ rocm_loader::function_table! {
         C: *mut f64,
         ldc: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_csyr2k(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -11090,6 +12022,7 @@ rocm_loader::function_table! {
         C: *mut rocblas_float_complex,
         ldc: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zsyr2k(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -11105,6 +12038,7 @@ rocm_loader::function_table! {
         C: *mut rocblas_double_complex,
         ldc: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ssyr2k_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -11120,6 +12054,7 @@ rocm_loader::function_table! {
         C: *mut f32,
         ldc: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dsyr2k_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -11135,6 +12070,7 @@ rocm_loader::function_table! {
         C: *mut f64,
         ldc: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_csyr2k_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -11150,6 +12086,7 @@ rocm_loader::function_table! {
         C: *mut rocblas_float_complex,
         ldc: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zsyr2k_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -11165,6 +12102,7 @@ rocm_loader::function_table! {
         C: *mut rocblas_double_complex,
         ldc: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ssyr2k_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -11181,6 +12119,7 @@ rocm_loader::function_table! {
         ldc: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dsyr2k_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -11197,6 +12136,7 @@ rocm_loader::function_table! {
         ldc: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_csyr2k_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -11213,6 +12153,7 @@ rocm_loader::function_table! {
         ldc: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zsyr2k_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -11229,6 +12170,7 @@ rocm_loader::function_table! {
         ldc: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ssyr2k_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -11245,6 +12187,7 @@ rocm_loader::function_table! {
         ldc: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dsyr2k_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -11261,6 +12204,7 @@ rocm_loader::function_table! {
         ldc: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_csyr2k_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -11277,6 +12221,7 @@ rocm_loader::function_table! {
         ldc: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zsyr2k_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -11293,6 +12238,7 @@ rocm_loader::function_table! {
         ldc: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ssyr2k_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -11312,6 +12258,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dsyr2k_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -11331,6 +12278,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_csyr2k_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -11350,6 +12298,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zsyr2k_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -11369,6 +12318,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ssyr2k_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -11388,6 +12338,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dsyr2k_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -11407,6 +12358,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_csyr2k_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -11426,6 +12378,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zsyr2k_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -11445,6 +12398,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ssyrkx(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -11460,6 +12414,7 @@ rocm_loader::function_table! {
         C: *mut f32,
         ldc: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dsyrkx(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -11475,6 +12430,7 @@ rocm_loader::function_table! {
         C: *mut f64,
         ldc: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_csyrkx(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -11490,6 +12446,7 @@ rocm_loader::function_table! {
         C: *mut rocblas_float_complex,
         ldc: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zsyrkx(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -11505,6 +12462,7 @@ rocm_loader::function_table! {
         C: *mut rocblas_double_complex,
         ldc: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ssyrkx_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -11520,6 +12478,7 @@ rocm_loader::function_table! {
         C: *mut f32,
         ldc: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dsyrkx_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -11535,6 +12494,7 @@ rocm_loader::function_table! {
         C: *mut f64,
         ldc: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_csyrkx_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -11550,6 +12510,7 @@ rocm_loader::function_table! {
         C: *mut rocblas_float_complex,
         ldc: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zsyrkx_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -11565,6 +12526,7 @@ rocm_loader::function_table! {
         C: *mut rocblas_double_complex,
         ldc: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ssyrkx_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -11581,6 +12543,7 @@ rocm_loader::function_table! {
         ldc: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dsyrkx_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -11597,6 +12560,7 @@ rocm_loader::function_table! {
         ldc: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_csyrkx_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -11613,6 +12577,7 @@ rocm_loader::function_table! {
         ldc: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zsyrkx_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -11629,6 +12594,7 @@ rocm_loader::function_table! {
         ldc: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ssyrkx_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -11645,6 +12611,7 @@ rocm_loader::function_table! {
         ldc: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dsyrkx_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -11661,6 +12628,7 @@ rocm_loader::function_table! {
         ldc: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_csyrkx_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -11677,6 +12645,7 @@ rocm_loader::function_table! {
         ldc: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zsyrkx_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -11693,6 +12662,7 @@ rocm_loader::function_table! {
         ldc: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ssyrkx_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -11712,6 +12682,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dsyrkx_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -11731,6 +12702,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_csyrkx_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -11750,6 +12722,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zsyrkx_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -11769,6 +12742,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ssyrkx_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -11788,6 +12762,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dsyrkx_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -11807,6 +12782,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_csyrkx_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -11826,6 +12802,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zsyrkx_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -11846,6 +12823,7 @@ rocm_loader::function_table! {
         batch_count: i64,
     ) -> rocblas_status;
     /// Before ROCm 6.0 this symbol works in place and has no `C`: do not call it there.
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_strmm(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -11863,6 +12841,7 @@ rocm_loader::function_table! {
         ldc: rocblas_int,
     ) -> rocblas_status;
     /// Before ROCm 6.0 this symbol works in place and has no `C`: do not call it there.
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dtrmm(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -11880,6 +12859,7 @@ rocm_loader::function_table! {
         ldc: rocblas_int,
     ) -> rocblas_status;
     /// Before ROCm 6.0 this symbol works in place and has no `C`: do not call it there.
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ctrmm(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -11897,6 +12877,7 @@ rocm_loader::function_table! {
         ldc: rocblas_int,
     ) -> rocblas_status;
     /// Before ROCm 6.0 this symbol works in place and has no `C`: do not call it there.
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ztrmm(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -11913,6 +12894,7 @@ rocm_loader::function_table! {
         C: *mut rocblas_double_complex,
         ldc: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_strmm_64(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -11929,6 +12911,7 @@ rocm_loader::function_table! {
         C: *mut f32,
         ldc: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dtrmm_64(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -11945,6 +12928,7 @@ rocm_loader::function_table! {
         C: *mut f64,
         ldc: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ctrmm_64(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -11961,6 +12945,7 @@ rocm_loader::function_table! {
         C: *mut rocblas_float_complex,
         ldc: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ztrmm_64(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -11978,6 +12963,7 @@ rocm_loader::function_table! {
         ldc: i64,
     ) -> rocblas_status;
     /// Before ROCm 6.0 this symbol works in place and has no `C`: do not call it there.
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_strmm_batched(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -11996,6 +12982,7 @@ rocm_loader::function_table! {
         batch_count: rocblas_int,
     ) -> rocblas_status;
     /// Before ROCm 6.0 this symbol works in place and has no `C`: do not call it there.
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dtrmm_batched(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -12014,6 +13001,7 @@ rocm_loader::function_table! {
         batch_count: rocblas_int,
     ) -> rocblas_status;
     /// Before ROCm 6.0 this symbol works in place and has no `C`: do not call it there.
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ctrmm_batched(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -12032,6 +13020,7 @@ rocm_loader::function_table! {
         batch_count: rocblas_int,
     ) -> rocblas_status;
     /// Before ROCm 6.0 this symbol works in place and has no `C`: do not call it there.
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ztrmm_batched(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -12049,6 +13038,7 @@ rocm_loader::function_table! {
         ldc: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_strmm_batched_64(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -12066,6 +13056,7 @@ rocm_loader::function_table! {
         ldc: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dtrmm_batched_64(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -12083,6 +13074,7 @@ rocm_loader::function_table! {
         ldc: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ctrmm_batched_64(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -12100,6 +13092,7 @@ rocm_loader::function_table! {
         ldc: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ztrmm_batched_64(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -12118,6 +13111,7 @@ rocm_loader::function_table! {
         batch_count: i64,
     ) -> rocblas_status;
     /// Before ROCm 6.0 this symbol works in place and has no `C`: do not call it there.
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_strmm_strided_batched(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -12139,6 +13133,7 @@ rocm_loader::function_table! {
         batch_count: rocblas_int,
     ) -> rocblas_status;
     /// Before ROCm 6.0 this symbol works in place and has no `C`: do not call it there.
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dtrmm_strided_batched(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -12160,6 +13155,7 @@ rocm_loader::function_table! {
         batch_count: rocblas_int,
     ) -> rocblas_status;
     /// Before ROCm 6.0 this symbol works in place and has no `C`: do not call it there.
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ctrmm_strided_batched(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -12181,6 +13177,7 @@ rocm_loader::function_table! {
         batch_count: rocblas_int,
     ) -> rocblas_status;
     /// Before ROCm 6.0 this symbol works in place and has no `C`: do not call it there.
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ztrmm_strided_batched(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -12201,6 +13198,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_strmm_strided_batched_64(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -12221,6 +13219,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dtrmm_strided_batched_64(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -12241,6 +13240,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ctrmm_strided_batched_64(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -12261,6 +13261,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ztrmm_strided_batched_64(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -12281,6 +13282,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_strtri(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -12291,6 +13293,7 @@ rocm_loader::function_table! {
         invA: *mut f32,
         ldinvA: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dtrtri(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -12301,6 +13304,7 @@ rocm_loader::function_table! {
         invA: *mut f64,
         ldinvA: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ctrtri(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -12311,6 +13315,7 @@ rocm_loader::function_table! {
         invA: *mut rocblas_float_complex,
         ldinvA: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ztrtri(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -12321,6 +13326,7 @@ rocm_loader::function_table! {
         invA: *mut rocblas_double_complex,
         ldinvA: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_strtri_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -12332,6 +13338,7 @@ rocm_loader::function_table! {
         ldinvA: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dtrtri_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -12343,6 +13350,7 @@ rocm_loader::function_table! {
         ldinvA: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ctrtri_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -12354,6 +13362,7 @@ rocm_loader::function_table! {
         ldinvA: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ztrtri_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -12365,6 +13374,7 @@ rocm_loader::function_table! {
         ldinvA: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_strtri_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -12378,6 +13388,7 @@ rocm_loader::function_table! {
         stride_invA: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dtrtri_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -12391,6 +13402,7 @@ rocm_loader::function_table! {
         stride_invA: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ctrtri_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -12404,6 +13416,7 @@ rocm_loader::function_table! {
         stride_invA: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ztrtri_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -12417,6 +13430,7 @@ rocm_loader::function_table! {
         stride_invA: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_strsm(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -12431,6 +13445,7 @@ rocm_loader::function_table! {
         B: *mut f32,
         ldb: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dtrsm(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -12445,6 +13460,7 @@ rocm_loader::function_table! {
         B: *mut f64,
         ldb: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ctrsm(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -12459,6 +13475,7 @@ rocm_loader::function_table! {
         B: *mut rocblas_float_complex,
         ldb: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ztrsm(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -12473,6 +13490,7 @@ rocm_loader::function_table! {
         B: *mut rocblas_double_complex,
         ldb: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_strsm_64(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -12487,6 +13505,7 @@ rocm_loader::function_table! {
         B: *mut f32,
         ldb: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dtrsm_64(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -12501,6 +13520,7 @@ rocm_loader::function_table! {
         B: *mut f64,
         ldb: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ctrsm_64(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -12515,6 +13535,7 @@ rocm_loader::function_table! {
         B: *mut rocblas_float_complex,
         ldb: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ztrsm_64(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -12529,6 +13550,7 @@ rocm_loader::function_table! {
         B: *mut rocblas_double_complex,
         ldb: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_strsm_batched(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -12544,6 +13566,7 @@ rocm_loader::function_table! {
         ldb: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dtrsm_batched(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -12559,6 +13582,7 @@ rocm_loader::function_table! {
         ldb: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ctrsm_batched(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -12574,6 +13598,7 @@ rocm_loader::function_table! {
         ldb: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ztrsm_batched(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -12589,6 +13614,7 @@ rocm_loader::function_table! {
         ldb: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_strsm_batched_64(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -12604,6 +13630,7 @@ rocm_loader::function_table! {
         ldb: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dtrsm_batched_64(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -12619,6 +13646,7 @@ rocm_loader::function_table! {
         ldb: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ctrsm_batched_64(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -12634,6 +13662,7 @@ rocm_loader::function_table! {
         ldb: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ztrsm_batched_64(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -12649,6 +13678,7 @@ rocm_loader::function_table! {
         ldb: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_strsm_strided_batched(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -12666,6 +13696,7 @@ rocm_loader::function_table! {
         stride_b: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dtrsm_strided_batched(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -12683,6 +13714,7 @@ rocm_loader::function_table! {
         stride_b: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ctrsm_strided_batched(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -12700,6 +13732,7 @@ rocm_loader::function_table! {
         stride_b: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ztrsm_strided_batched(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -12717,6 +13750,7 @@ rocm_loader::function_table! {
         stride_b: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_strsm_strided_batched_64(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -12734,6 +13768,7 @@ rocm_loader::function_table! {
         stride_b: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dtrsm_strided_batched_64(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -12751,6 +13786,7 @@ rocm_loader::function_table! {
         stride_b: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ctrsm_strided_batched_64(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -12768,6 +13804,7 @@ rocm_loader::function_table! {
         stride_b: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ztrsm_strided_batched_64(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -12785,6 +13822,7 @@ rocm_loader::function_table! {
         stride_b: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_sgemm(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -12801,6 +13839,7 @@ rocm_loader::function_table! {
         C: *mut f32,
         ldc: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dgemm(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -12817,6 +13856,7 @@ rocm_loader::function_table! {
         C: *mut f64,
         ldc: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_hgemm(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -12833,6 +13873,7 @@ rocm_loader::function_table! {
         C: *mut rocblas_half,
         ldc: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_cgemm(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -12849,6 +13890,7 @@ rocm_loader::function_table! {
         C: *mut rocblas_float_complex,
         ldc: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zgemm(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -12865,6 +13907,7 @@ rocm_loader::function_table! {
         C: *mut rocblas_double_complex,
         ldc: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_sgemm_64(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -12881,6 +13924,7 @@ rocm_loader::function_table! {
         C: *mut f32,
         ldc: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dgemm_64(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -12897,6 +13941,7 @@ rocm_loader::function_table! {
         C: *mut f64,
         ldc: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_hgemm_64(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -12913,6 +13958,7 @@ rocm_loader::function_table! {
         C: *mut rocblas_half,
         ldc: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_cgemm_64(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -12929,6 +13975,7 @@ rocm_loader::function_table! {
         C: *mut rocblas_float_complex,
         ldc: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zgemm_64(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -12945,6 +13992,7 @@ rocm_loader::function_table! {
         C: *mut rocblas_double_complex,
         ldc: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_sgemm_batched(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -12962,6 +14010,7 @@ rocm_loader::function_table! {
         ldc: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dgemm_batched(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -12979,6 +14028,7 @@ rocm_loader::function_table! {
         ldc: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_hgemm_batched(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -12996,6 +14046,7 @@ rocm_loader::function_table! {
         ldc: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_cgemm_batched(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -13013,6 +14064,7 @@ rocm_loader::function_table! {
         ldc: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zgemm_batched(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -13030,6 +14082,7 @@ rocm_loader::function_table! {
         ldc: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_sgemm_batched_64(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -13047,6 +14100,7 @@ rocm_loader::function_table! {
         ldc: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dgemm_batched_64(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -13064,6 +14118,7 @@ rocm_loader::function_table! {
         ldc: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_hgemm_batched_64(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -13081,6 +14136,7 @@ rocm_loader::function_table! {
         ldc: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_cgemm_batched_64(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -13098,6 +14154,7 @@ rocm_loader::function_table! {
         ldc: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zgemm_batched_64(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -13115,6 +14172,7 @@ rocm_loader::function_table! {
         ldc: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_sgemm_strided_batched(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -13135,6 +14193,7 @@ rocm_loader::function_table! {
         stride_c: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dgemm_strided_batched(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -13155,6 +14214,7 @@ rocm_loader::function_table! {
         stride_c: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_hgemm_strided_batched(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -13175,6 +14235,7 @@ rocm_loader::function_table! {
         stride_c: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_cgemm_strided_batched(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -13195,6 +14256,7 @@ rocm_loader::function_table! {
         stride_c: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zgemm_strided_batched(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -13215,6 +14277,7 @@ rocm_loader::function_table! {
         stride_c: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_sgemm_strided_batched_64(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -13235,6 +14298,7 @@ rocm_loader::function_table! {
         stride_c: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dgemm_strided_batched_64(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -13255,6 +14319,7 @@ rocm_loader::function_table! {
         stride_c: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_hgemm_strided_batched_64(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -13275,6 +14340,7 @@ rocm_loader::function_table! {
         stride_c: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_cgemm_strided_batched_64(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -13295,6 +14361,7 @@ rocm_loader::function_table! {
         stride_c: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zgemm_strided_batched_64(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -13315,6 +14382,7 @@ rocm_loader::function_table! {
         stride_c: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_sdgmm(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -13327,6 +14395,7 @@ rocm_loader::function_table! {
         C: *mut f32,
         ldc: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ddgmm(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -13339,6 +14408,7 @@ rocm_loader::function_table! {
         C: *mut f64,
         ldc: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_cdgmm(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -13351,6 +14421,7 @@ rocm_loader::function_table! {
         C: *mut rocblas_float_complex,
         ldc: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zdgmm(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -13363,6 +14434,7 @@ rocm_loader::function_table! {
         C: *mut rocblas_double_complex,
         ldc: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_sdgmm_64(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -13375,6 +14447,7 @@ rocm_loader::function_table! {
         C: *mut f32,
         ldc: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ddgmm_64(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -13387,6 +14460,7 @@ rocm_loader::function_table! {
         C: *mut f64,
         ldc: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_cdgmm_64(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -13399,6 +14473,7 @@ rocm_loader::function_table! {
         C: *mut rocblas_float_complex,
         ldc: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zdgmm_64(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -13411,6 +14486,7 @@ rocm_loader::function_table! {
         C: *mut rocblas_double_complex,
         ldc: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_sdgmm_batched(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -13424,6 +14500,7 @@ rocm_loader::function_table! {
         ldc: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ddgmm_batched(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -13437,6 +14514,7 @@ rocm_loader::function_table! {
         ldc: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_cdgmm_batched(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -13450,6 +14528,7 @@ rocm_loader::function_table! {
         ldc: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zdgmm_batched(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -13463,6 +14542,7 @@ rocm_loader::function_table! {
         ldc: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_sdgmm_batched_64(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -13476,6 +14556,7 @@ rocm_loader::function_table! {
         ldc: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ddgmm_batched_64(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -13489,6 +14570,7 @@ rocm_loader::function_table! {
         ldc: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_cdgmm_batched_64(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -13502,6 +14584,7 @@ rocm_loader::function_table! {
         ldc: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zdgmm_batched_64(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -13515,6 +14598,7 @@ rocm_loader::function_table! {
         ldc: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_sdgmm_strided_batched(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -13531,6 +14615,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ddgmm_strided_batched(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -13547,6 +14632,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_cdgmm_strided_batched(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -13563,6 +14649,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zdgmm_strided_batched(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -13579,6 +14666,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_sdgmm_strided_batched_64(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -13595,6 +14683,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_ddgmm_strided_batched_64(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -13611,6 +14700,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_cdgmm_strided_batched_64(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -13627,6 +14717,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zdgmm_strided_batched_64(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -13643,6 +14734,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_sgeam(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -13658,6 +14750,7 @@ rocm_loader::function_table! {
         C: *mut f32,
         ldc: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dgeam(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -13673,6 +14766,7 @@ rocm_loader::function_table! {
         C: *mut f64,
         ldc: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_cgeam(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -13688,6 +14782,7 @@ rocm_loader::function_table! {
         C: *mut rocblas_float_complex,
         ldc: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zgeam(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -13703,6 +14798,7 @@ rocm_loader::function_table! {
         C: *mut rocblas_double_complex,
         ldc: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_sgeam_64(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -13718,6 +14814,7 @@ rocm_loader::function_table! {
         C: *mut f32,
         ldc: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dgeam_64(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -13733,6 +14830,7 @@ rocm_loader::function_table! {
         C: *mut f64,
         ldc: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_cgeam_64(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -13748,6 +14846,7 @@ rocm_loader::function_table! {
         C: *mut rocblas_float_complex,
         ldc: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zgeam_64(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -13763,6 +14862,7 @@ rocm_loader::function_table! {
         C: *mut rocblas_double_complex,
         ldc: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_sgeam_batched(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -13779,6 +14879,7 @@ rocm_loader::function_table! {
         ldc: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dgeam_batched(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -13795,6 +14896,7 @@ rocm_loader::function_table! {
         ldc: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_cgeam_batched(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -13811,6 +14913,7 @@ rocm_loader::function_table! {
         ldc: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zgeam_batched(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -13827,6 +14930,7 @@ rocm_loader::function_table! {
         ldc: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_sgeam_batched_64(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -13843,6 +14947,7 @@ rocm_loader::function_table! {
         ldc: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dgeam_batched_64(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -13859,6 +14964,7 @@ rocm_loader::function_table! {
         ldc: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_cgeam_batched_64(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -13875,6 +14981,7 @@ rocm_loader::function_table! {
         ldc: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zgeam_batched_64(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -13891,6 +14998,7 @@ rocm_loader::function_table! {
         ldc: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_sgeam_strided_batched(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -13910,6 +15018,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dgeam_strided_batched(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -13929,6 +15038,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_cgeam_strided_batched(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -13948,6 +15058,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_zgeam_strided_batched(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -13967,6 +15078,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_sgeam_strided_batched_64(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -13986,6 +15098,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dgeam_strided_batched_64(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -14005,6 +15118,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_cgeam_strided_batched_64(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -14024,6 +15138,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zgeam_strided_batched_64(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -14043,6 +15158,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_gemm_ex(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -14069,6 +15185,7 @@ rocm_loader::function_table! {
         solution_index: i32,
         flags: u32,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_gemm_ex_64(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -14095,6 +15212,7 @@ rocm_loader::function_table! {
         solution_index: i32,
         flags: u32,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_gemm_batched_ex(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -14122,6 +15240,7 @@ rocm_loader::function_table! {
         solution_index: i32,
         flags: u32,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_gemm_batched_ex_64(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -14149,6 +15268,7 @@ rocm_loader::function_table! {
         solution_index: i32,
         flags: u32,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_gemm_strided_batched_ex(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -14180,6 +15300,7 @@ rocm_loader::function_table! {
         solution_index: i32,
         flags: u32,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_gemm_strided_batched_ex_64(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -14211,6 +15332,7 @@ rocm_loader::function_table! {
         solution_index: i32,
         flags: u32,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_sgemmt(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -14227,6 +15349,7 @@ rocm_loader::function_table! {
         C: *mut f32,
         ldc: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dgemmt(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -14243,6 +15366,7 @@ rocm_loader::function_table! {
         C: *mut f64,
         ldc: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_cgemmt(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -14259,6 +15383,7 @@ rocm_loader::function_table! {
         C: *mut rocblas_float_complex,
         ldc: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zgemmt(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -14275,6 +15400,7 @@ rocm_loader::function_table! {
         C: *mut rocblas_double_complex,
         ldc: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_sgemmt_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -14291,6 +15417,7 @@ rocm_loader::function_table! {
         C: *mut f32,
         ldc: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dgemmt_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -14307,6 +15434,7 @@ rocm_loader::function_table! {
         C: *mut f64,
         ldc: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_cgemmt_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -14323,6 +15451,7 @@ rocm_loader::function_table! {
         C: *mut rocblas_float_complex,
         ldc: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zgemmt_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -14339,6 +15468,7 @@ rocm_loader::function_table! {
         C: *mut rocblas_double_complex,
         ldc: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_sgemmt_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -14356,6 +15486,7 @@ rocm_loader::function_table! {
         ldc: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dgemmt_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -14373,6 +15504,7 @@ rocm_loader::function_table! {
         ldc: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_cgemmt_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -14390,6 +15522,7 @@ rocm_loader::function_table! {
         ldc: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zgemmt_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -14407,6 +15540,7 @@ rocm_loader::function_table! {
         ldc: rocblas_int,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_sgemmt_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -14424,6 +15558,7 @@ rocm_loader::function_table! {
         ldc: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dgemmt_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -14441,6 +15576,7 @@ rocm_loader::function_table! {
         ldc: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_cgemmt_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -14458,6 +15594,7 @@ rocm_loader::function_table! {
         ldc: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zgemmt_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -14475,6 +15612,7 @@ rocm_loader::function_table! {
         ldc: i64,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_sgemmt_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -14495,6 +15633,7 @@ rocm_loader::function_table! {
         stride_c: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dgemmt_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -14515,6 +15654,7 @@ rocm_loader::function_table! {
         stride_c: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_cgemmt_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -14535,6 +15675,7 @@ rocm_loader::function_table! {
         stride_c: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zgemmt_strided_batched(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -14555,6 +15696,7 @@ rocm_loader::function_table! {
         stride_c: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_sgemmt_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -14575,6 +15717,7 @@ rocm_loader::function_table! {
         stride_c: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dgemmt_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -14595,6 +15738,7 @@ rocm_loader::function_table! {
         stride_c: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_cgemmt_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -14615,6 +15759,7 @@ rocm_loader::function_table! {
         stride_c: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_zgemmt_strided_batched_64(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -14635,6 +15780,7 @@ rocm_loader::function_table! {
         stride_c: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_geam_ex(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -14659,6 +15805,7 @@ rocm_loader::function_table! {
         compute_type: rocblas_datatype,
         geam_ex_op: rocblas_geam_ex_operation,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_trsm_ex(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -14676,6 +15823,7 @@ rocm_loader::function_table! {
         invA_size: rocblas_int,
         compute_type: rocblas_datatype,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_trsm_batched_ex(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -14694,6 +15842,7 @@ rocm_loader::function_table! {
         invA_size: rocblas_int,
         compute_type: rocblas_datatype,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_trsm_strided_batched_ex(
         handle: rocblas_handle,
         side: rocblas_side,
@@ -14715,6 +15864,7 @@ rocm_loader::function_table! {
         stride_invA: rocblas_stride,
         compute_type: rocblas_datatype,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_syrk_ex(
         handle: rocblas_handle,
         uplo: rocblas_fill,
@@ -14731,6 +15881,7 @@ rocm_loader::function_table! {
         ldc: rocblas_int,
         execution_type: rocblas_datatype,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_axpy_ex(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -14744,6 +15895,7 @@ rocm_loader::function_table! {
         incy: rocblas_int,
         execution_type: rocblas_datatype,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_axpy_ex_64(
         handle: rocblas_handle,
         n: i64,
@@ -14757,6 +15909,7 @@ rocm_loader::function_table! {
         incy: i64,
         execution_type: rocblas_datatype,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_axpy_batched_ex(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -14771,6 +15924,7 @@ rocm_loader::function_table! {
         batch_count: rocblas_int,
         execution_type: rocblas_datatype,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_axpy_batched_ex_64(
         handle: rocblas_handle,
         n: i64,
@@ -14785,6 +15939,7 @@ rocm_loader::function_table! {
         batch_count: i64,
         execution_type: rocblas_datatype,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_axpy_strided_batched_ex(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -14801,6 +15956,7 @@ rocm_loader::function_table! {
         batch_count: rocblas_int,
         execution_type: rocblas_datatype,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_axpy_strided_batched_ex_64(
         handle: rocblas_handle,
         n: i64,
@@ -14817,6 +15973,7 @@ rocm_loader::function_table! {
         batch_count: i64,
         execution_type: rocblas_datatype,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dot_ex(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -14830,6 +15987,7 @@ rocm_loader::function_table! {
         result_type: rocblas_datatype,
         execution_type: rocblas_datatype,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dotc_ex(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -14843,6 +16001,7 @@ rocm_loader::function_table! {
         result_type: rocblas_datatype,
         execution_type: rocblas_datatype,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dot_ex_64(
         handle: rocblas_handle,
         n: i64,
@@ -14856,6 +16015,7 @@ rocm_loader::function_table! {
         result_type: rocblas_datatype,
         execution_type: rocblas_datatype,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dotc_ex_64(
         handle: rocblas_handle,
         n: i64,
@@ -14869,6 +16029,7 @@ rocm_loader::function_table! {
         result_type: rocblas_datatype,
         execution_type: rocblas_datatype,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dot_batched_ex(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -14883,6 +16044,7 @@ rocm_loader::function_table! {
         result_type: rocblas_datatype,
         execution_type: rocblas_datatype,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dotc_batched_ex(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -14897,6 +16059,7 @@ rocm_loader::function_table! {
         result_type: rocblas_datatype,
         execution_type: rocblas_datatype,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dot_batched_ex_64(
         handle: rocblas_handle,
         n: i64,
@@ -14911,6 +16074,7 @@ rocm_loader::function_table! {
         result_type: rocblas_datatype,
         execution_type: rocblas_datatype,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dotc_batched_ex_64(
         handle: rocblas_handle,
         n: i64,
@@ -14925,6 +16089,7 @@ rocm_loader::function_table! {
         result_type: rocblas_datatype,
         execution_type: rocblas_datatype,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dot_strided_batched_ex(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -14941,6 +16106,7 @@ rocm_loader::function_table! {
         result_type: rocblas_datatype,
         execution_type: rocblas_datatype,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dotc_strided_batched_ex(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -14957,6 +16123,7 @@ rocm_loader::function_table! {
         result_type: rocblas_datatype,
         execution_type: rocblas_datatype,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dot_strided_batched_ex_64(
         handle: rocblas_handle,
         n: i64,
@@ -14973,6 +16140,7 @@ rocm_loader::function_table! {
         result_type: rocblas_datatype,
         execution_type: rocblas_datatype,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_dotc_strided_batched_ex_64(
         handle: rocblas_handle,
         n: i64,
@@ -14989,6 +16157,7 @@ rocm_loader::function_table! {
         result_type: rocblas_datatype,
         execution_type: rocblas_datatype,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_nrm2_ex(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -14999,6 +16168,7 @@ rocm_loader::function_table! {
         result_type: rocblas_datatype,
         execution_type: rocblas_datatype,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_nrm2_ex_64(
         handle: rocblas_handle,
         n: i64,
@@ -15009,6 +16179,7 @@ rocm_loader::function_table! {
         result_type: rocblas_datatype,
         execution_type: rocblas_datatype,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_nrm2_batched_ex(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -15020,6 +16191,7 @@ rocm_loader::function_table! {
         result_type: rocblas_datatype,
         execution_type: rocblas_datatype,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_nrm2_batched_ex_64(
         handle: rocblas_handle,
         n: i64,
@@ -15031,6 +16203,7 @@ rocm_loader::function_table! {
         result_type: rocblas_datatype,
         execution_type: rocblas_datatype,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_nrm2_strided_batched_ex(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -15043,6 +16216,7 @@ rocm_loader::function_table! {
         result_type: rocblas_datatype,
         execution_type: rocblas_datatype,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_nrm2_strided_batched_ex_64(
         handle: rocblas_handle,
         n: i64,
@@ -15055,6 +16229,7 @@ rocm_loader::function_table! {
         result_type: rocblas_datatype,
         execution_type: rocblas_datatype,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_rot_ex(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -15069,6 +16244,7 @@ rocm_loader::function_table! {
         cs_type: rocblas_datatype,
         execution_type: rocblas_datatype,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_rot_ex_64(
         handle: rocblas_handle,
         n: i64,
@@ -15083,6 +16259,7 @@ rocm_loader::function_table! {
         cs_type: rocblas_datatype,
         execution_type: rocblas_datatype,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_rot_batched_ex(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -15098,6 +16275,7 @@ rocm_loader::function_table! {
         batch_count: rocblas_int,
         execution_type: rocblas_datatype,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_rot_batched_ex_64(
         handle: rocblas_handle,
         n: i64,
@@ -15113,6 +16291,7 @@ rocm_loader::function_table! {
         batch_count: i64,
         execution_type: rocblas_datatype,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_rot_strided_batched_ex(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -15130,6 +16309,7 @@ rocm_loader::function_table! {
         batch_count: rocblas_int,
         execution_type: rocblas_datatype,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_rot_strided_batched_ex_64(
         handle: rocblas_handle,
         n: i64,
@@ -15147,6 +16327,7 @@ rocm_loader::function_table! {
         batch_count: i64,
         execution_type: rocblas_datatype,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_scal_ex(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -15157,6 +16338,7 @@ rocm_loader::function_table! {
         incx: rocblas_int,
         execution_type: rocblas_datatype,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_scal_ex_64(
         handle: rocblas_handle,
         n: i64,
@@ -15167,6 +16349,7 @@ rocm_loader::function_table! {
         incx: i64,
         execution_type: rocblas_datatype,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_scal_batched_ex(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -15178,6 +16361,7 @@ rocm_loader::function_table! {
         batch_count: rocblas_int,
         execution_type: rocblas_datatype,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_scal_batched_ex_64(
         handle: rocblas_handle,
         n: i64,
@@ -15189,6 +16373,7 @@ rocm_loader::function_table! {
         batch_count: i64,
         execution_type: rocblas_datatype,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_scal_strided_batched_ex(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -15201,6 +16386,7 @@ rocm_loader::function_table! {
         batch_count: rocblas_int,
         execution_type: rocblas_datatype,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_scal_strided_batched_ex_64(
         handle: rocblas_handle,
         n: i64,
@@ -15213,45 +16399,65 @@ rocm_loader::function_table! {
         batch_count: i64,
         execution_type: rocblas_datatype,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_status_to_string(status: rocblas_status) -> *const ::core::ffi::c_char;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_initialize();
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_get_version_string(buf: *mut ::core::ffi::c_char, len: usize) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_get_version_string_size(len: *mut usize) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_get_commit_hash_string(
         buf: *mut ::core::ffi::c_char,
         len: usize,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_get_commit_hash_string_size(len: *mut usize) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_start_device_memory_size_query(handle: rocblas_handle) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_stop_device_memory_size_query(
         handle: rocblas_handle,
         size: *mut usize,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_is_device_memory_size_query(handle: rocblas_handle) -> bool;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_device_malloc_success(ptr: *mut rocblas_device_malloc_base) -> bool;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_device_malloc_ptr(
         ptr: *mut rocblas_device_malloc_base,
         res: *mut *mut ::core::ffi::c_void,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_device_malloc_get(
         ptr: *mut rocblas_device_malloc_base,
         index: usize,
         res: *mut *mut ::core::ffi::c_void,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_device_malloc_free(ptr: *mut rocblas_device_malloc_base) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_device_malloc_set_default_memory_size(size: usize);
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_get_device_memory_size(
         handle: rocblas_handle,
         size: *mut usize,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_set_device_memory_size(handle: rocblas_handle, size: usize) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_set_workspace(
         handle: rocblas_handle,
         addr: *mut ::core::ffi::c_void,
         size: usize,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_is_managing_device_memory(handle: rocblas_handle) -> bool;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_is_user_managing_device_memory(handle: rocblas_handle) -> bool;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_gemm_ex_get_solutions(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -15279,6 +16485,7 @@ rocm_loader::function_table! {
         list_array: *mut rocblas_int,
         list_size: *mut rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_gemm_ex_get_solutions_by_type(
         handle: rocblas_handle,
         input_type: rocblas_datatype,
@@ -15288,6 +16495,7 @@ rocm_loader::function_table! {
         list_array: *mut rocblas_int,
         list_size: *mut rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_gemm_batched_ex_get_solutions(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -15316,6 +16524,7 @@ rocm_loader::function_table! {
         list_array: *mut rocblas_int,
         list_size: *mut rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 7.2; not by 5.5.
     pub fn rocblas_gemm_batched_ex_get_solutions_by_type(
         handle: rocblas_handle,
         input_type: rocblas_datatype,
@@ -15325,6 +16534,7 @@ rocm_loader::function_table! {
         list_array: *mut rocblas_int,
         list_size: *mut rocblas_int,
     ) -> rocblas_status;
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_gemm_strided_batched_ex_get_solutions(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -15358,6 +16568,7 @@ rocm_loader::function_table! {
         list_size: *mut rocblas_int,
     ) -> rocblas_status;
     /// Says whether the GPU needs [`rocblas_gemm_flags_pack_int8x4`](crate::rocblas_gemm_flags_pack_int8x4).
+    /// Exported by ROCm 5.5; not by 7.2.
     pub fn rocblas_query_int8_layout_flag(
         handle: rocblas_handle,
         flag: *mut rocblas_gemm_flags,

@@ -13,54 +13,66 @@ rocm_loader::function_table! {
     /// Each has the contract of its C function, in the release that is installed.
     pub struct Rocrand(rocm_loader::Library::Rocrand);
 
+    /// Exported by ROCm 5.7, 7.2.
     pub fn rocrand_create_generator(
         generator: *mut rocrand_generator,
         rng_type: rocrand_rng_type,
     ) -> rocrand_status;
+    /// Exported by ROCm 7.2; not by 5.7.
     pub fn rocrand_create_generator_host(
         generator: *mut rocrand_generator,
         rng_type: rocrand_rng_type,
     ) -> rocrand_status;
+    /// Exported by ROCm 7.2; not by 5.7.
     pub fn rocrand_create_generator_host_blocking(
         generator: *mut rocrand_generator,
         rng_type: rocrand_rng_type,
     ) -> rocrand_status;
+    /// Exported by ROCm 5.7, 7.2.
     pub fn rocrand_destroy_generator(generator: rocrand_generator) -> rocrand_status;
+    /// Exported by ROCm 5.7, 7.2.
     pub fn rocrand_generate(
         generator: rocrand_generator,
         output_data: *mut ::core::ffi::c_uint,
         n: usize,
     ) -> rocrand_status;
+    /// Exported by ROCm 5.7, 7.2.
     pub fn rocrand_generate_long_long(
         generator: rocrand_generator,
         output_data: *mut ::core::ffi::c_ulonglong,
         n: usize,
     ) -> rocrand_status;
+    /// Exported by ROCm 5.7, 7.2.
     pub fn rocrand_generate_char(
         generator: rocrand_generator,
         output_data: *mut ::core::ffi::c_uchar,
         n: usize,
     ) -> rocrand_status;
+    /// Exported by ROCm 5.7, 7.2.
     pub fn rocrand_generate_short(
         generator: rocrand_generator,
         output_data: *mut ::core::ffi::c_ushort,
         n: usize,
     ) -> rocrand_status;
+    /// Exported by ROCm 5.7, 7.2.
     pub fn rocrand_generate_uniform(
         generator: rocrand_generator,
         output_data: *mut f32,
         n: usize,
     ) -> rocrand_status;
+    /// Exported by ROCm 5.7, 7.2.
     pub fn rocrand_generate_uniform_double(
         generator: rocrand_generator,
         output_data: *mut f64,
         n: usize,
     ) -> rocrand_status;
+    /// Exported by ROCm 5.7, 7.2.
     pub fn rocrand_generate_uniform_half(
         generator: rocrand_generator,
         output_data: *mut half,
         n: usize,
     ) -> rocrand_status;
+    /// Exported by ROCm 5.7, 7.2.
     pub fn rocrand_generate_normal(
         generator: rocrand_generator,
         output_data: *mut f32,
@@ -68,6 +80,7 @@ rocm_loader::function_table! {
         mean: f32,
         stddev: f32,
     ) -> rocrand_status;
+    /// Exported by ROCm 5.7, 7.2.
     pub fn rocrand_generate_normal_double(
         generator: rocrand_generator,
         output_data: *mut f64,
@@ -75,6 +88,7 @@ rocm_loader::function_table! {
         mean: f64,
         stddev: f64,
     ) -> rocrand_status;
+    /// Exported by ROCm 5.7, 7.2.
     pub fn rocrand_generate_normal_half(
         generator: rocrand_generator,
         output_data: *mut half,
@@ -82,6 +96,7 @@ rocm_loader::function_table! {
         mean: half,
         stddev: half,
     ) -> rocrand_status;
+    /// Exported by ROCm 5.7, 7.2.
     pub fn rocrand_generate_log_normal(
         generator: rocrand_generator,
         output_data: *mut f32,
@@ -89,6 +104,7 @@ rocm_loader::function_table! {
         mean: f32,
         stddev: f32,
     ) -> rocrand_status;
+    /// Exported by ROCm 5.7, 7.2.
     pub fn rocrand_generate_log_normal_double(
         generator: rocrand_generator,
         output_data: *mut f64,
@@ -96,6 +112,7 @@ rocm_loader::function_table! {
         mean: f64,
         stddev: f64,
     ) -> rocrand_status;
+    /// Exported by ROCm 5.7, 7.2.
     pub fn rocrand_generate_log_normal_half(
         generator: rocrand_generator,
         output_data: *mut half,
@@ -103,56 +120,72 @@ rocm_loader::function_table! {
         mean: half,
         stddev: half,
     ) -> rocrand_status;
+    /// Exported by ROCm 5.7, 7.2.
     pub fn rocrand_generate_poisson(
         generator: rocrand_generator,
         output_data: *mut ::core::ffi::c_uint,
         n: usize,
         lambda: f64,
     ) -> rocrand_status;
+    /// Exported by ROCm 5.7, 7.2.
     pub fn rocrand_initialize_generator(generator: rocrand_generator) -> rocrand_status;
+    /// Exported by ROCm 5.7, 7.2.
     pub fn rocrand_set_stream(generator: rocrand_generator, stream: hipStream_t) -> rocrand_status;
+    /// Exported by ROCm 5.7, 7.2.
     pub fn rocrand_set_seed(
         generator: rocrand_generator,
         seed: ::core::ffi::c_ulonglong,
     ) -> rocrand_status;
+    /// Exported by ROCm 5.7, 7.2.
     pub fn rocrand_set_seed_uint4(generator: rocrand_generator, seed: uint4) -> rocrand_status;
+    /// Exported by ROCm 5.7, 7.2.
     pub fn rocrand_set_offset(
         generator: rocrand_generator,
         offset: ::core::ffi::c_ulonglong,
     ) -> rocrand_status;
+    /// Exported by ROCm 5.7, 7.2.
     pub fn rocrand_set_ordering(
         generator: rocrand_generator,
         order: rocrand_ordering,
     ) -> rocrand_status;
+    /// Exported by ROCm 5.7, 7.2.
     pub fn rocrand_set_quasi_random_generator_dimensions(
         generator: rocrand_generator,
         dimensions: ::core::ffi::c_uint,
     ) -> rocrand_status;
+    /// Exported by ROCm 5.7, 7.2.
     pub fn rocrand_get_version(version: *mut ::core::ffi::c_int) -> rocrand_status;
+    /// Exported by ROCm 5.7, 7.2.
     pub fn rocrand_create_poisson_distribution(
         lambda: f64,
         discrete_distribution: *mut rocrand_discrete_distribution,
     ) -> rocrand_status;
+    /// Exported by ROCm 5.7, 7.2.
     pub fn rocrand_create_discrete_distribution(
         probabilities: *const f64,
         size: ::core::ffi::c_uint,
         offset: ::core::ffi::c_uint,
         discrete_distribution: *mut rocrand_discrete_distribution,
     ) -> rocrand_status;
+    /// Exported by ROCm 5.7, 7.2.
     pub fn rocrand_destroy_discrete_distribution(
         discrete_distribution: rocrand_discrete_distribution,
     ) -> rocrand_status;
+    /// Exported by ROCm 7.2; not by 5.7.
     pub fn rocrand_get_direction_vectors32(
         vectors: *mut *const ::core::ffi::c_uint,
         set: rocrand_direction_vector_set,
     ) -> rocrand_status;
+    /// Exported by ROCm 7.2; not by 5.7.
     pub fn rocrand_get_direction_vectors64(
         vectors: *mut *const ::core::ffi::c_ulonglong,
         set: rocrand_direction_vector_set,
     ) -> rocrand_status;
+    /// Exported by ROCm 7.2; not by 5.7.
     pub fn rocrand_get_scramble_constants32(
         constants: *mut *const ::core::ffi::c_uint,
     ) -> rocrand_status;
+    /// Exported by ROCm 7.2; not by 5.7.
     pub fn rocrand_get_scramble_constants64(
         constants: *mut *const ::core::ffi::c_ulonglong,
     ) -> rocrand_status;

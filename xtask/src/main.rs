@@ -4,6 +4,7 @@ mod api;
 mod bindings;
 mod coverage;
 mod dependent;
+mod doc_examples;
 mod unchecked;
 
 use std::path::{Path, PathBuf};
@@ -23,9 +24,13 @@ enum Task {
         #[arg(long, value_name = "TREE")]
         rocm: Option<String>,
     },
-    /// Regenerate docs/coverage.md: each C function's safe wrapper, and the releases that export it
+    /// Write each C function's safe wrapper, and the releases that export it, into docs/coverage.md
+    /// and the raw crates' docs
     Coverage(Mode),
-    /// Compare the public API with that of the released commit; this never changes a file
+    /// Check that each function of the safe crate, but for plain getters, is called in its docs
+    DocExamples,
+    /// Compare the public API with that of the released commit, and run that commit's examples;
+    /// this never changes a file
     Api(Mode),
     /// Build and run a crate outside the checkout that depends on ours: by git URL, and as packaged
     Dependent,
@@ -44,6 +49,7 @@ fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Bindings { mode, rocm } => bindings::run(mode.check, rocm.as_deref()),
         Task::Coverage(mode) => coverage::run(mode.check),
+        Task::DocExamples => doc_examples::run(),
         Task::Api(_) => api::run(),
         Task::Dependent => dependent::run(),
         Task::Unchecked { logs } => unchecked::run(&logs),

@@ -116,6 +116,14 @@ impl Client {
         self.document(&self.packages)
     }
 
+    /// The rustdoc JSON of one crate, with all features.
+    pub fn document_one(&self, name: &str) -> Result<Vec<Value>> {
+        let package = self.packages.iter().find(|package| package.name == name);
+        let package = package.with_context(|| format!("no package is named {name}"))?;
+        self.depend_on_all()?;
+        self.document(std::slice::from_ref(package))
+    }
+
     /// The rustdoc JSON of one crate, with at most one feature.
     pub fn document_with(&self, package: &Package, feature: Option<&str>) -> Result<Vec<Value>> {
         self.depend_on([(package, Vec::from_iter(feature))])?;
@@ -128,6 +136,23 @@ impl Client {
         write(&self.directory.join("src/main.rs"), source)?;
         let mut build = self.cargo("build");
         (build.arg("--message-format=json").output()).context("cannot run cargo")
+    }
+
+    /// Builds named programs with all features and more dependencies, and gives their directory.
+    pub fn build_examples(
+        &self,
+        sources: &BTreeMap<String, String>,
+        dependencies: &str,
+    ) -> Result<PathBuf> {
+        self.depend_on_all()?;
+        let manifest = self.directory.join("Cargo.toml");
+        write(&manifest, &(read(&manifest)? + dependencies))?;
+        let examples = crate::empty_directory(self.directory.join("examples"))?;
+        for (name, source) in sources {
+            write(&examples.join(format!("{name}.rs")), source)?;
+        }
+        output(self.cargo("build").arg("--examples"))?;
+        Ok(self.target.join("debug/examples"))
     }
 
     /// Runs what was built, and gives what it prints.

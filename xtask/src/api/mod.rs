@@ -3,6 +3,7 @@
 //! Both are read anew at each run, so an addition needs no record.
 
 mod client;
+mod examples;
 mod probe;
 mod promise;
 mod rustdoc;
@@ -20,13 +21,15 @@ use crate::{output, read, unchecked};
 use client::{Client, Package};
 use promise::Promises;
 use rustdoc::Documented;
+pub use rustdoc::{Call, Entry};
 
 /// The last release. Move it with each new one, and empty the exceptions.
 const RELEASED: &str = "2071a35ee4578cf0782d124203c71cc0807c1288";
 const EXCEPTIONS: &str = "xtask/api-exceptions.txt";
+const SCRATCH: &str = "target/api";
 
 pub fn run() -> Result<()> {
-    let scratch = workspace().join("target/api");
+    let scratch = workspace().join(SCRATCH);
     let released = unpack_release(&scratch)?;
     let mut findings = compare(&released, workspace(), &scratch)?;
     findings.excuse(&read(&workspace().join(EXCEPTIONS))?)?;
@@ -40,7 +43,19 @@ pub fn run() -> Result<()> {
         broken.join("\n  ")
     );
     println!("All {} promises of {RELEASED:.7} hold", findings.promises);
+    let count = examples::run(&released, &checkout()?)?;
+    println!("All {count} examples of {RELEASED:.7} build and run");
     Ok(())
+}
+
+/// The public items of the safe crate, with all features.
+pub fn safe_entries() -> Result<Vec<Entry>> {
+    Ok(Documented::new(checkout()?.document_one("rocm-safe")?, None)?.entries())
+}
+
+fn checkout() -> Result<Client> {
+    let (lock, scratch) = (workspace().join("Cargo.lock"), workspace().join(SCRATCH));
+    Client::new(workspace(), &lock, &scratch, "current")
 }
 
 fn unpack_release(scratch: &Path) -> Result<PathBuf> {

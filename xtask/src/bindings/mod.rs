@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use rocm_sim::{Tree, Withdrawn, workspace};
 
-use crate::{read, unchecked, write};
+use crate::{coverage, read, unchecked, write};
 use crates::{CRATES, Crate};
 use declarations::Declarations;
 
@@ -80,8 +80,12 @@ fn update(krate: &Crate, headers: &Path, check: bool) -> Result<Option<String>> 
         println!("{name}: compared with {stamp}");
         return Ok(fault);
     }
-    bindings.write(&source, &stamps)?;
-    println!("{name}: made from {stamps}");
+    if Bindings::read(&source)?.is_some_and(|old| old.0 == stamps && old.1 == bindings) {
+        println!("{name}: unchanged");
+    } else {
+        bindings.write(&source, &stamps)?;
+        println!("{name}: made from {stamps}. Run `cargo xtask coverage` for its docs");
+    }
     Ok(None)
 }
 
@@ -116,6 +120,7 @@ impl Bindings {
             Ok((parts.0.to_owned(), parts.1.to_owned()))
         };
         let ((stamps, types), (_, functions)) = (parts("types.rs")?, parts("functions.rs")?);
+        let functions = coverage::without_generated_docs(&functions);
         Ok(Some((stamps, Self { types, functions })))
     }
 

@@ -1,6 +1,7 @@
 //! Rustdoc's JSON, read by public paths, so that private modules can move.
 
 mod items;
+mod manual;
 mod signature;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -10,6 +11,7 @@ use serde_json::Value;
 
 use super::probe::Probe;
 use super::promise::Promises;
+pub use manual::{Call, Entry};
 
 /// The format that this reads. Once the tests pass with a newer toolchain, raise it.
 const FORMAT: u64 = 57;
@@ -46,6 +48,8 @@ impl Documented {
                 &mut Vec::new(),
                 &mut public,
             );
+            // Those modules hold the manual's pages, and exist for rustdoc alone.
+            public.retain(|path, _| !path.starts_with("rocm_safe::manual"));
             let mut paths = Vec::from_iter(&public);
             paths.sort_by_key(|(path, _)| known.contains(path));
             let names = paths.into_iter().map(|(path, id)| (*id, path.clone()));
