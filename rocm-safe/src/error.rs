@@ -68,6 +68,9 @@ pub enum Error {
     /// The driver has this reading, but gave an error or nonsense for it, as it does in a reset.
     #[error("{0}")]
     Unreadable(Detail),
+    /// Another GPU, process or machine did not do its part within the time that was allowed.
+    #[error("{0}")]
+    TimedOut(Detail),
 }
 
 /// The variant and the message, as this is what `unwrap` and a failing `main` print.
@@ -90,6 +93,7 @@ impl fmt::Debug for Error {
             Self::Asleep(_) => "Asleep",
             Self::Lost(_) => "Lost",
             Self::Unreadable(_) => "Unreadable",
+            Self::TimedOut(_) => "TimedOut",
         };
         write!(f, "{variant}: {self}")
     }
@@ -120,6 +124,7 @@ impl Error {
             | Self::Asleep(detail)
             | Self::Lost(detail)
             | Self::Unreadable(detail)
+            | Self::TimedOut(detail)
             | Self::Call(detail) => Some(detail),
         }
     }

@@ -20,6 +20,7 @@
 //! | List CPUs, GPUs and their memory, and dispatch kernels without HIP | [`hsa`] | `hsa` |
 //! | Read temperatures, power and clocks, or set them | [`smi`] | `smi` |
 //! | Count a GPU's instructions, or trace calls and kernels | [`counters`], [`trace`] | `profiler` |
+//! | Reduce and exchange data across GPUs and machines | `rccl` | `rccl`, off by default |
 //! | Match one GPU across those, or diagnose a machine | [`system`] | any of these |
 //! | Read compiled kernels, and calculate without a GPU | [`code_object`], [`occupancy`], [`printf`] | |
 //!
@@ -56,6 +57,8 @@ mod process;
 mod profiler;
 #[cfg(feature = "profiler")]
 mod profiler_setup;
+#[cfg(feature = "rccl")]
+pub mod rccl;
 #[cfg(feature = "smi")]
 pub mod smi;
 mod sort;

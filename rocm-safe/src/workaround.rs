@@ -96,6 +96,17 @@ workarounds! {
     /// hiprtc has some of HIP's headers built in without their guards.
     BuiltInHeadersUnguarded: Hip ..(6, 0);
 
+    // RCCL.
+
+    /// No abort can safely end a wait for another rank to connect, at the start or a first send.
+    MeetingNeverEnds: Rccl ..(2, 22);
+    /// An abort frees the communicator at once, even under another thread's call.
+    AbortFreesAtOnce: Rccl (2, 14)..(2, 22);
+    /// Destroying a communicator drops what its kernels have sent and its sockets have not.
+    DestroyDropsSends: Rccl ..(2, 16);
+    /// Before 2.18.6 a captured kernel is left with work that later calls overwrite.
+    IgnoresCapture: Rccl ..(2, 19);
+
     // Telemetry. rocm_smi's own version does not tell its release, so no code asks these rows.
 
     /// A file that fails is taken for 0, or for a feature that is lacking, and stays so.

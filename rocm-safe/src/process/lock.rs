@@ -48,6 +48,8 @@ pub(crate) enum Rank {
     Answered,
     /// The futures that are pending.
     Futures,
+    /// What the ranks of an RCCL communicator are doing.
+    Communicator,
     /// The drops that the worker has yet to take up.
     Deferred,
     /// One GPU's configurations of counters.

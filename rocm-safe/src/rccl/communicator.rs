@@ -1,0 +1,300 @@
+//! One rank's end of a communicator.
+
+use std::ffi::c_int;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytemuck::Pod;
+
+use super::start::{check_timeout, start};
+use super::team::{Owner, Team};
+use super::{Element, Reduction, UniqueId, group};
+use crate::hip::{DeviceView, DeviceViewMut, Stream};
+use crate::{Error, Result, process};
+
+/// One rank: a GPU, and the stream on which it works with the other ranks.
+///
+/// Its calls do not wait for their work, and take their turn on buffers as a launch does. A call
+/// may wait for another rank to connect, as the first send to it does.
+///
+/// The timeout bounds the start, each such wait, and the time from the end of one call's work to
+/// the end of the next. That includes what else the stream has to do in between.
+///
+/// Ranks that were made together are freed with the last of them, whose drop waits for their work.
+///
+/// ```no_run
+/// use std::time::Duration;
+/// use rocm_safe::hip::Device;
+/// use rocm_safe::rccl::{Communicator, Reduction::Sum, UniqueId};
+///
+/// // Rank 0 makes the id, and sends its bytes to the others. Here it is alone.
+/// let (id, stream) = (UniqueId::new()?, Device::new(0)?.create_stream()?);
+/// // SAFETY: every rank runs this code.
+/// let rank = unsafe { Communicator::join(&stream, &id, 0, 1, Duration::from_secs(300))? };
+/// rank.set_timeout(Duration::from_secs(60))?;
+///
+/// let (x, mut y) = (stream.upload(&[1.0f32, 2.0])?, stream.alloc::<f32>(2)?);
+/// rank.all_reduce(&x, &mut y, Sum)?;
+/// rank.all_reduce_in_place(&mut y, Sum)?;
+/// rank.reduce(&x, Some(y.view_mut()), Sum, 0)?;
+/// rank.reduce_scatter(&x, &mut y, Sum)?;
+/// rank.all_gather(&x, &mut y)?;
+/// rank.broadcast(&mut y, 0)?;
+/// assert!(rank.send(&x, 1).is_err() && rank.receive(&mut y, 1).is_err());
+/// rank.synchronize()?;
+/// assert_eq!(stream.download(&y)?, [1.0, 2.0]);
+///
+/// rank.abort();
+/// assert!(rank.check().is_err());
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
+#[doc(alias = "ncclComm_t", alias = "Comm", alias = "ncclCommDestroy")]
+pub struct Communicator {
+    pub(super) owner: Arc<Owner>,
+    pub(super) member: usize,
+}
+
+impl Communicator {
+    /// A rank for each stream, in their order, with no other process.
+    ///
+    /// Each call is checked against those of the other ranks. The start loads RCCL's kernels, which
+    /// takes seconds.
+    ///
+    /// # Errors
+    /// Those of [`version`](super::version). [`Error::InvalidArgument`] for no stream, two of one
+    /// GPU, or a timeout of zero. [`Error::TimedOut`], or [`Error::Call`] if RCCL fails.
+    #[doc(alias = "ncclCommInitAll", alias = "from_devices")]
+    pub fn for_streams(streams: &[Stream], timeout: Duration) -> Result<Vec<Self>> {
+        for (place, stream) in streams.iter().enumerate() {
+            let device = stream.device();
+            if streams[..place].iter().any(|it| it.device() == device) {
+                let message = format!("{device} has two of the streams, but can be only one rank");
+                return Err(Error::invalid_argument(message));
+            }
+        }
+        let owner = Arc::new(start(streams, None, 0, streams.len(), timeout)?);
+        let owners = std::iter::repeat_n(owner, streams.len()).enumerate();
+        Ok(owners
+            .map(|(member, owner)| Self { owner, member })
+            .collect())
+    }
+
+    /// Becomes `rank` of `rank_count`, and waits until all have joined under `id`.
+    ///
+    /// A process with several ranks joins each on a thread of its own. With an RCCL before 2.22, a
+    /// start that times out leaves a thread behind, which delays the exit by five seconds.
+    ///
+    /// # Safety
+    /// All ranks make the same collective calls in the same order, with equal lengths, element
+    /// types, reductions and roots, and each send meets a receive of its length. A rank may stop
+    /// at any point. RCCL checks none of this, and some of its algorithms write straight into
+    /// another rank's buffer.
+    ///
+    /// # Errors
+    /// Those of [`version`](super::version). [`Error::InvalidArgument`] for a rank that is not less
+    /// than the count, an id from another release of RCCL, or a timeout of zero.
+    /// [`Error::TimedOut`] if a rank does not come, and [`Error::Call`] if RCCL fails.
+    #[doc(alias = "ncclCommInitRank", alias = "from_rank")]
+    pub unsafe fn join(
+        stream: &Stream,
+        id: &UniqueId,
+        rank: usize,
+        rank_count: usize,
+        timeout: Duration,
+    ) -> Result<Self> {
+        if rank >= rank_count || c_int::try_from(rank_count).is_err() {
+            return Err(Error::invalid_argument(format!(
+                "there is no rank {rank} of {rank_count}: ranks count from 0, and fit an i32"
+            )));
+        }
+        let streams = std::slice::from_ref(stream);
+        let owner = Arc::new(start(streams, Some(id), rank, rank_count, timeout)?);
+        Ok(Self { owner, member: 0 })
+    }
+
+    fn team(&self) -> &Team {
+        &self.owner.0
+    }
+
+    /// This rank's number, from 0.
+    #[doc(alias = "ncclCommUserRank")]
+    pub fn rank(&self) -> usize {
+        self.team().first_rank + self.member
+    }
+
+    /// The number of ranks, in all processes.
+    #[doc(alias = "ncclCommCount", alias = "world_size")]
+    pub fn rank_count(&self) -> usize {
+        self.team().rank_count
+    }
+
+    /// The stream that this rank works on.
+    #[doc(alias = "ncclCommCuDevice")]
+    pub fn stream(&self) -> &Stream {
+        &self.team().streams[self.member]
+    }
+
+    /// Changes the timeout of this rank and those made with it, for work under way too.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] for zero, or that of [`Communicator::check`].
+    pub fn set_timeout(&self, timeout: Duration) -> Result<()> {
+        check_timeout(timeout)?;
+        self.team().healthy()?.timeout = timeout;
+        Ok(())
+    }
+
+    /// Whether the work that has ended so far can be trusted. It does not wait.
+    ///
+    /// # Errors
+    /// Why the communicator [was aborted](super#errors).
+    #[doc(alias = "ncclCommGetAsyncError")]
+    pub fn check(&self) -> Result<()> {
+        self.team().healthy().map(drop)
+    }
+
+    /// Waits for the stream, and then does [`Communicator::check`].
+    ///
+    /// Once a graph has captured this rank's work, the timeout applies to the whole wait.
+    ///
+    /// # Errors
+    /// Why the communicator [was aborted](super#errors), or that of [`Stream::synchronize`].
+    pub fn synchronize(&self) -> Result<()> {
+        if self.team().healthy()?.was_captured {
+            self.team().watch(self.member);
+        }
+        let waited = self.stream().synchronize();
+        self.check().and(waited)
+    }
+
+    /// Gives up the work of this rank and those made with it. Any thread may call it.
+    ///
+    /// It does not wait. Waits for that work return soon after, and later calls fail. Other
+    /// processes see a lost connection, or their timeout.
+    #[doc(alias = "ncclCommAbort")]
+    pub fn abort(&self) {
+        if !process::is_forked() {
+            let message = format!("the communicator was aborted by rank {}", self.rank());
+            self.team().fail(Error::invalid_state(message));
+        }
+    }
+
+    /// Combines all ranks' sources into each rank's destination, of the same length.
+    ///
+    /// # Errors
+    /// [Those of any call](super#errors).
+    #[doc(alias = "ncclAllReduce")]
+    pub fn all_reduce<'a, T: Element>(
+        &'a self,
+        source: impl Into<DeviceView<'a, T>>,
+        destination: impl Into<DeviceViewMut<'a, T>>,
+        how: Reduction,
+    ) -> Result<()> {
+        group(|group| group.all_reduce(self, source, destination, how))
+    }
+
+    /// As [`Communicator::all_reduce`], with one buffer for both.
+    ///
+    /// # Errors
+    /// [Those of any call](super#errors).
+    pub fn all_reduce_in_place<'a, T: Element>(
+        &'a self,
+        buffer: impl Into<DeviceViewMut<'a, T>>,
+        how: Reduction,
+    ) -> Result<()> {
+        group(|group| group.all_reduce_in_place(self, buffer, how))
+    }
+
+    /// Combines all ranks' sources into the destination of `root`. The others need none, and one
+    /// that they give is left as it is.
+    ///
+    /// # Errors
+    /// [Those of any call](super#errors).
+    #[doc(alias = "ncclReduce")]
+    pub fn reduce<'a, T: Element>(
+        &'a self,
+        source: impl Into<DeviceView<'a, T>>,
+        destination: Option<DeviceViewMut<'a, T>>,
+        how: Reduction,
+        root: usize,
+    ) -> Result<()> {
+        group(|group| group.reduce(self, source, destination, how, root))
+    }
+
+    /// Combines all ranks' sources, and gives each rank its share of the result, in their order.
+    ///
+    /// # Errors
+    /// [Those of any call](super#errors).
+    #[doc(alias = "ncclReduceScatter")]
+    pub fn reduce_scatter<'a, T: Element>(
+        &'a self,
+        source: impl Into<DeviceView<'a, T>>,
+        destination: impl Into<DeviceViewMut<'a, T>>,
+        how: Reduction,
+    ) -> Result<()> {
+        group(|group| group.reduce_scatter(self, source, destination, how))
+    }
+
+    /// Copies the buffer of `root` into that of every other rank.
+    ///
+    /// # Errors
+    /// [Those of any call](super#errors).
+    #[doc(alias = "ncclBroadcast", alias = "ncclBcast")]
+    pub fn broadcast<'a, T: Pod>(
+        &'a self,
+        buffer: impl Into<DeviceViewMut<'a, T>>,
+        root: usize,
+    ) -> Result<()> {
+        group(|group| group.broadcast(self, buffer, root))
+    }
+
+    /// Fills each rank's destination with all ranks' sources, in their order.
+    ///
+    /// # Errors
+    /// [Those of any call](super#errors).
+    #[doc(alias = "ncclAllGather")]
+    pub fn all_gather<'a, T: Pod>(
+        &'a self,
+        source: impl Into<DeviceView<'a, T>>,
+        destination: impl Into<DeviceViewMut<'a, T>>,
+    ) -> Result<()> {
+        group(|group| group.all_gather(self, source, destination))
+    }
+
+    /// Sends to the next [`Communicator::receive`] that `peer` makes from this rank.
+    ///
+    /// # Errors
+    /// [Those of any call](super#errors).
+    #[doc(alias = "ncclSend")]
+    pub fn send<'a, T: Pod>(
+        &'a self,
+        source: impl Into<DeviceView<'a, T>>,
+        peer: usize,
+    ) -> Result<()> {
+        group(|group| group.send(self, source, peer))
+    }
+
+    /// Receives the next [`Communicator::send`] that `peer` makes to this rank.
+    ///
+    /// # Errors
+    /// [Those of any call](super#errors).
+    #[doc(alias = "ncclRecv", alias = "recv")]
+    pub fn receive<'a, T: Pod>(
+        &'a self,
+        destination: impl Into<DeviceViewMut<'a, T>>,
+        peer: usize,
+    ) -> Result<()> {
+        group(|group| group.receive(self, destination, peer))
+    }
+}
+
+impl fmt::Debug for Communicator {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Communicator")
+            .field("rank", &self.rank())
+            .field("rank_count", &self.rank_count())
+            .field("stream", self.stream())
+            .finish()
+    }
+}

@@ -1,0 +1,277 @@
+//! Giving a group's calls to RCCL. None of the user's code runs while RCCL's group is open.
+
+use std::ffi::c_void;
+use std::ptr;
+use std::sync::Arc;
+
+use super::request::{Kind, Request};
+use super::team::{self, Owner, Team, Turn};
+use crate::error::Reason;
+use crate::hip::foreign::{Inside, Work};
+use crate::hip::{DeviceBuffer, DeviceView, DeviceViewMut, Stream};
+use crate::process::Place;
+use crate::workaround::Workaround;
+use crate::{Error, Result, Version};
+
+/// A request whose buffers have been checked against it.
+#[derive(Debug)]
+pub(super) struct Call<'a> {
+    pub(super) owner: &'a Arc<Owner>,
+    pub(super) member: usize,
+    pub(super) request: Request,
+    /// `None` for a call in place.
+    pub(super) source: Option<DeviceView<'a, u8>>,
+    pub(super) destination: Option<DeviceViewMut<'a, u8>>,
+}
+
+impl<'a> Call<'a> {
+    fn team(&self) -> &'a Team {
+        &self.owner.0
+    }
+
+    fn stream(&self) -> &'a Stream {
+        &self.team().streams[self.member]
+    }
+
+    fn rank(&self) -> usize {
+        self.team().first_rank + self.member
+    }
+
+    fn route(&self) -> Option<(usize, usize)> {
+        (self.request.route(self.rank())).filter(|_| self.request.count > 0)
+    }
+
+    /// Whether RCCL would wait for a peer in a way that no abort can end.
+    fn may_block_for_ever(&self) -> Result<bool> {
+        let (team, route) = (self.team(), self.route());
+        match route.filter(|_| team.rccl.has(Workaround::MeetingNeverEnds)) {
+            Some(route) => Ok(!team.healthy()?.members[self.member].routes.contains(&route)),
+            None => Ok(false),
+        }
+    }
+}
+
+pub(super) fn enqueue(calls: &mut [Call<'_>]) -> Result<()> {
+    let Some(first) = calls.first() else {
+        return Ok(());
+    };
+    // Says why this thread cannot call RCCL, before any lock is taken.
+    drop(Inside::new(first.stream().device())?);
+    check_sends_to_self(calls)?;
+    let mut may_block = false;
+    for call in &*calls {
+        may_block |= call.may_block_for_ever()?;
+    }
+    match may_block && !calls.iter().any(|call| call.stream().is_capturing()) {
+        true => through_copies(calls),
+        false => directly(calls),
+    }
+}
+
+/// RCCL makes one copy of such a pair, with the length of one of them.
+fn check_sends_to_self(calls: &[Call<'_>]) -> Result<()> {
+    for call in calls
+        .iter()
+        .filter(|call| call.route().is_some_and(|(a, b)| a == b))
+    {
+        let counts = |kind| {
+            let own = calls.iter().filter(move |it| it.request.kind == kind);
+            let own = own.filter(|it| ptr::eq(it.stream(), call.stream()));
+            own.map(|it| it.request.count)
+        };
+        let rank = call.rank();
+        if !counts(Kind::Send(rank)).eq(counts(Kind::Receive(rank))) {
+            return Err(Error::invalid_argument(format!(
+                "rank {rank}'s send to itself needs a receive of that length in the same group"
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// In one order for all threads, so that they cannot wait for each other's turns in a ring.
+fn teams<'a>(calls: &[Call<'a>]) -> Vec<&'a Team> {
+    let mut teams: Vec<_> = calls.iter().map(Call::team).collect();
+    teams.sort_by_key(|&team| ptr::from_ref(team));
+    teams.dedup_by_key(|team| ptr::from_ref(*team));
+    teams
+}
+
+fn directly(calls: &mut [Call<'_>]) -> Result<()> {
+    let mut turns = Vec::new();
+    for team in teams(calls) {
+        let streams = team.streams.iter().enumerate();
+        let used = streams.filter(|(_, it)| calls.iter().any(|call| ptr::eq(call.stream(), *it)));
+        turns.push(Turn::take(team, used.map(|(member, _)| member))?);
+    }
+
+    let mut frames = Frames::begin(calls)?;
+    let mut addresses = Vec::with_capacity(calls.len());
+    for call in &mut *calls {
+        addresses.push(frames.declare(call)?);
+    }
+    let is_captured = frames.0.iter().any(|(_, work)| work.is_captured());
+    let fail = |turns: &[Turn<'_>], error: Error| {
+        let firsts = turns.iter().map(|turn| turn.team.fail(error.clone()));
+        firsts.last().unwrap_or(error)
+    };
+    for (place, turn) in turns.iter().enumerate() {
+        // An entry cannot be taken back once other ranks may have met it.
+        record(turn.team, calls, is_captured).map_err(|error| fail(&turns[..place], error))?;
+    }
+
+    let rccl = turns[0].team.rccl;
+    let made = rccl.grouped(|| {
+        for turn in &turns {
+            for (call, &addresses) in calls.iter().zip(&addresses) {
+                let is_its =
+                    |it: &&(usize, _)| it.0 == call.member && ptr::eq(turn.team, call.team());
+                if let Some((_, raw)) = turn.members.iter().find(is_its)
+                    && call.request.count > 0
+                {
+                    let stream = frames.of(call.stream()).raw_stream();
+                    // SAFETY: the turn keeps the communicator, `Group` has checked the lengths, and
+                    // the buffers are declared on the stream, so that their drops wait for it. The
+                    // ledger, or the caller of `join`, vouches for the other ranks' calls.
+                    unsafe { call.request.make(rccl.table, raw.0, stream, addresses)? };
+                }
+            }
+        }
+        Ok(())
+    });
+    drop(frames);
+    made.map_err(|error| fail(&turns, error))?;
+    for turn in turns.iter().filter(|_| !is_captured) {
+        (turn.members.iter()).for_each(|&(member, _)| turn.team.watch(member));
+    }
+    (turns.iter()).try_for_each(|turn| turn.team.healthy().map(drop))
+}
+
+/// Notes a team's calls, unless they differ from those of its other ranks.
+fn record(team: &Team, calls: &[Call<'_>], is_captured: bool) -> Result<()> {
+    let own = calls.iter().filter(|call| ptr::eq(call.team(), team));
+    let mut state = team.healthy()?;
+    if let Some(ledger) = &mut state.ledger {
+        ledger.enter(own.clone().map(|call| (call.rank(), call.request)))?;
+    }
+    state.was_captured |= is_captured;
+    own.for_each(|call| state.members[call.member].routes.extend(call.route()));
+    Ok(())
+}
+
+/// A frame on each of a group's streams.
+struct Frames<'a>(Vec<(&'a Stream, Work<'a>)>);
+
+impl<'a> Frames<'a> {
+    fn begin(calls: &[Call<'a>]) -> Result<Self> {
+        let mut frames = Self(Vec::new());
+        for call in calls {
+            let (stream, rccl) = (call.stream(), call.team().rccl);
+            if frames.0.iter().any(|(known, _)| *known == stream) {
+                continue;
+            }
+            // The streams of a capture form one chain, in which each rank would wait for the next.
+            let work = match calls.iter().all(|other| other.stream() == stream) {
+                true => Work::begin(stream, "a communicator", stream.device())?,
+                false => Work::begin_live(stream, "a group of several streams", stream.device())?,
+            };
+            let is_unaware =
+                || rccl.has(Workaround::IgnoresCapture) && rccl.version < Version::new(2, 18, 6);
+            if work.is_captured() && is_unaware() {
+                let why = format!(
+                    "RCCL {} cannot replay it; that of ROCm 6.1 and later can",
+                    rccl.version
+                );
+                return Err(Error::not_supported(
+                    "capturing RCCL's work",
+                    Reason::LibraryVersion,
+                    why,
+                ));
+            }
+            frames.0.push((stream, work));
+        }
+        Ok(frames)
+    }
+
+    fn of(&mut self, stream: &Stream) -> &mut Work<'a> {
+        let place = self.0.iter().position(|(known, _)| *known == stream);
+        &mut self.0[place.unwrap_or(0)].1
+    }
+
+    /// Orders the call after other work on its buffers, and gives their addresses.
+    fn declare(&mut self, call: &mut Call<'_>) -> Result<(*const c_void, *mut c_void)> {
+        let work = self.of(call.stream());
+        work.keep(call.owner);
+        let to = match &mut call.destination {
+            Some(view) => work.writes(view)?,
+            None => ptr::null_mut(),
+        };
+        let from = call
+            .source
+            .map_or(Ok(to.cast_const()), |view| work.reads(view))?;
+        Ok((from.cast(), to.cast()))
+    }
+}
+
+impl Drop for Frames<'_> {
+    fn drop(&mut self) {
+        // Last first, as each restores the GPU that was current before it.
+        while self.0.pop().is_some() {}
+    }
+}
+
+/// A call with buffers of its own.
+struct Copied {
+    owner: Arc<Owner>,
+    member: usize,
+    request: Request,
+    source: Option<DeviceBuffer<u8>>,
+    destination: Option<DeviceBuffer<u8>>,
+}
+
+/// `Workaround::MeetingNeverEnds`: the calls go to a thread that can be left behind. It gets copies
+/// of the buffers, as it would still write them if the peer came after all.
+fn through_copies(calls: &mut [Call<'_>]) -> Result<()> {
+    let teams = teams(calls);
+    // Freeing the copies would wait for the work.
+    Place::without_waiting(|| {
+        let mut copies = Vec::new();
+        for call in &*calls {
+            let copy = |view: DeviceView<'_, u8>| {
+                let mut buffer = call.stream().alloc(view.len())?;
+                call.stream().copy(view, &mut buffer).map(|()| buffer)
+            };
+            copies.push(Copied {
+                owner: Arc::clone(call.owner),
+                member: call.member,
+                request: call.request,
+                source: call.source.map(copy).transpose()?,
+                destination: call
+                    .destination
+                    .as_ref()
+                    .map(|it| copy(it.view()))
+                    .transpose()?,
+            });
+        }
+        let copies = team::apart(&teams, move || {
+            Place::without_waiting(move || {
+                let calls = copies.iter_mut().map(|it| Call {
+                    owner: &it.owner,
+                    member: it.member,
+                    request: it.request,
+                    source: it.source.as_ref().map(DeviceBuffer::view),
+                    destination: it.destination.as_mut().map(DeviceBuffer::view_mut),
+                });
+                directly(&mut calls.collect::<Vec<_>>())?;
+                Ok(copies)
+            })
+        })?;
+        for (call, copied) in calls.iter_mut().zip(&copies) {
+            let stream = call.stream();
+            if let (Some(from), Some(to)) = (&copied.destination, &mut call.destination) {
+                stream.copy(from, to)?;
+            }
+        }
+        Ok(())
+    })
+}

@@ -1,0 +1,77 @@
+//! Work across GPUs, processes and machines, with AMD's RCCL.
+//!
+//! Each GPU is a *rank* with a [`Communicator`], whose calls are work on its stream. Every rank
+//! makes the same calls in the same order. One thread that drives several ranks puts their calls
+//! in a [`group`].
+//!
+//! ```no_run
+//! use std::time::Duration;
+//! use rocm_safe::hip;
+//! use rocm_safe::rccl::{self, Communicator, Reduction};
+//!
+//! let streams = hip::devices()?.into_iter().map(|gpu| gpu.create_stream());
+//! let streams = streams.collect::<Result<Vec<_>, _>>()?;
+//! let ranks = Communicator::for_streams(&streams, Duration::from_secs(300))?;
+//! let mut values = Vec::new();
+//! for stream in &streams {
+//!     values.push(stream.upload(&[1.0f32, 2.0])?);
+//! }
+//!
+//! rccl::group(|group| {
+//!     for (rank, values) in ranks.iter().zip(&mut values) {
+//!         group.all_reduce_in_place(rank, values, Reduction::Sum)?;
+//!     }
+//!     Ok(())
+//! })?;
+//!
+//! ranks[0].synchronize()?;
+//! let n = ranks.len() as f32;
+//! assert_eq!(streams[0].download(&values[0])?, [n, 2.0 * n]);
+//! assert!(rccl::version()? >= rocm_safe::Version::new(2, 13, 0));
+//! # Ok::<(), rocm_safe::Error>(())
+//! ```
+//!
+//! # When a rank fails
+//!
+//! A thread watches each communicator. When work makes no progress for the timeout, or RCCL reports
+//! a lost connection, it aborts the communicator, so that waits and drops return. The stream knows
+//! nothing of this, and its buffers then hold anything. So wait with
+//! [`Communicator::synchronize`], or call [`Communicator::check`] before you trust a result.
+//!
+//! # Errors
+//!
+//! Besides [those of any HIP call](crate::hip#errors), a call that gives a rank work fails with:
+//!
+//! | Error | When | Afterwards |
+//! |---|---|---|
+//! | [`InvalidArgument`] | A length, a rank or a buffer's GPU is wrong, or the call differs from that of another rank from [`Communicator::for_streams`] | Nothing was enqueued |
+//! | [`NotSupported`] | The stream is being captured, and RCCL is older than that of ROCm 6.1 | Nothing was enqueued |
+//! | [`TimedOut`] | A rank did not do its part in time | Aborted |
+//! | [`Call`] | RCCL failed, as when a connection is lost. `NCCL_DEBUG=WARN` has it print why | Aborted |
+//! | [`InvalidState`] | [`Communicator::abort`] was called | Aborted |
+//!
+//! An aborted communicator gives its first error from then on.
+//!
+//! [`InvalidArgument`]: crate::Error::InvalidArgument
+//! [`NotSupported`]: crate::Error::NotSupported
+//! [`TimedOut`]: crate::Error::TimedOut
+//! [`Call`]: crate::Error::Call
+//! [`InvalidState`]: crate::Error::InvalidState
+
+mod communicator;
+mod element;
+mod enqueue;
+mod group;
+mod id;
+mod ledger;
+mod library;
+mod request;
+mod start;
+mod team;
+mod watchdog;
+
+pub use communicator::Communicator;
+pub use element::{Element, Reduction};
+pub use group::{Group, group};
+pub use id::UniqueId;
+pub use library::version;

@@ -1,0 +1,101 @@
+//! Starting a team's communicators, within its timeout.
+
+use std::ffi::c_int;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::UniqueId;
+use super::library::Loaded;
+use super::team::{self, Owner, Raw, Team, Turn};
+use super::watchdog;
+use crate::call::call;
+use crate::hip::Stream;
+use crate::hip::foreign::Inside;
+use crate::workaround::Workaround;
+use crate::{Error, Result};
+
+pub(super) fn check_timeout(timeout: Duration) -> Result<()> {
+    match timeout.is_zero() {
+        true => Err(Error::invalid_argument(
+            "a timeout of zero would fail all work: for none, give Duration::MAX",
+        )),
+        false => Ok(()),
+    }
+}
+
+/// Starts a rank on each stream, from `first_rank` on. Without an id, they are all the ranks.
+pub(super) fn start(
+    streams: &[Stream],
+    id: Option<&UniqueId>,
+    first_rank: usize,
+    rank_count: usize,
+    timeout: Duration,
+) -> Result<Owner> {
+    check_timeout(timeout)?;
+    let mut loaded = Err(Error::invalid_argument("a communicator needs a stream"));
+    for stream in streams {
+        if stream.is_capturing() {
+            return Err(Error::invalid_state(
+                "a communicator cannot be made in a capture",
+            ));
+        }
+        loaded = Ok(Loaded::for_gpu(stream.device())?);
+    }
+    let rccl = loaded?;
+    let id = match id {
+        Some(id) => id.check_made_by(rccl.version).map(|()| id.clone())?,
+        None => UniqueId::with(rccl, &Inside::new(streams[0].device())?)?,
+    };
+
+    let team = Arc::new(Team::new(rccl, streams, first_rank, rank_count, timeout));
+    let (watched, started) = (Arc::clone(&team), Arc::clone(&team));
+    team::spawn("rocm-safe-rccl", move || watchdog::run(&watched))?;
+    let owner = Owner(team);
+    let met = team::apart(&[&owner.0], move || meet(&started, &id));
+    met.map_err(|error| owner.0.fail(error))?;
+    drop(owner.0.healthy()?);
+    Ok(owner)
+}
+
+fn meet(team: &Team, id: &UniqueId) -> Result<()> {
+    let _turn = Turn::take(team, 0..team.streams.len())?;
+    let inside = Inside::new(team.streams[0].device())?;
+    let (table, count) = (team.rccl.table, team.rank_count as c_int);
+    // RCCL's threads write here until the group has ended.
+    let mut storage = vec![Raw::NONE.0; team.streams.len()];
+    let slots = storage.as_mut_ptr();
+    let publish = || {
+        for (index, member) in team.state.lock().members.iter_mut().enumerate() {
+            // SAFETY: there is a slot for each member, and no thread of RCCL's is running.
+            member.raw = Raw(unsafe { *slots.add(index) });
+        }
+        team.change.notify_all();
+    };
+    // Where the watchdog can end the wait, it needs the communicators before the wait begins.
+    let is_abortable = !team.rccl.has(Workaround::MeetingNeverEnds);
+    let start_all = || {
+        team.rccl.grouped(|| {
+            for (index, stream) in team.streams.iter().enumerate() {
+                let _current = Inside::new(stream.device())?;
+                let rank = (team.first_rank + index) as c_int;
+                // SAFETY: the slot outlives the group, and the rank is less than the count.
+                unsafe {
+                    call!(table.ncclCommInitRank(slots.add(index), count, id.as_raw(), rank))?
+                };
+            }
+            if is_abortable {
+                publish();
+            }
+            Ok(())
+        })
+    };
+    // Another thread's free must not wait for a rank that may never come.
+    let started = match team.rank_count == team.streams.len() {
+        true => inside.allocating(start_all),
+        false => start_all(),
+    };
+    if started.is_ok() && !is_abortable {
+        publish();
+    }
+    started
+}

@@ -1,0 +1,246 @@
+//! The ranks that were started together in this process. They share one watchdog and one fate.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, Condvar};
+use std::time::{Duration, Instant};
+use std::{ptr, thread};
+
+use rccl_sys::ncclComm_t;
+
+use super::ledger::Ledger;
+use super::library::Loaded;
+use crate::hip::{Event, Stream};
+use crate::process::{self, Guard, Lock, Rank};
+use crate::{Error, Result};
+
+/// How often progress is looked at.
+pub(super) const TICK: Duration = Duration::from_millis(50);
+/// How long a drop waits for RCCL to free a communicator, which can wait for other processes.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+#[derive(Debug)]
+pub(super) struct Team {
+    pub(super) rccl: Loaded,
+    /// One for each member. `Workaround::EventFollowsStream`: RCCL keeps an event of each.
+    pub(super) streams: Vec<Stream>,
+    /// The rank of the first member. The others follow it.
+    pub(super) first_rank: usize,
+    pub(super) rank_count: usize,
+    /// No library is called under it.
+    pub(super) state: Lock<State>,
+    pub(super) change: Condvar,
+}
+
+#[derive(Debug)]
+pub(super) struct State {
+    pub(super) timeout: Duration,
+    pub(super) members: Vec<Member>,
+    /// Where every rank is a member.
+    pub(super) ledger: Option<Ledger>,
+    /// Set before RCCL is told to abort, so whoever sees work end early sees this too.
+    pub(super) failure: Option<Error>,
+    pub(super) stage: Stage,
+    /// Whether graphs may run work that we do not see.
+    pub(super) was_captured: bool,
+    /// The threads that wait to make a call.
+    waiters: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub(super) enum Stage {
+    InUse,
+    /// The user has let go, but work may be left.
+    Dropped,
+    Freeing,
+    Gone,
+}
+
+#[derive(Debug)]
+pub(super) struct Member {
+    /// Null before the start, and once the watchdog has taken it to end it.
+    pub(super) raw: Raw,
+    /// When the call that a thread is in began. RCCL allows one at a time.
+    pub(super) call_began: Option<Instant>,
+    /// An event after each call whose work has not been seen to end.
+    pub(super) pending: VecDeque<Event>,
+    /// When the first of those became the first.
+    pub(super) progressed: Instant,
+    /// The senders and receivers between which RCCL has connected.
+    pub(super) routes: BTreeSet<(usize, usize)>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Raw(pub(super) ncclComm_t);
+
+// SAFETY: RCCL lets any thread use a communicator.
+unsafe impl Send for Raw {}
+
+impl Raw {
+    pub(super) const NONE: Self = Self(ptr::null_mut());
+}
+
+impl Team {
+    pub(super) fn new(
+        rccl: Loaded,
+        streams: &[Stream],
+        first_rank: usize,
+        rank_count: usize,
+        timeout: Duration,
+    ) -> Self {
+        let member = |_| Member {
+            raw: Raw::NONE,
+            call_began: None,
+            pending: VecDeque::new(),
+            progressed: Instant::now(),
+            routes: BTreeSet::new(),
+        };
+        let state = State {
+            timeout,
+            members: streams.iter().map(member).collect(),
+            ledger: (streams.len() == rank_count).then(|| Ledger::new(rank_count)),
+            failure: None,
+            stage: Stage::InUse,
+            was_captured: false,
+            waiters: 0,
+        };
+        Self {
+            rccl,
+            streams: streams.to_vec(),
+            first_rank,
+            rank_count,
+            state: Lock::new(Rank::Communicator, state),
+            change: Condvar::new(),
+        }
+    }
+
+    /// The state, unless the team has failed.
+    pub(super) fn healthy(&self) -> Result<Guard<'_, State>> {
+        // After a fork, a thread that is gone may hold the lock.
+        process::check_not_forked()?;
+        let state = self.state.lock();
+        state.failure.clone().map_or(Ok(state), Err)
+    }
+
+    /// Has the watchdog abort the team. Gives its first failure, which may be an earlier one.
+    pub(super) fn fail(&self, error: Error) -> Error {
+        let first = self.state.lock().failure.get_or_insert(error).clone();
+        self.change.notify_all();
+        first
+    }
+
+    pub(super) fn advance(&self, stage: Stage) {
+        let mut state = self.state.lock();
+        if state.stage < stage {
+            state.stage = stage;
+        }
+        self.change.notify_all();
+    }
+
+    /// Has the watchdog time the work that is on a member's stream now.
+    pub(super) fn watch(&self, member: usize) {
+        // It fails only if the stream's work has ended for a capture, or HIP has failed for good.
+        let flags = crate::hip::EventFlags::DISABLE_TIMING;
+        let Ok(event) = self.streams[member].record_event_with(flags) else {
+            return;
+        };
+        let member = &mut self.state.lock().members[member];
+        if member.pending.is_empty() {
+            member.progressed = Instant::now();
+        }
+        member.pending.push_back(event);
+    }
+}
+
+/// The right to call RCCL for some members. It is timed, and they are not freed while it lasts.
+pub(super) struct Turn<'a> {
+    pub(super) team: &'a Team,
+    pub(super) members: Vec<(usize, Raw)>,
+}
+
+impl<'a> Turn<'a> {
+    pub(super) fn take(team: &'a Team, members: impl Iterator<Item = usize>) -> Result<Self> {
+        let mut members: Vec<_> = members.map(|member| (member, Raw::NONE)).collect();
+        let mut state = team.healthy()?;
+        while (members.iter()).any(|&(member, _)| state.members[member].call_began.is_some()) {
+            state.waiters += 1;
+            state = state.wait(&team.change, None);
+            state.waiters -= 1;
+            state.failure.clone().map_or(Ok(()), Err)?;
+        }
+        let now = Instant::now();
+        for (member, raw) in &mut members {
+            state.members[*member].call_began = Some(now);
+            *raw = state.members[*member].raw;
+        }
+        Ok(Self { team, members })
+    }
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        let mut state = self.team.state.lock();
+        for &(member, _) in &self.members {
+            state.members[member].call_began = None;
+        }
+        // Waking the watchdog would cost each call a switch of threads.
+        if state.waiters > 0 || state.failure.is_some() {
+            self.team.change.notify_all();
+        }
+    }
+}
+
+/// What the user's communicators and graphs share. Its drop ends the team.
+#[derive(Debug)]
+pub(super) struct Owner(pub(super) Arc<Team>);
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        if process::is_forked() {
+            return;
+        }
+        let team = &*self.0;
+        team.advance(Stage::Dropped);
+        let (mut state, mut since) = (team.state.lock(), Instant::now());
+        // A call that is still under way was given up, and may never return.
+        let is_stuck = |state: &State| state.members.iter().any(|it| it.call_began.is_some());
+        while process::may_wait() && state.stage != Stage::Gone && since.elapsed() < PATIENCE {
+            if state.stage == Stage::Dropped {
+                // The timeout bounds this stage.
+                since = Instant::now();
+            } else if is_stuck(&state) && since.elapsed() > 10 * TICK {
+                return;
+            }
+            state = state.wait(&team.change, Some(TICK));
+        }
+    }
+}
+
+/// Runs `calls`, which may never return, on a thread that is left behind if one of `teams` fails.
+pub(super) fn apart<R: Send + 'static>(
+    teams: &[&Team],
+    calls: impl FnOnce() -> Result<R> + Send + 'static,
+) -> Result<R> {
+    let (sender, receiver) = mpsc::channel();
+    spawn("rocm-safe-meet", move || drop(sender.send(calls())))?;
+    loop {
+        match receiver.recv_timeout(TICK) {
+            Ok(result) => return result,
+            Err(RecvTimeoutError::Timeout) => {
+                teams.iter().try_for_each(|team| team.healthy().map(drop))?;
+            }
+            Err(RecvTimeoutError::Disconnected) => {
+                return Err(Error::invalid_state(
+                    "the thread that called RCCL has ended",
+                ));
+            }
+        }
+    }
+}
+
+pub(super) fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> Result<()> {
+    // RCCL keeps large structs on the stack, and expects the 8 MiB that C's threads have.
+    let builder = thread::Builder::new().name(name.into()).stack_size(8 << 20);
+    let spawned = builder.spawn(body).map(drop);
+    spawned.map_err(|cause| Error::io("cannot start a thread for RCCL", &cause))
+}

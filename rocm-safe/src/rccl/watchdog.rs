@@ -1,0 +1,159 @@
+//! The thread that times a team's work, and that alone aborts or destroys its communicators.
+//!
+//! RCCL's kernels spin until their peers answer, and every free waits for them. So without this
+//! thread a dead peer would hang the next drop of any buffer.
+
+use std::sync::Arc;
+use std::time::Instant;
+use std::{mem, thread};
+
+use rccl_sys::ncclResult_t;
+
+use super::team::{Member, Raw, Stage, TICK, Team};
+use crate::call::{Callable, call};
+use crate::error::Detail;
+use crate::hip::foreign::{self, Inside};
+use crate::workaround::Workaround;
+use crate::{Error, Result};
+
+pub(super) fn run(team: &Arc<Team>) {
+    // A failure here has nobody to go to, and leaves the communicators leaked.
+    let _ = match watch(team) {
+        Ok(()) => destroy(team),
+        Err(error) => {
+            team.fail(error);
+            abort(team)
+        }
+    };
+    team.advance(Stage::Gone);
+}
+
+/// Returns once the team is dropped and has no work left, or has failed.
+fn watch(team: &Team) -> Result<()> {
+    loop {
+        for member in 0..team.streams.len() {
+            inspect(team, member)?;
+        }
+        let state = team.healthy()?;
+        let is_idle = |it: &Member| it.pending.is_empty() && it.call_began.is_none();
+        if state.stage == Stage::Dropped && state.members.iter().all(is_idle) {
+            return Ok(());
+        }
+        drop(state.wait(&team.change, Some(TICK)));
+    }
+}
+
+fn inspect(team: &Team, index: usize) -> Result<()> {
+    // Taken first, so that a pause of this thread does not count against the work.
+    let now = Instant::now();
+    let oldest = || Ok(team.healthy()?.members[index].pending.front().cloned());
+    let mut is_waiting = false;
+    while !is_waiting && let Some(event) = oldest()? {
+        is_waiting = !event.is_complete()?;
+        if !is_waiting {
+            let member = &mut team.state.lock().members[index];
+            member.pending.pop_front();
+            member.progressed = Instant::now();
+        }
+    }
+
+    let state = team.healthy()?;
+    let (member, timeout, rank) = (
+        &state.members[index],
+        state.timeout,
+        team.first_rank + index,
+    );
+    let is_late = |since| now.saturating_duration_since(since) > timeout;
+    let late = match member.call_began {
+        Some(began) if is_late(began) => Some("the other ranks to connect"),
+        _ if is_waiting && is_late(member.progressed) => Some("its work to end"),
+        _ => None,
+    };
+    if let Some(what) = late {
+        return Err(Error::TimedOut(Detail::new(format!(
+            "rank {rank} of {} waited {timeout:?} for {what}, and was aborted: a rank has died, \
+             is slower than the timeout, or did not make the same call",
+            team.rank_count
+        ))));
+    }
+    let (raw, table) = (member.raw, team.rccl.table);
+    drop(state);
+    if !is_waiting {
+        return Ok(());
+    }
+    let _inside = Inside::new(team.streams[index].device())?;
+    let mut status = ncclResult_t::ncclSuccess;
+    // SAFETY: only this thread frees the communicator, and RCCL allows this beside other calls.
+    unsafe { call!(table.ncclCommGetAsyncError(raw.0, &mut status))? };
+    table.judge("ncclCommGetAsyncError", Ok(status))
+}
+
+fn take_communicators(members: &mut [Member]) -> Vec<Raw> {
+    let all = members
+        .iter_mut()
+        .map(|it| mem::replace(&mut it.raw, Raw::NONE));
+    all.filter(|raw| !raw.0.is_null()).collect()
+}
+
+fn destroy(team: &Arc<Team>) -> Result<()> {
+    team.advance(Stage::Freeing);
+    if team.rccl.has(Workaround::DestroyDropsSends) && team.rank_count > team.streams.len() {
+        thread::sleep(5 * TICK);
+    }
+    let communicators = take_communicators(&mut team.state.lock().members);
+    let table = team.rccl.table;
+    free(team, move || {
+        // SAFETY: their work has ended, and no other thread can reach them.
+        (communicators.into_iter())
+            .try_for_each(|raw| unsafe { call!(table.ncclCommDestroy(raw.0)) })
+    })
+}
+
+/// An abort tells kernels and blocked calls to give up, and then frees the communicator. In a
+/// group, the second half waits for the group's end, by when those calls have returned.
+fn abort(team: &Arc<Team>) -> Result<()> {
+    team.advance(Stage::Freeing);
+    let (table, device) = (team.rccl.table, team.streams[0].device());
+    let frees_at_once = team.rccl.has(Workaround::AbortFreesAtOnce);
+    // SAFETY: it takes nothing. A group that is never ended only leaks.
+    Inside::new(device).and_then(|_inside| unsafe { call!(table.ncclGroupStart()) })?;
+    let mut state = team.state.lock();
+    loop {
+        let in_call = state.members.iter().any(|it| it.call_began.is_some());
+        let communicators = match in_call && frees_at_once {
+            true => Vec::new(),
+            false => take_communicators(&mut state.members),
+        };
+        if !communicators.is_empty() {
+            drop(state);
+            let _inside = Inside::new(device)?;
+            for raw in communicators {
+                // SAFETY: no new call can get it, and it is not freed under one that has it.
+                let _ = unsafe { call!(table.ncclCommAbort(raw.0)) };
+            }
+            state = team.state.lock();
+        } else if in_call {
+            state = state.wait(&team.change, None);
+        } else {
+            break;
+        }
+    }
+    drop(state);
+    let starter = thread::current().id();
+    free(team, move || match thread::current().id() == starter {
+        // SAFETY: this thread started the group, and no call is under way.
+        true => unsafe { call!(table.ncclGroupEnd()) },
+        false => Ok(()),
+    })
+}
+
+/// Runs `calls` when the GPUs are idle: on this thread, unless a capture has just begun.
+fn free(team: &Arc<Team>, calls: impl FnOnce() -> Result<()> + Send + 'static) -> Result<()> {
+    (team.streams.iter()).try_for_each(|stream| stream.device().synchronize())?;
+    let alive = Arc::clone(team);
+    foreign::dispose_when_idle(team.streams[0].device(), move || {
+        let _streams = alive;
+        calls()
+    });
+    Ok(())
+}
