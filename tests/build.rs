@@ -30,7 +30,7 @@ const NEEDS: &[(&str, &str)] = &[
     ("amd-smi-sys", "ROCM_SIM_TREE=amd-smi"),
     ("rocblas-sys", "ROCM_SIM_WITH=rocblas"),
     ("rocrand-sys", "ROCM_SIM_WITH=rocrand"),
-    ("rccl-sys", "ROCM_SIM_WITH=rccl"),
+    ("rccl", "ROCM_SIM_WITH=rccl"),
 ];
 
 fn main() -> Result<()> {
