@@ -4,6 +4,7 @@ use std::ffi::{c_char, c_int, c_ulong};
 use std::sync::Arc;
 
 use crate::devices::{self, Device};
+use crate::memory::sharing::{self, Metadata};
 use crate::memory::{self, Buffer};
 use crate::topology::Gpu;
 use crate::{Errno, c_result, lock, paths};
@@ -31,6 +32,14 @@ struct Object {
 struct Imported {
     object: *mut Object,
     size: u64,
+}
+
+/// `amdgpu_bo_info`.
+#[repr(C)]
+struct Details {
+    size: u64,
+    placement: [u64; 3],
+    metadata: Metadata,
 }
 
 /// Exports functions that are simulated on a node, and are libdrm's own elsewhere.
@@ -93,6 +102,13 @@ simulate! {
         }));
     amdgpu_bo_export(object: *const Object, kind: u32, out: *mut u32) -> c_int =
         status(gem_handle(&*object).map(|handle| *out = handle));
+    amdgpu_bo_query_info(object: *const Object, out: *mut Details) -> c_int = {
+        let (buffer, out) = (&(*object).buffer, &mut *out);
+        (out.size, out.placement) = (buffer.size, [0; 3]);
+        status(sharing::read_metadata(buffer, &mut out.metadata))
+    };
+    amdgpu_bo_set_metadata(object: *const Object, metadata: *const Metadata) -> c_int =
+        status(sharing::write_metadata(&(*object).buffer, &*metadata));
     amdgpu_bo_va_op(object: *const Object, offset: u64, size: u64, address: u64, flags: u64, operation: u32) -> c_int = {
         let Object { gpu, buffer } = &*object;
         let mut pages = lock(&gpu.pages);

@@ -2,13 +2,14 @@
 
 use std::ffi::{c_int, c_ulong, c_void};
 use std::slice;
-use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
 use crate::gpu::{LDS_APERTURE, PRIVATE_APERTURE, nanoseconds};
+use crate::memory::{sharing, svm};
 use crate::topology::{Gpu, gpu, gpus};
-use crate::{Errno, c_result, events, memory, paths, queue};
+use crate::{Errno, c_result, events, lock, memory, paths, queue};
 
 const GET_VERSION: u8 = 0x01;
 const CREATE_QUEUE: u8 = 0x02;
@@ -31,12 +32,34 @@ const FREE_MEMORY_OF_GPU: u8 = 0x17;
 const MAP_MEMORY_TO_GPU: u8 = 0x18;
 const UNMAP_MEMORY_FROM_GPU: u8 = 0x19;
 const SET_CU_MASK: u8 = 0x1a;
+const GET_DMABUF_INFO: u8 = 0x1c;
+const IMPORT_DMABUF: u8 = 0x1d;
 const ALLOC_QUEUE_GWS: u8 = 0x1e;
 const SMI_EVENTS: u8 = 0x1f;
+const SVM: u8 = 0x20;
 const SET_XNACK_MODE: u8 = 0x21;
 const AVAILABLE_MEMORY: u8 = 0x23;
 const EXPORT_DMABUF: u8 = 0x24;
 const RUNTIME_ENABLE: u8 = 0x25;
+// Only the driver that AMD packages has these two.
+const IPC_IMPORT_HANDLE: u8 = 0x80;
+const IPC_EXPORT_HANDLE: u8 = 0x81;
+
+/// The mask that a queue was last given.
+static CU_MASK: Mutex<Vec<u32>> = Mutex::new(Vec::new());
+
+/// Whether the mask that a queue was last given has this compute unit.
+#[unsafe(no_mangle)]
+extern "C" fn rocm_sim_last_mask_has(unit: usize) -> bool {
+    (lock(&CU_MASK).get(unit / 32)).is_some_and(|word| word >> (unit % 32) & 1 != 0)
+}
+
+#[repr(C)]
+struct Mask {
+    queue: u32,
+    bits: u32,
+    words: *const u32,
+}
 
 #[repr(C)]
 struct Available {
@@ -134,6 +157,11 @@ unsafe fn serve(number: u8, arguments: *mut c_void) -> Result<(), Errno> {
                 let export: &mut Export = &mut *arguments.cast();
                 export.descriptor = memory::export(export.handle)?;
             }
+            GET_DMABUF_INFO => sharing::describe_dma_buf(&mut *arguments.cast())?,
+            IMPORT_DMABUF => sharing::import_dma_buf(&mut *arguments.cast())?,
+            IPC_EXPORT_HANDLE => sharing::export_handle(&mut *arguments.cast())?,
+            IPC_IMPORT_HANDLE => sharing::import_handle(&mut *arguments.cast())?,
+            SVM => svm::serve(arguments.cast())?,
 
             CREATE_EVENT => events::create(&mut *arguments.cast())?,
             DESTROY_EVENT => events::destroy(*arguments.cast())?,
@@ -151,6 +179,10 @@ unsafe fn serve(number: u8, arguments: *mut c_void) -> Result<(), Errno> {
             CREATE_QUEUE => queue::create(&mut *arguments.cast())?,
             ALLOC_QUEUE_GWS => queue::set_grid_barriers(*arguments.cast())?,
             DESTROY_QUEUE => queue::destroy(*arguments.cast())?,
+            SET_CU_MASK => {
+                let mask: &Mask = &*arguments.cast();
+                *lock(&CU_MASK) = slice::from_raw_parts(mask.words, mask.bits as usize / 32).into();
+            }
 
             ACQUIRE_VM
             | SET_MEMORY_POLICY
@@ -158,8 +190,7 @@ unsafe fn serve(number: u8, arguments: *mut c_void) -> Result<(), Errno> {
             | SET_TRAP_HANDLER
             | GET_TILE_CONFIG
             | RUNTIME_ENABLE
-            | UPDATE_QUEUE
-            | SET_CU_MASK => {}
+            | UPDATE_QUEUE => {}
             _ => return Err(libc::EINVAL),
         }
     }

@@ -1,11 +1,14 @@
 //! Allocations.
 
+pub mod sharing;
+pub mod svm;
+
 use std::collections::BTreeMap;
 use std::ffi::c_int;
 use std::fs::File;
 use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, LazyLock, Mutex, Weak};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock, Weak};
 
 use crate::topology::{Gpu, gpus};
 use crate::{Errno, fatal, lock};
@@ -14,6 +17,8 @@ const VRAM: u32 = 1 << 0;
 const USERPTR: u32 = 1 << 2;
 const WRITABLE: u32 = 1 << 31;
 
+/// Of offsets in the file. Doorbell pages must be aligned to their size.
+const ALIGNMENT: u64 = 1 << 16;
 /// Offsets are never reused, so the file is far larger than any memory.
 const FILE_SIZE: u64 = 1 << 62;
 
@@ -41,46 +46,47 @@ pub fn new_descriptor() -> Result<c_int, Errno> {
         .or(Err(libc::EMFILE))
 }
 
+/// Maps a part of `file`, and gives the address.
+///
+/// # Safety
+/// Nothing uses what is mapped `at` that address.
+unsafe fn map_file(file: &File, offset: u64, size: u64, at: Option<u64>) -> Result<usize, Errno> {
+    let access = libc::PROT_READ | libc::PROT_WRITE;
+    let flags = libc::MAP_SHARED | at.map_or(0, |_| libc::MAP_FIXED);
+    let (at, size) = (at.unwrap_or(0) as *mut _, size as usize);
+    // SAFETY: the caller's promise.
+    match unsafe { libc::mmap(at, size, access, flags, file.as_raw_fd(), offset as i64) } {
+        libc::MAP_FAILED => Err(libc::ENOMEM),
+        host => Ok(host as usize),
+    }
+}
+
 /// Memory, with the driver's own view of it.
 pub struct Buffer {
     pub host: usize,
     pub size: u64,
-    /// Its place in the file; `None` for the program's own memory.
+    /// Its place in the file; `None` for the program's own memory, and another process's.
     pub offset: Option<u64>,
     /// The GPU whose VRAM it takes up.
     vram: Option<&'static Gpu>,
+    /// Held once it has a handle for other processes, or if it is another process's.
+    reference: OnceLock<File>,
 }
 
 impl Buffer {
     pub fn new(size: u64, vram: Option<&'static Gpu>) -> Result<Self, Errno> {
-        // Doorbell pages must be aligned to their size.
-        const ALIGNMENT: u64 = 1 << 16;
         static NEXT_OFFSET: AtomicU64 = AtomicU64::new(ALIGNMENT);
-        let (access, sharing) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED);
         if size > 1 << 47 {
             return Err(libc::ENOMEM);
         }
         let offset = NEXT_OFFSET.fetch_add(size.next_multiple_of(ALIGNMENT), Relaxed);
-        // SAFETY: a new mapping, at an address of the kernel's choice.
-        let host = unsafe {
-            let anywhere = std::ptr::null_mut();
-            libc::mmap(
-                anywhere,
-                size as usize,
-                access,
-                sharing,
-                FILE.as_raw_fd(),
-                offset as i64,
-            )
-        };
-        if host == libc::MAP_FAILED {
-            return Err(libc::ENOMEM);
-        }
         let mut buffer = Self {
-            host: host as usize,
+            // SAFETY: a new mapping.
+            host: unsafe { map_file(&FILE, offset, size, None)? },
             size,
             offset: Some(offset),
             vram: None,
+            reference: OnceLock::new(),
         };
         if let Some(gpu) = vram {
             let take = |used: u64| Some(used + size).filter(|&total| total <= gpu.vram_size);
@@ -100,6 +106,7 @@ impl Buffer {
                 size,
                 offset: None,
                 vram: None,
+                reference: OnceLock::new(),
             }),
             _ => Err(libc::EFAULT),
         }
@@ -108,12 +115,15 @@ impl Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        let Some(offset) = self.offset else { return };
-        let discard = libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_KEEP_SIZE;
-        // SAFETY: the mapping and the part of the file are this buffer's alone.
-        unsafe {
-            libc::munmap(self.host as *mut _, self.size as usize);
-            libc::fallocate(FILE.as_raw_fd(), discard, offset as i64, self.size as i64);
+        if self.reference.take().is_some() || self.offset.is_some() {
+            // SAFETY: the mapping is this buffer's alone.
+            unsafe { libc::munmap(self.host as *mut _, self.size as usize) };
+        }
+        let is_unshared = |&offset: &u64| sharing::held_size(&FILE, offset).is_none();
+        if let Some(offset) = self.offset.filter(is_unshared) {
+            let discard = libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_KEEP_SIZE;
+            // SAFETY: nobody else uses this part of the file.
+            unsafe { libc::fallocate(FILE.as_raw_fd(), discard, offset as i64, self.size as i64) };
         }
         if let Some(gpu) = self.vram {
             gpu.vram_used.fetch_sub(self.size, Relaxed);
@@ -140,8 +150,15 @@ pub struct Request {
     flags: u32,
 }
 
-pub fn allocate(request: &mut Request) -> Result<(), Errno> {
+/// Gives its handle.
+fn add(allocation: Allocation) -> u64 {
     static NEXT_HANDLE: AtomicU64 = AtomicU64::new(1);
+    let handle = NEXT_HANDLE.fetch_add(1, Relaxed);
+    lock(&ALLOCATIONS).insert(handle, allocation);
+    handle
+}
+
+pub fn allocate(request: &mut Request) -> Result<(), Errno> {
     let gpu = crate::topology::gpu(request.gpu_id)?;
     let size = request
         .size
@@ -156,13 +173,11 @@ pub fn allocate(request: &mut Request) -> Result<(), Errno> {
         Buffer::new(size, (request.flags & VRAM != 0).then_some(gpu))?
     };
     request.mmap_offset = buffer.offset.unwrap_or(request.mmap_offset);
-    request.handle = NEXT_HANDLE.fetch_add(1, Relaxed);
-    let allocation = Allocation {
+    request.handle = add(Allocation {
         buffer: Arc::new(buffer),
         address: request.address,
         writable: request.flags & WRITABLE != 0,
-    };
-    lock(&ALLOCATIONS).insert(request.handle, allocation);
+    });
     Ok(())
 }
 
@@ -181,6 +196,7 @@ pub fn map(handle: u64, gpu: &Gpu) -> Result<(), Errno> {
         address,
         writable,
     } = allocations.get(&handle).ok_or(libc::EINVAL)?;
+    sharing::show_to_host(buffer, *address)?;
     lock(&gpu.pages).map(*address, buffer, 0, buffer.size, *writable)
 }
 
@@ -193,14 +209,17 @@ pub fn unmap(handle: u64, gpu: &Gpu) -> Result<(), Errno> {
 
 /// A dma-buf descriptor for an allocation.
 pub fn export(handle: u64) -> Result<c_int, Errno> {
-    let buffer = Arc::downgrade(&lock(&ALLOCATIONS).get(&handle).ok_or(libc::EINVAL)?.buffer);
-    let descriptor = new_descriptor()?;
-    lock(&EXPORTS).insert(descriptor, buffer);
+    let buffer = Arc::clone(&lock(&ALLOCATIONS).get(&handle).ok_or(libc::EINVAL)?.buffer);
+    let descriptor = match buffer.offset {
+        Some(_) => sharing::new_dma_buf(&buffer)?,
+        None => new_descriptor()?,
+    };
+    lock(&EXPORTS).insert(descriptor, Arc::downgrade(&buffer));
     Ok(descriptor)
 }
 
 pub fn import(descriptor: c_int) -> Option<Arc<Buffer>> {
-    lock(&EXPORTS).get(&descriptor)?.upgrade()
+    sharing::foreign_buffer(descriptor).or_else(|| lock(&EXPORTS).get(&descriptor)?.upgrade())
 }
 
 /// The number of live allocations, and their bytes.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use crate::memory::Buffer;
+use crate::memory::{Buffer, svm};
 use crate::topology::Gpu;
 use crate::{Errno, lock};
 
@@ -22,6 +22,17 @@ struct Mapping {
 }
 
 impl Mapping {
+    /// The program's own memory, at the address that the program has it.
+    fn in_place(buffer: Arc<Buffer>) -> Self {
+        Self {
+            address: buffer.host as u64,
+            size: buffer.size,
+            host: buffer.host,
+            writable: true,
+            buffer,
+        }
+    }
+
     fn window(&self, size: usize) -> Window {
         Window::new(self.address, self.size, self.host as *mut u8, size)
     }
@@ -190,7 +201,12 @@ impl Tlb {
         if std::mem::replace(&mut self.unmaps, unmaps) != unmaps || self.recent.len() == 8 {
             self.recent.clear();
         }
-        let state = match pages.at_or_below(address) {
+        let own = pages.at_or_below(address);
+        let shared = match own {
+            Some(mapping) if mapping.window(1).holds(address) => None,
+            _ => svm::accessible(self.gpu.id, address).map(Mapping::in_place),
+        };
+        let state = match shared.as_ref().or(own) {
             Some(mapping) if mapping.allows(address, size, access) => {
                 self.recent.push(mapping.clone());
                 return Ok(mapping.window(size));
