@@ -1,5 +1,7 @@
 //! Random work on 4 streams, 2 GPUs and 3 threads, against a model on the CPU.
 //!
+//! Buffers are ordinary or growable, and one stream of each GPU has a mask of multiprocessors.
+//!
 //! `ROCM_SAFE_MODEL_OPERATIONS` and `ROCM_SAFE_MODEL_SEED` choose a longer or another run.
 
 use std::ops::Range;
@@ -8,9 +10,12 @@ use std::thread;
 
 use fastrand::Rng;
 use harness::sim;
-use rocm_safe::hip::{DeviceBuffer, Function, Stream};
+use rocm_safe::hip::{
+    Condition, Device, DeviceBuffer, DeviceView, DeviceViewMut, Function, Stream,
+};
 use rocm_safe::trace::Session;
 
+use crate::growing::{PAGE, can_grow};
 use crate::support::*;
 
 const THREADS: u64 = 3;
@@ -18,13 +23,37 @@ const SLOTS: usize = 8;
 
 struct Tracked {
     buffer: DeviceBuffer<u32>,
+    /// The elements before these are not used. In a growable buffer they nearly fill a piece.
+    start: usize,
     model: Vec<u32>,
+}
+
+impl Tracked {
+    fn view(&self, part: &Range<usize>) -> DeviceView<'_, u32> {
+        let range = self.start + part.start..self.start + part.end;
+        self.buffer.slice(range).unwrap()
+    }
+
+    fn view_mut(&mut self, part: &Range<usize>) -> DeviceViewMut<'_, u32> {
+        let range = self.start + part.start..self.start + part.end;
+        self.buffer.slice_mut(range).unwrap()
+    }
+
+    /// Adds `more` elements to a growable buffer, as far as there is room.
+    fn grow(&mut self, stream: &Stream, more: usize, value: u32) {
+        let len = (self.model.len() + more).min(self.buffer.capacity() - self.start);
+        let part = self.model.len()..len;
+        self.buffer.grow_to(self.start + len).unwrap();
+        stream.fill(self.view_mut(&part), value).unwrap();
+        self.model.resize(len, value);
+    }
 }
 
 struct World {
     /// Two on each GPU.
     streams: Vec<Stream>,
     mix: [Function; 2],
+    can_grow: bool,
     /// The locks are taken as a user's would be: only while work is enqueued.
     slots: [RwLock<Tracked>; SLOTS],
 }
@@ -43,15 +72,36 @@ fn length(random: &mut Rng, most: usize) -> usize {
     }
 }
 
-fn fresh(random: &mut Rng, streams: &[Stream]) -> Tracked {
+fn fresh(random: &mut Rng, streams: &[Stream], can_grow: bool) -> Tracked {
     let (stream, len) = (&streams[random.usize(..4)], random.usize(1..100));
+    if can_grow && random.usize(..3) == 0 {
+        let mut buffer = stream.alloc_growable(PAGE + 100).unwrap();
+        let (start, model) = (PAGE - random.usize(1..50), Vec::new());
+        buffer.grow_to(start).unwrap();
+        let mut tracked = Tracked {
+            buffer,
+            start,
+            model,
+        };
+        tracked.grow(stream, len, random.u32(..));
+        return tracked;
+    }
+    let start = 0;
     if random.bool() {
         let (buffer, model) = (stream.alloc_zeroed(len).unwrap(), vec![0; len]);
-        return Tracked { buffer, model };
+        return Tracked {
+            buffer,
+            start,
+            model,
+        };
     }
     let model: Vec<u32> = (0..len).map(|_| random.u32(..)).collect();
     let buffer = stream.upload(&model).unwrap();
-    Tracked { buffer, model }
+    Tracked {
+        buffer,
+        start,
+        model,
+    }
 }
 
 impl World {
@@ -63,12 +113,18 @@ impl World {
         let slot = random.usize(..SLOTS);
         match random.usize(..100) {
             0..4 => {
-                let new = fresh(random, &self.streams);
+                let new = fresh(random, &self.streams, self.can_grow);
                 let old = std::mem::replace(&mut *self.slots[slot].write().unwrap(), new);
                 drop(old);
             }
             4..18 => self.check(random, &self.slots[slot].read().unwrap()),
             18..36 => self.write(random, &mut self.slots[slot].write().unwrap()),
+            36..42 => {
+                let mut tracked = self.slots[slot].write().unwrap();
+                let stream = self.stream_of(random, &tracked);
+                tracked.grow(stream, random.usize(1..30), random.u32(..));
+            }
+            42..45 => self.signal(random, &mut self.slots[slot].write().unwrap()),
             _ => {
                 let other = (slot + random.usize(1..SLOTS)) % SLOTS;
                 // Locks are taken in the order of their slots.
@@ -80,13 +136,34 @@ impl World {
         }
     }
 
+    /// A write, a value that tells of it, and a second value behind a wait for the first.
+    fn signal(&self, random: &mut Rng, tracked: &mut Tracked) {
+        let (writer, waiter) = (
+            self.stream_of(random, tracked),
+            &self.streams[random.usize(..4)],
+        );
+        let (all, value) = (0..tracked.model.len(), random.u32(..));
+        let semaphore = gpu(random.usize(..2)).create_semaphore(0).unwrap();
+        tracked.model.fill(value);
+        writer.fill(tracked.view_mut(&all), value).unwrap();
+        let written = writer.record_event().unwrap();
+        writer.write_value(&semaphore, 1).unwrap();
+        waiter
+            .wait_value(&semaphore, Condition::AtLeast(1))
+            .unwrap();
+        waiter.write_value(&semaphore, 2).unwrap();
+        // Half of the time, the semaphore is dropped while its work is in flight.
+        if random.bool() {
+            waiter.synchronize().unwrap();
+            assert_eq!(semaphore.load().unwrap(), 2);
+            assert!(written.is_complete().unwrap());
+        }
+    }
+
     fn check(&self, random: &mut Rng, tracked: &Tracked) {
         let len = length(random, tracked.model.len());
         let part = range(random, tracked.model.len(), len);
-        let (stream, view) = (
-            self.stream_of(random, tracked),
-            tracked.buffer.slice(part.clone()).unwrap(),
-        );
+        let (stream, view) = (self.stream_of(random, tracked), tracked.view(&part));
         let found = if random.usize(..4) == 0 {
             let pinned = gpu(random.usize(..2)).alloc_pinned(len).unwrap();
             stream
@@ -106,9 +183,9 @@ impl World {
         let part = range(random, tracked.model.len(), len);
         let (stream, value) = (self.stream_of(random, tracked), random.u32(..));
         tracked.model[part.clone()].fill(value);
-        let view = tracked.buffer.slice_mut(part.clone()).unwrap();
+        let (data, view) = (vec![value; len], tracked.view_mut(&part));
         match random.usize(..3) {
-            0 => stream.copy_to_device(&tracked.model[part], view).unwrap(),
+            0 => stream.copy_to_device(&data, view).unwrap(),
             _ => stream.fill(view, value).unwrap(),
         }
     }
@@ -119,8 +196,8 @@ impl World {
         let target = range(random, to.model.len(), len);
         let owner = if random.bool() { from } else { &*to };
         let stream = self.stream_of(random, owner);
-        let input = from.buffer.slice(source.clone()).unwrap();
-        let out = to.buffer.slice_mut(target.clone()).unwrap();
+        let input = from.view(&source);
+        let out = to.view_mut(&target);
         if random.bool() {
             stream.copy(input, out).unwrap();
             to.model[target].copy_from_slice(&from.model[source]);
@@ -137,10 +214,14 @@ impl World {
 
 fn run(seed: u64, operations: u64) {
     let mut random = Rng::with_seed(seed);
-    let streams = [streams::<2>(gpu(0)), streams(gpu(1))].concat();
+    let two = |device: Device| [device.create_stream(), device.create_stream_on(0..8)];
+    let streams = [gpu(0), gpu(1)].into_iter().flat_map(two);
+    let streams: Vec<Stream> = streams.map(Result::unwrap).collect();
+    let can_grow = can_grow(&streams[0]);
     let world = World {
-        slots: std::array::from_fn(|_| RwLock::new(fresh(&mut random, &streams))),
+        slots: std::array::from_fn(|_| RwLock::new(fresh(&mut random, &streams, can_grow))),
         mix: [0, 1].map(|ordinal| kernel(gpu(ordinal), "mix")),
+        can_grow,
         streams,
     };
     thread::scope(|scope| {
@@ -154,8 +235,19 @@ fn run(seed: u64, operations: u64) {
     for slot in &world.slots {
         let tracked = slot.read().unwrap();
         let stream = world.stream_of(&mut random, &tracked);
-        assert_eq!(stream.download(&tracked.buffer).unwrap(), tracked.model);
+        let all = tracked.view(&(0..tracked.model.len()));
+        assert_eq!(stream.download(all).unwrap(), tracked.model);
     }
+    // What is left to the worker thread would be missed by the count of calls.
+    world
+        .streams
+        .iter()
+        .for_each(|it| it.synchronize().unwrap());
+    eventually("the semaphores are freed", || {
+        let links = std::fs::read_dir("/proc/self/fd").unwrap().flatten();
+        let mut files = links.filter_map(|link| link.path().read_link().ok());
+        !files.any(|file| file.to_string_lossy().starts_with("/memfd:rocm-safe"))
+    });
 }
 
 #[test]
@@ -171,25 +263,39 @@ fn random_work_matches_the_model_and_leaks_nothing() {
         // HIP keeps some memory for good after its first use of each path.
         run(seed + 1, 300);
         let before = sim::stats().allocations;
-        let session = Session::start_with_capacity("hip_api", 20 * operations as usize + 1000);
+        let session = Session::start_with_capacity("hip_api", 40 * operations as usize + 1000);
         run(seed, operations);
         let trace = session.unwrap().stop().unwrap();
 
         assert_eq!(trace.dropped(), 0);
-        let calls = |name| {
+        let calls = |names: &str| {
             trace
                 .records()
                 .iter()
-                .filter(|call| call.name() == name)
+                .filter(|call| names.split(' ').any(|name| call.name() == name))
                 .count()
         };
-        for (create, destroy) in [
+        let virtual_memory = [
+            ("hipMemAddressReserve", "hipMemAddressFree"),
+            ("hipMemCreate", "hipMemRelease"),
+            ("hipMemMap", "hipMemUnmap"),
+        ];
+        let can_grow = can_grow(&gpu(0).default_stream());
+        let pairs = [
             ("hipMalloc", "hipFree"),
             ("hipHostMalloc", "hipHostFree"),
-            ("hipStreamCreateWithPriority", "hipStreamDestroy"),
+            ("hipHostRegister", "hipHostUnregister"),
+            (
+                "hipStreamCreateWithPriority hipExtStreamCreateWithCUMask",
+                "hipStreamDestroy",
+            ),
             ("hipEventCreateWithFlags", "hipEventDestroy"),
             ("hipModuleLoadData", "hipModuleUnload"),
-        ] {
+        ];
+        for (create, destroy) in pairs
+            .into_iter()
+            .chain(virtual_memory.into_iter().filter(|_| can_grow))
+        {
             println!("{create}: {}", calls(create));
             assert!(calls(create) > 0);
             assert_eq!(calls(create), calls(destroy), "{create} leaked");

@@ -1,6 +1,7 @@
 //! Memory that a GPU can address, without its element type.
 
 use std::ffi::c_void;
+use std::mem::ManuallyDrop;
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -8,6 +9,8 @@ use std::sync::{Arc, OnceLock};
 use hip_sys::hipMemcpyKind;
 
 use super::address_reuse;
+use super::reservation::Reservation;
+use super::shared_page::SharedPage;
 use crate::call::call;
 use crate::error::Detail;
 use crate::hip::runtime::device::Device;
@@ -34,6 +37,12 @@ pub(in crate::hip) enum Origin {
     Global {
         _module: KeepAlive,
     },
+    /// Mapped into these addresses.
+    Growable(Arc<Reservation>),
+    /// Another process's.
+    Opened,
+    /// This page of the host, registered.
+    Page(Arc<SharedPage>),
     /// Not ours to free.
     Foreign,
 }
@@ -49,9 +58,10 @@ impl Origin {
 #[derive(Debug)]
 pub(in crate::hip) struct Allocation {
     pub(in crate::hip) base: Handle<c_void>,
-    bytes: usize,
+    /// All that it can come to have.
+    pub(super) bytes: usize,
     pub(in crate::hip) device: Device,
-    origin: Origin,
+    pub(super) origin: Origin,
     /// The first stream to have work on it, which has all of it until it is tracked.
     home: OnceLock<Listed>,
     /// The id of `home` once that is a stream, or 0. A launch reads it in one instruction.
@@ -89,18 +99,33 @@ impl Allocation {
         }
     }
 
-    /// Memory from `hipMalloc`, on which no stream has work yet.
+    /// Memory on which no stream has work yet.
     #[inline]
-    pub(super) fn unused(device: Device, base: *mut c_void, bytes: usize) -> Self {
+    pub(super) fn unused(device: Device, base: *mut c_void, bytes: usize, origin: Origin) -> Self {
         Self {
             base: Handle::new(base),
             bytes,
             device,
-            origin: Origin::Device,
+            origin,
             home: OnceLock::new(),
             home_id: 0.into(),
             tracked: OnceLock::new(),
         }
+    }
+
+    #[inline]
+    pub(super) fn reservation(&self) -> Option<&Reservation> {
+        match &self.origin {
+            Origin::Growable(reservation) => Some(reservation),
+            _ => None,
+        }
+    }
+
+    /// Comes before work of `device` on the memory.
+    #[inline]
+    pub(super) fn open_to(&self, device: Device) -> Result<()> {
+        let foreign = self.reservation().filter(|_| device != self.device);
+        foreign.map_or(Ok(()), |reservation| reservation.open_to(device))
     }
 
     /// Once this has been asked, no stream can become the home any more.
@@ -169,7 +194,9 @@ impl Allocation {
         };
         let origin = origin.filter(|origin| matches!(origin, Origin::Device));
         *origin.ok_or_else(|| {
-            Error::invalid_state("the memory belongs to a graph, a pool, a module or other code")
+            Error::invalid_state(
+                "the memory is growable, or belongs to a graph, a pool, a module or other code",
+            )
         })? = Origin::Foreign;
         Ok(())
     }
@@ -187,9 +214,7 @@ impl Drop for Allocation {
                 // SAFETY: the memory is ours, and only a stream of its own GPU has used it.
                 process::dispose(sweep(device), move || unsafe { free(device, base) })
             }
-            Origin::Managed | Origin::Pool { .. } | Origin::Global { .. } | Origin::Foreign => {
-                self.release_from_home();
-            }
+            _ => self.release_from_home(),
         }
     }
 }
@@ -232,13 +257,15 @@ fn release(device: Device, base: Handle<c_void>, origin: Origin, users: Vec<List
     if let Origin::Pool { .. } = origin {
         return process::dispose_without_waiting(move || match &origin {
             Origin::Pool { stream, .. } => release_in_order(stream, base, &users),
-            Origin::Device | Origin::Managed | Origin::Global { .. } | Origin::Foreign => Ok(true),
+            _ => Ok(true),
         });
     }
-    let queues = users.iter().filter_map(Listed::get);
-    let mut devices: Vec<Device> = queues.map(|queue| queue.device).chain([device]).collect();
-    devices.sort_unstable_by_key(|device| device.ordinal());
-    devices.dedup();
+    let mut devices = vec![device];
+    for queue in users.iter().filter_map(Listed::get) {
+        if !devices.contains(&queue.device) {
+            devices.push(queue.device);
+        }
+    }
     let mut sweeps: Vec<_> = devices.into_iter().map(sweep).collect();
     let ready = move || sweeps.iter_mut().all(|swept| swept());
     process::dispose(ready, move || {
@@ -252,6 +279,24 @@ fn release(device: Device, base: Handle<c_void>, origin: Origin, users: Vec<List
             Origin::Managed => {
                 // SAFETY: as above.
                 address_reuse::freeing(device, |hip| unsafe { call!(hip.hipFree(base.get())) })
+            }
+            // SAFETY: as above.
+            Origin::Growable(reservation) => unsafe { reservation.free() },
+            Origin::Opened => {
+                let hip = device.enter()?;
+                device.wait_before_free();
+                // SAFETY: as above.
+                unsafe { call!(hip.hipIpcCloseMemHandle(base.get())) }
+            }
+            Origin::Page(page) => {
+                // HIP would take later memory at this address for the page, unless it lets go.
+                let page = ManuallyDrop::new(page);
+                let hip = device.enter()?;
+                device.wait_before_free();
+                // SAFETY: as above.
+                unsafe { call!(hip.hipHostUnregister(base.get()))? };
+                drop(ManuallyDrop::into_inner(page));
+                Ok(())
             }
             Origin::Pool { .. } | Origin::Global { .. } | Origin::Foreign => Ok(()),
         }
@@ -374,7 +419,7 @@ impl Region<'_> {
     #[inline]
     pub(in crate::hip) fn is_reachable_from(self, device: Device) -> bool {
         self.is_on(device)
-            || matches!(self.allocation.origin, Origin::Device)
+            || matches!(self.allocation.origin, Origin::Device | Origin::Growable(_))
                 && device.has_peer(self.allocation.device)
     }
 
@@ -393,6 +438,7 @@ impl Operation<'_> {
     #[inline(always)]
     pub(in crate::hip) fn uses(&mut self, region: Region<'_>, access: Access) -> Result<()> {
         let (allocation, stream) = (region.allocation, self.stream);
+        allocation.open_to(stream.device())?;
         if let Some(recording) = self.recording() {
             recording.add_memory(allocation.track(), region.range(), access);
             return Ok(());

@@ -22,7 +22,7 @@ use crate::hip::{Device, DeviceView, DeviceViewMut, Stream};
 #[doc(alias = "CudaSlice", alias = "hipFree")]
 pub struct DeviceBuffer<T> {
     allocation: Allocation,
-    len: usize,
+    pub(super) len: usize,
     element: PhantomData<T>,
 }
 
@@ -54,7 +54,7 @@ impl Stream {
         unsafe { call!(hip.hipMalloc(&mut base, bytes)) }
             .map_err(|error| explain_shortage(error, bytes, "device memory", device))?;
         Ok(DeviceBuffer::over(
-            Allocation::unused(device, base, bytes),
+            Allocation::unused(device, base, bytes, Origin::Device),
             len,
         ))
     }

@@ -6,6 +6,7 @@ use super::allocation::Region;
 use super::bounce;
 use super::buffer::DeviceBuffer;
 use super::rectangle::Rectangle;
+use super::seams::Seams;
 use super::view::{DeviceView, DeviceViewMut};
 use crate::call::call;
 use crate::error::Detail;
@@ -142,14 +143,20 @@ impl Stream {
             return Place::without_waiting(|| self.copy_global(source, destination, shape));
         }
         let mut hip = self.begin()?;
+        // `Workaround::CopyChangesGpu`.
+        from.allocation.open_to(to.allocation.device)?;
+        to.allocation.open_to(from.allocation.device)?;
         hip.uses(from, Access::Read)?;
         hip.uses(to, Access::Write)?;
         let on_host = from.is_managed() && to.is_managed();
+        let seams = Seams::of_both([to, from]);
         let copy = |(to_offset, from_offset, piece)| {
             let to = to.address().wrapping_byte_add(to_offset);
             let from = from.address().wrapping_byte_add(from_offset);
-            // SAFETY: the piece is within both sides, which are ordered on the stream.
-            unsafe { bounce::copy(&hip, to, from, piece, on_host) }
+            // SAFETY: the part is within both sides, which are ordered on the stream.
+            seams.cut((to, from), piece, |to, from, part| unsafe {
+                bounce::copy(&hip, to, from, part, on_host)
+            })
         };
         // `Workaround::RectangleIgnoresPeers`.
         match local {
@@ -233,9 +240,13 @@ impl Stream {
             return hip.synchronize();
         }
         let (to, from, kind) = view.region.with_host(host.cast(), access);
-        // SAFETY: both sides hold that many bytes, the device side is ordered, and this call
-        // returns only when the copy has ended.
-        unsafe { call!(hip.hipMemcpyWithStream(to, from, bytes, kind, hip.raw_stream()))? };
+        // SAFETY: the caller's promise.
+        let seams = unsafe { Seams::with_host(view.region, host.cast())? };
+        seams.cut((to, from), Rectangle::new(bytes, 1), |to, from, part| {
+            // SAFETY: both sides hold that many bytes, the device side is ordered, and this call
+            // returns only when the copy has ended.
+            unsafe { call!(hip.hipMemcpyWithStream(to, from, part.width, kind, hip.raw_stream())) }
+        })?;
         output::after_wait();
         Ok(())
     }

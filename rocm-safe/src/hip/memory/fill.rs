@@ -6,6 +6,7 @@ use bytemuck::Pod;
 
 use super::bounce;
 use super::rectangle::Rectangle;
+use super::seams::Seams;
 use crate::Result;
 use crate::call::call;
 use crate::hip::memory::allocation::Region;
@@ -51,7 +52,7 @@ impl Stream {
         if region.bytes == 0 {
             return Ok(());
         }
-        let start = region.address();
+        let (start, seams) = (region.address(), Seams::of(region));
         let fits = |width: &usize| (start.addr() | pattern.len()).is_multiple_of(*width);
         let repeats = |width: &usize| {
             pattern
@@ -59,8 +60,11 @@ impl Stream {
                 .all(|unit| *unit == pattern[..*width])
         };
         if let Some(width) = [1, 2, 4].into_iter().filter(fits).find(repeats) {
-            // SAFETY: the region is aligned to the unit, holds that many, and is ordered.
-            return unsafe { set(&hip, start, &pattern[..width], region.bytes / width) };
+            let shape = Rectangle::new(region.bytes, 1);
+            // SAFETY: the part is aligned to the unit, holds that many, and is ordered.
+            return seams.cut((start, start), shape, |to, _, part| unsafe {
+                set(&hip, to, &pattern[..width], part.width / width)
+            });
         }
 
         let width = [4, 2].into_iter().find(fits).unwrap_or(1);
@@ -73,7 +77,9 @@ impl Stream {
             let (to, bytes) = (start.wrapping_byte_add(done), done.min(region.bytes - done));
             let shape = Rectangle::new(bytes, 1);
             // SAFETY: both ranges are within the region, and do not overlap.
-            unsafe { bounce::copy(&hip, to, start, shape, region.is_managed())? };
+            seams.cut((to, start), shape, |to, from, part| unsafe {
+                bounce::copy(&hip, to, from, part, region.is_managed())
+            })?;
             done += bytes;
         }
         Ok(())

@@ -5,6 +5,7 @@ use std::ffi::c_void;
 use bytemuck::Pod;
 use hip_sys::hipMemcpyKind;
 
+use super::seams::Seams;
 use super::view::{DeviceView, DeviceViewMut};
 use crate::call::call;
 use crate::hip::stream::handle::Stream;
@@ -23,10 +24,10 @@ use crate::{Error, Result};
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Rectangle {
-    width: usize,
-    height: usize,
-    source_pitch: usize,
-    destination_pitch: usize,
+    pub(super) width: usize,
+    pub(super) height: usize,
+    pub(super) source_pitch: usize,
+    pub(super) destination_pitch: usize,
 }
 
 impl Rectangle {
@@ -214,11 +215,17 @@ impl Stream {
         let hip = self
             .begin_host_copy(view, view.len(), access)?
             .into_blocking()?;
-        let ends = view.region.with_host(host.cast(), access);
+        let (to, from, kind) = view.region.with_host(host.cast(), access);
         // SAFETY: the caller's promise; and the wait below, which nothing may skip, outlasts the
         // copy even if the process begins to exit meanwhile.
         unsafe {
-            let copied = shape.map_or(Ok(()), |shape| shape.enqueue(&hip, ends));
+            let copied = shape.map_or(Ok(()), |shape| {
+                Seams::with_host(view.region, host.cast())?.cut(
+                    (to, from),
+                    shape,
+                    |to, from, part| part.enqueue(&hip, (to, from, kind)),
+                )
+            });
             copied.and(hip.synchronize())
         }
     }

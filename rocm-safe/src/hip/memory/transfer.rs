@@ -11,6 +11,7 @@ use bytemuck::Pod;
 use super::bounce;
 use super::pinned::PinnedBuffer;
 use super::rectangle::Rectangle;
+use super::seams::Seams;
 use super::view::{DeviceView, DeviceViewMut, within};
 use crate::hip::stream::completion::Completion;
 use crate::hip::stream::event::{Event, EventFlags};
@@ -148,9 +149,11 @@ impl Stream {
         if let Some(earlier) = &transfer.event {
             earlier.order_before(&hip)?;
         }
+        let host = pinned.cast::<T>().wrapping_add(range.start);
+        // SAFETY: the transfer holds the pinned memory.
+        let seams = unsafe { Seams::with_host(view.region, pinned.cast())? };
         // If a call fails from here on, nobody knows when the copy ends, and the buffer is leaked.
         let buffer = transfer.buffer.take();
-        let host = pinned.cast::<T>().wrapping_add(range.start);
         let (to, from, kind) = view.region.with_host(host.cast(), access);
         let shape = Rectangle::new(view.region.bytes, 1);
         // SAFETY: both sides hold that many bytes. The device side is ordered, and the host side
@@ -159,7 +162,9 @@ impl Stream {
             if view.region.is_managed() && view.region.bytes > 0 {
                 bounce::copy(&hip, to, from, shape, true)?;
             } else if view.region.bytes > 0 {
-                shape.enqueue(&hip, (to, from, kind))?;
+                seams.cut((to, from), shape, |to, from, part| {
+                    part.enqueue(&hip, (to, from, kind))
+                })?;
             }
         }
         let event = hip.record_event(EventFlags::DISABLE_TIMING)?;

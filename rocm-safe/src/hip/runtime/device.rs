@@ -153,6 +153,11 @@ impl Device {
         Ok(MemoryInfo { free, total })
     }
 
+    /// HIP's major and minor version.
+    pub(in crate::hip) fn release(self) -> (u32, u32) {
+        (self.0.version.major(), self.0.version.minor())
+    }
+
     /// Whether this HIP has the fault.
     #[inline]
     pub(in crate::hip) fn has(self, fault: Workaround) -> bool {

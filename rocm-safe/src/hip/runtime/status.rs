@@ -95,6 +95,16 @@ pub(in crate::hip) fn unsupported_if(
     }
 }
 
+/// Rewords HIP's refusal with `code` as `InvalidState`.
+pub(in crate::hip) fn invalid_state_if(error: Error, code: hipError_t, message: &str) -> Error {
+    match error.status() {
+        Some(status) if status.code() == code.0 => {
+            Error::InvalidState(Detail::new(message).with_status(status))
+        }
+        _ => error,
+    }
+}
+
 /// A name for C, which cannot hold a NUL.
 pub(in crate::hip) fn c_string(what: &str, text: &str) -> Result<CString> {
     CString::new(text).map_err(|error| {

@@ -14,6 +14,9 @@ pub enum WaitMode {
     /// It sleeps until the GPU interrupts.
     #[doc(alias = "hipDeviceScheduleBlockingSync")]
     Sleep,
+    /// It spins if the host has more cores than GPUs, and else sleeps.
+    #[doc(alias = "hipDeviceScheduleAuto")]
+    Automatic,
 }
 
 impl Device {
@@ -22,7 +25,9 @@ impl Device {
     /// ```no_run
     /// use rocm_safe::hip::{Device, WaitMode};
     ///
-    /// Device::new(0)?.set_wait_mode(WaitMode::Sleep)?;
+    /// let device = Device::new(0)?;
+    /// device.set_wait_mode(WaitMode::Sleep)?;
+    /// assert_eq!(device.wait_mode()?, WaitMode::Sleep);
     /// # Ok::<(), rocm_safe::Error>(())
     /// ```
     ///
@@ -33,9 +38,26 @@ impl Device {
         let flags = match mode {
             WaitMode::Spin => hip_sys::hipDeviceScheduleSpin,
             WaitMode::Sleep => hip_sys::hipDeviceScheduleBlockingSync,
+            WaitMode::Automatic => hip_sys::hipDeviceScheduleAuto,
         };
         let hip = self.enter()?;
         // SAFETY: the device is current, and HIP checks the flags.
         unsafe { call!(hip.hipSetDeviceFlags(flags)) }
+    }
+
+    /// How threads wait for this GPU, as [`Device::set_wait_mode`] or other code last set it.
+    ///
+    /// # Errors
+    /// Only [those of any call](crate::hip#errors).
+    #[doc(alias = "hipGetDeviceFlags")]
+    pub fn wait_mode(self) -> Result<WaitMode> {
+        let (hip, mut flags) = (self.enter()?, 0);
+        // SAFETY: the device is current, and the pointer is to a local.
+        unsafe { call!(hip.hipGetDeviceFlags(&mut flags))? };
+        Ok(match flags & hip_sys::hipDeviceScheduleMask {
+            hip_sys::hipDeviceScheduleAuto => WaitMode::Automatic,
+            hip_sys::hipDeviceScheduleBlockingSync => WaitMode::Sleep,
+            _ => WaitMode::Spin,
+        })
     }
 }

@@ -113,7 +113,7 @@ impl Device {
 }
 
 impl Stream {
-    fn wrap(device: Device, raw: hipStream_t, owned: bool) -> Self {
+    pub(super) fn wrap(device: Device, raw: hipStream_t, owned: bool) -> Self {
         let queue = Queue::of(device, raw, owned);
         let _clones = Arc::new(Retirement(ManuallyDrop::new(Arc::clone(&queue))));
         Self { queue, _clones }

@@ -4,7 +4,6 @@
 //! nothing, so that a capture need not wait for a busy GPU.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Condvar};
 use std::thread::{self, ThreadId};
@@ -155,12 +154,13 @@ struct Sweep {
 /// since the first asking. On a GPU that never is, it settles for the end of the work that they had
 /// a few sweeps later.
 pub(in crate::hip) fn sweep(device: Device) -> impl FnMut() -> bool + Send + 'static {
-    thread_local!(static SWEEPS: RefCell<BTreeMap<usize, Sweep>> = RefCell::default());
+    thread_local!(static SWEEPS: RefCell<Vec<Sweep>> = RefCell::default());
     const MOST_SWEEPS: u64 = 4;
     let mut first = None;
     move || {
         SWEEPS.with_borrow_mut(|sweeps| {
-            let sweep = sweeps.entry(device.ordinal()).or_default();
+            sweeps.resize_with(sweeps.len().max(device.ordinal() + 1), Sweep::default);
+            let sweep = &mut sweeps[device.ordinal()];
             let next = sweep.finished + 1 + u64::from(sweep.events.is_some());
             let first = *first.get_or_insert(next);
             let is_busy = || device.busy_streams().load(Ordering::Relaxed) != 0;

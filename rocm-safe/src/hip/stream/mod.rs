@@ -9,5 +9,7 @@ pub(super) mod idle;
 pub(super) mod operation;
 pub(super) mod order;
 pub(super) mod queue;
+pub(super) mod shared_event;
 mod spans;
+mod units;
 mod watcher;

@@ -145,10 +145,13 @@ impl<U: User> Spans<U> {
 }
 
 fn distinct<'a, U: User + 'a>(users: impl Iterator<Item = &'a U>) -> Vec<U> {
-    let mut found: Vec<&U> = users.filter(|user| !user.is_gone()).collect();
-    found.sort_unstable_by_key(|user| user.id());
-    found.dedup_by_key(|user| user.id());
-    found.into_iter().cloned().collect()
+    let mut found: Vec<U> = Vec::new();
+    for user in users.filter(|user| !user.is_gone()) {
+        if let Err(place) = found.binary_search_by_key(&user.id(), U::id) {
+            found.insert(place, user.clone());
+        }
+    }
+    found
 }
 
 #[cfg(test)]

@@ -4,7 +4,8 @@
 //! would never come from a queue that has failed. A stream's events complete in order, so only the
 //! oldest of each stream is asked about.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
+use std::hash::{BuildHasherDefault, DefaultHasher};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Condvar;
 use std::task::Waker;
@@ -20,7 +21,7 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(1);
 const PAUSE_FOR_EACH_STREAM: Duration = Duration::from_micros(20);
 
 struct Pending {
-    lanes: BTreeMap<usize, Lane>,
+    lanes: HashMap<usize, Lane, BuildHasherDefault<DefaultHasher>>,
     watches_made: u64,
     /// When the thread next wakes by itself, if it is asleep until some time.
     alarm: Option<Instant>,
@@ -38,7 +39,7 @@ struct Lane {
 static PENDING: Lock<Pending> = Lock::new(
     Rank::Futures,
     Pending {
-        lanes: BTreeMap::new(),
+        lanes: HashMap::with_hasher(BuildHasherDefault::new()),
         watches_made: 0,
         alarm: None,
         has_thread: false,

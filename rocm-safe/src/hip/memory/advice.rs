@@ -1,0 +1,169 @@
+//! Telling the driver where managed memory should be.
+
+use std::ops::RangeBounds;
+
+use bytemuck::Pod;
+use hip_sys::hipMemoryAdvise;
+
+use super::allocation::Region;
+use super::managed::ManagedBuffer;
+use crate::call::call;
+use crate::error::Reason;
+use crate::hip::runtime::attribute::Attribute;
+use crate::hip::runtime::device::Device;
+use crate::hip::stream::handle::Stream;
+use crate::hip::stream::order::Access;
+use crate::{Error, Result};
+
+/// Where the pages of a [`ManagedBuffer`] can be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Location {
+    /// The host's memory.
+    #[doc(alias = "hipCpuDeviceId")]
+    Host,
+    /// This GPU's memory.
+    Device(Device),
+}
+
+impl Location {
+    fn raw(self) -> i32 {
+        match self {
+            Self::Host => -1,
+            Self::Device(device) => device.raw(),
+        }
+    }
+}
+
+/// How a part of a [`ManagedBuffer`] will be used.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+#[doc(alias = "hipMemoryAdvise")]
+pub enum Advice {
+    /// It is seldom written.
+    ReadMostly,
+    /// It should stay here.
+    PreferredLocation(Location),
+    /// This GPU should use it where it is, and not fetch it.
+    AccessedBy(Device),
+    /// Others need to see a kernel's writes only once it has ended, so its GPU may cache them.
+    CoarseGrain,
+}
+
+impl<T: Pod> ManagedBuffer<T> {
+    /// Moves the pages of `range` to `location`, after the work that writes them and the earlier
+    /// work on `stream`. HIP may make the host wait for all that.
+    ///
+    /// ```no_run
+    /// use rocm_safe::ResultExt;
+    /// use rocm_safe::hip::{Advice, Device, Location};
+    ///
+    /// let device = Device::new(0)?;
+    /// let stream = device.create_stream()?;
+    /// let mut table = stream.alloc_managed::<u32>(1024)?;
+    /// table.host_slice_mut()?.fill(7);
+    /// // These only make it faster, so a machine that cannot follow them is no failure.
+    /// table.advise(.., Advice::ReadMostly).supported()?;
+    /// table.prefetch(&stream, .., Location::Device(device)).supported()?;
+    /// assert_eq!(stream.download(&table)?, [7; 1024]);
+    /// table.withdraw_advice(.., Advice::ReadMostly).supported()?;
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`Error::NotSupported`] where managed memory does not migrate, [`Error::InvalidArgument`]
+    /// when the range is not within the buffer, [`Error::InvalidState`] in a capture.
+    #[doc(alias = "hipMemPrefetchAsync")]
+    pub fn prefetch(
+        &self,
+        stream: &Stream,
+        range: impl RangeBounds<usize>,
+        location: Location,
+    ) -> Result<()> {
+        prefetch(self.view().slice(range)?.region, stream, location)
+    }
+
+    /// Gives the driver advice on the pages of `range`, at once. [`ManagedBuffer::prefetch`] has an
+    /// example.
+    ///
+    /// # Errors
+    /// [`Error::NotSupported`] where managed memory does not migrate, [`Error::InvalidArgument`]
+    /// when the range is not within the buffer.
+    #[doc(alias = "hipMemAdvise")]
+    pub fn advise(&self, range: impl RangeBounds<usize>, advice: Advice) -> Result<()> {
+        advise(self.view().slice(range)?.region, advice, true)
+    }
+
+    /// Undoes [`ManagedBuffer::advise`].
+    ///
+    /// # Errors
+    /// As [`ManagedBuffer::advise`].
+    pub fn withdraw_advice(&self, range: impl RangeBounds<usize>, advice: Advice) -> Result<()> {
+        advise(self.view().slice(range)?.region, advice, false)
+    }
+}
+
+/// `Workaround::AdviceIgnored`.
+fn check_migration(what: &str, device: Device) -> Result<()> {
+    if device.attribute(Attribute::ManagedMemory)? != 0 {
+        return Ok(());
+    }
+    let why = "with this driver, managed memory stays on the host";
+    Err(Error::not_supported(what, Reason::Device, why))
+}
+
+fn prefetch(region: Region<'_>, stream: &Stream, location: Location) -> Result<()> {
+    check_migration("prefetching managed memory", stream.device())?;
+    let mut hip = stream.begin_live("a prefetch")?;
+    hip.uses(region, Access::Read)?;
+    if region.bytes == 0 {
+        return Ok(());
+    }
+    // HIP waits for the stream under its lock, as it does for a copy.
+    hip.wait_before_copy()?;
+    // On the null stream, HIP would go to the null stream of the GPU that gets the pages.
+    let elsewhere = match location {
+        Location::Device(device) if hip.raw_stream().is_null() && device != stream.device() => {
+            Some(device.default_stream())
+        }
+        Location::Device(_) | Location::Host => None,
+    };
+    let (start, bytes, raw) = (region.address(), region.bytes, hip.raw_stream());
+    // SAFETY: the range is managed memory that outlasts the stream's work. Its bytes do not change.
+    unsafe { call!(hip.hipMemPrefetchAsync(start, bytes, location.raw(), raw))? };
+    elsewhere.map_or(Ok(()), |other| other.synchronize())
+}
+
+fn advise(region: Region<'_>, advice: Advice, holds: bool) -> Result<()> {
+    use hipMemoryAdvise as Raw;
+    let device = region.allocation.device;
+    check_migration("advice on managed memory", device)?;
+    let (set, unset, location) = match advice {
+        Advice::ReadMostly => (
+            Raw::hipMemAdviseSetReadMostly,
+            Raw::hipMemAdviseUnsetReadMostly,
+            device.raw(),
+        ),
+        Advice::PreferredLocation(location) => (
+            Raw::hipMemAdviseSetPreferredLocation,
+            Raw::hipMemAdviseUnsetPreferredLocation,
+            location.raw(),
+        ),
+        Advice::AccessedBy(user) => (
+            Raw::hipMemAdviseSetAccessedBy,
+            Raw::hipMemAdviseUnsetAccessedBy,
+            user.raw(),
+        ),
+        Advice::CoarseGrain => (
+            Raw::hipMemAdviseSetCoarseGrain,
+            Raw::hipMemAdviseUnsetCoarseGrain,
+            device.raw(),
+        ),
+    };
+    if region.bytes == 0 {
+        return Ok(());
+    }
+    let (hip, advice) = (device.enter()?, if holds { set } else { unset });
+    // SAFETY: the range is managed memory of ours. No advice takes a GPU's access away.
+    unsafe { call!(hip.hipMemAdvise(region.address(), region.bytes, advice, location)) }
+}

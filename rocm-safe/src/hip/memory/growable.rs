@@ -1,0 +1,101 @@
+//! Buffers that grow in place.
+
+use std::sync::Arc;
+
+use bytemuck::Pod;
+
+use super::allocation::{Allocation, Origin, byte_size};
+use super::buffer::DeviceBuffer;
+use super::reservation::Reservation;
+use crate::hip::stream::handle::Stream;
+use crate::{Error, Result};
+
+impl Stream {
+    /// An empty buffer on this stream's GPU that can [grow](DeviceBuffer::grow_to) to `capacity`
+    /// elements and keep its address, as a KV cache needs.
+    ///
+    /// It takes the GPU's memory only as it grows, so the capacity may be more than the GPU has.
+    /// ROCm 6.3 also sets that much host memory aside.
+    ///
+    /// Needs ROCm 6.3 or later.
+    ///
+    /// ```no_run
+    /// # let stream = rocm_safe::hip::Device::new(0)?.create_stream()?;
+    /// # if rocm_safe::hip::version()? < rocm_safe::Version::new(6, 3, 0) { return Ok(()); }
+    /// let mut cache = stream.alloc_growable::<u32>(1 << 20)?;
+    /// let address = cache.device_ptr(&stream)?;
+    /// for token in 0..3 {
+    ///     let old = cache.len();
+    ///     cache.grow_to(old + 2)?;
+    ///     stream.fill(cache.slice_mut(old..)?, token)?;
+    /// }
+    /// assert_eq!(stream.download(&cache)?, [0, 0, 1, 1, 2, 2]);
+    /// assert_eq!((cache.device_ptr(&stream)?, cache.capacity()), (address, 1 << 20));
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`Error::NotSupported`] when HIP or the driver has no virtual memory,
+    /// [`Error::OutOfMemory`] when there are too few addresses, [`Error::InvalidArgument`] when
+    /// the size in bytes overflows or an element has no size.
+    #[doc(alias = "hipMemAddressReserve", alias = "hipMemAddressFree")]
+    #[doc(alias = "hipMemGetAllocationGranularity", alias = "vmm")]
+    pub fn alloc_growable<T: Pod>(&self, capacity: usize) -> Result<DeviceBuffer<T>> {
+        if size_of::<T>() == 0 {
+            let message = "the elements of a growable buffer must have a size";
+            return Err(Error::invalid_argument(message));
+        }
+        let allocation = self.reserve(byte_size::<T>(capacity)?)?;
+        Ok(DeviceBuffer::over(allocation, 0))
+    }
+
+    fn reserve(&self, bytes: usize) -> Result<Allocation> {
+        let reservation = Reservation::new(self.device(), bytes)?;
+        let base = reservation.base.get();
+        let origin = Origin::Growable(Arc::new(reservation));
+        Ok(Allocation::unused(self.device(), base, bytes, origin))
+    }
+}
+
+impl<T: Pod> DeviceBuffer<T> {
+    /// The length that it can grow to. Unless it is from [`Stream::alloc_growable`], that is its
+    /// length.
+    pub fn capacity(&self) -> usize {
+        let allocation = self.view().region.allocation;
+        match allocation.reservation() {
+            Some(_) => allocation.bytes / size_of::<T>(),
+            None => self.len(),
+        }
+    }
+
+    /// Makes the buffer at least `len` elements long. The new ones hold whatever the memory last
+    /// held. [`Stream::alloc_growable`] has an example.
+    ///
+    /// Nothing moves, so work in flight, graphs and addresses stay valid. It is not work on a
+    /// stream, and happens at once in a capture too. Memory is added in steps of up to 2 MiB; for
+    /// each, HIP waits for the [null stream](crate::hip::Device::default_stream).
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] when `len` is over the [capacity](Self::capacity), or
+    /// [`Error::OutOfMemory`]. The buffer is then as it was.
+    #[doc(alias = "hipMemCreate", alias = "hipMemMap", alias = "hipMemSetAccess")]
+    #[doc(alias = "hipMemUnmap", alias = "hipMemRelease")]
+    pub fn grow_to(&mut self, len: usize) -> Result<()> {
+        if len > self.len() {
+            let allocation = self.view().region.allocation;
+            grow(allocation, len, self.capacity(), size_of::<T>())?;
+            self.len = len;
+        }
+        Ok(())
+    }
+}
+
+fn grow(allocation: &Allocation, len: usize, capacity: usize, size: usize) -> Result<()> {
+    let why = match allocation.reservation() {
+        Some(reservation) if len <= capacity => return reservation.map_to(len * size),
+        Some(_) => format!("its capacity is {capacity}"),
+        None => "it is not from `alloc_growable`".into(),
+    };
+    let message = format!("the buffer cannot grow to {len} elements: {why}");
+    Err(Error::invalid_argument(message))
+}

@@ -1,0 +1,206 @@
+//! A range of addresses, with memory mapped at its start piece by piece.
+
+use std::ffi::c_void;
+use std::{mem, ptr};
+
+use hip_sys::{Hip, hipMemAccessDesc, hipMemAccessFlags, hipMemAllocationGranularity_flags};
+use hip_sys::{hipMemAllocationProp, hipMemAllocationType, hipMemLocation, hipMemLocationType};
+
+use super::address_reuse;
+use super::allocation::explain_shortage;
+use crate::call::call;
+use crate::error::Reason;
+use crate::hip::runtime::attribute::Attribute;
+use crate::hip::runtime::device::Device;
+use crate::hip::runtime::start::Handle;
+use crate::process::{Lock, Rank};
+use crate::workaround::Workaround;
+use crate::{Error, Result};
+
+/// The GPU's large page.
+const LONGEST_STEP: usize = 2 << 20;
+
+#[derive(Debug)]
+pub(in crate::hip) struct Reservation {
+    device: Device,
+    pub(super) base: Handle<c_void>,
+    /// A multiple of `step`, as every piece is.
+    bytes: usize,
+    step: usize,
+    mapped: Lock<Mapped>,
+}
+
+#[derive(Debug)]
+struct Mapped {
+    pieces: Vec<Piece>,
+    /// The GPUs that have access to every piece.
+    devices: Vec<Device>,
+    /// Whether HIP failed with one more piece, which may or may not be mapped.
+    is_spoilt: bool,
+}
+
+#[derive(Debug)]
+struct Piece {
+    start: usize,
+    end: usize,
+    memory: Handle<hip_sys::ihipMemGenericAllocationHandle>,
+}
+
+impl Mapped {
+    fn end(&self) -> usize {
+        self.pieces.last().map_or(0, |piece| piece.end)
+    }
+}
+
+fn location(device: Device) -> hipMemLocation {
+    hipMemLocation {
+        type_: hipMemLocationType::hipMemLocationTypeDevice,
+        id: device.raw(),
+    }
+}
+
+fn properties(device: Device) -> hipMemAllocationProp {
+    // SAFETY: the struct holds only integers and a pointer, for which zero is valid.
+    let mut properties: hipMemAllocationProp = unsafe { mem::zeroed() };
+    properties.type_ = hipMemAllocationType::hipMemAllocationTypePinned;
+    properties.location = location(device);
+    properties
+}
+
+fn check_support(device: Device) -> Result<()> {
+    let (reason, why) = if device.has(Workaround::VirtualMemoryUnfinished) {
+        (Reason::LibraryVersion, "it needs ROCm 6.3 or later")
+    } else if device.attribute(Attribute::VirtualMemoryManagementSupported)? == 0 {
+        (Reason::Device, "HIP has no virtual memory with this driver")
+    } else {
+        return Ok(());
+    };
+    let what = format!("a growable buffer on {device}");
+    Err(Error::not_supported(what, reason, why))
+}
+
+impl Reservation {
+    /// `capacity` is in bytes, and fits an `isize`.
+    pub(super) fn new(device: Device, capacity: usize) -> Result<Self> {
+        check_support(device)?;
+        let hip = device.enter()?;
+        let (mut page, mut base) = (0, ptr::null_mut());
+        let which = hipMemAllocationGranularity_flags::hipMemAllocationGranularityRecommended;
+        // SAFETY: the pointers are to locals.
+        unsafe {
+            call!(hip.hipMemGetAllocationGranularity(&mut page, &properties(device), which))?
+        };
+        // Many small steps then make few pieces, and waste little.
+        let step = (capacity / 1024).next_power_of_two().min(LONGEST_STEP);
+        let step = step.next_multiple_of(page.max(1));
+        let bytes = capacity.max(1).next_multiple_of(step);
+        let _apart = address_reuse::allocating(&hip);
+        // SAFETY: the pointer is to a local, and HIP chooses the address.
+        unsafe { call!(hip.hipMemAddressReserve(&mut base, bytes, step, ptr::null_mut(), 0)) }
+            .map_err(|error| explain_shortage(error, bytes, "address space", device))?;
+        let mapped = Mapped {
+            pieces: Vec::new(),
+            devices: vec![device],
+            is_spoilt: false,
+        };
+        Ok(Self {
+            device,
+            base: Handle::new(base),
+            bytes,
+            step,
+            mapped: Lock::new(Rank::Mappings, mapped),
+        })
+    }
+
+    fn at(&self, offset: usize) -> *mut c_void {
+        self.base.get().wrapping_byte_add(offset)
+    }
+
+    /// Sees that the first `bytes`, which are within the capacity, have memory.
+    pub(super) fn map_to(&self, bytes: usize) -> Result<()> {
+        let (device, hip) = (self.device, self.device.enter()?);
+        let mut mapped = self.mapped.lock();
+        let (start, end) = (mapped.end(), bytes.next_multiple_of(self.step));
+        if end <= start {
+            return Ok(());
+        }
+        if mapped.is_spoilt {
+            let message = "the buffer cannot grow any more, as HIP failed to map memory for it";
+            return Err(Error::invalid_state(message));
+        }
+        let (size, mut memory) = (end - start, ptr::null_mut());
+        // SAFETY: the pointers are to locals.
+        unsafe { call!(hip.hipMemCreate(&mut memory, size, &properties(device), 0)) }
+            .map_err(|error| explain_shortage(error, size, "device memory", device))?;
+        // `Workaround::MapHidesFailure`: only the access shows that the piece is mapped.
+        mapped.is_spoilt = true;
+        // SAFETY: the range is ours and has no memory yet, and the memory has its size.
+        unsafe { call!(hip.hipMemMap(self.at(start), size, 0, memory, 0))? };
+        let first = match device.has(Workaround::AccessCountsFromStart) {
+            true => 0,
+            false => start,
+        };
+        (mapped.devices.iter()).try_for_each(|&user| self.allow(&hip, user, first, end))?;
+        mapped.is_spoilt = false;
+        let memory = Handle::new(memory);
+        mapped.pieces.push(Piece { start, end, memory });
+        Ok(())
+    }
+
+    fn allow(&self, hip: &Hip, device: Device, start: usize, end: usize) -> Result<()> {
+        let access = hipMemAccessDesc {
+            location: location(device),
+            flags: hipMemAccessFlags::hipMemAccessFlagsProtReadWrite,
+        };
+        // SAFETY: the range is whole pieces of ours. Access that is there already is left alone.
+        unsafe { call!(hip.hipMemSetAccess(self.at(start), end - start, &access, 1)) }
+    }
+
+    /// Gives `device` access from now on. HIP's own peer access does not reach this memory.
+    pub(super) fn open_to(&self, device: Device) -> Result<()> {
+        let mut mapped = self.mapped.lock();
+        if mapped.devices.contains(&device) {
+            return Ok(());
+        }
+        if !device.can_access_peer(self.device)? {
+            let what = format!(
+                "access from {device} to a growable buffer of {}",
+                self.device
+            );
+            let why = "they have no peer link; copy by way of an ordinary buffer";
+            return Err(Error::not_supported(what, Reason::Device, why));
+        }
+        if mapped.end() > 0 {
+            self.allow(&*self.device.enter()?, device, 0, mapped.end())?;
+        }
+        mapped.devices.push(device);
+        Ok(())
+    }
+
+    /// The bytes from `address` to the end of its piece, if it is in one.
+    pub(super) fn room_at(&self, address: *mut c_void) -> Option<usize> {
+        let offset = address.addr().checked_sub(self.base.get().addr())?;
+        let pieces = &self.mapped.lock().pieces;
+        let piece = pieces.get(pieces.partition_point(|piece| piece.end <= offset))?;
+        Some(piece.end - offset)
+    }
+
+    /// # Safety
+    /// Every use of the memory has ended, and there will be no other.
+    pub(super) unsafe fn free(&self) -> Result<()> {
+        let hip = self.device.enter()?;
+        let mapped = self.mapped.lock();
+        // SAFETY: the caller's promise. Each piece is given back as it was mapped, as older
+        // releases need.
+        unsafe {
+            for Piece { start, end, memory } in &mapped.pieces {
+                call!(hip.hipMemUnmap(self.at(*start), end - start))?;
+                call!(hip.hipMemRelease(memory.get()))?;
+            }
+            match mapped.is_spoilt {
+                true => Ok(()),
+                false => call!(hip.hipMemAddressFree(self.base.get(), self.bytes)),
+            }
+        }
+    }
+}

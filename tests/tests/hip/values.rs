@@ -1,0 +1,69 @@
+//! Semaphores, and the values that streams write and wait for.
+
+use std::thread;
+
+use rocm_safe::hip::{Condition, WaitMode};
+
+use crate::support::*;
+
+#[test]
+fn a_stream_waits_until_its_condition_holds() {
+    const TOP: u64 = 1 << 63;
+    harness::any_gpu().run(|| {
+        let [stream] = streams(gpu(0));
+        let (gate, passed) = (gpu(0).create_semaphore(0), gpu(0).create_semaphore(0));
+        let (gate, passed) = (gate.unwrap(), passed.unwrap());
+        for (condition, unmet, met) in [
+            (Condition::AtLeast(5 << 32), (5 << 32) - 1, 6 << 32),
+            (Condition::AtLeast(TOP), 1, TOP),
+            (Condition::Equal(5), 5 + (1 << 32), 5),
+            (Condition::AnySet(6), 9, 4),
+            (Condition::AnyClear(6), 6, !2),
+        ] {
+            gate.store(unmet).unwrap();
+            passed.store(0).unwrap();
+            stream.wait_value(&gate, condition).unwrap();
+            stream.write_value(&passed, met).unwrap();
+            thread::sleep(AMPLE);
+            assert_eq!(passed.load().unwrap(), 0, "{condition:?}");
+            gate.store(met).unwrap();
+            eventually(&format!("{condition:?}"), || passed.load().unwrap() == met);
+        }
+
+        let capture = stream.capture(|stream| {
+            invalid_state(stream.write_value(&gate, 1), "cannot be captured");
+            invalid_state(
+                stream.wait_value(&gate, Condition::Equal(1)),
+                "cannot be captured",
+            );
+            Ok::<_, rocm_safe::Error>(())
+        });
+        drop(capture);
+
+        for mode in [WaitMode::Sleep, WaitMode::Automatic, WaitMode::Spin] {
+            gpu(0).set_wait_mode(mode).unwrap();
+            assert_eq!(gpu(0).wait_mode().unwrap(), mode);
+        }
+    });
+}
+
+#[test]
+fn another_gpu_may_write_later_and_a_drop_neither_blocks_nor_frees_early() {
+    simulated().run(|| {
+        let ([waiter], [writer]) = (streams(gpu(0)), streams(gpu(1)));
+        let nothing = kernel(gpu(1), "nothing");
+        let files = count_in_proc("fd");
+        let semaphore = gpu(0).create_semaphore(0).unwrap();
+        let hold = stall(&writer, &nothing);
+        waiter.wait_value(&semaphore, Condition::Equal(1)).unwrap();
+        writer.write_value(&semaphore, 1).unwrap();
+        let handle = semaphore.share();
+        not_blocked("the drop", || drop(semaphore));
+        blocked_by([hold], || waiter.synchronize()).unwrap();
+        eventually("the page is freed", || count_in_proc("fd") == files);
+        invalid_state(gpu(0).open_semaphore(&handle), "is gone");
+        // The descriptor's number now belongs to another semaphore.
+        let _next = gpu(0).create_semaphore(0).unwrap();
+        invalid_state(gpu(0).open_semaphore(&handle), "is gone");
+    });
+}
