@@ -64,6 +64,24 @@ workarounds! {
     PoolReusesEarly: Hip ..;
     /// A pool that has no memory reports success, and gives null.
     PoolGivesNull: Hip ..(6, 0);
+    /// Virtual memory calls do nothing (5.7), or never give the memory back.
+    VirtualMemoryUnfinished: Hip ..(6, 3);
+    /// A mapping that fails is reported as a success, and undoing it crashes.
+    MapHidesFailure: Hip ..;
+    /// Access is refused unless the range is as long as the first few pieces of its reservation.
+    AccessCountsFromStart: Hip (7, 0)..;
+    /// A fill or a 2D copy is refused when it crosses from one mapped piece into the next.
+    PiecesAreSeparate: Hip ..;
+    /// A copy with virtual memory may be run by the GPU of its other side, with access or without.
+    CopyChangesGpu: Hip ..;
+    /// An event that processes share is never marked as pending, so nobody waits for it.
+    SharedEventsNeverWait: Hip ..(7, 0);
+    /// Writing or waiting for a value runs at once on a stream that is capturing.
+    ValuesEscapeCapture: Hip ..;
+    /// Where managed memory does not migrate, advice and prefetches report success.
+    AdviceIgnored: Hip ..;
+    /// A mask with none of the GPU's compute units gives a stream all of them.
+    EmptyMaskMeansAll: Hip ..;
     /// A 2D copy addresses both sides from one GPU, whether it can reach them or not.
     RectangleIgnoresPeers: Hip ..;
     /// While any stream captures, a wait for any whole GPU fails and spoils the capture.

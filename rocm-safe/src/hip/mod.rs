@@ -63,22 +63,27 @@ pub use kernel::launch::PreparedLaunch;
 pub use kernel::list::ArgumentList;
 pub use kernel::module::Module;
 pub use kernel::occupancy::OccupancyFlags;
+pub use memory::advice::{Advice, Location};
 pub use memory::buffer::DeviceBuffer;
 pub use memory::managed::ManagedBuffer;
 pub use memory::pinned::PinnedBuffer;
 pub use memory::pool::MemoryPool;
 pub use memory::rectangle::Rectangle;
+pub use memory::semaphore::{Condition, Semaphore};
 pub use memory::transfer::Transfer;
 pub use memory::view::{DeviceView, DeviceViewMut};
 pub use runtime::attribute::{Attribute, Limit};
 pub use runtime::device::{Device, MemoryInfo, devices};
 pub use runtime::dimensions::{Dim3, LaunchConfig};
+pub use runtime::pointer::{MemoryKind, PointerInfo, pointer_info};
 pub use runtime::properties::{MultiprocessorKind, Properties};
+pub use runtime::shared_handle::SharedHandle;
 pub use runtime::start::version;
 pub use runtime::wait_mode::WaitMode;
 pub use stream::completion::Completion;
 pub use stream::event::{Event, EventFlags};
 pub use stream::handle::{Priority, Stream, StreamFlags};
+pub use stream::shared_event::SharedEvent;
 
 /// What an element or a scalar argument must be: plain bytes, with no padding and no invalid value.
 #[doc(no_inline)]

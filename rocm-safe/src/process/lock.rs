@@ -26,6 +26,8 @@ pub(crate) enum Rank {
     /// The device memory that copies between host buffers go through, and one piece of it.
     Bounces,
     Bounce,
+    /// The pieces of one growable buffer.
+    Mappings,
     /// One stream's events, and whether it captures.
     Stream,
     /// The GPUs that one GPU has access to.

@@ -1,5 +1,6 @@
 //! `rocm_safe::hip`, on the real HIP.
 
+mod advice;
 mod arguments;
 mod blocking;
 mod capturing;
@@ -8,6 +9,7 @@ mod costs;
 mod devices;
 mod examples;
 mod graphs;
+mod growing;
 mod includes;
 mod launches;
 mod memory;
@@ -18,7 +20,9 @@ mod pools;
 mod process;
 mod raw;
 mod server;
+mod sharing;
 mod staging;
 mod streams;
 mod support;
 mod threads;
+mod values;

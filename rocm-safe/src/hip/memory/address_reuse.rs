@@ -18,7 +18,10 @@ pub(in crate::hip) fn allocating(hip: &Current) -> BiasedRead<'static> {
 }
 
 /// Runs a free of pinned or managed memory, which waits for all work on `device`.
-pub(in crate::hip) fn freeing(device: Device, free: impl FnOnce(&Current) -> Result<()>) -> Result<()> {
+pub(in crate::hip) fn freeing(
+    device: Device,
+    free: impl FnOnce(&Current) -> Result<()>,
+) -> Result<()> {
     let hip = device.enter()?;
     // With one GPU there is no second lookup.
     let several = device_count()? > 1;
