@@ -34,30 +34,40 @@ const WATTS: RangeInclusive<f64> = 0.1..=2500.0;
 
 #[test]
 fn each_reading_is_plausible_or_not_supported() {
-    harness::any_gpu().run(|| {
-        let all = smi::devices().unwrap();
-        assert!(!all.is_empty());
-        for &gpu in &all {
-            identity(gpu);
-            sensors(gpu);
-            clocks_and_memory(gpu);
-            links(gpu, &all);
-            snapshot(gpu);
-        }
-        for usage in smi::process_usage().unwrap() {
-            assert!(all.contains(&usage.device()));
-            within(0..=100, usage.occupancy().map(|share| share.percent()));
-        }
-        given(smi::processes());
+    harness::any_gpu().run(check_machine);
+}
 
-        // PCIe throughput would take a second for each GPU.
-        let table = EventTable::new().unwrap();
-        let is_slow = |name: &str| name.contains("throughput") || name.contains("packet_size");
-        let events = table.events();
-        let events = events.filter(|event| !event.is_counter() && !is_slow(event.name()));
-        let values = EventSet::new(events).unwrap().read_each();
-        assert!(values.into_iter().filter_map(given).count() >= 5 * all.len());
-    });
+/// So that the test above asks no more than other boards give.
+#[test]
+fn the_same_holds_on_other_boards() {
+    for node in ["mixed", "laptop", "mi300x"] {
+        harness::on(node).run(check_machine);
+    }
+}
+
+fn check_machine() {
+    let all = smi::devices().unwrap();
+    assert!(!all.is_empty());
+    for &gpu in &all {
+        identity(gpu);
+        sensors(gpu);
+        clocks_and_memory(gpu);
+        links(gpu, &all);
+        snapshot(gpu);
+    }
+    for usage in smi::process_usage().unwrap() {
+        assert!(all.contains(&usage.device()));
+        within(0..=100, usage.occupancy().map(|share| share.percent()));
+    }
+    given(smi::processes());
+
+    // PCIe throughput would take a second for each GPU.
+    let table = EventTable::new().unwrap();
+    let is_slow = |name: &str| name.contains("throughput") || name.contains("packet_size");
+    let events = table.events();
+    let events = events.filter(|event| !event.is_counter() && !is_slow(event.name()));
+    let values = EventSet::new(events).unwrap().read_each();
+    assert!(values.into_iter().filter_map(given).count() >= 5 * all.len());
 }
 
 fn identity(gpu: Device) {
