@@ -30,6 +30,8 @@ const NEEDS: &[(&str, &str)] = &[
     ("amd-smi-sys", "ROCM_SIM_TREE=amd-smi"),
     ("rocblas-sys", "ROCM_SIM_WITH=rocblas"),
     ("rocrand-sys", "ROCM_SIM_WITH=rocrand"),
+    ("/blas", "ROCM_SIM_WITH=rocblas"),
+    ("/rand", "ROCM_SIM_WITH=rocrand"),
     ("rccl", "ROCM_SIM_WITH=rccl"),
 ];
 

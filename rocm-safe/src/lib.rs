@@ -21,10 +21,12 @@
 //! | Read temperatures, power and clocks, or set them | [`smi`] | `smi` |
 //! | Count a GPU's instructions, or trace calls and kernels | [`counters`], [`trace`] | `profiler` |
 //! | Reduce and exchange data across GPUs and machines | `rccl` | `rccl`, off by default |
+//! | Multiply matrices and vectors | [`blas`] | `blas` |
+//! | Fill buffers with random numbers | [`rand`] | `rand` |
 //! | Match one GPU across those, or diagnose a machine | [`system`] | any of these |
 //! | Read compiled kernels, and calculate without a GPU | [`code_object`], [`occupancy`], [`printf`] | |
 //!
-//! Those four features are on by default. The feature `serde` makes readings serializable. Search
+//! `hip`, `hsa`, `smi` and `profiler` are on by default. The feature `serde` makes readings serializable. Search
 //! these docs for a C function to find its wrapper.
 //!
 //! The tests run AMD's real libraries on a simulated driver, and rocprofiler-sdk's calls on a
@@ -38,6 +40,8 @@ mod call;
 #[cfg(any(feature = "hip", feature = "hsa"))]
 mod address;
 mod arch;
+#[cfg(feature = "blas")]
+pub mod blas;
 pub mod code_object;
 #[cfg(feature = "profiler")]
 pub mod counters;
@@ -57,6 +61,8 @@ mod process;
 mod profiler;
 #[cfg(feature = "profiler")]
 mod profiler_setup;
+#[cfg(feature = "rand")]
+pub mod rand;
 #[cfg(feature = "rccl")]
 pub mod rccl;
 #[cfg(feature = "smi")]

@@ -125,6 +125,13 @@ workarounds! {
     /// Before 2.18.6 a captured kernel is left with work that later calls overwrite.
     IgnoresCapture: Rccl ..(2, 19);
 
+    // Libraries over HIP. The releases are those of ROCm.
+
+    /// The first matrix product aborts if there are no files of kernels for the GPU.
+    NoKernelsAborts: Rocblas ..;
+    /// A fill that does not start on 16 bytes uses some of the sequence's integers twice.
+    UnalignedFillRepeats: Rocrand ..;
+
     // Telemetry. rocm_smi's own version does not tell its release, so no code asks these rows.
 
     /// A file that fails is taken for 0, or for a feature that is lacking, and stays so.

@@ -20,6 +20,8 @@ use crate::{Error, Result, Target, Version, process, startup};
 struct Contents {
     /// The major version of the HIP that it is linked to.
     hip: Option<u32>,
+    /// The SMI library that it is linked to.
+    smi: Option<Library>,
     /// What its kernels are compiled for. Empty where that cannot be told.
     targets: Vec<Target>,
 }
@@ -36,12 +38,15 @@ pub(crate) fn load<T>(
 ) -> Result<&'static T> {
     // An exit waits for the library's initialisers.
     let _inside = device.enter()?;
-    check(library, device)?;
+    // RCCL is linked to one. Opening it here keeps the other out of the process.
+    if let Some(smi) = check(library, device)?.smi {
+        rocm_loader::open(smi).map_err(startup::load_error)?;
+    }
     process::close_hip_first();
     open().map_err(startup::load_error)
 }
 
-fn check(library: Library, device: Device) -> Result<()> {
+fn check(library: Library, device: Device) -> Result<Contents> {
     let path = rocm_loader::locate(library).map_err(startup::load_error)?;
     // What is wrong with a file that cannot be read is for the dynamic linker to say.
     let contents = with_mapped(&path, parse).ok().flatten().unwrap_or_default();
@@ -72,7 +77,7 @@ fn check(library: Library, device: Device) -> Result<()> {
              GPU is of its family"
         )));
     }
-    Ok(())
+    Ok(contents)
 }
 
 /// The processor whose code Debian's builds before 6.4 give a GPU that has none of its own.
@@ -109,15 +114,21 @@ fn parse(file: &[u8]) -> Option<Contents> {
     let header = FileHeader64::<LittleEndian>::parse(file).ok()?;
     let sections = header.sections(LittleEndian, file).ok()?;
     let dynamic = sections.dynamic_table(LittleEndian, file).ok()?;
-    let mut needed = dynamic.iter().filter(|entry| entry.tag == DT_NEEDED);
-    let hip = needed.find_map(|entry| {
-        let name = str::from_utf8(dynamic.string(entry).ok()?).ok()?;
-        name.strip_prefix("libamdhip64.so.")?.parse().ok()
-    });
+    // The major version of a library that it is linked to.
+    let needs = |stem: &str| {
+        let mut needed = dynamic.iter().filter(|entry| entry.tag == DT_NEEDED);
+        needed.find_map(|entry| {
+            let name = str::from_utf8(dynamic.string(entry).ok()?).ok()?;
+            name.strip_prefix(stem)?.strip_prefix(".so.")?.parse().ok()
+        })
+    };
+    let hip = needs("libamdhip64");
+    let smi = needs("librocm_smi64").map(|_| Library::RocmSmi);
+    let smi = smi.or(needs("libamd_smi").map(|_| Library::AmdSmi));
     let code = sections.section_by_name(LittleEndian, b".hip_fatbin");
     let code = code.and_then(|(_, section)| section.data(LittleEndian, file).ok());
     let targets = code
         .and_then(code_object::library::targets)
         .unwrap_or_default();
-    Some(Contents { hip, targets })
+    Some(Contents { hip, smi, targets })
 }

@@ -26,13 +26,14 @@ impl Inside {
 
 /// Runs a destructor's calls once all work on `device` has ended, with that GPU current: here, or
 /// on the worker if this thread may not wait. If that end is unknown they never run.
+///
+/// They may free pinned memory, so allocations wait meanwhile.
 pub(crate) fn dispose_when_idle(
     device: Device,
     release: impl FnOnce() -> Result<()> + Send + 'static,
 ) {
     idle::dispose_when_idle(device, move || {
-        let _inside = Inside::new(device)?;
-        release()
+        address_reuse::freeing(device, |_| release())
     });
 }
 

@@ -1,0 +1,176 @@
+//! rocBLAS's handle, and the frame around each call on it.
+
+use std::ffi::c_void;
+use std::sync::Arc;
+use std::{fmt, ptr};
+
+use rocblas_sys::{Rocblas, rocblas_handle, rocblas_pointer_mode};
+use rocm_loader::Library;
+
+use super::kernels;
+#[cfg(doc)]
+use crate::Error;
+use crate::call::call;
+use crate::hip::foreign::{self, Inside, Object, Work};
+use crate::hip::{Device, DeviceBuffer, Stream};
+use crate::process::{Lock, Place, Rank};
+use crate::{Result, startup};
+
+/// rocBLAS on one GPU.
+///
+/// ```no_run
+/// # let device = rocm_safe::hip::Device::new(0)?;
+/// # let stream = device.create_stream()?;
+/// let blas = rocm_safe::blas::Blas::new(device)?;
+/// let (mut x, y) = (stream.upload(&[1.0f32, 1.5])?, stream.upload(&[1.0, 1.0])?);
+/// blas.scal(&stream, 2.0, &mut x)?;
+/// blas.axpy(&stream, 1.0, &y, &mut x)?;
+///
+/// let mut results = stream.alloc::<f32>(2)?;
+/// blas.dot(&stream, &x, &y, results.slice_mut(..1)?)?;
+/// blas.nrm2(&stream, &x, results.slice_mut(1..)?)?;
+/// assert_eq!(stream.download(&results)?, [7.0, 5.0]);
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
+///
+/// Any thread may use it, on any stream of that GPU. Its calls share a workspace, so the GPU does
+/// them one after another: for streams that are to overlap, make one each. A graph that has
+/// captured a call keeps the workspace, and its launch borrows that as it does a buffer.
+///
+/// It keeps the stream of its last call. Dropping it waits for all work on its GPU.
+#[doc(
+    alias = "CudaBlas",
+    alias = "rocblas_handle",
+    alias = "rocblas_destroy_handle"
+)]
+#[doc(alias = "rocblas_set_stream", alias = "rocblas_set_pointer_mode")]
+#[doc(alias = "rocblas_status_to_string")]
+pub struct Blas {
+    pub(super) library: &'static Rocblas,
+    object: Arc<Object>,
+    state: Lock<State>,
+}
+
+struct State {
+    /// rocBLAS would free its own whenever it needs more, be it in use by a graph.
+    workspace: DeviceBuffer<u8>,
+    /// The handle's stream, which rocBLAS asks about when it is given the next.
+    stream: Option<Stream>,
+    scalars: Scalars,
+}
+
+/// Where a call's scalars are.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Scalars {
+    OnHost,
+    OnDevice,
+}
+
+/// Enough for the norm of the longest vector, which cannot do with less.
+const LEAST_WORKSPACE: usize = 33 << 20;
+
+impl Blas {
+    /// Starts rocBLAS on `device`. It waits for that GPU's work, and takes 33 MiB of its memory or
+    /// more. The first product in a process may take seconds, as rocBLAS then reads its kernels.
+    ///
+    /// # Errors
+    /// [`Error::LibraryNotFound`] when the installation lacks rocBLAS. [`Error::NotSupported`] when
+    /// that has no kernels for the GPU, where rocBLAS itself would abort the process.
+    #[doc(alias = "rocblas_create_handle", alias = "rocblas_set_workspace")]
+    #[doc(
+        alias = "rocblas_get_device_memory_size",
+        alias = "rocblas_get_version_string"
+    )]
+    pub fn new(device: Device) -> Result<Self> {
+        let library = foreign::load(Library::Rocblas, device, rocblas_sys::load)?;
+        let inside = Inside::new(device)?;
+        kernels::check(library, device)?;
+        let (mut raw, mut bytes) = (ptr::null_mut(), 0);
+        // SAFETY: the pointers are to locals, and the new handle is ours to destroy.
+        let object = unsafe {
+            inside.allocating(|| call!(library.rocblas_create_handle(&mut raw)))?;
+            let object = Object::new(device, raw.cast(), destroy);
+            call!(library.rocblas_get_device_memory_size(raw, &mut bytes))?;
+            object
+        };
+        let workspace = device.default_stream().alloc(bytes.max(LEAST_WORKSPACE))?;
+        let (start, bytes) = (foreign::address(workspace.view()), workspace.len());
+        // SAFETY: the handle is alive, and each call on it declares the workspace as written.
+        unsafe { call!(library.rocblas_set_workspace(raw, start, bytes))? };
+        let state = State {
+            workspace,
+            stream: None,
+            scalars: Scalars::OnHost,
+        };
+        Ok(Self {
+            library,
+            object: Arc::new(object),
+            state: Lock::new(Rank::Blas, state),
+        })
+    }
+
+    /// The GPU that it works on.
+    pub fn device(&self) -> Device {
+        self.object.device()
+    }
+
+    /// Runs `enqueue` with the handle on `stream`, in that mode, and in no other call.
+    #[inline]
+    pub(super) fn work(
+        &self,
+        stream: &Stream,
+        scalars: Scalars,
+        enqueue: &mut dyn FnMut(&mut Work<'_>, rocblas_handle) -> Result<()>,
+    ) -> Result<()> {
+        let mut previous = None;
+        let result = self.work_keeping(stream, scalars, enqueue, &mut previous);
+        if previous.is_some() {
+            // It may be the last clone, whose drop would wait.
+            Place::without_waiting(|| drop(previous));
+        }
+        result
+    }
+
+    fn work_keeping(
+        &self,
+        stream: &Stream,
+        scalars: Scalars,
+        enqueue: &mut dyn FnMut(&mut Work<'_>, rocblas_handle) -> Result<()>,
+        previous: &mut Option<Stream>,
+    ) -> Result<()> {
+        let (library, raw) = (self.library, self.object.raw());
+        let mut work = Work::begin(stream, "rocBLAS's handle", self.device())?;
+        let mut state = self.state.lock();
+        if state.stream.as_ref() != Some(stream) {
+            // SAFETY: the handle and both streams are alive, and the lock keeps other calls away.
+            unsafe { call!(library.rocblas_set_stream(raw, work.raw_stream()))? };
+            *previous = state.stream.replace(stream.clone());
+        }
+        if state.scalars != scalars {
+            let mode = match scalars {
+                Scalars::OnHost => rocblas_pointer_mode::rocblas_pointer_mode_host,
+                Scalars::OnDevice => rocblas_pointer_mode::rocblas_pointer_mode_device,
+            };
+            // SAFETY: as above.
+            unsafe { call!(library.rocblas_set_pointer_mode(raw, mode))? };
+            state.scalars = scalars;
+        }
+        work.writes(&mut state.workspace.view_mut())?;
+        work.keep(&self.object);
+        enqueue(&mut work, raw)
+    }
+}
+
+/// # Safety
+/// `raw` is a handle that nothing uses any more.
+unsafe fn destroy(raw: *mut c_void) -> Result<()> {
+    let library = rocblas_sys::load().map_err(startup::load_error)?;
+    // SAFETY: the caller's promise.
+    unsafe { call!(library.rocblas_destroy_handle(raw.cast())) }
+}
+
+impl fmt::Debug for Blas {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Blas").field(&self.device()).finish()
+    }
+}

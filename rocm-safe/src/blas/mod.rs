@@ -1,0 +1,52 @@
+//! Products of matrices and vectors, through rocBLAS. Every function is safe.
+//!
+//! ```no_run
+//! use rocm_safe::blas::{Blas, Layout, Matrix, MatrixMut};
+//! use rocm_safe::hip::Device;
+//!
+//! let device = Device::new(0)?;
+//! let (blas, stream) = (Blas::new(device)?, device.create_stream()?);
+//! let a = stream.upload(&[1.0f32, 2.0, 3.0, 4.0, 5.0, 6.0])?;
+//! let mut c = stream.alloc::<f32>(4)?;
+//!
+//! // c = a × aᵀ
+//! let layout = Layout::row_major(2, 3);
+//! let (left, right) = (Matrix::new(&a, layout)?, Matrix::new(&a, layout.transposed())?);
+//! let product = MatrixMut::new(&mut c, Layout::row_major(2, 2))?;
+//! blas.gemm(&stream, 1.0, left, right, 0.0, product)?;
+//! assert_eq!(stream.download(&c)?, [14.0, 32.0, 32.0, 77.0]);
+//! # Ok::<(), rocm_safe::Error>(())
+//! ```
+//!
+//! A [`Matrix`] is a buffer with a [`Layout`] that has been checked against it. Layouts say all that
+//! C's transposes, leading dimensions and batch strides do, in either order of rows and columns.
+//!
+//! Each call is work on a stream: the host does not wait, it is [ordered](crate::hip#order) with
+//! all other work on its buffers, and it can be captured.
+//!
+//! # Errors
+//! Any call can give [those of HIP's](crate::hip#errors), and
+//! [`Error::InvalidArgument`](crate::Error::InvalidArgument) for a stream or a buffer of another
+//! GPU. A call that is refused has written nothing.
+
+mod element;
+mod handle;
+mod kernels;
+mod layout;
+mod matrix;
+mod product;
+mod status;
+mod vector;
+mod vector_calls;
+
+pub use element::{Element, Output, Real};
+/// The element of 16 bits, from the crate `half`.
+#[doc(no_inline)]
+pub use half::{bf16, f16};
+pub use handle::Blas;
+pub use layout::Layout;
+pub use matrix::{Matrix, MatrixMut};
+/// The raw bindings, for the functions that this module lacks.
+#[doc(no_inline)]
+pub use rocblas_sys as sys;
+pub use vector::{Vector, VectorMut};

@@ -1,0 +1,210 @@
+//! The calls that take vectors.
+
+use super::element::{Real, VectorCall};
+use super::handle::{Blas, Scalars};
+use super::layout::Checked;
+use super::matrix::{Matrix, MatrixMut};
+use super::product::operation;
+use super::vector::{Vector, VectorMut};
+use crate::hip::foreign::Work;
+use crate::hip::{DeviceViewMut, Stream};
+use crate::{Error, Result};
+
+impl Blas {
+    /// `y = alpha × a × x + beta × y`. With `beta` 0, what `y` held does not matter.
+    ///
+    /// ```no_run
+    /// use rocm_safe::blas::{Blas, Layout, Matrix};
+    ///
+    /// # let device = rocm_safe::hip::Device::new(0)?;
+    /// # let (blas, stream) = (Blas::new(device)?, device.create_stream()?);
+    /// let (a, x) = (stream.upload(&[1.0, 2.0, 3.0, 4.0])?, stream.upload(&[10.0, 1.0])?);
+    /// let mut y = stream.alloc::<f64>(2)?;
+    /// blas.gemv(&stream, 1.0, Matrix::new(&a, Layout::row_major(2, 2))?, &x, 0.0, &mut y)?;
+    /// assert_eq!(stream.download(&y)?, [12.0, 34.0]);
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] when the shapes do not go together, `a` is a batch, or a vector
+    /// [does not fit](Vector::strided).
+    #[doc(alias = "rocblas_sgemv", alias = "rocblas_dgemv")]
+    pub fn gemv<'x, 'y, T: Real>(
+        &self,
+        stream: &Stream,
+        alpha: T,
+        a: Matrix<'_, T>,
+        x: impl Into<Vector<'x, T>>,
+        beta: T,
+        y: impl Into<VectorMut<'y, T>>,
+    ) -> Result<()> {
+        let (x, mut y) = (x.into(), y.into());
+        let (matrix, from, to) = (a.layout, x.check()?, y.check()?);
+        if (matrix.matrices, matrix.rows, matrix.columns) != (1, to.columns, from.columns) {
+            return Err(Error::invalid_argument(format!(
+                "the product of a ({matrix}) and x ({}) is not of the length of y ({})",
+                from.columns, to.columns
+            )));
+        }
+        if matrix.columns == 0 {
+            // C's function would return at once, and leave `beta` out.
+            let x = Matrix {
+                data: x.data,
+                layout: from,
+            };
+            let a = Matrix {
+                layout: matrix.transposed(),
+                ..a
+            };
+            return self.gemm(
+                stream,
+                alpha,
+                x,
+                a,
+                beta,
+                MatrixMut {
+                    data: y.data,
+                    layout: to,
+                },
+            );
+        }
+        let stored = if matrix.by_rows {
+            matrix.transposed()
+        } else {
+            matrix
+        };
+        self.call(stream, Scalars::OnHost, |work| {
+            Ok(VectorCall::Gemv {
+                operation: operation(&matrix),
+                shape: [stored.rows, stored.columns],
+                alpha,
+                a: (work.reads(a.data)?, matrix.leading),
+                x: (work.reads(x.data)?, from.leading),
+                beta,
+                y: (work.writes(&mut y.data)?, to.leading),
+            })
+        })
+    }
+
+    /// `y = alpha × x + y`.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] when the lengths differ, or a vector
+    /// [does not fit](Vector::strided).
+    #[doc(alias = "rocblas_saxpy", alias = "rocblas_daxpy")]
+    pub fn axpy<'x, 'y, T: Real>(
+        &self,
+        stream: &Stream,
+        alpha: T,
+        x: impl Into<Vector<'x, T>>,
+        y: impl Into<VectorMut<'y, T>>,
+    ) -> Result<()> {
+        let (x, mut y) = (x.into(), y.into());
+        let (from, to) = (x.check()?, y.check()?);
+        let len = common_length(&from, &to)?;
+        self.call(stream, Scalars::OnHost, |work| {
+            let x = (work.reads(x.data)?, from.leading);
+            let y = (work.writes(&mut y.data)?, to.leading);
+            Ok(VectorCall::Axpy { len, alpha, x, y })
+        })
+    }
+
+    /// `x = alpha × x`.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] when the vector [does not fit](Vector::strided).
+    #[doc(alias = "rocblas_sscal", alias = "rocblas_dscal")]
+    pub fn scal<'x, T: Real>(
+        &self,
+        stream: &Stream,
+        alpha: T,
+        x: impl Into<VectorMut<'x, T>>,
+    ) -> Result<()> {
+        let mut x = x.into();
+        let to = x.check()?;
+        self.call(stream, Scalars::OnHost, |work| {
+            let (len, x) = (to.columns, (work.writes(&mut x.data)?, to.leading));
+            Ok(VectorCall::Scal { len, alpha, x })
+        })
+    }
+
+    /// Writes the dot product of `x` and `y` to the one element of `result`.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] when the lengths differ, a vector
+    /// [does not fit](Vector::strided), or `result` is not one element.
+    #[doc(alias = "rocblas_sdot", alias = "rocblas_ddot")]
+    pub fn dot<'x, 'y, 'r, T: Real>(
+        &self,
+        stream: &Stream,
+        x: impl Into<Vector<'x, T>>,
+        y: impl Into<Vector<'y, T>>,
+        result: impl Into<DeviceViewMut<'r, T>>,
+    ) -> Result<()> {
+        let (x, y, mut result) = (x.into(), y.into(), result.into());
+        let (left, right) = (x.check()?, y.check()?);
+        let len = common_length(&left, &right)?;
+        check_result(result.len())?;
+        self.call(stream, Scalars::OnDevice, |work| {
+            let x = (work.reads(x.data)?, left.leading);
+            let y = (work.reads(y.data)?, right.leading);
+            let result = work.writes(&mut result)?;
+            Ok(VectorCall::Dot { len, x, y, result })
+        })
+    }
+
+    /// Writes the Euclidean norm of `x` to the one element of `result`.
+    ///
+    /// rocBLAS does not scale the elements, so it is infinite where the sum of their squares is.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] when the vector [does not fit](Vector::strided), or `result` is
+    /// not one element.
+    #[doc(alias = "rocblas_snrm2", alias = "rocblas_dnrm2")]
+    pub fn nrm2<'x, 'r, T: Real>(
+        &self,
+        stream: &Stream,
+        x: impl Into<Vector<'x, T>>,
+        result: impl Into<DeviceViewMut<'r, T>>,
+    ) -> Result<()> {
+        let (x, mut result) = (x.into(), result.into());
+        let from = x.check()?;
+        check_result(result.len())?;
+        self.call(stream, Scalars::OnDevice, |work| {
+            let (len, x) = (from.columns, (work.reads(x.data)?, from.leading));
+            let result = work.writes(&mut result)?;
+            Ok(VectorCall::Nrm2 { len, x, result })
+        })
+    }
+
+    /// `declare` gives a call whose every element it has checked and declared.
+    fn call<T: Real>(
+        &self,
+        stream: &Stream,
+        scalars: Scalars,
+        mut declare: impl FnMut(&mut Work<'_>) -> Result<VectorCall<T>>,
+    ) -> Result<()> {
+        self.work(stream, scalars, &mut |work, handle| {
+            // SAFETY: `work` has prepared the handle, and `declare` the memory.
+            unsafe { T::call(self.library, handle, declare(work)?) }
+        })
+    }
+}
+
+fn common_length(x: &Checked, y: &Checked) -> Result<i32> {
+    match (x.columns, y.columns) {
+        (x, y) if x == y => Ok(x),
+        (x, y) => Err(Error::invalid_argument(format!(
+            "x has {x} elements, and y has {y}"
+        ))),
+    }
+}
+
+fn check_result(len: usize) -> Result<()> {
+    match len {
+        1 => Ok(()),
+        _ => Err(Error::invalid_argument(format!(
+            "the result is one element, and its buffer has {len}: give a slice of one"
+        ))),
+    }
+}
