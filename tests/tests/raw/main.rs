@@ -1,6 +1,7 @@
 //! The raw crates, on the real libraries.
 
 mod occupancy;
+mod types;
 
 use std::ffi::CStr;
 
