@@ -33,6 +33,14 @@ const SIGNAL_END: u64 = 40;
 /// The offset of the read index in `amd_queue_t`.
 const READ_INDEX: u64 = 128;
 
+/// Offsets in `kfd_context_save_area_header`: where the runtime wants a queue's errors.
+const ERROR_PAYLOAD: u64 = 24;
+const ERROR_EVENT: u64 = 32;
+/// The bit of `EC_QUEUE_WAVE_TRAP`.
+const WAVE_TRAP: u64 = 1 << 1;
+/// With this variable set to `1`, a trap stops its queue and not the process.
+const REPORT_TRAPS: &str = "ROCM_SIM_REPORT_TRAPS";
+
 /// What other threads tell a queue.
 #[derive(Default)]
 struct Flags {
@@ -58,6 +66,8 @@ pub struct Request {
     percentage: u32,
     priority: u32,
     id: u32,
+    end_of_pipe: [u64; 2],
+    save_area: u64,
 }
 
 pub fn create(request: &mut Request) -> Result<(), Errno> {
@@ -83,11 +93,15 @@ pub fn create(request: &mut Request) -> Result<(), Errno> {
         ring: request.ring,
         slots: u64::from(request.ring_bytes / 64),
         read_index: request.read_index,
+        save_area: request.save_area,
         doorbell,
         flags: Arc::clone(&flags),
         memory: Tlb::new(gpu),
     };
-    let serve = move || queue.serve().unwrap_or_else(|fault| fatal(fault));
+    let serve = move || {
+        let outcome = queue.serve().or_else(|fault| queue.report(fault));
+        outcome.unwrap_or_else(|fault| fatal(fault));
+    };
     let thread = thread::Builder::new()
         .name(format!("sim-queue-{id}"))
         .spawn(serve);
@@ -118,6 +132,7 @@ struct Queue {
     ring: u64,
     slots: u64,
     read_index: u64,
+    save_area: u64,
     doorbell: &'static AtomicU64,
     flags: Arc<Flags>,
     memory: Tlb,
@@ -143,6 +158,24 @@ impl Queue {
                 .store(index + 1, Release);
             self.complete(packet[7], start)?;
         }
+        Ok(())
+    }
+
+    /// Tells the runtime of a trap as KFD does, if that is asked for. Other faults are given back.
+    fn report(&mut self, fault: Fault) -> Result<(), Fault> {
+        let is_wanted = std::env::var(REPORT_TRAPS).is_ok_and(|value| value.trim() == "1");
+        if !is_wanted || !fault.to_string().starts_with("the kernel trapped") {
+            return Err(fault);
+        }
+        eprintln!("rocm-sim: {fault}");
+        // SAFETY: the runtime keeps the area and the signal that it names until the queue is
+        // destroyed, which waits for this thread. Both are the host's addresses.
+        let event = unsafe {
+            let payload = *((self.save_area + ERROR_PAYLOAD) as *const *mut u64);
+            AtomicU64::from_ptr(payload).fetch_or(WAVE_TRAP, SeqCst);
+            *((self.save_area + ERROR_EVENT) as *const u32)
+        };
+        let _ = events::set(event);
         Ok(())
     }
 

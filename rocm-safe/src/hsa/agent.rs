@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use bytemuck::Pod;
@@ -22,6 +23,21 @@ use crate::{Error, PciAddress, Result, Target};
 /// Its identity is read once. What only a GPU has is [`Error::NotSupported`] on other agents.
 /// A method that asks the runtime gives [`Error::InvalidState`] in a forked child, and [`Error::Call`] if
 /// the runtime fails.
+///
+/// ```no_run
+/// use rocm_safe::{ResultExt, hsa};
+///
+/// let gpu = &hsa::gpus()?[0];
+/// assert_eq!(gpu.target()?.processor(), gpu.name());
+/// assert_eq!(gpu.isas()?[0], gpu.target()?);
+/// assert!([32, 64].contains(&gpu.wave_size()?));
+/// println!("{} at {}, {}", gpu.product_name(), gpu.pci_address()?, gpu.max_clock()?);
+///
+/// // Not every board, or every runtime, knows these.
+/// println!("{:?}, {:?}", gpu.uuid().supported()?, gpu.is_integrated().supported()?);
+/// assert!(hsa::agents()?[0].wave_size().is_err());
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
 #[derive(Clone)]
 #[doc(alias = "hsa_agent_t", alias = "hsa_agent_get_info")]
 pub struct Agent(Arc<Identity>);
@@ -308,7 +324,8 @@ impl Agent {
         let pools = collect(|each, data| unsafe {
             call!(hsa.hsa_amd_agent_iterate_memory_pools(self.0.handle, each, data))
         })?;
-        pools.into_iter().map(MemoryPool::read).collect()
+        let read = |pool| MemoryPool::read(self, pool);
+        pools.into_iter().map(read).collect()
     }
 
     /// The link over which this agent reaches the memory of `owner`: `None` if it cannot, or if
@@ -334,6 +351,17 @@ impl Agent {
     /// The driver's `gpu_id`. Unlike the node, it keeps its number where some GPUs are closed to us.
     pub(crate) fn driver_id(&self) -> Result<u32> {
         self.gpu_info(Amd::HSA_AMD_AGENT_INFO_DRIVER_UID.0, "the driver's id")
+    }
+
+    /// The least and the most slots of a queue.
+    pub(super) fn queue_sizes(&self) -> Result<RangeInclusive<u32>> {
+        let size = |attribute: Core| self.gpu_info(attribute.0, "a queue");
+        Ok(size(Core::HSA_AGENT_INFO_QUEUE_MIN_SIZE)?..=size(Core::HSA_AGENT_INFO_QUEUE_MAX_SIZE)?)
+    }
+
+    /// What a message calls it.
+    pub(super) fn label(&self) -> String {
+        format!("node {} ({})", self.node_id(), self.name())
     }
 
     pub(super) fn handle(&self) -> hsa_agent_t {

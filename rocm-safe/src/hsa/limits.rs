@@ -1,6 +1,14 @@
 //! The fixed sizes of an agent.
 
 /// What one dispatch and one compute unit of a GPU can hold.
+///
+/// ```no_run
+/// let gpu = &rocm_safe::hsa::gpus()?[0];
+/// assert_eq!(gpu.limits()?.max_workgroup_size(), 1024);
+/// let first = gpu.caches()?[0];
+/// assert!(first.level() == 1 && first.size_bytes() >= 16 << 10);
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Limits {
     pub(super) workgroup_size: u32,
@@ -56,7 +64,7 @@ impl Limits {
     }
 }
 
-/// One level of an agent's data cache.
+/// One level of an agent's data cache. See [`Limits`] for an example.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[doc(alias = "hsa_cache_t")]
 pub struct Cache {

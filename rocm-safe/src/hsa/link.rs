@@ -14,6 +14,15 @@ use crate::units::Bandwidth;
 use crate::{Error, Result};
 
 /// The path from one [`Agent`] to the memory of another.
+///
+/// ```no_run
+/// let gpu = &rocm_safe::hsa::gpus()?[0];
+/// let link = gpu.link_to(gpu.host_pool()?.owner())?.expect("a GPU reaches the host");
+/// println!("{:?}, {:?}, atomics: {}", link.kind(), link.max_bandwidth(), link.has_atomics());
+/// assert!(link.distance() > 0);
+/// assert_eq!(gpu.link_to(gpu)?, None);
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[doc(alias = "hsa_amd_memory_pool_link_info_t")]
 pub struct Link {

@@ -1,30 +1,94 @@
-//! The machine as the HSA runtime sees it: CPUs and GPUs, their memory, and the links between them.
+//! CPUs and GPUs as the HSA runtime sees them, and kernels dispatched straight to a GPU's queue.
+//!
+//! HSA is the layer under HIP. A dispatch here takes the host a fraction of the time of a HIP
+//! launch, and needs no HIP in the process. It has no compiler, so you bring compiled code.
+//!
+//! # A first dispatch
+//! This runs `saxpy(float a, const float* x, float* y, unsigned n)` from a file that
+//! `hipcc --genco`, hiprtc or Triton wrote.
 //!
 //! ```no_run
-//! use rocm_safe::hsa;
+//! use rocm_safe::hsa::{self, LaunchConfig};
 //!
-//! for agent in hsa::agents()? {
-//!     println!("{:?} {}: {} compute units", agent.kind(), agent.name(), agent.compute_units());
-//!     for pool in agent.memory_pools()? {
-//!         println!("  {:?}, {} bytes, {:?}", pool.segment(), pool.size_bytes(), pool.flags());
-//!     }
-//! }
-//! # Ok::<(), rocm_safe::Error>(())
+//! // 1. An agent is a CPU or a GPU. Load the code on one, and find the kernel.
+//! let gpu = &hsa::gpus()?[0];
+//! # let path = "data/code_objects/kernels-v5.co";
+//! let saxpy = gpu.load_executable(std::fs::read(path)?)?.function("saxpy")?;
+//!
+//! // 2. Memory comes from an agent's pools.
+//! let pool = gpu.local_pool()?;
+//! let x = pool.upload(&[1.0f32, 2.0, 3.0])?;
+//! let mut y = pool.upload(&[10.0f32; 3])?;
+//!
+//! // 3. A queue runs its packets in order. The host does not wait.
+//! let queue = gpu.create_queue(1024)?;
+//! let config = LaunchConfig::for_elements(y.len(), 256)?;
+//! // SAFETY: the kernel takes these types, and stays within the three elements.
+//! unsafe { queue.dispatch(&saxpy, config, (2.0f32, &x, &mut y, 3u32))? };
+//!
+//! // 4. Reading `y` waits for the kernel that writes it.
+//! assert_eq!(y.to_vec()?, [12.0, 14.0, 16.0]);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! | Next, to | See |
+//! |---|---|
+//! | Share memory with the host or another GPU | [`Buffer`], [`MemoryPool`], [`copy`](fn@copy) |
+//! | Wait with a timeout, or await | [`Queue`] |
+//! | Hold a queue back, or hear from it | [`Signal`] |
+//! | Repeat many dispatches for less | [`Batch`] |
+//! | List the machine | [`agents`], [`Agent`], [`Link`], [`Limits`] |
+//!
+//! # Order
+//! Work on a buffer happens in the order of your program, on whichever queues and GPUs you put it,
+//! and on the host: `&` is a read, `&mut` a write. A queue waits for another only where the two
+//! touch the same buffer and one of them writes. No drop blocks, and nothing is freed while work
+//! uses it.
+//!
+//! # Errors
+//! Besides what it lists, any call that reaches the runtime can give
+//! [`Error::Call`](crate::Error::Call) when it fails, and
+//! [`Error::InvalidState`](crate::Error::InvalidState) in a forked child or once the process has
+//! begun to exit.
 //!
 //! The runtime starts on first use and is never shut down, because HIP shares it. It obeys
 //! `ROCR_VISIBLE_DEVICES`, as read at that moment, and not `HIP_VISIBLE_DEVICES`.
 
 mod agent;
+mod allocation;
+mod arguments;
+mod batch;
+mod buffer;
+mod copy;
+mod executable;
+mod function;
 mod limits;
 mod link;
+mod packet;
 mod pool;
+mod queue;
+mod ring;
 pub(crate) mod runtime;
+mod signal;
+mod timeline;
+mod usage;
+mod wait;
 
+pub use crate::address::DeviceAddress;
+pub use crate::dimensions::{Dim3, LaunchConfig};
 pub use agent::{Agent, AgentKind};
+pub use arguments::{DispatchArguments, KernelArgument};
+pub use batch::Batch;
+pub use buffer::{Buffer, BufferView, BufferViewMut, HostSlice, HostSliceMut};
+pub use copy::{copy, copy_from_host, copy_to_host};
+pub use executable::Executable;
+pub use function::Function;
 pub use limits::{Cache, Limits};
 pub use link::{Link, LinkKind};
 pub use pool::{Access, MemoryPool, PoolFlags, Segment};
+pub use queue::Queue;
+pub use signal::Signal;
+pub use wait::Completion;
 
 use std::sync::OnceLock;
 
@@ -35,6 +99,16 @@ use crate::{Result, startup};
 /// Every CPU and visible GPU, CPUs first.
 ///
 /// With no GPU visible the list has only CPUs; [`gpus`] says why.
+///
+/// ```no_run
+/// use rocm_safe::hsa::{self, AgentKind};
+///
+/// let agents = hsa::agents()?;
+/// assert_eq!(agents[0].kind(), AgentKind::Cpu);
+/// assert!(agents.ends_with(&hsa::gpus()?));
+/// assert_eq!(hsa::extension_version()?.major(), 1);
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
 ///
 /// # Errors
 /// [`LibraryNotFound`](crate::Error::LibraryNotFound), [`NoDriver`](crate::Error::NoDriver),

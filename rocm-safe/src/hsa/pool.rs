@@ -7,8 +7,8 @@ use hsa_sys::{
     hsa_amd_memory_pool_t, hsa_amd_segment_t,
 };
 
-use super::Agent;
 use super::runtime::{self, query};
+use super::{Agent, AgentKind, Link};
 use crate::call::call;
 use crate::error::Reason;
 use crate::{Error, Result};
@@ -16,6 +16,20 @@ use crate::{Error, Result};
 /// A kind of memory that an [`Agent`] owns.
 ///
 /// The global pools of one agent are views of the same memory, so their sizes do not add up.
+/// [`Buffer`](super::Buffer) shows how to allocate from one.
+///
+/// ```no_run
+/// use rocm_safe::hsa::{self, Access, PoolFlags, Segment};
+///
+/// let gpu = &hsa::gpus()?[0];
+/// let (local, host) = (gpu.local_pool()?, gpu.host_pool()?);
+/// assert!(gpu.memory_pools()?.contains(&local));
+/// assert_eq!((local.segment(), local.owner()), (Segment::Global, gpu));
+/// assert_eq!(local.access(gpu)?, Access::ByDefault);
+/// assert!(host.flags().contains(PoolFlags::FINE_GRAINED));
+/// assert_eq!(host.access(gpu)?, Access::OnRequest);
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[doc(
     alias = "hsa_amd_memory_pool_t",
@@ -23,6 +37,7 @@ use crate::{Error, Result};
 )]
 pub struct MemoryPool {
     handle: u64,
+    owner: Agent,
     segment: Segment,
     flags: PoolFlags,
     size: usize,
@@ -81,8 +96,61 @@ fn info<T: Pod>(pool: hsa_amd_memory_pool_t, attribute: Info) -> Result<T> {
     query(|value| unsafe { call!(hsa.hsa_amd_memory_pool_get_info(pool, attribute, value)) })
 }
 
+impl Agent {
+    /// The [pool](MemoryPool) for a GPU's ordinary buffers: its own coarse-grained memory.
+    ///
+    /// # Errors
+    /// [`Error::NotSupported`] unless this is a GPU with memory of its own.
+    pub fn local_pool(&self) -> Result<MemoryPool> {
+        let found = self.find_pool(|flags| flags.contains(PoolFlags::COARSE_GRAINED))?;
+        found.filter(|_| self.is_gpu()).ok_or_else(|| {
+            let why = format!("{} is not a GPU with memory of its own", self.label());
+            Error::not_supported("a local pool", Reason::Device, why)
+        })
+    }
+
+    /// The [pool](MemoryPool) for buffers that this agent shares with the host: fine-grained
+    /// memory of the nearest CPU.
+    ///
+    /// # Errors
+    /// [`Error::NotSupported`] if it can reach none.
+    pub fn host_pool(&self) -> Result<MemoryPool> {
+        self.nearest_host_pool(|flags| {
+            flags.contains(PoolFlags::FINE_GRAINED) && !flags.contains(PoolFlags::KERNARG)
+        })
+    }
+
+    pub(super) fn nearest_host_pool(&self, wanted: fn(PoolFlags) -> bool) -> Result<MemoryPool> {
+        let mut found = Vec::new();
+        for cpu in super::agents()?
+            .iter()
+            .filter(|it| it.kind() == AgentKind::Cpu)
+        {
+            if let Some(pool) = cpu.find_pool(wanted)?
+                && pool.access(self)? != Access::Never
+            {
+                let link = Link::read(self, &pool)?;
+                found.push((
+                    (cpu != self, link.map_or(u32::MAX, |it| it.distance())),
+                    pool,
+                ));
+            }
+        }
+        let nearest = found.into_iter().min_by_key(|(distance, _)| *distance);
+        nearest.map(|(_, pool)| pool).ok_or_else(|| {
+            let why = format!("{} can reach no such memory of the host", self.label());
+            Error::not_supported("a host pool", Reason::Device, why)
+        })
+    }
+
+    fn find_pool(&self, wanted: fn(PoolFlags) -> bool) -> Result<Option<MemoryPool>> {
+        let mut pools = self.memory_pools()?.into_iter();
+        Ok(pools.find(|pool| pool.granule.is_some() && wanted(pool.flags)))
+    }
+}
+
 impl MemoryPool {
-    pub(super) fn read(pool: hsa_amd_memory_pool_t) -> Result<Self> {
+    pub(super) fn read(owner: &Agent, pool: hsa_amd_memory_pool_t) -> Result<Self> {
         let segment = match hsa_amd_segment_t(info(pool, Info::HSA_AMD_MEMORY_POOL_INFO_SEGMENT)?) {
             hsa_amd_segment_t::HSA_AMD_SEGMENT_GLOBAL => Segment::Global,
             hsa_amd_segment_t::HSA_AMD_SEGMENT_READONLY => Segment::ReadOnly,
@@ -95,11 +163,18 @@ impl MemoryPool {
         let granule = info(pool, Info::HSA_AMD_MEMORY_POOL_INFO_RUNTIME_ALLOC_GRANULE)?;
         Ok(Self {
             handle: pool.handle,
+            owner: owner.clone(),
             segment,
             flags: PoolFlags::from_bits_retain(flags),
             size: info(pool, Info::HSA_AMD_MEMORY_POOL_INFO_SIZE)?,
             granule: (allocates != 0).then_some(granule),
         })
+    }
+
+    /// The agent whose memory it is.
+    #[inline]
+    pub fn owner(&self) -> &Agent {
+        &self.owner
     }
 
     /// Its address space.

@@ -27,21 +27,28 @@ impl Deref for Started {
 }
 
 /// We take one reference on the runtime for the whole process, and never give it back.
+#[inline]
 pub(super) fn start() -> Result<Started> {
-    static RUNNING: OnceLock<&'static Hsa> = OnceLock::new();
-    static STARTING: Lock<()> = Lock::new(Rank::Start, ());
     let _permit = Permit::new(Client::Hsa)?;
-    let _starting = RUNNING.get().is_none().then(|| STARTING.lock());
+    let hsa = RUNNING.get().copied().map_or_else(start_first, Ok)?;
+    Ok(Started { hsa, _permit })
+}
+
+static RUNNING: OnceLock<&'static Hsa> = OnceLock::new();
+
+#[cold]
+fn start_first() -> Result<&'static Hsa> {
+    static STARTING: Lock<()> = Lock::new(Rank::Start, ());
+    let _starting = STARTING.lock();
     if let Some(&hsa) = RUNNING.get() {
-        return Ok(Started { hsa, _permit });
+        return Ok(hsa);
     }
     let hsa = hsa_sys::load().map_err(startup::load_error)?;
     // SAFETY: the call has no precondition.
     unsafe { call!(hsa.hsa_init()) }
         .map_err(|error| error.status().map_or(error, startup::diagnose))?;
     process::mark_started();
-    RUNNING.get_or_init(|| hsa);
-    Ok(Started { hsa, _permit })
+    Ok(RUNNING.get_or_init(|| hsa))
 }
 
 impl Callable for Hsa {
@@ -68,7 +75,7 @@ impl Callable for Hsa {
     }
 }
 
-fn describe(hsa: &Hsa, code: hsa_status_t) -> String {
+pub(super) fn describe(hsa: &Hsa, code: hsa_status_t) -> String {
     let mut text = std::ptr::null();
     // SAFETY: the pointer is valid for the call, which needs no running runtime. On failure it
     // stays null.

@@ -1,8 +1,17 @@
 //! `rocm_safe::hsa`, on the real runtime.
 
 mod agents;
+mod dispatching;
+mod examples;
+mod failures;
+mod foreign;
+mod memory;
+mod model;
+mod ordering;
+mod process;
 mod rocminfo;
 mod starting;
+mod support;
 
 use std::path::Path;
 
