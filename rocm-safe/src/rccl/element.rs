@@ -1,6 +1,7 @@
 //! What can be reduced, and how.
 
 use bytemuck::Pod;
+use half::{bf16, f16};
 use rccl_sys::{ncclDataType_t, ncclRedOp_t};
 
 /// How the ranks' values are combined, element by element.
@@ -68,6 +69,7 @@ macro_rules! elements {
 
 elements!(i8: ncclInt8, u8: ncclUint8, i32: ncclInt32, u32: ncclUint32);
 elements!(i64: ncclInt64, u64: ncclUint64, f32: ncclFloat32, f64: ncclFloat64);
+elements!(f16: ncclFloat16, bf16: ncclBfloat16);
 
 pub(super) fn format_of<T: Element>() -> Format {
     T::FORMAT

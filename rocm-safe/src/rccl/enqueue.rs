@@ -238,6 +238,8 @@ fn through_copies(calls: &mut [Call<'_>]) -> Result<()> {
         let mut copies = Vec::new();
         for call in &*calls {
             let copy = |view: DeviceView<'_, u8>| {
+                // Refuses what the GPU cannot reach, as every later call will.
+                view.device_ptr(call.stream())?;
                 let mut buffer = call.stream().alloc(view.len())?;
                 call.stream().copy(view, &mut buffer).map(|()| buffer)
             };

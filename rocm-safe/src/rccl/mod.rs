@@ -73,5 +73,10 @@ mod watchdog;
 pub use communicator::Communicator;
 pub use element::{Element, Reduction};
 pub use group::{Group, group};
+/// The elements of 16 bits, from the crate `half`.
+#[doc(no_inline)]
+pub use half::{bf16, f16};
 pub use id::UniqueId;
 pub use library::version;
+/// The raw bindings, for what this module does not wrap.
+pub use rccl_sys as sys;
