@@ -112,8 +112,7 @@ fn directly(calls: &mut [Call<'_>]) -> Result<()> {
     }
     let is_captured = frames.0.iter().any(|(_, work)| work.is_captured());
     let fail = |turns: &[Turn<'_>], error: Error| {
-        let firsts = turns.iter().map(|turn| turn.team.fail(error.clone()));
-        firsts.last().unwrap_or(error)
+        (turns.iter()).fold(error, |error, turn| turn.team.fail(error))
     };
     for (place, turn) in turns.iter().enumerate() {
         // An entry cannot be taken back once other ranks may have met it.

@@ -79,4 +79,5 @@ pub use half::{bf16, f16};
 pub use id::UniqueId;
 pub use library::version;
 /// The raw bindings, for what this module does not wrap.
+#[doc(no_inline)]
 pub use rccl_sys as sys;
