@@ -54,22 +54,6 @@ impl<T: Pod> ManagedBuffer<T> {
     /// Moves the pages of `range` to `location`, after the work that writes them and the earlier
     /// work on `stream`. HIP may make the host wait for all that.
     ///
-    /// ```no_run
-    /// use rocm_safe::ResultExt;
-    /// use rocm_safe::hip::{Advice, Device, Location};
-    ///
-    /// let device = Device::new(0)?;
-    /// let stream = device.create_stream()?;
-    /// let mut table = stream.alloc_managed::<u32>(1024)?;
-    /// table.host_slice_mut()?.fill(7);
-    /// // These only make it faster, so a machine that cannot follow them is no failure.
-    /// table.advise(.., Advice::ReadMostly).supported()?;
-    /// table.prefetch(&stream, .., Location::Device(device)).supported()?;
-    /// assert_eq!(stream.download(&table)?, [7; 1024]);
-    /// table.withdraw_advice(.., Advice::ReadMostly).supported()?;
-    /// # Ok::<(), rocm_safe::Error>(())
-    /// ```
-    ///
     /// # Errors
     /// [`Error::NotSupported`] where managed memory does not migrate, [`Error::InvalidArgument`]
     /// when the range is not within the buffer, [`Error::InvalidState`] in a capture.
@@ -83,8 +67,7 @@ impl<T: Pod> ManagedBuffer<T> {
         prefetch(self.view().slice(range)?.region, stream, location)
     }
 
-    /// Gives the driver advice on the pages of `range`, at once. [`ManagedBuffer::prefetch`] has an
-    /// example.
+    /// Gives the driver advice on the pages of `range`, at once.
     ///
     /// # Errors
     /// [`Error::NotSupported`] where managed memory does not migrate, [`Error::InvalidArgument`]

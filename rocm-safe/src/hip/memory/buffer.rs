@@ -19,6 +19,39 @@ use crate::hip::{Device, DeviceView, DeviceViewMut, Stream};
 ///
 /// Dropping it waits for the work that uses it, on every stream. HIP then also waits for all other
 /// work on that GPU; a [`MemoryPool`](crate::hip::MemoryPool) avoids both.
+///
+/// ```no_run
+/// # let stream = rocm_safe::hip::Device::new(0)?.create_stream()?;
+/// let mut x = stream.upload(&[1u32, 2, 3, 4])?;
+/// let (head, tail) = x.split_at_mut(2)?;
+/// stream.copy(&head, tail)?;
+/// stream.fill(x.slice_mut(..1)?, 0)?;
+/// assert_eq!(stream.download(x.slice(..3)?)?, [0, 2, 1]);
+/// assert_eq!(stream.download(x.split_at(2)?.1)?, [1, 2]);
+/// assert_eq!(x.view_mut().cast::<u8>()?.len(), 16);
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
+///
+/// # With other libraries
+/// ```no_run
+/// use rocm_safe::hip::DeviceBuffer;
+///
+/// # let stream = rocm_safe::hip::Device::new(0)?.create_stream()?;
+/// let mut x = stream.upload(&[1u32, 2])?;
+/// // For a call on `stream` that reads it, and one that writes it.
+/// let (input, output) = (x.device_ptr(&stream)?, x.device_ptr_mut(&stream)?);
+/// assert_eq!(input, output.cast_const());
+///
+/// let raw = x.into_raw()?;
+/// // SAFETY: the memory is from `hipMalloc` and holds two elements. One buffer has it at a time.
+/// unsafe {
+///     let second = DeviceBuffer::borrow_raw(&stream, raw.wrapping_add(1), 1);
+///     assert_eq!(stream.download(&second)?, [2]);
+///     drop(second);
+///     drop(DeviceBuffer::from_raw(&stream, raw, 2));
+/// }
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
 #[doc(alias = "CudaSlice", alias = "hipFree")]
 pub struct DeviceBuffer<T> {
     allocation: Allocation,

@@ -15,7 +15,7 @@ impl Stream {
     /// elements and keep its address, as a KV cache needs.
     ///
     /// It takes the GPU's memory only as it grows, so the capacity may be more than the GPU has.
-    /// ROCm 6.3 also sets that much host memory aside.
+    /// ROCm 6.3 also asks for that much host memory, and fails if there is less.
     ///
     /// Needs ROCm 6.3 or later.
     ///
@@ -69,11 +69,21 @@ impl<T: Pod> DeviceBuffer<T> {
     }
 
     /// Makes the buffer at least `len` elements long. The new ones hold whatever the memory last
-    /// held. [`Stream::alloc_growable`] has an example.
+    /// held.
     ///
     /// Nothing moves, so work in flight, graphs and addresses stay valid. It is not work on a
     /// stream, and happens at once in a capture too. Memory is added in steps of up to 2 MiB; for
     /// each, HIP waits for the [null stream](crate::hip::Device::default_stream).
+    ///
+    /// ```no_run
+    /// # let stream = rocm_safe::hip::Device::new(0)?.create_stream()?;
+    /// # if rocm_safe::hip::version()? < rocm_safe::Version::new(6, 3, 0) { return Ok(()); }
+    /// let mut log = stream.alloc_growable::<u8>(100)?;
+    /// log.grow_to(60)?;
+    /// assert!(log.grow_to(101).is_err());
+    /// assert_eq!(log.len(), 60);
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     ///
     /// # Errors
     /// [`Error::InvalidArgument`] when `len` is over the [capacity](Self::capacity), or

@@ -13,6 +13,22 @@ use crate::hip::{DeviceBuffer, DeviceView, DeviceViewMut, Stream};
 
 /// Managed memory. Kernels of any GPU take it as they take a [`DeviceBuffer`], and the host gets
 /// a slice once their work has ended.
+///
+/// ```no_run
+/// use rocm_safe::ResultExt;
+/// use rocm_safe::hip::{Advice, Location};
+///
+/// # let stream = rocm_safe::hip::Device::new(0)?.create_stream()?;
+/// let mut table = stream.alloc_managed::<u32>(3)?;
+/// table.host_slice_mut()?.fill(7);
+/// // These only make it faster, so a machine that cannot follow them is no failure.
+/// table.advise(.., Advice::CoarseGrain).supported()?;
+/// table.prefetch(&stream, .., Location::Device(stream.device())).supported()?;
+/// stream.fill(table.view_mut().slice_mut(1..)?, 8)?;
+/// assert_eq!(table.host_slice()?, [7, 8, 8]);
+/// table.withdraw_advice(.., Advice::CoarseGrain).supported()?;
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
 #[doc(alias = "UnifiedSlice")]
 pub struct ManagedBuffer<T>(DeviceBuffer<T>);
 

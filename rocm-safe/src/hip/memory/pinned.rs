@@ -24,6 +24,16 @@ const PORTABLE: u32 = 1;
 /// [`Stream::start_copy_to_device`](crate::hip::Stream::start_copy_to_device) and its twin take it into
 /// a [`Transfer`](crate::hip::Transfer), which hands it back when the copies have ended, so the host never sees it half written.
 ///
+/// ```no_run
+/// # let stream = rocm_safe::hip::Device::new(0)?.create_stream()?;
+/// let mut staging = stream.device().alloc_pinned::<u32>(2)?;
+/// staging[1] = 5;
+/// let mut x = stream.alloc(2)?;
+/// let staging = stream.start_copy_to_device(staging, &mut x)?.wait()?;
+/// assert_eq!(stream.download(&x)?, staging.into_vec()?);
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
+///
 /// # Panics
 /// A forked child does not inherit the memory that HIP allocates, so using it as a slice there
 /// panics. A [registered](Device::register) vector is inherited as usual.

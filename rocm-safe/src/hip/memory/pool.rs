@@ -22,11 +22,27 @@ use crate::{Error, Result};
 ///
 /// Nothing else in this crate uses pools, which have been reported to hang on some versions of
 /// ROCm. A clone is the same pool, and its buffers keep it alive.
+///
+/// ```no_run
+/// # let stream = rocm_safe::hip::Device::new(0)?.create_stream()?;
+/// let pool = stream.device().create_pool()?;
+/// pool.set_release_threshold(64 << 20)?;
+/// for step in 0..3 {
+///     let mut scratch = pool.alloc::<u32>(&stream, 256)?;
+///     stream.fill(&mut scratch, step)?;
+/// }
+/// let zeros = pool.alloc_zeroed::<u32>(&stream, 256)?;
+/// assert_eq!(stream.download(&zeros)?, [0; 256]);
+/// pool.trim_to(0)?;
+/// assert!(pool.reserved_bytes()? >= pool.used_bytes()?);
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 #[doc(
     alias = "hipMemPool_t",
     alias = "hipMallocAsync",
-    alias = "hipFreeAsync"
+    alias = "hipFreeAsync",
+    alias = "hipMemPoolDestroy"
 )]
 pub struct MemoryPool(Arc<Shared>);
 

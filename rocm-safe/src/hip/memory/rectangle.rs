@@ -21,6 +21,7 @@ use crate::{Error, Result};
 /// ```
 /// // A tile of 16 by 8, out of a matrix with 1024 columns, into 128 elements.
 /// let tile = rocm_safe::hip::Rectangle::new(16, 8).with_source_pitch(1024);
+/// assert_eq!(tile, tile.with_destination_pitch(16));
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Rectangle {

@@ -44,7 +44,7 @@ use crate::process::{self, Place};
 /// holds up the streams that share its hardware queue, of which HIP has four. So when the writer is
 /// another stream of the same GPU and process, give that stream its write first.
 #[derive(Clone)]
-#[doc(alias = "hipMallocSignalMemory", alias = "timeline")]
+#[doc(alias = "timeline")]
 pub struct Semaphore(Arc<Word>);
 
 struct Word {

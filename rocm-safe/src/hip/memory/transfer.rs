@@ -39,6 +39,8 @@ use crate::{Error, Result, process};
 /// stream.start_copy_range_to_device(&mut transfer, ..2, &mut a)?;
 /// stream.start_copy_range_to_device(&mut transfer, 2..5, &mut b)?;
 /// stream.start_copy_range_to_host(&b, &mut transfer, 100..103)?;
+/// stream.synchronize()?;
+/// assert!(transfer.is_complete()?);
 /// let staging = transfer.wait()?;
 /// assert_eq!(staging[100..103], [3, 4, 5]);
 /// # Ok::<(), rocm_safe::Error>(())

@@ -14,6 +14,15 @@ use crate::{Error, Result};
 /// A range of device memory that may be read: the GPU's `&[T]`.
 ///
 /// Calls that take `impl Into<DeviceView>` also take a `&` to a buffer or to a view.
+///
+/// ```no_run
+/// # let stream = rocm_safe::hip::Device::new(0)?.create_stream()?;
+/// let x = stream.upload(&[1.0f32, 2.0, 3.0, 4.0])?;
+/// let (first, rest) = x.view().slice(1..)?.split_at(1)?;
+/// assert_eq!(stream.download(first.cast::<u32>()?)?, [2.0f32.to_bits()]);
+/// assert_eq!(rest.device_ptr(&stream)?, x.device_ptr(&stream)?.wrapping_add(2));
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
 #[doc(alias = "CudaView")]
 pub struct DeviceView<'a, T> {
     pub(in crate::hip) region: Region<'a>,
@@ -25,6 +34,19 @@ pub struct DeviceView<'a, T> {
 ///
 /// Calls that take `impl Into<DeviceViewMut>` also take a `&mut` to a buffer or to such a view.
 /// Views that do not overlap can be written on different streams at once.
+///
+/// ```no_run
+/// # let stream = rocm_safe::hip::Device::new(0)?.create_stream()?;
+/// let other = stream.device().create_stream()?;
+/// let mut x = stream.alloc_zeroed::<u16>(4)?;
+/// let (mut left, mut right) = x.view_mut().split_at_mut(2)?;
+/// stream.fill(left.view_mut().cast::<u8>()?, 1)?;
+/// other.fill(right.slice_mut(1..)?, 7)?;
+/// assert_eq!(stream.download(left.slice(..1)?)?, [0x0101]);
+/// assert_eq!(right.device_ptr_mut(&other)?, left.device_ptr_mut(&stream)?.wrapping_add(2));
+/// assert_eq!(stream.download(&x)?, [0x0101, 0x0101, 0, 7]);
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
 #[doc(alias = "CudaViewMut")]
 pub struct DeviceViewMut<'a, T>(
     pub(in crate::hip) DeviceView<'a, T>,

@@ -45,6 +45,14 @@ impl DeviceState {
 
 /// Every GPU that HIP sees, in the order of their ordinals. Never empty.
 ///
+/// ```no_run
+/// for (ordinal, device) in rocm_safe::hip::devices()?.into_iter().enumerate() {
+///     println!("{device}: {}", device.properties()?.name());
+///     assert_eq!(device.ordinal(), ordinal);
+/// }
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
+///
 /// # Errors
 /// [`Error::LibraryNotFound`], [`Error::NoDriver`], [`Error::PermissionDenied`] or
 /// [`Error::NoGpu`], each with its remedy.
@@ -73,8 +81,52 @@ pub(super) fn drain(devices: &'static [DeviceState]) {
 }
 
 /// A GPU. A plain handle: copy it freely, and use it from any thread.
+///
+/// Each call makes its GPU current while it runs, and returns its own error: there is no current
+/// device or last error to ask for.
+///
+/// ```no_run
+/// use rocm_safe::hip::{Attribute, Device, Limit, WaitMode};
+///
+/// let device = Device::new(0)?;
+/// println!("GPU {} is {}, a {}", device.ordinal(), device.properties()?.name(), device.target()?);
+/// assert!(device.memory_info()?.free_bytes() <= device.memory_info()?.total_bytes());
+/// assert!(device.attribute(Attribute::ClockRate)? > 0);
+///
+/// device.set_limit(Limit::StackSize, 2048)?;
+/// device.set_wait_mode(WaitMode::Sleep)?;
+/// assert_eq!((device.limit(Limit::StackSize)?, device.wait_mode()?), (2048, WaitMode::Sleep));
+///
+/// let other = Device::new(1)?;
+/// if device.can_access_peer(other)? {
+///     device.enable_peer_access(other)?;
+/// }
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
+///
+/// It makes streams, and the memory that belongs to none:
+///
+/// ```no_run
+/// use rocm_safe::hip::{Device, Priority, StreamFlags};
+///
+/// let device = Device::new(0)?;
+/// let stream = device.create_stream()?;
+/// let urgent = device.create_stream_with(StreamFlags::default(), Priority::High)?;
+/// let x = device.create_pool()?.alloc_zeroed::<u32>(&stream, 2)?;
+/// let into_new = stream.start_copy_to_host(&x, device.alloc_pinned(2)?)?;
+/// let into_ours = urgent.start_copy_to_host(&x, device.register(vec![1, 1])?)?;
+/// let done = device.create_semaphore(0)?;
+/// device.default_stream().write_value(&done, 1)?;
+///
+/// device.synchronize()?;
+/// assert_eq!(done.load()?, 1);
+/// assert_eq!(into_new.wait()?[..], into_ours.wait()?[..]);
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
 #[derive(Clone, Copy)]
 #[doc(alias = "hipDevice_t", alias = "CudaContext")]
+#[doc(alias = "hipGetDevice", alias = "hipCtxGetCurrent")]
+#[doc(alias = "hipGetLastError", alias = "hipPeekAtLastError")]
 pub struct Device(&'static DeviceState);
 
 /// How much memory a GPU has.
@@ -200,8 +252,8 @@ impl Device {
     /// Lets kernels on this GPU take buffers of `peer`. Copies between GPUs do not need it.
     ///
     /// Access goes one way, and lasts for the life of the process, as a kernel in flight may rely
-    /// on it. It does not reach the buffers of a [`MemoryPool`](crate::hip::MemoryPool). A second call
-    /// does nothing.
+    /// on it. It does not reach the buffers of a [`MemoryPool`](crate::hip::MemoryPool), or
+    /// those of another process. A second call does nothing.
     ///
     /// # Errors
     /// [`Error::NotSupported`] when the two are not linked, [`Error::InvalidArgument`] when they

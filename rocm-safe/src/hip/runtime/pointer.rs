@@ -78,7 +78,7 @@ impl PointerInfo {
 /// # Errors
 /// Those of [`devices`](crate::hip::devices).
 #[doc(alias = "hipPointerGetAttributes", alias = "hipPointerGetAttribute")]
-#[doc(alias = "hipMemGetAddressRange", alias = "hipMemPtrGetInfo")]
+#[doc(alias = "hipMemGetAddressRange")]
 pub unsafe fn pointer_info<T>(pointer: *const T) -> Result<Option<PointerInfo>> {
     // SAFETY: the caller's promise.
     unsafe { look_up(pointer.cast_mut().cast()) }

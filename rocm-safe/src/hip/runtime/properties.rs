@@ -22,6 +22,16 @@ pub enum MultiprocessorKind {
 }
 
 /// A GPU's name, target and limits. Rarer figures are in [`Device::attribute`].
+///
+/// ```no_run
+/// use rocm_safe::ResultExt;
+///
+/// let gpu = rocm_safe::hip::Device::new(0)?.properties()?;
+/// println!("{} at {}: {} compute units", gpu.name(), gpu.pci_address(), gpu.compute_units());
+/// println!("part of the CPU: {:?}", gpu.is_integrated().supported()?);
+/// assert!([32, 64].contains(&gpu.wave_size()));
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 #[doc(alias = "hipDeviceProp_t")]
 pub struct Properties {

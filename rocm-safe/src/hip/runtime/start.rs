@@ -19,6 +19,11 @@ static DEVICES: OnceLock<Vec<DeviceState>> = OnceLock::new();
 
 /// The version of the HIP runtime. Needs the library, but no driver and no GPU.
 ///
+/// ```no_run
+/// assert!(rocm_safe::hip::version()? >= rocm_safe::Version::new(5, 7, 0));
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
+///
 /// # Errors
 /// [`Error::LibraryNotFound`](crate::Error::LibraryNotFound) when there is no HIP.
 #[doc(alias = "hipRuntimeGetVersion")]

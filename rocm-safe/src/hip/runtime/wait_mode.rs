@@ -22,15 +22,6 @@ pub enum WaitMode {
 impl Device {
     /// Sets how every thread of the process waits for this GPU, other code's threads too.
     ///
-    /// ```no_run
-    /// use rocm_safe::hip::{Device, WaitMode};
-    ///
-    /// let device = Device::new(0)?;
-    /// device.set_wait_mode(WaitMode::Sleep)?;
-    /// assert_eq!(device.wait_mode()?, WaitMode::Sleep);
-    /// # Ok::<(), rocm_safe::Error>(())
-    /// ```
-    ///
     /// # Errors
     /// Only [those of any call](crate::hip#errors).
     #[doc(alias = "hipSetDeviceFlags", alias = "set_blocking_synchronize")]

@@ -15,6 +15,26 @@ use crate::{Error, Result};
 /// It needs no particular executor. It wakes its task within about an eighth of the time that it
 /// has waited, and a millisecond at most while fewer than 50 streams are awaited. Dropping it
 /// does not block, and cancels nothing on the GPU.
+///
+/// ```no_run
+/// use std::task::{Context, Poll, Waker};
+///
+/// # let stream = rocm_safe::hip::Device::new(0)?.create_stream()?;
+/// let mut task = std::pin::pin!(async {
+///     let zeros = stream.alloc_zeroed::<u8>(4)?;
+///     (&stream).await?;
+///     stream.download(&zeros)
+/// });
+/// // An executor does this, and sleeps in between.
+/// let found = loop {
+///     if let Poll::Ready(result) = task.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+///         break result?;
+///     }
+/// #   std::thread::yield_now();
+/// };
+/// assert_eq!(found, [0; 4]);
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
 #[derive(Debug)]
 #[must_use = "a future does nothing unless it is awaited"]
 pub struct Completion {

@@ -32,6 +32,17 @@ bitflags::bitflags! {
 ///
 /// An event is recorded once, when it is made. A clone is the same event. Await it to wait
 /// without blocking.
+///
+/// ```no_run
+/// # let stream = rocm_safe::hip::Device::new(0)?.create_stream()?;
+/// let start = stream.record_event()?;
+/// let _zeros = stream.alloc_zeroed::<u8>(1024)?;
+/// let end = stream.record_event()?;
+/// end.synchronize()?;
+/// assert!(start.is_complete()?);
+/// println!("the GPU took {:?}", end.duration_since(&start)?);
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 #[doc(alias = "hipEvent_t", alias = "CudaEvent", alias = "hipEventDestroy")]
 pub struct Event(Arc<Shared>);
@@ -160,6 +171,22 @@ impl Event {
     }
 
     /// Takes over an event that other code created, and destroys it in the end.
+    ///
+    /// ```no_run
+    /// use rocm_safe::hip::{Event, EventFlags, sys};
+    ///
+    /// # let stream = rocm_safe::hip::Device::new(0)?.create_stream()?;
+    /// let (hip, mut raw) = (sys::load().expect("HIP is there"), std::ptr::null_mut());
+    /// // SAFETY: the event is new, has no flags, and is recorded once, on `stream`.
+    /// let event = unsafe {
+    ///     assert!(hip.hipEventCreate(&mut raw).is_ok());
+    ///     assert!(hip.hipEventRecord(raw, stream.as_raw()).is_ok());
+    ///     Event::from_raw(&stream, raw, EventFlags::empty())
+    /// };
+    /// event.synchronize()?;
+    /// assert_eq!(event.as_raw(), raw);
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     ///
     /// # Safety
     /// `raw` is a live event that was created with `flags` and last recorded on `stream`. Other

@@ -48,6 +48,91 @@ pub enum Priority {
 /// It is destroyed, after its work, once the last clone and the last of its events are gone.
 /// Dropping the last clone waits for that work, unless a buffer or an event that used the stream is
 /// still there to wait for.
+///
+/// # Allocating and copying
+/// ```no_run
+/// let stream = rocm_safe::hip::Device::new(0)?.create_stream()?;
+/// let a = stream.upload(&[1u32, 2, 3, 4])?;
+/// let mut b = stream.alloc_zeroed::<u32>(4)?;
+/// stream.copy(a.slice(2..)?, b.slice_mut(..2)?)?;
+/// stream.fill(b.slice_mut(3..)?, 9)?;
+/// assert_eq!(stream.download(&b)?, [3, 4, 0, 9]);
+///
+/// // With memory that you have already, on both sides.
+/// let (mut c, mut back) = (stream.alloc::<u32>(2)?, [0; 2]);
+/// stream.copy_to_device(&[5, 6], &mut c)?;
+/// stream.copy_to_host(&c, &mut back)?;
+/// assert_eq!(back, [5, 6]);
+///
+/// let mut managed = stream.alloc_managed::<u32>(2)?;
+/// stream.copy(&c, &mut managed)?;
+/// assert_eq!(managed.host_slice()?, [5, 6]);
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
+///
+/// # Copies that do not block, and rectangles
+/// ```no_run
+/// use rocm_safe::hip::{Rectangle, Transfer};
+///
+/// # let stream = rocm_safe::hip::Device::new(0)?.create_stream()?;
+/// let mut x = stream.alloc::<u8>(4)?;
+/// let pinned = stream.device().register(vec![1u8, 2, 3, 4])?;
+/// let pinned = stream.start_copy_to_device(pinned, &mut x)?.wait()?;
+/// let mut transfer: Transfer<u8> = stream.start_copy_to_host(&x, pinned)?;
+/// stream.start_copy_range_to_device(&mut transfer, 3.., x.slice_mut(..1)?)?;
+/// stream.start_copy_range_to_host(x.slice(..2)?, &mut transfer, 2..)?;
+/// assert_eq!(transfer.wait()?[..], [1, 2, 4, 2]);
+///
+/// // The first column of a matrix of 2 by 2 becomes its second, by way of `x`.
+/// let (column, mut y, mut matrix) = (Rectangle::new(1, 2), stream.alloc(2)?, [1u8, 0, 3, 0]);
+/// stream.copy_2d_to_device(&matrix, &mut x, column.with_source_pitch(2))?;
+/// stream.copy_2d(&x, &mut y, column)?;
+/// stream.copy_2d_to_host(&y, &mut matrix[1..], column.with_destination_pitch(2))?;
+/// assert_eq!(matrix, [1, 1, 3, 3]);
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
+///
+/// # Waiting
+/// Work on buffers is ordered for you. These calls are for everything else.
+///
+/// ```no_run
+/// use rocm_safe::hip::{Condition, Device, EventFlags};
+///
+/// let device = Device::new(0)?;
+/// let (first, second) = (device.create_stream()?, device.create_stream()?);
+/// let step = device.create_semaphore(0)?;
+/// first.write_value(&step, 1)?;
+///
+/// // Four ways to put `second` after that work.
+/// second.wait_for(&first)?;
+/// second.wait_event(&first.record_event()?)?;
+/// second.wait_event(&first.record_event_with(EventFlags::DISABLE_TIMING)?)?;
+/// second.wait_value(&step, Condition::AtLeast(1))?;
+///
+/// let (send, receive) = std::sync::mpsc::channel();
+/// second.add_callback(move || _ = send.send(step.load()))?;
+/// second.synchronize()?;
+/// assert!(second.is_complete()?);
+/// assert_eq!(receive.recv().expect("the callback has run")?, 1);
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
+///
+/// # With other libraries
+/// ```no_run
+/// use rocm_safe::hip::{Device, Priority, Stream, StreamFlags, sys};
+///
+/// let device = Device::new(0)?;
+/// let (hip, mut raw) = (sys::load().expect("HIP is there"), std::ptr::null_mut());
+/// // SAFETY: the stream is new, on GPU 0, and `owned` is dropped after `borrowed`.
+/// let (owned, borrowed) = unsafe {
+///     assert!(hip.hipStreamCreate(&mut raw).is_ok());
+///     (Stream::from_raw(device, raw), Stream::borrow_raw(device, raw))
+/// };
+/// assert_eq!(borrowed.as_raw(), owned.as_raw());
+/// assert_eq!((owned.flags()?, owned.priority()?), (StreamFlags::empty(), Priority::Normal));
+/// assert_eq!(owned.multiprocessors()?.len() as u32, device.properties()?.multiprocessors());
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
 #[derive(Clone)]
 #[doc(
     alias = "hipStream_t",

@@ -16,24 +16,13 @@ use crate::process::Place;
 use crate::workaround::Workaround;
 use crate::{Error, Result};
 
-/// A point in a stream that streams of other processes can wait for.
+/// A point in a stream that streams of other processes can wait for. Made by
+/// [`Stream::record_shared_event`].
 ///
 /// It is recorded once, and costs shared memory of its own. To order many steps, or on an older
 /// ROCm, use a [`Semaphore`](crate::hip::Semaphore). Dropping it does not block.
 ///
 /// Needs ROCm 7.0 or later.
-///
-/// ```no_run
-/// # let stream = rocm_safe::hip::Device::new(0)?.create_stream()?;
-/// # if rocm_safe::hip::version()?.major() < 7 { return Ok(()); }
-/// let event = stream.record_shared_event()?;
-/// let handle = event.share();
-/// // This call is for the process that gets the handle.
-/// // SAFETY: the handle is genuine.
-/// let refusal = unsafe { stream.wait_shared_event(&handle) }.unwrap_err();
-/// assert!(refusal.to_string().contains("this process"));
-/// # Ok::<(), rocm_safe::Error>(())
-/// ```
 #[derive(Debug)]
 #[doc(alias = "hipEventInterprocess")]
 pub struct SharedEvent {
@@ -74,6 +63,16 @@ impl Stream {
     ///
     /// Needs ROCm 7.0 or later.
     ///
+    /// ```no_run
+    /// use rocm_safe::ResultExt;
+    ///
+    /// # let stream = rocm_safe::hip::Device::new(0)?.create_stream()?;
+    /// let event = stream.record_shared_event().supported()?;
+    /// let message = event.as_ref().map(|event| event.share().to_bytes());
+    /// assert_eq!(message.is_some(), rocm_safe::hip::version()?.major() >= 7);
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// [`Error::NotSupported`] on an older ROCm, [`Error::InvalidState`] in a capture.
     #[doc(alias = "hipIpcGetEventHandle")]
@@ -96,6 +95,18 @@ impl Stream {
     /// not wait. If that process is killed first, the stream waits for ever.
     ///
     /// Needs ROCm 7.0 or later.
+    ///
+    /// ```no_run
+    /// # let stream = rocm_safe::hip::Device::new(0)?.create_stream()?;
+    /// # if rocm_safe::hip::version()?.major() < 7 { return Ok(()); }
+    /// let event = stream.record_shared_event()?;
+    /// let handle = event.share();
+    /// // This call is for the process that gets the handle.
+    /// // SAFETY: the handle is genuine.
+    /// let refusal = unsafe { stream.wait_shared_event(&handle) }.unwrap_err();
+    /// assert!(refusal.to_string().contains("this process"));
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     ///
     /// # Safety
     /// The handle is one that [`SharedEvent::share`] gave. HIP opens and resizes the shared memory

@@ -58,7 +58,6 @@ impl Device {
 
 impl Stream {
     /// The multiprocessors that its kernels may run on, in rising order.
-    /// [`Device::create_stream_on`] has an example.
     ///
     /// # Errors
     /// [`Error::NotSupported`] when `ROC_GLOBAL_CU_MASK` is set, as HIP then does not tell.
