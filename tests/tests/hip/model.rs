@@ -1,11 +1,12 @@
 //! Random work on 4 streams, 2 GPUs and 3 threads, against a model on the CPU.
 //!
-//! Buffers are ordinary or growable, and one stream of each GPU has a mask of multiprocessors.
+//! Buffers are ordinary, growable or another process's. Each GPU has a stream with a mask.
 //!
 //! `ROCM_SAFE_MODEL_OPERATIONS` and `ROCM_SAFE_MODEL_SEED` choose a longer or another run.
 
+use std::io::{Read, Write};
 use std::ops::Range;
-use std::sync::RwLock;
+use std::sync::{Mutex, RwLock};
 use std::thread;
 
 use fastrand::Rng;
@@ -16,6 +17,7 @@ use rocm_safe::hip::{
 use rocm_safe::trace::Session;
 
 use crate::growing::{PAGE, can_grow};
+use crate::sharing::{Channel, two_processes};
 use crate::support::*;
 
 const THREADS: u64 = 3;
@@ -26,9 +28,19 @@ struct Tracked {
     /// The elements before these are not used. In a growable buffer they nearly fill a piece.
     start: usize,
     model: Vec<u32>,
+    is_opened: bool,
 }
 
 impl Tracked {
+    fn new(buffer: DeviceBuffer<u32>, start: usize, model: Vec<u32>) -> Self {
+        Self {
+            buffer,
+            start,
+            model,
+            is_opened: false,
+        }
+    }
+
     fn view(&self, part: &Range<usize>) -> DeviceView<'_, u32> {
         let range = self.start + part.start..self.start + part.end;
         self.buffer.slice(range).unwrap()
@@ -49,7 +61,35 @@ impl Tracked {
     }
 }
 
-struct World {
+/// The process whose buffers we open. It keeps them all, so it lends only so many.
+struct Lender<'a> {
+    channel: &'a mut Channel,
+    left: usize,
+}
+
+impl Lender<'_> {
+    fn open(&mut self, device: Device) -> Option<DeviceBuffer<u32>> {
+        self.left = self.left.checked_sub(1)?;
+        self.channel.0.write_all(&[device.ordinal() as u8]).unwrap();
+        // SAFETY: the lender keeps each buffer until the channel is closed, after the last run.
+        Some(unsafe { device.open_buffer(&self.channel.receive()) }.unwrap())
+    }
+
+    fn serve(channel: &mut Channel) {
+        let (mut kept, mut ordinal) = (Vec::new(), [0]);
+        while channel.0.read_exact(&mut ordinal).is_ok() {
+            let buffer = gpu(ordinal[0].into())
+                .default_stream()
+                .alloc::<u32>(PAGE)
+                .unwrap();
+            channel.send(buffer.share().unwrap());
+            kept.push(buffer);
+        }
+    }
+}
+
+struct World<'a, 'b> {
+    lender: &'a Mutex<Lender<'b>>,
     /// Two on each GPU.
     streams: Vec<Stream>,
     mix: [Function; 2],
@@ -72,39 +112,42 @@ fn length(random: &mut Rng, most: usize) -> usize {
     }
 }
 
-fn fresh(random: &mut Rng, streams: &[Stream], can_grow: bool) -> Tracked {
+fn fresh(
+    random: &mut Rng,
+    streams: &[Stream],
+    can_grow: bool,
+    lender: &Mutex<Lender<'_>>,
+) -> Tracked {
     let (stream, len) = (&streams[random.usize(..4)], random.usize(1..100));
     if can_grow && random.usize(..3) == 0 {
         let mut buffer = stream.alloc_growable(PAGE + 100).unwrap();
         let (start, model) = (PAGE - random.usize(1..50), Vec::new());
         buffer.grow_to(start).unwrap();
-        let mut tracked = Tracked {
-            buffer,
-            start,
-            model,
-        };
+        let mut tracked = Tracked::new(buffer, start, model);
         tracked.grow(stream, len, random.u32(..));
         return tracked;
+    }
+    if random.usize(..3) == 0
+        && let Some(mut buffer) = lender.lock().unwrap().open(stream.device())
+    {
+        stream.fill(&mut buffer, 1).unwrap();
+        let tracked = Tracked::new(buffer, PAGE - len, vec![1; len]);
+        return Tracked {
+            is_opened: true,
+            ..tracked
+        };
     }
     let start = 0;
     if random.bool() {
         let (buffer, model) = (stream.alloc_zeroed(len).unwrap(), vec![0; len]);
-        return Tracked {
-            buffer,
-            start,
-            model,
-        };
+        return Tracked::new(buffer, start, model);
     }
     let model: Vec<u32> = (0..len).map(|_| random.u32(..)).collect();
     let buffer = stream.upload(&model).unwrap();
-    Tracked {
-        buffer,
-        start,
-        model,
-    }
+    Tracked::new(buffer, start, model)
 }
 
-impl World {
+impl World<'_, '_> {
     fn stream_of(&self, random: &mut Rng, tracked: &Tracked) -> &Stream {
         &self.streams[2 * tracked.buffer.device().ordinal() + random.usize(..2)]
     }
@@ -113,7 +156,7 @@ impl World {
         let slot = random.usize(..SLOTS);
         match random.usize(..100) {
             0..4 => {
-                let new = fresh(random, &self.streams, self.can_grow);
+                let new = fresh(random, &self.streams, self.can_grow, self.lender);
                 let old = std::mem::replace(&mut *self.slots[slot].write().unwrap(), new);
                 drop(old);
             }
@@ -196,9 +239,12 @@ impl World {
         let target = range(random, to.model.len(), len);
         let owner = if random.bool() { from } else { &*to };
         let stream = self.stream_of(random, owner);
+        // Only its own GPU's kernels can take another process's buffer.
+        let is_beyond = |it: &Tracked| it.is_opened && it.buffer.device() != stream.device();
+        let must_copy = is_beyond(from) || is_beyond(to);
         let input = from.view(&source);
         let out = to.view_mut(&target);
-        if random.bool() {
+        if must_copy || random.bool() {
             stream.copy(input, out).unwrap();
             to.model[target].copy_from_slice(&from.model[source]);
             return;
@@ -212,16 +258,17 @@ impl World {
     }
 }
 
-fn run(seed: u64, operations: u64) {
+fn run(seed: u64, operations: u64, lender: &Mutex<Lender<'_>>) {
     let mut random = Rng::with_seed(seed);
     let two = |device: Device| [device.create_stream(), device.create_stream_on(0..8)];
     let streams = [gpu(0), gpu(1)].into_iter().flat_map(two);
     let streams: Vec<Stream> = streams.map(Result::unwrap).collect();
     let can_grow = can_grow(&streams[0]);
     let world = World {
-        slots: std::array::from_fn(|_| RwLock::new(fresh(&mut random, &streams, can_grow))),
+        slots: std::array::from_fn(|_| RwLock::new(fresh(&mut random, &streams, can_grow, lender))),
         mix: [0, 1].map(|ordinal| kernel(gpu(ordinal), "mix")),
         can_grow,
+        lender,
         streams,
     };
     thread::scope(|scope| {
@@ -256,15 +303,16 @@ fn random_work_matches_the_model_and_leaks_nothing() {
         |name, default| std::env::var(name).map_or(default, |text| text.trim().parse().unwrap());
     let seed = setting("ROCM_SAFE_MODEL_SEED", 1);
     let operations = setting("ROCM_SAFE_MODEL_OPERATIONS", 1000);
-    simulated().run(|| {
+    let model = |channel: &mut Channel| {
+        let lender = &Mutex::new(Lender { channel, left: 500 });
         gpu(0).enable_peer_access(gpu(1)).unwrap();
         gpu(1).enable_peer_access(gpu(0)).unwrap();
         sim::jitter(seed);
         // HIP keeps some memory for good after its first use of each path.
-        run(seed + 1, 300);
+        run(seed + 1, 300, lender);
         let before = sim::stats().allocations;
         let session = Session::start_with_capacity("hip_api", 40 * operations as usize + 1000);
-        run(seed, operations);
+        run(seed, operations, lender);
         let trace = session.unwrap().stop().unwrap();
 
         assert_eq!(trace.dropped(), 0);
@@ -284,6 +332,7 @@ fn random_work_matches_the_model_and_leaks_nothing() {
         let pairs = [
             ("hipMalloc", "hipFree"),
             ("hipHostMalloc", "hipHostFree"),
+            ("hipIpcOpenMemHandle", "hipIpcCloseMemHandle"),
             ("hipHostRegister", "hipHostUnregister"),
             (
                 "hipStreamCreateWithPriority hipExtStreamCreateWithCUMask",
@@ -303,5 +352,6 @@ fn random_work_matches_the_model_and_leaks_nothing() {
         // The driver agrees, but for the few pools that HIP grows as it goes.
         let after = sim::stats().allocations;
         assert!(after <= before + 16, "{before} allocations became {after}");
-    });
+    };
+    simulated().run(|| two_processes(model, Lender::serve));
 }

@@ -11,14 +11,14 @@ use rocm_safe::hip::{self, Condition, SharedHandle};
 
 use crate::support::*;
 
-struct Channel(UnixStream);
+pub struct Channel(pub UnixStream);
 
 impl Channel {
-    fn send(&mut self, handle: SharedHandle) {
+    pub fn send(&mut self, handle: SharedHandle) {
         self.0.write_all(&handle.to_bytes()).unwrap();
     }
 
-    fn receive(&mut self) -> SharedHandle {
+    pub fn receive(&mut self) -> SharedHandle {
         let mut bytes = [0; SharedHandle::LEN];
         self.0.read_exact(&mut bytes).unwrap();
         SharedHandle::from_bytes(&bytes).unwrap()
@@ -32,12 +32,12 @@ impl Channel {
 }
 
 /// Runs `guest` in a second copy of this process, on the same node.
-fn two_processes(owner: impl FnOnce(&mut Channel), guest: impl FnOnce(&mut Channel)) {
+pub fn two_processes(owner: impl FnOnce(&mut Channel), guest: impl FnOnce(&mut Channel)) {
     const GUEST: &str = "ROCM_SAFE_TEST_GUEST";
     if env::var_os(GUEST).is_some() {
         let socket = io::stdin().as_fd().try_clone_to_owned().unwrap();
-        // SAFETY: it only sets a timer, which ends a guest whose owner has failed.
-        unsafe { libc::alarm(120) };
+        // SAFETY: this only ends the guest if its owner fails first.
+        unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL) };
         return guest(&mut Channel(socket.into()));
     }
     let (ours, theirs) = UnixStream::pair().unwrap();

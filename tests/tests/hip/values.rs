@@ -63,7 +63,17 @@ fn another_gpu_may_write_later_and_a_drop_neither_blocks_nor_frees_early() {
         eventually("the page is freed", || count_in_proc("fd") == files);
         invalid_state(gpu(0).open_semaphore(&handle), "is gone");
         // The descriptor's number now belongs to another semaphore.
-        let _next = gpu(0).create_semaphore(0).unwrap();
+        let next = gpu(0).create_semaphore(0).unwrap();
         invalid_state(gpu(0).open_semaphore(&handle), "is gone");
+
+        // The process exits with a wait in flight, which a callback ends.
+        let gate = next.clone();
+        let open = move || {
+            thread::sleep(AMPLE);
+            gate.store(1).unwrap();
+        };
+        writer.add_callback(open).unwrap();
+        waiter.wait_value(&next, Condition::Equal(1)).unwrap();
+        std::mem::forget((waiter, writer, nothing));
     });
 }

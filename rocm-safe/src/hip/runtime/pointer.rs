@@ -112,8 +112,8 @@ pub(in crate::hip) unsafe fn look_up(pointer: *mut c_void) -> Result<Option<Poin
         call!(hip.hipPointerGetAttribute((&raw mut start).cast(), which, pointer))?;
     }
     let addresses = start..start.saturating_add(bytes);
-    // Where a GPU can address all of the host's memory, HIP makes up a record for any address.
-    if !addresses.contains(&pointer.addr()) || start == 0 {
+    // Where a GPU can address all of the host's memory, HIP has one endless record for it.
+    if !addresses.contains(&pointer.addr()) || isize::try_from(bytes).is_err() {
         return Ok(None);
     }
     Ok(Some(PointerInfo {
