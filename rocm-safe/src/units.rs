@@ -210,7 +210,8 @@ quantity! {
     /// use rocm_safe::units::Frequency;
     ///
     /// let clock = Frequency::from_megahertz(1700);
-    /// assert_eq!((clock.hertz(), clock.megahertz()), (1_700_000_000, 1700.0));
+    /// assert_eq!(clock, Frequency::from_hertz(1_700_000_000));
+    /// assert_eq!((clock.megahertz(), clock.to_string()), (1700.0, "1700 MHz".into()));
     /// ```
     Frequency(u64, "hertz"), from_hertz, hertz, hertz, &[(1e6, "MHz")]
 }

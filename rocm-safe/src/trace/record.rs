@@ -29,6 +29,18 @@ impl Trace {
     }
 
     /// The records, by value.
+    ///
+    /// ```no_run
+    /// use rocm_safe::trace::{self, Session};
+    ///
+    /// let (mut session, mut all) = (Session::start("marker_api")?, Vec::new());
+    /// trace::mark("first");
+    /// all.extend(session.drain()?.into_records());
+    /// trace::mark("second");
+    /// all.extend(session.stop()?.into_records());
+    /// assert_eq!(all.len(), 2);
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     pub fn into_records(self) -> Vec<Record> {
         self.records
     }
