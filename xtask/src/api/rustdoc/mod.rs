@@ -99,9 +99,9 @@ fn list(
             let path = format!("{prefix}::{}", text(&named["name"]));
             list(json, target, &path, within, public);
             // A function or a macro may share its name with a module or a type.
-            let mark = match kind(target).0 {
+            let mark = match text(&json["paths"][id.to_string()]["kind"]) {
                 "function" => "()",
-                "macro" => "!",
+                "macro" | "proc_derive" => "!",
                 _ => "",
             };
             public.insert(path + mark, id);
