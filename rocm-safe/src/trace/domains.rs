@@ -20,7 +20,7 @@ pub enum Backend {
     /// Needs ROCm 6.2 or later.
     Sdk,
     /// HIP's own tracer hook.
-    #[doc(alias = "hipRegisterTracerCallback")]
+    #[doc(alias("hipRegisterTracerCallback", "hsa_amd_signal_async_handler"))]
     HipHook,
 }
 
