@@ -39,9 +39,9 @@ impl Documented {
 
 impl Crate {
     fn entries(&self) -> Vec<Entry> {
-        // An item with several paths has its page in the innermost module.
+        // An item with several paths has its page in the first of the innermost modules.
         let mut homes = BTreeMap::new();
-        let mut paths = Vec::from_iter(&self.public);
+        let mut paths = Vec::from_iter(self.public.iter().rev());
         paths.sort_by_key(|(path, _)| path.matches("::").count());
         homes.extend(paths.into_iter().map(|(path, id)| (*id, path)));
 
