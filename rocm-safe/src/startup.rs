@@ -18,6 +18,14 @@ use crate::{Error, Result, topology};
 /// This overrides `ROCM_PATH`, and no other place is tried. Call it before anything that needs
 /// ROCm.
 ///
+/// ```no_run
+/// # let root = std::env::var("ROCM_PATH")?;
+/// rocm_safe::set_rocm_path(&root)?;
+/// assert!(!rocm_safe::hip::devices()?.is_empty());
+/// assert!(rocm_safe::set_rocm_path("/opt/another-rocm").is_err());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+///
 /// # Errors
 /// [`Error::InvalidState`] if a library is already loaded from another installation.
 pub fn set_rocm_path(path: impl AsRef<Path>) -> Result<()> {
