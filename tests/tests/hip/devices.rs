@@ -156,6 +156,15 @@ fn peer_access_without_a_link_is_not_supported() {
         assert!(!gpu(0).can_access_peer(gpu(2)).unwrap());
         let error = gpu(0).enable_peer_access(gpu(2)).unwrap_err();
         assert!(error.is_not_supported(), "{error}");
+
+        // HIP would let GPU 0 fault on this copy.
+        let (here, there) = (gpu(0).default_stream(), gpu(2).default_stream());
+        if crate::growing::can_grow(&there) {
+            let mut cache = there.alloc_growable::<u8>(1).unwrap();
+            cache.grow_to(1).unwrap();
+            let error = there.copy(&cache, &mut here.alloc(1).unwrap()).unwrap_err();
+            assert!(error.is_not_supported() && error.to_string().contains("no peer link"));
+        }
     });
 }
 

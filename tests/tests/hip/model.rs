@@ -286,15 +286,14 @@ fn run(seed: u64, operations: u64, lender: &Mutex<Lender<'_>>) {
         assert_eq!(stream.download(all).unwrap(), tracked.model);
     }
     // What is left to the worker thread would be missed by the count of calls.
-    world
-        .streams
-        .iter()
-        .for_each(|it| it.synchronize().unwrap());
     eventually("the semaphores are freed", || {
         let links = std::fs::read_dir("/proc/self/fd").unwrap().flatten();
         let mut files = links.filter_map(|link| link.path().read_link().ok());
         !files.any(|file| file.to_string_lossy().starts_with("/memfd:rocm-safe"))
     });
+    for stream in &world.streams {
+        stream.synchronize().unwrap();
+    }
 }
 
 #[test]

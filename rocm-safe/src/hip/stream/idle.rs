@@ -164,7 +164,10 @@ pub(in crate::hip) fn sweep(device: Device) -> impl FnMut() -> bool + Send + 'st
             let next = sweep.finished + 1 + u64::from(sweep.events.is_some());
             let first = *first.get_or_insert(next);
             let is_busy = || device.busy_streams().load(Ordering::Relaxed) != 0;
-            while sweep.finished < first || sweep.finished < first + MOST_SWEEPS && is_busy() {
+            // A sweep that nobody finished would keep its streams from being destroyed.
+            while sweep.finished < first
+                || sweep.finished < first + MOST_SWEEPS && (is_busy() || sweep.events.is_some())
+            {
                 let events = sweep.events.get_or_insert_with(|| mark_streams(device));
                 let has_ended = |event: &mut Event| !matches!(event.is_complete(), Ok(false));
                 while events.pop_if(has_ended).is_some() {}
