@@ -8,7 +8,7 @@ mod includes;
 #[path = "../../rocm-safe/src/profiler/mask.rs"]
 mod mask;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fmt::{Debug, Display};
 use std::str::FromStr;
 
@@ -55,7 +55,7 @@ fn compilation(text: &str) {
     // `Includes` looks into each directory that an option names.
     let options = options.replace(['/', '.'], "_");
     let options: Vec<_> = options.split(' ').map(str::to_owned).collect();
-    if let Ok(includes) = includes::Includes::new(&BTreeMap::new(), &[], &options) {
+    if let Ok(includes) = includes::Includes::new(&[], &[], &options) {
         let advice = includes.with_ours().advice(log);
         assert!(advice.is_none() || log.contains("file not found"));
     }

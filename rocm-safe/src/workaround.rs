@@ -94,6 +94,22 @@ workarounds! {
     GraphRecurses: Hip ..;
     /// A graph loses the output of buffered printf.
     GraphLosesPrintf: Hip (6, 3)..;
+    /// A graph and another thread's launch of the same kernel can get each other's arguments.
+    GraphSharesArguments: Hip ..(6, 3);
+    /// An update takes a linear copy for a rectangular one, and the other way round.
+    UpdateConfusesCopies: Hip ..;
+    /// An update checks a new kernel's arguments against the old kernel.
+    UpdateChecksOldKernel: Hip (6, 0)..;
+    /// Each update of a node takes new memory for its arguments, until the graph is destroyed.
+    UpdateLeaksArguments: Hip (6, 1)..;
+    /// An updated copy or fill that needs other packets than before keeps the old ones.
+    UpdateKeepsPackets: Hip (7, 0)..;
+    /// A captured rectangular copy within managed memory is done at instantiation, and not replayed.
+    GraphCopiesOnHost: Hip (7, 0)..;
+    /// HSA's shutdown may leave the queue of cooperative launches until after its signals are freed.
+    CooperativeQueueOutlivesHsa: Hip (6, 4)..;
+    /// A cooperative launch on a stream that is being captured runs at once.
+    CaptureMissesCooperative: Hip ..(7, 0);
 
     // HIP: kernels and the compiler.
 
@@ -101,6 +117,8 @@ workarounds! {
     LaunchNeedsCurrentDevice: Hip (7, 0)..;
     /// hiprtc crashes on a target that it does not know.
     UnknownTargetCrashes: Hip ..(7, 0);
+    /// The linker opens HIP by its unversioned name, which may be absent or be another's.
+    LinkerOpensHipByName: Hip ..;
     /// LLVM aborts on a number for a buffered printf's `%s`.
     PrintfMismatchAborts: Hip (6, 3)..;
     /// Occupancy divides by zero for a kernel with more VGPRs than HIP thinks the GPU has.

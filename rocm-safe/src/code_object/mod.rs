@@ -60,6 +60,8 @@ macro_rules! require {
 mod bundle;
 mod compression;
 mod formats;
+#[cfg(any(feature = "hip", feature = "hsa"))]
+mod grid_sync;
 mod kernel;
 mod layout;
 #[cfg(any(feature = "blas", feature = "rand", feature = "rccl"))]

@@ -3,7 +3,6 @@
 //! hiprtc has HIP's declarations built in, but no header files. The C library's headers are no
 //! help: they may be absent, and before 7.0 their `int64_t` conflicts with hiprtc's.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use crate::{Error, Result};
@@ -49,7 +48,8 @@ const PRELUDE: &str = "__rocm_safe_prelude.h";
 /// The headers and options of one attempt to compile.
 #[derive(Clone)]
 pub(super) struct Includes<'a> {
-    pub headers: BTreeMap<&'a str, String>,
+    /// Names and texts.
+    pub headers: Vec<(&'a str, String)>,
     /// These go before the user's options.
     pub options: Vec<String>,
     /// This goes after them, so that the user's directories of its kind are searched first.
@@ -61,7 +61,7 @@ pub(super) struct Includes<'a> {
 impl<'a> Includes<'a> {
     /// The user's headers and directories, and the installation's.
     pub fn new(
-        headers: &'a BTreeMap<String, String>,
+        headers: &'a [(String, String)],
         directories: &[PathBuf],
         options: &'a [String],
     ) -> Result<Self> {
@@ -103,7 +103,7 @@ impl<'a> Includes<'a> {
         }
         for &(names, text) in OURS {
             for &name in names.iter().filter(|name| !self.user_has(name)) {
-                all.headers.insert(name, text.to_owned());
+                all.headers.push((name, text.to_owned()));
                 if IMPLIED.contains(&name) {
                     prelude.extend(["#include <", name, ">\n"]);
                 }
@@ -119,9 +119,10 @@ impl<'a> Includes<'a> {
             let usable = format!("HIP_VERSION_MAJOR >= 7 && __has_include_next(<{name}>)");
             let text = format!("#if {usable}\n#include_next <{name}>\n#endif");
             all.headers
-                .insert(name, format!("#pragma clang system_header\n{text}"));
+                .push((name, format!("#pragma clang system_header\n{text}")));
         }
-        all.headers.insert(PRELUDE, prelude);
+        all.headers.retain(|(name, _)| *name != PRELUDE);
+        all.headers.push((PRELUDE, prelude));
         all.options.extend(["-include".into(), PRELUDE.into()]);
         all
     }
@@ -129,7 +130,7 @@ impl<'a> Includes<'a> {
     /// hiprtc searches the headers that it is handed first, so ours would hide a directory's.
     fn user_has(&self, name: &str) -> bool {
         let mut directories = self.user_directories.iter();
-        self.headers.contains_key(name)
+        self.headers.iter().any(|(own, _)| *own == name)
             || directories.any(|dir| dir.join(name).is_file() && !holds_c_library(dir))
     }
 
@@ -169,11 +170,12 @@ pub(super) fn tells_more(with_ours: &str, without: &str) -> bool {
         names.any(|name| error.ends_with(&format!("'{name}' file not found")))
     };
     // Errors that come either way are the source's own, and the rest come of lacking our headers.
-    !first.is_subset(&second) && second.difference(&first).any(|error| !misses_ours(error))
+    first.iter().any(|error| !second.contains(error))
+        && (second.iter()).any(|error| !first.contains(error) && !misses_ours(error))
 }
 
 /// A log's errors, without their places: each compilation has its own temporary directory.
-fn errors(log: &str) -> BTreeSet<&str> {
+fn errors(log: &str) -> Vec<&str> {
     let errors = log.lines().filter_map(|line| line.split_once("error: "));
     errors.map(|(_, message)| message).collect()
 }

@@ -1,6 +1,5 @@
 //! Compiling HIP C++ at run time.
 
-use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, c_char, c_int};
 use std::path::{Component, Path, PathBuf};
 use std::{fmt, ptr};
@@ -12,12 +11,21 @@ use crate::call::{Callable, call};
 use crate::code_object::CodeObject;
 use crate::error::{CompileError, Detail, Library, Status};
 use crate::hip::compile::includes::{self, Includes};
+use crate::hip::compile::link::Bitcode;
 use crate::hip::compile::targets;
 use crate::hip::runtime::status::c_string;
 use crate::process::{self, Client, Lock, Permit, Rank};
 use crate::{Error, Result, Target, printf, startup};
 
 /// Compiles `source` for `target`, with no option. [`Program`] has the rest.
+///
+/// ```no_run
+/// let source = r#"extern "C" __global__ void one(int* x) { *x = 1; }"#;
+/// let compiled = rocm_safe::hip::compile(source, &"gfx90a".parse()?)?;
+/// assert_eq!(compiled.code_object().kernel("one")?.arguments().len(), 1);
+/// assert_eq!(compiled.log(), "");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 ///
 /// # Errors
 /// Those of [`Program::compile`].
@@ -30,17 +38,23 @@ pub fn compile(source: &str, target: &Target) -> Result<Compiled> {
 ///
 /// ```no_run
 /// use rocm_safe::hip::{Device, Program};
+/// use rocm_safe::printf;
 ///
 /// let device = Device::new(0)?;
 /// let compiled = Program::new(r#"
 ///         #include "value.h"
 ///         template <typename T> __global__ void store(T* out) { *out = VALUE * SCALE; }"#)
+///     .file_name("store.hip")
 ///     .header("value.h", "#define VALUE 21")
+///     .include_dir("include")
+///     .option("-std=c++17")
+///     .printf(printf::Kind::Hostcall)
 ///     .define("SCALE", 2)
 ///     .name_expression("store<float>")
 ///     .compile(device.target()?)?;
 /// let module = device.load_module(&compiled)?;
 /// let store = module.function(compiled.lowered_name("store<float>")?)?;
+/// assert_eq!(store.name(), "_Z5storeIfEvPT_");
 /// # Ok::<(), rocm_safe::Error>(())
 /// ```
 ///
@@ -57,12 +71,14 @@ pub fn compile(source: &str, target: &Target) -> Result<Compiled> {
 #[doc(
     alias = "hiprtcProgram",
     alias = "hiprtcCreateProgram",
+    alias = "hiprtcDestroyProgram",
     alias = "CompileOptions"
 )]
 pub struct Program {
     source: String,
     file_name: String,
-    headers: BTreeMap<String, String>,
+    /// Names and texts.
+    headers: Vec<(String, String)>,
     directories: Vec<PathBuf>,
     options: Vec<String>,
     expressions: Vec<String>,
@@ -74,7 +90,7 @@ impl Program {
         Self {
             source: source.into(),
             file_name: "kernel.hip".into(),
-            headers: BTreeMap::new(),
+            headers: Vec::new(),
             directories: Vec::new(),
             options: Vec::new(),
             expressions: Vec::new(),
@@ -89,7 +105,9 @@ impl Program {
 
     /// Adds a header, which `#include "name"` then finds.
     pub fn header(mut self, name: impl Into<String>, source: impl Into<String>) -> Self {
-        self.headers.insert(name.into(), source.into());
+        let name = name.into();
+        self.headers.retain(|(other, _)| *other != name);
+        self.headers.push((name, source.into()));
         self
     }
 
@@ -136,22 +154,39 @@ impl Program {
     /// - [`Error::Compile`], with the compiler's log. For a missing header it says what to install.
     /// - [`Error::NotSupported`] when this compiler does not know the target.
     /// - [`Error::InvalidArgument`] for a NUL in any text, a file name that is not a plain relative
-    ///   path, a directory whose name is empty or not UTF-8, or an option that names a target.
+    ///   path, a directory whose name is empty or not UTF-8, or an option that names a target
+    ///   or is `-fgpu-rdc`.
     /// - [`Error::LibraryNotFound`] when there is no hiprtc.
     #[doc(alias = "hiprtcCompileProgram", alias = "hiprtcGetCode")]
+    #[doc(alias = "hiprtcGetCodeSize")]
     pub fn compile(&self, target: &Target) -> Result<Compiled> {
-        // hiprtc runs one call at a time anyway, but comgr's check is outside its lock.
-        static COMPILING: Lock<()> = Lock::new(Rank::Compiler, ());
         self.check()?;
-        let _permit = Permit::new(Client::Hip)?;
-        let _alone = COMPILING.lock();
-        let rtc = hip_sys::load_hiprtc().map_err(startup::load_error)?;
-        targets::check(target)?;
-        // Clang counts on 8 MiB of stack, and a Rust thread has 2.
-        process::on_large_stack(64 << 20, || self.run(rtc, target))
+        if self.is_relocatable() {
+            let message = format!("{RELOCATABLE} gives no code object: use `compile_bitcode`");
+            return Err(Error::invalid_argument(message));
+        }
+        Compiled::new(in_compiler(target, &|rtc| self.run(rtc, target))?)
     }
 
-    fn run(&self, rtc: &'static Hiprtc, target: &Target) -> Result<Compiled> {
+    /// Compiles for `target` as with `-fgpu-rdc`, to be linked with other sources. See [`Bitcode`].
+    ///
+    /// # Errors
+    /// Those of [`compile`](Self::compile).
+    #[doc(alias = "hiprtcGetBitcode", alias = "hiprtcGetBitcodeSize")]
+    pub fn compile_bitcode(&self, target: &Target) -> Result<Bitcode> {
+        self.check()?;
+        let program = self.clone().option(RELOCATABLE);
+        Ok(Bitcode {
+            output: in_compiler(target, &|rtc| program.run(rtc, target))?,
+            target: target.clone(),
+        })
+    }
+
+    fn is_relocatable(&self) -> bool {
+        self.options.iter().any(|option| option == RELOCATABLE)
+    }
+
+    fn run(&self, rtc: &'static Hiprtc, target: &Target) -> Result<Output> {
         let plain = Includes::new(&self.headers, &self.directories, &self.options)?;
         match self.run_with(rtc, target, &plain.with_ours()) {
             // A source may define what our headers do, or need all of the system's C++ library.
@@ -178,7 +213,7 @@ impl Program {
         rtc: &'static Hiprtc,
         target: &Target,
         includes: &Includes<'_>,
-    ) -> Result<Compiled> {
+    ) -> Result<Output> {
         let arch = format!("--offload-arch={target}");
         let expressions = Strings::new("a name expression", &self.expressions)?;
         let attempt = |extra: &[&str]| {
@@ -189,7 +224,7 @@ impl Program {
                 .map(String::as_str);
             let options = Strings::new("an option", given.chain(extra.iter().copied()))?;
             let compilation = Compilation::create(rtc, self, includes)?;
-            let result = compilation.compile(&options, &expressions);
+            let result = compilation.compile(&options, &expressions, self.is_relocatable());
             result.map(|output| (compilation, output))
         };
         // `Workaround::PrintfMismatchAborts`. No option stops at that alone, so every
@@ -209,17 +244,18 @@ impl Program {
             .iter()
             .map(|name| compilation.lowered_name(name));
         let lowered = lowered.collect::<Result<Vec<_>>>()?;
-        Ok(Compiled {
-            code: CodeObject::parse(&image)?,
+        Ok(Output {
+            image,
             log,
-            names: self.expressions.iter().cloned().zip(lowered).collect(),
+            names: Names(self.expressions.iter().cloned().zip(lowered).collect()),
         })
     }
 
     fn check(&self) -> Result<()> {
         let refuse = |message: String| Err(Error::invalid_argument(message));
         // The compiler writes each file under its name, in a temporary directory.
-        for name in self.headers.keys().chain([&self.file_name]) {
+        let headers = self.headers.iter().map(|(name, _)| name);
+        for name in headers.chain([&self.file_name]) {
             let plain = |part| matches!(part, Component::Normal(_));
             if name.is_empty() || !Path::new(name).components().all(plain) {
                 return refuse(format!("{name:?} is not a plain relative file name"));
@@ -247,6 +283,34 @@ impl Program {
     }
 }
 
+/// Runs a compilation or a link for `target`.
+pub(super) fn in_compiler(
+    target: &Target,
+    work: &(dyn Fn(&'static Hiprtc) -> Result<Output> + Sync),
+) -> Result<Output> {
+    // hiprtc runs one call at a time anyway, but comgr's check is outside its lock.
+    static COMPILING: Lock<()> = Lock::new(Rank::Compiler, ());
+    let _permit = Permit::new(Client::Hip)?;
+    let _alone = COMPILING.lock();
+    let rtc = hip_sys::load_hiprtc().map_err(startup::load_error)?;
+    targets::check(target)?;
+    // Clang counts on 8 MiB of stack, and a Rust thread has 2.
+    process::on_large_stack(64 << 20, || work(rtc))
+}
+
+/// What hiprtc has made.
+#[derive(Clone)]
+pub(super) struct Output {
+    pub(super) image: Vec<u8>,
+    pub(super) log: String,
+    pub(super) names: Names,
+}
+
+/// Name expressions, each with its mangled name.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Names(pub(super) Vec<(String, String)>);
+
+const RELOCATABLE: &str = "-fgpu-rdc";
 const STRICT_FORMATS: [&str; 2] = ["-Werror=format", "-ferror-limit=0"];
 
 /// Whether the log has errors in formats, but none that gives `%s` something other than a pointer.
@@ -267,21 +331,28 @@ fn bare(expression: &str) -> &str {
 }
 
 /// The result of a compilation. [`Device::load_module`](crate::hip::Device::load_module) takes it.
+///
+/// [`compile`] and [`Program`] have examples.
 #[derive(Clone, Debug)]
 pub struct Compiled {
     code: CodeObject,
     log: String,
-    names: BTreeMap<String, String>,
+    names: Names,
 }
 
 impl Compiled {
+    pub(super) fn new(Output { image, log, names }: Output) -> Result<Self> {
+        let code = CodeObject::parse(&image)?;
+        Ok(Self { code, log, names })
+    }
+
     /// The code. Its [`bytes`](CodeObject::bytes) can be saved and loaded later.
     pub fn code_object(&self) -> &CodeObject {
         &self.code
     }
 
     /// The compiler's warnings.
-    #[doc(alias = "hiprtcGetProgramLog")]
+    #[doc(alias = "hiprtcGetProgramLog", alias = "hiprtcGetProgramLogSize")]
     pub fn log(&self) -> &str {
         &self.log
     }
@@ -292,9 +363,13 @@ impl Compiled {
     /// [`Error::InvalidArgument`] for any other expression.
     #[doc(alias = "hiprtcGetLoweredName")]
     pub fn lowered_name(&self, expression: &str) -> Result<&str> {
-        let name = self.names.get(bare(expression));
-        name.map(String::as_str).ok_or_else(|| {
-            let given: Vec<_> = self.names.keys().collect();
+        let found = self
+            .names
+            .0
+            .iter()
+            .find(|(given, _)| given == bare(expression));
+        found.map(|(_, name)| name.as_str()).ok_or_else(|| {
+            let given: Vec<_> = self.names.0.iter().map(|(given, _)| given).collect();
             let message = format!("{expression:?} is not among the name expressions {given:?}");
             Error::invalid_argument(message)
         })
@@ -365,8 +440,8 @@ impl Compilation {
         let ended = |text: &String| format!("{text}\n");
         let source = c_string("the source", &ended(&program.source))?;
         let name = c_string("the file name", &program.file_name)?;
-        let texts = Strings::new("a header", includes.headers.values().map(ended))?;
-        let names = Strings::new("a header's name", includes.headers.keys())?;
+        let texts = Strings::new("a header", includes.headers.iter().map(|it| ended(&it.1)))?;
+        let names = Strings::new("a header's name", includes.headers.iter().map(|it| it.0))?;
         let mut raw = ptr::null_mut();
         // SAFETY: all are C strings, both arrays hold `count` of them, and hiprtc copies them.
         unsafe {
@@ -383,7 +458,12 @@ impl Compilation {
     }
 
     /// The image and the log.
-    fn compile(&self, options: &Strings, expressions: &Strings) -> Result<(Vec<u8>, String)> {
+    fn compile(
+        &self,
+        options: &Strings,
+        expressions: &Strings,
+        bitcode: bool,
+    ) -> Result<(Vec<u8>, String)> {
         let Self { rtc, raw } = *self;
         let mut size = 0;
         // SAFETY: the program is alive, the strings and their array outlive the calls, and each
@@ -404,9 +484,15 @@ impl Compilation {
                 return Err(Error::Compile(CompileError::new(log, status)));
             }
 
-            call!(rtc.hiprtcGetCodeSize(raw, &mut size))?;
+            match bitcode {
+                true => call!(rtc.hiprtcGetBitcodeSize(raw, &mut size))?,
+                false => call!(rtc.hiprtcGetCodeSize(raw, &mut size))?,
+            }
             let mut image = vec![0u8; size];
-            call!(rtc.hiprtcGetCode(raw, image.as_mut_ptr().cast()))?;
+            match bitcode {
+                true => call!(rtc.hiprtcGetBitcode(raw, image.as_mut_ptr().cast()))?,
+                false => call!(rtc.hiprtcGetCode(raw, image.as_mut_ptr().cast()))?,
+            }
             Ok((image, log))
         }
     }

@@ -1,6 +1,7 @@
 //! The ways to begin and end a capture.
 
 use super::executable::Graph;
+use super::template::Template;
 use crate::hip::runtime::device::Device;
 use crate::hip::stream::handle::Stream;
 use crate::hip::stream::idle::CaptureTurn;
@@ -9,6 +10,16 @@ use crate::{Error, Result, process};
 /// A capture that is under way. Made by [`Stream::begin_capture`].
 ///
 /// Dropping it throws the captured work away, and gives the stream back.
+///
+/// ```no_run
+/// let stream = rocm_safe::hip::Device::new(0)?.create_stream()?;
+/// let mut x = stream.alloc_zeroed::<u32>(2)?;
+/// let capture = stream.begin_capture()?;
+/// stream.fill(&mut x, 7)?;
+/// assert_eq!(capture.end()?.nodes().len(), 1);
+/// assert!(!stream.is_capturing());
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
 #[derive(Debug)]
 #[must_use = "dropping a capture ends it, and throws its work away"]
 pub struct Capture {
@@ -47,6 +58,14 @@ impl Stream {
     /// Captures the work that `record` puts on this stream. None of it runs.
     ///
     /// Short for [`begin_capture`](Self::begin_capture), `record`, and [`Capture::end`].
+    ///
+    /// ```no_run
+    /// let stream = rocm_safe::hip::Device::new(0)?.create_stream()?;
+    /// let mut x = stream.alloc_zeroed::<u32>(2)?;
+    /// let graph = stream.capture(|stream| stream.fill(&mut x, 7))?;
+    /// assert_eq!((graph.nodes().len(), stream.download(&x)?), (1, vec![0, 0]));
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     ///
     /// # Errors
     /// Those of the three, as the error type of `record`.
@@ -118,22 +137,29 @@ impl Capture {
     /// most releases of HIP then take no more work on the stream.
     #[doc(alias = "hipStreamEndCapture", alias = "end_capture")]
     #[doc(alias = "hipGraphInstantiate", alias = "hipGraphInstantiateWithFlags")]
-    pub fn end(mut self) -> Result<Graph> {
+    pub fn end(self) -> Result<Graph> {
+        Graph::new(self.into_template()?)
+    }
+
+    pub(super) fn device(&self) -> Device {
+        self.stream.device()
+    }
+
+    pub(super) fn into_template(mut self) -> Result<Template> {
         // On a thread that may not call HIP, the drop ends it elsewhere.
         drop(self.stream.device().enter()?);
         let turn = self.turn.take();
         let captured = self.stream.end_recording(self.once)?;
         drop(turn);
         let worked_elsewhere = captured.worked_elsewhere;
-        let mut graph = Graph::new(self.stream.device(), captured)?;
-        if worked_elsewhere && graph.is_empty() {
+        let template = Template::new(self.device(), captured)?;
+        if worked_elsewhere && template.nodes.is_empty() {
             return Err(Error::invalid_state(
                 "the capture is empty, as the work was put on another stream and has run there: \
                  use the stream that is being captured, or capture yours with `Stream::capture`",
             ));
         }
-        graph.instantiate()?;
-        Ok(graph)
+        Ok(template)
     }
 }
 
@@ -145,7 +171,7 @@ impl Drop for Capture {
             process::dispose_without_waiting(move || {
                 let captured = stream.end_recording(once);
                 turn.take();
-                Graph::new(stream.device(), captured?).map(|_| true)
+                Template::new(stream.device(), captured?).map(|_| true)
             });
         }
     }

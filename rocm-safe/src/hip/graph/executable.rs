@@ -1,136 +1,203 @@
 //! Work that has been captured, and is replayed.
 
 use std::mem::{self, ManuallyDrop};
+use std::sync::Arc;
 use std::{fmt, ptr};
 
-use hip_sys::{Hip, hipGraphExec, hipGraphExec_t, ihipGraph};
+use hip_sys::{hipGraphExec, hipGraphExec_t, hipGraphNode};
 
-#[cfg(doc)]
-use crate::Error;
+use super::node::GraphNode;
+use super::shared_arguments;
+use super::template::{RawGraph, Template};
 use crate::call::call;
 use crate::hip::runtime::device::Device;
 use crate::hip::runtime::output;
 use crate::hip::runtime::start::Handle;
-use crate::hip::stream::capture::{Captured, Holdings};
+use crate::hip::stream::capture::Holdings;
 use crate::hip::stream::handle::Stream;
 use crate::hip::stream::idle::dispose_when_idle;
-use crate::{Result, process};
+use crate::{Error, Result};
 
 /// Captured work, instantiated and ready to replay.
 ///
 /// It holds its buffers and modules, so dropping those first is harmless. Dropping the graph
 /// waits for all work on its GPU.
+///
+/// ```no_run
+/// use rocm_safe::hip::{Device, GraphNodeKind};
+///
+/// let stream = Device::new(0)?.create_stream()?;
+/// let (mut x, mut y) = (stream.alloc::<u32>(2)?, stream.alloc::<u32>(2)?);
+/// let mut graph = stream.capture(|stream| {
+///     stream.fill(&mut x, 7)?;
+///     stream.copy(&x, &mut y)
+/// })?;
+/// let kinds: Vec<_> = graph.nodes().iter().map(|node| node.kind()).collect();
+/// assert_eq!(kinds, [GraphNodeKind::Fill, GraphNodeKind::Copy]);
+/// assert!(graph.to_dot()?.starts_with("digraph"));
+///
+/// graph.upload(&stream)?;
+/// // SAFETY: the graph has no kernel, and no other thread uses its buffers.
+/// unsafe { graph.launch(&stream)? };
+/// assert_eq!(stream.download(&y)?, [7, 7]);
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
 #[doc(alias = "hipGraph_t", alias = "hipGraphExec_t", alias = "CudaGraph")]
 #[doc(alias = "hipGraphDestroy", alias = "hipGraphExecDestroy")]
 pub struct Graph {
-    device: Device,
-    template: Handle<ihipGraph>,
-    executable: Handle<hipGraphExec>,
-    nodes: usize,
-    holdings: Holdings,
+    /// What the next replay does.
+    pub(super) template: Template,
+    /// Lost when a change fails half way.
+    pub(super) instance: Option<Instance>,
 }
 
-/// `Workaround::GraphRecurses`: runs a call that walks `nodes` nodes where the stack has room.
-fn walk(device: Device, nodes: usize, call: impl FnOnce(&Hip) -> Result<()> + Send) -> Result<()> {
-    // HIP 7.2 takes about 300 bytes a node.
-    const BYTES_A_NODE: usize = 1024;
-    const FITS_ANY_THREAD: usize = 256;
-    let call = || call(&*device.enter()?);
-    if nodes <= FITS_ANY_THREAD {
-        return call();
+/// A `hipGraphExec_t`, which leaks unless it is retired.
+pub(super) struct Instance {
+    pub(super) raw: Handle<hipGraphExec>,
+    /// The graph that it was made from, by whose nodes HIP knows its own.
+    origin: Arc<RawGraph>,
+    pub(super) keys: Vec<Handle<hipGraphNode>>,
+    /// How many nodes have been given new parameters.
+    pub(super) rewrites: usize,
+}
+
+impl Instance {
+    pub(super) fn new(template: &Template) -> Result<Self> {
+        let (origin, mut raw) = (template.raw.clone(), Handle::new(ptr::null_mut()));
+        origin.walk(|hip| {
+            let mut made = ptr::null_mut();
+            // SAFETY: the graph is alive, and the pointer is to a local.
+            unsafe { call!(hip.hipGraphInstantiateWithFlags(&mut made, origin.handle.get(), 0))? };
+            raw = Handle::new(made);
+            Ok(())
+        })?;
+        Ok(Self {
+            raw,
+            origin,
+            keys: template.nodes.iter().map(|node| node.raw).collect(),
+            rewrites: 0,
+        })
     }
-    process::on_large_stack(nodes.saturating_mul(BYTES_A_NODE) + (256 << 10), call)
+
+    /// Destroys it once its replays have ended, and then lets go of `holdings`.
+    pub(super) fn retire(self, holdings: Holdings) {
+        let Self { raw, origin, .. } = self;
+        let (device, held) = (origin.device, ManuallyDrop::new((origin, holdings)));
+        dispose_when_idle(device, move || {
+            // SAFETY: no replay is in flight, and nothing else refers to it.
+            (held.0).walk(|hip| unsafe { call!(hip.hipGraphExecDestroy(raw.get())) })?;
+            drop(ManuallyDrop::into_inner(held));
+            Ok(())
+        });
+    }
 }
 
 impl Graph {
-    pub(super) fn new(device: Device, captured: Captured) -> Result<Self> {
-        let mut graph = Self {
-            device,
-            template: captured.graph,
-            executable: Handle::new(ptr::null_mut()),
-            nodes: 0,
-            holdings: captured.holdings,
-        };
-        let (hip, template) = (device.enter()?, graph.template.get());
-        // SAFETY: the graph is alive. With no list, HIP only counts.
-        unsafe { call!(hip.hipGraphGetNodes(template, ptr::null_mut(), &mut graph.nodes))? };
-        Ok(graph)
-    }
-
-    pub(super) fn is_empty(&self) -> bool {
-        self.nodes == 0
-    }
-
-    pub(super) fn instantiate(&mut self) -> Result<()> {
-        walk(self.device, self.nodes, |hip| {
-            let mut raw = ptr::null_mut();
-            // SAFETY: the graph is alive, and the pointer is to a local.
-            unsafe { call!(hip.hipGraphInstantiateWithFlags(&mut raw, self.template.get(), 0))? };
-            self.executable = Handle::new(raw);
-            Ok(())
-        })
+    pub(super) fn new(template: Template) -> Result<Self> {
+        let instance = Some(Instance::new(&template)?);
+        Ok(Self { template, instance })
     }
 
     /// The GPU that it was captured on.
     pub fn device(&self) -> Device {
-        self.device
+        self.template.raw.device
     }
 
-    /// The instantiated graph's handle. It lives as long as this graph.
+    /// The instantiated graph's handle. It lives until this graph is changed or dropped.
     pub fn as_raw(&self) -> hipGraphExec_t {
-        self.executable.get()
+        (self.instance.as_ref()).map_or(ptr::null_mut(), |instance| instance.raw.get())
+    }
+
+    /// Its pieces of work, in the order that they were captured and run in.
+    ///
+    /// A launch is one node. A fill with a wide value, or a library's call, may be several.
+    #[doc(alias = "hipGraphGetNodes", alias = "hipGraphGetEdges")]
+    pub fn nodes(&self) -> &[GraphNode] {
+        &self.template.nodes
+    }
+
+    /// HIP's picture of the nodes and their order, in Graphviz's language.
+    ///
+    /// # Errors
+    /// [`Error::Io`] when the process may open no more files.
+    #[doc(alias = "hipGraphDebugDotPrint")]
+    pub fn to_dot(&self) -> Result<String> {
+        self.template.raw.to_dot()
+    }
+
+    /// Lets HIP prepare for a first replay on `stream`. No work runs.
+    ///
+    /// HIP 5.7 to 7.2 prepare a graph when it is instantiated, and have nothing left to do here.
+    ///
+    /// # Errors
+    /// Those of [`launch`](Self::launch).
+    #[doc(alias = "hipGraphUpload")]
+    pub fn upload(&mut self, stream: &Stream) -> Result<()> {
+        let raw = self.instance_for(stream)?;
+        let hip = stream.begin_live("a graph's upload")?;
+        // SAFETY: the graph and the stream are alive.
+        unsafe { call!(hip.hipGraphUpload(raw, hip.raw_stream())) }
     }
 
     /// Replays the graph on `stream`, in order with other work on its buffers.
     ///
     /// # Safety
-    /// Each captured launch is sound, as [`Function::launch`](crate::hip::Function::launch) asks, with
-    /// what the buffers hold by then. The call borrows every captured buffer again, as it was
-    /// borrowed in the capture: no other thread is using one in a way that this conflicts with,
-    /// and no host slice of a [`ManagedBuffer`](crate::hip::ManagedBuffer) is either.
+    /// Each launch in it, captured or [set](Self::set_launch), is sound as
+    /// [`Function::launch`](crate::hip::Function::launch) asks, with what the buffers hold by then.
+    /// The call borrows each of the graph's buffers again, as it was borrowed then: no other thread
+    /// is using one in a way that this conflicts with, and no host slice of a
+    /// [`ManagedBuffer`](crate::hip::ManagedBuffer) is either.
     ///
     /// # Errors
-    /// [`Error::InvalidArgument`] when the stream is on another GPU, [`Error::InvalidState`] in a
-    /// capture.
+    /// [`Error::InvalidArgument`] when the stream is on another GPU. [`Error::InvalidState`] in a
+    /// capture, and after a change that HIP failed in the middle of.
     #[doc(alias = "hipGraphLaunch")]
     pub unsafe fn launch(&mut self, stream: &Stream) -> Result<()> {
-        stream.check_device("the graph", self.device)?;
+        let raw = self.instance_for(stream)?;
         let replay = stream.begin_live("a graph's launch")?;
-        self.holdings.acquire(&replay)?;
+        self.template.holdings.acquire(&replay)?;
         output::before_kernels();
+        let _alone = shared_arguments::for_graph(self.device());
         // SAFETY: the graph, its memory and its modules are alive; the rest is the caller's.
-        unsafe { call!(replay.hipGraphLaunch(self.as_raw(), stream.as_raw())) }
+        unsafe { call!(replay.hipGraphLaunch(raw, stream.as_raw())) }
+    }
+
+    fn instance_for(&self, stream: &Stream) -> Result<hipGraphExec_t> {
+        stream.check_device("the graph", self.device())?;
+        match &self.instance {
+            Some(instance) => Ok(instance.raw.get()),
+            None => Err(Error::invalid_state(
+                "the graph's last change failed half way: update it again",
+            )),
+        }
     }
 }
 
 impl Drop for Graph {
     fn drop(&mut self) {
-        let (device, nodes) = (self.device, self.nodes);
-        let (template, executable) = (self.template, self.executable);
-        let holdings = ManuallyDrop::new(mem::take(&mut self.holdings));
-        let release = move || {
-            // SAFETY: no replay is in flight, and nothing else refers to the two.
-            walk(device, nodes, |hip| unsafe {
-                if !executable.get().is_null() {
-                    call!(hip.hipGraphExecDestroy(executable.get()))?;
-                }
-                call!(hip.hipGraphDestroy(template.get()))
-            })?;
-            drop(ManuallyDrop::into_inner(holdings));
-            Ok(())
-        };
-        match executable.get().is_null() {
-            true => process::dispose(|| true, release),
-            false => dispose_when_idle(device, release),
+        let holdings = mem::take(&mut self.template.holdings);
+        match self.instance.take() {
+            Some(instance) => instance.retire(holdings),
+            // Replays of the instance that was lost may still run.
+            None => drop_when_idle(self.device(), holdings),
         }
     }
+}
+
+/// Keeps `value` until the work on `device` has ended, and for good if that is not known.
+pub(super) fn drop_when_idle(device: Device, value: impl Send + 'static) {
+    let value = ManuallyDrop::new(value);
+    dispose_when_idle(device, move || {
+        drop(ManuallyDrop::into_inner(value));
+        Ok(())
+    });
 }
 
 impl fmt::Debug for Graph {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Graph")
-            .field("device", &self.device)
-            .field("raw", &self.executable)
+            .field("device", &self.device())
+            .field("raw", &self.as_raw())
             .finish_non_exhaustive()
     }
 }

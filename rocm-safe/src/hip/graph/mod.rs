@@ -2,3 +2,7 @@
 
 pub(super) mod capture;
 pub(super) mod executable;
+pub(super) mod node;
+pub(super) mod shared_arguments;
+mod template;
+pub(super) mod update;

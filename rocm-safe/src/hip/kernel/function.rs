@@ -9,13 +9,25 @@ use crate::Result;
 use crate::call::call;
 use crate::code_object::Kernel;
 use crate::code_object::signature::Signature;
-use crate::hip::kernel::printf::Printing;
+use crate::hip::kernel::printf::{self, Printing};
 use crate::hip::runtime::dimensions::Bounds;
 use crate::hip::runtime::start::Handle;
 use crate::hip::runtime::status::c_string;
 use crate::hip::{Device, Module};
+use crate::workaround::Workaround;
 
 /// A kernel that can be [launched](Function::launch). It keeps its module loaded.
+///
+/// ```no_run
+/// use rocm_safe::hip::{Device, FunctionAttribute};
+///
+/// let module = Device::new(0)?.load_module_file("data/code_objects/kernels-v5.co")?;
+/// let reverse = module.function("reverse")?;
+/// assert_eq!(reverse.kernel().arguments().len(), 3);
+/// // It has `__launch_bounds__(128)`.
+/// assert_eq!(reverse.attribute(FunctionAttribute::MaxBlockSize)?, 128);
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
 #[derive(Clone)]
 #[doc(alias = "hipFunction_t", alias = "CudaFunction")]
 pub struct Function(pub(in crate::hip) Arc<Shared>);
@@ -27,6 +39,11 @@ pub(in crate::hip) struct Shared {
     pub(in crate::hip) signature: Signature,
     pub(in crate::hip) bounds: Bounds,
     pub(in crate::hip) printing: Printing,
+    pub(super) syncs_grid: bool,
+    /// `Workaround::GraphSharesArguments`.
+    pub(super) shares_arguments: bool,
+    /// Whether any of those three gives a launch more to do. One flag is one test.
+    pub(super) is_unusual: bool,
 }
 
 /// A figure that [`Function::attribute`] reads from HIP.
@@ -62,6 +79,10 @@ impl Module {
         let mut raw = ptr::null_mut();
         // SAFETY: the module is alive and its device is current; the pointers are to locals.
         unsafe { call!(hip.hipModuleGetFunction(&mut raw, self.as_raw(), symbol.as_ptr()))? };
+        let printing = Printing::of(self, kernel)?;
+        let syncs_grid = self.code_object().syncs_grid(kernel);
+        let shares_arguments = self.device().has(Workaround::GraphSharesArguments)
+            && printf::check_capture(self).is_ok();
         Ok(Function(Arc::new(Shared {
             module: self.clone(),
             raw: Handle::new(raw),
@@ -73,7 +94,10 @@ impl Module {
                 max_shared_bytes: properties.max_shared_bytes(),
                 static_shared_bytes: kernel.static_shared_bytes(),
             },
-            printing: Printing::of(self, kernel)?,
+            is_unusual: printing.prints() || syncs_grid || shares_arguments,
+            printing,
+            syncs_grid,
+            shares_arguments,
             kernel: kernel.clone(),
         })))
     }

@@ -1,10 +1,12 @@
 //! Launching a kernel.
 
+use std::sync::RwLockReadGuard;
 use std::{fmt, ptr};
 
 use hip_sys::{Hip, hipError_t, hipStream_t};
 
 use crate::call::call;
+use crate::hip::graph::shared_arguments;
 use crate::hip::kernel::arguments::{Lent, Memory};
 use crate::hip::kernel::printf;
 use crate::hip::runtime::status::has_code;
@@ -12,6 +14,21 @@ use crate::hip::{Device, Function, LaunchArguments, LaunchConfig, Stream};
 use crate::{Error, Result};
 
 /// A kernel with a configuration that has been checked once.
+///
+/// ```no_run
+/// # use rocm_safe::hip::{Device, LaunchConfig};
+/// # let device = Device::new(0)?;
+/// # let module = device.load_module_file("data/code_objects/kernels-v5.co")?;
+/// # let stream = device.create_stream()?;
+/// let saxpy = module.function("saxpy")?.prepare(LaunchConfig::new(1, 64))?;
+/// let (x, mut y) = (stream.upload(&[1.0f32, 2.0])?, stream.alloc_zeroed::<f32>(2)?);
+/// for a in [1.0f32, 10.0] {
+///     // SAFETY: the kernel takes these types, and stays within the two elements.
+///     unsafe { saxpy.launch(&stream, (a, &x, &mut y, 2u32))? };
+/// }
+/// assert_eq!(stream.download(&y)?, [11.0, 22.0]);
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct PreparedLaunch {
     function: Function,
@@ -25,10 +42,26 @@ impl Function {
     /// [`ArgumentList`](crate::hip::ArgumentList). Their number and sizes are checked against the
     /// kernel's metadata, which does not record types.
     ///
+    /// ```no_run
+    /// # use rocm_safe::hip::{Device, LaunchConfig};
+    /// # let device = Device::new(0)?;
+    /// # let module = device.load_module_file("data/code_objects/kernels-v5.co")?;
+    /// # let stream = device.create_stream()?;
+    /// // saxpy(float a, const float* x, float* y, unsigned n)
+    /// let saxpy = module.function("saxpy")?;
+    /// let (x, mut y) = (stream.upload(&[1.0f32, 2.0])?, stream.upload(&[5.0f32, 5.0])?);
+    /// let config = LaunchConfig::for_elements(x.len(), 256)?;
+    /// // SAFETY: the kernel takes these types, and stays within the two elements.
+    /// unsafe { saxpy.launch(&stream, config, (3.0f32, &x, &mut y, 2u32))? };
+    /// assert_eq!(stream.download(&y)?, [8.0, 11.0]);
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
+    ///
     /// # Safety
     /// The kernel is sound with these arguments: it takes them as the types that they are, stays
     /// within each buffer, and writes only those that are passed mutably. Any other memory that it
-    /// reaches is valid, and not in conflicting use, until it ends.
+    /// reaches is valid, and not in conflicting use, until it ends. It does not wait for its whole
+    /// grid, which takes [`launch_cooperative`](Self::launch_cooperative).
     ///
     /// Its `printf` calls avoid [what HIP misreads](crate::printf#what-hip-misreads).
     ///
@@ -48,12 +81,13 @@ impl Function {
         unsafe { self.enqueue(stream, &config, arguments) }
     }
 
-    /// Checks `config` once, for many launches.
+    /// Checks `config` once, for many launches. See [`PreparedLaunch`].
     ///
     /// # Errors
     /// [`Error::InvalidArgument`] for a dimension that is 0 or too large, a block that the kernel's
-    /// launch bounds forbid, or too much shared memory. [`Error::NotSupported`] for hostcall
-    /// printf on a GPU that cannot serve it.
+    /// launch bounds forbid, too much shared memory, or a kernel that
+    /// [needs a cooperative launch](Self::needs_cooperative_launch). [`Error::NotSupported`] for
+    /// hostcall printf on a GPU that cannot serve it.
     pub fn prepare(&self, config: LaunchConfig) -> Result<PreparedLaunch> {
         self.check_config(&config)?;
         let function = self.clone();
@@ -61,17 +95,57 @@ impl Function {
     }
 
     #[inline(always)]
-    fn check_config(&self, config: &LaunchConfig) -> Result<()> {
-        let (printing, bounds) = (&self.0.printing, &self.0.bounds);
-        if printing.prints() {
-            printing.check()?;
+    pub(super) fn check_config(&self, config: &LaunchConfig) -> Result<()> {
+        if self.0.is_unusual {
+            self.check_unusual()?;
         }
+        self.check_bounds(config)
+    }
+
+    #[inline(never)]
+    fn check_unusual(&self) -> Result<()> {
+        if self.0.syncs_grid {
+            return Err(
+                self.refuse("it waits for its whole grid, which needs `launch_cooperative`")
+            );
+        }
+        self.0.printing.check()
+    }
+
+    #[inline(always)]
+    pub(super) fn check_bounds(&self, config: &LaunchConfig) -> Result<()> {
+        let bounds = &self.0.bounds;
         (bounds.check(config)).map_err(|excess| self.refuse(bounds.explain(config, excess)))
+    }
+
+    #[inline(always)]
+    pub(super) fn check_stream(&self, stream: &Stream) -> Result<()> {
+        match stream.device() == self.device() {
+            true => Ok(()),
+            false => Err(self.refuse_stream(stream)),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn check_arguments(&self, lent: &Lent<'_>) -> Result<()> {
+        (self.0.signature.check(lent.shapes())).map_err(|mismatch| self.refuse(mismatch))?;
+        lent.each_memory(|index, Memory { region, .. }| {
+            match region.is_reachable_from(self.device()) {
+                true => Ok(()),
+                false => Err(self.refuse_memory(index, region.allocation.device)),
+            }
+        })
+    }
+
+    /// Held around a launch that is not captured.
+    #[inline(always)]
+    pub(super) fn apart_from_graphs(&self) -> Option<RwLockReadGuard<'static, ()>> {
+        self.0.shares_arguments.then(shared_arguments::for_launch)
     }
 
     #[cold]
     #[inline(never)]
-    fn refuse(&self, problem: impl fmt::Display) -> Error {
+    pub(super) fn refuse(&self, problem: impl fmt::Display) -> Error {
         Error::invalid_argument(format!("cannot launch `{}`: {problem}", self.name()))
     }
 
@@ -131,7 +205,7 @@ impl Function {
         config: &LaunchConfig,
         lent: Lent<'_>,
     ) -> Option<Result<()>> {
-        if stream.device() != self.device() || self.0.printing.prints() {
+        if stream.device() != self.device() || self.0.is_unusual {
             return None;
         }
         self.0.signature.check(lent.shapes()).ok()?;
@@ -154,27 +228,25 @@ impl Function {
         lent: Lent<'_>,
     ) -> Result<()> {
         let device = self.device();
-        if stream.device() != device {
-            return Err(self.refuse_stream(stream));
-        }
-        (self.0.signature.check(lent.shapes())).map_err(|mismatch| self.refuse(mismatch))?;
-        lent.each_memory(
-            |index, Memory { region, .. }| match region.is_reachable_from(device) {
-                true => Ok(()),
-                false => Err(self.refuse_memory(index, region.allocation.device)),
-            },
-        )?;
+        self.check_stream(stream)?;
+        self.check_arguments(&lent)?;
 
         let mut hip = stream.begin_launch()?;
         hip.runs(self.module())?;
         lent.each_memory(|_, Memory { region, access }| hip.uses(region, access))?;
         let raw = hip.raw_stream();
-        // SAFETY: the device and the arguments are checked; the rest is the caller's promise.
-        let launch = |hip: &Hip| unsafe { self.call(hip, raw, config, &lent) };
+        let is_captured = hip.recording().is_some();
+        let launch = |hip: &Hip| {
+            let _alone = is_captured.then(|| shared_arguments::for_graph(device));
+            let _apart = (!is_captured).then(|| self.apart_from_graphs());
+            // SAFETY: the device and the arguments are checked; the rest is the caller's promise.
+            unsafe { self.call(hip, raw, config, &lent) }
+        };
         printf::around_launch(&self.0.printing, || match launch(&hip) {
             Err(error) if wants_its_device(&error) => launch(&*device.enter()?),
             result => result,
-        })
+        })?;
+        (hip.recording()).map_or(Ok(()), |recording| recording.add_launch(self.name()))
     }
 
     /// # Safety

@@ -26,6 +26,24 @@ use crate::{Error, Result, Version};
 ///
 /// A clone is the same module, and its functions and globals keep it loaded. Unloading waits for
 /// all work on the GPU.
+///
+/// ```no_run
+/// let device = rocm_safe::hip::Device::new(0)?;
+/// let path = "data/code_objects/kernels-v5.co";
+/// let module = device.load_module_file(path)?;
+/// assert_eq!(module.function("saxpy")?.name(), "saxpy");
+///
+/// // `__device__ int table[5] = {1, 2, 3, 4, 5};`
+/// let stream = device.create_stream()?;
+/// let mut table = module.global::<i32>(&stream, "table")?;
+/// stream.fill(table.slice_mut(..2)?, 0)?;
+/// assert_eq!(stream.download(&table)?, [0, 0, 3, 4, 5]);
+///
+/// // Each load has variables of its own.
+/// let again = device.load_module(std::fs::read(path)?)?;
+/// assert_eq!(stream.download(&again.global::<i32>(&stream, "table")?)?, [1, 2, 3, 4, 5]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 #[doc(alias = "hipModule_t", alias = "hipModuleUnload", alias = "CudaModule")]
 pub struct Module(Arc<Shared>);
@@ -108,6 +126,23 @@ impl Module {
     }
 
     /// Takes over a module that other code loaded, and unloads it in the end.
+    ///
+    /// ```no_run
+    /// use rocm_safe::code_object::CodeObject;
+    /// use rocm_safe::hip::{Device, Module, sys};
+    ///
+    /// let device = Device::new(0)?;
+    /// let image = std::fs::read("data/code_objects/kernels-v5.co")?;
+    /// let (code, mut raw) = (CodeObject::parse(&image)?, std::ptr::null_mut());
+    /// // SAFETY: GPU 0 is current, and the image is checked and outlives the module.
+    /// let module = unsafe {
+    ///     let status = sys::load()?.hipModuleLoadData(&mut raw, image.as_ptr().cast())?;
+    ///     assert_eq!(status, sys::hipError_t::hipSuccess);
+    ///     Module::from_raw(device, raw, code)
+    /// };
+    /// assert_eq!(module.function("saxpy")?.name(), "saxpy");
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     ///
     /// # Safety
     /// `raw` is a live module that was loaded on `device` from the bytes of `code`, and the image

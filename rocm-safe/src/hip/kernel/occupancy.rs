@@ -28,6 +28,20 @@ fn addable(shared_bytes: usize) -> usize {
 /// Occupancy. For the resource that limits it, see [`Calculator`](crate::occupancy::Calculator).
 ///
 /// Before HIP 6.1, each of these is [`Error::NotSupported`] for a gfx942 kernel of over 256 VGPRs.
+///
+/// ```no_run
+/// # use rocm_safe::hip::{Device, OccupancyFlags};
+/// # let module = Device::new(0)?.load_module_file("data/code_objects/kernels-v5.co")?;
+/// let saxpy = module.function("saxpy")?;
+/// // An MI210's multiprocessor has room for 2,048 threads, and 64 KiB of shared memory.
+/// assert_eq!(saxpy.active_blocks(256, 0)?, 8);
+/// assert_eq!(saxpy.active_blocks_with_flags(256, 20_000, OccupancyFlags::DEFAULT)?, 3);
+///
+/// let best = saxpy.best_block_size(0, Some(512))?;
+/// assert_eq!(best.launch_config(2000)?.grid().x(), 4);
+/// assert_eq!(saxpy.launch_config(2000)?.block().x(), 1024);
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
 impl Function {
     /// Refuses a kernel of which HIP thinks that no wave fits, where it would divide by that.
     fn check_registers(&self) -> Result<()> {
@@ -125,10 +139,8 @@ impl Function {
     /// `block_size_limit` or `__launch_bounds__`.
     ///
     /// ```no_run
-    /// # use rocm_safe::hip::{self, Device};
-    /// # let device = Device::new(0)?;
-    /// # let code = hip::compile("extern \"C\" __global__ void k() {}", device.target()?)?;
-    /// # let function = device.load_module(&code)?.function("k")?;
+    /// # let device = rocm_safe::hip::Device::new(0)?;
+    /// # let function = device.load_module_file("data/code_objects/kernels-v5.co")?.function("saxpy")?;
     /// let best = function.best_block_size_with(|block| block as usize * 100, None)?;
     /// let config = best.launch_config(1_000_000)?;
     /// assert_eq!(config.shared_bytes(), best.block_size() as usize * 100);
@@ -157,10 +169,12 @@ impl Function {
     /// [best size](Self::best_block_size) for no dynamic shared memory.
     ///
     /// # Errors
-    /// Those of [`Suggestion::launch_config`] and of [`prepare`](Self::prepare).
+    /// Those of [`Suggestion::launch_config`] and, but for a kernel that needs a cooperative
+    /// launch, of [`prepare`](Self::prepare).
     pub fn launch_config(&self, elements: usize) -> Result<LaunchConfig> {
         let config = self.best_block_size(0, None)?.launch_config(elements)?;
-        Ok(self.prepare(config)?.config())
+        self.0.printing.check()?;
+        self.check_bounds(&config).map(|()| config)
     }
 }
 

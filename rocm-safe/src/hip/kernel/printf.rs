@@ -13,6 +13,15 @@ use crate::{Error, PciAddress, Result, ResultExt, topology};
 const NO_ATOMICS: u64 = 1 | 4 | 8;
 
 /// Device `printf`. See [`printf`](crate::printf) for the two kinds.
+///
+/// ```no_run
+/// use rocm_safe::printf::{Buffer, Kind};
+///
+/// let device = rocm_safe::hip::Device::new(0)?;
+/// assert!(device.supports_printf(Kind::Buffered)?);
+/// assert_eq!(device.printf_buffer()?, Buffer::new(4 << 20));
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
 impl Device {
     /// Whether this GPU can serve a kind of `printf`. Hostcall needs atomics on its link to the
     /// host, which some chipsets and virtual machines lack; the buffered kind always works.

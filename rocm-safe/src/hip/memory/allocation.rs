@@ -223,6 +223,10 @@ impl Ordered for Tracked {
     fn order(&self) -> &Order {
         &self.order
     }
+
+    fn is_local_to(&self, device: Device) -> bool {
+        self.device == device && matches!(self.origin, Origin::Device | Origin::Pool { .. })
+    }
 }
 
 impl Drop for Tracked {

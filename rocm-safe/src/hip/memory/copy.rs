@@ -158,8 +158,8 @@ impl Stream {
                 bounce::copy(&hip, to, from, part, on_host)
             })
         };
-        // `Workaround::RectangleIgnoresPeers`.
-        match local {
+        // `Workaround::RectangleIgnoresPeers`, and `Workaround::GraphCopiesOnHost`.
+        match local && (hip.is_live() || !on_host) {
             true => shape.pieces(usize::MAX).try_for_each(copy),
             false => shape.rows().try_for_each(copy),
         }

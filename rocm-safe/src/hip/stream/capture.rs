@@ -3,20 +3,23 @@
 //! A stream is waited for before it enters a capture. Until it leaves, its earlier work and events
 //! are then known to be complete, and HIP need not be asked: `Workaround::EventSpoilsCapture`.
 
+mod holdings;
+
 use std::any::Any;
-use std::collections::{HashMap, HashSet};
-use std::fmt::Debug;
+use std::collections::HashSet;
 use std::ops::Range;
-use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 use std::thread::{self, ThreadId};
 use std::{mem, ptr, slice};
 
-use hip_sys::{Hip, hipGraphNode_t, hipStreamCaptureMode, hipStreamCaptureStatus, ihipGraph};
+use hip_sys::{
+    Hip, hipGraphNode, hipGraphNode_t, hipStreamCaptureMode, hipStreamCaptureStatus, ihipGraph,
+};
 
+pub(in crate::hip) use self::holdings::{Claim, Holdings, KeepAlive, Ordered};
 use super::handle::Stream;
-use super::operation::{Operation, WORKED_LIVE};
-use super::order::{Access, Order};
+use super::operation::WORKED_LIVE;
+use super::order::Access;
 use super::queue::{self, Mode};
 use crate::call::call;
 use crate::hip::runtime::start::Handle;
@@ -26,16 +29,6 @@ use crate::{Error, Result};
 
 /// The one capture that is under way.
 pub(super) static RECORDING: Lock<Option<Recording>> = Lock::new(Rank::Recording, None);
-
-/// Something that is only kept alive.
-pub(in crate::hip) type KeepAlive = Arc<dyn Debug + Send + Sync + UnwindSafe + RefUnwindSafe>;
-
-/// Memory that a graph can hold.
-pub(in crate::hip) trait Ordered:
-    Any + Send + Sync + UnwindSafe + RefUnwindSafe
-{
-    fn order(&self) -> &Order;
-}
 
 pub(in crate::hip) struct Recording {
     /// The one that began the capture, and those that have joined.
@@ -50,39 +43,16 @@ pub(in crate::hip) struct Recording {
     /// Where that memory is really allocated.
     allocator: Option<Stream>,
     holdings: Holdings,
+    /// Those of the operation that is under way.
+    claims: Vec<Claim>,
+    launches: Vec<Launched>,
 }
 
-/// What captured work refers to.
-#[derive(Default)]
-pub(in crate::hip) struct Holdings {
-    /// Both by their addresses in our heap.
-    memory: HashMap<usize, Usage>,
-    kept: HashMap<usize, KeepAlive>,
-}
-
-struct Usage {
-    memory: Arc<dyn Ordered>,
-    ranges: HashMap<Range<usize>, Access>,
-}
-
-impl Holdings {
-    /// Puts a replay after the work that it conflicts with.
-    pub(in crate::hip) fn acquire(&self, replay: &Operation<'_>) -> Result<()> {
-        for Usage { memory, ranges, .. } in self.memory.values() {
-            for (range, &access) in ranges {
-                memory.order().acquire(replay, range.clone(), access)?;
-            }
-        }
-        Ok(())
-    }
-
-    fn usage<M: Ordered>(&mut self, memory: &Arc<M>) -> &mut Usage {
-        let entry = self.memory.entry(Arc::as_ptr(memory).addr());
-        entry.or_insert_with(|| Usage {
-            memory: memory.clone(),
-            ranges: HashMap::new(),
-        })
-    }
+/// A captured launch of one of our functions.
+pub(in crate::hip) struct Launched {
+    pub(in crate::hip) node: Handle<hipGraphNode>,
+    pub(in crate::hip) name: String,
+    pub(in crate::hip) claims: Vec<Claim>,
 }
 
 impl Recording {
@@ -92,21 +62,26 @@ impl Recording {
         range: Range<usize>,
         access: Access,
     ) {
-        let noted = self
-            .holdings
-            .usage(memory)
-            .ranges
-            .entry(range)
-            .or_insert(access);
-        if access == Access::Write {
-            *noted = access;
+        (self.claims).push(self.holdings.claim(memory.clone(), range, access));
+    }
+
+    /// Ends an operation that has launched the kernel `name`.
+    pub(in crate::hip) fn add_launch(&mut self, name: &str) -> Result<()> {
+        if let [node] = last_nodes(&*self.last.device().enter()?, &self.last)?[..] {
+            self.launches.push(Launched {
+                node: Handle::new(node),
+                name: name.to_owned(),
+                claims: mem::take(&mut self.claims),
+            });
         }
+        Ok(())
     }
 
     /// Puts the next work on `stream` after all that has been captured.
     pub(super) fn turn_to(&mut self, stream: &Stream) -> Result<()> {
         // Adding to the list would leave a second edge, which HIP takes for a branch.
         const REPLACE: u32 = 1;
+        self.claims.clear();
         if self.last == *stream {
             return Ok(());
         }
@@ -128,14 +103,14 @@ impl Recording {
 
     /// Has the graph keep `value` alive.
     pub(in crate::hip) fn keep(&mut self, value: KeepAlive) {
-        (self.holdings.kept).insert(Arc::as_ptr(&value).addr(), value);
+        self.holdings.keep(value);
     }
 
     /// The smallest temporary of `pool` that has room, and whose buffer has been dropped.
     pub(in crate::hip) fn spare<M: Ordered>(&self, pool: usize, bytes: usize) -> Option<Arc<M>> {
         let spare = (self.temporaries.iter())
             .filter(|(owner, _)| *owner == pool)
-            .filter_map(|(_, key)| Some(&self.holdings.memory.get(key)?.memory))
+            .filter_map(|(_, key)| self.holdings.get(*key))
             .filter(|memory| Arc::strong_count(memory) == 1 && memory.order().bytes() >= bytes)
             .min_by_key(|memory| memory.order().bytes())?;
         let spare: Arc<dyn Any + Send + Sync> = spare.clone();
@@ -143,8 +118,7 @@ impl Recording {
     }
 
     pub(in crate::hip) fn add_temporary<M: Ordered>(&mut self, pool: usize, memory: &Arc<M>) {
-        self.holdings.usage(memory);
-        self.temporaries.push((pool, Arc::as_ptr(memory).addr()));
+        (self.temporaries).push((pool, self.holdings.hold(memory.clone())));
     }
 
     /// A live stream of the capture's GPU.
@@ -182,6 +156,8 @@ fn last_nodes(hip: &Hip, stream: &Stream) -> Result<Vec<hipGraphNode_t>> {
 pub(in crate::hip) struct Captured {
     pub(in crate::hip) graph: Handle<ihipGraph>,
     pub(in crate::hip) holdings: Holdings,
+    /// In the order of their nodes.
+    pub(in crate::hip) launches: Vec<Launched>,
     /// Whether the capturing thread has meanwhile given work to streams outside the capture.
     pub(in crate::hip) worked_elsewhere: bool,
 }
@@ -242,6 +218,8 @@ impl Stream {
                 temporaries: Vec::new(),
                 allocator: None,
                 holdings: Holdings::default(),
+                claims: Vec::new(),
+                launches: Vec::new(),
             });
             Ok(())
         })
@@ -271,6 +249,7 @@ impl Stream {
     /// # Errors
     /// [`Error::InvalidState`] when `other` is in no capture. [`Error::InvalidArgument`] for the
     /// default stream, or one of another GPU.
+    #[doc(alias = "hipStreamGetCaptureInfo_v2")]
     #[doc(alias = "fork", alias = "hipStreamUpdateCaptureDependencies")]
     pub fn join_capture(&self, other: &Self) -> Result<()> {
         self.check_device("the capture", other.device())?;
@@ -323,7 +302,7 @@ impl Stream {
         Ok(Captured {
             graph: Handle::new(graph),
             holdings: recording.holdings,
-
+            launches: recording.launches,
             worked_elsewhere: recording.thread == thread::current().id() && WORKED_LIVE.get(),
         })
     }

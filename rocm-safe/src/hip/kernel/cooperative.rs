@@ -1,0 +1,163 @@
+//! Launches whose blocks all run at once, so that they can wait for each other.
+
+use std::ffi::c_void;
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use hip_sys::Hip;
+
+use crate::call::call;
+use crate::error::Reason;
+use crate::hip::kernel::arguments::{Lent, Memory};
+use crate::hip::kernel::printf;
+use crate::hip::{Attribute, Function, LaunchArguments, LaunchConfig, Stream};
+use crate::workaround::Workaround;
+use crate::{Error, Result};
+
+/// `Workaround::CooperativeQueueOutlivesHsa`: counts one more user of the HSA that `_hip` has
+/// started, so that it is never shut down.
+fn keep_hsa_running(_hip: &Hip) {
+    static DONE: AtomicBool = AtomicBool::new(false);
+    if DONE.swap(true, Ordering::Relaxed) {
+        return;
+    }
+    let hsa = rocm_loader::open(rocm_loader::Library::Hsa).ok();
+    if let Some(init) = hsa.and_then(|hsa| hsa.symbol("hsa_init")) {
+        // SAFETY: that is its type, and an HSA that is running only counts the call.
+        unsafe { std::mem::transmute::<NonNull<c_void>, unsafe extern "C" fn() -> u32>(init)() };
+    }
+}
+
+/// Cooperative launches, for kernels that call `cooperative_groups::this_grid().sync()`.
+impl Function {
+    /// Whether the kernel's code has a barrier for its whole grid, so that
+    /// [`launch`](Self::launch) refuses it.
+    ///
+    /// A barrier is not seen in a function that was not inlined, as at `-O0`.
+    pub fn needs_cooperative_launch(&self) -> bool {
+        self.0.syncs_grid
+    }
+
+    /// The most blocks of a [cooperative launch](Self::launch_cooperative) with `block_size` threads
+    /// and `shared_bytes` of dynamic shared memory: those that fit the GPU at once. It may be 0.
+    ///
+    /// # Errors
+    /// [`Error::NotSupported`] on a GPU that has no cooperative launches, and those of
+    /// [`best_block_size`](Self::best_block_size).
+    #[doc(alias = "hipErrorCooperativeLaunchTooLarge")]
+    pub fn max_cooperative_blocks(&self, block_size: u32, shared_bytes: usize) -> Result<u32> {
+        let device = self.device();
+        if device.attribute(Attribute::CooperativeLaunch)? == 0 {
+            let why = format!("{device} or its driver cannot keep a whole grid running");
+            return Err(Error::not_supported(
+                "a cooperative launch",
+                Reason::Device,
+                why,
+            ));
+        }
+        // HIP checks a launch against this grid, even if it is for a smaller block than was asked.
+        let best = self.best_block_size(shared_bytes, Some(block_size))?;
+        let fits = best.block_size() >= block_size;
+        Ok(if fits { best.min_grid_size() } else { 0 })
+    }
+
+    /// As [`launch`](Self::launch), but all blocks run at once, and may wait for each other.
+    ///
+    /// A GPU runs one cooperative launch at a time, whichever streams they are on.
+    ///
+    /// ```no_run
+    /// use rocm_safe::hip::{self, Device, LaunchConfig};
+    ///
+    /// const SOURCE: &str = r#"
+    /// extern "C" __global__ void reverse(int* x) {
+    ///     int value = x[gridDim.x - 1 - blockIdx.x];
+    ///     cooperative_groups::this_grid().sync();
+    ///     x[blockIdx.x] = value;
+    /// }"#;
+    /// let device = Device::new(0)?;
+    /// let reverse = device.load_module(hip::compile(SOURCE, device.target()?)?)?.function("reverse")?;
+    /// assert!(reverse.needs_cooperative_launch());
+    /// assert!(reverse.max_cooperative_blocks(1, 0)? >= 3);
+    ///
+    /// let stream = device.create_stream()?;
+    /// let mut x = stream.upload(&[1, 2, 3])?;
+    /// // SAFETY: there is an `int` for each block.
+    /// unsafe { reverse.launch_cooperative(&stream, LaunchConfig::new(3, 1), (&mut x,))? };
+    /// assert_eq!(stream.download(&x)?, [3, 2, 1]);
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
+    ///
+    /// # Safety
+    /// As for [`launch`](Self::launch).
+    ///
+    /// # Errors
+    /// Those of [`launch`](Self::launch), and [`Error::InvalidArgument`] for more than
+    /// [`max_cooperative_blocks`](Self::max_cooperative_blocks). [`Error::NotSupported`] on a GPU
+    /// that has no cooperative launches, and in a capture.
+    #[doc(alias = "hipModuleLaunchCooperativeKernel", alias = "grid_sync")]
+    pub unsafe fn launch_cooperative<K>(
+        &self,
+        stream: &Stream,
+        config: LaunchConfig,
+        mut arguments: impl LaunchArguments<K>,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise.
+        arguments.lend(|lent| unsafe { self.enqueue_cooperative(stream, config, lent) })
+    }
+
+    /// # Safety
+    /// As for [`Function::launch`].
+    unsafe fn enqueue_cooperative(
+        &self,
+        stream: &Stream,
+        config: LaunchConfig,
+        lent: Lent<'_>,
+    ) -> Result<()> {
+        self.0.printing.check()?;
+        self.check_bounds(&config)?;
+        self.check_stream(stream)?;
+        self.check_arguments(&lent)?;
+        let (grid, block, shared_bytes) = (config.grid(), config.block(), config.shared_bytes());
+        // HIP's own count wraps at 2^32 threads.
+        let most = self.max_cooperative_blocks(block.volume() as u32, shared_bytes)?;
+        if grid.volume() > most.into() {
+            return Err(self.refuse(format_args!(
+                "grid {grid} is over the {most} blocks of {block} that {} runs at once",
+                self.device()
+            )));
+        }
+
+        let mut hip = stream.begin()?;
+        // `Workaround::CaptureMissesCooperative`.
+        if !hip.is_live() {
+            return Err(Error::not_supported(
+                "capturing a cooperative launch",
+                Reason::LibraryVersion,
+                "most releases of HIP would run it at once; launch it between two graphs",
+            ));
+        }
+        if self.device().has(Workaround::CooperativeQueueOutlivesHsa) {
+            keep_hsa_running(&hip);
+        }
+        lent.each_memory(|_, Memory { region, access }| hip.uses(region, access))?;
+        printf::around_launch(&self.0.printing, || {
+            let _apart = self.apart_from_graphs();
+            // SAFETY: the device, the configuration and the arguments are checked; the rest is the
+            // caller's promise.
+            unsafe {
+                call!(hip.hipModuleLaunchCooperativeKernel(
+                    self.as_raw(),
+                    grid.x(),
+                    grid.y(),
+                    grid.z(),
+                    block.x(),
+                    block.y(),
+                    block.z(),
+                    shared_bytes as u32,
+                    hip.raw_stream(),
+                    lent.locations,
+                ))
+            }
+        })
+    }
+}
