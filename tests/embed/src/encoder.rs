@@ -2,14 +2,19 @@
 
 use anyhow::{Result, ensure};
 
+use crate::backend::Backend;
 use crate::kernels::{Kernels, TILE, WIDTH};
 use crate::weights::{INNER_WIDTH, Weights};
 
 /// The embedding of one text's tokens. Its length is 1.
-pub fn embed(kernels: &Kernels, weights: &Weights, ids: &[u32]) -> Result<Vec<f32>> {
+pub fn embed<B: Backend>(
+    kernels: &Kernels<B>,
+    weights: &Weights<B>,
+    ids: &[u32],
+) -> Result<Vec<f32>> {
     // Rows past the last token only fill a tile: attention and pooling leave them out.
     let rows = ids.len().next_multiple_of(TILE);
-    let matrix = |width: usize| kernels.stream.alloc_zeroed::<f32>(rows * width);
+    let matrix = |width: usize| kernels.backend.zeroed(rows * width);
     let (mut x, mut attended, mut change) = (matrix(WIDTH)?, matrix(WIDTH)?, matrix(WIDTH)?);
     let mut projections = [matrix(WIDTH)?, matrix(WIDTH)?, matrix(WIDTH)?];
     let mut inner = matrix(INNER_WIDTH)?;

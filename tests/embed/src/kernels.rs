@@ -1,7 +1,10 @@
 //! The kernels of `kernels.hip`, as safe functions that check their buffers' lengths.
 
 use anyhow::{Result, ensure};
-use rocm_safe::hip::{Device, DeviceBuffer, Function, LaunchConfig, Program, Stream};
+use rocm_safe::hip::{Compiled, Device, LaunchConfig, Program};
+
+use crate::backend::Argument::{Count, Ids, Read, Write};
+use crate::backend::{Backend, Buffer};
 
 /// Numbers for each token.
 pub const WIDTH: usize = 384;
@@ -11,20 +14,23 @@ pub const TILE: usize = 4;
 /// The matrices are narrow, so larger blocks would be mostly idle.
 const BLOCK_LIMIT: u32 = 128;
 
-pub type Buffer = DeviceBuffer<f32>;
-
 /// A layer's weights, and the bias that is added afterwards.
-pub struct Affine {
-    pub weights: Buffer,
-    pub bias: Buffer,
+pub struct Affine<B: Backend> {
+    pub weights: Buffer<B>,
+    pub bias: Buffer<B>,
 }
 
-struct Kernel {
-    function: Function,
+/// A way to do [`Kernels::linear`].
+pub trait Products<B: Backend> {
+    fn linear(&self, on: &B, x: &Buffer<B>, layer: &Affine<B>, out: &mut Buffer<B>) -> Result<()>;
+}
+
+struct Kernel<B: Backend> {
+    function: B::Function,
     block_size: u32,
 }
 
-impl Kernel {
+impl<B: Backend> Kernel<B> {
     fn threads(&self, count: usize) -> Result<LaunchConfig> {
         Ok(LaunchConfig::for_elements(count, self.block_size)?)
     }
@@ -34,104 +40,130 @@ impl Kernel {
     }
 }
 
-pub struct Kernels {
-    pub stream: Stream,
-    look_up: Kernel,
-    add_and_normalise: Kernel,
-    linear: Kernel,
-    gelu: Kernel,
-    attend: Kernel,
-    pool: Kernel,
+/// The kernel `linear`.
+struct Tiled<B: Backend>(Kernel<B>);
+
+impl<B: Backend> Products<B> for Tiled<B> {
+    fn linear(&self, on: &B, x: &Buffer<B>, layer: &Affine<B>, out: &mut Buffer<B>) -> Result<()> {
+        let outputs = B::len(&layer.bias);
+        let inputs = B::len(&layer.weights) / outputs;
+        let rows = B::len(x) / inputs;
+        ensure!(rows.is_multiple_of(TILE) && B::len(out) == rows * outputs);
+        let block_size = self.0.block_size;
+        let grid = ((outputs as u32).div_ceil(block_size), (rows / TILE) as u32);
+        let config = LaunchConfig::new(grid, block_size);
+        let (weights, bias) = (Read(&layer.weights), Read(&layer.bias));
+        let (inputs, outputs) = (Count(inputs as u32), Count(outputs as u32));
+        let arguments = [Read(x), weights, bias, Write(out), inputs, outputs];
+        // SAFETY: the shapes come from the buffers' lengths, and the rows are whole tiles.
+        unsafe { on.launch(&self.0.function, config, arguments) }
+    }
 }
 
-impl Kernels {
-    pub fn compile(device: Device) -> Result<Self> {
-        let compiled = Program::new(include_str!("kernels.hip"))
-            .file_name("kernels.hip")
-            .define("WIDTH", WIDTH)
-            .define("HEADS", HEADS)
-            .define("TILE", TILE)
-            .compile(device.target()?)?;
-        let module = device.load_module(&compiled)?;
-        let kernel = |name: &str| -> Result<Kernel> {
-            let function = module.function(name)?;
-            let block_size = function.best_block_size(0, Some(BLOCK_LIMIT))?.block_size();
+pub fn compile(device: Device) -> Result<Compiled> {
+    Ok(Program::new(include_str!("kernels.hip"))
+        .file_name("kernels.hip")
+        .define("WIDTH", WIDTH)
+        .define("HEADS", HEADS)
+        .define("TILE", TILE)
+        .compile(device.target()?)?)
+}
+
+pub struct Kernels<B: Backend> {
+    pub backend: B,
+    /// Our own kernel, unless it is replaced.
+    pub products: Box<dyn Products<B>>,
+    look_up: Kernel<B>,
+    add_and_normalise: Kernel<B>,
+    gelu: Kernel<B>,
+    attend: Kernel<B>,
+    pool: Kernel<B>,
+}
+
+impl<B: Backend + 'static> Kernels<B> {
+    pub fn new(backend: B) -> Result<Self> {
+        let kernel = |name: &str| -> Result<Kernel<B>> {
+            let (function, block_size) = backend.function(name, BLOCK_LIMIT)?;
             Ok(Kernel {
                 function,
                 block_size,
             })
         };
         Ok(Self {
-            stream: device.create_stream()?,
+            products: Box::new(Tiled(kernel("linear")?)),
             look_up: kernel("look_up")?,
             add_and_normalise: kernel("add_and_normalise")?,
-            linear: kernel("linear")?,
             gelu: kernel("gelu")?,
             attend: kernel("attend")?,
             pool: kernel("pool")?,
+            backend,
         })
     }
+}
 
+impl<B: Backend> Kernels<B> {
     /// Copies the row of `words` for each id.
-    pub fn look_up(&self, ids: &[u32], words: &Buffer, out: &mut Buffer) -> Result<()> {
+    pub fn look_up(&self, ids: &[u32], words: &Buffer<B>, out: &mut Buffer<B>) -> Result<()> {
         ensure!(
-            ids.iter().all(|&id| (id as usize) < words.len() / WIDTH),
+            ids.iter().all(|&id| (id as usize) < B::len(words) / WIDTH),
             "the tokenizer has more words than the model"
         );
-        ensure!(ids.len() * WIDTH <= out.len());
+        ensure!(ids.len() * WIDTH <= B::len(out));
         let config = self.look_up.threads(ids.len() * WIDTH)?;
-        let arguments = (&self.stream.upload(ids)?, words, out, ids.len() as u32);
+        let (tokens, ids) = (Count(ids.len() as u32), self.backend.upload(ids)?);
+        let arguments = [Ids(&ids), Read(words), Write(out), tokens];
         // SAFETY: each id is a row of `words`, and `out` has a row for each id.
-        Ok(unsafe { (self.look_up.function).launch(&self.stream, config, arguments) }?)
+        unsafe { (self.backend).launch(&self.look_up.function, config, arguments) }
     }
 
     /// Adds `addend` to `x`, and normalises each row.
-    pub fn add_and_normalise(&self, x: &mut Buffer, addend: &Buffer, norm: &Affine) -> Result<()> {
-        ensure!(addend.len() >= x.len() && norm.weights.len() == WIDTH && norm.bias.len() == WIDTH);
+    pub fn add_and_normalise(
+        &self,
+        x: &mut Buffer<B>,
+        addend: &Buffer<B>,
+        norm: &Affine<B>,
+    ) -> Result<()> {
+        let Affine { weights, bias } = norm;
+        ensure!(B::len(addend) >= B::len(x) && [weights, bias].map(B::len) == [WIDTH; 2]);
         let kernel = &self.add_and_normalise;
-        let config = kernel.blocks(x.len() / WIDTH)?;
-        let arguments = (x, addend, &norm.weights, &norm.bias);
+        let config = kernel.blocks(B::len(x) / WIDTH)?;
+        let arguments = [Write(x), Read(addend), Read(weights), Read(bias)];
         // SAFETY: each block reads one row of each buffer, and writes its row of `x`.
-        Ok(unsafe { kernel.function.launch(&self.stream, config, arguments) }?)
+        unsafe { self.backend.launch(&kernel.function, config, arguments) }
     }
 
     /// Multiplies by weights that have a row for each input, and adds the bias.
-    pub fn linear(&self, x: &Buffer, layer: &Affine, out: &mut Buffer) -> Result<()> {
-        let outputs = layer.bias.len();
-        let inputs = layer.weights.len() / outputs;
-        let rows = x.len() / inputs;
-        ensure!(rows.is_multiple_of(TILE) && out.len() == rows * outputs);
-        let block_size = self.linear.block_size;
-        let grid = ((outputs as u32).div_ceil(block_size), (rows / TILE) as u32);
-        let config = LaunchConfig::new(grid, block_size);
-        let (inputs, outputs) = (inputs as u32, outputs as u32);
-        let arguments = (x, &layer.weights, &layer.bias, out, inputs, outputs);
-        // SAFETY: the shapes come from the buffers' lengths, and the rows are whole tiles.
-        Ok(unsafe { self.linear.function.launch(&self.stream, config, arguments) }?)
+    pub fn linear(&self, x: &Buffer<B>, layer: &Affine<B>, out: &mut Buffer<B>) -> Result<()> {
+        self.products.linear(&self.backend, x, layer, out)
     }
 
-    pub fn gelu(&self, x: &mut Buffer) -> Result<()> {
-        let (config, count) = (self.gelu.threads(x.len())?, x.len() as u32);
+    pub fn gelu(&self, x: &mut Buffer<B>) -> Result<()> {
+        let (config, count) = (self.gelu.threads(B::len(x))?, Count(B::len(x) as u32));
         // SAFETY: the kernel stays within `count` elements.
-        Ok(unsafe { self.gelu.function.launch(&self.stream, config, (x, count)) }?)
+        unsafe { (self.backend).launch(&self.gelu.function, config, [Write(x), count]) }
     }
 
     /// Self-attention among the first `tokens` rows of the queries, keys and values.
-    pub fn attend(&self, [q, k, v]: &[Buffer; 3], out: &mut Buffer, tokens: usize) -> Result<()> {
-        ensure!([q, k, v, out].iter().all(|b| b.len() >= tokens * WIDTH));
+    pub fn attend(
+        &self,
+        [q, k, v]: &[Buffer<B>; 3],
+        out: &mut Buffer<B>,
+        tokens: usize,
+    ) -> Result<()> {
+        ensure!([q, k, v, out].iter().all(|b| B::len(b) >= tokens * WIDTH));
         let config = self.attend.threads(tokens * HEADS)?;
-        let arguments = (q, k, v, out, tokens as u32);
+        let arguments = [Read(q), Read(k), Read(v), Write(out), Count(tokens as u32)];
         // SAFETY: every buffer has `tokens` rows.
-        Ok(unsafe { self.attend.function.launch(&self.stream, config, arguments) }?)
+        unsafe { (self.backend).launch(&self.attend.function, config, arguments) }
     }
 
     /// The mean of the first `tokens` rows, scaled to length 1.
-    pub fn pool(&self, x: &Buffer, tokens: usize) -> Result<Vec<f32>> {
-        ensure!(x.len() >= tokens * WIDTH);
-        let mut out: Buffer = self.stream.alloc(WIDTH)?;
-        let (config, arguments) = (self.pool.blocks(1)?, (x, &mut out, tokens as u32));
+    pub fn pool(&self, x: &Buffer<B>, tokens: usize) -> Result<Vec<f32>> {
+        ensure!(B::len(x) >= tokens * WIDTH);
+        let (mut out, config) = (self.backend.zeroed(WIDTH)?, self.pool.blocks(1)?);
+        let arguments = [Read(x), Write(&mut out), Count(tokens as u32)];
         // SAFETY: `x` has `tokens` rows, and `out` has one.
-        unsafe { self.pool.function.launch(&self.stream, config, arguments) }?;
-        Ok(self.stream.download(&out)?)
+        unsafe { self.backend.launch(&self.pool.function, config, arguments) }?;
+        self.backend.download(&out)
     }
 }

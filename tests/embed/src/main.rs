@@ -1,8 +1,11 @@
 //! Sentence embeddings from all-MiniLM-L6-v2, through the safe API.
 
+mod backend;
+mod direct;
 mod encoder;
 mod hub;
 mod kernels;
+mod stream;
 mod weights;
 
 use std::io::{self, Write};
@@ -14,7 +17,10 @@ use rocm_safe::hip::Device;
 use safetensors::SafeTensors;
 use tokenizers::Tokenizer;
 
+use crate::backend::Backend;
+use crate::direct::OnQueue;
 use crate::kernels::Kernels;
+use crate::stream::OnStream;
 use crate::weights::Weights;
 
 const MODEL: &str = "sentence-transformers/all-MiniLM-L6-v2";
@@ -36,6 +42,9 @@ struct Arguments {
     /// The GPU's number
     #[arg(long, default_value_t = 0)]
     device: usize,
+    /// Dispatch the kernels straight to an HSA queue, and not through HIP
+    #[arg(long)]
+    direct: bool,
 }
 
 /// One of the model's files. The hub's are downloaded once, with a progress bar.
@@ -96,6 +105,22 @@ fn print(arguments: &Arguments, vectors: &[Vec<f32>]) -> io::Result<()> {
     Ok(())
 }
 
+/// `path` is the file of the tensors.
+fn embed_all<B: Backend>(
+    kernels: &Kernels<B>,
+    tensors: &SafeTensors<'_>,
+    path: &Path,
+    texts: &[Vec<u32>],
+) -> Result<Vec<Vec<f32>>> {
+    let weights = Weights::upload(tensors, &kernels.backend).with_context(|| damaged(path))?;
+    let mut vectors = Vec::new();
+    for (number, ids) in (1..).zip(texts) {
+        eprintln!("Text {number} of {}: {} tokens", texts.len(), ids.len());
+        vectors.push(encoder::embed(kernels, &weights, ids)?);
+    }
+    Ok(vectors)
+}
+
 fn main() -> Result<()> {
     let arguments = Arguments::parse();
     let folder = arguments.model.as_deref();
@@ -111,14 +136,14 @@ fn main() -> Result<()> {
     let path = model_file(folder, "model.safetensors")?;
     let file = std::fs::read(&path).with_context(|| damaged(&path))?;
     let tensors = SafeTensors::deserialize(&file).with_context(|| damaged(&path))?;
-    let kernels = Kernels::compile(device)?;
-    let weights = Weights::upload(&tensors, &kernels.stream).with_context(|| damaged(&path))?;
-
-    let mut vectors = Vec::new();
-    for (number, ids) in (1..).zip(&texts) {
-        eprintln!("Text {number} of {}: {} tokens", texts.len(), ids.len());
-        vectors.push(encoder::embed(&kernels, &weights, ids)?);
-    }
+    let code = kernels::compile(device)?;
+    let vectors = if arguments.direct {
+        let kernels = Kernels::new(OnQueue::new(device, &code)?)?;
+        embed_all(&kernels, &tensors, &path, &texts)?
+    } else {
+        let kernels = Kernels::new(OnStream::new(device, &code)?)?;
+        embed_all(&kernels, &tensors, &path, &texts)?
+    };
     match print(&arguments, &vectors) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         result => Ok(result?),

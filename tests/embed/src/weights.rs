@@ -1,36 +1,36 @@
 //! Checks the tensors of `model.safetensors`, and uploads them.
 
 use anyhow::{Result, ensure};
-use rocm_safe::hip::Stream;
 use safetensors::{Dtype, SafeTensors};
 
-use crate::kernels::{Affine, Buffer, WIDTH};
+use crate::backend::{Backend, Buffer};
+use crate::kernels::{Affine, WIDTH};
 
 /// The width of a layer's feed-forward part.
 pub const INNER_WIDTH: usize = 1536;
 const WORDS: usize = 30522;
 const POSITIONS: usize = 512;
 
-pub struct Layer {
-    pub query_key_value: [Affine; 3],
-    pub mix: Affine,
-    pub mix_norm: Affine,
-    pub widen: Affine,
-    pub narrow: Affine,
-    pub narrow_norm: Affine,
+pub struct Layer<B: Backend> {
+    pub query_key_value: [Affine<B>; 3],
+    pub mix: Affine<B>,
+    pub mix_norm: Affine<B>,
+    pub widen: Affine<B>,
+    pub narrow: Affine<B>,
+    pub narrow_norm: Affine<B>,
 }
 
-pub struct Weights {
-    pub words: Buffer,
+pub struct Weights<B: Backend> {
+    pub words: Buffer<B>,
     /// With the embedding of the first token type added, as every token has that type.
-    pub positions: Buffer,
-    pub norm: Affine,
-    pub layers: Vec<Layer>,
+    pub positions: Buffer<B>,
+    pub norm: Affine<B>,
+    pub layers: Vec<Layer<B>>,
 }
 
-impl Weights {
-    pub fn upload(tensors: &SafeTensors<'_>, stream: &Stream) -> Result<Self> {
-        let loader = Loader { tensors, stream };
+impl<B: Backend> Weights<B> {
+    pub fn upload(tensors: &SafeTensors<'_>, backend: &B) -> Result<Self> {
+        let loader = Loader { tensors, backend };
         let table = |name: &str, rows| {
             loader.read(
                 &format!("embeddings.{name}_embeddings.weight"),
@@ -48,20 +48,20 @@ impl Weights {
         let last = tensors.names().into_iter().filter_map(number).max();
         let layers = (0..=last.unwrap_or(0)).map(|n| loader.layer(&format!("encoder.layer.{n}")));
         Ok(Self {
-            words: stream.upload(&table("word", WORDS)?)?,
-            positions: stream.upload(&positions)?,
+            words: backend.upload(&table("word", WORDS)?)?,
+            positions: backend.upload(&positions)?,
             norm: loader.norm("embeddings")?,
             layers: layers.collect::<Result<_>>()?,
         })
     }
 }
 
-struct Loader<'a> {
+struct Loader<'a, B> {
     tensors: &'a SafeTensors<'a>,
-    stream: &'a Stream,
+    backend: &'a B,
 }
 
-impl Loader<'_> {
+impl<B: Backend> Loader<'_, B> {
     fn read(&self, name: &str, shape: &[usize]) -> Result<Vec<f32>> {
         let tensor = self.tensors.tensor(name)?;
         ensure!(
@@ -78,15 +78,15 @@ impl Loader<'_> {
         Ok(numbers)
     }
 
-    fn affine(&self, name: &str, weights: &[f32], outputs: usize) -> Result<Affine> {
+    fn affine(&self, name: &str, weights: &[f32], outputs: usize) -> Result<Affine<B>> {
         let bias = self.read(&format!("{name}.bias"), &[outputs])?;
         Ok(Affine {
-            weights: self.stream.upload(weights)?,
-            bias: self.stream.upload(&bias)?,
+            weights: self.backend.upload(weights)?,
+            bias: self.backend.upload(&bias)?,
         })
     }
 
-    fn norm(&self, part: &str) -> Result<Affine> {
+    fn norm(&self, part: &str) -> Result<Affine<B>> {
         let name = format!("{part}.LayerNorm");
         self.affine(
             &name,
@@ -96,14 +96,14 @@ impl Loader<'_> {
     }
 
     /// Transposes the weights, so that neighbouring threads read neighbouring numbers.
-    fn linear(&self, name: &str, inputs: usize, outputs: usize) -> Result<Affine> {
+    fn linear(&self, name: &str, inputs: usize, outputs: usize) -> Result<Affine<B>> {
         let stored = self.read(&format!("{name}.weight"), &[outputs, inputs])?;
         let column = |input: usize| stored[input..].iter().step_by(inputs).copied();
         let transposed: Vec<f32> = (0..inputs).flat_map(column).collect();
         self.affine(name, &transposed, outputs)
     }
 
-    fn layer(&self, name: &str) -> Result<Layer> {
+    fn layer(&self, name: &str) -> Result<Layer<B>> {
         let square = |part: &str| self.linear(&format!("{name}.attention.{part}"), WIDTH, WIDTH);
         Ok(Layer {
             query_key_value: [

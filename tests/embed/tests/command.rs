@@ -14,21 +14,22 @@ fn stderr(output: &Output) -> String {
 }
 
 /// Checks the first `count` texts on each GPU.
-fn check_vectors(count: usize) {
+fn check_vectors(count: usize, options: &[&str]) {
     let devices = rocm_safe::hip::devices().unwrap();
     assert_ne!(devices.len(), 0);
     for device in devices {
-        check_vectors_on(device.ordinal(), count);
+        check_vectors_on(device.ordinal(), count, options);
     }
 }
 
-fn check_vectors_on(device: usize, count: usize) {
+fn check_vectors_on(device: usize, count: usize, options: &[&str]) {
     let rows = EXPECTED.lines().skip(1).take(count);
     let rows: Vec<Vec<_>> = rows.map(|row| row.split('\t').collect()).collect();
     let texts = rows.iter().map(|row| row[0]);
     let output = embed()
         .arg(format!("--device={device}"))
         .arg("--vectors")
+        .args(options)
         .args(texts)
         .output()
         .unwrap();
@@ -51,13 +52,19 @@ fn check_vectors_on(device: usize, count: usize) {
 
 #[test]
 fn a_vector_is_that_of_onnx_runtime() {
-    check_vectors(1);
+    check_vectors(1, &[]);
+}
+
+#[test]
+fn so_is_one_through_hsas_queue() {
+    check_vectors(1, &["--direct"]);
 }
 
 #[test]
 #[ignore = "slow on the simulator"]
 fn all_vectors_are_those_of_onnx_runtime() {
-    check_vectors(3);
+    check_vectors(3, &[]);
+    check_vectors(3, &["--direct"]);
 }
 
 /// A tokenizer of one word, so that these tests download nothing.
