@@ -32,6 +32,10 @@ use crate::{Error, PciAddress, Result, Target};
 /// assert_eq!(gpu.isas()?[0], gpu.target()?);
 /// assert!([32, 64].contains(&gpu.wave_size()?));
 /// println!("{} at {}, {}", gpu.product_name(), gpu.pci_address()?, gpu.max_clock()?);
+/// assert!(gpu.limits()?.max_workgroup_size() >= 256 && !gpu.caches()?.is_empty());
+///
+/// assert!(gpu.memory_pools()?.contains(&gpu.local_pool()?));
+/// assert!(gpu.link_to(gpu.host_pool()?.owner())?.is_some());
 ///
 /// // Not every board, or every runtime, knows these.
 /// println!("{:?}, {:?}", gpu.uuid().supported()?, gpu.is_integrated().supported()?);

@@ -55,6 +55,12 @@ pub struct Batch {
 
 impl Queue {
     /// An empty [`Batch`] for this queue.
+    ///
+    /// ```no_run
+    /// let queue = rocm_safe::hsa::gpus()?[0].create_queue(64)?;
+    /// assert!(queue.create_batch().is_empty());
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     pub fn create_batch(&self) -> Batch {
         Batch {
             queue: self.clone(),

@@ -21,16 +21,16 @@ use crate::{Error, Result};
 ///
 /// ```no_run
 /// let gpu = &rocm_safe::hsa::gpus()?[0];
-/// let pool = gpu.local_pool()?;
-/// assert_eq!(pool.upload(&[1u16, 2, 3])?.to_vec()?, [1, 2, 3]);
-/// assert_eq!(pool.alloc_zeroed::<f64>(2)?.to_vec()?, [0.0; 2]);
-/// assert_eq!(pool.alloc::<u8>(1000)?.len(), 1000);
 ///
 /// // The host uses its own memory in place, and a GPU does once it is granted access.
 /// let mut shared = gpu.host_pool()?.alloc_zeroed::<u32>(2)?;
 /// shared.grant_access(gpu)?;
 /// shared.host_slice_mut()?[1] = 7;
 /// assert_eq!(*shared.host_slice()?, [0, 7]);
+///
+/// let mut local = gpu.local_pool()?.alloc_zeroed::<u32>(3)?;
+/// rocm_safe::hsa::copy(shared.slice(1..)?, local.slice_mut(..1)?)?;
+/// assert_eq!(local.to_vec()?, [7, 0, 0]);
 /// # Ok::<(), rocm_safe::Error>(())
 /// ```
 #[doc(alias = "hsa_amd_memory_pool_free")]
@@ -125,7 +125,7 @@ impl<T: Pod> Buffer<T> {
         self.allocation.grant(agent)
     }
 
-    /// Some of its elements, to read. See [`copy`](fn@super::copy) for an example.
+    /// Some of its elements, to read.
     ///
     /// # Errors
     /// [`Error::InvalidArgument`] when the range is not within it.

@@ -24,20 +24,7 @@ const STAGING_BYTES: usize = 4 << 20;
 /// Copies one buffer or view to another of the same length, in any two pools.
 ///
 /// The host waits for the earlier work that the copy conflicts with, but not for the copy. Later
-/// work on either buffer is ordered after it.
-///
-/// ```no_run
-/// use rocm_safe::hsa;
-///
-/// let pool = hsa::gpus()?[0].local_pool()?;
-/// let (mut x, mut y) = (pool.alloc::<u32>(3)?, pool.alloc_zeroed::<u32>(4)?);
-/// hsa::copy_from_host(&[1, 2, 3], &mut x)?;
-/// hsa::copy(x.slice(1..)?, y.slice_mut(..2)?)?;
-/// let mut start = [9; 3];
-/// hsa::copy_to_host(y.slice(..3)?, &mut start)?;
-/// assert_eq!(start, [2, 3, 0]);
-/// # Ok::<(), rocm_safe::Error>(())
-/// ```
+/// work on either buffer is ordered after it. The [module](super#copies) has an example.
 ///
 /// # Errors
 /// [`Error::InvalidArgument`] when the lengths differ, or neither buffer's GPU has
@@ -53,8 +40,7 @@ pub fn copy<'a, 'b, T: Pod>(
     between(source.region(), destination.region())
 }
 
-/// Copies a slice to a buffer or view of the same length, and blocks until that has ended. See
-/// [`copy`](fn@copy) for an example.
+/// Copies a slice to a buffer or view of the same length, and blocks until that has ended.
 ///
 /// # Errors
 /// [`Error::InvalidArgument`] when the lengths differ. The
@@ -68,8 +54,7 @@ pub fn copy_from_host<'a, T: Pod>(
     write(bytemuck::cast_slice(source), destination.region())
 }
 
-/// Copies a buffer or view to a slice of the same length, and blocks until that has ended. See
-/// [`copy`](fn@copy) for an example.
+/// Copies a buffer or view to a slice of the same length, and blocks until that has ended.
 ///
 /// # Errors
 /// As for [`copy_from_host`].

@@ -24,6 +24,8 @@ const MAX_STACK_BYTES: usize = (8191 << 10) / 64;
 const KERNARG_ALIGNMENT: usize = 128;
 
 /// A kernel of an [`Executable`], which it keeps loaded. Cheap to clone.
+///
+/// The [module](super) has an example.
 #[derive(Clone)]
 #[doc(alias = "hsa_executable_symbol_t")]
 pub struct Function {

@@ -31,7 +31,24 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! | Next, to | See |
+//! # Copies
+//! A copy is between two buffers or views of one length, or between one and a slice.
+//!
+//! ```no_run
+//! use rocm_safe::hsa;
+//!
+//! let pool = hsa::gpus()?[0].local_pool()?;
+//! let (mut x, mut y) = (pool.alloc::<u32>(3)?, pool.alloc_zeroed::<u32>(4)?);
+//! hsa::copy_from_host(&[1, 2, 3], &mut x)?;
+//! hsa::copy(x.slice(1..)?, y.slice_mut(..2)?)?;
+//! let mut start = [9; 3];
+//! hsa::copy_to_host(y.slice(..3)?, &mut start)?;
+//! assert_eq!(start, [2, 3, 0]);
+//! # Ok::<(), rocm_safe::Error>(())
+//! ```
+//!
+//! # Next
+//! | To | See |
 //! |---|---|
 //! | Share memory with the host or another GPU | [`Buffer`], [`MemoryPool`], [`copy`](fn@copy) |
 //! | Wait with a timeout, or await | [`Queue`] |
@@ -106,7 +123,6 @@ use crate::{Result, startup};
 /// let agents = hsa::agents()?;
 /// assert_eq!(agents[0].kind(), AgentKind::Cpu);
 /// assert!(agents.ends_with(&hsa::gpus()?));
-/// assert_eq!(hsa::extension_version()?.major(), 1);
 /// # Ok::<(), rocm_safe::Error>(())
 /// ```
 ///
@@ -150,6 +166,11 @@ pub fn gpus() -> Result<Vec<Agent>> {
 /// The version of AMD's extensions that the runtime implements.
 ///
 /// This is not the version of ROCm: 6.3 gives 1.6.
+///
+/// ```no_run
+/// assert_eq!(rocm_safe::hsa::extension_version()?.major(), 1);
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
 ///
 /// # Errors
 /// Those of [`agents`], or [`NotSupported`](crate::Error::NotSupported) from a runtime that does not say.

@@ -16,7 +16,6 @@ use crate::{Error, Result};
 /// A kind of memory that an [`Agent`] owns.
 ///
 /// The global pools of one agent are views of the same memory, so their sizes do not add up.
-/// [`Buffer`](super::Buffer) shows how to allocate from one.
 ///
 /// ```no_run
 /// use rocm_safe::hsa::{self, Access, PoolFlags, Segment};
@@ -28,6 +27,10 @@ use crate::{Error, Result};
 /// assert_eq!(local.access(gpu)?, Access::ByDefault);
 /// assert!(host.flags().contains(PoolFlags::FINE_GRAINED));
 /// assert_eq!(host.access(gpu)?, Access::OnRequest);
+///
+/// assert_eq!(local.upload(&[1u16, 2, 3])?.to_vec()?, [1, 2, 3]);
+/// assert_eq!(local.alloc_zeroed::<f64>(2)?.to_vec()?, [0.0; 2]);
+/// assert_eq!(host.alloc::<u8>(1000)?.len(), 1000);
 /// # Ok::<(), rocm_safe::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -32,7 +32,11 @@ use crate::{Error, Result, process};
 /// ready.store(0)?;
 /// pollster::block_on(async { (&queue).await })?;
 /// assert!(queue.is_idle()?);
+///
+/// queue.decrement(&cancel)?;
+/// queue.wait_for(&cancel)?;
 /// queue.synchronize()?;
+/// assert_eq!(cancel.load()?, 0);
 /// # Ok::<(), rocm_safe::Error>(())
 /// ```
 ///

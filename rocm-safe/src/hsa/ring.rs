@@ -321,20 +321,34 @@ impl Ring {
         Ok(true)
     }
 
-    /// The failure of a queue without which a barrier that is past `reached` cannot end.
+    /// The signals of the barrier that comes next after `reached`, if a barrier does.
+    fn next_barrier(&self, reached: u64) -> &[Signal] {
+        let found = self.barriers.iter().find(|it| it.0 == reached + 1);
+        found.map_or(&[], |(_, signals)| signals)
+    }
+
+    /// Whether a barrier keeps the queue at `reached`.
+    pub(super) fn is_held(&self, hsa: &Started, reached: u64) -> Result<bool> {
+        let signals = self.next_barrier(reached);
+        (signals.iter()).try_fold(!signals.is_empty(), |held, it| {
+            Ok(held && it.value(hsa)? != 0)
+        })
+    }
+
+    /// The failure of a queue without which this one cannot get past `reached`.
     pub(super) fn awaited_failure(&self, hsa: &Started, reached: u64) -> Result<Option<Failure>> {
-        // Only the next one: the work before a later one can still end.
-        let Some((_, signals)) = self.barriers.iter().find(|it| it.0 == reached + 1) else {
-            return Ok(None);
-        };
         let mut failure = None;
-        for signal in signals {
+        for signal in self.next_barrier(reached) {
             failure = signal.usage().failed_write(hsa)?;
-            if failure.is_none() || signal.value(hsa)? == 0 {
+            if failure.is_none() {
                 return Ok(None);
             }
         }
-        Ok(failure)
+        Ok(if self.is_held(hsa, reached)? {
+            failure
+        } else {
+            None
+        })
     }
 
     /// Whether the next packet comes after that ticket of another timeline.

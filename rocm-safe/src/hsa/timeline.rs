@@ -187,10 +187,24 @@ pub(super) fn spread_failures(hsa: &Started) -> Result<()> {
     Ok(())
 }
 
-/// Waits for all work, before an exit runs the libraries' destructors.
+/// Waits until no GPU runs our work, before an exit runs the libraries' destructors. The host can
+/// no longer end a barrier, so a queue that is held by one is not waited for.
 fn drain() {
-    let active = ACTIVE.lock().clone();
-    for timeline in active {
-        let _ = timeline.wait(timeline.issued());
-    }
+    let (active, mut before) = (ACTIVE.lock().clone(), None);
+    let _ = wait::until(None, |hsa| {
+        let mut total = 0;
+        for timeline in active.iter().filter(|it| it.failure().is_none()) {
+            let reached = timeline.reached(hsa)?;
+            let is_held = match &*timeline.ring.lock() {
+                Some(ring) => ring.is_held(hsa, reached)?,
+                None => false,
+            };
+            if reached < timeline.issued() && !is_held {
+                return Ok(false);
+            }
+            total += reached;
+        }
+        // One queue may have ended another's barrier meanwhile, so look twice.
+        Ok(before.replace(total) == Some(total))
+    });
 }

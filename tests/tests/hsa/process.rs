@@ -30,8 +30,10 @@ fn an_exit_waits_for_the_queues_and_then_refuses_calls() {
         BEFORE.store(sim::stats().dispatches, Relaxed);
         let hold = sim::hold_next();
         (0..10).for_each(|_| mixer.mix(&one, &mut x, 0).unwrap());
-        // A thread that waits for ever does not hold the exit up.
+        // Neither a thread nor a queue that waits for ever holds the exit up.
         let never = Signal::new(1).unwrap();
+        mixer.queue.wait_for(&never).unwrap();
+        mixer.mix(&one, &mut x, 0).unwrap();
         thread::spawn(move || never.wait());
         thread::spawn(move || (thread::sleep(5 * MOMENT), drop(hold)));
         *KEPT.lock().unwrap() = Some((mixer, x));

@@ -63,6 +63,25 @@ pub trait MemoryArgument: KernelArgument {}
 ///
 /// `K` is inferred. A function that only passes arguments on can take `<K>` and
 /// `impl LaunchArguments<K>`.
+///
+/// ```no_run
+/// use rocm_safe::hip::{Device, Function, LaunchArguments, LaunchConfig, Stream};
+///
+/// unsafe fn launch_once<K>(f: &Function, on: &Stream, arguments: impl LaunchArguments<K>) {
+///     // SAFETY: the caller's promise.
+///     unsafe { f.launch(on, LaunchConfig::new(1, 1), arguments) }.unwrap();
+/// }
+///
+/// let device = Device::new(0)?;
+/// # let path = "data/code_objects/kernels-v5.co";
+/// let saxpy = device.load_module_file(path)?.function("saxpy")?;
+/// let stream = device.create_stream()?;
+/// let (x, mut y) = (stream.upload(&[3.0f32])?, stream.upload(&[1.0f32])?);
+/// // SAFETY: the kernel takes these types, and uses one element.
+/// unsafe { launch_once(&saxpy, &stream, (2.0f32, &x, &mut y, 1u32)) };
+/// assert_eq!(stream.download(&y)?, [7.0]);
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a tuple of kernel arguments",
     note = "one argument alone is written `(x,)`, and a list `&mut list`"
