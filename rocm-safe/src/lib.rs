@@ -20,7 +20,7 @@
 //! | List CPUs, GPUs and their memory, and dispatch kernels without HIP | [`hsa`] | `hsa` |
 //! | Read temperatures, power and clocks, or set them | [`smi`] | `smi` |
 //! | Count a GPU's instructions, or trace calls and kernels | [`counters`], [`trace`] | `profiler` |
-//! | Reduce and exchange data across GPUs and machines | `rccl` | `rccl`, off by default |
+//! | Reduce and exchange data across GPUs and machines | [`rccl`] | `rccl` |
 //! | Multiply matrices and vectors | [`blas`] | `blas` |
 //! | Fill buffers with random numbers | [`rand`] | `rand` |
 //! | Match one GPU across those, or diagnose a machine | [`system`] | any of these |
