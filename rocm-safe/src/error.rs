@@ -265,7 +265,7 @@ impl fmt::Display for Library {
 
 /// What a C call returned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[doc(alias("hipGetErrorString", "hsa_status_string"))]
+#[doc(alias("hipGetErrorString", "hiprtcGetErrorString", "hsa_status_string"))]
 pub struct Status {
     library: Library,
     function: &'static str,
