@@ -76,7 +76,7 @@ rocm_loader::function_table! {
         device_arr: *mut ::core::ffi::c_int,
         len: ::core::ffi::c_int,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Device`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Device.html).
     pub fn hipGetDevice(deviceId: *mut ::core::ffi::c_int) -> hipError_t;
     /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::devices`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/fn.devices.html).
     pub fn hipGetDeviceCount(count: *mut ::core::ffi::c_int) -> hipError_t;
@@ -120,7 +120,7 @@ rocm_loader::function_table! {
     pub fn hipDeviceSetLimit(limit: hipLimit_t, value: usize) -> hipError_t;
     /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: changes nothing on AMD's GPUs.
     pub fn hipDeviceGetSharedMemConfig(pConfig: *mut hipSharedMemConfig) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Device::wait_mode`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Device.html#method.wait_mode).
     pub fn hipGetDeviceFlags(flags: *mut ::core::ffi::c_uint) -> hipError_t;
     /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: changes nothing on AMD's GPUs.
     pub fn hipDeviceSetSharedMemConfig(config: hipSharedMemConfig) -> hipError_t;
@@ -139,23 +139,23 @@ rocm_loader::function_table! {
         linktype: *mut u32,
         hopcount: *mut u32,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::DeviceBuffer::share`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.DeviceBuffer.html#method.share).
     pub fn hipIpcGetMemHandle(
         handle: *mut hipIpcMemHandle_t,
         devPtr: *mut ::core::ffi::c_void,
     ) -> hipError_t;
     /// Before HIP 6.0 `hipIpcMemLazyEnablePeerAccess` is 0.
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Device::open_buffer`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Device.html#method.open_buffer).
     pub fn hipIpcOpenMemHandle(
         devPtr: *mut *mut ::core::ffi::c_void,
         handle: hipIpcMemHandle_t,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Device::open_buffer`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Device.html#method.open_buffer).
     pub fn hipIpcCloseMemHandle(devPtr: *mut ::core::ffi::c_void) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Stream::record_shared_event`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.record_shared_event).
     pub fn hipIpcGetEventHandle(handle: *mut hipIpcEventHandle_t, event: hipEvent_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Stream::wait_shared_event`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.wait_shared_event).
     pub fn hipIpcOpenEventHandle(event: *mut hipEvent_t, handle: hipIpcEventHandle_t)
     -> hipError_t;
     /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: takes a kernel of a C++ program; an AMD GPU needs no opting in to its shared memory.
@@ -174,15 +174,15 @@ rocm_loader::function_table! {
         func: *const ::core::ffi::c_void,
         config: hipSharedMemConfig,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Device`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Device.html).
     pub fn hipGetLastError() -> hipError_t;
     /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7. No safe wrapper: same as `hipGetLastError`, for the last call alone.
     pub fn hipExtGetLastError() -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Device`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Device.html).
     pub fn hipPeekAtLastError() -> hipError_t;
     /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: an error has HIP's own text, from `hipGetErrorString`.
     pub fn hipGetErrorName(hip_error: hipError_t) -> *const ::core::ffi::c_char;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`error::Status`](https://docs.rs/rocm-safe/latest/rocm_safe/error/struct.Status.html).
     pub fn hipGetErrorString(hipError: hipError_t) -> *const ::core::ffi::c_char;
     /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: an error has HIP's own text, from `hipGetErrorString`.
     pub fn hipDrvGetErrorName(
@@ -238,13 +238,13 @@ rocm_loader::function_table! {
     ) -> hipError_t;
     /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the stream knows this already.
     pub fn hipStreamGetDevice(stream: hipStream_t, device: *mut hipDevice_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Device::create_stream_on`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Device.html#method.create_stream_on).
     pub fn hipExtStreamCreateWithCUMask(
         stream: *mut hipStream_t,
         cuMaskSize: u32,
         cuMask: *const u32,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Stream::multiprocessors`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.multiprocessors).
     pub fn hipExtStreamGetCUMask(
         stream: hipStream_t,
         cuMaskSize: u32,
@@ -273,7 +273,7 @@ rocm_loader::function_table! {
     ) -> hipError_t;
     /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: a stream's launch attributes are not offered.
     pub fn hipStreamCopyAttributes(dst: hipStream_t, src: hipStream_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: see [`hip::Stream::wait_value`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.wait_value).
     pub fn hipStreamWaitValue32(
         stream: hipStream_t,
         ptr: *mut ::core::ffi::c_void,
@@ -281,7 +281,7 @@ rocm_loader::function_table! {
         flags: ::core::ffi::c_uint,
         mask: u32,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Stream::wait_value`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.wait_value).
     pub fn hipStreamWaitValue64(
         stream: hipStream_t,
         ptr: *mut ::core::ffi::c_void,
@@ -289,21 +289,21 @@ rocm_loader::function_table! {
         flags: ::core::ffi::c_uint,
         mask: u64,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: see [`hip::Stream::write_value`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.write_value).
     pub fn hipStreamWriteValue32(
         stream: hipStream_t,
         ptr: *mut ::core::ffi::c_void,
         value: u32,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Stream::write_value`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.write_value).
     pub fn hipStreamWriteValue64(
         stream: hipStream_t,
         ptr: *mut ::core::ffi::c_void,
         value: u64,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
-    /// Exported by ROCm 6.4, 7.2; not by 5.7, 6.3.
+    /// Exported by ROCm 6.4, 7.2; not by 5.7, 6.3. No safe wrapper: several waits and writes, as by `hipStreamWaitValue64`.
     pub fn hipStreamBatchMemOp(
         stream: hipStream_t,
         count: ::core::ffi::c_uint,
@@ -364,20 +364,20 @@ rocm_loader::function_table! {
         ptr: hipDeviceptr_t,
     ) -> hipError_t;
     /// Before HIP 6.0 `hipMemoryType` is numbered host 0, device 1, array 2, unified 3, managed 4.
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::pointer_info`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/fn.pointer_info.html).
     pub fn hipPointerGetAttributes(
         attributes: *mut hipPointerAttribute_t,
         ptr: *const ::core::ffi::c_void,
     ) -> hipError_t;
     /// Before HIP 6.0 `hipMemoryType` is numbered host 0, device 1, array 2, unified 3, managed 4.
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::pointer_info`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/fn.pointer_info.html).
     pub fn hipPointerGetAttribute(
         data: *mut ::core::ffi::c_void,
         attribute: hipPointer_attribute,
         ptr: hipDeviceptr_t,
     ) -> hipError_t;
     /// Before HIP 6.0 `hipMemoryType` is numbered host 0, device 1, array 2, unified 3, managed 4.
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: same as `hipPointerGetAttribute`, for several at once.
     pub fn hipDrvPointerGetAttributes(
         numAttributes: ::core::ffi::c_uint,
         attributes: *mut hipPointer_attribute,
@@ -453,14 +453,14 @@ rocm_loader::function_table! {
         size: usize,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::ManagedBuffer::prefetch`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.ManagedBuffer.html#method.prefetch).
     pub fn hipMemPrefetchAsync(
         dev_ptr: *const ::core::ffi::c_void,
         count: usize,
         device: ::core::ffi::c_int,
         stream: hipStream_t,
     ) -> hipError_t;
-    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4.
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: same as `hipMemPrefetchAsync`, with a struct for the place.
     pub fn hipMemPrefetchAsync_v2(
         dev_ptr: *const ::core::ffi::c_void,
         count: usize,
@@ -468,14 +468,14 @@ rocm_loader::function_table! {
         flags: ::core::ffi::c_uint,
         stream: hipStream_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::ManagedBuffer::advise`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.ManagedBuffer.html#method.advise).
     pub fn hipMemAdvise(
         dev_ptr: *const ::core::ffi::c_void,
         count: usize,
         advice: hipMemoryAdvise,
         device: ::core::ffi::c_int,
     ) -> hipError_t;
-    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4.
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: same as `hipMemAdvise`, with a struct for the place.
     pub fn hipMemAdvise_v2(
         dev_ptr: *const ::core::ffi::c_void,
         count: usize,
@@ -546,7 +546,7 @@ rocm_loader::function_table! {
         mem_pool: *mut hipMemPool_t,
         pool_props: *const hipMemPoolProps,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::MemoryPool`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.MemoryPool.html).
     pub fn hipMemPoolDestroy(mem_pool: hipMemPool_t) -> hipError_t;
     /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::MemoryPool::alloc`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.MemoryPool.html#method.alloc).
     pub fn hipMallocFromPoolAsync(
@@ -586,7 +586,7 @@ rocm_loader::function_table! {
         size: usize,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Semaphore::device_ptr`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Semaphore.html#method.device_ptr).
     pub fn hipHostGetDevicePointer(
         devPtr: *mut *mut ::core::ffi::c_void,
         hstPtr: *mut ::core::ffi::c_void,
@@ -1092,7 +1092,7 @@ rocm_loader::function_table! {
     /// Before HIP 6.0 `HIP_MEMCPY3D` has another layout.
     /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a call of `hipMemcpy2DAsync` for each layer.
     pub fn hipDrvMemcpy3DAsync(pCopy: *const HIP_MEMCPY3D, stream: hipStream_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::pointer_info`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/fn.pointer_info.html).
     pub fn hipMemGetAddressRange(
         pbase: *mut hipDeviceptr_t,
         psize: *mut usize,
@@ -1166,7 +1166,7 @@ rocm_loader::function_table! {
     pub fn hipCtxPushCurrent(ctx: hipCtx_t) -> hipError_t;
     /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: deprecated, as are all contexts.
     pub fn hipCtxSetCurrent(ctx: hipCtx_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Device`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Device.html).
     pub fn hipCtxGetCurrent(ctx: *mut hipCtx_t) -> hipError_t;
     /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: deprecated, as are all contexts.
     pub fn hipCtxGetDevice(device: *mut hipDevice_t) -> hipError_t;
@@ -1313,7 +1313,7 @@ rocm_loader::function_table! {
         options: *mut hipJitOption,
         optionValues: *mut *mut ::core::ffi::c_void,
     ) -> hipError_t;
-    /// Exported by ROCm 6.4, 7.2; not by 5.7, 6.3.
+    /// Exported by ROCm 6.4, 7.2; not by 5.7, 6.3. No safe wrapper: same as `hiprtcLinkCreate` and its kin.
     pub fn hipLinkAddData(
         state: hipLinkState_t,
         type_: hipJitInputType,
@@ -1324,7 +1324,7 @@ rocm_loader::function_table! {
         options: *mut hipJitOption,
         optionValues: *mut *mut ::core::ffi::c_void,
     ) -> hipError_t;
-    /// Exported by ROCm 6.4, 7.2; not by 5.7, 6.3.
+    /// Exported by ROCm 6.4, 7.2; not by 5.7, 6.3. No safe wrapper: same as `hiprtcLinkCreate` and its kin.
     pub fn hipLinkAddFile(
         state: hipLinkState_t,
         type_: hipJitInputType,
@@ -1333,20 +1333,20 @@ rocm_loader::function_table! {
         options: *mut hipJitOption,
         optionValues: *mut *mut ::core::ffi::c_void,
     ) -> hipError_t;
-    /// Exported by ROCm 6.4, 7.2; not by 5.7, 6.3.
+    /// Exported by ROCm 6.4, 7.2; not by 5.7, 6.3. No safe wrapper: same as `hiprtcLinkCreate` and its kin.
     pub fn hipLinkComplete(
         state: hipLinkState_t,
         hipBinOut: *mut *mut ::core::ffi::c_void,
         sizeOut: *mut usize,
     ) -> hipError_t;
-    /// Exported by ROCm 6.4, 7.2; not by 5.7, 6.3.
+    /// Exported by ROCm 6.4, 7.2; not by 5.7, 6.3. No safe wrapper: same as `hiprtcLinkCreate` and its kin.
     pub fn hipLinkCreate(
         numOptions: ::core::ffi::c_uint,
         options: *mut hipJitOption,
         optionValues: *mut *mut ::core::ffi::c_void,
         stateOut: *mut hipLinkState_t,
     ) -> hipError_t;
-    /// Exported by ROCm 6.4, 7.2; not by 5.7, 6.3.
+    /// Exported by ROCm 6.4, 7.2; not by 5.7, 6.3. No safe wrapper: same as `hiprtcLinkCreate` and its kin.
     pub fn hipLinkDestroy(state: hipLinkState_t) -> hipError_t;
     /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Function::launch`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Function.html#method.launch), [`hip::PreparedLaunch::launch`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.PreparedLaunch.html#method.launch).
     pub fn hipModuleLaunchKernel(
@@ -1362,7 +1362,7 @@ rocm_loader::function_table! {
         kernelParams: *mut *mut ::core::ffi::c_void,
         extra: *mut *mut ::core::ffi::c_void,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Function::launch_cooperative`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Function.html#method.launch_cooperative).
     pub fn hipModuleLaunchCooperativeKernel(
         f: hipFunction_t,
         gridDimX: ::core::ffi::c_uint,
@@ -1837,7 +1837,7 @@ rocm_loader::function_table! {
         pCaptureStatus: *mut hipStreamCaptureStatus,
         pId: *mut ::core::ffi::c_ulonglong,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Stream::join_capture`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.join_capture).
     pub fn hipStreamGetCaptureInfo_v2(
         stream: hipStream_t,
         captureStatus_out: *mut hipStreamCaptureStatus,
@@ -1878,14 +1878,14 @@ rocm_loader::function_table! {
         to: *const hipGraphNode_t,
         numDependencies: usize,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Graph::nodes`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Graph.html#method.nodes).
     pub fn hipGraphGetEdges(
         graph: hipGraph_t,
         from: *mut hipGraphNode_t,
         to: *mut hipGraphNode_t,
         numEdges: *mut usize,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Graph::nodes`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Graph.html#method.nodes).
     pub fn hipGraphGetNodes(
         graph: hipGraph_t,
         nodes: *mut hipGraphNode_t,
@@ -1909,7 +1909,7 @@ rocm_loader::function_table! {
         pDependentNodes: *mut hipGraphNode_t,
         pNumDependentNodes: *mut usize,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: such details of a node are not offered.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::GraphNode::kind`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.GraphNode.html#method.kind).
     pub fn hipGraphNodeGetType(node: hipGraphNode_t, pType: *mut hipGraphNodeType) -> hipError_t;
     /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is made by capture, so that its memory is known.
     pub fn hipGraphDestroyNode(node: hipGraphNode_t) -> hipError_t;
@@ -1943,7 +1943,7 @@ rocm_loader::function_table! {
     ) -> hipError_t;
     /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Graph::launch`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Graph.html#method.launch).
     pub fn hipGraphLaunch(graphExec: hipGraphExec_t, stream: hipStream_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Graph::upload`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Graph.html#method.upload).
     pub fn hipGraphUpload(graphExec: hipGraphExec_t, stream: hipStream_t) -> hipError_t;
     /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7. No safe wrapper: a graph is made by capture, so that its memory is known.
     pub fn hipGraphAddNode(
@@ -1971,7 +1971,7 @@ rocm_loader::function_table! {
     ) -> hipError_t;
     /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Graph`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Graph.html).
     pub fn hipGraphExecDestroy(graphExec: hipGraphExec_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Graph::update`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Graph.html#method.update).
     pub fn hipGraphExecUpdate(
         hGraphExec: hipGraphExec_t,
         hGraph: hipGraph_t,
@@ -1986,17 +1986,17 @@ rocm_loader::function_table! {
         numDependencies: usize,
         pNodeParams: *const hipKernelNodeParams,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: such details of a node are not offered.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::GraphNode::config`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.GraphNode.html#method.config).
     pub fn hipGraphKernelNodeGetParams(
         node: hipGraphNode_t,
         pNodeParams: *mut hipKernelNodeParams,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is changed by a new capture, so that its memory is known.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Graph::set_launch`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Graph.html#method.set_launch).
     pub fn hipGraphKernelNodeSetParams(
         node: hipGraphNode_t,
         pNodeParams: *const hipKernelNodeParams,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is changed by a new capture, so that its memory is known.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Graph::set_launch`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Graph.html#method.set_launch).
     pub fn hipGraphExecKernelNodeSetParams(
         hGraphExec: hipGraphExec_t,
         node: hipGraphNode_t,
@@ -2149,7 +2149,7 @@ rocm_loader::function_table! {
         numDependencies: usize,
         pMemsetParams: *const hipMemsetParams,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: such details of a node are not offered.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::GraphNode::kind`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.GraphNode.html#method.kind).
     pub fn hipGraphMemsetNodeGetParams(
         node: hipGraphNode_t,
         pNodeParams: *mut hipMemsetParams,
@@ -2322,7 +2322,7 @@ rocm_loader::function_table! {
         object: hipUserObject_t,
         count: ::core::ffi::c_uint,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Graph::to_dot`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Graph.html#method.to_dot).
     pub fn hipGraphDebugDotPrint(
         graph: hipGraph_t,
         path: *const ::core::ffi::c_char,
@@ -2442,9 +2442,9 @@ rocm_loader::function_table! {
         memsetParams: *const hipMemsetParams,
         ctx: hipCtx_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Stream::alloc_growable`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.alloc_growable).
     pub fn hipMemAddressFree(devPtr: *mut ::core::ffi::c_void, size: usize) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Stream::alloc_growable`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.alloc_growable).
     pub fn hipMemAddressReserve(
         ptr: *mut *mut ::core::ffi::c_void,
         size: usize,
@@ -2452,7 +2452,7 @@ rocm_loader::function_table! {
         addr: *mut ::core::ffi::c_void,
         flags: ::core::ffi::c_ulonglong,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::DeviceBuffer::grow_to`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.DeviceBuffer.html#method.grow_to).
     pub fn hipMemCreate(
         handle: *mut hipMemGenericAllocationHandle_t,
         size: usize,
@@ -2472,7 +2472,7 @@ rocm_loader::function_table! {
         location: *const hipMemLocation,
         ptr: *mut ::core::ffi::c_void,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Stream::alloc_growable`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.alloc_growable).
     pub fn hipMemGetAllocationGranularity(
         granularity: *mut usize,
         prop: *const hipMemAllocationProp,
@@ -2489,7 +2489,7 @@ rocm_loader::function_table! {
         osHandle: *mut ::core::ffi::c_void,
         shHandleType: hipMemAllocationHandleType,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::DeviceBuffer::grow_to`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.DeviceBuffer.html#method.grow_to).
     pub fn hipMemMap(
         ptr: *mut ::core::ffi::c_void,
         size: usize,
@@ -2503,21 +2503,21 @@ rocm_loader::function_table! {
         count: ::core::ffi::c_uint,
         stream: hipStream_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::DeviceBuffer::grow_to`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.DeviceBuffer.html#method.grow_to).
     pub fn hipMemRelease(handle: hipMemGenericAllocationHandle_t) -> hipError_t;
     /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the buffer knows this already.
     pub fn hipMemRetainAllocationHandle(
         handle: *mut hipMemGenericAllocationHandle_t,
         addr: *mut ::core::ffi::c_void,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::DeviceBuffer::grow_to`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.DeviceBuffer.html#method.grow_to).
     pub fn hipMemSetAccess(
         ptr: *mut ::core::ffi::c_void,
         size: usize,
         desc: *const hipMemAccessDesc,
         count: usize,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::DeviceBuffer::grow_to`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.DeviceBuffer.html#method.grow_to).
     pub fn hipMemUnmap(ptr: *mut ::core::ffi::c_void, size: usize) -> hipError_t;
     /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: graphics, through OpenGL.
     pub fn hipGraphicsMapResources(
@@ -2906,7 +2906,7 @@ rocm_loader::function_table! {
     /// Each has the contract of its C function, in the release that is installed.
     pub struct Hiprtc(rocm_loader::Library::Hiprtc);
 
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`error::Status`](https://docs.rs/rocm-safe/latest/rocm_safe/error/struct.Status.html).
     pub fn hiprtcGetErrorString(result: hiprtcResult) -> *const ::core::ffi::c_char;
     /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: gives a constant, not the release.
     pub fn hiprtcVersion(
@@ -2933,7 +2933,7 @@ rocm_loader::function_table! {
         headers: *const *const ::core::ffi::c_char,
         includeNames: *const *const ::core::ffi::c_char,
     ) -> hiprtcResult;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Program`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Program.html).
     pub fn hiprtcDestroyProgram(prog: *mut hiprtcProgram) -> hiprtcResult;
     /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Compiled::lowered_name`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Compiled.html#method.lowered_name).
     pub fn hiprtcGetLoweredName(
@@ -2943,25 +2943,25 @@ rocm_loader::function_table! {
     ) -> hiprtcResult;
     /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Compiled::log`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Compiled.html#method.log).
     pub fn hiprtcGetProgramLog(prog: hiprtcProgram, log: *mut ::core::ffi::c_char) -> hiprtcResult;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Compiled::log`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Compiled.html#method.log).
     pub fn hiprtcGetProgramLogSize(prog: hiprtcProgram, logSizeRet: *mut usize) -> hiprtcResult;
     /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Program::compile`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Program.html#method.compile).
     pub fn hiprtcGetCode(prog: hiprtcProgram, code: *mut ::core::ffi::c_char) -> hiprtcResult;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Program::compile`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Program.html#method.compile).
     pub fn hiprtcGetCodeSize(prog: hiprtcProgram, codeSizeRet: *mut usize) -> hiprtcResult;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Program::compile_bitcode`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Program.html#method.compile_bitcode).
     pub fn hiprtcGetBitcode(prog: hiprtcProgram, bitcode: *mut ::core::ffi::c_char)
     -> hiprtcResult;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Program::compile_bitcode`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Program.html#method.compile_bitcode).
     pub fn hiprtcGetBitcodeSize(prog: hiprtcProgram, bitcode_size: *mut usize) -> hiprtcResult;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Device::link`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Device.html#method.link).
     pub fn hiprtcLinkCreate(
         num_options: ::core::ffi::c_uint,
         option_ptr: *mut hipJitOption,
         option_vals_pptr: *mut *mut ::core::ffi::c_void,
         hip_link_state_ptr: *mut hiprtcLinkState,
     ) -> hiprtcResult;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: same as `hiprtcLinkAddData`.
     pub fn hiprtcLinkAddFile(
         hip_link_state: hiprtcLinkState,
         input_type: hipJitInputType,
@@ -2970,7 +2970,7 @@ rocm_loader::function_table! {
         options_ptr: *mut hipJitOption,
         option_values: *mut *mut ::core::ffi::c_void,
     ) -> hiprtcResult;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Device::link`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Device.html#method.link).
     pub fn hiprtcLinkAddData(
         hip_link_state: hiprtcLinkState,
         input_type: hipJitInputType,
@@ -2981,12 +2981,12 @@ rocm_loader::function_table! {
         options_ptr: *mut hipJitOption,
         option_values: *mut *mut ::core::ffi::c_void,
     ) -> hiprtcResult;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Device::link`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Device.html#method.link).
     pub fn hiprtcLinkComplete(
         hip_link_state: hiprtcLinkState,
         bin_out: *mut *mut ::core::ffi::c_void,
         size_out: *mut usize,
     ) -> hiprtcResult;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Device::link`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Device.html#method.link).
     pub fn hiprtcLinkDestroy(hip_link_state: hiprtcLinkState) -> hiprtcResult;
 }

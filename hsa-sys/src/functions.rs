@@ -13,7 +13,7 @@ rocm_loader::function_table! {
     /// Each has the contract of its C function, in the release that is installed.
     pub struct Hsa(rocm_loader::Library::Hsa);
 
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. Safe wrapper: [`error::Status`](https://docs.rs/rocm-safe/latest/rocm_safe/error/struct.Status.html).
     pub fn hsa_status_string(
         status: hsa_status_t,
         status_string: *mut *const ::core::ffi::c_char,
@@ -116,24 +116,24 @@ rocm_loader::function_table! {
         version_minor: *mut u16,
         result: *mut bool,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. Safe wrapper: [`hsa::Signal::new`](https://docs.rs/rocm-safe/latest/rocm_safe/hsa/struct.Signal.html#method.new).
     pub fn hsa_signal_create(
         initial_value: hsa_signal_value_t,
         num_consumers: u32,
         consumers: *const hsa_agent_t,
         signal: *mut hsa_signal_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. Safe wrapper: [`hsa::Signal`](https://docs.rs/rocm-safe/latest/rocm_safe/hsa/struct.Signal.html).
     pub fn hsa_signal_destroy(signal: hsa_signal_t) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. Safe wrapper: [`hsa::Signal::load`](https://docs.rs/rocm-safe/latest/rocm_safe/hsa/struct.Signal.html#method.load).
     pub fn hsa_signal_load_scacquire(signal: hsa_signal_t) -> hsa_signal_value_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: same as `hsa_signal_load_scacquire`, with weaker ordering.
     pub fn hsa_signal_load_relaxed(signal: hsa_signal_t) -> hsa_signal_value_t;
     /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: deprecated.
     pub fn hsa_signal_load_acquire(signal: hsa_signal_t) -> hsa_signal_value_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: same as `hsa_signal_store_screlease`, with weaker ordering.
     pub fn hsa_signal_store_relaxed(signal: hsa_signal_t, value: hsa_signal_value_t);
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. Safe wrapper: [`hsa::Signal::store`](https://docs.rs/rocm-safe/latest/rocm_safe/hsa/struct.Signal.html#method.store).
     pub fn hsa_signal_store_screlease(signal: hsa_signal_t, value: hsa_signal_value_t);
     /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: deprecated.
     pub fn hsa_signal_store_release(signal: hsa_signal_t, value: hsa_signal_value_t);
@@ -242,7 +242,7 @@ rocm_loader::function_table! {
     pub fn hsa_signal_subtract_acquire(signal: hsa_signal_t, value: hsa_signal_value_t);
     /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: a signal is not offered as a general atomic integer.
     pub fn hsa_signal_subtract_relaxed(signal: hsa_signal_t, value: hsa_signal_value_t);
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: a signal is not offered as a general atomic integer.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. Safe wrapper: [`hsa::Signal::subtract`](https://docs.rs/rocm-safe/latest/rocm_safe/hsa/struct.Signal.html#method.subtract).
     pub fn hsa_signal_subtract_screlease(signal: hsa_signal_t, value: hsa_signal_value_t);
     /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: deprecated.
     pub fn hsa_signal_subtract_release(signal: hsa_signal_t, value: hsa_signal_value_t);
@@ -288,7 +288,7 @@ rocm_loader::function_table! {
     pub fn hsa_signal_xor_screlease(signal: hsa_signal_t, value: hsa_signal_value_t);
     /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: deprecated.
     pub fn hsa_signal_xor_release(signal: hsa_signal_t, value: hsa_signal_value_t);
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: a wait polls `hsa_signal_load_scacquire`, and so sees a queue's error too; see [`hsa::Signal::wait`](https://docs.rs/rocm-safe/latest/rocm_safe/hsa/struct.Signal.html#method.wait).
     pub fn hsa_signal_wait_scacquire(
         signal: hsa_signal_t,
         condition: hsa_signal_condition_t,
@@ -296,7 +296,7 @@ rocm_loader::function_table! {
         timeout_hint: u64,
         wait_state_hint: hsa_wait_state_t,
     ) -> hsa_signal_value_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: a wait polls `hsa_signal_load_scacquire`, and so sees a queue's error too.
     pub fn hsa_signal_wait_relaxed(
         signal: hsa_signal_t,
         condition: hsa_signal_condition_t,
@@ -340,7 +340,7 @@ rocm_loader::function_table! {
         signal: *mut hsa_signal_t,
         value: *mut hsa_signal_value_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. Safe wrapper: [`hsa::Agent::create_queue`](https://docs.rs/rocm-safe/latest/rocm_safe/hsa/struct.Agent.html#method.create_queue).
     pub fn hsa_queue_create(
         agent: hsa_agent_t,
         size: u32,
@@ -366,13 +366,13 @@ rocm_loader::function_table! {
         doorbell_signal: hsa_signal_t,
         queue: *mut *mut hsa_queue_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. Safe wrapper: [`hsa::Queue`](https://docs.rs/rocm-safe/latest/rocm_safe/hsa/struct.Queue.html).
     pub fn hsa_queue_destroy(queue: *mut hsa_queue_t) -> hsa_status_t;
     /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: a queue stops when it is dropped.
     pub fn hsa_queue_inactivate(queue: *mut hsa_queue_t) -> hsa_status_t;
     /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: deprecated.
     pub fn hsa_queue_load_read_index_acquire(queue: *const hsa_queue_t) -> u64;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: a queue's indices are private to it.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. Safe wrapper: [`hsa::Queue::dispatch`](https://docs.rs/rocm-safe/latest/rocm_safe/hsa/struct.Queue.html#method.dispatch).
     pub fn hsa_queue_load_read_index_scacquire(queue: *const hsa_queue_t) -> u64;
     /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: a queue's indices are private to it.
     pub fn hsa_queue_load_read_index_relaxed(queue: *const hsa_queue_t) -> u64;
@@ -386,7 +386,7 @@ rocm_loader::function_table! {
     pub fn hsa_queue_store_write_index_relaxed(queue: *const hsa_queue_t, value: u64);
     /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: deprecated.
     pub fn hsa_queue_store_write_index_release(queue: *const hsa_queue_t, value: u64);
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: a queue's indices are private to it.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. Safe wrapper: [`hsa::Queue::dispatch`](https://docs.rs/rocm-safe/latest/rocm_safe/hsa/struct.Queue.html#method.dispatch).
     pub fn hsa_queue_store_write_index_screlease(queue: *const hsa_queue_t, value: u64);
     /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: deprecated.
     pub fn hsa_queue_cas_write_index_acq_rel(
@@ -475,7 +475,7 @@ rocm_loader::function_table! {
     ) -> hsa_status_t;
     /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: regions, which AMD's memory pools replace.
     pub fn hsa_memory_free(ptr: *mut ::core::ffi::c_void) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: see [`hsa::copy`](https://docs.rs/rocm-safe/latest/rocm_safe/hsa/fn.copy.html).
     pub fn hsa_memory_copy(
         dst: *mut ::core::ffi::c_void,
         src: *const ::core::ffi::c_void,
@@ -551,18 +551,18 @@ rocm_loader::function_table! {
         agent_isa: hsa_isa_t,
         result: *mut bool,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: same as `hsa_code_object_reader_create_from_memory`.
     pub fn hsa_code_object_reader_create_from_file(
         file: hsa_file_t,
         code_object_reader: *mut hsa_code_object_reader_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. Safe wrapper: [`hsa::Agent::load_executable`](https://docs.rs/rocm-safe/latest/rocm_safe/hsa/struct.Agent.html#method.load_executable).
     pub fn hsa_code_object_reader_create_from_memory(
         code_object: *const ::core::ffi::c_void,
         size: usize,
         code_object_reader: *mut hsa_code_object_reader_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. Safe wrapper: [`hsa::Agent::load_executable`](https://docs.rs/rocm-safe/latest/rocm_safe/hsa/struct.Agent.html#method.load_executable).
     pub fn hsa_code_object_reader_destroy(
         code_object_reader: hsa_code_object_reader_t,
     ) -> hsa_status_t;
@@ -573,14 +573,14 @@ rocm_loader::function_table! {
         options: *const ::core::ffi::c_char,
         executable: *mut hsa_executable_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. Safe wrapper: [`hsa::Agent::load_executable`](https://docs.rs/rocm-safe/latest/rocm_safe/hsa/struct.Agent.html#method.load_executable).
     pub fn hsa_executable_create_alt(
         profile: hsa_profile_t,
         default_float_rounding_mode: hsa_default_float_rounding_mode_t,
         options: *const ::core::ffi::c_char,
         executable: *mut hsa_executable_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. Safe wrapper: [`hsa::Executable`](https://docs.rs/rocm-safe/latest/rocm_safe/hsa/struct.Executable.html).
     pub fn hsa_executable_destroy(executable: hsa_executable_t) -> hsa_status_t;
     /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: a code object is loaded whole, for one agent, with no variables from outside.
     pub fn hsa_executable_load_program_code_object(
@@ -589,7 +589,7 @@ rocm_loader::function_table! {
         options: *const ::core::ffi::c_char,
         loaded_code_object: *mut hsa_loaded_code_object_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. Safe wrapper: [`hsa::Agent::load_executable`](https://docs.rs/rocm-safe/latest/rocm_safe/hsa/struct.Agent.html#method.load_executable).
     pub fn hsa_executable_load_agent_code_object(
         executable: hsa_executable_t,
         agent: hsa_agent_t,
@@ -597,7 +597,7 @@ rocm_loader::function_table! {
         options: *const ::core::ffi::c_char,
         loaded_code_object: *mut hsa_loaded_code_object_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. Safe wrapper: [`hsa::Agent::load_executable`](https://docs.rs/rocm-safe/latest/rocm_safe/hsa/struct.Agent.html#method.load_executable).
     pub fn hsa_executable_freeze(
         executable: hsa_executable_t,
         options: *const ::core::ffi::c_char,
@@ -645,14 +645,14 @@ rocm_loader::function_table! {
         call_convention: i32,
         symbol: *mut hsa_executable_symbol_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. Safe wrapper: [`hsa::Executable::function`](https://docs.rs/rocm-safe/latest/rocm_safe/hsa/struct.Executable.html#method.function).
     pub fn hsa_executable_get_symbol_by_name(
         executable: hsa_executable_t,
         symbol_name: *const ::core::ffi::c_char,
         agent: *const hsa_agent_t,
         symbol: *mut hsa_executable_symbol_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. Safe wrapper: [`hsa::Executable::function`](https://docs.rs/rocm-safe/latest/rocm_safe/hsa/struct.Executable.html#method.function).
     pub fn hsa_executable_symbol_get_info(
         executable_symbol: hsa_executable_symbol_t,
         attribute: hsa_executable_symbol_info_t,
@@ -938,7 +938,7 @@ rocm_loader::function_table! {
         agent_tick: u64,
         system_tick: *mut u64,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. Safe wrapper: [`hsa::Signal::new`](https://docs.rs/rocm-safe/latest/rocm_safe/hsa/struct.Signal.html#method.new).
     pub fn hsa_amd_signal_create(
         initial_value: hsa_signal_value_t,
         num_consumers: u32,
@@ -951,7 +951,7 @@ rocm_loader::function_table! {
         signal: hsa_signal_t,
         value_ptr: *mut *mut hsa_signal_value_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. Safe wrapper: [`trace::Backend::HipHook`](https://docs.rs/rocm-safe/latest/rocm_safe/trace/enum.Backend.html#variant.HipHook).
     pub fn hsa_amd_signal_async_handler(
         signal: hsa_signal_t,
         cond: hsa_signal_condition_t,
@@ -1028,16 +1028,16 @@ rocm_loader::function_table! {
         >,
         data: *mut ::core::ffi::c_void,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. Safe wrapper: [`hsa::MemoryPool::alloc`](https://docs.rs/rocm-safe/latest/rocm_safe/hsa/struct.MemoryPool.html#method.alloc).
     pub fn hsa_amd_memory_pool_allocate(
         memory_pool: hsa_amd_memory_pool_t,
         size: usize,
         flags: u32,
         ptr: *mut *mut ::core::ffi::c_void,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. Safe wrapper: [`hsa::Buffer`](https://docs.rs/rocm-safe/latest/rocm_safe/hsa/struct.Buffer.html).
     pub fn hsa_amd_memory_pool_free(ptr: *mut ::core::ffi::c_void) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. Safe wrapper: [`hsa::copy`](https://docs.rs/rocm-safe/latest/rocm_safe/hsa/fn.copy.html).
     pub fn hsa_amd_memory_async_copy(
         dst: *mut ::core::ffi::c_void,
         dst_agent: hsa_agent_t,
@@ -1093,7 +1093,7 @@ rocm_loader::function_table! {
         attribute: hsa_amd_agent_memory_pool_info_t,
         value: *mut ::core::ffi::c_void,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. Safe wrapper: [`hsa::Buffer::grant_access`](https://docs.rs/rocm-safe/latest/rocm_safe/hsa/struct.Buffer.html#method.grant_access).
     pub fn hsa_amd_agents_allow_access(
         num_agents: u32,
         agents: *const hsa_agent_t,
@@ -1132,7 +1132,7 @@ rocm_loader::function_table! {
     ) -> hsa_status_t;
     /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: offered through HIP alone.
     pub fn hsa_amd_memory_unlock(host_ptr: *mut ::core::ffi::c_void) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. Safe wrapper: [`hsa::MemoryPool::alloc_zeroed`](https://docs.rs/rocm-safe/latest/rocm_safe/hsa/struct.MemoryPool.html#method.alloc_zeroed).
     pub fn hsa_amd_memory_fill(
         ptr: *mut ::core::ffi::c_void,
         value: u32,
@@ -1316,13 +1316,13 @@ rocm_loader::function_table! {
         perms: *mut hsa_access_permission_t,
         agent_handle: hsa_agent_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: offered through HIP alone.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: memory is not shared by file descriptor.
     pub fn hsa_amd_vmem_export_shareable_handle(
         dmabuf_fd: *mut ::core::ffi::c_int,
         handle: hsa_amd_vmem_alloc_handle_t,
         flags: u64,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: offered through HIP alone.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: memory is not shared by file descriptor.
     pub fn hsa_amd_vmem_import_shareable_handle(
         dmabuf_fd: ::core::ffi::c_int,
         handle: *mut hsa_amd_vmem_alloc_handle_t,
