@@ -2257,7 +2257,7 @@ rocm_loader::function_table! {
         hNode: hipGraphNode_t,
         event: hipEvent_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph's buffers are allocated outside it.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is made by capture, so that its memory is known.
     pub fn hipGraphAddMemAllocNode(
         pGraphNode: *mut hipGraphNode_t,
         graph: hipGraph_t,
@@ -2265,12 +2265,12 @@ rocm_loader::function_table! {
         numDependencies: usize,
         pNodeParams: *mut hipMemAllocNodeParams,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph's buffers are allocated outside it.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: such details of a node are not offered.
     pub fn hipGraphMemAllocNodeGetParams(
         node: hipGraphNode_t,
         pNodeParams: *mut hipMemAllocNodeParams,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph's buffers are allocated outside it.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is made by capture, so that its memory is known.
     pub fn hipGraphAddMemFreeNode(
         pGraphNode: *mut hipGraphNode_t,
         graph: hipGraph_t,
@@ -2278,24 +2278,24 @@ rocm_loader::function_table! {
         numDependencies: usize,
         dev_ptr: *mut ::core::ffi::c_void,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph's buffers are allocated outside it.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: such details of a node are not offered.
     pub fn hipGraphMemFreeNodeGetParams(
         node: hipGraphNode_t,
         dev_ptr: *mut ::core::ffi::c_void,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph's buffers are allocated outside it.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the pool behind graphs' allocations is left to HIP.
     pub fn hipDeviceGetGraphMemAttribute(
         device: ::core::ffi::c_int,
         attr: hipGraphMemAttributeType,
         value: *mut ::core::ffi::c_void,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph's buffers are allocated outside it.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the pool behind graphs' allocations is left to HIP.
     pub fn hipDeviceSetGraphMemAttribute(
         device: ::core::ffi::c_int,
         attr: hipGraphMemAttributeType,
         value: *mut ::core::ffi::c_void,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph's buffers are allocated outside it.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the pool behind graphs' allocations is left to HIP.
     pub fn hipDeviceGraphMemTrim(device: ::core::ffi::c_int) -> hipError_t;
     /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph owns what it uses.
     pub fn hipUserObjectCreate(
@@ -2417,7 +2417,7 @@ rocm_loader::function_table! {
         memsetParams: *const hipMemsetParams,
         ctx: hipCtx_t,
     ) -> hipError_t;
-    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7. No safe wrapper: a graph's buffers are allocated outside it.
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7. No safe wrapper: a graph is made by capture, so that its memory is known.
     pub fn hipDrvGraphAddMemFreeNode(
         phGraphNode: *mut hipGraphNode_t,
         hGraph: hipGraph_t,

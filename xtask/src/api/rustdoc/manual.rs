@@ -16,7 +16,7 @@ pub struct Entry {
     /// The file that declares it.
     pub file: String,
     pub aliases: Vec<String>,
-    /// Its own docs, then those of its type and of its module.
+    /// Its own docs, then those of its `impl`, its type and its module.
     pub docs: Vec<String>,
     /// For a function that a reader needs an example of.
     pub call: Option<Call>,
@@ -65,13 +65,14 @@ impl Crate {
                 kind => format!("{directory}{kind}.{name}.html"),
             };
             let path = directory.replace('/', "::") + name;
-            for (member, anchor, is_own) in self.members(item) {
+            for (member, anchor, block) in self.members(item) {
+                let is_own = kind(block).1["trait"].is_null();
                 let name = text(&member["name"]);
                 entries.push(Entry {
                     path: format!("{path}::{name}"),
                     page: format!("{page}#{anchor}.{name}"),
                     call: self.call(member, Some(item)).filter(|_| is_own),
-                    ..entry(&[member, item, module])
+                    ..entry(&[member, block, item, module])
                 });
             }
             entries.push(Entry {
@@ -85,8 +86,8 @@ impl Crate {
         entries
     }
 
-    /// What is on an item's page, with the kind of its anchor, and whether no trait dictates it.
-    fn members<'a>(&'a self, item: &'a Value) -> Vec<(&'a Value, &'static str, bool)> {
+    /// What is on an item's page, with the kind of its anchor, and the `impl` that it is in, or null.
+    fn members<'a>(&'a self, item: &'a Value) -> Vec<(&'a Value, &'static str, &'a Value)> {
         let details = kind(item).1;
         let lists = [
             &details["items"],
@@ -94,14 +95,15 @@ impl Crate {
             &details["kind"]["plain"]["fields"],
         ];
         let lists = lists.into_iter().filter(|_| kind(item).0 != "module");
-        let mut lists = Vec::from_iter(lists.map(|ids| (ids, true)));
-        for block in self.items(&details["impls"]).map(|block| kind(block).1) {
-            if block["blanket_impl"].is_null() {
-                lists.push((&block["items"], block["trait"].is_null()));
+        let mut lists = Vec::from_iter(lists.map(|ids| (ids, &Value::Null)));
+        for block in self.items(&details["impls"]) {
+            let details = kind(block).1;
+            if details["blanket_impl"].is_null() {
+                lists.push((&details["items"], block));
             }
         }
         let mut members = Vec::new();
-        for (ids, is_own) in lists {
+        for (ids, block) in lists {
             members.extend(self.items(ids).map(|member| {
                 let anchor = match kind(member) {
                     ("function", details) if details["has_body"] == false => "tymethod",
@@ -111,7 +113,7 @@ impl Crate {
                     ("assoc_type", _) => "associatedtype",
                     _ => "variant",
                 };
-                (member, anchor, is_own)
+                (member, anchor, block)
             }));
         }
         members
