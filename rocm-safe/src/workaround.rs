@@ -74,6 +74,14 @@ workarounds! {
     PiecesAreSeparate: Hip ..;
     /// A copy with virtual memory may be run by the GPU of its other side, with access or without.
     CopyChangesGpu: Hip ..;
+    /// Closing another process's memory can leave a freed record at its address, which crashes later.
+    CloseLeavesRecord: Hip ..(7, 2);
+    /// Some time after a range of addresses is freed, HIP forgets whatever has been put there since.
+    AddressFreeHitsOthers: Hip ..;
+    /// Unmapped memory stays mapped for the host, and so in use, until its addresses are freed.
+    UnmapKeepsMemory: Hip (7, 0)..;
+    /// A wait for a value or a shared event does not clear the GPU's caches of older data.
+    WaitLacksFence: Hip ..;
     /// An event that processes share is never marked as pending, so nobody waits for it.
     SharedEventsNeverWait: Hip ..(7, 0);
     /// Writing or waiting for a value runs at once on a stream that is capturing.

@@ -130,8 +130,8 @@ fn a_graph_and_work_in_flight_outlast_growth_and_the_drop_frees_it_all() {
         unsafe { graph.unwrap().launch(&masked) }.unwrap();
         assert_eq!(stream.download(&late).unwrap(), [4, 4]);
 
-        let before = sim::stats().bytes;
         let mut cache = stream.alloc_growable::<u32>(16 << 20).unwrap();
+        let (before, address) = (sim::stats().bytes, cache.device_ptr(&stream).unwrap());
         cache.grow_to(10).unwrap();
         let hold = stall(&stream, &nothing);
         store(&write, &stream, cache.view_mut(), 3);
@@ -139,6 +139,12 @@ fn a_graph_and_work_in_flight_outlast_growth_and_the_drop_frees_it_all() {
         assert!(sim::stats().bytes >= before + (31 << 20));
         blocked_by([hold], || drop(cache));
         assert!(sim::stats().bytes < before + (1 << 20));
+        // A real driver keeps memory for as long as the host has it mapped.
+        let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
+        let start = format!("{:x}-", address.addr());
+        assert!(!(maps.lines()).any(|line| line.starts_with(&start) && line.contains("memfd")));
+        let next = stream.alloc_growable::<u32>(15 << 20).unwrap();
+        assert_eq!(next.device_ptr(&stream).unwrap(), address);
 
         // More than the GPU has left can be reserved, and a failure to grow spoils nothing.
         let free = gpu(0).memory_info().unwrap().free_bytes();

@@ -323,15 +323,16 @@ fn random_work_matches_the_model_and_leaks_nothing() {
                 .count()
         };
         let virtual_memory = [
-            ("hipMemAddressReserve", "hipMemAddressFree"),
             ("hipMemCreate", "hipMemRelease"),
             ("hipMemMap", "hipMemUnmap"),
         ];
         let can_grow = can_grow(&gpu(0).default_stream());
         let pairs = [
-            ("hipMalloc", "hipFree"),
+            (
+                "hipMalloc hipIpcOpenMemHandle",
+                "hipFree hipIpcCloseMemHandle",
+            ),
             ("hipHostMalloc", "hipHostFree"),
-            ("hipIpcOpenMemHandle", "hipIpcCloseMemHandle"),
             ("hipHostRegister", "hipHostUnregister"),
             (
                 "hipStreamCreateWithPriority hipExtStreamCreateWithCUMask",

@@ -142,6 +142,11 @@ fn a_guest_on_another_gpu_waits_for_the_owners_event() {
         match stream.record_shared_event() {
             Ok(event) => {
                 guest.send(event.share());
+                // SAFETY: the handle is genuine.
+                let own = not_blocked("a refusal", || unsafe {
+                    stream.wait_shared_event(&event.share())
+                });
+                invalid_state(own, "this process");
                 not_blocked("the drop", || drop(event));
                 guest.meet();
                 thread::sleep(AMPLE);

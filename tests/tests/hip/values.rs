@@ -3,6 +3,7 @@
 use std::thread;
 
 use rocm_safe::hip::{Condition, WaitMode};
+use rocm_safe::trace::Session;
 
 use crate::support::*;
 
@@ -29,6 +30,14 @@ fn a_stream_waits_until_its_condition_holds() {
             gate.store(met).unwrap();
             eventually(&format!("{condition:?}"), || passed.load().unwrap() == met);
         }
+
+        // The simulator has no caches, so only the call shows the fence after a wait.
+        let session = Session::start("hip_api").unwrap();
+        stream.wait_value(&gate, Condition::AtLeast(0)).unwrap();
+        let trace = session.stop().unwrap();
+        let calls = trace.records().iter().map(|call| call.name());
+        let mut later = calls.skip_while(|&name| name != "hipStreamWaitValue64");
+        assert!(later.any(|name| name == "hipEventRecord"));
 
         let capture = stream.capture(|stream| {
             invalid_state(stream.write_value(&gate, 1), "cannot be captured");

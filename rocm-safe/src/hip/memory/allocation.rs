@@ -21,6 +21,7 @@ use crate::hip::stream::idle::sweep;
 use crate::hip::stream::operation::Operation;
 use crate::hip::stream::order::{Access, Order};
 use crate::hip::stream::queue::{Listed, Mode};
+use crate::workaround::Workaround;
 use crate::{Error, Result, process};
 
 /// Where memory came from, and so how it goes back.
@@ -123,7 +124,7 @@ impl Allocation {
 
     /// Comes before work of `device` on the memory.
     #[inline]
-    pub(super) fn open_to(&self, device: Device) -> Result<()> {
+    pub(in crate::hip) fn open_to(&self, device: Device) -> Result<()> {
         let foreign = self.reservation().filter(|_| device != self.device);
         foreign.map_or(Ok(()), |reservation| reservation.open_to(device))
     }
@@ -286,6 +287,10 @@ fn release(device: Device, base: Handle<c_void>, origin: Origin, users: Vec<List
             }
             // SAFETY: as above.
             Origin::Growable(reservation) => unsafe { reservation.free() },
+            // SAFETY: as above. A free unmaps such memory too, and forgets its address first.
+            Origin::Opened if device.has(Workaround::CloseLeavesRecord) => unsafe {
+                free(device, base)
+            },
             Origin::Opened => {
                 let hip = device.enter()?;
                 device.wait_before_free();

@@ -12,7 +12,7 @@ use crate::call::call;
 use crate::error::Reason;
 use crate::hip::runtime::attribute::Attribute;
 use crate::hip::runtime::device::Device;
-use crate::hip::runtime::start::Handle;
+use crate::hip::runtime::start::{Current, Handle};
 use crate::process::{Lock, Rank};
 use crate::workaround::Workaround;
 use crate::{Error, Result};
@@ -24,8 +24,8 @@ const LONGEST_STEP: usize = 2 << 20;
 pub(in crate::hip) struct Reservation {
     device: Device,
     pub(super) base: Handle<c_void>,
-    /// A multiple of `step`, as every piece is.
     bytes: usize,
+    /// Every piece is a multiple of it.
     step: usize,
     mapped: Lock<Mapped>,
 }
@@ -79,12 +79,32 @@ fn check_support(device: Device) -> Result<()> {
     Err(Error::not_supported(what, reason, why))
 }
 
+/// Ranges that have no memory any more. `Workaround::AddressFreeHitsOthers`: none is given back.
+static SPARE: Lock<Vec<(Handle<c_void>, usize)>> = Lock::new(Rank::Mappings, Vec::new());
+
+/// The start and the size of a range with at least `least` bytes, which are whole pages.
+fn take_addresses(hip: &Current, device: Device, least: usize) -> Result<(Handle<c_void>, usize)> {
+    // There are eight sizes for each power of two, so that spare ranges soon fit.
+    let bytes = least.next_multiple_of((1 << least.ilog2() >> 3).max(1));
+    let mut spare = SPARE.lock();
+    let fitting = (0..spare.len()).filter(|&index| spare[index].1 >= bytes);
+    if let Some(index) = fitting.min_by_key(|&index| spare[index].1) {
+        return Ok(spare.swap_remove(index));
+    }
+    drop(spare);
+    let (_apart, mut base) = (address_reuse::allocating(hip), ptr::null_mut());
+    // SAFETY: the pointer is to a local, and HIP chooses the address.
+    unsafe { call!(hip.hipMemAddressReserve(&mut base, bytes, 0, ptr::null_mut(), 0)) }
+        .map_err(|error| explain_shortage(error, bytes, "address space", device))?;
+    Ok((Handle::new(base), bytes))
+}
+
 impl Reservation {
     /// `capacity` is in bytes, and fits an `isize`.
     pub(super) fn new(device: Device, capacity: usize) -> Result<Self> {
         check_support(device)?;
         let hip = device.enter()?;
-        let (mut page, mut base) = (0, ptr::null_mut());
+        let mut page = 0;
         let which = hipMemAllocationGranularity_flags::hipMemAllocationGranularityRecommended;
         // SAFETY: the pointers are to locals.
         unsafe {
@@ -93,11 +113,7 @@ impl Reservation {
         // Many small steps then make few pieces, and waste little.
         let step = (capacity / 1024).next_power_of_two().min(LONGEST_STEP);
         let step = step.next_multiple_of(page.max(1));
-        let bytes = capacity.max(1).next_multiple_of(step);
-        let _apart = address_reuse::allocating(&hip);
-        // SAFETY: the pointer is to a local, and HIP chooses the address.
-        unsafe { call!(hip.hipMemAddressReserve(&mut base, bytes, step, ptr::null_mut(), 0)) }
-            .map_err(|error| explain_shortage(error, bytes, "address space", device))?;
+        let (base, bytes) = take_addresses(&hip, device, capacity.max(1).next_multiple_of(step))?;
         let mapped = Mapped {
             pieces: Vec::new(),
             devices: vec![device],
@@ -105,7 +121,7 @@ impl Reservation {
         };
         Ok(Self {
             device,
-            base: Handle::new(base),
+            base,
             bytes,
             step,
             mapped: Lock::new(Rank::Mappings, mapped),
@@ -185,22 +201,34 @@ impl Reservation {
         Some(piece.end - offset)
     }
 
+    /// Gives the memory back, and keeps the addresses for another buffer.
+    ///
     /// # Safety
     /// Every use of the memory has ended, and there will be no other.
     pub(super) unsafe fn free(&self) -> Result<()> {
         let hip = self.device.enter()?;
         let mapped = self.mapped.lock();
-        // SAFETY: the caller's promise. Each piece is given back as it was mapped, as older
-        // releases need.
-        unsafe {
-            for Piece { start, end, memory } in &mapped.pieces {
+        for Piece { start, end, memory } in &mapped.pieces {
+            // SAFETY: the caller's promise. Each piece is given back as it was mapped, as older
+            // releases need.
+            unsafe {
                 call!(hip.hipMemUnmap(self.at(*start), end - start))?;
                 call!(hip.hipMemRelease(memory.get()))?;
             }
-            match mapped.is_spoilt {
-                true => Ok(()),
-                false => call!(hip.hipMemAddressFree(self.base.get(), self.bytes)),
-            }
         }
+        let (end, mut is_clean) = (mapped.end(), !mapped.is_spoilt);
+        drop(mapped);
+        if end > 0 && self.device.has(Workaround::UnmapKeepsMemory) {
+            let flags =
+                libc::MAP_FIXED | libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+            // SAFETY: the addresses are ours and unused, and this is how HSA first reserved them.
+            let cleared =
+                unsafe { libc::mmap(self.base.get(), end, libc::PROT_NONE, flags, -1, 0) };
+            is_clean &= cleared != libc::MAP_FAILED;
+        }
+        if is_clean {
+            SPARE.lock().push((self.base, self.bytes));
+        }
+        Ok(())
     }
 }

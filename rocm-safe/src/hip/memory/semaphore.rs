@@ -209,7 +209,8 @@ impl Stream {
         let mut hip = self.begin_live("waiting for a value")?;
         let word = semaphore.used_by(&mut hip)?;
         // SAFETY: the word is registered, and outlasts the stream's work.
-        unsafe { call!(hip.hipStreamWaitValue64(hip.raw_stream(), word, value, flags, u64::MAX)) }
+        unsafe { call!(hip.hipStreamWaitValue64(hip.raw_stream(), word, value, flags, u64::MAX))? };
+        hip.fence()
     }
 }
 

@@ -45,6 +45,16 @@ pub(super) struct Events {
     pub(super) count: u64,
 }
 
+impl Events {
+    /// The queue's device is current in `hip`.
+    fn handoff(&mut self, hip: &Hip) -> Result<Handle<ihipEvent_t>> {
+        match self.handoff {
+            Some(event) => Ok(event),
+            None => Ok(*self.handoff.insert(create_event(hip, DISABLE_TIMING)?)),
+        }
+    }
+}
+
 /// What becomes of new work. In all but the first, every earlier piece has ended.
 #[derive(Clone, Copy, PartialEq)]
 pub(in crate::hip) enum Mode {
@@ -337,16 +347,22 @@ impl Entered<'_> {
             return Ok(());
         }
         let hip = other.device.enter()?;
-        let event = match events.handoff {
-            Some(event) => event,
-            None => *events.handoff.insert(create_event(&hip, DISABLE_TIMING)?),
-        };
+        let event = events.handoff(&hip)?;
         // SAFETY: both are alive and of one device. A wait that is queued keeps the event's
         // earlier meaning.
         unsafe {
             call!(hip.hipEventRecord(event.get(), other.raw()))?;
             self.wait_for_raw(event.get())
         }
+    }
+
+    /// `Workaround::WaitLacksFence`: lets later work on this queue, which is live, see what other
+    /// GPUs have written by then. An event has that fence.
+    pub(in crate::hip) fn fence(&self) -> Result<()> {
+        let mut events = self.queue.events.lock();
+        let event = events.handoff(self)?;
+        // SAFETY: both are alive and of one device.
+        unsafe { call!(self.hipEventRecord(event.get(), self.raw_stream())) }
     }
 
     /// # Safety

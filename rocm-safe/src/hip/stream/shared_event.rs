@@ -1,8 +1,10 @@
 //! Events that another process waits for.
 
+use std::hash::{BuildHasher, RandomState};
 use std::ptr;
+use std::sync::LazyLock;
 
-use hip_sys::{hipError_t, hipEvent_t, hipIpcEventHandle_t, ihipEvent_t};
+use hip_sys::{hipEvent_t, hipIpcEventHandle_t, ihipEvent_t};
 
 use super::handle::Stream;
 use super::idle::dispose_when_idle;
@@ -11,16 +13,19 @@ use crate::call::call;
 use crate::error::Reason;
 use crate::hip::runtime::shared_handle::{Kind, SharedHandle};
 use crate::hip::runtime::start::Handle;
-use crate::hip::runtime::status::invalid_state_if;
 use crate::process::Place;
 use crate::workaround::Workaround;
 use crate::{Error, Result};
 
+/// Random, as a process in another namespace may have our id.
+static THIS_PROCESS: LazyLock<u64> = LazyLock::new(|| RandomState::new().hash_one(()));
+
 /// A point in a stream that streams of other processes can wait for. Made by
 /// [`Stream::record_shared_event`].
 ///
-/// It is recorded once, and costs shared memory of its own. To order many steps, or on an older
-/// ROCm, use a [`Semaphore`](crate::hip::Semaphore). Dropping it does not block.
+/// It is recorded once, and costs shared memory of its own. Before ROCm 7.2 each may also leave a
+/// file in `/tmp`. To order many steps, or on an older ROCm, use a
+/// [`Semaphore`](crate::hip::Semaphore). Dropping it does not block.
 ///
 /// Needs ROCm 7.0 or later.
 #[derive(Debug)]
@@ -87,7 +92,7 @@ impl Stream {
             call!(hip.hipIpcGetEventHandle(&mut name, raw))?;
             call!(hip.hipEventRecord(raw, hip.raw_stream()))?;
         }
-        let handle = SharedHandle::new(Kind::Event, 0, name.reserved);
+        let handle = SharedHandle::new(Kind::Event, *THIS_PROCESS, name.reserved);
         Ok(SharedEvent { _event, handle })
     }
 
@@ -118,15 +123,19 @@ impl Stream {
     #[doc(alias = "hipIpcOpenEventHandle")]
     pub unsafe fn wait_shared_event(&self, handle: &SharedHandle) -> Result<()> {
         self.check_shared_events()?;
-        let (_, reserved) = handle.parts(Kind::Event)?;
+        let (maker, reserved) = handle.parts(Kind::Event)?;
+        // HIP would refuse too, but only once the event is complete.
+        if maker == *THIS_PROCESS {
+            let message = "this process recorded the event itself: use `record_event` for that";
+            return Err(Error::invalid_state(message));
+        }
         let (hip, mut raw) = (self.begin_live("waiting for an event")?, ptr::null_mut());
-        let own = "this process recorded the event itself: use `record_event` for that";
         // SAFETY: the caller's promise, and the pointer is to a local.
-        unsafe { call!(hip.hipIpcOpenEventHandle(&mut raw, hipIpcEventHandle_t { reserved })) }
-            .map_err(|error| invalid_state_if(error, hipError_t::hipErrorInvalidContext, own))?;
+        unsafe { call!(hip.hipIpcOpenEventHandle(&mut raw, hipIpcEventHandle_t { reserved }))? };
         let _event = self.adopt_event(raw);
         // SAFETY: the event lasts until the GPU's work, this wait included, has ended.
-        unsafe { hip.wait_for_raw(raw) }
+        unsafe { hip.wait_for_raw(raw)? };
+        hip.fence()
     }
 }
 

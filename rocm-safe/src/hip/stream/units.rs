@@ -14,7 +14,8 @@ impl Device {
     /// still use them.
     ///
     /// The stream has a hardware queue of its own, and takes turns with the
-    /// [null stream](Device::default_stream).
+    /// [null stream](Device::default_stream). A cooperative launch goes to another queue, and so runs
+    /// on every multiprocessor.
     ///
     /// ```no_run
     /// let stream = rocm_safe::hip::Device::new(0)?.create_stream_on(4..8)?;
