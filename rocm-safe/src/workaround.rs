@@ -151,8 +151,14 @@ workarounds! {
     /// Before 2.18.6 a captured kernel is left with work that later calls overwrite.
     IgnoresCapture: Rccl ..(2, 19);
 
-    // Libraries over HIP. The releases are those of ROCm.
+    // Libraries over HIP. rocBLAS 4.0 is that of ROCm 6.0.
 
+    /// If a library lacks code for any one GPU, its kernels abort or do nothing on the others too.
+    OneGpuSpoilsLibrary: Hip ..(7, 2);
+    /// After a product on a second kind of GPU, those on the first succeed and write nothing.
+    SecondProcessorSpoilsFirst: Rocblas ..(4, 0);
+    /// Kernels compute an element's index in 32 bits.
+    IndexOverflows: Rocblas ..(4, 0);
     /// The first matrix product aborts if there are no files of kernels for the GPU.
     NoKernelsAborts: Rocblas ..;
     /// A fill that does not start on 16 bytes uses some of the sequence's integers twice.

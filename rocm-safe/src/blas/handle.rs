@@ -1,6 +1,6 @@
 //! rocBLAS's handle, and the frame around each call on it.
 
-use std::ffi::c_void;
+use std::ffi::{c_char, c_void};
 use std::sync::Arc;
 use std::{fmt, ptr};
 
@@ -8,13 +8,14 @@ use rocblas_sys::{Rocblas, rocblas_handle, rocblas_pointer_mode};
 use rocm_loader::Library;
 
 use super::kernels;
-#[cfg(doc)]
-use crate::Error;
+use super::layout::Checked;
 use crate::call::call;
+use crate::error::Reason;
 use crate::hip::foreign::{self, Inside, Object, Work};
 use crate::hip::{Device, DeviceBuffer, Stream};
 use crate::process::{Lock, Place, Rank};
-use crate::{Result, startup};
+use crate::workaround::Workaround;
+use crate::{Error, Result, Version, startup, text};
 
 /// rocBLAS on one GPU.
 ///
@@ -47,6 +48,7 @@ use crate::{Result, startup};
 #[doc(alias = "rocblas_status_to_string")]
 pub struct Blas {
     pub(super) library: &'static Rocblas,
+    version: Version,
     object: Arc<Object>,
     state: Lock<State>,
 }
@@ -75,7 +77,8 @@ impl Blas {
     ///
     /// # Errors
     /// [`Error::LibraryNotFound`] when the installation lacks rocBLAS. [`Error::NotSupported`] when
-    /// that has no kernels for the GPU, where rocBLAS itself would abort the process.
+    /// that has no kernels for the GPU, where rocBLAS itself would abort the process; and in
+    /// older releases, [for some sets of unlike GPUs](super#older-releases).
     #[doc(alias = "rocblas_create_handle", alias = "rocblas_set_workspace")]
     #[doc(
         alias = "rocblas_get_device_memory_size",
@@ -84,7 +87,9 @@ impl Blas {
     pub fn new(device: Device) -> Result<Self> {
         let library = foreign::load(Library::Rocblas, device, rocblas_sys::load)?;
         let inside = Inside::new(device)?;
-        kernels::check(library, device)?;
+        let version = version(library)?;
+        kernels::check(library.library().path(), version, device)?;
+        kernels::claim(device, version)?;
         let (mut raw, mut bytes) = (ptr::null_mut(), 0);
         // SAFETY: the pointers are to locals, and the new handle is ours to destroy.
         let object = unsafe {
@@ -104,6 +109,7 @@ impl Blas {
         };
         Ok(Self {
             library,
+            version,
             object: Arc::new(object),
             state: Lock::new(Rank::Blas, state),
         })
@@ -114,14 +120,20 @@ impl Blas {
         self.object.device()
     }
 
-    /// Runs `enqueue` with the handle on `stream`, in that mode, and in no other call.
+    /// Runs `enqueue`, which works on `operands`, with the handle on `stream`, in that mode, and in
+    /// no other call.
     #[inline]
     pub(super) fn work(
         &self,
         stream: &Stream,
         scalars: Scalars,
+        operands: &[Checked],
         enqueue: &mut dyn FnMut(&mut Work<'_>, rocblas_handle) -> Result<()>,
     ) -> Result<()> {
+        let is_wide = |it: &Checked| !it.is_empty() && it.last() > i32::MAX.into();
+        if Workaround::IndexOverflows.applies(self.version) && operands.iter().any(is_wide) {
+            return Err(too_wide(self.version));
+        }
         let mut previous = None;
         let result = self.work_keeping(stream, scalars, enqueue, &mut previous);
         if previous.is_some() {
@@ -159,6 +171,29 @@ impl Blas {
         work.keep(&self.object);
         enqueue(&mut work, raw)
     }
+}
+
+#[cold]
+fn too_wide(version: Version) -> Error {
+    Error::not_supported(
+        "a matrix or a vector that spans more than 2147483648 elements",
+        Reason::LibraryVersion,
+        format!("rocBLAS {version} would go outside it. Split it, or install ROCm 6.0 or later"),
+    )
+}
+
+/// rocBLAS's own, which is not ROCm's. The thread may call it.
+fn version(library: &Rocblas) -> Result<Version> {
+    let mut bytes: [c_char; 256] = [0; 256];
+    // SAFETY: the pointer is to a local with that much room, whose last byte stays 0.
+    let text = unsafe {
+        call!(library.rocblas_get_version_string(bytes.as_mut_ptr(), bytes.len() - 1))?;
+        text::from_pointer(bytes.as_ptr())
+    };
+    let mut parts = text.split('.');
+    let [major, minor, patch] =
+        [(); 3].map(|()| parts.next().and_then(|it| it.parse().ok()).unwrap_or(0));
+    Ok(Version::new(major, minor, patch))
 }
 
 /// # Safety

@@ -4,26 +4,24 @@
 //! first product. This looks in the same places, in the same order.
 
 use std::collections::BTreeSet;
-use std::ffi::c_char;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::{env, fs};
 
-use rocblas_sys::Rocblas;
-
-use crate::call::call;
 use crate::error::Reason;
 use crate::hip::{self, Device, foreign};
-use crate::{Error, Result, text};
+use crate::workaround::Workaround;
+use crate::{Error, Result, Version};
 
 const VARIABLE: &str = "ROCBLAS_TENSILE_LIBPATH";
 
-/// The thread may call rocBLAS.
-pub(super) fn check(library: &Rocblas, device: Device) -> Result<()> {
-    let (file, target) = (library.library().path(), device.target()?);
+/// `file` is the library, of that `version`.
+pub(super) fn check(file: &Path, version: Version, device: Device) -> Result<()> {
+    let target = device.target()?;
     let named = env::var_os(VARIABLE).map(PathBuf::from);
     let directory = match &named {
         Some(directory) => directory.clone(),
-        None => beside(file, &version(library)?),
+        None => beside(file, version),
     };
     let stand_in = foreign::stand_in(target, file, hip::version()?);
     let mut processors = [Some(target.processor()), stand_in].into_iter().flatten();
@@ -56,23 +54,31 @@ pub(super) fn check(library: &Rocblas, device: Device) -> Result<()> {
     ))
 }
 
-/// Such as `4.4.1.a1b2c3`.
-fn version(library: &Rocblas) -> Result<String> {
-    let mut text: [c_char; 256] = [0; 256];
-    // SAFETY: the pointer is to a local with that much room, whose last byte stays 0.
-    unsafe {
-        call!(library.rocblas_get_version_string(text.as_mut_ptr(), text.len() - 1))?;
-        Ok(text::from_pointer(text.as_ptr()))
+/// `Workaround::SecondProcessorSpoilsFirst`: keeps the process to the processor that comes first.
+pub(super) fn claim(device: Device, version: Version) -> Result<()> {
+    static FIRST: OnceLock<&str> = OnceLock::new();
+    let processor = device.target()?.processor();
+    let first = *FIRST.get_or_init(|| processor);
+    if first == processor || !Workaround::SecondProcessorSpoilsFirst.applies(version) {
+        return Ok(());
     }
+    let why = format!(
+        "rocBLAS {version} serves one kind of GPU in a process, and is in use on a {first}. Give \
+         the {processor} a process of its own, or install ROCm 6.0 or later"
+    );
+    Err(Error::not_supported(
+        format!("rocBLAS on {device}"),
+        Reason::LibraryVersion,
+        why,
+    ))
 }
 
-fn beside(library: &Path, version: &str) -> PathBuf {
-    let numbers: Vec<_> = version.split('.').take(3).collect();
+fn beside(library: &Path, version: Version) -> PathBuf {
     let base = library.parent().unwrap_or(library);
     // Debian's builds have the first two.
     let places = [
-        &format!("rocblas/{}/library", numbers.join(".")),
-        &format!("rocblas/{}/library", numbers[0]),
+        &format!("rocblas/{version}/library"),
+        &format!("rocblas/{}/library", version.major()),
         "../../Tensile/library",
         "library",
         "../rocblas/library",

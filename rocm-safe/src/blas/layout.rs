@@ -232,6 +232,17 @@ impl Checked {
         }
     }
 
+    /// The index of the first matrix's last element, if it has any.
+    #[inline]
+    pub fn last(&self) -> i64 {
+        let stored = if self.by_rows {
+            self.transposed()
+        } else {
+            *self
+        };
+        i64::from(stored.columns - 1) * i64::from(self.leading) + i64::from(stored.rows - 1)
+    }
+
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.matrices == 0 || self.rows == 0 || self.columns == 0

@@ -24,6 +24,16 @@
 //! Each call is work on a stream: the host does not wait, it is [ordered](crate::hip#order) with
 //! all other work on its buffers, and it can be captured.
 //!
+//! # Older releases
+//! These are [`Error::NotSupported`](crate::Error::NotSupported), as rocBLAS would crash or give
+//! wrong results.
+//!
+//! | Before ROCm | What |
+//! |---|---|
+//! | 7.2 | Any use, while HIP sees a GPU that rocBLAS has no code for, such as a CPU's own |
+//! | 6.0 | A second kind of GPU in one process |
+//! | 6.0 | One matrix or vector that spans more than 2³¹ elements |
+//!
 //! # Errors
 //! Any call can give [those of HIP's](crate::hip#errors), and
 //! [`Error::InvalidArgument`](crate::Error::InvalidArgument) for a stream or a buffer of another

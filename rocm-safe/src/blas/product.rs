@@ -61,7 +61,8 @@ impl Blas {
         mut c: MatrixMut<'_, O>,
     ) -> Result<()> {
         check_shapes(&a.layout, &b.layout, &c.layout)?;
-        self.work(stream, Scalars::OnHost, &mut |work, handle| {
+        let operands = [a.layout, b.layout, c.layout];
+        self.work(stream, Scalars::OnHost, &operands, &mut |work, handle| {
             let product = Product {
                 alpha: ptr::from_ref(&alpha).cast(),
                 a: (work.reads(a.data)?.cast(), a.layout),

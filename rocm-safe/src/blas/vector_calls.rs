@@ -73,7 +73,7 @@ impl Blas {
         } else {
             matrix
         };
-        self.call(stream, Scalars::OnHost, |work| {
+        self.call(stream, Scalars::OnHost, &[matrix, from, to], |work| {
             Ok(VectorCall::Gemv {
                 operation: operation(&matrix),
                 shape: [stored.rows, stored.columns],
@@ -102,7 +102,7 @@ impl Blas {
         let (x, mut y) = (x.into(), y.into());
         let (from, to) = (x.check()?, y.check()?);
         let len = common_length(&from, &to)?;
-        self.call(stream, Scalars::OnHost, |work| {
+        self.call(stream, Scalars::OnHost, &[from, to], |work| {
             let x = (work.reads(x.data)?, from.leading);
             let y = (work.writes(&mut y.data)?, to.leading);
             Ok(VectorCall::Axpy { len, alpha, x, y })
@@ -122,7 +122,7 @@ impl Blas {
     ) -> Result<()> {
         let mut x = x.into();
         let to = x.check()?;
-        self.call(stream, Scalars::OnHost, |work| {
+        self.call(stream, Scalars::OnHost, &[to], |work| {
             let (len, x) = (to.columns, (work.writes(&mut x.data)?, to.leading));
             Ok(VectorCall::Scal { len, alpha, x })
         })
@@ -145,7 +145,7 @@ impl Blas {
         let (left, right) = (x.check()?, y.check()?);
         let len = common_length(&left, &right)?;
         check_result(result.len())?;
-        self.call(stream, Scalars::OnDevice, |work| {
+        self.call(stream, Scalars::OnDevice, &[left, right], |work| {
             let x = (work.reads(x.data)?, left.leading);
             let y = (work.reads(y.data)?, right.leading);
             let result = work.writes(&mut result)?;
@@ -170,7 +170,7 @@ impl Blas {
         let (x, mut result) = (x.into(), result.into());
         let from = x.check()?;
         check_result(result.len())?;
-        self.call(stream, Scalars::OnDevice, |work| {
+        self.call(stream, Scalars::OnDevice, &[from], |work| {
             let (len, x) = (from.columns, (work.reads(x.data)?, from.leading));
             let result = work.writes(&mut result)?;
             Ok(VectorCall::Nrm2 { len, x, result })
@@ -182,9 +182,10 @@ impl Blas {
         &self,
         stream: &Stream,
         scalars: Scalars,
+        operands: &[Checked],
         mut declare: impl FnMut(&mut Work<'_>) -> Result<VectorCall<T>>,
     ) -> Result<()> {
-        self.work(stream, scalars, &mut |work, handle| {
+        self.work(stream, scalars, operands, &mut |work, handle| {
             // SAFETY: `work` has prepared the handle, and `declare` the memory.
             unsafe { T::call(self.library, handle, declare(work)?) }
         })

@@ -64,7 +64,7 @@ impl Generator {
     ///
     /// # Errors
     /// [`Error::LibraryNotFound`] when the installation lacks rocRAND, and [`Error::NotSupported`]
-    /// when that has no code for the GPU.
+    /// when that has no code for the GPU, or before ROCm 7.2 for any GPU that HIP sees.
     #[doc(
         alias = "rocrand_create_generator",
         alias = "rocrand_initialize_generator"

@@ -1,6 +1,7 @@
 //! Sentence embeddings from all-MiniLM-L6-v2, through the safe API.
 
 mod backend;
+mod blas;
 mod direct;
 mod encoder;
 mod hub;
@@ -18,6 +19,7 @@ use safetensors::SafeTensors;
 use tokenizers::Tokenizer;
 
 use crate::backend::Backend;
+use crate::blas::WithBlas;
 use crate::direct::OnQueue;
 use crate::kernels::Kernels;
 use crate::stream::OnStream;
@@ -45,6 +47,9 @@ struct Arguments {
     /// Dispatch the kernels straight to an HSA queue, and not through HIP
     #[arg(long)]
     direct: bool,
+    /// Multiply with rocBLAS, and not with our own kernel
+    #[arg(long, conflicts_with = "direct")]
+    blas: bool,
 }
 
 /// One of the model's files. The hub's are downloaded once, with a progress bar.
@@ -141,7 +146,10 @@ fn main() -> Result<()> {
         let kernels = Kernels::new(OnQueue::new(device, &code)?)?;
         embed_all(&kernels, &tensors, &path, &texts)?
     } else {
-        let kernels = Kernels::new(OnStream::new(device, &code)?)?;
+        let mut kernels = Kernels::new(OnStream::new(device, &code)?)?;
+        if arguments.blas {
+            kernels.products = Box::new(WithBlas::new(&kernels.backend)?);
+        }
         embed_all(&kernels, &tensors, &path, &texts)?
     };
     match print(&arguments, &vectors) {

@@ -61,6 +61,12 @@ fn so_is_one_through_hsas_queue() {
 }
 
 #[test]
+#[ignore = "needs rocBLAS: cargo sim --rocm experimental --with rocblas"]
+fn so_is_one_through_rocblas() {
+    check_vectors(1, &["--blas"]);
+}
+
+#[test]
 #[ignore = "slow on the simulator"]
 fn all_vectors_are_those_of_onnx_runtime() {
     check_vectors(3, &[]);

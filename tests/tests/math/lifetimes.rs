@@ -1,9 +1,12 @@
 //! The libraries' work among ours: other streams, threads and GPUs, captures, and an exit.
 
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
 use harness::sim;
 use rocm_safe::Result;
 use rocm_safe::blas::{Blas, Layout, Matrix, MatrixMut};
-use rocm_safe::hip::{Device, DeviceBuffer, Stream};
+use rocm_safe::hip::{DeviceBuffer, Stream};
 use rocm_safe::rand::Generator;
 
 use crate::support::{LIBRARIES, refused, start};
@@ -24,15 +27,19 @@ pub fn square(
 
 #[test]
 #[ignore = "needs rocBLAS: ROCM_SIM_TREE=trixie or experimental"]
-fn products_are_captured_and_ordered() {
-    harness::on("mi210x2").with(LIBRARIES).run(|| {
+fn products_are_captured_ordered_and_waited_for() {
+    let output = harness::on("mi210x2").with(LIBRARIES).output(|| {
         // First, so that rocBLAS reads its kernels in the capture.
         a_graph_outlives_the_handle();
         let (blas, stream) = start(0);
         another_stream_waits(&blas, &stream);
         threads_share_a_handle(&blas);
         each_gpu_has_its_own(&blas, &stream);
+        crate::wide::strides_reach_past_32_bits(&blas, &stream);
+        leave_work_for_the_exit(blas, stream);
     });
+    let text = harness::stdout(&output.unwrap());
+    assert!(text.contains("done by then: true"), "{text}");
 }
 
 fn a_graph_outlives_the_handle() {
@@ -83,7 +90,7 @@ fn another_stream_waits(blas: &Blas, stream: &Stream) {
     // This shares nothing with those but the workspace.
     let last = stream.device().create_stream().unwrap();
     blas.dot(&last, &source, &source, &mut sum).unwrap();
-    std::thread::sleep(std::time::Duration::from_millis(300));
+    std::thread::sleep(Duration::from_millis(300));
     assert!(
         [stream, &after, &last]
             .iter()
@@ -117,45 +124,32 @@ fn each_gpu_has_its_own(first: &Blas, here: &Stream) {
     refused(square(first, &there, &a, &mut c), "handle is on GPU 0");
     refused(square(first, here, &a, &mut c), "buffer is on GPU 1");
     assert_eq!(there.download(&c).unwrap(), [0.0; 4]);
-    square(&second, &there, &a, &mut c).unwrap();
-    assert_eq!(there.download(&c).unwrap(), SQUARED);
+    second.axpy(&there, 1.0, &a, &mut c).unwrap();
+    assert_eq!(there.download(&c).unwrap(), A);
 }
 
-/// The product's kernels are statics that come after every call site has been passed once.
-#[test]
-#[ignore = "needs rocBLAS and rocRAND: ROCM_SIM_TREE=trixie or experimental"]
-fn an_exit_waits_for_their_work() {
+/// Leaves a product queued, and a handler that stands for the destructor of a static that rocBLAS
+/// makes late, when every place in our code has called it before.
+fn leave_work_for_the_exit(blas: Blas, stream: Stream) {
+    static DONE: AtomicU64 = AtomicU64::new(0);
     extern "C" fn report() {
         println!(
-            "a late handler finds the work {}",
-            if *DONE.get().unwrap() <= sim::stats().dispatches {
-                "done"
-            } else {
-                "queued"
-            }
+            "done by then: {}",
+            sim::stats().dispatches >= DONE.load(Ordering::SeqCst)
         );
     }
-    static DONE: std::sync::OnceLock<u64> = std::sync::OnceLock::new();
-    let output = harness::on("mi210x2").with(LIBRARIES).output(|| {
-        let (blas, stream) = start(0);
-        let generator = Generator::philox(Device::new(0).unwrap(), 1).unwrap();
-        let (a, mut c) = (stream.upload(&A).unwrap(), stream.alloc(4).unwrap());
-        square(&blas, &stream, &a, &mut c).unwrap();
-        stream.synchronize().unwrap();
-        DONE.set(sim::stats().dispatches + 1).unwrap();
-        let hold = sim::hold_next();
-        square(&blas, &stream, &a, &mut c).unwrap();
-        // SAFETY: the handler does not unwind. It stands for the destructor of a newer static.
-        unsafe { libc::atexit(report) };
-        std::thread::spawn(|| {
-            std::thread::sleep(std::time::Duration::from_millis(300));
-            drop(hold);
-        });
-        std::mem::forget((blas, generator, stream, a, c));
+    let generator = Generator::philox(stream.device(), 1).unwrap();
+    let (a, mut c) = (stream.upload(&A).unwrap(), stream.alloc(4).unwrap());
+    stream.synchronize().unwrap();
+    DONE.store(sim::stats().dispatches + 1, Ordering::SeqCst);
+    let hold = sim::hold_next();
+    square(&blas, &stream, &a, &mut c).unwrap();
+    hold.wait_until_caught();
+    // SAFETY: the handler takes nothing.
+    unsafe { libc::atexit(report) };
+    std::thread::spawn(|| {
+        std::thread::sleep(Duration::from_millis(300));
+        drop(hold);
     });
-    let text = harness::stdout(&output.unwrap());
-    assert!(
-        text.contains("a late handler finds the work done"),
-        "{text}"
-    );
+    std::mem::forget((blas, generator, stream, a, c));
 }

@@ -6,3 +6,4 @@ mod products;
 mod random;
 mod support;
 mod vectors;
+mod wide;

@@ -145,15 +145,15 @@ fn fills_follow_philox() {
         generator
             .fill_uniform(&stream, doubles.slice_mut(1..102).unwrap())
             .unwrap();
-        let wanted = integers(SEED, 1103, 202)
-            .into_iter()
-            .skip(1)
-            .step_by(2)
-            .map(unit);
+        let bits = |pair: &[u32]| u64::from(pair[1] >> 11) << 32 | u64::from(pair[0]);
+        let wanted = integers(SEED, 1103, 202);
+        let wanted = wanted
+            .chunks(2)
+            .map(|pair| (bits(pair) + 1) as f64 / 2f64.powi(53));
         assert_near(
             &stream.download(doubles.slice(1..102).unwrap()).unwrap(),
             wanted,
-            1e-9,
+            0.0,
         );
         assert_eq!(generator.offset(), 1305);
 

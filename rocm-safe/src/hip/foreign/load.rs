@@ -13,6 +13,7 @@ use rocm_loader::{Library, LoadError};
 use crate::code_object;
 use crate::error::{Detail, Reason};
 use crate::hip::{self, Device};
+use crate::workaround::Workaround;
 use crate::{Error, Result, Target, Version, process, startup};
 
 /// What a library's file says.
@@ -75,6 +76,15 @@ fn check(library: Library, device: Device) -> Result<Contents> {
         return Err(refusal(format!(
             "Install a build for {target}, or set HSA_OVERRIDE_GFX_VERSION to one of those if the \
              GPU is of its family"
+        )));
+    }
+    if Workaround::OneGpuSpoilsLibrary.applies(version)
+        && let Some((gpu, target)) =
+            (hip::devices()?.into_iter()).find_map(|it| Some((it, lacks(it)?)))
+    {
+        return Err(refusal(format!(
+            "HIP {version} runs none of it while it also sees {gpu}, a {target}. Hide that GPU with \
+             HIP_VISIBLE_DEVICES"
         )));
     }
     Ok(contents)
