@@ -80,6 +80,19 @@ fn blocks_wait_for_each_other_and_a_plain_launch_is_refused() {
     harness::any_gpu().run(|| check(gpu(0)));
 }
 
+/// The compiler lists the barrier's hidden argument for any such kernel.
+#[test]
+fn an_unoptimized_kernel_still_launches_plainly() {
+    harness::on("mixed").run(|| {
+        let (device, source) = (gpu(1), "extern \"C\" __global__ void k(int* x) { *x = 3; }");
+        let code = (Program::new(source).option("-O0")).compile(device.target().unwrap());
+        let module = device.load_module(code.unwrap()).unwrap();
+        let bytes = module.code_object().bytes();
+        assert!(bytes.windows(14).any(|it| it == b"multigrid_sync"));
+        module.function("k").unwrap().prepare(threads(1)).unwrap();
+    });
+}
+
 /// These have no instruction for the barrier.
 #[test]
 fn a_barrier_in_memory_is_found_too() {

@@ -1,5 +1,9 @@
 //! Relocatable device code.
 
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::Path;
+
 use rocm_safe::Error;
 use rocm_safe::hip::{Bitcode, Program};
 
@@ -45,5 +49,29 @@ fn sources_are_linked_and_what_does_not_link_is_an_error() {
             assert!(matches!(code, Err(Error::InvalidImage(_))), "{code:?}");
         }
         assert!(matches!(device.load_module(library.bytes()), Err(Error::InvalidImage(_))));
+    });
+}
+
+#[test]
+fn an_installation_without_hips_plain_name_is_told_what_to_add() {
+    let name = format!("versioned-names-{}", harness::tree().name());
+    let root = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
+    fs::create_dir_all(root.join("lib")).unwrap();
+    for entry in fs::read_dir(harness::tree().lib_dir()).unwrap() {
+        let entry = entry.unwrap();
+        let link = root.join("lib").join(entry.file_name());
+        if entry.file_name() != "libamdhip64.so" && link.symlink_metadata().is_err() {
+            symlink(entry.path(), link).unwrap();
+        }
+    }
+    simulated().env("ROCM_PATH", &root).run(|| {
+        // SAFETY: it is refused before LLVM sees it.
+        let input = unsafe { Bitcode::from_bytes(*b"BC\xc0\xde", gpu(0).target().unwrap()) };
+        let error = gpu(0).link(&[&input.unwrap()]).unwrap_err();
+        assert!(matches!(error, Error::NotSupported(_)), "{error}");
+        assert!(
+            error.to_string().contains("lib/libamdhip64.so a link"),
+            "{error}"
+        );
     });
 }

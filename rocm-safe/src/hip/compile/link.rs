@@ -18,27 +18,15 @@ const HIP_NAME: &CStr = c"libamdhip64.so";
 /// Code that may use functions and variables of other sources, and that [`Device::link`] joins.
 ///
 /// ```no_run
-/// use rocm_safe::hip::{Device, LaunchConfig, Program};
+/// use rocm_safe::hip::{Bitcode, Program};
 ///
-/// let device = Device::new(0)?;
-/// let library = Program::new("__device__ int twice(int x) { return 2 * x; }")
-///     .compile_bitcode(device.target()?)?;
-/// let kernel = Program::new(r#"
-///         __device__ int twice(int x);
-///         extern "C" __global__ void apply(int* x) { *x = twice(*x); }"#)
-///     .compile_bitcode(device.target()?)?;
-/// let apply = device.load_module(device.link(&[&kernel, &library])?)?.function("apply")?;
-///
-/// let stream = device.create_stream()?;
-/// let mut x = stream.upload(&[21])?;
-/// // SAFETY: the kernel uses one `int`.
-/// unsafe { apply.launch(&stream, LaunchConfig::new(1, 1), (&mut x,))? };
-/// assert_eq!(stream.download(&x)?, [42]);
-///
-/// // SAFETY: the bytes are those that this compiler gave.
-/// let saved = unsafe { rocm_safe::hip::Bitcode::from_bytes(library.bytes(), library.target())? };
-/// assert_eq!(saved.bytes(), library.bytes());
-/// # Ok::<(), rocm_safe::Error>(())
+/// let target = "gfx90a".parse()?;
+/// let library = Program::new("__device__ int one() { return 1; }").compile_bitcode(&target)?;
+/// let saved = library.bytes().to_vec();
+/// // SAFETY: the bytes are those that the compiler gave.
+/// let loaded = unsafe { Bitcode::from_bytes(saved, &target)? };
+/// assert_eq!(loaded.bytes(), library.bytes());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone)]
 #[doc(alias = "rdc", alias = "relocatable")]
@@ -99,6 +87,26 @@ impl fmt::Debug for Bitcode {
 
 impl Device {
     /// Links [`Bitcode`] into code for this GPU, which has the name expressions of all the inputs.
+    ///
+    /// ```no_run
+    /// use rocm_safe::hip::{Device, LaunchConfig, Program};
+    ///
+    /// let device = Device::new(0)?;
+    /// let library = Program::new("__device__ int twice(int x) { return 2 * x; }")
+    ///     .compile_bitcode(device.target()?)?;
+    /// let kernel = Program::new(r#"
+    ///         __device__ int twice(int x);
+    ///         extern "C" __global__ void apply(int* x) { *x = twice(*x); }"#)
+    ///     .compile_bitcode(device.target()?)?;
+    /// let apply = device.load_module(device.link(&[&kernel, &library])?)?.function("apply")?;
+    ///
+    /// let stream = device.create_stream()?;
+    /// let mut x = stream.upload(&[21])?;
+    /// // SAFETY: the kernel uses one `int`.
+    /// unsafe { apply.launch(&stream, LaunchConfig::new(1, 1), (&mut x,))? };
+    /// assert_eq!(stream.download(&x)?, [42]);
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     ///
     /// # Errors
     /// - [`Error::Compile`] for a function or variable that no input defines, or that two do.

@@ -168,7 +168,14 @@ impl Program {
         Compiled::new(in_compiler(target, &|rtc| self.run(rtc, target))?)
     }
 
-    /// Compiles for `target` as with `-fgpu-rdc`, to be linked with other sources. See [`Bitcode`].
+    /// Compiles for `target` as with `-fgpu-rdc`, to be linked with other sources.
+    ///
+    /// ```no_run
+    /// let source = "extern __device__ int elsewhere; __device__ int get() { return elsewhere; }";
+    /// let bitcode = rocm_safe::hip::Program::new(source).compile_bitcode(&"gfx90a".parse()?)?;
+    /// assert!(bitcode.bytes().starts_with(b"BC"));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     ///
     /// # Errors
     /// Those of [`compile`](Self::compile).
@@ -332,7 +339,12 @@ fn bare(expression: &str) -> &str {
 
 /// The result of a compilation. [`Device::load_module`](crate::hip::Device::load_module) takes it.
 ///
-/// [`compile`] and [`Program`] have examples.
+/// ```no_run
+/// let program = rocm_safe::hip::Program::new("namespace math { __global__ void idle() {} }");
+/// let compiled = program.name_expression("math::idle").compile(&"gfx90a".parse()?)?;
+/// assert_eq!(compiled.lowered_name("math::idle")?, "_ZN4math4idleEv");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Compiled {
     code: CodeObject,

@@ -19,13 +19,22 @@ use crate::workaround::Workaround;
 /// A kernel that can be [launched](Function::launch). It keeps its module loaded.
 ///
 /// ```no_run
-/// use rocm_safe::hip::{Device, FunctionAttribute};
+/// use rocm_safe::hip::{Device, FunctionAttribute, LaunchConfig, OccupancyFlags};
 ///
 /// let module = Device::new(0)?.load_module_file("data/code_objects/kernels-v5.co")?;
 /// let reverse = module.function("reverse")?;
 /// assert_eq!(reverse.kernel().arguments().len(), 3);
 /// // It has `__launch_bounds__(128)`.
 /// assert_eq!(reverse.attribute(FunctionAttribute::MaxBlockSize)?, 128);
+/// assert!(reverse.prepare(LaunchConfig::new(1, 256)).is_err());
+///
+/// // Each of an MI210's 104 multiprocessors has room for 2,048 threads, and 64 KiB of shared memory.
+/// let saxpy = module.function("saxpy")?;
+/// assert_eq!(saxpy.active_blocks(256, 0)?, 8);
+/// assert_eq!(saxpy.active_blocks_with_flags(256, 20_000, OccupancyFlags::DEFAULT)?, 3);
+/// assert_eq!(saxpy.max_cooperative_blocks(256, 0)?, 104 * 8);
+/// assert_eq!(saxpy.best_block_size(0, Some(512))?.block_size(), 512);
+/// assert_eq!(saxpy.launch_config(2000)?, LaunchConfig::new(2, 1024));
 /// # Ok::<(), rocm_safe::Error>(())
 /// ```
 #[derive(Clone)]

@@ -85,6 +85,13 @@ impl Device {
 
     /// As [`Device::load_module`], from a file.
     ///
+    /// ```no_run
+    /// let device = rocm_safe::hip::Device::new(0)?;
+    /// let module = device.load_module_file("data/code_objects/count-zstd.hipfb")?;
+    /// assert_eq!(module.code_object().kernels()[0].name(), "count");
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// [`Error::Io`] when the file cannot be read, and those of [`Device::load_module`].
     #[doc(alias = "hipModuleLoad")]

@@ -28,20 +28,6 @@ fn addable(shared_bytes: usize) -> usize {
 /// Occupancy. For the resource that limits it, see [`Calculator`](crate::occupancy::Calculator).
 ///
 /// Before HIP 6.1, each of these is [`Error::NotSupported`] for a gfx942 kernel of over 256 VGPRs.
-///
-/// ```no_run
-/// # use rocm_safe::hip::{Device, OccupancyFlags};
-/// # let module = Device::new(0)?.load_module_file("data/code_objects/kernels-v5.co")?;
-/// let saxpy = module.function("saxpy")?;
-/// // An MI210's multiprocessor has room for 2,048 threads, and 64 KiB of shared memory.
-/// assert_eq!(saxpy.active_blocks(256, 0)?, 8);
-/// assert_eq!(saxpy.active_blocks_with_flags(256, 20_000, OccupancyFlags::DEFAULT)?, 3);
-///
-/// let best = saxpy.best_block_size(0, Some(512))?;
-/// assert_eq!(best.launch_config(2000)?.grid().x(), 4);
-/// assert_eq!(saxpy.launch_config(2000)?.block().x(), 1024);
-/// # Ok::<(), rocm_safe::Error>(())
-/// ```
 impl Function {
     /// Refuses a kernel of which HIP thinks that no wave fits, where it would divide by that.
     fn check_registers(&self) -> Result<()> {
@@ -180,6 +166,14 @@ impl Function {
 
 impl Suggestion {
     /// A launch with this block size and shared memory that gives each of `elements` a thread.
+    ///
+    /// ```no_run
+    /// # let device = rocm_safe::hip::Device::new(0)?;
+    /// # let function = device.load_module_file("data/code_objects/kernels-v5.co")?.function("saxpy")?;
+    /// let best = function.best_block_size(0, Some(512))?;
+    /// assert_eq!(best.launch_config(2000)?.grid().x(), 4);
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     ///
     /// # Errors
     /// [`Error::InvalidArgument`] if no block fits, if `elements` is 0, or if the threads do not

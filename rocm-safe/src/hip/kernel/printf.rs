@@ -13,18 +13,15 @@ use crate::{Error, PciAddress, Result, ResultExt, topology};
 const NO_ATOMICS: u64 = 1 | 4 | 8;
 
 /// Device `printf`. See [`printf`](crate::printf) for the two kinds.
-///
-/// ```no_run
-/// use rocm_safe::printf::{Buffer, Kind};
-///
-/// let device = rocm_safe::hip::Device::new(0)?;
-/// assert!(device.supports_printf(Kind::Buffered)?);
-/// assert_eq!(device.printf_buffer()?, Buffer::new(4 << 20));
-/// # Ok::<(), rocm_safe::Error>(())
-/// ```
 impl Device {
     /// Whether this GPU can serve a kind of `printf`. Hostcall needs atomics on its link to the
     /// host, which some chipsets and virtual machines lack; the buffered kind always works.
+    ///
+    /// ```no_run
+    /// let device = rocm_safe::hip::Device::new(0)?;
+    /// assert!(device.supports_printf(rocm_safe::printf::Kind::Buffered)?);
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     ///
     /// # Errors
     /// [`Error::Io`] if HIP cannot tell, as 5.7 cannot, and the driver's topology is unreadable.
@@ -46,6 +43,12 @@ impl Device {
     ///
     /// To ask for another size, pass [`Limit::PrintfFifoSize`] to [`set_limit`](Self::set_limit).
     /// HIP 5.7 to 7.2 refuse with [`Error::NotSupported`].
+    ///
+    /// ```no_run
+    /// let buffer = rocm_safe::hip::Device::new(0)?.printf_buffer()?;
+    /// assert_eq!(buffer, rocm_safe::printf::Buffer::new(4 << 20));
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     ///
     /// # Errors
     /// Only [those of any call](crate::hip#errors).
