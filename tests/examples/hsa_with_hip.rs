@@ -29,15 +29,19 @@ fn main() -> Result<()> {
     // and the callback then lets the queue go on. The host does not wait.
     let address = DeviceAddress::new(x.device_ptr_mut(&stream)?);
     let reached = Signal::new(1)?;
+    // The callback comes first: if it were refused, nothing would let the queue go on.
+    let signal = reached.clone();
+    stream.add_callback(move || _ = signal.store(0))?;
     queue.wait_for(&reached)?;
-    stream.add_callback(move || _ = reached.store(0))?;
-    for digit in [2u32, 3, 4] {
+    let dispatched = [2u32, 3, 4].into_iter().try_for_each(|digit| {
         // SAFETY: as above, and HIP neither uses nor frees `x` until the queue is synchronized.
-        unsafe { queue.dispatch(&on_queue, config, (address, digit))? };
-    }
+        unsafe { queue.dispatch(&on_queue, config, (address, digit)) }
+    });
 
     // From the queue to the stream. HIP knows nothing of that work, so wait for it, or await it.
+    // Do so even after an error: a return would free `x` under the dispatches before it.
     queue.synchronize()?;
+    dispatched?;
     // SAFETY: as for the first launch.
     unsafe { on_stream.launch(&stream, config, (&mut x, 5u32))? };
 
