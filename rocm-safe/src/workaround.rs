@@ -140,6 +140,15 @@ workarounds! {
     /// hiprtc has some of HIP's headers built in without their guards.
     BuiltInHeadersUnguarded: Hip ..(6, 0);
 
+    // HSA.
+
+    /// Destroying a queue waits for the runtime's event thread, which runs HIP's callbacks too.
+    DestroyWaitsForEvents: Hsa ..;
+    /// A memory fault or a reset goes only to the handlers of system events, and to no queue's.
+    FaultSkipsQueues: Hsa ..;
+    /// Destroying a queue that has had a memory fault waits for a handler that is gone.
+    FaultHangsDestroy: Hsa ..;
+
     // RCCL.
 
     /// No abort can safely end a wait for another rank to connect, at the start or a first send.

@@ -8,7 +8,7 @@ use std::{fmt, mem};
 use hsa_sys::{hsa_amd_memory_pool_t, hsa_status_t};
 
 use super::usage::{Usage, Use};
-use super::{Access, Agent, MemoryPool, PoolFlags, runtime};
+use super::{Access, Agent, AgentKind, MemoryPool, PoolFlags, release, runtime};
 use crate::call::call;
 use crate::error::{Detail, Reason};
 use crate::process::{Lock, Rank};
@@ -45,6 +45,11 @@ impl Allocation {
             let why = "the host cannot; use one of the global segment";
             return Err(Error::not_supported(what, Reason::Device, why));
         }
+        if pool.owner().kind() == AgentKind::Other {
+            let what = format!("allocating on {}", pool.owner().label());
+            let why = "it is neither a CPU nor a GPU, and the host may not see what it writes";
+            return Err(Error::not_supported(what, Reason::Device, why));
+        }
         let no_room = || {
             let owner = pool.owner().label();
             Detail::new(format!("{owner} has no room for {bytes} bytes"))
@@ -56,7 +61,12 @@ impl Allocation {
         let (raw, mut base) = (hsa_amd_memory_pool_t { handle }, ptr::null_mut());
         let size = bytes.max(1).next_multiple_of(4);
         // SAFETY: the pool is the runtime's own, and the result goes to a local.
-        let result = unsafe { call!(hsa.hsa_amd_memory_pool_allocate(raw, size, 0, &mut base)) };
+        let mut allocate =
+            || unsafe { call!(hsa.hsa_amd_memory_pool_allocate(raw, size, 0, &mut base)) };
+        let result = allocate().or_else(|_| {
+            release::sweep();
+            allocate()
+        });
         let too_large = [
             hsa_status_t::HSA_STATUS_ERROR_OUT_OF_RESOURCES,
             hsa_status_t::HSA_STATUS_ERROR_INVALID_ALLOCATION,
@@ -91,7 +101,7 @@ impl Allocation {
 
     #[inline]
     pub(super) fn is_on_host(&self) -> bool {
-        !self.pool.owner().is_gpu()
+        self.pool.owner().kind() == AgentKind::Cpu
     }
 
     /// Some of its bytes, which only [host memory](Self::is_on_host) lets the host follow.

@@ -10,9 +10,10 @@ use bytemuck::Pod;
 
 use super::allocation::{Allocation, Loan, PAGE, Region};
 use super::usage::Use;
-use super::{Agent, DeviceAddress, MemoryPool, copy, runtime};
+use super::{Agent, DeviceAddress, MemoryPool, copy, fault, runtime};
 use crate::call::call;
-use crate::{Error, Result};
+use crate::error::Detail;
+use crate::{Error, Result, process};
 
 /// Elements in a [`MemoryPool`], of a GPU or of the host.
 ///
@@ -45,7 +46,8 @@ impl MemoryPool {
     ///
     /// # Errors
     /// [`Error::OutOfMemory`] when it does not fit. [`Error::NotSupported`] for a pool from which
-    /// the host cannot allocate. [`Error::InvalidArgument`] for elements aligned to over 4,096 bytes.
+    /// the host cannot allocate, or one of an NPU. [`Error::InvalidArgument`] for elements aligned
+    /// to over 4,096 bytes.
     #[doc(alias = "hsa_amd_memory_pool_allocate")]
     pub fn alloc<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
         if align_of::<T>() > PAGE {
@@ -89,6 +91,7 @@ unsafe fn zero(region: Region<'_>) -> Result<()> {
         return Ok(());
     }
     let (hsa, words) = (runtime::start()?, region.bytes.div_ceil(4));
+    fault::check(&hsa)?;
     // SAFETY: the caller's promise, and an allocation has whole words. The call blocks.
     unsafe { call!(hsa.hsa_amd_memory_fill(region.address().cast(), 0, words)) }
 }
@@ -150,10 +153,20 @@ impl<T: Pod> Buffer<T> {
     /// A copy of its elements, once the work that writes them has ended.
     ///
     /// # Errors
-    /// The [error of a queue](super::Queue#errors) that was to write them.
+    /// [`Error::OutOfMemory`] if the host cannot hold them. The
+    /// [error of a queue](super::Queue#errors) that was to write them.
     pub fn to_vec(&self) -> Result<Vec<T>> {
-        let mut elements = vec![T::zeroed(); self.len];
-        copy::copy_to_host(self, &mut elements).map(|()| elements)
+        let mut elements = Vec::<T>::new();
+        elements.try_reserve_exact(self.len).map_err(|_| {
+            let message = format!("the host has no room for {} elements", self.len);
+            Error::OutOfMemory(Detail::new(message))
+        })?;
+        // SAFETY: the vector has room for them all, and any bytes are a `T`.
+        unsafe {
+            copy::read(self.region(), elements.as_mut_ptr().cast())?;
+            elements.set_len(self.len);
+        }
+        Ok(elements)
     }
 
     /// Its elements in place, once the work that writes them has ended.
@@ -285,8 +298,10 @@ impl<'a, T: Pod> From<&'a mut Buffer<T>> for BufferViewMut<'a, T> {
 
 /// The elements of a [`Buffer`] of host memory. Made by [`Buffer::host_slice`].
 ///
-/// While it lives, a [`Batch`](super::Batch) that writes the buffer cannot be submitted. A forked
-/// child does not inherit the memory.
+/// While it lives, a [`Batch`](super::Batch) that writes the buffer cannot be submitted.
+///
+/// # Panics
+/// When it is dereferenced in a forked child, which does not inherit the memory.
 #[derive(Debug)]
 pub struct HostSlice<'a, T> {
     /// Not a reference, which would have to stay true for a moment after the loan has ended.
@@ -303,10 +318,22 @@ unsafe impl<T: Send + Sync> Send for HostSlice<'_, T> {}
 // SAFETY: as above.
 unsafe impl<T: Sync> Sync for HostSlice<'_, T> {}
 
+/// The child may since have mapped something else at the address.
+#[inline]
+#[track_caller]
+fn assert_mapped() {
+    assert!(
+        !process::is_forked(),
+        "a forked child does not inherit a buffer's memory"
+    );
+}
+
 impl<T> Deref for HostSlice<'_, T> {
     type Target = [T];
 
+    #[track_caller]
     fn deref(&self) -> &[T] {
+        assert_mapped();
         // SAFETY: the loan lasts as long as this borrow.
         unsafe { self.elements.as_ref() }
     }
@@ -315,13 +342,16 @@ impl<T> Deref for HostSlice<'_, T> {
 impl<T> Deref for HostSliceMut<'_, T> {
     type Target = [T];
 
+    #[track_caller]
     fn deref(&self) -> &[T] {
         &self.0
     }
 }
 
 impl<T> DerefMut for HostSliceMut<'_, T> {
+    #[track_caller]
     fn deref_mut(&mut self) -> &mut [T] {
+        assert_mapped();
         // SAFETY: the loan is one to write, and lasts as long as this borrow.
         unsafe { self.0.elements.as_mut() }
     }

@@ -11,7 +11,7 @@ use hsa_sys::hsa_signal_t;
 use super::allocation::{Region, TURN};
 use super::timeline::Timeline;
 use super::usage::{Usage, Use};
-use super::{Agent, Buffer, BufferView, BufferViewMut, runtime};
+use super::{Agent, Buffer, BufferView, BufferViewMut, fault, runtime};
 use crate::call::call;
 use crate::process::{Lock, Rank};
 use crate::{Error, Result};
@@ -64,7 +64,8 @@ pub fn copy_to_host<'a, T: Pod>(
 ) -> Result<()> {
     let source = source.into();
     check_lengths(source.len(), destination.len())?;
-    read(source.region(), bytemuck::cast_slice_mut(destination))
+    // SAFETY: the lengths are equal, and any bytes are a `T`.
+    unsafe { read(source.region(), destination.as_mut_ptr().cast()) }
 }
 
 fn check_lengths(source: usize, destination: usize) -> Result<()> {
@@ -94,19 +95,23 @@ fn write(bytes: &[u8], to: Region<'_>) -> Result<()> {
     })
 }
 
-/// `from` is as long as `bytes`.
-fn read(from: Region<'_>, bytes: &mut [u8]) -> Result<()> {
+/// Writes all of `from` to `to`, which need not be initialized.
+///
+/// # Safety
+/// The caller may write so many bytes there.
+pub(super) unsafe fn read(from: Region<'_>, to: *mut u8) -> Result<()> {
     if from.allocation.is_on_host() {
         let _loan = from.allocation.lend(Use::Read)?;
         // SAFETY: it is host memory of this length, whose writers the borrow and the loan keep away.
-        unsafe { ptr::copy_nonoverlapping(from.address(), bytes.as_mut_ptr(), bytes.len()) };
+        unsafe { ptr::copy_nonoverlapping(from.address(), to, from.bytes) };
         return Ok(());
     }
     with_staging(from.allocation.pool.owner(), |staging| {
-        for (index, piece) in bytes.chunks_mut(STAGING_BYTES).enumerate() {
-            let staging = staging.part(0, piece.len());
-            between(from.part(index * STAGING_BYTES, piece.len()), staging)?;
-            read(staging, piece)?;
+        for start in (0..from.bytes).step_by(STAGING_BYTES) {
+            let staging = staging.part(0, STAGING_BYTES.min(from.bytes - start));
+            between(from.part(start, staging.bytes), staging)?;
+            // SAFETY: the piece lies within the caller's bytes.
+            unsafe { read(staging, to.add(start))? };
         }
         Ok(())
     })
@@ -145,6 +150,7 @@ fn between(from: Region<'_>, to: Region<'_>) -> Result<()> {
     let hsa = loop {
         uses.iter().try_for_each(|(usage, how)| usage.wait(*how))?;
         let hsa = runtime::start()?;
+        fault::check(&hsa)?;
         let _turn = TURN.lock();
         // Another thread may have submitted a batch meanwhile.
         let is_clear = |&(usage, how): &(&Usage, Use)| {

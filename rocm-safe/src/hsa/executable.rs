@@ -12,9 +12,9 @@ use hsa_sys::{
     hsa_status_t,
 };
 
-use super::Agent;
 use super::runtime::{self, query};
 use super::usage::Usage;
+use super::{Agent, fault};
 use crate::call::call;
 use crate::code_object::{CodeObject, Kernel};
 use crate::error::{Detail, NotSupported, Reason};
@@ -78,6 +78,7 @@ impl Executable {
             return Err(Error::not_supported(what, Reason::MissingLibrary, why));
         }
         let hsa = runtime::start()?;
+        fault::check(&hsa)?;
         let mut it = Shared {
             gpu: gpu.clone(),
             image: code.loadable()?,

@@ -10,8 +10,8 @@ use super::arguments::Argument;
 use super::packet::{DIMENSIONS, Packet};
 use super::usage::Usage;
 use super::{Executable, LaunchConfig, Queue, Segment};
-use crate::code_object::Kernel;
 use crate::code_object::signature::{Hidden, Signature};
+use crate::code_object::{CodeObject, Kernel};
 use crate::dimensions::Bounds;
 use crate::error::Reason;
 use crate::{Error, Result};
@@ -81,7 +81,7 @@ impl Executable {
     )]
     pub fn function(&self, name: &str) -> Result<Function> {
         let kernel = self.code_object().kernel(name)?;
-        check_self_contained(kernel)?;
+        check_self_contained(self.code_object(), kernel)?;
         let (limits, pools) = (self.agent().limits()?, self.agent().memory_pools()?);
         let lds = pools.iter().find(|pool| pool.segment() == Segment::Group);
         let shared_bytes = Info::HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_GROUP_SEGMENT_SIZE;
@@ -118,9 +118,11 @@ impl Executable {
 }
 
 /// Refuses a kernel that needs more of a runtime than its arguments.
-fn check_self_contained(kernel: &Kernel) -> Result<()> {
+fn check_self_contained(code: &CodeObject, kernel: &Kernel) -> Result<()> {
     let what = || format!("dispatching `{}` on an HSA queue", kernel.name());
-    for (kind, _) in kernel.hidden() {
+    // Up to gfx10 a grid's barrier has no hidden argument.
+    let barrier = code.syncs_grid(kernel).then_some(Hidden::GridSync);
+    for kind in kernel.hidden().iter().map(|it| it.0).chain(barrier) {
         let need = match kind {
             Hidden::PrintfBuffer => "call printf",
             Hidden::HostcallBuffer => "call printf, assert or malloc",
@@ -172,7 +174,8 @@ impl Function {
     }
 
     /// The same kernel with so much stack for each thread, in place of 1,024 bytes. It counts only
-    /// where the compiler cannot bound the stack, as with recursion.
+    /// where the compiler cannot bound the stack, as with recursion. The kernel's own frame is part
+    /// of it, and nothing detects an overflow. HIP's setting of the stack size does not apply.
     ///
     /// ```no_run
     /// let gpu = &rocm_safe::hsa::gpus()?[0];

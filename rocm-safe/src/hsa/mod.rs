@@ -66,7 +66,7 @@
 //! Besides what it lists, any call that reaches the runtime can give
 //! [`Error::Call`](crate::Error::Call) when it fails, and
 //! [`Error::InvalidState`](crate::Error::InvalidState) in a forked child or once the process has
-//! begun to exit.
+//! begun to exit. After a [memory fault](Queue#errors), nothing that needs a GPU works.
 //!
 //! The runtime starts on first use and is never shut down, because HIP shares it. It obeys
 //! `ROCR_VISIBLE_DEVICES`, as read at that moment, and not `HIP_VISIBLE_DEVICES`.
@@ -78,12 +78,14 @@ mod batch;
 mod buffer;
 mod copy;
 mod executable;
+mod fault;
 mod function;
 mod limits;
 mod link;
 mod packet;
 mod pool;
 mod queue;
+mod release;
 mod ring;
 pub(crate) mod runtime;
 mod signal;

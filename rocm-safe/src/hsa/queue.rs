@@ -12,13 +12,13 @@ use super::ring::{Ring, SPARE};
 use super::runtime::{self, Started};
 use super::timeline::{self, Point, Timeline};
 use super::usage::Use;
-use super::{Agent, Completion, DispatchArguments, Function, LaunchConfig, Signal, wait};
-use crate::{Error, Result, process};
+use super::{Agent, Completion, DispatchArguments, Function, LaunchConfig, Signal, fault, wait};
+use crate::{Error, Result};
 
 /// A hardware queue of one GPU, whose packets run one after another.
 ///
 /// A clone is the same queue, and threads may share it. A call that finds it full waits for room.
-/// Dropping it does not block: it is destroyed once its work has ended.
+/// Dropping it does not block: another thread destroys it once its work has ended.
 ///
 /// ```no_run
 /// use std::time::Duration;
@@ -45,8 +45,15 @@ use crate::{Error, Result, process};
 /// queue. All later work and every wait for what was lost then give [`Error::Call`], with the
 /// runtime's status. So do the queues that wait for that work, and the buffers that it was to
 /// write. Other queues carry on.
+///
+/// After a memory fault or a GPU's reset, the runtime aborts the process. Where HIP 7 or other code
+/// keeps it from that, every queue and copy of every GPU fails in the same way.
 #[derive(Clone)]
-#[doc(alias = "hsa_queue_t", alias = "hsa_queue_destroy")]
+#[doc(
+    alias = "hsa_queue_t",
+    alias = "hsa_queue_destroy",
+    alias = "hsa_amd_register_system_event_handler"
+)]
 pub struct Queue(Arc<Shared>);
 
 struct Shared {
@@ -81,8 +88,11 @@ impl Agent {
             )));
         }
         let (hsa, timeline) = (runtime::start()?, Timeline::for_queue()?);
+        fault::check(&hsa)?;
         // SAFETY: an active timeline lives until its ring is destroyed.
-        let ring = unsafe { Ring::new(&hsa, self, packets, &timeline)? };
+        let create = || unsafe { Ring::new(&hsa, self, packets, &timeline) };
+        // Queues that were just dropped may still count against the driver's limit.
+        let ring = create().or_else(|_| timeline::await_destruction().and_then(|()| create()))?;
         timeline.activate(&hsa);
         let (size, fields) = (ring.size(), ring.fields());
         *timeline.ring.lock() = Some(ring);
@@ -227,12 +237,13 @@ impl Queue {
         })
     }
 
-    /// Blocks until the work so far has ended.
+    /// Blocks until the work so far has ended, and frees the dropped buffers that it kept alive.
     ///
     /// # Errors
     /// The [error of the queue](Queue#errors).
     pub fn synchronize(&self) -> Result<()> {
-        self.timeline().wait(self.timeline().issued())
+        let ticket = self.timeline().issued();
+        wait::for_work(None, |hsa| self.timeline().poll(hsa, ticket)).map(drop)
     }
 
     /// As [`synchronize`](Self::synchronize), but gives `false` once `limit` has passed.
@@ -241,7 +252,7 @@ impl Queue {
     /// The [error of the queue](Queue#errors).
     pub fn synchronize_timeout(&self, limit: Duration) -> Result<bool> {
         let ticket = self.timeline().issued();
-        wait::until(Some(limit), |hsa| self.timeline().poll(hsa, ticket))
+        wait::for_work(Some(limit), |hsa| self.timeline().poll(hsa, ticket))
     }
 
     /// Whether the work so far has ended.
@@ -305,7 +316,7 @@ impl Queue {
     /// Adds a barrier that waits for the point, if both queues have room.
     #[cold]
     fn follow(&self, hsa: &Started, (other, ticket): Point) -> Result<()> {
-        if other.poll(hsa, ticket)? {
+        if other.poll_obstacle(hsa, ticket)? || other.failure().is_some() {
             return Ok(());
         }
         let mark = match &mut *other.ring.lock() {
@@ -335,21 +346,7 @@ impl IntoFuture for &Queue {
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        let timeline = Arc::clone(&self.timeline);
-        process::dispose_without_waiting(move || {
-            let hsa = runtime::start()?;
-            timeline::spread_failures(&hsa)?;
-            // Under the lock, as another queue may still add a mark.
-            let mut ring = timeline.ring.lock();
-            if !timeline.has_reached(&hsa, timeline.issued())? && timeline.failure().is_none() {
-                return Ok(false);
-            }
-            let idle = ring.take();
-            drop(ring);
-            idle.map_or(Ok(()), |ring| ring.destroy(&hsa))?;
-            timeline.mark_destroyed();
-            Ok(true)
-        });
+        Arc::clone(&self.timeline).abandon();
     }
 }
 

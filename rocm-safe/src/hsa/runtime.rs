@@ -48,6 +48,7 @@ fn start_first() -> Result<&'static Hsa> {
     unsafe { call!(hsa.hsa_init()) }
         .map_err(|error| error.status().map_or(error, startup::diagnose))?;
     process::mark_started();
+    super::fault::watch(hsa);
     Ok(RUNNING.get_or_init(|| hsa))
 }
 

@@ -69,13 +69,16 @@ impl Signal {
         self.value(&runtime::start()?)
     }
 
-    /// Sets its value.
+    /// Sets its value. Waits then no longer count on a decrement that a failed queue has lost.
     ///
     /// # Errors
     /// Only those that the [module](super#errors) lists.
     #[doc(alias = "hsa_signal_store_screlease")]
     pub fn store(&self, value: i64) -> Result<()> {
         let hsa = runtime::start()?;
+        if timeline::has_any_failed() {
+            self.0.usage.excuse_failures(&hsa)?;
+        }
         // SAFETY: the signal is alive.
         unsafe { hsa.hsa_signal_store_screlease(self.0.raw, value) }.map_err(startup::missing)
     }
@@ -94,10 +97,11 @@ impl Signal {
     /// Blocks until it is 0. A value that is 0 only for a moment can be missed.
     ///
     /// # Errors
-    /// The [error of a queue](super::Queue#errors) that was to decrement it.
+    /// The [error of a queue](super::Queue#errors) that was to decrement it, until the next
+    /// [`store`](Self::store).
     #[doc(alias = "hsa_signal_wait_scacquire")]
     pub fn wait(&self) -> Result<()> {
-        wait::until(None, |hsa| self.is_zero(hsa)).map(drop)
+        wait::for_work(None, |hsa| self.is_zero(hsa)).map(drop)
     }
 
     /// As [`wait`](Self::wait), but gives `false` once `limit` has passed.
@@ -105,7 +109,7 @@ impl Signal {
     /// # Errors
     /// As for [`wait`](Self::wait).
     pub fn wait_timeout(&self, limit: Duration) -> Result<bool> {
-        wait::until(Some(limit), |hsa| self.is_zero(hsa))
+        wait::for_work(Some(limit), |hsa| self.is_zero(hsa))
     }
 
     /// The `handle` of its `hsa_signal_t`, which lives as long as this. It raises no interrupt.
@@ -127,8 +131,12 @@ impl Signal {
             return Ok(true);
         }
         timeline::spread_failures(hsa)?;
-        let failure = self.0.usage.failed_write(hsa)?;
-        failure.map_or(Ok(false), |failure| Err(failure.error(hsa)))
+        match self.0.usage.failed_write(hsa)? {
+            None => Ok(false),
+            // It may have come to 0 since the first look.
+            Some(_) if self.value(hsa)? == 0 => Ok(true),
+            Some(failure) => Err(failure.error(hsa)),
+        }
     }
 }
 

@@ -6,18 +6,20 @@
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use hsa_sys::hsa_status_t;
 
 use super::ring::Ring;
 use super::runtime::{self, Started};
-use super::{Signal, wait};
+use super::{Signal, fault, wait};
 use crate::error::{Detail, Library, Reason, Status};
 use crate::process::{self, Lock, Rank};
 use crate::{Error, Result};
 
 /// The first value of a queue's counter: enough for a century of dispatches.
 const QUEUE_START: i64 = 1 << 62;
+const MEMORY_FAULT: u32 = hsa_sys::HSA_STATUS_ERROR_MEMORY_FAULT.0;
 
 /// Every queue that is not destroyed, and every copy that may be under way.
 static ACTIVE: Lock<Vec<Arc<Timeline>>> = Lock::new(Rank::HsaLists, Vec::new());
@@ -29,6 +31,8 @@ pub(super) struct Timeline {
     /// The newest ticket.
     issued: AtomicU64,
     failure: OnceLock<Failure>,
+    /// The worker will destroy the queue once it is idle or has failed.
+    abandoned: AtomicBool,
     /// The queue is gone, so what it has not run never will.
     destroyed: AtomicBool,
     /// A copy has none, and neither has a queue that is gone.
@@ -46,21 +50,34 @@ pub(super) enum Failure {
     Awaited(hsa_status_t),
     /// The counter has a value that no packet accounts for.
     Miscounted,
+    /// Some kernel of the process has touched memory that it may not.
+    MemoryFault,
+    /// The driver has reset some GPU.
+    Reset,
 }
 
 impl Failure {
     #[cold]
     pub(super) fn error(self, hsa: &Started) -> Error {
-        let (who, code) = match self {
-            Self::Own(code) => ("the queue", code),
-            Self::Awaited(code) => ("a queue that this one waits for", code),
+        let failed = |who, code| {
+            let message = format!("{who} has failed: {}", runtime::describe(hsa, code));
+            (message, "hsa_queue_create", code.0)
+        };
+        let stopped = |what, code| {
+            let message = format!("{what}, so this process can use no GPU any more");
+            (message, "hsa_amd_register_system_event_handler", code)
+        };
+        let (message, function, code) = match self {
+            Self::Own(code) => failed("the queue", code),
+            Self::Awaited(code) => failed("a queue that this one waits for", code),
+            Self::MemoryFault => stopped("a GPU has had a memory fault", MEMORY_FAULT),
+            Self::Reset => stopped("a GPU was reset", hsa_status_t::HSA_STATUS_ERROR.0),
             Self::Miscounted => {
                 let why = "this GPU does not count packets by decrementing a signal";
                 return Error::not_supported("direct dispatch", Reason::Device, why);
             }
         };
-        let message = format!("{who} has failed: {}", runtime::describe(hsa, code));
-        let status = Status::new(Library::Hsa, "hsa_queue_create", code.0);
+        let status = Status::new(Library::Hsa, function, code);
         Error::Call(Detail::new(message).with_status(status))
     }
 }
@@ -81,6 +98,7 @@ impl Timeline {
             start,
             issued: AtomicU64::new(issued),
             failure: OnceLock::new(),
+            abandoned: AtomicBool::new(false),
             destroyed: AtomicBool::new(false),
             ring: Lock::new(Rank::HsaRing, None),
         }))
@@ -135,11 +153,21 @@ impl Timeline {
             return Ok(true);
         }
         spread_failures(hsa)?;
-        self.check(hsa).map(|()| false)
+        match self.failure() {
+            None => Ok(false),
+            // The work may have ended since the first look, and later work have failed.
+            Some(_) if self.has_reached(hsa, ticket)? => Ok(true),
+            Some(failure) => Err(failure.error(hsa)),
+        }
     }
 
-    pub(super) fn wait(&self, ticket: u64) -> Result<()> {
-        wait::until(None, |hsa| self.poll(hsa, ticket)).map(drop)
+    /// As [`poll`](Self::poll), for work that is in the way of an object's next use. A failed queue
+    /// that is being destroyed gives `false`: look for the obstacle again, as its reads go with it.
+    pub(super) fn poll_obstacle(&self, hsa: &Started, ticket: u64) -> Result<bool> {
+        match self.poll(hsa, ticket) {
+            Err(_) if self.failure().is_some() && self.is_abandoned() => Ok(false),
+            other => other,
+        }
     }
 
     #[inline]
@@ -155,28 +183,86 @@ impl Timeline {
     /// The first failure counts. This calls nothing, so the runtime's thread may use it.
     pub(super) fn fail(&self, failure: Failure) {
         let _ = self.failure.set(failure);
-        ANY_FAILED.store(true, Ordering::Release);
+        note_failure();
+    }
+
+    fn is_abandoned(&self) -> bool {
+        self.abandoned.load(Ordering::Acquire)
+    }
+
+    /// Has the worker destroy the queue. `Workaround::DestroyWaitsForEvents`.
+    pub(super) fn abandon(self: Arc<Self>) {
+        self.abandoned.store(true, Ordering::Release);
+        process::defer_until_done(move || {
+            let outcome = self.try_to_destroy();
+            outcome.inspect_err(|_| self.abandoned.store(false, Ordering::Release))
+        });
+    }
+
+    /// Gives `false` while the queue has work that can still end. An error leaks it.
+    fn try_to_destroy(&self) -> Result<bool> {
+        let hsa = runtime::start()?;
+        // `Workaround::FaultHangsDestroy`.
+        fault::check(&hsa)?;
+        spread_failures(&hsa)?;
+        // Under the lock, as another queue may still add a mark.
+        let mut ring = self.ring.lock();
+        if !self.is_over(&hsa)? {
+            return Ok(false);
+        }
+        let idle = ring.take();
+        drop(ring);
+        idle.map_or(Ok(()), |ring| ring.destroy(&hsa))?;
+        self.destroyed.store(true, Ordering::Release);
+        Ok(true)
+    }
+
+    /// Whether its work has ended, or it has failed for a reason of its own or of another queue.
+    fn is_over(&self, hsa: &Started) -> Result<bool> {
+        let has_failed = || self.failure().is_some() && fault::seen().is_none();
+        Ok(self.has_reached(hsa, self.issued())? || has_failed())
     }
 
     pub(super) fn is_destroyed(&self) -> bool {
         self.destroyed.load(Ordering::Acquire)
     }
-
-    pub(super) fn mark_destroyed(&self) {
-        self.destroyed.store(true, Ordering::Release);
-    }
 }
 
-/// Fails each queue that waits for a signal from a failed one. A longer chain takes several calls,
-/// which every wait makes.
+/// Has waits look for failures from now on.
+pub(super) fn note_failure() {
+    ANY_FAILED.store(true, Ordering::Release);
+}
+
+#[inline]
+pub(super) fn has_any_failed() -> bool {
+    ANY_FAILED.load(Ordering::Acquire)
+}
+
+/// Gives the worker a moment to destroy the queues that are dropped and idle.
+pub(super) fn await_destruction() -> Result<()> {
+    let active = ACTIVE.lock().clone();
+    let waited = wait::until(Some(Duration::from_secs(1)), |hsa| {
+        let mut dropped = (active.iter()).filter(|it| it.is_abandoned() && !it.is_destroyed());
+        Ok(!dropped.any(|it| it.is_over(hsa).unwrap_or(false)))
+    });
+    waited.map(drop)
+}
+
+/// Fails each queue that waits for a signal from a failed one, or all after a [`fault`]. A longer
+/// chain takes several calls, which every wait makes.
 pub(super) fn spread_failures(hsa: &Started) -> Result<()> {
-    if !ANY_FAILED.load(Ordering::Acquire) {
+    if !has_any_failed() {
         return Ok(());
     }
     let active = ACTIVE.lock();
     for timeline in active.iter().filter(|it| it.failure().is_none()) {
-        if let Some(ring) = &*timeline.ring.lock()
-            && let Some(failure) = ring.awaited_failure(hsa, timeline.reached(hsa)?)?
+        let reached = timeline.reached(hsa)?;
+        if let Some(fault) = fault::seen() {
+            timeline.fail(fault);
+        } else if let Some(ring) = &*timeline.ring.lock()
+            && let Some(failure) = ring.awaited_failure(hsa, reached)?
+            // It may have passed the barrier meanwhile.
+            && timeline.reached(hsa)? == reached
         {
             timeline.fail(match failure {
                 Failure::Own(code) => Failure::Awaited(code),
@@ -192,6 +278,7 @@ pub(super) fn spread_failures(hsa: &Started) -> Result<()> {
 fn drain() {
     let (active, mut before) = (ACTIVE.lock().clone(), None);
     let _ = wait::until(None, |hsa| {
+        spread_failures(hsa)?;
         let mut total = 0;
         for timeline in active.iter().filter(|it| it.failure().is_none()) {
             let reached = timeline.reached(hsa)?;

@@ -5,8 +5,9 @@ use std::sync::{Arc, OnceLock};
 
 use super::runtime::{self, Started};
 use super::timeline::{Failure, Point, Timeline};
+use super::wait;
 use crate::Result;
-use crate::process::{self, Lock, Rank};
+use crate::process::{Lock, Rank};
 
 /// What work does with an object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,6 +21,8 @@ struct Lane {
     timeline: Arc<Timeline>,
     read: AtomicU64,
     write: AtomicU64,
+    /// A signal was set anew after this queue failed, so nobody waits for its lost decrements.
+    is_excused: AtomicBool,
 }
 
 impl Lane {
@@ -28,6 +31,7 @@ impl Lane {
             timeline: Arc::clone(timeline),
             read: AtomicU64::new(0),
             write: AtomicU64::new(0),
+            is_excused: AtomicBool::new(false),
         }
     }
 
@@ -48,7 +52,11 @@ impl Lane {
     /// queue lost stays for good, as the contents are unknown.
     fn obstacle(&self, hsa: &Started, how: Use) -> Result<Option<u64>> {
         let mut ticket = self.write.load(Relaxed);
-        if how == Use::Write && !self.timeline.is_destroyed() {
+        if self.timeline.is_destroyed() {
+            if self.is_excused.load(Relaxed) {
+                return Ok(None);
+            }
+        } else if how == Use::Write {
             ticket = ticket.max(self.read.load(Relaxed));
         }
         Ok((ticket != 0 && !self.timeline.has_reached(hsa, ticket)?).then_some(ticket))
@@ -114,13 +122,12 @@ impl Usage {
         self.has_others.store(true, Relaxed);
     }
 
-    /// The first unfinished work that such a use must come after, and that `matters`.
-    pub(super) fn obstacle(
+    /// The first answer that `ask` has for a lane.
+    fn find<T>(
         &self,
         hsa: &Started,
-        how: Use,
-        matters: impl Fn(&Arc<Timeline>, u64) -> bool,
-    ) -> Result<Option<Point>> {
+        ask: impl Fn(&Lane) -> Result<Option<T>>,
+    ) -> Result<Option<T>> {
         let mut others = self.has_others.load(Relaxed).then(|| self.others.lock());
         if let Some(others) = &mut others {
             prune(hsa, others);
@@ -128,36 +135,74 @@ impl Usage {
         }
         let others = others.iter().flat_map(|others| others.iter());
         for lane in self.home.get().into_iter().chain(others) {
-            if let Some(ticket) = lane.obstacle(hsa, how)?
-                && matters(&lane.timeline, ticket)
-            {
-                return Ok(Some((Arc::clone(&lane.timeline), ticket)));
+            if let Some(answer) = ask(lane)? {
+                return Ok(Some(answer));
             }
         }
         Ok(None)
     }
 
+    /// The first unfinished work that such a use must come after, and that `matters`. It is an
+    /// error if its queue is gone.
+    pub(super) fn obstacle(
+        &self,
+        hsa: &Started,
+        how: Use,
+        matters: impl Fn(&Arc<Timeline>, u64) -> bool,
+    ) -> Result<Option<Point>> {
+        self.find(hsa, |lane| {
+            let is_gone = lane.timeline.is_destroyed();
+            match lane.obstacle(hsa, how)? {
+                Some(ticket) if matters(&lane.timeline, ticket) => {
+                    if is_gone {
+                        lane.timeline.check(hsa)?;
+                    }
+                    Ok(Some((Arc::clone(&lane.timeline), ticket)))
+                }
+                _ => Ok(None),
+            }
+        })
+    }
+
     /// Blocks until the host may use it so.
     pub(super) fn wait(&self, how: Use) -> Result<()> {
-        loop {
-            let obstacle = self.obstacle(&runtime::start()?, how, |_, _| true)?;
-            match obstacle {
-                Some((timeline, ticket)) => timeline.wait(ticket)?,
-                None => return Ok(()),
+        let waited = wait::until(None, |hsa| {
+            while let Some((timeline, ticket)) = self.obstacle(hsa, how, |_, _| true)? {
+                if !timeline.poll_obstacle(hsa, ticket)? {
+                    return Ok(false);
+                }
             }
-        }
+            Ok(true)
+        });
+        waited.map(drop)
     }
 
     /// Why a write to it will never come, if one will not.
     pub(super) fn failed_write(&self, hsa: &Started) -> Result<Option<Failure>> {
-        let found = self.obstacle(hsa, Use::Read, |it, _| it.failure().is_some())?;
-        Ok(found.and_then(|(timeline, _)| timeline.failure()))
+        self.find(hsa, |lane| match lane.timeline.failure() {
+            Some(failure) if !lane.is_excused.load(Relaxed) => {
+                Ok(lane.obstacle(hsa, Use::Read)?.map(|_| failure))
+            }
+            _ => Ok(None),
+        })
     }
 
-    /// Runs a destructor's calls once no work uses the object: now, or else on the worker. It
-    /// takes no lock of this module, so an object may be dropped under any.
+    /// Has [`failed_write`](Self::failed_write) pass over the queues that have failed so far.
+    #[cold]
+    pub(super) fn excuse_failures(&self, hsa: &Started) -> Result<()> {
+        let found = self.find(hsa, |lane| {
+            if lane.timeline.failure().is_some() {
+                lane.is_excused.store(true, Relaxed);
+            }
+            Ok(None::<()>)
+        });
+        found.map(drop)
+    }
+
+    /// Runs a destructor's calls once no work uses the object: now, or else later. An object may
+    /// be dropped under any lock of this module.
     pub(super) fn then(mut self, mut release: impl FnMut(&Started) -> Result<()> + Send + 'static) {
-        process::dispose_without_waiting(move || {
+        super::release::until_done(move || {
             let hsa = runtime::start()?;
             for lane in self.home.get().into_iter().chain(&*self.others.get_mut()) {
                 if !lane.timeline.is_destroyed() && lane.obstacle(&hsa, Use::Write)?.is_some() {

@@ -10,6 +10,7 @@ use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 use std::{fmt, mem, thread};
 
+use super::release;
 use super::runtime::{self, Started};
 use crate::process::{Lock, Place, Rank};
 use crate::{Error, Result};
@@ -40,6 +41,18 @@ pub(super) fn until(
         }
     }
     Ok(true)
+}
+
+/// As [`until`], and then frees what was dropped under the work that has ended.
+pub(super) fn for_work(
+    limit: Option<Duration>,
+    is_ready: impl FnMut(&Started) -> Result<bool>,
+) -> Result<bool> {
+    let has_ended = until(limit, is_ready)?;
+    if has_ended {
+        release::sweep();
+    }
+    Ok(has_ended)
 }
 
 type Test = Arc<dyn Fn(&Started) -> Result<bool> + Send + Sync>;
@@ -80,6 +93,7 @@ impl Future for Completion {
         this.task = None;
         let hsa = runtime::start()?;
         if (this.is_ready)(&hsa)? {
+            release::sweep();
             return Poll::Ready(Ok(()));
         }
         watch(this.task.insert(Arc::new(Task {

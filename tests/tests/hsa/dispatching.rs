@@ -233,8 +233,10 @@ fn a_kernel_that_needs_hip_is_not_supported() {
         extern "C" __device__ void __ockl_grid_sync();
         extern "C" __global__ void prints(int n) { printf("%d\n", n); }
         extern "C" __global__ void allocates(void** out) { *out = malloc(8); }
-        extern "C" __global__ void cooperates() { __ockl_grid_sync(); }"#;
-    any_gpu().run(|| {
+        extern "C" __global__ void cooperates() { __ockl_grid_sync(); }
+        extern "C" __global__ void meets() { __builtin_amdgcn_ds_gws_barrier(1, 0); }"#;
+    // Its barrier is one instruction, with no hidden argument.
+    simulated().run(|| {
         let gpu = gpu(0);
         let load = |source| gpu.load_executable(hip::compile(source, &gpu.target()?)?);
         let executable = load(SOURCE).unwrap();
@@ -242,6 +244,7 @@ fn a_kernel_that_needs_hip_is_not_supported() {
             ("prints", "printf"),
             ("allocates", "malloc"),
             ("cooperates", "its grid"),
+            ("meets", "its grid"),
         ] {
             assert_refused(executable.function(name), "NotSupported", need);
         }

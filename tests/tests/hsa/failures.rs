@@ -1,5 +1,7 @@
 //! A kernel traps, and the runtime's callback tells us.
 
+use std::time::Duration;
+
 use rocm_safe::hsa::{self, LaunchConfig, Signal};
 
 use crate::support::*;
@@ -52,10 +54,21 @@ fn a_queues_error_reaches_all_that_depends_on_it_and_nothing_else() {
         bystander.mix(&one, &mut fine, 0).unwrap();
         assert_eq!(fine.to_vec().unwrap(), [32]);
 
+        // A signal that is set anew is as good as new.
+        end.store(1).unwrap();
+        assert!(!end.wait_timeout(Duration::ZERO).unwrap());
+        bystander.queue.wait_for(&end).unwrap();
+        assert!(!bystander.queue.is_idle().unwrap());
+        let helper = gpu.create_queue(64).unwrap();
+        helper.decrement(&end).unwrap();
+        end.wait().unwrap();
+        bystander.queue.synchronize().unwrap();
+
         // What it only read can be written once it is gone, and what it lost stays lost.
         assert_refused(hsa::copy_from_host(&[2], &mut one), "Call", "has failed");
         drop((failing, follower, last));
         hsa::copy_from_host(&[2], &mut one).unwrap();
         assert_refused(lost.to_vec(), "Call", "has failed");
+        assert_refused(bystander.mix(&lost, &mut fine, 0), "Call", "has failed");
     });
 }

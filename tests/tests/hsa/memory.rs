@@ -90,5 +90,27 @@ fn access_is_granted_and_misuse_is_refused() {
         let lds = pools.iter().find(|pool| pool.segment() == Segment::Group);
         assert_refused(lds.unwrap().alloc::<u8>(1), "NotSupported", "Group");
         assert_refused(cpu.local_pool(), "NotSupported", "not a GPU");
+
+        // A GPU can have more memory than its host.
+        let large = pool.alloc::<u8>(256 << 20).unwrap();
+        let mut limit = libc::rlimit {
+            rlim_cur: 0,
+            rlim_max: 0,
+        };
+        // SAFETY: the pointers are to locals.
+        let result = unsafe {
+            libc::getrlimit(libc::RLIMIT_AS, &mut limit);
+            libc::setrlimit(
+                libc::RLIMIT_AS,
+                &libc::rlimit {
+                    rlim_cur: 0,
+                    ..limit
+                },
+            );
+            let result = large.to_vec().map(drop);
+            libc::setrlimit(libc::RLIMIT_AS, &limit);
+            result
+        };
+        assert_refused(result, "OutOfMemory", "the host has no room");
     });
 }

@@ -1,12 +1,14 @@
 //! The order of work, and what it keeps alive. A signal holds a queue back, so a missing wait
 //! fails every time.
 
+use std::ffi::c_void;
 use std::pin::pin;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Context, Waker};
 use std::{mem, thread};
 
 use harness::{any_gpu, sim};
-use rocm_safe::hsa::{self, LaunchConfig, Signal};
+use rocm_safe::hsa::{self, LaunchConfig, Queue, Signal};
 
 use crate::support::*;
 
@@ -171,10 +173,39 @@ fn what_work_uses_outlives_it_and_is_then_freed() {
             let result = blocks_on(&held, || out.to_vec().unwrap());
             assert_eq!(result, [mixed(3, mixed(3, 0, 1), 2)]);
         };
+        // A wait frees at once, even while the worker sleeps.
+        let mixer = Mixer::new(&gpu(0));
+        let (input, mut out) = (mixer.upload(&[3]), mixer.upload(&[0]));
+        let held = gate(&mixer);
+        mixer.mix(&input, &mut out, 1).unwrap();
+        let before = sim::stats().allocations;
+        drop((input, out));
+        thread::sleep(MOMENT);
+        assert_eq!(sim::stats().allocations, before);
+        held.store(0).unwrap();
+        mixer.queue.synchronize().unwrap();
+        assert_eq!(sim::stats().allocations, before - 2);
+
         // The first leaves what the runtime keeps, and perhaps drops that are still to come.
         round(true);
         let before = sim::stats().allocations;
         (0..3).for_each(|_| round(false));
         eventually(|| sim::stats().allocations <= before);
+
+        drop_on_the_event_thread(mixer.queue);
     });
+}
+
+/// The runtime needs that thread to destroy a queue.
+fn drop_on_the_event_thread(queue: Queue) {
+    static HAS_RETURNED: AtomicBool = AtomicBool::new(false);
+    unsafe extern "C" fn run(queue: *mut c_void) {
+        // SAFETY: it is the box below, and this runs once.
+        drop(unsafe { Box::from_raw(queue.cast::<Queue>()) });
+        HAS_RETURNED.store(true, Relaxed);
+    }
+    let (hsa, queue) = (hsa_sys::load().unwrap(), Box::into_raw(Box::new(queue)));
+    // SAFETY: the runtime has started, and `run` takes this box.
+    unsafe { hsa.hsa_amd_async_function(Some(run), queue.cast()) }.unwrap();
+    eventually(|| HAS_RETURNED.load(Relaxed));
 }

@@ -1,5 +1,6 @@
 //! Exit and fork.
 
+use std::panic::{self, AssertUnwindSafe};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::thread;
@@ -49,6 +50,8 @@ fn a_forked_child_gets_errors_and_may_drop() {
         let (mixer, gate) = (Mixer::new(&gpu(0)), Signal::new(1).unwrap());
         let (one, mut x) = (mixer.upload(&[1]), mixer.upload(&[0]));
         let shared = gpu(0).host_pool().unwrap().upload(&[1]).unwrap();
+        let mut other = gpu(0).host_pool().unwrap().upload(&[2]).unwrap();
+        let mut slice = other.host_slice_mut().unwrap();
         mixer.queue.wait_for(&gate).unwrap();
         mixer.mix(&one, &mut x, 0).unwrap();
         // SAFETY: the child ends with `_exit`.
@@ -61,10 +64,13 @@ fn a_forked_child_gets_errors_and_may_drop() {
                 x.to_vec().map(drop),
                 shared.host_slice().map(drop),
             ];
+            panic::set_hook(Box::new(|_| ()));
+            let panics = panic::catch_unwind(AssertUnwindSafe(|| slice[0])).is_err()
+                && panic::catch_unwind(AssertUnwindSafe(|| slice[0] = 3)).is_err();
             drop((mixer, gate, one, x, shared));
             let is_refused = |it: &rocm_safe::Result<()>| format!("{it:?}").contains("forked");
             // SAFETY: it takes only a number.
-            unsafe { libc::_exit(i32::from(!results.iter().all(is_refused))) };
+            unsafe { libc::_exit(i32::from(!panics || !results.iter().all(is_refused))) };
         }
         let mut status = -1;
         // SAFETY: the pointer is to a local.
