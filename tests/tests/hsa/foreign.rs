@@ -70,7 +70,7 @@ fn bundles_assembly_and_globals_run() {
             assert_eq!(out.to_vec().unwrap(), [0, 0, 3, 6, 9], "{name}");
         }
 
-        let reverse = load("stripped.co").unwrap().function("reverse").unwrap();
+        let reverse = load("kernels-v4.co").unwrap().function("reverse").unwrap();
         let mut out = pool.upload(&Vec::from_iter(0..128)).unwrap();
         let arguments = (&mut out, 2u8, [5.0f64, 0.0]);
         // SAFETY: the pair is a double and padding, and each of 128 threads uses one element.
