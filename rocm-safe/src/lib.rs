@@ -1,37 +1,4 @@
-//! Safe access to AMD GPUs: kernels, occupancy, device printf, telemetry, counters and tracing.
-//!
-//! ```no_run
-//! for device in rocm_safe::hip::devices()? {
-//!     let properties = device.properties()?;
-//!     println!("{device}: {} ({})", properties.name(), properties.target());
-//! }
-//! # Ok::<(), rocm_safe::Error>(())
-//! ```
-//!
-//! - It builds with no ROCm installed. The libraries are found when the program runs, and one
-//!   binary works on ROCm 5.7 and later.
-//! - What a machine cannot do is [`Error::NotSupported`], given at once.
-//!   [`supported`](ResultExt::supported) turns it into `None`.
-//! - Safe code cannot corrupt memory. Launching a kernel is `unsafe`, because its body is.
-//!
-//! | To | See | Feature |
-//! |---|---|---|
-//! | Compile and launch kernels, and move memory | [`hip`] | `hip` |
-//! | List CPUs, GPUs and their memory, and dispatch kernels without HIP | [`hsa`] | `hsa` |
-//! | Read temperatures, power and clocks, or set them | [`smi`] | `smi` |
-//! | Count a GPU's instructions, or trace calls and kernels | [`counters`], [`trace`] | `profiler` |
-//! | Reduce and exchange data across GPUs and machines | [`rccl`] | `rccl` |
-//! | Multiply matrices and vectors | [`blas`] | `blas` |
-//! | Fill buffers with random numbers | [`rand`] | `rand` |
-//! | Match one GPU across those, or diagnose a machine | [`system`] | any of these |
-//! | Read compiled kernels, and calculate without a GPU | [`code_object`], [`occupancy`], [`printf`] | |
-//!
-//! `hip`, `hsa`, `smi` and `profiler` are on by default. The feature `serde` makes readings serializable. Search
-//! these docs for a C function to find its wrapper.
-//!
-//! The tests run AMD's real libraries on a simulated driver, and rocprofiler-sdk's calls on a
-//! stand-in. No AMD hardware has run this crate yet.
-
+#![doc = include_str!("tutorial.md")]
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
 #[cfg(any(feature = "hip", feature = "hsa", feature = "smi"))]
@@ -52,6 +19,9 @@ pub mod error;
 pub mod hip;
 #[cfg(feature = "hsa")]
 pub mod hsa;
+// The test `docs` runs its examples, which need a GPU.
+#[cfg(all(doc, not(doctest)))]
+pub mod manual;
 pub mod occupancy;
 mod pci;
 pub mod printf;

@@ -97,6 +97,10 @@ fn list(
             list(json, target, prefix, within, public);
         } else if let Some(id) = named["id"].as_u64() {
             let path = format!("{prefix}::{}", text(&named["name"]));
+            // Only rustdoc sees that module, so no program can name it.
+            if path == "rocm_safe::manual" {
+                continue;
+            }
             list(json, target, &path, within, public);
             // A function or a macro may share its name with a module or a type.
             let mark = match text(&json["paths"][id.to_string()]["kind"]) {
