@@ -246,7 +246,11 @@ fn a_kernel_that_needs_hip_is_not_supported() {
             ("cooperates", "its grid"),
             ("meets", "its grid"),
         ] {
-            assert_refused(executable.function(name), "NotSupported", need);
+            match (harness::tree().name(), name) {
+                // That compiler turns `malloc` into a trap, which needs nothing.
+                ("trixie", "allocates") => drop(executable.function(name).unwrap()),
+                _ => assert_refused(executable.function(name), "NotSupported", need),
+            }
         }
         let managed = "__attribute__((managed)) int count; __global__ void add() { count++; }";
         assert_refused(load(managed), "NotSupported", "`count`");
