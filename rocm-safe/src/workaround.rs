@@ -109,13 +109,17 @@ workarounds! {
     /// An update checks a new kernel's arguments against the old kernel.
     UpdateChecksOldKernel: Hip (6, 0)..;
     /// Each update of a node takes new memory for its arguments, until the graph is destroyed.
-    UpdateLeaksArguments: Hip (6, 1)..;
+    UpdateLeaksArguments: Hip (6, 2)..;
+    /// New arguments of a node are written to the GPU's memory, with nothing to see that they arrive.
+    UpdateSkipsFlush: Hip (6, 2)..;
     /// An updated copy or fill that needs other packets than before keeps the old ones.
     UpdateKeepsPackets: Hip (7, 0)..;
     /// A captured rectangular copy within managed memory is done at instantiation, and not replayed.
     GraphCopiesOnHost: Hip (7, 0)..;
     /// HSA's shutdown may leave the queue of cooperative launches until after its signals are freed.
     CooperativeQueueOutlivesHsa: Hip (6, 4)..;
+    /// Two threads' first cooperative launches on a GPU can each make its one queue for them.
+    CooperativeQueueRaces: Hip ..;
     /// A cooperative launch on a stream that is being captured runs at once.
     CaptureMissesCooperative: Hip ..(7, 0);
 

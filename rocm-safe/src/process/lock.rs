@@ -28,6 +28,8 @@ pub(crate) enum Rank {
     Bounce,
     /// The pieces of one growable buffer.
     Mappings,
+    /// The first cooperative launch on one GPU.
+    Cooperative,
     /// One stream's events, and whether it captures.
     Stream,
     /// The GPUs that one GPU has access to.

@@ -1,12 +1,16 @@
 //! Listing a graph's nodes, and changing them.
 
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread;
+use std::ffi::c_void;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::{ptr, thread};
 
 use harness::sim;
 use rocm_safe::Version;
+use rocm_safe::hip::sys::{self, hipError_t, hipStreamCaptureStatus};
 use rocm_safe::hip::{self, ArgumentList, Graph, GraphNodeKind, LaunchConfig, Rectangle, Stream};
+use rocm_safe::trace::Session;
 
+use crate::growing::can_grow;
 use crate::support::*;
 
 /// The graphs here hold sound launches, and no other thread uses their buffers.
@@ -19,6 +23,38 @@ fn update(graph: &mut Graph, stream: &Stream, record: impl FnOnce()) -> bool {
     let capture = stream.begin_capture().unwrap();
     record();
     graph.update(capture).unwrap()
+}
+
+/// How many objects from `tie_object` HIP has destroyed.
+static DESTROYED: AtomicUsize = AtomicUsize::new(0);
+
+/// Ties an object to the graph that `stream` is capturing, as RCCL does with its kernels' memory.
+fn tie_object(stream: &Stream) {
+    const MOVE: u32 = 1;
+    const NO_SYNC: u32 = 1;
+    extern "C" fn destroy(_: *mut c_void) {
+        DESTROYED.fetch_add(1, Ordering::Relaxed);
+    }
+    let (hip, mut status) = (sys::load().unwrap(), hipStreamCaptureStatus(0));
+    let (mut id, mut graph, mut nodes, mut count) = (0, ptr::null_mut(), ptr::null(), 0);
+    let (mut object, data) = (ptr::null_mut(), DESTROYED.as_ptr().cast());
+    let raw = stream.as_raw();
+    // SAFETY: the stream is capturing, and the pointers are to locals.
+    let results = unsafe {
+        [
+            hip.hipStreamGetCaptureInfo_v2(
+                raw,
+                &mut status,
+                &mut id,
+                &mut graph,
+                &mut nodes,
+                &mut count,
+            ),
+            hip.hipUserObjectCreate(&mut object, data, Some(destroy), 1, NO_SYNC),
+            hip.hipGraphRetainUserObject(graph, object, 1, MOVE),
+        ]
+    };
+    assert_eq!(results.map(Result::unwrap), [hipError_t::hipSuccess; 3]);
 }
 
 #[test]
@@ -183,6 +219,50 @@ fn a_change_does_not_wait_and_leaves_replays_in_flight_alone() {
             "the capture is on GPU 1",
         );
         refused(graph.upload(&far), "the graph is on GPU 0");
+
+        if can_grow(&far) {
+            let mut cache = far.alloc_growable::<u32>(1).unwrap();
+            cache.grow_to(1).unwrap();
+            far.fill(&mut cache, 5).unwrap();
+            gpu(0).enable_peer_access(gpu(1)).unwrap();
+            (graph.set_launch(0, &second, one, (&cache, &mut sum, 0u32, 1u32))).unwrap();
+            replay(&mut graph, &player);
+            assert_eq!(player.download(&sum).unwrap(), [3 * 8 + 5]);
+        }
+
+        // The simulator's writes always arrive, so only the call shows the flush after a change.
+        (graph.set_launch(0, &second, one, (&e, &mut sum, 0u32, 1u32))).unwrap();
+        let session = Session::start("hip_api").unwrap();
+        (0..2).for_each(|_| replay(&mut graph, &player));
+        let trace = session.stop().unwrap();
+        let names = trace.records().iter().map(|call| call.name());
+        let expected = ["hipMemsetD8Async", "hipGraphLaunch", "hipGraphLaunch"];
+        let calls: Vec<_> = names.filter(|name| expected.contains(name)).collect();
+        let is_old = hip::version().unwrap() < Version::new(6, 2, 0);
+        assert_eq!(calls, expected[usize::from(is_old)..]);
+
+        // What another library ties to a capture outlasts that capture's replays.
+        let mut graph = recorder.capture(|it| it.fill(&mut e, 1)).unwrap();
+        let mut refill = |graph: &mut Graph| {
+            update(graph, &recorder, || {
+                recorder.fill(&mut e, 1).unwrap();
+                tie_object(&recorder);
+            })
+        };
+        assert!(refill(&mut graph));
+        let hold = stall(&player, &nothing);
+        replay(&mut graph, &player);
+        assert!(not_blocked("an update", || refill(&mut graph)));
+        replay(&mut graph, &player);
+        // A callback leaves the drop to the worker.
+        other.add_callback(move || drop(graph)).unwrap();
+        not_blocked("the callback", || other.synchronize()).unwrap();
+        thread::sleep(AMPLE);
+        assert_eq!(DESTROYED.load(Ordering::Relaxed), 0);
+        drop(hold);
+        eventually("both objects are destroyed", || {
+            DESTROYED.load(Ordering::Relaxed) == 2
+        });
     });
 }
 
@@ -203,7 +283,7 @@ fn endless_changes_take_bounded_memory() {
         }
         assert_eq!(
             renewals,
-            u32::from(hip::version().unwrap() >= Version::new(6, 1, 0))
+            u32::from(hip::version().unwrap() >= Version::new(6, 2, 0))
         );
         replay(&mut graph, &stream);
         assert_eq!(stream.download(&x).unwrap(), [16_400]);

@@ -4,8 +4,8 @@ use std::ffi::c_void;
 
 use crate::Result;
 use crate::hip::Device;
-use crate::hip::memory::address_reuse;
 use crate::hip::runtime::start::{Current, Handle};
+use crate::hip::stream::address_reuse;
 use crate::hip::stream::idle;
 
 /// The right to call a library, with one GPU current on this thread. An exit waits for it.

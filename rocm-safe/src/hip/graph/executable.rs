@@ -6,6 +6,7 @@ use std::{fmt, ptr};
 
 use hip_sys::{hipGraphExec, hipGraphExec_t, hipGraphNode};
 
+use super::flush::Flush;
 use super::node::GraphNode;
 use super::shared_arguments;
 use super::template::{RawGraph, Template};
@@ -13,7 +14,6 @@ use crate::call::call;
 use crate::hip::runtime::device::Device;
 use crate::hip::runtime::output;
 use crate::hip::runtime::start::Handle;
-use crate::hip::stream::capture::Holdings;
 use crate::hip::stream::handle::Stream;
 use crate::hip::stream::idle::dispose_when_idle;
 use crate::{Error, Result};
@@ -59,6 +59,8 @@ pub(super) struct Instance {
     pub(super) keys: Vec<Handle<hipGraphNode>>,
     /// How many nodes have been given new parameters.
     pub(super) rewrites: usize,
+    /// Due before the next replay.
+    pub(super) flush: Option<Flush>,
 }
 
 impl Instance {
@@ -76,13 +78,14 @@ impl Instance {
             origin,
             keys: template.nodes.iter().map(|node| node.raw).collect(),
             rewrites: 0,
+            flush: None,
         })
     }
 
-    /// Destroys it once its replays have ended, and then lets go of `holdings`.
-    pub(super) fn retire(self, holdings: Holdings) {
+    /// Destroys it once its replays have ended, and then lets go of `used`.
+    pub(super) fn retire(self, used: impl Send + 'static) {
         let Self { raw, origin, .. } = self;
-        let (device, held) = (origin.device, ManuallyDrop::new((origin, holdings)));
+        let (device, held) = (origin.device, ManuallyDrop::new((origin, used)));
         dispose_when_idle(device, move || {
             // SAFETY: no replay is in flight, and nothing else refers to it.
             (held.0).walk(|hip| unsafe { call!(hip.hipGraphExecDestroy(raw.get())) })?;
@@ -156,6 +159,10 @@ impl Graph {
         let raw = self.instance_for(stream)?;
         let replay = stream.begin_live("a graph's launch")?;
         self.template.holdings.acquire(&replay)?;
+        if let Some(Instance { flush, .. }) = &mut self.instance {
+            flush.map_or(Ok(()), |flush| flush.before(&replay))?;
+            *flush = None;
+        }
         output::before_kernels();
         let _alone = shared_arguments::for_graph(self.device());
         // SAFETY: the graph, its memory and its modules are alive; the rest is the caller's.
@@ -176,10 +183,12 @@ impl Graph {
 impl Drop for Graph {
     fn drop(&mut self) {
         let holdings = mem::take(&mut self.template.holdings);
+        // After an update, only the template has what another library has tied to its capture.
+        let used = (holdings, self.template.raw.clone());
         match self.instance.take() {
-            Some(instance) => instance.retire(holdings),
+            Some(instance) => instance.retire(used),
             // Replays of the instance that was lost may still run.
-            None => drop_when_idle(self.device(), holdings),
+            None => drop_when_idle(self.device(), used),
         }
     }
 }

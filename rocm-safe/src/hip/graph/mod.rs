@@ -2,6 +2,7 @@
 
 pub(super) mod capture;
 pub(super) mod executable;
+mod flush;
 pub(super) mod node;
 pub(super) mod shared_arguments;
 mod template;

@@ -12,14 +12,16 @@ use hip_sys::{dim3, hipFunction_t, hipGraphExecUpdateResult, hipKernelNodeParams
 
 use super::capture::Capture;
 use super::executable::{Graph, Instance, drop_when_idle};
+use super::flush::Flush;
 use super::node::{GraphNode, Work};
 use super::shared_arguments;
 use super::template::Template;
 use crate::call::call;
 use crate::hip::runtime::dimensions::LaunchConfig;
-use crate::hip::stream::capture::{Holdings, Ordered};
+use crate::hip::stream::capture::Ordered;
+use crate::hip::stream::idle::sweep;
 use crate::hip::stream::order::Access;
-use crate::process::Place;
+use crate::process::{self, Place};
 use crate::workaround::Workaround;
 use crate::{Error, Result};
 
@@ -74,8 +76,16 @@ impl Graph {
         if !in_place {
             self.replace_instance(Some(Instance::new(&next)?));
         }
-        let Template { raw, holdings, .. } = mem::replace(&mut self.template, next);
-        drop(raw);
+        let old = mem::replace(&mut self.template, next);
+        let Template { raw, holdings, .. } = old;
+        // Another library may free what its nodes use when their graph is destroyed, as RCCL does.
+        match old.nodes.iter().all(|node| node.launched.is_some()) {
+            true => drop(raw),
+            false => process::defer(sweep(device), move || {
+                drop(raw);
+                Ok(())
+            }),
+        }
         Place::without_waiting(|| {
             let outdated = holdings.outdated_by(&self.template.holdings);
             if !outdated.is_empty() {
@@ -109,7 +119,8 @@ impl Graph {
     fn rewrite(&mut self, nodes: usize, change: impl FnOnce(&Instance) -> Result<()>) -> bool {
         // Some hundred bytes each. A large graph may leak more, so that few of its updates pay.
         let most = (64 * self.template.nodes.len()).max(16_384);
-        let leaks = self.device().has(Workaround::UpdateLeaksArguments);
+        let device = self.device();
+        let leaks = device.has(Workaround::UpdateLeaksArguments);
         // A graph with another library's allocations can only be instantiated once.
         let renewable = || !(self.template.nodes.iter()).any(|it| matches!(it.work, Work::Other));
         let Some(instance) = &mut self.instance else {
@@ -118,6 +129,12 @@ impl Graph {
         instance.rewrites += nodes;
         if leaks && instance.rewrites > most && renewable() {
             return false;
+        }
+        if device.has(Workaround::UpdateSkipsFlush) && instance.flush.is_none() {
+            let Ok(flush) = Flush::of(device) else {
+                return false;
+            };
+            instance.flush = Some(flush);
         }
         let changed = change(instance).is_ok();
         if !changed {
@@ -128,7 +145,7 @@ impl Graph {
 
     fn replace_instance(&mut self, new: Option<Instance>) {
         if let Some(old) = mem::replace(&mut self.instance, new) {
-            Place::without_waiting(|| old.retire(Holdings::default()));
+            Place::without_waiting(|| old.retire(()));
         }
     }
 

@@ -10,7 +10,7 @@ use crate::call::call;
 use crate::error::Reason;
 use crate::hip::kernel::arguments::{Lent, Memory};
 use crate::hip::kernel::printf;
-use crate::hip::{Attribute, Function, LaunchArguments, LaunchConfig, Stream};
+use crate::hip::{Attribute, Device, Function, LaunchArguments, LaunchConfig, Stream};
 use crate::workaround::Workaround;
 use crate::{Error, Result};
 
@@ -26,6 +26,16 @@ fn keep_hsa_running(_hip: &Hip) {
         // SAFETY: that is its type, and an HSA that is running only counts the call.
         unsafe { std::mem::transmute::<NonNull<c_void>, unsafe extern "C" fn() -> u32>(init)() };
     }
+}
+
+/// `Workaround::CooperativeQueueRaces`: launches take turns until one has succeeded.
+fn first_alone(device: Device, launch: impl FnOnce() -> Result<()>) -> Result<()> {
+    let mut has_queue = device.has_cooperated().lock();
+    if *has_queue {
+        drop(has_queue);
+        return launch();
+    }
+    launch().inspect(|()| *has_queue = true)
 }
 
 /// Cooperative launches, for kernels that call `cooperative_groups::this_grid().sync()`.
@@ -63,7 +73,8 @@ impl Function {
 
     /// As [`launch`](Self::launch), but all blocks run at once, and may wait for each other.
     ///
-    /// A GPU runs one cooperative launch at a time, whichever streams they are on.
+    /// A GPU runs one cooperative launch at a time, whichever streams they are on, and on all
+    /// of its multiprocessors, whatever the stream's [mask](Device::create_stream_on).
     ///
     /// ```no_run
     /// use rocm_safe::hip::{self, Device, LaunchConfig};
@@ -140,7 +151,7 @@ impl Function {
             keep_hsa_running(&hip);
         }
         lent.each_memory(|_, Memory { region, access }| hip.uses(region, access))?;
-        printf::around_launch(&self.0.printing, || {
+        let launch = || {
             let _apart = self.apart_from_graphs();
             // SAFETY: the device, the configuration and the arguments are checked; the rest is the
             // caller's promise.
@@ -158,6 +169,7 @@ impl Function {
                     lent.locations,
                 ))
             }
-        })
+        };
+        printf::around_launch(&self.0.printing, || first_alone(self.device(), launch))
     }
 }

@@ -61,6 +61,7 @@ impl Graph {
         let _hip = self.device().enter()?;
         let mut uses: Vec<Use> = Vec::new();
         lent.each_memory(|_, Memory { region, access }| -> Result<()> {
+            region.allocation.open_to(self.device())?;
             uses.push((region.allocation.track().clone(), region.range(), access));
             Ok(())
         })?;

@@ -8,13 +8,13 @@ use std::sync::{Arc, OnceLock};
 
 use hip_sys::hipMemcpyKind;
 
-use super::address_reuse;
 use super::reservation::Reservation;
 use super::shared_page::SharedPage;
 use crate::call::call;
 use crate::error::Detail;
 use crate::hip::runtime::device::Device;
 use crate::hip::runtime::start::Handle;
+use crate::hip::stream::address_reuse;
 use crate::hip::stream::capture::{KeepAlive, Ordered};
 use crate::hip::stream::handle::Stream;
 use crate::hip::stream::idle::sweep;

@@ -9,13 +9,13 @@ use std::sync::Arc;
 
 use hip_sys::hipMemcpyKind;
 
-use super::address_reuse;
 use super::allocation::explain_shortage;
 use super::rectangle::Rectangle;
 use crate::Result;
 use crate::call::call;
 use crate::hip::runtime::device::Device;
 use crate::hip::runtime::start::Handle;
+use crate::hip::stream::address_reuse;
 use crate::hip::stream::operation::Operation;
 use crate::hip::stream::queue::Listed;
 use crate::process::{Lock, Rank};

@@ -11,8 +11,8 @@ use bytemuck::Pod;
 use crate::Error;
 use crate::Result;
 use crate::call::call;
-use crate::hip::memory::address_reuse;
 use crate::hip::memory::allocation::{Allocation, Origin, Region, byte_size, explain_shortage};
+use crate::hip::stream::address_reuse;
 use crate::hip::{Device, DeviceView, DeviceViewMut, Stream};
 
 /// Memory on one GPU: its `Box<[T]>`.

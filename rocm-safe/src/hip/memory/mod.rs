@@ -1,6 +1,5 @@
 //! Buffers, views, pools and copies. Over `stream`.
 
-pub(super) mod address_reuse;
 pub(super) mod advice;
 pub(super) mod allocation;
 mod bounce;

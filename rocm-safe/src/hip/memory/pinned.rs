@@ -10,9 +10,9 @@ use bytemuck::Pod;
 use crate::Result;
 use crate::call::call;
 use crate::hip::Device;
-use crate::hip::memory::address_reuse;
 use crate::hip::memory::allocation::{byte_size, check_alignment, explain_shortage};
 use crate::hip::runtime::start::Handle;
+use crate::hip::stream::address_reuse;
 use crate::hip::stream::idle::sweep;
 use crate::process::{self};
 

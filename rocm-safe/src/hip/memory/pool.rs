@@ -9,9 +9,9 @@ use hip_sys::{hipMemPoolProps, ihipMemPoolHandle_t};
 
 use crate::call::call;
 use crate::error::Reason;
-use crate::hip::memory::address_reuse;
 use crate::hip::memory::allocation::{Allocation, Origin, byte_size, explain_shortage};
 use crate::hip::runtime::start::Handle;
+use crate::hip::stream::address_reuse;
 use crate::hip::stream::idle::dispose_when_idle;
 use crate::hip::stream::queue::Entered;
 use crate::hip::{Attribute, Device, DeviceBuffer, Stream};

@@ -6,13 +6,13 @@ use std::{mem, ptr};
 use hip_sys::{Hip, hipMemAccessDesc, hipMemAccessFlags, hipMemAllocationGranularity_flags};
 use hip_sys::{hipMemAllocationProp, hipMemAllocationType, hipMemLocation, hipMemLocationType};
 
-use super::address_reuse;
 use super::allocation::explain_shortage;
 use crate::call::call;
 use crate::error::Reason;
 use crate::hip::runtime::attribute::Attribute;
 use crate::hip::runtime::device::Device;
 use crate::hip::runtime::start::{Current, Handle};
+use crate::hip::stream::address_reuse;
 use crate::process::{Lock, Rank};
 use crate::workaround::Workaround;
 use crate::{Error, Result};

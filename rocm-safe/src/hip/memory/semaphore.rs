@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::{fmt, ptr};
 
-use super::address_reuse;
 use super::allocation::{Allocation, Origin, Region};
 use super::shared_page::{self, SharedPage};
 #[cfg(doc)]
@@ -14,6 +13,7 @@ use crate::Result;
 use crate::call::call;
 use crate::hip::runtime::device::Device;
 use crate::hip::runtime::shared_handle::SharedHandle;
+use crate::hip::stream::address_reuse;
 use crate::hip::stream::handle::Stream;
 use crate::hip::stream::operation::Operation;
 use crate::hip::stream::order::Access;

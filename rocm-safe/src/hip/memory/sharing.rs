@@ -5,7 +5,6 @@ use std::ptr;
 use bytemuck::Pod;
 use hip_sys::{hipError_t, hipIpcMemHandle_t};
 
-use super::address_reuse;
 use super::allocation::{Allocation, Origin, Region};
 use super::buffer::DeviceBuffer;
 use crate::call::call;
@@ -13,6 +12,7 @@ use crate::error::Reason;
 use crate::hip::runtime::device::Device;
 use crate::hip::runtime::shared_handle::{Kind, SharedHandle};
 use crate::hip::runtime::status::{invalid_state_if, unsupported_if};
+use crate::hip::stream::address_reuse;
 use crate::hip::stream::order::Access;
 use crate::{Error, Result};
 

@@ -27,6 +27,8 @@ pub(in crate::hip) struct DeviceState {
     busy_streams: AtomicUsize,
     /// The GPUs whose memory this one has been given access to.
     peers: Lock<Vec<Device>>,
+    /// Whether a cooperative launch has had HIP make its queue for them.
+    has_cooperated: Lock<bool>,
 }
 
 impl DeviceState {
@@ -39,6 +41,7 @@ impl DeviceState {
             used: AtomicBool::new(false),
             busy_streams: AtomicUsize::new(0),
             peers: Lock::new(Rank::Peers, Vec::new()),
+            has_cooperated: Lock::new(Rank::Cooperative, false),
         }
     }
 }
@@ -160,6 +163,10 @@ impl Device {
             let last = all.len() - 1;
             Error::invalid_argument(format!("there is no GPU {ordinal}: HIP sees 0 to {last}"))
         })
+    }
+
+    pub(in crate::hip) fn has_cooperated(self) -> &'static Lock<bool> {
+        &self.0.has_cooperated
     }
 
     /// HIP's number for this GPU.
