@@ -172,6 +172,10 @@ workarounds! {
     SecondProcessorSpoilsFirst: Rocblas ..(4, 0);
     /// Kernels compute an element's index in 32 bits.
     IndexOverflows: Rocblas ..(4, 0);
+    /// A product is wrong when a stride, or its number of threads, does not fit in 32 bits.
+    ProductWraps: Rocblas ..;
+    /// A call whose kernel HIP refuses to launch reports success.
+    LaunchHidesFailure: Rocblas ..(4, 2);
     /// The first matrix product aborts if there are no files of kernels for the GPU.
     NoKernelsAborts: Rocblas ..;
     /// A fill that does not start on 16 bytes uses some of the sequence's integers twice.

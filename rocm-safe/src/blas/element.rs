@@ -30,14 +30,16 @@ pub trait Real: Element<Sum = Self> + Output<Self> + VectorCalls {}
 
 pub trait Typed {
     const TYPE: rocblas_datatype;
+    const ONE: Self;
 }
 
 pub trait Stores<T> {}
 
 macro_rules! elements {
-    ($($type:ty: $name:ident, $sum:ty, [$($output:ty),*];)*) => {$(
+    ($($type:ty: $name:ident, $one:expr, $sum:ty, [$($output:ty),*];)*) => {$(
         impl Typed for $type {
             const TYPE: rocblas_datatype = rocblas_datatype::$name;
+            const ONE: Self = $one;
         }
 
         impl Element for $type {
@@ -52,12 +54,12 @@ macro_rules! elements {
 }
 
 elements! {
-    f32: rocblas_datatype_f32_r, f32, [f32];
-    f64: rocblas_datatype_f64_r, f64, [f64];
-    f16: rocblas_datatype_f16_r, f32, [f16, f32];
-    bf16: rocblas_datatype_bf16_r, f32, [bf16, f32];
-    i8: rocblas_datatype_i8_r, i32, [i32];
-    i32: rocblas_datatype_i32_r, i32, [];
+    f32: rocblas_datatype_f32_r, 1.0, f32, [f32];
+    f64: rocblas_datatype_f64_r, 1.0, f64, [f64];
+    f16: rocblas_datatype_f16_r, f16::ONE, f32, [f16, f32];
+    bf16: rocblas_datatype_bf16_r, bf16::ONE, f32, [bf16, f32];
+    i8: rocblas_datatype_i8_r, 1, i32, [i32];
+    i32: rocblas_datatype_i32_r, 1, i32, [];
 }
 
 /// The first element of a vector or a matrix, and the stride between its elements or columns.

@@ -44,6 +44,7 @@ mod handle;
 mod kernels;
 mod layout;
 mod matrix;
+mod pieces;
 mod product;
 mod status;
 mod vector;

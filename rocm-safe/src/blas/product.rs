@@ -11,6 +11,7 @@ use super::element::{Element, Output, Typed};
 use super::handle::{Blas, Scalars};
 use super::layout::Checked;
 use super::matrix::{Matrix, MatrixMut};
+use super::pieces::{Operand, Piece};
 use crate::call::call;
 use crate::hip::Stream;
 use crate::{Error, Result};
@@ -21,7 +22,8 @@ impl Blas {
     ///
     /// A single matrix as `a` or `b` serves every product of a batch. With `beta` 0, what `c` held
     /// does not matter. The order of the sums is rocBLAS's own, so their last bits differ between
-    /// GPUs and releases.
+    /// GPUs and releases. A factor that spans over 4 GiB may be taken in parts, each of which is
+    /// added to `c` and rounded to its type.
     ///
     /// ```no_run
     /// use rocm_safe::blas::{Blas, Layout, Matrix, MatrixMut, f16};
@@ -62,17 +64,25 @@ impl Blas {
     ) -> Result<()> {
         check_shapes(&a.layout, &b.layout, &c.layout)?;
         let operands = [a.layout, b.layout, c.layout];
+        let scalars = [alpha, beta, T::Sum::ONE];
         self.work(stream, Scalars::OnHost, &operands, &mut |work, handle| {
+            let a = Operand::new(work.reads(a.data)?, a.layout);
+            let b = Operand::new(work.reads(b.data)?, b.layout);
+            let c = Operand::new(work.writes(&mut c.data)?, c.layout);
+            if c.layout.is_empty() {
+                return Ok(());
+            }
+            let [alpha, beta, one] = scalars.each_ref().map(|it| ptr::from_ref(it).cast());
             let product = Product {
-                alpha: ptr::from_ref(&alpha).cast(),
-                a: (work.reads(a.data)?.cast(), a.layout),
-                b: (work.reads(b.data)?.cast(), b.layout),
-                beta: ptr::from_ref(&beta).cast(),
-                c: (work.writes(&mut c.data)?.cast(), c.layout),
+                library: self.library,
+                handle,
+                alpha,
+                beta,
+                one,
                 types: [T::TYPE, O::TYPE, T::Sum::TYPE],
             };
             // SAFETY: each layout fits its buffer, which is declared. The shapes and types agree.
-            unsafe { product.enqueue(self.library, handle) }
+            work.launch(|| unsafe { product.enqueue(&Piece::whole(a, b, c)) })
         })
     }
 }
@@ -93,13 +103,13 @@ fn mismatch(a: &Checked, b: &Checked, c: &Checked) -> Error {
     ))
 }
 
-/// A product with its types erased.
+/// What the pieces of a product share, with its types erased.
 struct Product {
+    library: &'static Rocblas,
+    handle: rocblas_handle,
     alpha: *const c_void,
-    a: (*const c_void, Checked),
-    b: (*const c_void, Checked),
     beta: *const c_void,
-    c: (*mut c_void, Checked),
+    one: *const c_void,
     /// Of the factors, the output and the sums.
     types: [rocblas_datatype; 3],
 }
@@ -117,24 +127,16 @@ impl Product {
     /// # Safety
     /// The handle is alive, in no other call, and takes scalars from the host. Its stream may use
     /// the matrices, whose shapes go together. Every pointer is to its type.
-    unsafe fn enqueue(self, library: &Rocblas, handle: rocblas_handle) -> Result<()> {
-        let Self {
-            alpha,
-            mut a,
-            mut b,
-            beta,
-            mut c,
-            types: [factor, output, sum],
-        } = self;
-        if c.1.is_empty() {
-            return Ok(());
+    unsafe fn enqueue(&self, piece: &Piece) -> Result<()> {
+        if let Some(halves) = piece.halves() {
+            // SAFETY: each has some of the same elements.
+            return (halves.iter()).try_for_each(|half| unsafe { self.enqueue(half) });
         }
-        // C writes only columns, and (a × b)ᵀ = bᵀ × aᵀ.
-        if c.1.by_rows {
-            (a, b) = ((b.0, b.1.transposed()), (a.0, a.1.transposed()));
-            c.1 = c.1.transposed();
-        }
-        let ((a, left), (b, right), (c, out)) = (a, b, c);
+        let (library, handle, alpha) = (self.library, self.handle, self.alpha);
+        let beta = if piece.continues { self.one } else { self.beta };
+        let [factor, output, sum] = self.types;
+        let [(a, left), (b, right), (c, out)] =
+            [piece.a, piece.b, piece.c].map(|it| (it.start, it.layout));
         let (m, n, k) = (out.rows, out.columns, left.columns);
         let (op_a, op_b) = (operation(&left), operation(&right));
         let (lda, ldb, ldc) = (left.leading, right.leading, out.leading);

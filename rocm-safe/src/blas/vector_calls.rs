@@ -27,7 +27,8 @@ impl Blas {
     ///
     /// # Errors
     /// [`Error::InvalidArgument`] when the shapes do not go together, `a` is a batch, or a vector
-    /// [does not fit](Vector::strided).
+    /// [does not fit](Vector::strided). rocBLAS may also fail for a row-major `a` with 2²⁴ rows or
+    /// more.
     #[doc(alias = "rocblas_sgemv", alias = "rocblas_dgemv")]
     pub fn gemv<'x, 'y, T: Real>(
         &self,
@@ -186,8 +187,9 @@ impl Blas {
         mut declare: impl FnMut(&mut Work<'_>) -> Result<VectorCall<T>>,
     ) -> Result<()> {
         self.work(stream, scalars, operands, &mut |work, handle| {
+            let call = declare(work)?;
             // SAFETY: `work` has prepared the handle, and `declare` the memory.
-            unsafe { T::call(self.library, handle, declare(work)?) }
+            work.launch(|| unsafe { T::call(self.library, handle, call) })
         })
     }
 }

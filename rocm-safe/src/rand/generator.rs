@@ -23,7 +23,8 @@ use crate::{Result, startup};
 /// | Uniform `f64` | Two for each element |
 /// | Normal or log-normal | Two for each pair of `f32`, and four for each pair of `f64` |
 ///
-/// Pairs start at even elements of a buffer, and half of one takes as much as the whole.
+/// Half a pair takes as much as the whole. A view that does not start on a multiple of 16 bytes is
+/// filled as two, which meet at the next such address.
 ///
 /// ```no_run
 /// # let device = rocm_safe::hip::Device::new(0)?;
@@ -266,7 +267,7 @@ impl Generator {
             if len > 0 {
                 // SAFETY: as above.
                 unsafe { call!(library.rocrand_set_offset(raw, self.offset))? };
-                generate(raw, to, len)?;
+                work.launch(|| generate(raw, to, len))?;
                 self.offset = self.offset.wrapping_add(integers(len) as u64);
             }
         }

@@ -34,6 +34,7 @@ fn products_are_captured_ordered_and_waited_for() {
         let (blas, stream) = start(0);
         another_stream_waits(&blas, &stream);
         threads_share_a_handle(&blas);
+        a_graph_keeps_its_own_arguments(&blas, &stream);
         each_gpu_has_its_own(&blas, &stream);
         crate::wide::strides_reach_past_32_bits(&blas, &stream);
         leave_work_for_the_exit(blas, stream);
@@ -116,6 +117,28 @@ fn threads_share_a_handle(blas: &Blas) {
     std::thread::scope(|scope| {
         [1.0, 2.0, 3.0].map(|scale| drop(scope.spawn(move || requests(scale))))
     });
+}
+
+/// Old HIPs pass the arguments of one kernel through one place, which a graph does not lock.
+fn a_graph_keeps_its_own_arguments(blas: &Blas, stream: &Stream) {
+    const CALLS: usize = 2000;
+    let (other, ours) = start(0);
+    let mut x = ours.upload(&[1.0f32]).unwrap();
+    let mut y = stream.upload(&[1.0f32; CALLS]).unwrap();
+    let negate = |on: &Stream| (0..20).try_for_each(|_| other.scal(on, -1.0, &mut x));
+    let mut graph = ours.device().capture(negate).unwrap();
+    std::thread::scope(|scope| {
+        let live = scope
+            .spawn(|| (0..CALLS).try_for_each(|i| blas.scal(stream, 2.0, y.slice_mut(i..=i)?)));
+        while !live.is_finished() {
+            // SAFETY: the other thread has its own handle and buffer.
+            unsafe { graph.launch(&ours) }.unwrap();
+            ours.synchronize().unwrap();
+        }
+        live.join().unwrap().unwrap();
+    });
+    assert_eq!(stream.download(&y).unwrap(), [2.0; CALLS]);
+    assert_eq!(ours.download(&x).unwrap(), [1.0]);
 }
 
 fn each_gpu_has_its_own(first: &Blas, here: &Stream) {

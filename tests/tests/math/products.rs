@@ -159,6 +159,7 @@ fn each_type_runs_on_a_radeon() {
             check(&gpu, random, [2, 5, 7, 3], [1, 0]);
         }
         crate::vectors::equal_a_cpus(&gpu, random);
+        crate::wide::a_refused_launch_is_its_own_calls_error(&gpu);
     });
 }
 

@@ -9,10 +9,13 @@ use bytemuck::Pod;
 use hip_sys::hipStream_t;
 
 use crate::Result;
+use crate::call::call;
+use crate::hip::graph::shared_arguments;
 use crate::hip::memory::allocation::Region;
 use crate::hip::stream::operation::Operation;
 use crate::hip::stream::order::Access;
 use crate::hip::{Device, DeviceView, DeviceViewMut, Stream};
+use crate::workaround::Workaround;
 
 /// For a library that is told of memory once. Each piece of work on it declares it all the same.
 pub(crate) fn address<T>(view: DeviceView<'_, T>) -> *mut c_void {
@@ -74,6 +77,27 @@ impl<'a> Work<'a> {
             region.check_on(stream)?;
         }
         self.0.uses(region, access)
+    }
+
+    /// Runs the library's call that launches the kernels, which must wait for no other thread.
+    #[inline]
+    pub(crate) fn launch(&self, enqueue: impl FnOnce() -> Result<()>) -> Result<()> {
+        let (hip, device) = (&self.0, self.0.stream.device());
+        let (is_live, shares) = (hip.is_live(), device.has(Workaround::GraphSharesArguments));
+        let _alone = (!is_live).then(|| shared_arguments::for_graph(device));
+        let _apart = (is_live && shares).then(shared_arguments::for_launch);
+        // SAFETY: these only read and reset a value of this thread.
+        let forget = || _ = unsafe { hip.hipGetLastError() };
+        // The libraries judge a launch by the last error, be it an earlier call's.
+        forget();
+        let result = enqueue();
+        if result.is_err() || device.has(Workaround::StickyLastError) {
+            forget();
+            return result;
+        }
+        // `Workaround::LaunchHidesFailure`. Here the last error is the last call's own.
+        // SAFETY: as above.
+        unsafe { call!(hip.hipGetLastError()) }
     }
 
     /// Has the graph, if the work goes into one, keep `value` alive.
