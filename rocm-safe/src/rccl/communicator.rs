@@ -63,7 +63,8 @@ impl Communicator {
     ///
     /// # Errors
     /// Those of [`version`](super::version). [`Error::InvalidArgument`] for no stream, two of one
-    /// GPU, or a timeout of zero. [`Error::TimedOut`], or [`Error::Call`] if RCCL fails.
+    /// GPU, or a timeout of zero. [`Error::InvalidState`] in a capture, or with
+    /// `NCCL_COMM_BLOCKING=0`. [`Error::TimedOut`], or [`Error::Call`] if RCCL fails.
     #[doc(alias = "ncclCommInitAll", alias = "from_devices")]
     pub fn for_streams(streams: &[Stream], timeout: Duration) -> Result<Vec<Self>> {
         for (place, stream) in streams.iter().enumerate() {
@@ -86,14 +87,16 @@ impl Communicator {
     /// start that times out leaves a thread behind, which delays the exit by five seconds.
     ///
     /// # Safety
-    /// All ranks make the same collective calls in the same order, with equal lengths, element
-    /// types, reductions and roots, and each send meets a receive of its length. A rank may stop
-    /// at any point. RCCL checks none of this, and some of its algorithms write straight into
-    /// another rank's buffer.
+    /// All ranks have one release of RCCL, with the same settings. They make the same collective
+    /// calls in the same order and the same [groups](group), with equal lengths, element types,
+    /// reductions and roots, and each send meets a receive of its length. A rank may stop at any
+    /// point. RCCL checks none of this, and some of its algorithms write straight into another
+    /// rank's buffer.
     ///
     /// # Errors
     /// Those of [`version`](super::version). [`Error::InvalidArgument`] for a rank that is not less
     /// than the count, an id from another release of RCCL, or a timeout of zero.
+    /// [`Error::InvalidState`] in a capture, or with `NCCL_COMM_BLOCKING=0`.
     /// [`Error::TimedOut`] if a rank does not come, and [`Error::Call`] if RCCL fails.
     #[doc(alias = "ncclCommInitRank", alias = "from_rank")]
     pub unsafe fn join(

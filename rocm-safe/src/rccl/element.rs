@@ -17,7 +17,7 @@ pub enum Reduction {
     Min,
     /// The greatest.
     Max,
-    /// Their sum, divided by the number of ranks.
+    /// Their sum, divided by the number of ranks. Integers wrap first, and lose the remainder.
     Average,
 }
 

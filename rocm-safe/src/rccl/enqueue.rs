@@ -44,6 +44,7 @@ impl<'a> Call<'a> {
     /// Whether RCCL would wait for a peer in a way that no abort can end.
     fn may_block_for_ever(&self) -> Result<bool> {
         let (team, route) = (self.team(), self.route());
+        let route = route.filter(|(from, to)| from != to);
         match route.filter(|_| team.rccl.has(Workaround::MeetingNeverEnds)) {
             Some(route) => Ok(!team.healthy()?.members[self.member].routes.contains(&route)),
             None => Ok(false),
@@ -62,9 +63,19 @@ pub(super) fn enqueue(calls: &mut [Call<'_>]) -> Result<()> {
     for call in &*calls {
         may_block |= call.may_block_for_ever()?;
     }
-    match may_block && !calls.iter().any(|call| call.stream().is_capturing()) {
-        true => through_copies(calls),
-        false => directly(calls),
+    if !may_block {
+        return directly(calls);
+    }
+    match calls.iter().find(|call| call.stream().is_capturing()) {
+        None => through_copies(calls),
+        Some(call) => Err(Error::not_supported(
+            "capturing the first send or receive with a peer",
+            Reason::LibraryVersion,
+            format!(
+                "RCCL {} could wait for ever to connect. Make one outside the capture first",
+                call.team().rccl.version
+            ),
+        )),
     }
 }
 
@@ -111,8 +122,11 @@ fn directly(calls: &mut [Call<'_>]) -> Result<()> {
         addresses.push(frames.declare(call)?);
     }
     let is_captured = frames.0.iter().any(|(_, work)| work.is_captured());
-    let fail = |turns: &[Turn<'_>], error: Error| {
-        (turns.iter()).fold(error, |error, turn| turn.team.fail(error))
+    let fail = |turns: &[Turn<'_>], mut error: Error| {
+        for turn in turns {
+            error = turn.team.fail(error);
+        }
+        error
     };
     for (place, turn) in turns.iter().enumerate() {
         // An entry cannot be taken back once other ranks may have met it.
@@ -150,7 +164,8 @@ fn directly(calls: &mut [Call<'_>]) -> Result<()> {
 fn record(team: &Team, calls: &[Call<'_>], is_captured: bool) -> Result<()> {
     let own = calls.iter().filter(|call| ptr::eq(call.team(), team));
     let mut state = team.healthy()?;
-    if let Some(ledger) = &mut state.ledger {
+    // A captured call does not run now, and may never.
+    if !is_captured && let Some(ledger) = &mut state.ledger {
         ledger.enter(own.clone().map(|call| (call.rank(), call.request)))?;
     }
     state.was_captured |= is_captured;
@@ -200,7 +215,10 @@ impl<'a> Frames<'a> {
     /// Orders the call after other work on its buffers, and gives their addresses.
     fn declare(&mut self, call: &mut Call<'_>) -> Result<(*const c_void, *mut c_void)> {
         let work = self.of(call.stream());
-        work.keep(call.owner);
+        if work.is_captured() {
+            work.keep(call.owner);
+            call.team().graphs.add(work)?;
+        }
         let to = match &mut call.destination {
             Some(view) => work.writes(view)?,
             None => ptr::null_mut(),

@@ -12,15 +12,16 @@ use crate::{Error, Result};
 /// Collects the calls that `collect` adds, and enqueues them together once it has returned.
 ///
 /// Calls that wait for each other must share a group, if one thread makes them: those of several
-/// ranks, or a send and a receive that cross. Ranks should group their collectives alike, as RCCL
-/// merges those of a group.
+/// ranks, or a send and a receive that cross. Ranks must group their collectives alike, as RCCL
+/// reorders and merges those of a group.
 ///
 /// If `collect` fails or panics, nothing is enqueued. Work that it gives to a stream itself comes
 /// before the group's.
 ///
 /// # Errors
 /// That of `collect`, or [those of any call](super#errors). [`Error::InvalidState`] in a capture,
-/// if the calls are on more than one stream.
+/// if the calls are on more than one stream. In a group of ranks that were not made together, a
+/// call that differs from another rank's may abort the rest.
 #[doc(
     alias = "ncclGroupStart",
     alias = "ncclGroupEnd",

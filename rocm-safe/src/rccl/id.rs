@@ -43,6 +43,8 @@ impl UniqueId {
 
     /// Starts to listen for ranks, on the interface that `NCCL_SOCKET_IFNAME` names or RCCL picks.
     ///
+    /// RCCL keeps a thread and a socket until they have all come, even if the id is dropped.
+    ///
     /// # Errors
     /// Those of [`version`](super::version), and [`Error::Call`] if there is no such interface.
     #[doc(alias = "ncclGetUniqueId")]

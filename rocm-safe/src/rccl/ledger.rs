@@ -15,10 +15,39 @@ pub(super) struct Ledger {
 
 #[derive(Debug)]
 struct Lane {
-    /// Each with the rank that made it first.
-    open: VecDeque<(usize, Request)>,
+    open: VecDeque<Entry>,
     /// How many of those each party has made: the sender and the receiver, or every rank.
     made: Vec<usize>,
+}
+
+/// A request, as the first rank to make it did.
+#[derive(Clone, Copy, Debug)]
+struct Entry {
+    rank: usize,
+    request: Request,
+    /// The collectives in that rank's group. RCCL sorts them, and picks an algorithm by their sum.
+    grouped: usize,
+}
+
+impl Entry {
+    fn meet(self, theirs: Self) -> Result<()> {
+        let is_transfer = self.request.route(self.rank).is_some();
+        let why = match is_transfer {
+            true if self.request.count == theirs.request.count => return Ok(()),
+            false if self.request == theirs.request && self.grouped == theirs.grouped => {
+                return Ok(());
+            }
+            false if self.request == theirs.request => format!(
+                ", in a group of {} and not {}: ranks must group their collectives alike",
+                theirs.grouped, self.grouped
+            ),
+            _ => String::new(),
+        };
+        Err(Error::invalid_argument(format!(
+            "rank {}'s {} would meet rank {}'s {}{why}",
+            self.rank, self.request, theirs.rank, theirs.request
+        )))
+    }
 }
 
 impl Ledger {
@@ -27,24 +56,25 @@ impl Ledger {
         Self { ranks, lanes }
     }
 
-    /// Enters each rank's request, or none if one differs from what it would meet.
+    /// Enters the requests of a group, or none if one differs from what it would meet.
     pub(super) fn enter(
         &mut self,
         requests: impl Iterator<Item = (usize, Request)> + Clone,
     ) -> Result<()> {
-        let mut entered = 0;
+        let (mut entered, mut collectives) = (0, vec![0; self.ranks]);
+        for (rank, request) in requests.clone() {
+            collectives[rank] += usize::from(request.route(rank).is_none());
+        }
         let outcome = requests.clone().try_for_each(|(rank, request)| {
             let (lane, party) = self.lane(rank, request);
+            let entry = Entry {
+                rank,
+                request,
+                grouped: collectives[rank],
+            };
             match lane.open.get(lane.made[party]) {
-                None => lane.open.push_back((rank, request)),
-                Some(&(other, theirs)) => {
-                    let is_transfer = request.route(rank).is_some();
-                    if theirs != request && !(is_transfer && theirs.count == request.count) {
-                        return Err(Error::invalid_argument(format!(
-                            "rank {rank}'s {request} would meet rank {other}'s {theirs}"
-                        )));
-                    }
-                }
+                None => lane.open.push_back(entry),
+                Some(&theirs) => entry.meet(theirs)?,
             }
             lane.made[party] += 1;
             entered += 1;
@@ -99,39 +129,41 @@ mod tests {
     #[test]
     fn it_agrees_with_comparing_whole_histories() {
         let mut random = fastrand::Rng::with_seed(16);
-        let (mut ledger, mut history) = (Ledger::new(3), Vec::new());
-        let agree = |history: &[(usize, Request)]| {
-            let counts = |rank, kind| {
-                let own = move |entry: &&(_, Request)| entry.0 == rank && entry.1.kind == kind;
-                history.iter().filter(own).map(|entry| entry.1.count)
+        let mut ledger = Ledger::new(3);
+        let mut history: Vec<Vec<(usize, Request)>> = Vec::new();
+        let agree = |history: &[Vec<(usize, Request)>]| {
+            let groups = |rank, kind| {
+                let is_own = move |it: &&(usize, Request)| it.0 == rank && it.1.kind == kind;
+                let own = move |group: &Vec<_>| {
+                    Vec::from_iter(group.iter().filter(is_own).map(|it| it.1.count))
+                };
+                history.iter().map(own).filter(|own| !own.is_empty())
             };
             (0..9).map(|pair| (pair / 3, pair % 3)).all(|(a, b)| {
-                let gathers = counts(a, Kind::AllGather).zip(counts(b, Kind::AllGather));
-                let sends = counts(a, Kind::Send(b)).zip(counts(b, Kind::Receive(a)));
-                gathers.chain(sends).all(|(x, y)| x == y)
+                let mut gathers = groups(a, Kind::AllGather).zip(groups(b, Kind::AllGather));
+                let receives = groups(b, Kind::Receive(a)).flatten();
+                let mut sends = groups(a, Kind::Send(b)).flatten().zip(receives);
+                gathers.all(|(x, y)| x == y) && sends.all(|(x, y)| x == y)
             })
         };
         let mut refused = 0;
         for _ in 0..300 {
-            let before = history.len();
+            let mut group = Vec::new();
             for _ in 0..random.usize(1..4) {
                 let peer = random.usize(..3);
                 let kind = [Kind::AllGather, Kind::Send(peer), Kind::Receive(peer)];
-                let (kind, count) = (kind[random.usize(..3)], random.usize(..5) / 4);
-                let format = format_of::<u8>();
-                history.push((
-                    random.usize(..3),
-                    Request {
-                        kind,
-                        format,
-                        count,
-                    },
-                ));
+                let request = Request {
+                    kind: kind[random.usize(..3)],
+                    format: format_of::<u8>(),
+                    count: random.usize(..5) / 4,
+                };
+                group.push((random.usize(..3), request));
             }
-            let accepted = ledger.enter(history[before..].iter().copied()).is_ok();
+            let accepted = ledger.enter(group.iter().copied()).is_ok();
+            history.push(group);
             assert_eq!(accepted, agree(&history));
             if !accepted {
-                history.truncate(before);
+                history.pop();
                 refused += 1;
             }
         }

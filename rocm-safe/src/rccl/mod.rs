@@ -38,14 +38,19 @@
 //! nothing of this, and its buffers then hold anything. So wait with
 //! [`Communicator::synchronize`], or call [`Communicator::check`] before you trust a result.
 //!
+//! # Graphs
+//!
+//! A capture records a rank's calls, but they are not compared with those of other ranks. So
+//! [`Graph::launch`](crate::hip::Graph::launch) asks of them what [`Communicator::join`] does.
+//!
 //! # Errors
 //!
 //! Besides [those of any HIP call](crate::hip#errors), a call that gives a rank work fails with:
 //!
 //! | Error | When | Afterwards |
 //! |---|---|---|
-//! | [`InvalidArgument`] | A length, a rank or a buffer's GPU is wrong, or the call differs from that of another rank from [`Communicator::for_streams`] | Nothing was enqueued |
-//! | [`NotSupported`] | The stream is being captured, and RCCL is older than that of ROCm 6.1 | Nothing was enqueued |
+//! | [`InvalidArgument`] | A length, a rank or a buffer's GPU is wrong, or the call or its group differs from that of another rank from [`Communicator::for_streams`] | Nothing was enqueued |
+//! | [`NotSupported`] | The stream is being captured, and RCCL is older than that of ROCm 6.1. For the first send or receive with a peer, 6.4 | Nothing was enqueued |
 //! | [`TimedOut`] | A rank did not do its part in time | Aborted |
 //! | [`Call`] | RCCL failed, as when a connection is lost. `NCCL_DEBUG=WARN` has it print why | Aborted |
 //! | [`InvalidState`] | [`Communicator::abort`] was called | Aborted |
@@ -61,6 +66,7 @@
 mod communicator;
 mod element;
 mod enqueue;
+mod graphs;
 mod group;
 mod id;
 mod ledger;

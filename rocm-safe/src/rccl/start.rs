@@ -1,5 +1,6 @@
 //! Starting a team's communicators, within its timeout.
 
+use std::env;
 use std::ffi::c_int;
 use std::sync::Arc;
 use std::time::Duration;
@@ -23,6 +24,16 @@ pub(super) fn check_timeout(timeout: Duration) -> Result<()> {
     }
 }
 
+/// RCCL would return while a thread of its own still uses what the call was given.
+fn check_calls_block() -> Result<()> {
+    match env::var_os("NCCL_COMM_BLOCKING") {
+        Some(value) if !value.is_empty() && value != "1" => Err(Error::invalid_state(
+            "NCCL_COMM_BLOCKING is set: unset it, as the timeout takes its place",
+        )),
+        _ => Ok(()),
+    }
+}
+
 /// Starts a rank on each stream, from `first_rank` on. Without an id, they are all the ranks.
 pub(super) fn start(
     streams: &[Stream],
@@ -32,6 +43,7 @@ pub(super) fn start(
     timeout: Duration,
 ) -> Result<Owner> {
     check_timeout(timeout)?;
+    check_calls_block()?;
     let mut loaded = Err(Error::invalid_argument("a communicator needs a stream"));
     for stream in streams {
         if stream.is_capturing() {

@@ -8,6 +8,7 @@ use std::{ptr, thread};
 
 use rccl_sys::ncclComm_t;
 
+use super::graphs::Graphs;
 use super::ledger::Ledger;
 use super::library::Loaded;
 use crate::hip::{Event, Stream};
@@ -27,6 +28,7 @@ pub(super) struct Team {
     /// The rank of the first member. The others follow it.
     pub(super) first_rank: usize,
     pub(super) rank_count: usize,
+    pub(super) graphs: Graphs,
     /// No library is called under it.
     pub(super) state: Lock<State>,
     pub(super) change: Condvar,
@@ -109,6 +111,7 @@ impl Team {
             streams: streams.to_vec(),
             first_rank,
             rank_count,
+            graphs: Graphs::default(),
             state: Lock::new(Rank::Communicator, state),
             change: Condvar::new(),
         }
@@ -208,7 +211,8 @@ impl Drop for Owner {
             if state.stage == Stage::Dropped {
                 // The timeout bounds this stage.
                 since = Instant::now();
-            } else if is_stuck(&state) && since.elapsed() > 10 * TICK {
+            } else if !team.graphs.are_gone() || is_stuck(&state) && since.elapsed() > 10 * TICK {
+                // A graph that is left is the one whose drop this is a part of.
                 return;
             }
             state = state.wait(&team.change, Some(TICK));

@@ -147,8 +147,12 @@ fn abort(team: &Arc<Team>) -> Result<()> {
     })
 }
 
-/// Runs `calls` when the GPUs are idle: on this thread, unless a capture has just begun.
+/// Runs `calls` when the graphs are gone and the GPUs idle: on this thread, unless a capture has
+/// just begun.
 fn free(team: &Arc<Team>, calls: impl FnOnce() -> Result<()> + Send + 'static) -> Result<()> {
+    while !team.graphs.are_gone() {
+        thread::sleep(TICK);
+    }
     (team.streams.iter()).try_for_each(|stream| stream.device().synchronize())?;
     let alive = Arc::clone(team);
     foreign::dispose_when_idle(team.streams[0].device(), move || {

@@ -68,3 +68,12 @@ fn without_the_library_the_error_says_what_to_install() {
         assert_eq!(rccl::group(|_| Ok(7)).unwrap(), 7);
     });
 }
+
+#[test]
+fn calls_that_would_not_block_are_refused() {
+    let setup = harness::on("mi210x2").env("NCCL_COMM_BLOCKING", "0");
+    setup.run(|| {
+        let started = Communicator::for_streams(&streams(), LONG);
+        fails!(started, InvalidState, "unset it");
+    });
+}

@@ -1,13 +1,16 @@
 //! The example `data_parallel`.
 
+use std::fs;
 use std::io::{BufRead, BufReader, Lines, Read};
+use std::os::unix::process::CommandExt;
 use std::process::{ChildStdout, Command, Stdio};
 
 use rocm_sim::Machine;
 
-use crate::Killed;
+use crate::{Killed, LONG};
 
 const LIBRARIES: &str = "rocblas,rocrand,rccl";
+const LOG: &str = "rccl.log";
 
 /// The weights on the line that starts with `label`.
 fn weights(text: &str, label: &str) -> Vec<f32> {
@@ -42,7 +45,7 @@ fn two_gpus_find_the_weights_of_one() {
 struct Rank {
     process: Killed,
     lines: Lines<BufReader<ChildStdout>>,
-    _node: Machine,
+    node: Machine,
 }
 
 impl Rank {
@@ -53,13 +56,22 @@ impl Rank {
         let mut command: Command = node.command(program).unwrap();
         command.args(["--rank", rank, "--meet", meet, "--steps", steps]);
         command.envs([("NCCL_DEBUG", "INFO"), ("NCCL_DEBUG_SUBSYS", "INIT")]);
+        // On standard output, it would come in pieces that end within a line.
+        command.env("NCCL_DEBUG_FILE", node.root().join(LOG));
         command.stdout(Stdio::piped()).stderr(Stdio::piped());
+        // SAFETY: `alarm` is safe between fork and exec. It ends a rank that hangs.
+        unsafe {
+            command.pre_exec(|| {
+                libc::alarm(LONG.as_secs() as u32);
+                Ok(())
+            })
+        };
         let mut process = Killed(command.spawn().unwrap());
         let lines = BufReader::new(process.0.stdout.take().unwrap()).lines();
         Self {
             process,
             lines,
-            _node: node,
+            node,
         }
     }
 
@@ -97,9 +109,10 @@ fn two_processes_find_them_over_sockets() {
         let (code, text, errors) = rank.finish();
         assert_eq!(code, Some(0), "{text}\n{errors}");
         assert_fitted(&text, number);
-        let links = Vec::from_iter(text.lines().filter(|line| line.contains("] via ")));
+        let log = fs::read_to_string(rank.node.root().join(LOG)).unwrap();
+        let links = Vec::from_iter(log.lines().filter(|line| line.contains("] via ")));
         let are_sockets = links.iter().all(|line| line.contains("via NET/Socket"));
-        assert!(!links.is_empty() && are_sockets, "{text}");
+        assert!(!links.is_empty() && are_sockets, "{log}");
     }
 }
 

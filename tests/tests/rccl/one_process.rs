@@ -3,14 +3,14 @@
 use std::fmt::Debug;
 use std::os::unix::fs::symlink;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
+use std::{fs, thread};
 
 use bytemuck::Pod;
 use rocm_loader::Library;
-use rocm_safe::hip::DeviceBuffer;
+use rocm_safe::hip::{DeviceBuffer, Graph};
 use rocm_safe::rccl::Reduction::{self, Average, Max, Min, Product, Sum};
-use rocm_safe::rccl::{self, Communicator, Element, Group};
+use rocm_safe::rccl::{self, Communicator, Element, Group, UniqueId};
 use rocm_safe::{Result, Version, smi};
 use rocm_sim::Tree;
 
@@ -131,13 +131,15 @@ fn two_gpus_keep_order_refuse_mistakes_and_outlive_failures() {
         mistakes_enqueue_nothing(&ranks);
         other_streams_are_waited_for(&ranks);
         each_rank_may_have_a_thread(&ranks);
-        a_graph_replays_or_is_refused(&ranks);
+        let graphs = a_graph_replays_or_is_refused(&ranks);
         rccls_smi_is_the_only_one();
-        a_rank_that_makes_no_call_times_out(ranks);
+        a_rank_that_makes_no_call_times_out(&ranks);
+        graphs_outlive_an_abort(ranks, graphs);
         an_abort_ends_a_wait();
         a_send_that_is_never_received_times_out();
         let hasty = Communicator::for_streams(&streams(), Duration::from_nanos(1));
         fails!(hasty, TimedOut, "to connect");
+        an_id_of_no_address_is_an_error();
     });
 }
 
@@ -227,6 +229,13 @@ fn mistakes_enqueue_nothing(ranks: &[Communicator]) {
         "receive of 16 bytes from rank 0 would meet"
     );
 
+    let mut z = upload(ranks, 4, |_, _| 9i32);
+    let differing = rccl::group(|g| {
+        g.all_reduce_in_place(first, &mut z[0], Sum)?;
+        (ranks.iter().zip(&mut y)).try_for_each(|(it, own)| g.all_reduce_in_place(it, own, Sum))
+    });
+    fails!(differing, InvalidArgument, "group their collectives alike");
+
     let failing = together(ranks, &mut y, |g, it, own| {
         g.reduce(it, short, Some(own.view_mut()), Sum, 1)
     });
@@ -283,14 +292,14 @@ fn each_rank_may_have_a_thread(ranks: &[Communicator]) {
     assert_holds(ranks, &values, |_, _| 16);
 }
 
-fn a_graph_replays_or_is_refused(ranks: &[Communicator]) {
+fn a_graph_replays_or_is_refused(ranks: &[Communicator]) -> Vec<Graph> {
     let mut values = upload(ranks, 2, |_, _| 1i32);
     let mut graphs = Vec::new();
     for (it, own) in ranks.iter().zip(&mut values) {
         let graph = it.stream().capture(|_| it.all_reduce_in_place(own, Sum));
         if rccl::version().unwrap() < Version::new(2, 18, 6) {
             fails!(graph, NotSupported, "ROCm 6.1");
-            return;
+            return graphs;
         }
         graphs.push(graph.unwrap());
     }
@@ -302,6 +311,36 @@ fn a_graph_replays_or_is_refused(ranks: &[Communicator]) {
         }
     }
     assert_holds(ranks, &values, |_, _| 8);
+
+    // A captured call does not run, so it cannot stand for a rank's part in a real one.
+    let (first, own) = (&ranks[0], &mut values[0]);
+    let unused = (first.stream()).capture(|_| first.all_reduce_in_place(own, Sum));
+    graphs.push(unused.unwrap());
+    let differing = together(ranks, &mut values, |g, it, own| {
+        g.all_reduce_in_place(it, own.slice_mut(1 - it.rank()..)?, Sum)
+    });
+    fails!(differing, InvalidArgument, "would meet");
+    graphs
+}
+
+/// RCCL frees a communicator only after its graphs, and allocations wait for a free.
+fn graphs_outlive_an_abort(ranks: Vec<Communicator>, graphs: Vec<Graph>) {
+    let stream = ranks[0].stream().clone();
+    ranks[0].abort();
+    drop(ranks);
+    thread::sleep(SHORT);
+    stream.alloc::<u8>(1).unwrap();
+    let began = Instant::now();
+    drop(graphs);
+    // A drop that waited for the free would give up after five seconds.
+    assert!(began.elapsed() < Duration::from_secs(5));
+    let is_watchdog = |task: fs::DirEntry| {
+        fs::read(task.path().join("comm")).is_ok_and(|name| name == b"rocm-safe-rccl\n")
+    };
+    while (fs::read_dir("/proc/self/task").unwrap().flatten()).any(is_watchdog) {
+        assert!(began.elapsed() < LONG, "the communicator is never freed");
+        thread::sleep(SHORT / 10);
+    }
 }
 
 fn rccls_smi_is_the_only_one() {
@@ -309,8 +348,8 @@ fn rccls_smi_is_the_only_one() {
     assert!(smi::Device::new(1).unwrap().power().is_ok());
 }
 
-fn a_rank_that_makes_no_call_times_out(ranks: Vec<Communicator>) {
-    let mut values = upload(&ranks, 2, |_, _| 1i32);
+fn a_rank_that_makes_no_call_times_out(ranks: &[Communicator]) {
+    let mut values = upload(ranks, 2, |_, _| 1i32);
     ranks[0].set_timeout(SHORT).unwrap();
     ranks[0].all_reduce_in_place(&mut values[0], Sum).unwrap();
     // Each of these waits for the kernel, which would spin for ever.
@@ -338,6 +377,13 @@ fn an_abort_ends_a_wait() {
         ranks[0].abort();
         fails!(waiter.join().unwrap(), InvalidState, "aborted by rank 0");
     });
+}
+
+fn an_id_of_no_address_is_an_error() {
+    let id = UniqueId::from_raw(rccl::sys::ncclUniqueId { internal: [0; 128] });
+    // SAFETY: no call is made.
+    let joined = unsafe { Communicator::join(&streams()[0], &id, 0, 2, LONG) };
+    fails!(joined, Call, "ncclGroupEnd");
 }
 
 /// RCCL itself waits for the peer in the first send.

@@ -1,0 +1,54 @@
+//! Counts the graphs that hold a team's work.
+//!
+//! RCCL's free waits until HIP has destroyed them, and allocations wait for a free. So it begins
+//! only after that, which is later than when a graph lets go of what it keeps.
+
+use std::ffi::c_void;
+use std::ptr;
+use std::sync::Arc;
+
+use hip_sys::{hipStreamCaptureStatus, hipUserObjectFlags, hipUserObjectRetainFlags};
+
+use crate::call::call;
+use crate::hip::foreign::Work;
+use crate::{Result, startup};
+
+#[derive(Debug, Default)]
+pub(super) struct Graphs(Arc<()>);
+
+impl Graphs {
+    pub(super) fn are_gone(&self) -> bool {
+        Arc::strong_count(&self.0) == 1
+    }
+
+    /// Adds the graph that `work` is captured in, by the means that RCCL itself uses.
+    pub(super) fn add(&self, work: &Work<'_>) -> Result<()> {
+        unsafe extern "C" fn release(share: *mut c_void) {
+            // SAFETY: it is the share made below, and is released once.
+            drop(unsafe { Arc::<()>::from_raw(share.cast()) });
+        }
+
+        let hip = hip_sys::load().map_err(startup::load_error)?;
+        let (mut graph, mut object) = (ptr::null_mut(), ptr::null_mut());
+        let (mut status, mut id) = (hipStreamCaptureStatus(0), 0);
+        let (mut last, mut count) = (ptr::null(), 0);
+        let unsynchronised = hipUserObjectFlags::hipUserObjectNoDestructorSync.0;
+        let moved = hipUserObjectRetainFlags::hipGraphUserObjectMove.0;
+        // SAFETY: the pointers are to locals, and `work` keeps the capture from ending.
+        unsafe {
+            call!(hip.hipStreamGetCaptureInfo_v2(
+                work.raw_stream(),
+                &mut status,
+                &mut id,
+                &mut graph,
+                &mut last,
+                &mut count
+            ))?;
+            let share = Arc::into_raw(Arc::clone(&self.0)).cast_mut().cast();
+            call!(hip.hipUserObjectCreate(&mut object, share, Some(release), 1, unsynchronised))
+                .inspect_err(|_| release(share))?;
+            call!(hip.hipGraphRetainUserObject(graph, object, 1, moved))
+                .inspect_err(|_| drop(call!(hip.hipUserObjectRelease(object, 1))))
+        }
+    }
+}
