@@ -101,6 +101,8 @@ fn take_turns() {
             );
             gpu(0).open_buffer::<u32>(&handle).unwrap()
         };
+        // SAFETY: as above. Closing a second opening must leave the first alone.
+        drop(unsafe { gpu(0).open_buffer::<u32>(&handle) }.unwrap());
         let turn = gpu(0).open_semaphore(&owner.receive()).unwrap();
         assert_eq!(stream.download(&buffer).unwrap(), [0; 4]);
         refused(buffer.share(), "can be shared");
