@@ -78,6 +78,8 @@ workarounds! {
     CloseLeavesRecord: Hip ..(7, 2);
     /// Some time after a range of addresses is freed, HIP forgets whatever has been put there since.
     AddressFreeHitsOthers: Hip ..;
+    /// Unmapping looks at whatever follows the piece, and is refused if that is registered memory.
+    UnmapReadsNeighbour: Hip (7, 0)..;
     /// Unmapped memory stays mapped for the host, and so in use, until its addresses are freed.
     UnmapKeepsMemory: Hip (7, 0)..;
     /// A wait for a value or a shared event does not clear the GPU's caches of older data.

@@ -27,7 +27,9 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
 
 #[test]
 fn hips_folders_depend_one_way() {
-    let folders = ["runtime", "compile", "stream", "graph", "memory", "kernel", "foreign"];
+    let folders = [
+        "runtime", "compile", "stream", "graph", "memory", "kernel", "foreign",
+    ];
     let exports = &sources("hip/mod.rs")[0].1;
     for (place, folder) in folders.iter().enumerate() {
         // A later folder is reached by its name, or by a type that `hip` exports from it.

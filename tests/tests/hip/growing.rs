@@ -42,6 +42,10 @@ fn every_copy_fill_and_launch_crosses_the_pieces() {
         }
         let (mut a, mut b) = (in_pieces(&stream), in_pieces(&stream));
         let (len, data) = (a.len(), numbers(a.len()));
+        // HIP 7 cannot unmap a piece that a semaphore follows, so no hole is left for one.
+        let end = a.device_ptr(&stream).unwrap().wrapping_add(a.capacity());
+        // SAFETY: this only asks whether the page is mapped.
+        assert_eq!(unsafe { libc::msync(end as *mut _, 1, libc::MS_ASYNC) }, 0);
         stream.copy_to_device(&data, &mut a).unwrap();
         stream.fill(&mut b, 0).unwrap();
         let (from, to) = (a.slice(..len - 7).unwrap(), b.slice_mut(7..).unwrap());

@@ -120,8 +120,10 @@ fn fresh(
 ) -> Tracked {
     let (stream, len) = (&streams[random.usize(..4)], random.usize(1..100));
     if can_grow && random.usize(..3) == 0 {
-        let mut buffer = stream.alloc_growable(PAGE + 100).unwrap();
-        let (start, model) = (PAGE - random.usize(1..50), Vec::new());
+        // Addresses are used again, for pieces of other sizes.
+        let first = PAGE * random.usize(1..4);
+        let mut buffer = stream.alloc_growable(first + 100).unwrap();
+        let (start, model) = (first - random.usize(1..50), Vec::new());
         buffer.grow_to(start).unwrap();
         let mut tracked = Tracked::new(buffer, start, model);
         tracked.grow(stream, len, random.u32(..));

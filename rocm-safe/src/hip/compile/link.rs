@@ -212,7 +212,7 @@ impl Linker {
         if image.is_null() {
             return Ok(Vec::new());
         }
-        // SAFETY: the image has that size, and lasts as long as the linker.
+        // SAFETY: the image has that size, and lasts as long as the linker. Before 6.1 it leaks.
         Ok(unsafe { slice::from_raw_parts(image.cast::<u8>(), size) }.to_vec())
     }
 }

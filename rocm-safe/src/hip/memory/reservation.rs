@@ -113,7 +113,9 @@ impl Reservation {
         // Many small steps then make few pieces, and waste little.
         let step = (capacity / 1024).next_power_of_two().min(LONGEST_STEP);
         let step = step.next_multiple_of(page.max(1));
-        let (base, bytes) = take_addresses(&hip, device, capacity.max(1).next_multiple_of(step))?;
+        // `Workaround::UnmapReadsNeighbour`: the page after the last piece is ours, and stays empty.
+        let least = capacity.max(1).next_multiple_of(step) + page;
+        let (base, bytes) = take_addresses(&hip, device, least)?;
         let mapped = Mapped {
             pieces: Vec::new(),
             devices: vec![device],
