@@ -248,11 +248,16 @@ fn mistakes_enqueue_nothing(ranks: &[Communicator]) {
     }));
     assert!(panicking.is_err());
     assert_holds(ranks, &y, |_, _| 9);
-    together(ranks, &mut y, |g, it, own| {
-        g.all_reduce_in_place(it, own, Sum)
+    rccl::group(|g| {
+        for (it, (y, z)) in ranks.iter().zip(y.iter_mut().zip(&mut z)) {
+            g.all_reduce_in_place(it, y, Sum)?;
+            g.all_reduce_in_place(it, z, Product)?;
+        }
+        Ok(())
     })
     .unwrap();
     assert_holds(ranks, &y, |_, _| 18);
+    assert_holds(ranks, &z, |_, _| 81);
 }
 
 fn other_streams_are_waited_for(ranks: &[Communicator]) {
@@ -296,9 +301,11 @@ fn a_graph_replays_or_is_refused(ranks: &[Communicator]) -> Vec<Graph> {
     let mut values = upload(ranks, 2, |_, _| 1i32);
     let mut graphs = Vec::new();
     for (it, own) in ranks.iter().zip(&mut values) {
-        let graph = it.stream().capture(|_| it.all_reduce_in_place(own, Sum));
+        let graph = (it.stream()).capture(|_| it.all_reduce_in_place(&mut *own, Sum));
         if rccl::version().unwrap() < Version::new(2, 18, 6) {
             fails!(graph, NotSupported, "ROCm 6.1");
+            let graph = it.stream().capture(|_| it.send(&*own, 1));
+            fails!(graph, NotSupported, "outside the capture first");
             return graphs;
         }
         graphs.push(graph.unwrap());
