@@ -62,7 +62,8 @@ fn main() -> anyhow::Result<()> {
     // The layouts are checked anew for each call.
     let mut ours = || {
         let layout = std::hint::black_box(Layout::column_major(SIDE, SIDE));
-        let [a, b] = [&a, &b].map(|it| Matrix::new(it, layout).unwrap());
+        let a = Matrix::new(&a, layout).unwrap();
+        let b = Matrix::new(&b, layout).unwrap();
         let c = MatrixMut::new(&mut c, layout).unwrap();
         blas.gemm(&stream, 1.0, a, b, 0.0, c).unwrap();
     };

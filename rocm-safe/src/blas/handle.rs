@@ -49,7 +49,9 @@ use crate::{Error, Result, Version, startup, text};
 pub struct Blas {
     pub(super) library: &'static Rocblas,
     version: Version,
-    object: Arc<Object>,
+    /// Whether its kernels reach only 2³¹ elements.
+    is_narrow: bool,
+    pub(super) object: Arc<Object>,
     state: Lock<State>,
 }
 
@@ -110,6 +112,7 @@ impl Blas {
         Ok(Self {
             library,
             version,
+            is_narrow: Workaround::IndexOverflows.applies(version),
             object: Arc::new(object),
             state: Lock::new(Rank::Blas, state),
         })
@@ -128,10 +131,10 @@ impl Blas {
         stream: &Stream,
         scalars: Scalars,
         operands: &[Checked],
-        enqueue: &mut dyn FnMut(&mut Work<'_>, rocblas_handle) -> Result<()>,
+        enqueue: impl FnOnce(&mut Work<'_>, rocblas_handle) -> Result<()>,
     ) -> Result<()> {
         let is_wide = |it: &Checked| !it.is_empty() && it.last() > i32::MAX.into();
-        if Workaround::IndexOverflows.applies(self.version) && operands.iter().any(is_wide) {
+        if self.is_narrow && operands.iter().any(is_wide) {
             return Err(too_wide(self.version));
         }
         let mut previous = None;
@@ -143,11 +146,12 @@ impl Blas {
         result
     }
 
+    #[inline]
     fn work_keeping(
         &self,
         stream: &Stream,
         scalars: Scalars,
-        enqueue: &mut dyn FnMut(&mut Work<'_>, rocblas_handle) -> Result<()>,
+        enqueue: impl FnOnce(&mut Work<'_>, rocblas_handle) -> Result<()>,
         previous: &mut Option<Stream>,
     ) -> Result<()> {
         let (library, raw) = (self.library, self.object.raw());

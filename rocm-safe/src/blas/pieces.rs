@@ -30,6 +30,14 @@ pub(super) struct Piece {
     pub continues: bool,
 }
 
+/// What a piece's halves each have half of.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Cut {
+    Batch,
+    Rows,
+    Sums,
+}
+
 impl Operand {
     #[inline]
     pub fn new<T>(start: *const T, layout: Checked) -> Self {
@@ -93,38 +101,44 @@ impl Piece {
     #[inline]
     pub fn whole(a: Operand, b: Operand, c: Operand) -> Self {
         // (a × b)ᵀ = bᵀ × aᵀ.
-        let [a, b, c] = match c.layout.by_rows {
-            true => [b, a, c].map(Operand::transposed),
-            false => [a, b, c],
+        let (a, b, c) = match c.layout.by_rows {
+            true => (b.transposed(), a.transposed(), c.transposed()),
+            false => (a, b, c),
         };
         let continues = false;
         Self { a, b, c, continues }
     }
 
-    /// The two that must be done in its place, in this order, if it is too large.
+    /// Where it must be cut, if it is too large.
     #[inline]
-    pub fn halves(&self) -> Option<[Self; 2]> {
-        let Self { a, b, c, continues } = *self;
-        let is_sparse = |it: &Operand| it.layout.stride > u32::MAX.into();
-        let (a, b, c, second_continues) = if [a, b, c].iter().any(is_sparse) {
-            let [a, b, c] = [a, b, c].map(Operand::halves_of_batch);
-            (a, b, c, continues)
+    pub fn cut(&self) -> Option<Cut> {
+        let Self { a, b, c, .. } = self;
+        if a.layout.stride.max(b.layout.stride).max(c.layout.stride) > u32::MAX.into() {
+            Some(Cut::Batch)
         } else if c.layout.rows > MOST_ROWS {
-            (a.halves_of_rows(), [b; 2], c.halves_of_rows(), continues)
-        } else if a.transposed().is_deep() || b.is_deep() {
-            let a = a.transposed().halves_of_rows().map(Operand::transposed);
-            (a, b.halves_of_rows(), [c; 2], true)
+            Some(Cut::Rows)
         } else {
-            return None;
+            (a.transposed().is_deep() || b.is_deep()).then_some(Cut::Sums)
+        }
+    }
+
+    /// The two that are done in its place, in this order.
+    pub fn halves(&self, cut: Cut) -> [Self; 2] {
+        let Self { a, b, c, .. } = *self;
+        let [a, b, c] = match cut {
+            Cut::Batch => [a, b, c].map(Operand::halves_of_batch),
+            Cut::Rows => [a.halves_of_rows(), [b; 2], c.halves_of_rows()],
+            Cut::Sums => {
+                let a = a.transposed().halves_of_rows().map(Operand::transposed);
+                [a, b.halves_of_rows(), [c; 2]]
+            }
         };
-        Some(
-            [(0, continues), (1, second_continues)].map(|(n, continues)| Self {
-                a: a[n],
-                b: b[n],
-                c: c[n],
-                continues,
-            }),
-        )
+        [0, 1].map(|n| Self {
+            a: a[n],
+            b: b[n],
+            c: c[n],
+            continues: self.continues || (n, cut) == (1, Cut::Sums),
+        })
     }
 }
 
@@ -146,9 +160,9 @@ mod tests {
     fn a_tall_product_is_cut_across_its_rows() {
         let (rows, half) = ((1 << 24) + 1, 1 << 23);
         let (a, b) = (Layout::row_major(rows, 3), Layout::row_major(3, 2));
-        let halves = whole([a, b, Layout::column_major(rows, 2)]).halves();
-        let told = halves.unwrap().map(|it| {
-            assert!(!it.continues && it.halves().is_none());
+        let tall = whole([a, b, Layout::column_major(rows, 2)]);
+        let told = tall.halves(tall.cut().unwrap()).map(|it| {
+            assert!(!it.continues && it.cut().is_none());
             [it.a, it.b, it.c].map(|it| (it.start.addr() / 4, it.layout.rows as usize))
         });
         assert_eq!(told[0], [(0, half), (0, 3), (0, half)]);
@@ -158,6 +172,6 @@ mod tests {
     #[test]
     fn factors_of_4_gib_stay_whole() {
         let square = Layout::row_major(1 << 15, 1 << 15);
-        assert!(whole([square; 3]).halves().is_none());
+        assert!(whole([square; 3]).cut().is_none());
     }
 }

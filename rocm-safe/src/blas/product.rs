@@ -11,7 +11,7 @@ use super::element::{Element, Output, Typed};
 use super::handle::{Blas, Scalars};
 use super::layout::Checked;
 use super::matrix::{Matrix, MatrixMut};
-use super::pieces::{Operand, Piece};
+use super::pieces::{Cut, Operand, Piece};
 use crate::call::call;
 use crate::hip::Stream;
 use crate::{Error, Result};
@@ -63,26 +63,26 @@ impl Blas {
         mut c: MatrixMut<'_, O>,
     ) -> Result<()> {
         check_shapes(&a.layout, &b.layout, &c.layout)?;
-        let operands = [a.layout, b.layout, c.layout];
-        let scalars = [alpha, beta, T::Sum::ONE];
-        self.work(stream, Scalars::OnHost, &operands, &mut |work, handle| {
+        let (operands, one) = ([a.layout, b.layout, c.layout], T::Sum::ONE);
+        self.work(stream, Scalars::OnHost, &operands, |work, handle| {
             let a = Operand::new(work.reads(a.data)?, a.layout);
             let b = Operand::new(work.reads(b.data)?, b.layout);
             let c = Operand::new(work.writes(&mut c.data)?, c.layout);
             if c.layout.is_empty() {
                 return Ok(());
             }
-            let [alpha, beta, one] = scalars.each_ref().map(|it| ptr::from_ref(it).cast());
             let product = Product {
                 library: self.library,
                 handle,
-                alpha,
-                beta,
-                one,
+                alpha: ptr::from_ref(&alpha).cast(),
+                beta: ptr::from_ref(&beta).cast(),
+                one: ptr::from_ref(&one).cast(),
                 types: [T::TYPE, O::TYPE, T::Sum::TYPE],
             };
             // SAFETY: each layout fits its buffer, which is declared. The shapes and types agree.
-            work.launch(|| unsafe { product.enqueue(&Piece::whole(a, b, c)) })
+            work.launch(&self.object, || unsafe {
+                product.enqueue(&Piece::whole(a, b, c))
+            })
         })
     }
 }
@@ -127,18 +127,36 @@ impl Product {
     /// # Safety
     /// The handle is alive, in no other call, and takes scalars from the host. Its stream may use
     /// the matrices, whose shapes go together. Every pointer is to its type.
+    #[inline]
     unsafe fn enqueue(&self, piece: &Piece) -> Result<()> {
-        if let Some(halves) = piece.halves() {
-            // SAFETY: each has some of the same elements.
-            return (halves.iter()).try_for_each(|half| unsafe { self.enqueue(half) });
+        // SAFETY: the caller's promise.
+        unsafe {
+            match piece.cut() {
+                Some(cut) => self.enqueue_halves(piece, cut),
+                None => self.enqueue_whole(piece),
+            }
         }
+    }
+
+    /// # Safety
+    /// As for [`Product::enqueue`].
+    #[cold]
+    unsafe fn enqueue_halves(&self, piece: &Piece, cut: Cut) -> Result<()> {
+        // SAFETY: each has some of the same elements.
+        (piece.halves(cut).iter()).try_for_each(|half| unsafe { self.enqueue(half) })
+    }
+
+    /// # Safety
+    /// As for [`Product::enqueue`], and the piece needs no cut.
+    #[inline(always)]
+    unsafe fn enqueue_whole(&self, piece: &Piece) -> Result<()> {
         let (library, handle, alpha) = (self.library, self.handle, self.alpha);
         let beta = if piece.continues { self.one } else { self.beta };
         let [factor, output, sum] = self.types;
-        let [(a, left), (b, right), (c, out)] =
-            [piece.a, piece.b, piece.c].map(|it| (it.start, it.layout));
+        let (a, b, c) = (piece.a.start, piece.b.start, piece.c.start);
+        let (left, right, out) = (&piece.a.layout, &piece.b.layout, &piece.c.layout);
         let (m, n, k) = (out.rows, out.columns, left.columns);
-        let (op_a, op_b) = (operation(&left), operation(&right));
+        let (op_a, op_b) = (operation(left), operation(right));
         let (lda, ldb, ldc) = (left.leading, right.leading, out.leading);
         // With no flag, no release expects 8-bit integers to be packed in fours.
         let (algorithm, solution, flags) = (rocblas_gemm_algo::rocblas_gemm_algo_standard, 0, 0);

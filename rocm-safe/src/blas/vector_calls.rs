@@ -184,12 +184,14 @@ impl Blas {
         stream: &Stream,
         scalars: Scalars,
         operands: &[Checked],
-        mut declare: impl FnMut(&mut Work<'_>) -> Result<VectorCall<T>>,
+        declare: impl FnOnce(&mut Work<'_>) -> Result<VectorCall<T>>,
     ) -> Result<()> {
-        self.work(stream, scalars, operands, &mut |work, handle| {
+        self.work(stream, scalars, operands, |work, handle| {
             let call = declare(work)?;
             // SAFETY: `work` has prepared the handle, and `declare` the memory.
-            work.launch(|| unsafe { T::call(self.library, handle, call) })
+            work.launch(&self.object, || unsafe {
+                T::call(self.library, handle, call)
+            })
         })
     }
 }

@@ -255,6 +255,7 @@ impl Generator {
             call!(library.rocrand_set_stream(raw, work.raw_stream()))?;
             call!(library.rocrand_set_seed(raw, self.seed))?;
         }
+        work.forget_last_error();
         let integers = |len: usize| len.next_multiple_of(group) * (size_of::<T>() / 4);
         // `Workaround::UnalignedFillRepeats`: the elements before the first vector go apart.
         let head = start.addr().wrapping_neg() % VECTOR_BYTES / size_of::<T>();
@@ -267,7 +268,7 @@ impl Generator {
             if len > 0 {
                 // SAFETY: as above.
                 unsafe { call!(library.rocrand_set_offset(raw, self.offset))? };
-                work.launch(|| generate(raw, to, len))?;
+                work.launch(&self.object, || generate(raw, to, len))?;
                 self.offset = self.offset.wrapping_add(integers(len) as u64);
             }
         }

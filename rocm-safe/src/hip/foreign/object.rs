@@ -7,6 +7,7 @@ use crate::hip::Device;
 use crate::hip::runtime::start::{Current, Handle};
 use crate::hip::stream::address_reuse;
 use crate::hip::stream::idle;
+use crate::workaround::Workaround;
 
 /// The right to call a library, with one GPU current on this thread. An exit waits for it.
 pub(crate) struct Inside(Current);
@@ -43,6 +44,7 @@ pub(crate) fn dispose_when_idle(
 #[derive(Debug)]
 pub(crate) struct Object {
     device: Device,
+    pub(super) has_sticky_errors: bool,
     raw: Handle<c_void>,
     destroy: unsafe fn(*mut c_void) -> Result<()>,
 }
@@ -58,6 +60,7 @@ impl Object {
         let raw = Handle::new(raw);
         Self {
             device,
+            has_sticky_errors: device.has(Workaround::StickyLastError),
             raw,
             destroy,
         }

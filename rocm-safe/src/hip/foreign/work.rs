@@ -8,6 +8,7 @@ use std::sync::Arc;
 use bytemuck::Pod;
 use hip_sys::hipStream_t;
 
+use super::Object;
 use crate::Result;
 use crate::call::call;
 use crate::hip::graph::shared_arguments;
@@ -79,25 +80,32 @@ impl<'a> Work<'a> {
         self.0.uses(region, access)
     }
 
-    /// Runs the library's call that launches the kernels, which must wait for no other thread.
+    /// Runs the call on `object` that launches kernels, which must wait for no other thread.
     #[inline]
-    pub(crate) fn launch(&self, enqueue: impl FnOnce() -> Result<()>) -> Result<()> {
+    pub(crate) fn launch(&self, object: &Object, call: impl FnOnce() -> Result<()>) -> Result<()> {
+        if !object.has_sticky_errors {
+            return self.launch_on_old_hip(call);
+        }
+        call().inspect_err(|_| self.forget_last_error())
+    }
+
+    #[inline(never)]
+    fn launch_on_old_hip(&self, call: impl FnOnce() -> Result<()>) -> Result<()> {
         let (hip, device) = (&self.0, self.0.stream.device());
         let (is_live, shares) = (hip.is_live(), device.has(Workaround::GraphSharesArguments));
         let _alone = (!is_live).then(|| shared_arguments::for_graph(device));
         let _apart = (is_live && shares).then(shared_arguments::for_launch);
-        // SAFETY: these only read and reset a value of this thread.
-        let forget = || _ = unsafe { hip.hipGetLastError() };
-        // The libraries judge a launch by the last error, be it an earlier call's.
-        forget();
-        let result = enqueue();
-        if result.is_err() || device.has(Workaround::StickyLastError) {
-            forget();
-            return result;
-        }
-        // `Workaround::LaunchHidesFailure`. Here the last error is the last call's own.
-        // SAFETY: as above.
+        // `Workaround::LaunchHidesFailure`. Here each of HIP's calls sets the last error.
+        self.forget_last_error();
+        call()?;
+        // SAFETY: it only reads and resets a value of this thread.
         unsafe { call!(hip.hipGetLastError()) }
+    }
+
+    /// `Workaround::StickyLastError`: a library may judge its launch by an earlier call's error.
+    pub(crate) fn forget_last_error(&self) {
+        // SAFETY: it only reads and resets a value of this thread.
+        let _ = unsafe { self.0.hipGetLastError() };
     }
 
     /// Has the graph, if the work goes into one, keep `value` alive.
