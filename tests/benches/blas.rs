@@ -4,6 +4,7 @@
 use std::ptr;
 use std::time::Duration;
 
+use harness::baseline::LAUNCHES;
 use harness::bench::{ratio, report, time};
 use rocblas_sys::{rocblas_datatype, rocblas_gemm_algo, rocblas_operation, rocblas_status};
 use rocm_safe::Error;
@@ -11,7 +12,6 @@ use rocm_safe::blas::{Blas, Layout, Matrix, MatrixMut};
 use rocm_safe::hip::Device;
 
 const ROUNDS: usize = 301;
-const CALLS: usize = 20;
 /// Small, so that the host's share is as large as it gets.
 const SIDE: usize = 8;
 
@@ -30,17 +30,21 @@ fn main() -> anyhow::Result<()> {
     let [raw_a, raw_b] = [&a, &b].map(|it| it.device_ptr(&stream).unwrap().cast());
     let raw_c = c.device_ptr_mut(&stream)?.cast();
     let round = |call: &mut dyn FnMut()| -> Duration {
-        let time = time(CALLS, call);
+        let time = time(LAUNCHES, call);
         stream.synchronize().unwrap();
         time
     };
 
     let (library, mut handle) = (rocblas_sys::load()?, ptr::null_mut());
     let success = Ok(rocblas_status::rocblas_status_success);
-    // SAFETY: the pointer is to a local, and the stream lives to the end.
+    // As large as ours, since rocBLAS looks its kernel up by that too.
+    let mut workspace = stream.alloc::<u8>(33 << 20)?;
+    let (start, bytes) = (workspace.device_ptr_mut(&stream)?.cast(), workspace.len());
+    // SAFETY: the pointer is to a local, and the stream and the workspace live to the end.
     unsafe {
         assert_eq!(library.rocblas_create_handle(&mut handle), success);
         assert_eq!(library.rocblas_set_stream(handle, stream.as_raw()), success);
+        assert_eq!(library.rocblas_set_workspace(handle, start, bytes), success);
     }
     let mut raw = || {
         let (plain, single) = (
