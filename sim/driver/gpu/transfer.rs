@@ -48,7 +48,8 @@ impl Format {
     }
 }
 
-/// Two words go in one access, as the host may be watching them.
+/// Two words go in one access, as the host or another GPU may be watching them. RCCL puts a value
+/// beside the flag that says it has come.
 #[derive(Clone, Copy)]
 #[repr(C, packed)]
 struct Pair(u64);
@@ -135,7 +136,10 @@ fn load_part(
             (low[lane], high[lane]) = (bits as u32, (bits >> 32) as u32);
         }),
         (_, [a, b, c, d]) => each!(|lane, host| {
-            [a[lane], b[lane], c[lane], d[lane]] = host.cast::<[u32; 4]>().read_unaligned();
+            for (place, (low, high)) in [(&mut *a, &mut *b), (c, d)].into_iter().enumerate() {
+                let Pair(bits) = host.cast::<Pair>().add(place).read_volatile();
+                (low[lane], high[lane]) = (bits as u32, (bits >> 32) as u32);
+            }
         }),
         (_, registers) => each!(|lane, host| {
             for (word, register) in registers.iter_mut().enumerate() {
@@ -197,6 +201,12 @@ fn store_part(
         (_, [low, high]) => each!(|lane, host| {
             let pair = Pair(join(high[lane], low[lane]));
             host.cast::<Pair>().write_volatile(pair);
+        }),
+        (_, [a, b, c, d]) => each!(|lane, host| {
+            for (place, (low, high)) in [(a, b), (c, d)].into_iter().enumerate() {
+                let pair = Pair(join(high[lane], low[lane]));
+                host.cast::<Pair>().add(place).write_volatile(pair);
+            }
         }),
         _ => each!(|lane, host| {
             for (word, register) in registers.iter().enumerate() {
