@@ -1,5 +1,7 @@
 //! Products of matrices and vectors, through rocBLAS. Every function is safe.
 //!
+//! The manual has more on [matrix products](crate::manual::blas).
+//!
 //! ```no_run
 //! use rocm_safe::blas::{Blas, Layout, Matrix, MatrixMut};
 //! use rocm_safe::hip::Device;

@@ -1,5 +1,7 @@
 //! What is inside compiled GPU code: kernels, arguments, registers, globals and printf formats.
 //!
+//! The manual has more on [other compilers' kernels](crate::manual::kernels).
+//!
 //! This module needs no GPU and no ROCm.
 //!
 //! [`CodeObject::all`] reads whatever a compiler wrote: a `.hsaco` or `.co` file, or a bundle for

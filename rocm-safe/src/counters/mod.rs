@@ -1,5 +1,7 @@
 //! Hardware counters: presets under PAPI's names, and the GPU's native counters.
 //!
+//! The manual has more on [counters](crate::manual::counters).
+//!
 //! # Counting a piece of work
 //!
 //! 1. Install a [`ProfilerSetup`](crate::ProfilerSetup), before anything starts HIP or HSA.

@@ -1,5 +1,9 @@
 //! Compile, load and launch kernels, and move memory, through HIP.
 //!
+//! The manual has more on [the safety model](crate::manual::safety),
+//! [kernels](crate::manual::kernels), [memory](crate::manual::memory) and
+//! [graphs](crate::manual::graphs).
+//!
 //! ```no_run
 //! use rocm_safe::hip::{self, Device, LaunchConfig};
 //!

@@ -1,5 +1,7 @@
 //! CPUs and GPUs as the HSA runtime sees them, and kernels dispatched straight to a GPU's queue.
 //!
+//! The manual has more on [direct dispatch](crate::manual::hsa).
+//!
 //! HSA is the layer under HIP. A dispatch here takes the host a fraction of the time of a HIP
 //! launch, and needs no HIP in the process. It has no compiler, so you bring compiled code.
 //!

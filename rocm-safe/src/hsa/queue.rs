@@ -30,13 +30,18 @@ use crate::{Error, Result};
 /// assert!(!queue.synchronize_timeout(Duration::from_millis(1))?);
 ///
 /// ready.store(0)?;
-/// pollster::block_on(async { (&queue).await })?;
+/// queue.synchronize()?;
 /// assert!(queue.is_idle()?);
 ///
 /// queue.decrement(&cancel)?;
 /// queue.wait_for(&cancel)?;
 /// queue.synchronize()?;
 /// assert_eq!(cancel.load()?, 0);
+///
+/// // A task can wait too.
+/// async fn finish(queue: &hsa::Queue) -> rocm_safe::Result<()> {
+///     queue.await
+/// }
 /// # Ok::<(), rocm_safe::Error>(())
 /// ```
 ///

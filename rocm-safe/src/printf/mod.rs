@@ -1,5 +1,7 @@
 //! Device `printf`: its two kinds, and how much the buffered kind can print.
 //!
+//! The manual has more on [device printf](crate::manual::printf).
+//!
 //! This module needs no GPU and no ROCm.
 //!
 //! The default [`Kind`] loses nothing, but needs PCIe atomics. The buffered kind works on any link,

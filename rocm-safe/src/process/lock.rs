@@ -38,7 +38,7 @@ pub(crate) enum Rank {
     Streams,
     /// Who is capturing, and who waits for a whole GPU.
     CaptureTurn,
-    /// The list of HSA's queues and copies, or that of its staging buffers.
+    /// The list of HSA's queues and copies, that of its staging buffers, or a sweep of its drops.
     HsaLists,
     /// The packets of one HSA queue.
     HsaRing,
@@ -54,7 +54,7 @@ pub(crate) enum Rank {
     Futures,
     /// What the ranks of an RCCL communicator are doing.
     Communicator,
-    /// The drops that the worker has yet to take up.
+    /// The drops that the worker has yet to take up, or HSA's that wait for their work.
     Deferred,
     /// One GPU's configurations of counters.
     CounterConfigs,

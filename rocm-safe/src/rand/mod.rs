@@ -1,5 +1,7 @@
 //! Random numbers on a GPU, through rocRAND.
 //!
+//! The manual has more on [random numbers](crate::manual::rand).
+//!
 //! ```no_run
 //! use rocm_safe::hip::Device;
 //! use rocm_safe::rand::Generator;

@@ -1,5 +1,8 @@
 //! Telemetry and control, from the driver's files and through rocm_smi or amd-smi.
 //!
+//! The manual has more on [telemetry](crate::manual::telemetry) and
+//! [events](crate::manual::events).
+//!
 //! # A first reading
 //!
 //! [`devices`] lists the GPUs, and each reading is a method of [`Device`]. Values carry their

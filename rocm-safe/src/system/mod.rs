@@ -1,5 +1,7 @@
 //! One GPU across the libraries, and a report on the whole machine.
 //!
+//! The manual has more on [finding ROCm and its GPUs](crate::manual::compatibility).
+//!
 //! HIP, HSA and SMI each number GPUs in their own way: HIP obeys two visibility masks, HSA one and
 //! SMI none. So the same number can mean three GPUs. A [`Gpu`] leads from any of them to the others.
 //!

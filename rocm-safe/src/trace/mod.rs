@@ -1,5 +1,7 @@
 //! Traces of API calls, kernels and copies, as typed records or as Chrome trace JSON for Perfetto.
 //!
+//! The manual has more on [tracing](crate::manual::tracing).
+//!
 //! # A first trace
 //!
 //! A [`Session`] records the domains that you name, until it stops. [`range`] and [`mark`] add the

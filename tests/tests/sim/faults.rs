@@ -70,8 +70,9 @@ fn a_fault_names_its_lane_and_the_nearest_allocation() {
 
 #[test]
 fn a_grid_barrier_in_a_plain_launch_is_reported() {
-    let barrier =
-        "if (threadIdx.x + threadIdx.y == 0) __ockl_gws_init(5, 0), __ockl_gws_barrier(5, 0)";
+    // The launch would refuse a barrier that it can see, so this one is in another function.
+    let barrier = "if (threadIdx.x + threadIdx.y == 0) []() __attribute__((noinline)) { \
+                   __ockl_gws_init(5, 0), __ockl_gws_barrier(5, 0); }()";
     aborts(
         barrier,
         leak,

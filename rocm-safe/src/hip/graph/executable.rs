@@ -149,7 +149,8 @@ impl Graph {
     /// [`Function::launch`](crate::hip::Function::launch) asks, with what the buffers hold by then.
     /// The call borrows each of the graph's buffers again, as it was borrowed then: no other thread
     /// is using one in a way that this conflicts with, and no host slice of a
-    /// [`ManagedBuffer`](crate::hip::ManagedBuffer) is either.
+    /// [`ManagedBuffer`](crate::hip::ManagedBuffer) is either. If it holds RCCL's calls, every rank
+    /// replays them, in the same order with its other calls.
     ///
     /// # Errors
     /// [`Error::InvalidArgument`] when the stream is on another GPU. [`Error::InvalidState`] in a

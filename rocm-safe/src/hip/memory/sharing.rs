@@ -74,7 +74,8 @@ impl Device {
     /// Opens a buffer that another process has [shared](DeviceBuffer::share), for work on this GPU.
     ///
     /// Work on it is ordered within this process, as on any buffer. Dropping it waits for that
-    /// work, and frees nothing. Kernels of another GPU cannot take it: open it there too. The manual's page on memory shows both processes.
+    /// work, and frees nothing. Kernels of another GPU cannot take it: open it there too.
+    /// The [manual](crate::manual::memory#between-processes) shows both processes.
     ///
     /// ```no_run
     /// # let device = rocm_safe::hip::Device::new(0)?;
