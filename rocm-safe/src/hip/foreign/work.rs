@@ -33,7 +33,7 @@ pub(crate) struct Work<'a>(Operation<'a>);
 
 impl<'a> Work<'a> {
     /// For work of `what`, an object of `device`, that a capture can record.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn begin(stream: &'a Stream, what: &str, device: Device) -> Result<Self> {
         stream.check_device(what, device)?;
         stream.begin().map(Self)
@@ -71,8 +71,16 @@ impl<'a> Work<'a> {
         Ok(view.0.region.address().cast())
     }
 
-    #[inline]
+    #[inline(always)]
     fn uses(&mut self, region: Region<'_>, access: Access) -> Result<()> {
+        if !self.is_captured() && region.is_at_home(self.0.stream) {
+            return Ok(());
+        }
+        self.uses_from_afar(region, access)
+    }
+
+    #[inline(never)]
+    fn uses_from_afar(&mut self, region: Region<'_>, access: Access) -> Result<()> {
         let stream = self.0.stream;
         if !region.is_reachable_from(stream.device()) {
             region.check_on(stream)?;
