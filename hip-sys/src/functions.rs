@@ -2297,7 +2297,7 @@ rocm_loader::function_table! {
     ) -> hipError_t;
     /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the pool behind graphs' allocations is left to HIP.
     pub fn hipDeviceGraphMemTrim(device: ::core::ffi::c_int) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph owns what it uses.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: used inside captures, to learn when a graph with RCCL's work is gone.
     pub fn hipUserObjectCreate(
         object_out: *mut hipUserObject_t,
         ptr: *mut ::core::ffi::c_void,
@@ -2305,11 +2305,11 @@ rocm_loader::function_table! {
         initialRefcount: ::core::ffi::c_uint,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph owns what it uses.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: used inside captures, to learn when a graph with RCCL's work is gone.
     pub fn hipUserObjectRelease(object: hipUserObject_t, count: ::core::ffi::c_uint) -> hipError_t;
     /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph owns what it uses.
     pub fn hipUserObjectRetain(object: hipUserObject_t, count: ::core::ffi::c_uint) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph owns what it uses.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: used inside captures, to learn when a graph with RCCL's work is gone.
     pub fn hipGraphRetainUserObject(
         graph: hipGraph_t,
         object: hipUserObject_t,
@@ -2442,7 +2442,7 @@ rocm_loader::function_table! {
         memsetParams: *const hipMemsetParams,
         ctx: hipCtx_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Stream::alloc_growable`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.alloc_growable).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a growable buffer's addresses are kept for the next, as freeing them can crash HIP.
     pub fn hipMemAddressFree(devPtr: *mut ::core::ffi::c_void, size: usize) -> hipError_t;
     /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Stream::alloc_growable`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.alloc_growable).
     pub fn hipMemAddressReserve(

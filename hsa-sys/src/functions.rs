@@ -1192,7 +1192,7 @@ rocm_loader::function_table! {
         handle: *const hsa_amd_ipc_signal_t,
         signal: *mut hsa_signal_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: a setting for the whole process, which HIP relies on too.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. Safe wrapper: [`hsa::Queue`](https://docs.rs/rocm-safe/latest/rocm_safe/hsa/struct.Queue.html).
     pub fn hsa_amd_register_system_event_handler(
         callback: hsa_amd_system_event_callback_t,
         data: *mut ::core::ffi::c_void,

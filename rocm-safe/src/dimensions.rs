@@ -11,6 +11,14 @@ use crate::{Error, Result};
 pub(crate) const MAX_GRID: Dim3 = Dim3::new(i32::MAX as u32, 65_535, 65_535);
 
 /// A size along x, y and z. Made from a `u32`, or from a tuple or array of two or three.
+///
+/// ```
+/// # #[cfg(feature = "hip")] {
+/// use rocm_safe::hip::Dim3;
+///
+/// assert_eq!(Dim3::from((4, 2)), Dim3::new(4, 2, 1));
+/// # }
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[doc(alias = "dim3")]
 pub struct Dim3([u32; 3]);

@@ -11,7 +11,7 @@ use crate::hip::foreign::{Inside, Work};
 use crate::hip::{DeviceBuffer, DeviceView, DeviceViewMut, Stream};
 use crate::process::Place;
 use crate::workaround::Workaround;
-use crate::{Error, Result, Version};
+use crate::{Error, Result};
 
 /// A request whose buffers have been checked against it.
 #[derive(Debug)]
@@ -189,13 +189,12 @@ impl<'a> Frames<'a> {
                 true => Work::begin(stream, "a communicator", stream.device())?,
                 false => Work::begin_live(stream, "a group of several streams", stream.device())?,
             };
-            let is_unaware =
-                || rccl.has(Workaround::IgnoresCapture) && rccl.version < Version::new(2, 18, 6);
-            if work.is_captured() && is_unaware() {
-                let why = format!(
-                    "RCCL {} cannot replay it; that of ROCm 6.1 and later can",
-                    rccl.version
-                );
+            // RCCL's calls wait for other threads, so no lock can keep them apart from a graph's.
+            if work.is_captured()
+                && (rccl.has(Workaround::IgnoresCapture)
+                    || Workaround::GraphSharesArguments.applies(crate::hip::version()?))
+            {
+                let why = "this release would replay it wrongly; use ROCm 6.3 or later";
                 return Err(Error::not_supported(
                     "capturing RCCL's work",
                     Reason::LibraryVersion,

@@ -52,7 +52,7 @@
 //! | Error | When | Afterwards |
 //! |---|---|---|
 //! | [`InvalidArgument`] | A length, a rank or a buffer's GPU is wrong, or the call or its group differs from that of another rank from [`Communicator::for_streams`] | Nothing was enqueued |
-//! | [`NotSupported`] | The stream is being captured, and RCCL is older than that of ROCm 6.1. For the first send or receive with a peer, 6.4 | Nothing was enqueued |
+//! | [`NotSupported`] | The stream is being captured, and ROCm is older than 6.3. For the first send or receive with a peer, 6.4 | Nothing was enqueued |
 //! | [`TimedOut`] | A rank did not do its part in time | Aborted |
 //! | [`Call`] | RCCL failed, as when a connection is lost. `NCCL_DEBUG=WARN` has it print why | Aborted |
 //! | [`InvalidState`] | [`Communicator::abort`] was called | Aborted |

@@ -303,7 +303,7 @@ fn a_graph_replays_or_is_refused(ranks: &[Communicator]) -> Vec<Graph> {
     for (it, own) in ranks.iter().zip(&mut values) {
         let graph = (it.stream()).capture(|_| it.all_reduce_in_place(&mut *own, Sum));
         if rccl::version().unwrap() < Version::new(2, 18, 6) {
-            fails!(graph, NotSupported, "ROCm 6.1");
+            fails!(graph, NotSupported, "ROCm 6.3");
             let graph = it.stream().capture(|_| it.send(&*own, 1));
             fails!(graph, NotSupported, "outside the capture first");
             return graphs;
