@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Times cold builds of an empty crate that depends on rocm-safe, and of one that depends on rocmrc.
-# Arguments go to `cargo build`.
+# Times cold builds of an empty crate that depends on rocm-safe, divided by those of one that depends
+# on rocmrc. Arguments go to `cargo build`.
 set -euo pipefail
 checkout=$(realpath "$(dirname "$0")/../..")
 scratch=$(mktemp -d)
@@ -23,9 +23,21 @@ milliseconds() {
     echo $((($(date +%s%N) - start) / 1000000))
 }
 
-# By git URL, so that cargo treats both as dependencies: it builds a path incrementally.
-create ours "rocm-safe = { git = \"file://$checkout\" }"
-create theirs 'rocmrc = "=0.5.1"'
+hip='default-features = false, features = ["hip"]'
+create rocmrc 'rocmrc = "=0.5.1"'
+create cold_build "rocm-safe = { git = \"file://$checkout\" }"
+create cold_build_hip "rocm-safe = { git = \"file://$checkout\", $hip }"
+ours=(cold_build cold_build_hip)
+# Cargo builds a path incrementally, but only in debug.
+if [[ " $* " != *" --release "* ]]; then
+    create cold_build_path "rocm-safe = { path = \"$checkout/rocm-safe\" }"
+    create cold_build_path_hip "rocm-safe = { path = \"$checkout/rocm-safe\", $hip }"
+    ours+=(cold_build_path cold_build_path_hip)
+fi
+
 for _ in 1 2 3; do
-    echo "$(milliseconds ours "$@") $(milliseconds theirs "$@")"
-done | awk '{ printf "cold_build\t%.2f\n", $1 / $2 }' | sort | sed -n 2p
+    theirs=$(milliseconds rocmrc "$@")
+    for name in "${ours[@]}"; do
+        echo "$name $(milliseconds "$name" "$@") $theirs"
+    done
+done | awk '{ printf "%s\t%.2f\n", $1, $2 / $3 }' | LC_ALL=C sort -k1,1 -k2,2n | awk 'NR % 3 == 2'

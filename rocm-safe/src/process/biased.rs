@@ -8,9 +8,10 @@ use super::{Permit, fence, thread};
 
 /// A reader-writer lock whose reader only writes to its own thread's slot. The writer pays.
 ///
-/// A thread must not take one that it already holds.
+/// A thread must not take one that it already holds. Readers are quick for one lock of each
+/// `DEPTH`, so one that is taken inside another has depth 1.
 #[derive(Debug, Default)]
-pub(crate) struct BiasedLock {
+pub(crate) struct BiasedLock<const DEPTH: usize = 0> {
     writing: AtomicBool,
     /// For the writer, and for readers that meet it or whose slot is in use.
     plain: RwLock<()>,
@@ -25,7 +26,7 @@ pub(crate) struct SlotRead(&'static AtomicUsize);
 
 pub(crate) struct BiasedWrite<'a>(&'a AtomicBool, RwLockWriteGuard<'a, ()>);
 
-impl BiasedLock {
+impl<const DEPTH: usize> BiasedLock<DEPTH> {
     pub(crate) const fn new() -> Self {
         Self {
             writing: AtomicBool::new(false),
@@ -46,7 +47,7 @@ impl BiasedLock {
     /// `None` if there is a writer, or this thread's slot is in use.
     #[inline(always)]
     pub(crate) fn read_at_once(&self, permit: &Permit) -> Option<SlotRead> {
-        let reading = &permit.slot()?.reading;
+        let reading = &permit.slot()?.reading[DEPTH];
         if reading.load(Ordering::Relaxed) != 0 {
             return None;
         }
@@ -58,7 +59,7 @@ impl BiasedLock {
     }
 
     #[inline(never)]
-    fn read_plainly(&self) -> BiasedRead<'_> {
+    pub(crate) fn read_plainly(&self) -> BiasedRead<'_> {
         BiasedRead::Plain(self.plain.read().unwrap_or_else(PoisonError::into_inner))
     }
 
@@ -69,7 +70,7 @@ impl BiasedLock {
             fence::on_all_threads();
         }
         for slot in thread::other_slots() {
-            while slot.reading.load(Ordering::Acquire) == self.address() {
+            while slot.reading[DEPTH].load(Ordering::Acquire) == self.address() {
                 std::thread::sleep(Duration::from_micros(20));
             }
         }

@@ -13,7 +13,7 @@ mod lock;
 mod thread;
 mod worker;
 
-pub(crate) use biased::{BiasedLock, BiasedRead, BiasedWrite};
+pub(crate) use biased::{BiasedLock, BiasedRead, BiasedWrite, SlotRead};
 pub(crate) use exit::{CallSite, Teardown, close_hip_first, set_hsa_drain, set_teardown};
 pub(crate) use fork::{check_not_forked, is_forked, mark_started, started};
 pub(crate) use gate::{Client, Permit, Refusal};

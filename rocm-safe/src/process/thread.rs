@@ -27,8 +27,8 @@ pub(crate) enum Place {
 pub(super) struct ThreadSlot {
     /// HIP calls under way.
     pub(super) calls: AtomicUsize,
-    /// The address of the [`BiasedLock`](super::BiasedLock) that it reads, or 0.
-    pub(super) reading: AtomicUsize,
+    /// For each depth, the address of the [`BiasedLock`](super::BiasedLock) that it reads, or 0.
+    pub(super) reading: [AtomicUsize; 2],
     taken: AtomicBool,
     next: OnceLock<&'static ThreadSlot>,
 }

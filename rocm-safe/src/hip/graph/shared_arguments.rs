@@ -3,20 +3,26 @@
 //! `Workaround::GraphSharesArguments`: HIP passes a kernel's arguments through one place for each
 //! function. A launch locks that place, but a graph does not, so each can get the other's.
 
-use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
-
 use crate::hip::runtime::device::Device;
+use crate::process::{BiasedLock, BiasedRead, BiasedWrite, Permit, SlotRead};
 use crate::workaround::Workaround;
 
-static ARGUMENTS: RwLock<()> = RwLock::new(());
+/// Taken inside a stream's lock.
+static ARGUMENTS: BiasedLock<1> = BiasedLock::new();
 
 /// Held around the one call of a launch, on a release that has the fault.
-pub(in crate::hip) fn for_launch() -> RwLockReadGuard<'static, ()> {
-    ARGUMENTS.read().unwrap_or_else(PoisonError::into_inner)
+pub(in crate::hip) fn for_launch() -> BiasedRead<'static> {
+    ARGUMENTS.read_plainly()
+}
+
+/// As [`for_launch`], but it gives `None` rather than wait.
+#[inline(always)]
+pub(in crate::hip) fn for_launch_at_once(permit: &Permit) -> Option<SlotRead> {
+    ARGUMENTS.read_at_once(permit)
 }
 
 /// Held around one call that captures, changes or replays a kernel.
-pub(in crate::hip) fn for_graph(device: Device) -> Option<RwLockWriteGuard<'static, ()>> {
-    let lock = || ARGUMENTS.write().unwrap_or_else(PoisonError::into_inner);
-    device.has(Workaround::GraphSharesArguments).then(lock)
+pub(in crate::hip) fn for_graph(device: Device) -> Option<BiasedWrite<'static>> {
+    let is_shared = device.has(Workaround::GraphSharesArguments);
+    is_shared.then(|| ARGUMENTS.write())
 }

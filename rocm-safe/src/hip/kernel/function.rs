@@ -51,7 +51,7 @@ pub(in crate::hip) struct Shared {
     pub(super) syncs_grid: bool,
     /// `Workaround::GraphSharesArguments`.
     pub(super) shares_arguments: bool,
-    /// Whether any of those three gives a launch more to do. One flag is one test.
+    /// Whether it prints or waits for its grid. One flag is one test.
     pub(super) is_unusual: bool,
 }
 
@@ -103,7 +103,7 @@ impl Module {
                 max_shared_bytes: properties.max_shared_bytes(),
                 static_shared_bytes: kernel.static_shared_bytes(),
             },
-            is_unusual: printing.prints() || syncs_grid || shares_arguments,
+            is_unusual: printing.prints() || syncs_grid,
             printing,
             syncs_grid,
             shares_arguments,

@@ -1,6 +1,5 @@
 //! Launching a kernel.
 
-use std::sync::RwLockReadGuard;
 use std::{fmt, ptr};
 
 use hip_sys::{Hip, hipError_t, hipStream_t};
@@ -11,6 +10,7 @@ use crate::hip::kernel::arguments::{Lent, Memory};
 use crate::hip::kernel::printf;
 use crate::hip::runtime::status::has_code;
 use crate::hip::{Device, Function, LaunchArguments, LaunchConfig, Stream};
+use crate::process::BiasedRead;
 use crate::{Error, Result};
 
 /// A kernel with a configuration that has been checked once.
@@ -139,7 +139,7 @@ impl Function {
 
     /// Held around a launch that is not captured.
     #[inline(always)]
-    pub(super) fn apart_from_graphs(&self) -> Option<RwLockReadGuard<'static, ()>> {
+    pub(super) fn apart_from_graphs(&self) -> Option<BiasedRead<'static>> {
         self.0.shares_arguments.then(shared_arguments::for_launch)
     }
 
@@ -211,10 +211,16 @@ impl Function {
         self.0.signature.check(lent.shapes()).ok()?;
         lent.each_memory(|_, memory| memory.region.is_at_home(stream).then_some(()).ok_or(()))
             .ok()?;
-        // SAFETY: the device and the arguments are checked; the rest is the caller's promise.
         stream.launch_at_once(
             #[inline(always)]
-            |hip, raw| unsafe { self.call(hip, raw, config, &lent) },
+            |hip, permit, raw| {
+                let _apart = match self.0.shares_arguments {
+                    true => Some(shared_arguments::for_launch_at_once(permit)?),
+                    false => None,
+                };
+                // SAFETY: the device and the arguments are checked; the rest is the caller's.
+                Some(unsafe { self.call(hip, raw, config, &lent) })
+            },
         )
     }
 

@@ -66,7 +66,7 @@ impl Stream {
     #[inline(always)]
     pub(in crate::hip) fn launch_at_once<R>(
         &self,
-        launch: impl FnOnce(&Hip, hipStream_t) -> R,
+        launch: impl FnOnce(&Hip, &Permit, hipStream_t) -> Option<R>,
     ) -> Option<R> {
         let queue = &*self.queue;
         let hip = queue.device.hip_if_assumed()?;
@@ -77,7 +77,7 @@ impl Stream {
         }
         WORKED_LIVE.with(|worked| worked.set(true));
         let _added = Added(queue);
-        Some(launch(hip, queue.raw()))
+        launch(hip, &permit, queue.raw())
     }
 
     /// Starts an operation that must really happen, and that a capture therefore refuses.
