@@ -25,6 +25,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     for code in CodeObject::all(bytes).unwrap_or_default() {
         for kernel in code.kernels() {
             assert_eq!(code.kernel(kernel.name()).unwrap(), kernel);
+            #[cfg(fuzzing)]
+            std::hint::black_box(code.fuzz_syncs_grid(kernel));
             let mut end = 0;
             for argument in kernel.arguments() {
                 assert!(argument.offset() >= end);

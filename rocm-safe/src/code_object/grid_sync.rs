@@ -4,6 +4,9 @@
 //! argument. Where it needs one, the compiler also lists that for a kernel that only asks
 //! `is_valid()`, and for any kernel that it cannot see through, as at `-O0`.
 
+// cargo-fuzz sets `fuzzing`.
+#![allow(unexpected_cfgs)]
+
 use object::LittleEndian;
 use object::elf::{SHT_DYNSYM, Sym64};
 
@@ -12,6 +15,12 @@ use super::layout::{LE, Layout};
 use super::{CodeObject, Kernel};
 
 impl CodeObject {
+    /// The way in for `fuzz/`. No ordinary build has it.
+    #[cfg(fuzzing)]
+    pub fn fuzz_syncs_grid(&self, kernel: &Kernel) -> bool {
+        self.syncs_grid(kernel)
+    }
+
     /// Whether the kernel's own code, leaving out functions that it calls, has such a barrier.
     pub(crate) fn syncs_grid(&self, kernel: &Kernel) -> bool {
         let words = instructions(self.bytes(), kernel.name()).unwrap_or_default();
