@@ -152,7 +152,8 @@ fn peer_access_without_a_link_is_not_supported() {
         let text = std::fs::read_to_string(&bank).unwrap();
         std::fs::write(bank, text.replace("heap_type 1", "heap_type 2")).unwrap();
     });
-    setup.run(|| {
+    // The node keeps its link from the CPU, so HSA must be told not to write code there itself.
+    setup.env("HSA_CO_DMACOPY_SIZE", "0").run(|| {
         assert!(!gpu(0).can_access_peer(gpu(2)).unwrap());
         let error = gpu(0).enable_peer_access(gpu(2)).unwrap_err();
         assert!(error.is_not_supported(), "{error}");

@@ -136,13 +136,19 @@ fn the_users_macros_and_system_directories_win() {
                 out[0] = SIZE_MAX; out[1] = INFINITY; out[2] = M_PI; out[3] = INT8_C(2);
                 out[4] = OWN; out[5] = UINT8_MAX;
             }"#;
+        // HIP 6.4's compiler names its installation first, whatever the variables say.
+        let version = hip::version().unwrap();
+        let flag = match (version.major(), version.minor()) {
+            (6, 4) => "-I",
+            _ => "-isystem",
+        };
         let program = Program::new(source)
             .define("SIZE_MAX", 256)
             .option("-DINFINITY")
             .option("-D")
             .option("M_PI=3")
             .define("INT8_C(n)", "n*2")
-            .option(format!("-isystem{}", root.path().display()));
+            .option(format!("{flag}{}", root.path().display()));
         let values = run(&compile(program).unwrap(), 6);
         assert_eq!(values, [256.0, 1.0, 3.0, 4.0, 5.0, 255.0]);
     });

@@ -25,7 +25,12 @@ use crate::{Error, Result};
 ///
 /// ```no_run
 /// # let stream = rocm_safe::hip::Device::new(0)?.create_stream()?;
-/// let pool = stream.device().create_pool()?;
+/// use rocm_safe::ResultExt;
+///
+/// let Some(pool) = stream.device().create_pool().supported()? else {
+///     println!("this HIP has pools turned off");
+///     return Ok(());
+/// };
 /// pool.set_release_threshold(64 << 20)?;
 /// for step in 0..3 {
 ///     let mut scratch = pool.alloc::<u32>(&stream, 256)?;
@@ -54,6 +59,15 @@ struct Shared {
 
 impl Device {
     /// A new, empty pool on this GPU.
+    ///
+    /// ```no_run
+    /// use rocm_safe::{ResultExt, hip::Device};
+    ///
+    /// if let Some(pool) = Device::new(0)?.create_pool().supported()? {
+    ///     assert_eq!(pool.used_bytes()?, 0);
+    /// }
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
     ///
     /// # Errors
     /// [`Error::NotSupported`] when HIP has no pools for this GPU.

@@ -62,7 +62,8 @@ impl SharedPage {
         let [process, descriptor, ..]: [u32; 16] = bytemuck::cast(place);
         let path = format!("/proc/{process}/fd/{descriptor}");
         let check = |link: &str| {
-            let is_ours = *fs::read_link(link)? == *format!("/memfd:{} (deleted)", name(token));
+            let is_ours =
+                fs::read_link(link)?.as_os_str() == &*format!("/memfd:{} (deleted)", name(token));
             is_ours
                 .then_some(())
                 .ok_or(io::Error::from(io::ErrorKind::NotFound))

@@ -115,7 +115,7 @@ pub(super) fn drain(devices: &'static [DeviceState]) {
 /// let device = Device::new(0)?;
 /// let stream = device.create_stream()?;
 /// let urgent = device.create_stream_with(StreamFlags::default(), Priority::High)?;
-/// let x = device.create_pool()?.alloc_zeroed::<u32>(&stream, 2)?;
+/// let x = stream.alloc_zeroed::<u32>(2)?;
 /// let into_new = stream.start_copy_to_host(&x, device.alloc_pinned(2)?)?;
 /// let into_ours = urgent.start_copy_to_host(&x, device.register(vec![1, 1])?)?;
 /// let done = device.create_semaphore(0)?;
