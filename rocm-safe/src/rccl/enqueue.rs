@@ -191,8 +191,7 @@ impl<'a> Frames<'a> {
             };
             // RCCL's calls wait for other threads, so no lock can keep them apart from a graph's.
             if work.is_captured()
-                && (rccl.has(Workaround::IgnoresCapture)
-                    || Workaround::GraphSharesArguments.applies(crate::hip::version()?))
+                && (rccl.has(Workaround::IgnoresCapture) || work.graphs_share_arguments())
             {
                 let why = "this release would replay it wrongly; use ROCm 6.3 or later";
                 return Err(Error::not_supported(

@@ -353,7 +353,17 @@ fn random_work_matches_the_model_and_leaks_nothing() {
         }
         // The driver agrees, but for the few pools that HIP grows as it goes.
         let after = sim::stats().allocations;
-        assert!(after <= before + 16, "{before} allocations became {after}");
+        // Before 6.2 it unmaps the wrong address for what it has opened, however that is closed.
+        let is_kept = rocm_safe::hip::version().unwrap() < rocm_safe::Version::new(6, 2, 0);
+        let kept = if is_kept {
+            calls("hipIpcOpenMemHandle")
+        } else {
+            0
+        };
+        assert!(
+            after <= before + 16 + kept as u64,
+            "{before} allocations became {after}"
+        );
     };
     simulated().run(|| two_processes(model, Lender::serve));
 }

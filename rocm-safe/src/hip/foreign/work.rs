@@ -57,6 +57,11 @@ impl<'a> Work<'a> {
         !self.0.is_live()
     }
 
+    /// Whether a graph may get the arguments of a launch that is not made by [`Work::launch`].
+    pub(crate) fn graphs_share_arguments(&self) -> bool {
+        self.0.stream.device().has(Workaround::GraphSharesArguments)
+    }
+
     /// Puts the work after the last write of `view`, and gives the address.
     #[inline]
     pub(crate) fn reads<T: Pod>(&mut self, view: DeviceView<'_, T>) -> Result<*const T> {
