@@ -1,61 +1,48 @@
 #![doc = include_str!("tutorial.md")]
 #![cfg_attr(docsrs, feature(doc_cfg))]
+// The libraries' modules share private code, and a build that leaves one out does not use all of it.
+#![cfg_attr(
+    not(all(
+        feature = "smi",
+        feature = "profiler",
+        feature = "blas",
+        feature = "rand",
+        feature = "rccl"
+    )),
+    allow(dead_code, unused_imports, unused_macros)
+)]
 
-#[cfg(any(feature = "hip", feature = "hsa", feature = "smi"))]
-mod call;
-
-#[cfg(any(feature = "hip", feature = "hsa"))]
-mod address;
-mod arch;
 #[cfg(feature = "blas")]
 pub mod blas;
-pub mod code_object;
-#[cfg(feature = "profiler")]
-pub mod counters;
-#[cfg(any(feature = "hip", feature = "hsa"))]
-mod dimensions;
-pub mod error;
 #[cfg(feature = "hip")]
 pub mod hip;
 #[cfg(feature = "hsa")]
 pub mod hsa;
+mod kernel;
 // The test `docs` runs its examples, which need a GPU.
 #[cfg(all(doc, not(doctest)))]
 pub mod manual;
-pub mod occupancy;
-mod pci;
-pub mod printf;
-#[cfg(any(feature = "hip", feature = "hsa", feature = "smi"))]
-mod process;
 #[cfg(feature = "profiler")]
-mod profiler;
-#[cfg(feature = "profiler")]
-mod profiler_setup;
+mod profile;
 #[cfg(feature = "rand")]
 pub mod rand;
 #[cfg(feature = "rccl")]
 pub mod rccl;
+#[cfg(any(feature = "hip", feature = "hsa", feature = "smi"))]
+mod runtime;
 #[cfg(feature = "smi")]
 pub mod smi;
-mod sort;
-#[cfg(any(feature = "hip", feature = "hsa", feature = "smi"))]
-mod startup;
 #[cfg(any(feature = "hip", feature = "hsa", feature = "smi"))]
 pub mod system;
-mod text;
-mod topology;
-#[cfg(feature = "profiler")]
-pub mod trace;
-pub mod units;
-mod version;
-#[cfg(any(feature = "hip", feature = "hsa", feature = "smi"))]
-mod workaround;
+mod types;
 
-pub use arch::Target;
-pub use error::{Error, Result, ResultExt};
-pub use pci::PciAddress;
+pub use kernel::{code_object, occupancy, printf};
 #[cfg(feature = "profiler")]
-pub use profiler_setup::ProfilerSetup;
+pub use profile::{counters, setup::ProfilerSetup, trace};
 #[cfg(any(feature = "hip", feature = "hsa", feature = "smi"))]
-pub use startup::set_rocm_path;
-pub use version::Version;
+pub use runtime::startup::set_rocm_path;
+pub use types::error::{Error, Result, ResultExt};
+pub use types::pci::PciAddress;
+pub use types::target::Target;
+pub use types::version::Version;
+pub use types::{error, units};

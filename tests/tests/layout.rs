@@ -57,7 +57,7 @@ fn hips_folders_depend_one_way() {
 
 #[test]
 fn each_workaround_is_named_where_it_is_done() {
-    let table = &sources("workaround.rs")[0].1;
+    let table = &sources("runtime/workaround.rs")[0].1;
     let rows = table.split("\nworkarounds! {").nth(1).unwrap().lines();
     let rows = rows.filter(|line| !line.trim().starts_with("//"));
     let names: Vec<_> = rows.filter_map(|row| row.trim().split_once(": ")).collect();
@@ -77,7 +77,7 @@ fn only_the_process_module_meets_exit_and_fork_or_makes_a_mutex() {
     for (path, text) in sources("") {
         let code = text.split("#[cfg(test)]").next().unwrap();
         let found = words(code).find(|word| ["atexit", "pthread_atfork", "Mutex"].contains(word));
-        let is_process = path.parent().unwrap().ends_with("src/process");
+        let is_process = path.parent().unwrap().ends_with("src/runtime");
         assert!(is_process || found.is_none(), "{found:?} in {path:?}");
     }
 }

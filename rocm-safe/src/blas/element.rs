@@ -5,7 +5,7 @@ use half::{bf16, f16};
 use rocblas_sys::{Rocblas, rocblas_datatype, rocblas_handle, rocblas_operation};
 
 use crate::Result;
-use crate::call::call;
+use crate::runtime::call::call;
 
 /// What a matrix can hold.
 ///

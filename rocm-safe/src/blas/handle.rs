@@ -9,13 +9,15 @@ use rocm_loader::Library;
 
 use super::kernels;
 use super::layout::Checked;
-use crate::call::call;
 use crate::error::Reason;
 use crate::hip::foreign::{self, Inside, Object, Work};
 use crate::hip::{Device, DeviceBuffer, Stream};
-use crate::process::{Lock, Place, Rank};
-use crate::workaround::Workaround;
-use crate::{Error, Result, Version, startup, text};
+use crate::runtime::call::call;
+use crate::runtime::startup;
+use crate::runtime::workaround::Workaround;
+use crate::runtime::{Lock, Place, Rank};
+use crate::types::text;
+use crate::{Error, Result, Version};
 
 /// rocBLAS on one GPU.
 ///

@@ -10,7 +10,7 @@ use std::{env, fs};
 
 use crate::error::Reason;
 use crate::hip::{self, Device, foreign};
-use crate::workaround::Workaround;
+use crate::runtime::workaround::Workaround;
 use crate::{Error, Result, Version};
 
 const VARIABLE: &str = "ROCBLAS_TENSILE_LIBPATH";

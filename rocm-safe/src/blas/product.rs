@@ -12,8 +12,8 @@ use super::handle::{Blas, Scalars};
 use super::layout::Checked;
 use super::matrix::{Matrix, MatrixMut};
 use super::pieces::{Cut, Operand, Piece};
-use crate::call::call;
 use crate::hip::Stream;
+use crate::runtime::call::call;
 use crate::{Error, Result};
 
 impl Blas {

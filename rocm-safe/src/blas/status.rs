@@ -5,10 +5,12 @@ use std::ptr;
 use rocblas_sys::{Rocblas, rocblas_status};
 use rocm_loader::MissingSymbol;
 
-use crate::call::Callable;
 use crate::error::{Detail, Library, NotSupported, Reason, Status};
-use crate::process::Client;
-use crate::{Error, Result, startup, text};
+use crate::runtime::Client;
+use crate::runtime::call::Callable;
+use crate::runtime::startup;
+use crate::types::text;
+use crate::{Error, Result};
 
 impl Callable for Rocblas {
     type Status = rocblas_status;

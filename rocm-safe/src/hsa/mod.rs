@@ -74,48 +74,34 @@
 //! `ROCR_VISIBLE_DEVICES`, as read at that moment, and not `HIP_VISIBLE_DEVICES`.
 
 mod agent;
-mod allocation;
-mod arguments;
-mod batch;
-mod buffer;
-mod copy;
-mod executable;
-mod fault;
-mod function;
-mod limits;
-mod link;
-mod packet;
-mod pool;
+mod kernel;
+mod memory;
 mod queue;
-mod release;
-mod ring;
 pub(crate) mod runtime;
-mod signal;
-mod timeline;
-mod usage;
-mod wait;
+mod sync;
 
-pub use crate::address::DeviceAddress;
-pub use crate::dimensions::{Dim3, LaunchConfig};
-pub use agent::{Agent, AgentKind};
-pub use arguments::{DispatchArguments, KernelArgument};
-pub use batch::Batch;
-pub use buffer::{Buffer, BufferView, BufferViewMut, HostSlice, HostSliceMut};
-pub use copy::{copy, copy_from_host, copy_to_host};
-pub use executable::Executable;
-pub use function::Function;
-pub use limits::{Cache, Limits};
-pub use link::{Link, LinkKind};
-pub use pool::{Access, MemoryPool, PoolFlags, Segment};
-pub use queue::Queue;
-pub use signal::Signal;
-pub use wait::Completion;
+pub use crate::kernel::dimensions::{Dim3, LaunchConfig};
+pub use crate::types::address::DeviceAddress;
+pub use agent::handle::{Agent, AgentKind};
+pub use agent::limits::{Cache, Limits};
+pub use agent::link::{Link, LinkKind};
+pub use agent::pool::{Access, MemoryPool, PoolFlags, Segment};
+pub use kernel::arguments::{DispatchArguments, KernelArgument};
+pub use kernel::executable::Executable;
+pub use kernel::function::Function;
+pub use memory::buffer::{Buffer, BufferView, BufferViewMut, HostSlice, HostSliceMut};
+pub use memory::copy::{copy, copy_from_host, copy_to_host};
+pub use queue::batch::Batch;
+pub use queue::handle::Queue;
+pub use sync::signal::Signal;
+pub use sync::wait::Completion;
 
 use std::sync::OnceLock;
 
-use crate::call::call;
+use crate::Result;
 use crate::error::{Library, Status};
-use crate::{Result, startup};
+use crate::runtime::call::call;
+use crate::runtime::startup;
 
 /// Every CPU and visible GPU, CPUs first.
 ///

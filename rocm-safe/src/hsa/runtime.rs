@@ -7,10 +7,11 @@ use std::sync::OnceLock;
 use bytemuck::Pod;
 use hsa_sys::{Hsa, MissingSymbol, hsa_status_t};
 
-use crate::call::{Callable, call};
 use crate::error::{Detail, Library, NotSupported, Reason, Status};
-use crate::process::{self, Client, Lock, Permit, Rank};
-use crate::{Error, Result, startup};
+use crate::runtime::call::{Callable, call};
+use crate::runtime::startup;
+use crate::runtime::{Client, Lock, Permit, Rank};
+use crate::{Error, Result};
 
 /// The running runtime, for this thread to call.
 pub(super) struct Started {
@@ -47,8 +48,8 @@ fn start_first() -> Result<&'static Hsa> {
     // SAFETY: the call has no precondition.
     unsafe { call!(hsa.hsa_init()) }
         .map_err(|error| error.status().map_or(error, startup::diagnose))?;
-    process::mark_started();
-    super::fault::watch(hsa);
+    crate::runtime::mark_started();
+    super::sync::fault::watch(hsa);
     Ok(RUNNING.get_or_init(|| hsa))
 }
 
@@ -85,7 +86,7 @@ pub(super) fn describe(hsa: &Hsa, code: hsa_status_t) -> String {
         return "HSA failed".to_owned();
     }
     // SAFETY: the runtime's messages are static C strings.
-    unsafe { crate::text::from_pointer(text) }
+    unsafe { crate::types::text::from_pointer(text) }
 }
 
 /// A runtime answers "invalid argument" for an attribute that is newer than itself.
@@ -131,7 +132,7 @@ pub(super) fn collect<T>(
 
 /// The text of a fixed field, without the spaces that pad a CPU's name.
 pub(super) fn text(field: &[u8]) -> String {
-    crate::text::from_field(bytemuck::cast_slice(field))
+    crate::types::text::from_field(bytemuck::cast_slice(field))
         .trim()
         .to_owned()
 }

@@ -4,7 +4,7 @@ use bytemuck::Pod;
 use rocrand_sys::{Rocrand, rocrand_generator};
 
 use crate::Result;
-use crate::call::call;
+use crate::runtime::call::call;
 
 /// `f32` or `f64`.
 pub trait Real: Pod + Sealed {}

@@ -10,10 +10,11 @@ use rocrand_sys::{Rocrand, rocrand_generator, rocrand_rng_type};
 use super::element::{Distribution, Real};
 #[cfg(doc)]
 use crate::Error;
-use crate::call::call;
+use crate::Result;
 use crate::hip::foreign::{self, Inside, Object, Work};
 use crate::hip::{Device, DeviceViewMut, Stream};
-use crate::{Result, startup};
+use crate::runtime::call::call;
+use crate::runtime::startup;
 
 /// A seeded sequence of 32-bit integers, and a place in it. Each fill takes the next ones.
 ///

@@ -3,10 +3,11 @@
 use rocm_loader::MissingSymbol;
 use rocrand_sys::{Rocrand, rocrand_status};
 
-use crate::call::Callable;
 use crate::error::{Detail, Library, Status};
-use crate::process::Client;
-use crate::{Error, Result, startup};
+use crate::runtime::Client;
+use crate::runtime::call::Callable;
+use crate::runtime::startup;
+use crate::{Error, Result};
 
 impl Callable for Rocrand {
     type Status = rocrand_status;

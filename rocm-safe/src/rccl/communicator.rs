@@ -11,7 +11,7 @@ use super::start::{check_timeout, start};
 use super::team::{Owner, Team};
 use super::{Element, Reduction, UniqueId, group};
 use crate::hip::{DeviceView, DeviceViewMut, Stream};
-use crate::{Error, Result, process};
+use crate::{Error, Result};
 
 /// One rank: a GPU, and the stream on which it works with the other ranks.
 ///
@@ -177,7 +177,7 @@ impl Communicator {
     /// processes see a lost connection, or their timeout.
     #[doc(alias = "ncclCommAbort")]
     pub fn abort(&self) {
-        if !process::is_forked() {
+        if !crate::runtime::is_forked() {
             let message = format!("the communicator was aborted by rank {}", self.rank());
             self.team().fail(Error::invalid_state(message));
         }

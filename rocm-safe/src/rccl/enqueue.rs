@@ -9,8 +9,8 @@ use super::team::{self, Owner, Team, Turn};
 use crate::error::Reason;
 use crate::hip::foreign::{Inside, Work};
 use crate::hip::{DeviceBuffer, DeviceView, DeviceViewMut, Stream};
-use crate::process::Place;
-use crate::workaround::Workaround;
+use crate::runtime::Place;
+use crate::runtime::workaround::Workaround;
 use crate::{Error, Result};
 
 /// A request whose buffers have been checked against it.

@@ -9,9 +9,10 @@ use std::sync::Arc;
 
 use hip_sys::{hipStreamCaptureStatus, hipUserObjectFlags, hipUserObjectRetainFlags};
 
-use crate::call::call;
+use crate::Result;
 use crate::hip::foreign::Work;
-use crate::{Result, startup};
+use crate::runtime::call::call;
+use crate::runtime::startup;
 
 #[derive(Debug, Default)]
 pub(super) struct Graphs(Arc<()>);

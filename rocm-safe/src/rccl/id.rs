@@ -5,8 +5,8 @@ use std::fmt;
 use rccl_sys::ncclUniqueId;
 
 use super::library::Loaded;
-use crate::call::call;
 use crate::hip::foreign::Inside;
+use crate::runtime::call::call;
 use crate::{Error, Result, Version};
 
 /// Where the ranks of one communicator meet. One process makes it, and sends its bytes to the rest.

@@ -4,13 +4,15 @@ use std::ptr;
 
 use rccl_sys::{MissingSymbol, Rccl, ncclResult_t};
 
-use crate::call::{Callable, call};
 use crate::error::{Detail, Library, Status};
 use crate::hip::foreign::{self, Inside};
 use crate::hip::{self, Device};
-use crate::process::Client;
-use crate::workaround::Workaround;
-use crate::{Error, Result, Version, startup, text};
+use crate::runtime::Client;
+use crate::runtime::call::{Callable, call};
+use crate::runtime::startup;
+use crate::runtime::workaround::Workaround;
+use crate::types::text;
+use crate::{Error, Result, Version};
 
 /// RCCL's own version, such as 2.27.7 in ROCm 7.2.
 ///

@@ -8,7 +8,7 @@ use rccl_sys::{Rccl, ncclComm_t};
 
 use super::element::{Format, Reduction};
 use crate::Result;
-use crate::call::call;
+use crate::runtime::call::call;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Kind {

@@ -9,10 +9,10 @@ use super::UniqueId;
 use super::library::Loaded;
 use super::team::{self, Owner, Raw, Team, Turn};
 use super::watchdog;
-use crate::call::call;
 use crate::hip::Stream;
 use crate::hip::foreign::Inside;
-use crate::workaround::Workaround;
+use crate::runtime::call::call;
+use crate::runtime::workaround::Workaround;
 use crate::{Error, Result};
 
 pub(super) fn check_timeout(timeout: Duration) -> Result<()> {

@@ -12,7 +12,7 @@ use super::graphs::Graphs;
 use super::ledger::Ledger;
 use super::library::Loaded;
 use crate::hip::{Event, Stream};
-use crate::process::{self, Guard, Lock, Rank};
+use crate::runtime::{Guard, Lock, Rank};
 use crate::{Error, Result};
 
 /// How often progress is looked at.
@@ -120,7 +120,7 @@ impl Team {
     /// The state, unless the team has failed.
     pub(super) fn healthy(&self) -> Result<Guard<'_, State>> {
         // After a fork, a thread that is gone may hold the lock.
-        process::check_not_forked()?;
+        crate::runtime::check_not_forked()?;
         let state = self.state.lock();
         state.failure.clone().map_or(Ok(state), Err)
     }
@@ -199,7 +199,7 @@ pub(super) struct Owner(pub(super) Arc<Team>);
 
 impl Drop for Owner {
     fn drop(&mut self) {
-        if process::is_forked() {
+        if crate::runtime::is_forked() {
             return;
         }
         let team = &*self.0;
@@ -207,7 +207,8 @@ impl Drop for Owner {
         let (mut state, mut since) = (team.state.lock(), Instant::now());
         // A call that is still under way was given up, and may never return.
         let is_stuck = |state: &State| state.members.iter().any(|it| it.call_began.is_some());
-        while process::may_wait() && state.stage != Stage::Gone && since.elapsed() < PATIENCE {
+        while crate::runtime::may_wait() && state.stage != Stage::Gone && since.elapsed() < PATIENCE
+        {
             if state.stage == Stage::Dropped {
                 // The timeout bounds this stage.
                 since = Instant::now();

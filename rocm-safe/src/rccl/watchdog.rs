@@ -10,10 +10,10 @@ use std::{mem, thread};
 use rccl_sys::ncclResult_t;
 
 use super::team::{Member, Raw, Stage, TICK, Team};
-use crate::call::{Callable, call};
 use crate::error::Detail;
 use crate::hip::foreign::{self, Inside};
-use crate::workaround::Workaround;
+use crate::runtime::call::{Callable, call};
+use crate::runtime::workaround::Workaround;
 use crate::{Error, Result};
 
 pub(super) fn run(team: &Arc<Team>) {

@@ -5,9 +5,10 @@ use std::io;
 
 use rocm_loader::MissingSymbol;
 
+use crate::Error;
 use crate::error::{Detail, NotSupported, Reason, Status};
-use crate::process::{Client, Permit};
-use crate::{Error, startup};
+use crate::runtime::startup;
+use crate::runtime::{Client, Permit};
 
 pub(super) type Raw<T> = Result<T, Fault>;
 

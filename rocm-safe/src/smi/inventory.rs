@@ -9,8 +9,9 @@ use super::files::vet;
 use super::library::{self, Smi};
 use super::location::{self, Location};
 use crate::error::Detail;
-use crate::process::{Lock, Rank};
-use crate::{Error, Result, Version, startup};
+use crate::runtime::startup;
+use crate::runtime::{Lock, Rank};
+use crate::{Error, Result, Version};
 
 const UNLISTED: Fault = Fault::library("the library does not list this GPU");
 

@@ -7,8 +7,9 @@ use super::files::Field;
 use super::item::Item;
 use super::round::Round;
 use super::{Device, GpuMetrics, LinkKind, XgmiLinkStatus};
+use crate::runtime::topology;
 use crate::units::{Bandwidth, Bytes, TransferRate};
-use crate::{Error, Result, topology};
+use crate::{Error, Result};
 
 record! {
     /// One setting of a PCIe link.

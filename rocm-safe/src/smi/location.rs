@@ -9,7 +9,8 @@ use std::sync::OnceLock;
 use super::GpuState;
 use super::fault::{Fault, NO_VALUE, Raw};
 use super::files::{self, Condition, DRM, Files, device_of, numbered, render_minor_of, vet};
-use crate::{PciAddress, sort, topology};
+use crate::PciAddress;
+use crate::runtime::topology;
 
 /// A GPU or a partition in the compute driver's topology.
 #[derive(Clone, Copy)]
@@ -43,7 +44,7 @@ impl KfdNode {
     fn all() -> Vec<Self> {
         let entries = topology::nodes().unwrap_or_default();
         let mut nodes: Vec<_> = entries.iter().filter_map(Self::read).collect();
-        sort::by_key(&mut nodes, |node| node.number);
+        nodes.sort_by_key(|node| node.number);
         nodes
     }
 
@@ -153,7 +154,7 @@ pub(super) fn all(listed: &[Option<u32>]) -> Vec<Location> {
         .for_each(|chip| add(chip, &mut locations));
     if locations.len() > known {
         // As the libraries do.
-        sort::by_key(&mut locations, |location| location.address);
+        locations.sort_by_key(|location| location.address);
     }
     locations
 }

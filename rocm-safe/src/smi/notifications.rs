@@ -11,7 +11,8 @@ use std::time::{Duration, Instant};
 use super::fault::{Fault, Raw};
 use super::{Device, NotificationKind};
 use crate::error::Detail;
-use crate::{Error, Result, startup};
+use crate::runtime::startup;
+use crate::{Error, Result};
 
 /// `AMDKFD_IOC_SMI_EVENTS`. It takes a GPU's id, and gives a descriptor beside it.
 const LISTEN: u32 = 0xc008_4b1f;

@@ -9,7 +9,8 @@ use super::item::{Item, Text};
 use super::library::Setting;
 use super::round::Round;
 use super::{ComputePartition, Device, MemoryKind, MemoryPartition, process};
-use crate::{PciAddress, Result, topology};
+use crate::runtime::topology;
+use crate::{PciAddress, Result};
 
 record! {
     /// A device's place in a chip that can be split.

@@ -6,8 +6,8 @@ use super::fault::{Fault, Raw};
 use super::files::Field;
 use super::round::Round;
 use super::{Device, ThrottleReason, Violation};
+use crate::Result;
 use crate::units::Percent;
-use crate::{Result, sort};
 
 /// The driver's bit for each [`ThrottleReason`], in their order.
 const BITS: [u8; ThrottleReason::ALL.len()] = [
@@ -201,7 +201,7 @@ impl Round {
         if is_cool && !node.is_ok_and(|node| (1..110_000).contains(&node.gfx_version)) {
             reasons.retain(|reason| *reason != ThrottleReason::HotspotTemperature);
         }
-        sort::by(&mut reasons, Ord::cmp);
+        reasons.sort();
         Ok(Throttling(reasons))
     }
 }

@@ -7,9 +7,11 @@ use crate::error::Detail;
 use crate::hip;
 #[cfg(feature = "hsa")]
 use crate::hsa;
+use crate::runtime::startup;
+use crate::runtime::topology;
 #[cfg(feature = "smi")]
 use crate::smi;
-use crate::{Error, PciAddress, Result, sort, startup, topology};
+use crate::{Error, PciAddress, Result};
 
 /// A GPU, or one partition of a GPU, as the kernel driver lists it.
 ///
@@ -71,7 +73,7 @@ pub fn gpus() -> Result<Vec<Gpu>> {
         startup::check_driver(Detail::new)?;
         return Err(Error::NoGpu(Detail::new(startup::NO_GPU_LISTED)));
     }
-    sort::by_key(&mut gpus, Gpu::node_id);
+    gpus.sort_by_key(Gpu::node_id);
     Ok(gpus)
 }
 

@@ -5,8 +5,9 @@ use std::fmt::{self, Display};
 use rocm_loader::{Library, LoadErrorKind};
 
 use super::{gpus, support};
+use crate::Result;
 use crate::error::Detail;
-use crate::{Result, startup};
+use crate::runtime::startup;
 
 /// The state of ROCm on this machine. Print it with `{}`; its wording may change between releases.
 #[derive(Clone, Debug)]

@@ -6,10 +6,10 @@ use std::{fmt, ptr, slice};
 use hip_sys::{Hiprtc, hipJitInputType, hiprtcLinkState};
 
 use super::program::{Compiled, Names, Output, in_compiler};
-use crate::call::call;
 use crate::error::{CompileError, Reason};
 use crate::hip::runtime::device::Device;
 use crate::hip::runtime::status::c_string;
+use crate::runtime::call::call;
 use crate::{Error, Result, Target};
 
 /// The name by which the linker opens HIP, to ask for the current GPU.

@@ -7,15 +7,16 @@ use std::{fmt, ptr};
 use hip_sys::{Hiprtc, hiprtcProgram, hiprtcResult};
 use rocm_loader::MissingSymbol;
 
-use crate::call::{Callable, call};
 use crate::code_object::CodeObject;
 use crate::error::{CompileError, Detail, Library, Status};
 use crate::hip::compile::includes::{self, Includes};
 use crate::hip::compile::link::Bitcode;
 use crate::hip::compile::targets;
 use crate::hip::runtime::status::c_string;
-use crate::process::{self, Client, Lock, Permit, Rank};
-use crate::{Error, Result, Target, printf, startup};
+use crate::runtime::call::{Callable, call};
+use crate::runtime::startup;
+use crate::runtime::{Client, Lock, Permit, Rank};
+use crate::{Error, Result, Target, printf};
 
 /// Compiles `source` for `target`, with no option. [`Program`] has the rest.
 ///
@@ -302,7 +303,7 @@ pub(super) fn in_compiler(
     let rtc = hip_sys::load_hiprtc().map_err(startup::load_error)?;
     targets::check(target)?;
     // Clang counts on 8 MiB of stack, and a Rust thread has 2.
-    process::on_large_stack(64 << 20, || work(rtc))
+    crate::runtime::on_large_stack(64 << 20, || work(rtc))
 }
 
 /// What hiprtc has made.
@@ -433,7 +434,9 @@ impl Callable for Hiprtc {
         }
         // SAFETY: the result is one that hiprtc gave, and its name is a static string.
         let name = unsafe {
-            crate::text::from_pointer(self.hiprtcGetErrorString(result).unwrap_or(ptr::null()))
+            crate::types::text::from_pointer(
+                self.hiprtcGetErrorString(result).unwrap_or(ptr::null()),
+            )
         };
         let status = Status::new(Library::Hiprtc, function, result.0);
         Err(Error::Call(Detail::new(name).with_status(status)))
@@ -491,7 +494,7 @@ impl Compilation {
             call!(rtc.hiprtcGetProgramLogSize(raw, &mut size))?;
             let mut log = vec![0; size + 1];
             call!(rtc.hiprtcGetProgramLog(raw, log.as_mut_ptr()))?;
-            let log = crate::text::from_field(&log).trim_end().to_owned();
+            let log = crate::types::text::from_field(&log).trim_end().to_owned();
             if let Some(status) = compiled.err().and_then(|error| error.status()) {
                 return Err(Error::Compile(CompileError::new(log, status)));
             }
@@ -515,7 +518,7 @@ impl Compilation {
         // SAFETY: the program is alive and compiled, and owns the string that comes back.
         unsafe {
             call!(rtc.hiprtcGetLoweredName(raw, expression.as_ptr(), &mut name))?;
-            Ok(crate::text::from_pointer(name))
+            Ok(crate::types::text::from_pointer(name))
         }
     }
 }

@@ -5,11 +5,12 @@ use std::ptr;
 
 use rocm_loader::MissingSymbol;
 
-use crate::call::{Callable, call};
 use crate::error::Reason;
 use crate::hip::runtime::status::c_string;
-use crate::process::Client;
-use crate::{Error, Result, Target, startup};
+use crate::runtime::Client;
+use crate::runtime::call::{Callable, call};
+use crate::runtime::startup;
+use crate::{Error, Result, Target};
 
 const TRIPLE: &str = "amdgcn-amd-amdhsa--";
 const SUCCESS: u32 = 0;
@@ -75,7 +76,7 @@ fn processors(comgr: &Comgr) -> Vec<String> {
         // SAFETY: the index is below the count, and the name that comes back is static.
         let name = unsafe {
             let _ = call!(comgr.amd_comgr_get_isa_name(index, &mut name));
-            crate::text::from_pointer(name)
+            crate::types::text::from_pointer(name)
         };
         Some(name.strip_prefix(TRIPLE)?.to_owned())
     };

@@ -13,8 +13,9 @@ use rocm_loader::{Library, LoadError};
 use crate::code_object;
 use crate::error::{Detail, Reason};
 use crate::hip::{self, Device};
-use crate::workaround::Workaround;
-use crate::{Error, Result, Target, Version, process, startup};
+use crate::runtime::startup;
+use crate::runtime::workaround::Workaround;
+use crate::{Error, Result, Target, Version};
 
 /// What a library's file says.
 #[derive(Default)]
@@ -43,7 +44,7 @@ pub(crate) fn load<T>(
     if let Some(smi) = check(library, device)?.smi {
         rocm_loader::open(smi).map_err(startup::load_error)?;
     }
-    process::close_hip_first();
+    crate::runtime::close_hip_first();
     open().map_err(startup::load_error)
 }
 

@@ -1,11 +1,8 @@
 //! How a module over `hip` uses one of AMD's libraries that are built on HIP, such as rocBLAS.
 //!
 //! Such a library is under HIP's rules for exit, fork and callbacks, so its table's
-//! [`Callable::client`](crate::call::Callable::client) is `Client::Hip`. Every call to it is made
+//! [`Callable::client`](crate::runtime::call::Callable::client) is `Client::Hip`. Every call to it is made
 //! while an [`Inside`] or a [`Work`] lives.
-
-// Each library's module uses its own share of this.
-#![allow(dead_code, unused_imports)]
 
 mod load;
 mod object;

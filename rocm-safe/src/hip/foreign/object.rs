@@ -7,7 +7,7 @@ use crate::hip::Device;
 use crate::hip::runtime::start::{Current, Handle};
 use crate::hip::stream::address_reuse;
 use crate::hip::stream::idle;
-use crate::workaround::Workaround;
+use crate::runtime::workaround::Workaround;
 
 /// The right to call a library, with one GPU current on this thread. An exit waits for it.
 pub(crate) struct Inside(Current);

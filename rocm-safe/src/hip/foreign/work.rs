@@ -10,13 +10,13 @@ use hip_sys::hipStream_t;
 
 use super::Object;
 use crate::Result;
-use crate::call::call;
 use crate::hip::graph::shared_arguments;
 use crate::hip::memory::allocation::Region;
 use crate::hip::stream::operation::Operation;
 use crate::hip::stream::order::Access;
 use crate::hip::{Device, DeviceView, DeviceViewMut, Stream};
-use crate::workaround::Workaround;
+use crate::runtime::call::call;
+use crate::runtime::workaround::Workaround;
 
 /// For a library that is told of memory once. Each piece of work on it declares it all the same.
 pub(crate) fn address<T>(view: DeviceView<'_, T>) -> *mut c_void {

@@ -5,7 +5,7 @@ use super::template::Template;
 use crate::hip::runtime::device::Device;
 use crate::hip::stream::handle::Stream;
 use crate::hip::stream::idle::CaptureTurn;
-use crate::{Error, Result, process};
+use crate::{Error, Result};
 
 /// A capture that is under way. Made by [`Stream::begin_capture`].
 ///
@@ -125,7 +125,7 @@ impl Capture {
         record: impl FnOnce(&Stream) -> Result<(), E>,
     ) -> Result<Graph, E> {
         // A drop that waited for the GPU would hold up every other capture.
-        process::Place::without_waiting(|| record(&self.stream))?;
+        crate::runtime::Place::without_waiting(|| record(&self.stream))?;
         Ok(self.end()?)
     }
 
@@ -168,7 +168,7 @@ impl Drop for Capture {
         let (stream, once) = (self.stream.clone(), self.once);
         if let Some(turn) = self.turn.take() {
             let mut turn = Some(turn);
-            process::dispose_without_waiting(move || {
+            crate::runtime::dispose_without_waiting(move || {
                 let captured = stream.end_recording(once);
                 turn.take();
                 Template::new(stream.device(), captured?).map(|_| true)

@@ -10,12 +10,12 @@ use super::flush::Flush;
 use super::node::GraphNode;
 use super::shared_arguments;
 use super::template::{RawGraph, Template};
-use crate::call::call;
 use crate::hip::runtime::device::Device;
 use crate::hip::runtime::output;
 use crate::hip::runtime::start::Handle;
 use crate::hip::stream::handle::Stream;
 use crate::hip::stream::idle::dispose_when_idle;
+use crate::runtime::call::call;
 use crate::{Error, Result};
 
 /// Captured work, instantiated and ready to replay.

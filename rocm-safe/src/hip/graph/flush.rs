@@ -8,12 +8,12 @@ use std::ffi::c_void;
 use std::ptr;
 
 use crate::Result;
-use crate::call::call;
 use crate::hip::runtime::device::Device;
 use crate::hip::runtime::start::Handle;
 use crate::hip::stream::address_reuse;
 use crate::hip::stream::operation::Operation;
-use crate::process::{Lock, Rank};
+use crate::runtime::call::call;
+use crate::runtime::{Lock, Rank};
 
 /// A GPU's byte that nobody reads. It is never freed, as a free waits.
 #[derive(Clone, Copy)]

@@ -6,10 +6,10 @@ use hip_sys::{Hip, hipGraphNode, hipGraphNode_t, hipGraphNodeType};
 use hip_sys::{hipKernelNodeParams, hipMemsetParams};
 
 use crate::Result;
-use crate::call::call;
 use crate::hip::runtime::dimensions::{Dim3, LaunchConfig};
 use crate::hip::runtime::start::Handle;
 use crate::hip::stream::capture::Launched;
+use crate::runtime::call::call;
 
 /// One piece of a graph's work, as [`Graph::nodes`](crate::hip::Graph::nodes) lists it.
 #[doc(alias = "hipGraphNode_t")]

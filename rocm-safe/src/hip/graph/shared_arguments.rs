@@ -4,8 +4,8 @@
 //! function. A launch locks that place, but a graph does not, so each can get the other's.
 
 use crate::hip::runtime::device::Device;
-use crate::process::{BiasedLock, BiasedRead, BiasedWrite, Permit, SlotRead};
-use crate::workaround::Workaround;
+use crate::runtime::workaround::Workaround;
+use crate::runtime::{BiasedLock, BiasedRead, BiasedWrite, Permit, SlotRead};
 
 /// Taken inside a stream's lock.
 static ARGUMENTS: BiasedLock<1> = BiasedLock::new();

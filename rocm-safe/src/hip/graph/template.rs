@@ -8,12 +8,12 @@ use std::{io, ptr};
 use hip_sys::{Hip, ihipGraph};
 
 use super::node::GraphNode;
-use crate::call::call;
 use crate::hip::runtime::device::Device;
 use crate::hip::runtime::start::{self, Handle};
 use crate::hip::runtime::status::c_string;
 use crate::hip::stream::capture::{Captured, Holdings};
-use crate::{Error, Result, process};
+use crate::runtime::call::call;
+use crate::{Error, Result};
 
 pub(super) struct Template {
     pub(super) raw: Arc<RawGraph>,
@@ -44,7 +44,7 @@ fn walk(
     if nodes <= FITS_ANY_THREAD {
         return call();
     }
-    process::on_large_stack(nodes.saturating_mul(BYTES_A_NODE) + (256 << 10), call)
+    crate::runtime::on_large_stack(nodes.saturating_mul(BYTES_A_NODE) + (256 << 10), call)
 }
 
 impl RawGraph {
@@ -77,7 +77,7 @@ impl Drop for RawGraph {
         let (device, handle, nodes) = (self.device, self.handle, self.nodes);
         // SAFETY: nothing else refers to the graph. A replay runs a copy of it.
         let mut destroy = move |hip: &Hip| unsafe { call!(hip.hipGraphDestroy(handle.get())) };
-        process::dispose(|| true, move || walk(device, nodes, &mut destroy));
+        crate::runtime::dispose(|| true, move || walk(device, nodes, &mut destroy));
     }
 }
 

@@ -16,13 +16,13 @@ use super::flush::Flush;
 use super::node::{GraphNode, Work};
 use super::shared_arguments;
 use super::template::Template;
-use crate::call::call;
 use crate::hip::runtime::dimensions::LaunchConfig;
 use crate::hip::stream::capture::Ordered;
 use crate::hip::stream::idle::sweep;
 use crate::hip::stream::order::Access;
-use crate::process::{self, Place};
-use crate::workaround::Workaround;
+use crate::runtime::Place;
+use crate::runtime::call::call;
+use crate::runtime::workaround::Workaround;
 use crate::{Error, Result};
 
 /// Memory that a launch uses.
@@ -81,7 +81,7 @@ impl Graph {
         // Another library may free what its nodes use when their graph is destroyed, as RCCL does.
         match old.nodes.iter().all(|node| node.launched.is_some()) {
             true => drop(raw),
-            false => process::defer(sweep(device), move || {
+            false => crate::runtime::defer(sweep(device), move || {
                 drop(raw);
                 Ok(())
             }),

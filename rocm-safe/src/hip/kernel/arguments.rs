@@ -5,11 +5,11 @@ use std::ffi::c_void;
 use bytemuck::{NoUninit, Pod};
 
 use self::sealed::{Optional, Plain};
-pub use crate::address::DeviceAddress;
 use crate::code_object::signature::Shape;
 use crate::hip::memory::allocation::Region;
 use crate::hip::stream::order::Access;
 use crate::hip::{DeviceBuffer, DeviceView, DeviceViewMut, ManagedBuffer};
+pub use crate::types::address::DeviceAddress;
 
 /// One argument of a kernel.
 ///

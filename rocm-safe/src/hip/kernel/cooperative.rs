@@ -6,12 +6,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use hip_sys::Hip;
 
-use crate::call::call;
 use crate::error::Reason;
 use crate::hip::kernel::arguments::{Lent, Memory};
 use crate::hip::kernel::printf;
 use crate::hip::{Attribute, Device, Function, LaunchArguments, LaunchConfig, Stream};
-use crate::workaround::Workaround;
+use crate::runtime::call::call;
+use crate::runtime::workaround::Workaround;
 use crate::{Error, Result};
 
 /// `Workaround::CooperativeQueueOutlivesHsa`: counts one more user of the HSA that `_hip` has

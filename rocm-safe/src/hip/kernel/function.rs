@@ -6,7 +6,6 @@ use std::{fmt, ptr};
 use hip_sys::{hipFunction_attribute, hipFunction_t, ihipModuleSymbol_t};
 
 use crate::Result;
-use crate::call::call;
 use crate::code_object::Kernel;
 use crate::code_object::signature::Signature;
 use crate::hip::kernel::printf::{self, Printing};
@@ -14,7 +13,8 @@ use crate::hip::runtime::dimensions::Bounds;
 use crate::hip::runtime::start::Handle;
 use crate::hip::runtime::status::c_string;
 use crate::hip::{Device, Module};
-use crate::workaround::Workaround;
+use crate::runtime::call::call;
+use crate::runtime::workaround::Workaround;
 
 /// A kernel that can be [launched](Function::launch). It keeps its module loaded.
 ///

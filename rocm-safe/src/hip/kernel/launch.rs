@@ -4,13 +4,13 @@ use std::{fmt, ptr};
 
 use hip_sys::{Hip, hipError_t, hipStream_t};
 
-use crate::call::call;
 use crate::hip::graph::shared_arguments;
 use crate::hip::kernel::arguments::{Lent, Memory};
 use crate::hip::kernel::printf;
 use crate::hip::runtime::status::has_code;
 use crate::hip::{Device, Function, LaunchArguments, LaunchConfig, Stream};
-use crate::process::BiasedRead;
+use crate::runtime::BiasedRead;
+use crate::runtime::call::call;
 use crate::{Error, Result};
 
 /// A kernel with a configuration that has been checked once.

@@ -9,7 +9,6 @@ use bytemuck::Pod;
 use hip_sys::{hipModule_t, ihipModule_t};
 
 use super::printf;
-use crate::call::call;
 use crate::code_object::CodeObject;
 use crate::error::{NotSupported, Reason};
 use crate::hip::memory::allocation::Origin;
@@ -19,7 +18,8 @@ use crate::hip::stream::address_reuse;
 use crate::hip::stream::idle::dispose_when_idle;
 use crate::hip::stream::operation::Operation;
 use crate::hip::{Device, DeviceBuffer, Stream};
-use crate::workaround::Workaround;
+use crate::runtime::call::call;
+use crate::runtime::workaround::Workaround;
 use crate::{Error, Result, Version};
 
 /// A code object, loaded on one GPU.

@@ -1,10 +1,10 @@
 //! The runtime's answers on occupancy.
 
-use crate::call::call;
 use crate::error::Reason;
 use crate::hip::{Function, LaunchConfig};
 use crate::occupancy::{Suggestion, suggestion};
-use crate::workaround::Workaround;
+use crate::runtime::call::call;
+use crate::runtime::workaround::Workaround;
 use crate::{Error, Result};
 
 bitflags::bitflags! {

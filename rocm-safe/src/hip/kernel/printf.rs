@@ -7,7 +7,8 @@ use crate::error::Reason;
 use crate::hip::runtime::output;
 use crate::hip::{Attribute, Device, Limit, Module};
 use crate::printf::{Buffer, Kind};
-use crate::{Error, PciAddress, Result, ResultExt, topology};
+use crate::runtime::topology;
+use crate::{Error, PciAddress, Result, ResultExt};
 
 /// A link's flags: they are valid (1), and it has no 32-bit (4) and no 64-bit (8) atomics.
 const NO_ATOMICS: u64 = 1 | 4 | 8;

@@ -7,12 +7,12 @@ use hip_sys::hipMemoryAdvise;
 
 use super::allocation::Region;
 use super::managed::ManagedBuffer;
-use crate::call::call;
 use crate::error::Reason;
 use crate::hip::runtime::attribute::Attribute;
 use crate::hip::runtime::device::Device;
 use crate::hip::stream::handle::Stream;
 use crate::hip::stream::order::Access;
+use crate::runtime::call::call;
 use crate::{Error, Result};
 
 /// Where the pages of a [`ManagedBuffer`] can be.

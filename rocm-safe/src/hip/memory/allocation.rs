@@ -10,7 +10,6 @@ use hip_sys::hipMemcpyKind;
 
 use super::reservation::Reservation;
 use super::shared_page::SharedPage;
-use crate::call::call;
 use crate::error::Detail;
 use crate::hip::runtime::device::Device;
 use crate::hip::runtime::start::Handle;
@@ -21,8 +20,9 @@ use crate::hip::stream::idle::sweep;
 use crate::hip::stream::operation::Operation;
 use crate::hip::stream::order::{Access, Order};
 use crate::hip::stream::queue::{Listed, Mode};
-use crate::workaround::Workaround;
-use crate::{Error, Result, process};
+use crate::runtime::call::call;
+use crate::runtime::workaround::Workaround;
+use crate::{Error, Result};
 
 /// Where memory came from, and so how it goes back.
 #[derive(Clone, Debug)]
@@ -179,7 +179,7 @@ impl Allocation {
 
     /// Blocks until the host may have `access`.
     pub(in crate::hip) fn wait(&self, access: Access) -> Result<()> {
-        process::check_not_forked()?;
+        crate::runtime::check_not_forked()?;
         match self.tracked.get() {
             None => wait_for(std::slice::from_ref(self.home())),
             Some(tracked) => wait_for(&tracked.order.before(access)),
@@ -213,7 +213,7 @@ impl Drop for Allocation {
         match self.origin {
             Origin::Device => {
                 // SAFETY: the memory is ours, and only a stream of its own GPU has used it.
-                process::dispose(sweep(device), move || unsafe { free(device, base) })
+                crate::runtime::dispose(sweep(device), move || unsafe { free(device, base) })
             }
             _ => self.release_from_home(),
         }
@@ -233,7 +233,7 @@ impl Ordered for Tracked {
 impl Drop for Tracked {
     fn drop(&mut self) {
         // After a fork, a thread that is gone may hold the lock.
-        if !process::is_forked() {
+        if !crate::runtime::is_forked() {
             let users = self.order.before(Access::Write);
             release(self.device, self.base, self.origin.take(), users);
         }
@@ -260,7 +260,7 @@ fn wait_for(users: &[Listed]) -> Result<()> {
 /// Gives memory back after the work of `users`. Called once, by its last owner.
 fn release(device: Device, base: Handle<c_void>, origin: Origin, users: Vec<Listed>) {
     if let Origin::Pool { .. } = origin {
-        return process::dispose_without_waiting(move || match &origin {
+        return crate::runtime::dispose_without_waiting(move || match &origin {
             Origin::Pool { stream, .. } => release_in_order(stream, base, &users),
             _ => Ok(true),
         });
@@ -273,7 +273,7 @@ fn release(device: Device, base: Handle<c_void>, origin: Origin, users: Vec<List
     }
     let mut sweeps: Vec<_> = devices.into_iter().map(sweep).collect();
     let ready = move || sweeps.iter_mut().all(|swept| swept());
-    process::dispose(ready, move || {
+    crate::runtime::dispose(ready, move || {
         if let Err(unknown) = wait_for(&users) {
             std::mem::forget(origin);
             return Err(unknown);

@@ -12,13 +12,13 @@ use hip_sys::hipMemcpyKind;
 use super::allocation::explain_shortage;
 use super::rectangle::Rectangle;
 use crate::Result;
-use crate::call::call;
 use crate::hip::runtime::device::Device;
 use crate::hip::runtime::start::Handle;
 use crate::hip::stream::address_reuse;
 use crate::hip::stream::operation::Operation;
 use crate::hip::stream::queue::Listed;
-use crate::process::{Lock, Rank};
+use crate::runtime::call::call;
+use crate::runtime::{Lock, Rank};
 
 const BYTES: usize = 4 << 20;
 

@@ -10,10 +10,10 @@ use bytemuck::Pod;
 #[cfg(doc)]
 use crate::Error;
 use crate::Result;
-use crate::call::call;
 use crate::hip::memory::allocation::{Allocation, Origin, Region, byte_size, explain_shortage};
 use crate::hip::stream::address_reuse;
 use crate::hip::{Device, DeviceView, DeviceViewMut, Stream};
+use crate::runtime::call::call;
 
 /// Memory on one GPU: its `Box<[T]>`.
 ///

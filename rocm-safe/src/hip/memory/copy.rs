@@ -8,13 +8,13 @@ use super::buffer::DeviceBuffer;
 use super::rectangle::Rectangle;
 use super::seams::Seams;
 use super::view::{DeviceView, DeviceViewMut};
-use crate::call::call;
 use crate::error::Detail;
 use crate::hip::runtime::output;
 use crate::hip::stream::handle::Stream;
 use crate::hip::stream::operation::Operation;
 use crate::hip::stream::order::Access;
-use crate::process::Place;
+use crate::runtime::Place;
+use crate::runtime::call::call;
 use crate::{Error, Result};
 
 #[inline]

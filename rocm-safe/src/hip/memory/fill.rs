@@ -8,11 +8,11 @@ use super::bounce;
 use super::rectangle::Rectangle;
 use super::seams::Seams;
 use crate::Result;
-use crate::call::call;
 use crate::hip::memory::allocation::Region;
 use crate::hip::stream::operation::Operation;
 use crate::hip::stream::order::Access;
 use crate::hip::{DeviceViewMut, Stream};
+use crate::runtime::call::call;
 
 impl Stream {
     /// Sets every element to `value`, as work on this stream. The host does not wait.

@@ -6,10 +6,10 @@ use std::{fmt, slice};
 use bytemuck::Pod;
 
 use crate::Result;
-use crate::call::call;
 use crate::hip::memory::allocation::{Origin, byte_size, check_alignment, explain_shortage};
 use crate::hip::stream::order::Access;
 use crate::hip::{DeviceBuffer, DeviceView, DeviceViewMut, Stream};
+use crate::runtime::call::call;
 
 /// Managed memory. Kernels of any GPU take it as they take a [`DeviceBuffer`], and the host gets
 /// a slice once their work has ended.

@@ -8,13 +8,12 @@ use std::{fmt, slice};
 use bytemuck::Pod;
 
 use crate::Result;
-use crate::call::call;
 use crate::hip::Device;
 use crate::hip::memory::allocation::{byte_size, check_alignment, explain_shortage};
 use crate::hip::runtime::start::Handle;
 use crate::hip::stream::address_reuse;
 use crate::hip::stream::idle::sweep;
-use crate::process::{self};
+use crate::runtime::call::call;
 
 /// `hipHostMallocPortable` and `hipHostRegisterPortable`: pinned for every GPU.
 const PORTABLE: u32 = 1;
@@ -119,7 +118,7 @@ impl<T: Pod> PinnedBuffer<T> {
     #[track_caller]
     fn assert_mapped(&self) {
         assert!(
-            self.capacity.is_some() || !process::is_forked(),
+            self.capacity.is_some() || !crate::runtime::is_forked(),
             "a forked child does not inherit pinned memory"
         );
     }
@@ -130,7 +129,7 @@ impl<T: Pod> PinnedBuffer<T> {
     /// Only [those of any call](crate::hip#errors). The memory is then leaked.
     pub fn into_vec(self) -> Result<Vec<T>> {
         if self.capacity.is_none() {
-            process::check_not_forked()?;
+            crate::runtime::check_not_forked()?;
             let mut data = crate::hip::memory::copy::host_vec(self.len)?;
             data.extend_from_slice(&self);
             return Ok(data);
@@ -205,7 +204,7 @@ impl<T: Pod> DerefMut for PinnedBuffer<T> {
 
 impl<T: Pod> Drop for PinnedBuffer<T> {
     fn drop(&mut self) {
-        process::dispose(sweep(self.device), self.release_once());
+        crate::runtime::dispose(sweep(self.device), self.release_once());
     }
 }
 

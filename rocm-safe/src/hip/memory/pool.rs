@@ -7,7 +7,6 @@ use bytemuck::Pod;
 use hip_sys::{hipMemAllocationType, hipMemLocationType, hipMemPool_t, hipMemPoolAttr};
 use hip_sys::{hipMemPoolProps, ihipMemPoolHandle_t};
 
-use crate::call::call;
 use crate::error::Reason;
 use crate::hip::memory::allocation::{Allocation, Origin, byte_size, explain_shortage};
 use crate::hip::runtime::start::Handle;
@@ -15,6 +14,7 @@ use crate::hip::stream::address_reuse;
 use crate::hip::stream::idle::dispose_when_idle;
 use crate::hip::stream::queue::Entered;
 use crate::hip::{Attribute, Device, DeviceBuffer, Stream};
+use crate::runtime::call::call;
 use crate::{Error, Result};
 
 /// Device memory that is allocated and freed in a stream's order: dropping one of its buffers

@@ -7,10 +7,10 @@ use hip_sys::hipMemcpyKind;
 
 use super::seams::Seams;
 use super::view::{DeviceView, DeviceViewMut};
-use crate::call::call;
 use crate::hip::stream::handle::Stream;
 use crate::hip::stream::order::Access;
 use crate::hip::stream::queue::Entered;
+use crate::runtime::call::call;
 use crate::{Error, Result};
 
 /// The shape of a 2D copy, in elements.

@@ -7,14 +7,14 @@ use hip_sys::{Hip, hipMemAccessDesc, hipMemAccessFlags, hipMemAllocationGranular
 use hip_sys::{hipMemAllocationProp, hipMemAllocationType, hipMemLocation, hipMemLocationType};
 
 use super::allocation::explain_shortage;
-use crate::call::call;
 use crate::error::Reason;
 use crate::hip::runtime::attribute::Attribute;
 use crate::hip::runtime::device::Device;
 use crate::hip::runtime::start::{Current, Handle};
 use crate::hip::stream::address_reuse;
-use crate::process::{Lock, Rank};
-use crate::workaround::Workaround;
+use crate::runtime::call::call;
+use crate::runtime::workaround::Workaround;
+use crate::runtime::{Lock, Rank};
 use crate::{Error, Result};
 
 /// The GPU's large page.

@@ -10,14 +10,14 @@ use super::shared_page::{self, SharedPage};
 #[cfg(doc)]
 use crate::Error;
 use crate::Result;
-use crate::call::call;
 use crate::hip::runtime::device::Device;
 use crate::hip::runtime::shared_handle::SharedHandle;
 use crate::hip::stream::address_reuse;
 use crate::hip::stream::handle::Stream;
 use crate::hip::stream::operation::Operation;
 use crate::hip::stream::order::Access;
-use crate::process::{self, Place};
+use crate::runtime::Place;
+use crate::runtime::call::call;
 
 /// A `u64` that streams of any GPU write and wait for, and that the host and other processes see.
 ///
@@ -117,7 +117,7 @@ impl Device {
 
 impl Semaphore {
     fn word(&self) -> Result<&AtomicU64> {
-        process::check_not_forked()?;
+        crate::runtime::check_not_forked()?;
         // SAFETY: the page is mapped while we hold it, and all others use the word atomically.
         Ok(unsafe { AtomicU64::from_ptr(self.0.page.address.get().cast()) })
     }

@@ -110,7 +110,7 @@ impl SharedPage {
 impl Drop for SharedPage {
     fn drop(&mut self) {
         // A forked child may not have inherited the mapping, and have something else there.
-        if !crate::process::is_forked() {
+        if !crate::runtime::is_forked() {
             // SAFETY: the mapping is ours, and nothing refers to it any more.
             unsafe { libc::munmap(self.address.get(), BYTES) };
         }

@@ -7,13 +7,13 @@ use hip_sys::{hipError_t, hipIpcMemHandle_t};
 
 use super::allocation::{Allocation, Origin, Region};
 use super::buffer::DeviceBuffer;
-use crate::call::call;
 use crate::error::Reason;
 use crate::hip::runtime::device::Device;
 use crate::hip::runtime::shared_handle::{Kind, SharedHandle};
 use crate::hip::runtime::status::{invalid_state_if, unsupported_if};
 use crate::hip::stream::address_reuse;
 use crate::hip::stream::order::Access;
+use crate::runtime::call::call;
 use crate::{Error, Result};
 
 impl<T: Pod> DeviceBuffer<T> {

@@ -18,7 +18,7 @@ use crate::hip::stream::event::{Event, EventFlags};
 use crate::hip::stream::handle::Stream;
 use crate::hip::stream::idle::sweep;
 use crate::hip::stream::order::Access;
-use crate::{Error, Result, process};
+use crate::{Error, Result};
 
 /// A [`PinnedBuffer`] with copies in flight. [`wait`](Transfer::wait) for it or await it to get the
 /// buffer back.
@@ -131,7 +131,7 @@ impl Stream {
         access: Access,
     ) -> Result<Transfer<T>> {
         // A refusal frees the buffer, which must not make this call wait.
-        process::Place::without_waiting(|| {
+        crate::runtime::Place::without_waiting(|| {
             let mut transfer = Transfer::from(pinned);
             self.start_copy(&mut transfer, .., view, access)?;
             Ok(transfer)
@@ -229,7 +229,7 @@ impl<T: Pod> Drop for Transfer<T> {
         let (asked, mut swept) = (event.clone(), sweep(buffer.device()));
         let is_running = |event: &Event| matches!(event.is_complete(), Ok(false));
         let release = buffer.releaser();
-        process::dispose(
+        crate::runtime::dispose(
             move || !asked.as_ref().is_some_and(is_running) && swept(),
             move || {
                 event.as_ref().map_or(Ok(()), Event::synchronize)?;

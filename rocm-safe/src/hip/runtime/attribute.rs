@@ -2,11 +2,11 @@
 
 use hip_sys::{hipDeviceAttribute_t, hipError_t, hipLimit_t};
 
-use crate::call::call;
 use crate::error::Reason;
 use crate::hip::Device;
 use crate::hip::runtime::status::unsupported_if;
-use crate::workaround::Workaround;
+use crate::runtime::call::call;
+use crate::runtime::workaround::Workaround;
 use crate::{Error, Result};
 
 macro_rules! attributes {

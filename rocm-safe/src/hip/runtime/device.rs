@@ -11,10 +11,10 @@ use super::output;
 use super::properties::Properties;
 use super::start::{self, Current};
 use super::status::has_code;
-use crate::call::call;
 use crate::error::Reason;
-use crate::process::{self, Client, Lock, Permit, Rank};
-use crate::workaround::Workaround;
+use crate::runtime::call::call;
+use crate::runtime::workaround::Workaround;
+use crate::runtime::{Client, Lock, Permit, Rank};
 use crate::{Error, Result, Target, Version};
 
 pub(in crate::hip) struct DeviceState {
@@ -303,7 +303,7 @@ impl Device {
     pub(in crate::hip) fn call_anywhere(self, call: impl FnOnce(&Hip) -> Result<()>) -> Result<()> {
         let _permit = Permit::new(Client::Hip)?;
         let result = call(self.0.hip);
-        process::note_hip_call();
+        crate::runtime::note_hip_call();
         result
     }
 

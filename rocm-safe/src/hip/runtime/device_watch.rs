@@ -12,7 +12,7 @@ use std::{ptr, slice};
 use hip_sys::Hip;
 
 use crate::Version;
-use crate::call::call;
+use crate::runtime::call::call;
 
 /// The first release that this has not been tested on.
 const UNKNOWN_FROM: Version = Version::new(7, 3, 0);

@@ -3,7 +3,7 @@
 pub(super) mod attribute;
 pub(super) mod device;
 mod device_watch;
-pub(super) use crate::dimensions;
+pub(super) use crate::kernel::dimensions;
 pub(super) mod output;
 pub(super) mod pointer;
 pub(super) mod properties;

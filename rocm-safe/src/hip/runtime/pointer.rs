@@ -9,7 +9,7 @@ use hip_sys::{hipError_t, hipPointer_attribute, hipPointerAttribute_t};
 use super::device::Device;
 use super::status::has_code;
 use crate::Result;
-use crate::call::call;
+use crate::runtime::call::call;
 
 /// Where memory is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -3,12 +3,12 @@
 use std::ffi::c_int;
 use std::mem::MaybeUninit;
 
-use crate::call::call;
 use crate::error::Reason;
 use crate::hip::runtime::dimensions::MAX_GRID;
 use crate::hip::{Device, Dim3};
-use crate::text::from_field as text;
-use crate::workaround::Workaround;
+use crate::runtime::call::call;
+use crate::runtime::workaround::Workaround;
+use crate::types::text::from_field as text;
 use crate::{Error, PciAddress, Result, ResultExt, Target};
 
 /// What HIP counts as one multiprocessor.

@@ -9,11 +9,12 @@ use hip_sys::Hip;
 
 use super::device::{self, DeviceState};
 use super::device_watch;
-use crate::call::call;
 use crate::error::{Library, Status};
-use crate::process::{self, Client, Lock, Permit, Rank, Teardown};
-use crate::workaround::Workaround;
-use crate::{Result, Version, startup};
+use crate::runtime::call::call;
+use crate::runtime::startup;
+use crate::runtime::workaround::Workaround;
+use crate::runtime::{Client, Lock, Permit, Rank, Teardown};
+use crate::{Result, Version};
 
 static DEVICES: OnceLock<Vec<DeviceState>> = OnceLock::new();
 
@@ -38,18 +39,18 @@ fn load() -> Result<(&'static Hip, Version)> {
     let _alone = OPENING.lock();
     let opened_here = rocm_loader::opened(rocm_loader::Library::Hip).is_none();
     let hip = hip_sys::load().map_err(startup::load_error)?;
-    process::mark_started();
+    crate::runtime::mark_started();
     let mut number = 0;
     // SAFETY: the pointer is to a local.
     unsafe { call!(hip.hipRuntimeGetVersion(&mut number))? };
-    process::note_hip_call();
+    crate::runtime::note_hip_call();
     let number = number.unsigned_abs();
     let version = Version::new(
         number / 10_000_000,
         number / 100_000 % 100,
         number % 100_000,
     );
-    process::set_teardown(Teardown {
+    crate::runtime::set_teardown(Teardown {
         drain: || device::drain(DEVICES.get().map_or(&[], Vec::as_slice)),
         frees_twice: Workaround::ExitFreesTwice.applies(version),
         opener: opened_here.then(|| std::thread::current().id()),
@@ -161,7 +162,7 @@ fn ask(hip: &Hip) -> Result<i32> {
     let mut found = 0;
     // SAFETY: the pointer is to a local.
     unsafe { call!(hip.hipGetDevice(&mut found))? };
-    process::note_hip_call();
+    crate::runtime::note_hip_call();
     device_watch::remember(hip, found);
     Ok(found)
 }

@@ -6,10 +6,12 @@ use std::ptr;
 use hip_sys::{Hip, hipError_t};
 use rocm_loader::MissingSymbol;
 
-use crate::call::Callable;
 use crate::error::{Detail, Library, NotSupported, Reason, Status};
-use crate::process::Client;
-use crate::{Error, Result, startup, text};
+use crate::runtime::Client;
+use crate::runtime::call::Callable;
+use crate::runtime::startup;
+use crate::types::text;
+use crate::{Error, Result};
 
 impl Callable for Hip {
     type Status = hipError_t;

@@ -1,8 +1,8 @@
 //! How the host waits for a GPU.
 
 use crate::Result;
-use crate::call::call;
 use crate::hip::Device;
+use crate::runtime::call::call;
 
 /// What a thread does while it waits for a GPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

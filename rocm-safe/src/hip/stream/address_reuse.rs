@@ -6,7 +6,7 @@
 use crate::Result;
 use crate::hip::runtime::device::{Device, device_count};
 use crate::hip::runtime::start::Current;
-use crate::process::{BiasedLock, BiasedRead};
+use crate::runtime::{BiasedLock, BiasedRead};
 
 static ADDRESSES: BiasedLock = BiasedLock::new();
 

@@ -5,8 +5,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::handle::Stream;
 use crate::Result;
-use crate::call::call;
-use crate::process::Place;
+use crate::runtime::Place;
+use crate::runtime::call::call;
 
 impl Stream {
     /// Runs `callback` on one of HIP's threads when the work before it has ended. Later work on

@@ -21,10 +21,10 @@ use super::handle::Stream;
 use super::operation::WORKED_LIVE;
 use super::order::Access;
 use super::queue::{self, Mode};
-use crate::call::call;
 use crate::hip::runtime::start::Handle;
 use crate::hip::runtime::status;
-use crate::process::{BiasedWrite, Lock, Rank};
+use crate::runtime::call::call;
+use crate::runtime::{BiasedWrite, Lock, Rank};
 use crate::{Error, Result};
 
 /// The one capture that is under way.

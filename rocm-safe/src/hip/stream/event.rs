@@ -9,11 +9,11 @@ use hip_sys::{hipEvent_t, ihipEvent_t};
 use super::handle::Stream;
 use super::operation::Operation;
 use super::queue::{self, Entered, Mode, Queue};
-use crate::call::call;
 use crate::hip::runtime::device::Device;
 use crate::hip::runtime::start::Handle;
 use crate::hip::runtime::{output, status};
-use crate::{Error, Result, process};
+use crate::runtime::call::call;
+use crate::{Error, Result};
 
 bitflags::bitflags! {
     /// How an event is created.
@@ -290,7 +290,7 @@ impl Drop for Shared {
     fn drop(&mut self) {
         (self.queue.held_events).fetch_sub(self.is_users.into(), Ordering::Relaxed);
         let (raw, queue) = (self.raw, Arc::clone(&self.queue));
-        process::dispose_without_waiting(move || {
+        crate::runtime::dispose_without_waiting(move || {
             let hip = queue.enter()?;
             // HIP would change the capture's list of events, which its end reads with no lock.
             if queue.mode() == Mode::Capturing {

@@ -7,8 +7,8 @@ use std::{fmt, ptr};
 use hip_sys::hipStream_t;
 
 use super::queue::{Entered, Listed, Mode, Queue};
-use crate::call::call;
 use crate::hip::runtime::device::Device;
+use crate::runtime::call::call;
 use crate::{Error, Result};
 
 bitflags::bitflags! {

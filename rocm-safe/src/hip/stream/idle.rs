@@ -11,8 +11,8 @@ use std::thread::{self, ThreadId};
 use super::event::{Event, EventFlags};
 use super::queue::{Entered, Queue};
 use crate::hip::runtime::device::Device;
-use crate::process::{self, Client, Guard, Lock, Permit, Rank};
-use crate::workaround::Workaround;
+use crate::runtime::workaround::Workaround;
+use crate::runtime::{Client, Guard, Lock, Permit, Rank};
 use crate::{Error, Result};
 
 struct Turns {
@@ -63,7 +63,7 @@ impl CaptureTurn {
 
 impl Drop for CaptureTurn {
     fn drop(&mut self) {
-        if !process::is_forked() {
+        if !crate::runtime::is_forked() {
             TURNS.lock().capturer = None;
             CHANGE.notify_all();
         }
@@ -133,13 +133,13 @@ pub(in crate::hip) fn dispose_when_idle(
         release.take().map_or(Ok(()), |release| release())?;
         Ok(true)
     };
-    if process::may_wait() {
+    if crate::runtime::may_wait() {
         device.wait_for_our_streams();
         if !matches!(attempt(), Ok(false)) {
             return;
         }
     }
-    process::defer_until_done(move || if swept() { attempt() } else { Ok(false) });
+    crate::runtime::defer_until_done(move || if swept() { attempt() } else { Ok(false) });
 }
 
 /// Events on all of a GPU's streams, which the drops that wait for that GPU share.

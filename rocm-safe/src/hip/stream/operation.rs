@@ -8,7 +8,7 @@ use hip_sys::{Hip, hipStream_t};
 use super::capture::{RECORDING, Recording};
 use super::handle::Stream;
 use super::queue::{Entered, Mode, Queue};
-use crate::process::{Guard, Permit};
+use crate::runtime::{Guard, Permit};
 use crate::{Error, Result};
 
 thread_local! {

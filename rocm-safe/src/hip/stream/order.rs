@@ -11,7 +11,7 @@ use super::operation::Operation;
 use super::queue::Listed;
 use super::spans::{Spans, User};
 use crate::Result;
-use crate::process::{Lock, Rank};
+use crate::runtime::{Lock, Rank};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {

@@ -12,12 +12,12 @@ use std::{mem, ptr};
 use hip_sys::{Hip, hipEvent_t, hipStream_t, ihipEvent_t, ihipStream_t};
 
 use crate::Result;
-use crate::call::call;
 use crate::hip::runtime::device::Device;
 use crate::hip::runtime::start::{Current, Handle};
 use crate::hip::runtime::{output, status};
-use crate::process::{self, BiasedLock, BiasedRead, Lock, Rank};
-use crate::workaround::Workaround;
+use crate::runtime::call::call;
+use crate::runtime::workaround::Workaround;
+use crate::runtime::{BiasedLock, BiasedRead, Lock, Rank};
 
 #[derive(Debug)]
 pub(in crate::hip) struct Queue {
@@ -87,7 +87,7 @@ impl Queue {
                 events: Lock::new(Rank::Stream, Events::default()),
             })
         };
-        if process::is_forked() {
+        if crate::runtime::is_forked() {
             return new();
         }
         device.expect_work();
@@ -196,11 +196,11 @@ impl Queue {
         }
         let unused = self.held_events.load(Ordering::Relaxed) == 0
             && Arc::weak_count(&self) == self.other_lists.load(Ordering::Relaxed);
-        if process::may_wait() && (unused || !self.may_have_work()) {
+        if crate::runtime::may_wait() && (unused || !self.may_have_work()) {
             let _ = self.finish();
         } else {
             let queue = Arc::clone(&self);
-            process::defer(move || self.has_ended(), move || queue.finish());
+            crate::runtime::defer(move || self.has_ended(), move || queue.finish());
         }
     }
 
@@ -241,7 +241,7 @@ impl Queue {
 
 impl Drop for Queue {
     fn drop(&mut self) {
-        if process::is_forked() {
+        if crate::runtime::is_forked() {
             return;
         }
         self.mark_idle(self.activity.load(Ordering::Relaxed));
@@ -249,9 +249,9 @@ impl Drop for Queue {
         let destroy = self.destroyer();
         if owned {
             // This may be in any call, and streams share hardware queues, so even this could wait.
-            process::defer(|| true, destroy);
+            crate::runtime::defer(|| true, destroy);
         } else if has_event {
-            process::dispose(|| true, destroy);
+            crate::runtime::dispose(|| true, destroy);
         }
     }
 }

@@ -9,12 +9,12 @@ use hip_sys::{hipEvent_t, hipIpcEventHandle_t, ihipEvent_t};
 use super::handle::Stream;
 use super::idle::dispose_when_idle;
 use super::queue::{self, DISABLE_TIMING};
-use crate::call::call;
 use crate::error::Reason;
 use crate::hip::runtime::shared_handle::{Kind, SharedHandle};
 use crate::hip::runtime::start::Handle;
-use crate::process::Place;
-use crate::workaround::Workaround;
+use crate::runtime::Place;
+use crate::runtime::call::call;
+use crate::runtime::workaround::Workaround;
 use crate::{Error, Result};
 
 /// Random, as a process in another namespace may have our id.

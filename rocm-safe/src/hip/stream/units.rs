@@ -3,9 +3,9 @@
 use std::ptr;
 
 use super::handle::Stream;
-use crate::call::call;
 use crate::error::Reason;
 use crate::hip::runtime::device::Device;
+use crate::runtime::call::call;
 use crate::{Error, Result};
 
 impl Device {

@@ -12,7 +12,7 @@ use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use super::event::Event;
-use crate::process::{self, Lock, Place, Rank};
+use crate::runtime::{Lock, Place, Rank};
 use crate::{Error, Result};
 
 const SHORTEST_PAUSE: Duration = Duration::from_micros(20);
@@ -87,7 +87,7 @@ impl Watch {
 
 impl Drop for Watch {
     fn drop(&mut self) {
-        if !process::is_forked() {
+        if !crate::runtime::is_forked() {
             drop(remove(self.lane, self.key));
         }
     }

@@ -20,8 +20,7 @@ pub(super) use table::{Field, Table};
 
 use super::GpuState;
 use super::fault::Raw;
-use crate::process::{Lock, Rank};
-use crate::sort;
+use crate::runtime::{Lock, Rank};
 
 pub(super) const DRM: &str = "/sys/class/drm";
 const NOT_FOUND: u32 = u32::MAX;
@@ -84,7 +83,7 @@ pub(super) fn numbered(directory: &Path, prefix: &str) -> io::Result<Vec<u32>> {
         .flatten()
         .filter_map(number)
         .collect();
-    sort::by(&mut numbers, Ord::cmp);
+    numbers.sort();
     Ok(numbers)
 }
 

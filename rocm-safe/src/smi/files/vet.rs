@@ -6,8 +6,10 @@ use std::path::Path;
 
 use super::{DRM, numbered, parse};
 use crate::error::Detail;
+use crate::runtime::startup;
+use crate::runtime::topology;
 use crate::smi::fault::{Fault, Raw};
-use crate::{Error, Result, startup, topology};
+use crate::{Error, Result};
 
 const DAMAGED: Fault =
     Fault::Unreadable("a file that the library depends on is missing or malformed");

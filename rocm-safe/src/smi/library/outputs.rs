@@ -72,7 +72,7 @@ pub(super) fn text(call: impl FnOnce(*mut c_char, u16) -> Raw<()>) -> Raw<String
 }
 
 pub(super) fn string(buffer: &[c_char]) -> Raw<String> {
-    match crate::text::from_field(buffer).trim() {
+    match crate::types::text::from_field(buffer).trim() {
         "" | "N/A" | "UNKNOWN" | "unknown" => Err(NO_VALUE),
         text => Ok(text.to_owned()),
     }

@@ -4,11 +4,11 @@ use std::time::{Duration, Instant};
 
 use super::drm::{self, Opening};
 use super::kfd::{self, Account};
+use crate::Result;
 use crate::smi::fault::Fault;
 use crate::smi::location::Location;
 use crate::smi::{Device, Engine, GpuState, devices, inventory};
 use crate::units::{Bytes, Percent};
-use crate::{Result, sort};
 
 /// One process's use of one GPU, at one moment.
 ///
@@ -238,7 +238,7 @@ fn usage_of(devices: &[Device]) -> Result<Vec<ProcessUsage>> {
             });
         }
     }
-    sort::by_key(&mut all, |usage| (usage.device.index(), usage.pid));
+    all.sort_by_key(|usage| (usage.device.index(), usage.pid));
     Ok(all)
 }
 

@@ -8,15 +8,16 @@ use amd_smi_sys::{self as sys, MissingSymbol, amdsmi_processor_handle, amdsmi_st
 
 use super::outputs::{Integer, list, padded, string};
 use super::{Command, Numbers, Setting, Smi};
-use crate::call::{self, call};
 use crate::error::{Library, Status};
-use crate::process::Client;
-use crate::process::{Lock, Rank};
+use crate::runtime::Client;
+use crate::runtime::call::{self, call};
+use crate::runtime::startup;
+use crate::runtime::{Lock, Rank};
 use crate::smi::fault::{Fault, Meaning, Raw};
 use crate::smi::files::Table;
 use crate::smi::item::{Item, Levels, Text};
 use crate::smi::{BadPage, Clock, XgmiEvent};
-use crate::{Result, Version, startup};
+use crate::{Result, Version};
 
 /// Each major version may change any struct. Every ROCm with an earlier one also has rocm_smi.
 const OLDEST_MAJOR: u32 = 26;

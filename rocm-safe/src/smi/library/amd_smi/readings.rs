@@ -3,7 +3,7 @@
 use amd_smi_sys::{self as sys, amdsmi_fw_block_t};
 
 use super::{AmdSmi, enumeration};
-use crate::call::call;
+use crate::runtime::call::call;
 use crate::smi::fault::{Fault, Raw};
 use crate::smi::files::Table;
 use crate::smi::item::{Item, Levels, Text};

@@ -8,15 +8,16 @@ use rocm_smi_sys::{self as sys, MissingSymbol, rsmi_status_t};
 
 use super::outputs::{integer, list, padded};
 use super::{Command, Numbers, Setting, Smi};
-use crate::call::{self, call};
 use crate::error::{Library, Status};
-use crate::process::Client;
-use crate::process::{Lock, Rank};
+use crate::runtime::Client;
+use crate::runtime::call::{self, call};
+use crate::runtime::startup;
+use crate::runtime::{Lock, Rank};
 use crate::smi::fault::{Fault, Meaning, NO_VALUE, Raw};
 use crate::smi::files::Table;
 use crate::smi::item::{Item, Levels, Text};
 use crate::smi::{BadPage, Clock, ComputePartition, XgmiEvent};
-use crate::{Result, Version, startup};
+use crate::{Result, Version};
 
 /// Keeps each device's lock in this process, so that another process cannot block a getter.
 /// Releases before 6.1 ignore it.

@@ -5,7 +5,7 @@ use std::ffi::c_char;
 use rocm_smi_sys::{self as sys, v5};
 
 use super::RocmSmi;
-use crate::call::call;
+use crate::runtime::call::call;
 use crate::smi::fault::{Fault, NO_VALUE, Raw};
 use crate::smi::files::Table;
 use crate::smi::item::{Item, Levels, Text};

@@ -1,0 +1,104 @@
+//! How one agent reaches another's memory.
+
+use std::mem::offset_of;
+
+use hsa_sys::{
+    hsa_amd_agent_memory_pool_info_t as Relation, hsa_amd_link_info_type_t as RawKind,
+    hsa_amd_memory_pool_link_info_t as RawLink,
+};
+
+use crate::error::Reason;
+use crate::hsa::runtime::ROOM;
+use crate::hsa::{Agent, MemoryPool};
+use crate::units::Bandwidth;
+use crate::{Error, Result};
+
+/// The path from one [`Agent`] to the memory of another.
+///
+/// ```no_run
+/// let gpu = &rocm_safe::hsa::gpus()?[0];
+/// let link = gpu.link_to(gpu.host_pool()?.owner())?.expect("a GPU reaches the host");
+/// println!("{:?}, {:?}, atomics: {}", link.kind(), link.max_bandwidth(), link.has_atomics());
+/// assert!(link.distance() > 0);
+/// assert_eq!(gpu.link_to(gpu)?, None);
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[doc(alias = "hsa_amd_memory_pool_link_info_t")]
+pub struct Link {
+    kind: LinkKind,
+    distance: u32,
+    max_megabytes: u32,
+    atomics: bool,
+    coherent: bool,
+}
+
+/// The technology of a [`Link`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+#[doc(alias = "hsa_amd_link_info_type_t")]
+pub enum LinkKind {
+    /// PCI Express.
+    Pcie,
+    /// XGMI, which AMD sells as Infinity Fabric.
+    Xgmi,
+    /// Another, such as the link between two CPU sockets.
+    Other,
+}
+
+impl Link {
+    pub(in crate::hsa) fn read(from: &Agent, pool: &MemoryPool) -> Result<Option<Self>> {
+        // The runtime may write a record for each hop. So far it sums up the path in one.
+        let hops: u32 =
+            pool.relation(from, Relation::HSA_AMD_AGENT_MEMORY_POOL_INFO_NUM_LINK_HOPS)?;
+        if hops == 0 {
+            return Ok(None);
+        }
+        if hops as usize > ROOM / size_of::<RawLink>() {
+            let why = format!("the runtime reports {hops} hops");
+            return Err(Error::not_supported("this link", Reason::Device, why));
+        }
+        // Read as bytes, since a C `bool` need not be a valid Rust one.
+        let raw: [u8; size_of::<RawLink>()] =
+            pool.relation(from, Relation::HSA_AMD_AGENT_MEMORY_POOL_INFO_LINK_INFO)?;
+        let word = |offset: usize| bytemuck::pod_read_unaligned::<u32>(&raw[offset..offset + 4]);
+        Ok(Some(Self {
+            kind: match RawKind(word(offset_of!(RawLink, link_type))) {
+                RawKind::HSA_AMD_LINK_INFO_TYPE_PCIE => LinkKind::Pcie,
+                RawKind::HSA_AMD_LINK_INFO_TYPE_XGMI => LinkKind::Xgmi,
+                _ => LinkKind::Other,
+            },
+            distance: word(offset_of!(RawLink, numa_distance)),
+            max_megabytes: word(offset_of!(RawLink, max_bandwidth)),
+            atomics: raw[offset_of!(RawLink, atomic_support_32bit)] != 0
+                && raw[offset_of!(RawLink, atomic_support_64bit)] != 0,
+            coherent: raw[offset_of!(RawLink, coherent_support)] != 0,
+        }))
+    }
+
+    /// Its technology.
+    pub fn kind(&self) -> LinkKind {
+        self.kind
+    }
+
+    /// The driver's weight for the path, on the scale of NUMA distances: lower is nearer.
+    pub fn distance(&self) -> u32 {
+        self.distance
+    }
+
+    /// Its peak bandwidth, if the driver gives one.
+    pub fn max_bandwidth(&self) -> Option<Bandwidth> {
+        let bytes = u64::from(self.max_megabytes) * 1_000_000;
+        (bytes != 0).then(|| Bandwidth::from_bytes_per_second(bytes))
+    }
+
+    /// Whether it carries both 32-bit and 64-bit atomics.
+    pub fn has_atomics(&self) -> bool {
+        self.atomics
+    }
+
+    /// Whether it keeps caches coherent.
+    pub fn is_coherent(&self) -> bool {
+        self.coherent
+    }
+}

@@ -1,0 +1,5 @@
+//! Buffers, and copies between them.
+
+pub(super) mod allocation;
+pub(super) mod buffer;
+pub(super) mod copy;

@@ -1,0 +1,367 @@
+//! Giving work to a GPU.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::hsa::kernel::arguments::Argument;
+use crate::hsa::kernel::function::{Kernargs, QueueFields};
+use crate::hsa::memory::allocation::{Allocation, TURN};
+use crate::hsa::queue::packet::DEPENDENCIES;
+use crate::hsa::queue::ring::{Ring, SPARE};
+use crate::hsa::runtime::{self, Started};
+use crate::hsa::sync::fault;
+use crate::hsa::sync::timeline::{self, Point, Timeline};
+use crate::hsa::sync::usage::Use;
+use crate::hsa::sync::wait;
+use crate::hsa::{Agent, Completion, DispatchArguments, Function, LaunchConfig, Signal};
+use crate::{Error, Result};
+
+/// A hardware queue of one GPU, whose packets run one after another.
+///
+/// A clone is the same queue, and threads may share it. A call that finds it full waits for room.
+/// Dropping it does not block: another thread destroys it once its work has ended.
+///
+/// ```no_run
+/// use std::time::Duration;
+/// use rocm_safe::hsa::{self, Signal};
+///
+/// let queue = hsa::gpus()?[0].create_queue(64)?;
+/// let (cancel, ready) = (Signal::new(1)?, Signal::new(1)?);
+/// queue.wait_for_any(&[&cancel, &ready])?;
+/// assert!(!queue.synchronize_timeout(Duration::from_millis(1))?);
+///
+/// ready.store(0)?;
+/// queue.synchronize()?;
+/// assert!(queue.is_idle()?);
+///
+/// queue.decrement(&cancel)?;
+/// queue.wait_for(&cancel)?;
+/// queue.synchronize()?;
+/// assert_eq!(cancel.load()?, 0);
+///
+/// // A task can wait too.
+/// async fn finish(queue: &hsa::Queue) -> rocm_safe::Result<()> {
+///     queue.await
+/// }
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
+///
+/// # Errors
+/// When a kernel traps, or the GPU has no room for its scratch memory, the runtime stops its
+/// queue. All later work and every wait for what was lost then give [`Error::Call`], with the
+/// runtime's status. So do the queues that wait for that work, and the buffers that it was to
+/// write. Other queues carry on.
+///
+/// After a memory fault or a GPU's reset, the runtime aborts the process. Where HIP 7 or other code
+/// keeps it from that, every queue and copy of every GPU fails in the same way.
+#[derive(Clone)]
+#[doc(
+    alias = "hsa_queue_t",
+    alias = "hsa_queue_destroy",
+    alias = "hsa_amd_register_system_event_handler"
+)]
+pub struct Queue(Arc<Shared>);
+
+struct Shared {
+    timeline: Arc<Timeline>,
+    gpu: Agent,
+    size: u64,
+    fields: QueueFields,
+}
+
+/// What came of an attempt to add work.
+pub(in crate::hsa) enum Attempt {
+    Added,
+    Full,
+    /// It must come after this work of another timeline.
+    Behind(Point),
+}
+
+impl Agent {
+    /// A new [`Queue`] with slots for so many packets: a power of two, from 64 to 131,072 on
+    /// today's GPUs.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] for another size, and [`Error::NotSupported`] unless this is a GPU.
+    #[doc(alias = "hsa_queue_create")]
+    pub fn create_queue(&self, packets: u32) -> Result<Queue> {
+        let sizes = self.queue_sizes()?;
+        if !packets.is_power_of_two() || !sizes.contains(&packets) {
+            return Err(Error::invalid_argument(format!(
+                "a queue's size must be a power of two from {} to {}, and is {packets}",
+                sizes.start(),
+                sizes.end()
+            )));
+        }
+        let (hsa, timeline) = (runtime::start()?, Timeline::for_queue()?);
+        fault::check(&hsa)?;
+        // SAFETY: an active timeline lives until its ring is destroyed.
+        let create = || unsafe { Ring::new(&hsa, self, packets, &timeline) };
+        // Queues that were just dropped may still count against the driver's limit.
+        let ring = create().or_else(|_| timeline::await_destruction().and_then(|()| create()))?;
+        timeline.activate(&hsa);
+        let (size, fields) = (ring.size(), ring.fields());
+        *timeline.ring.lock() = Some(ring);
+        Ok(Queue(Arc::new(Shared {
+            timeline,
+            gpu: self.clone(),
+            size,
+            fields,
+        })))
+    }
+}
+
+impl Queue {
+    /// The GPU that it belongs to.
+    #[inline]
+    pub fn agent(&self) -> &Agent {
+        &self.0.gpu
+    }
+
+    /// The most dispatches that it holds at once: three fewer than its slots.
+    pub fn capacity(&self) -> usize {
+        (self.0.size - SPARE) as usize
+    }
+
+    /// Puts a kernel on the queue. See the [module](super) for an example.
+    ///
+    /// `arguments` is a tuple of [`KernelArgument`](crate::hsa::KernelArgument)s. Their number and sizes
+    /// are checked against the kernel's metadata, which does not record types. The grid counts
+    /// blocks, as with HIP.
+    ///
+    /// # Safety
+    /// The kernel is sound with these arguments: it takes them as the types that they are, stays
+    /// within each buffer, and writes only those that are passed mutably. Any other memory that it
+    /// reaches is valid, and not in conflicting use, until it ends.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] for a dimension that is 0 or too large, a block that the kernel's
+    /// launch bounds forbid, or too much shared memory; for arguments of the wrong number, size or
+    /// kind; for a function of another GPU; and for a buffer to which this GPU has no access. The
+    /// [error of the queue](Queue#errors).
+    #[doc(
+        alias = "hsa_kernel_dispatch_packet_t",
+        alias = "hsa_queue_store_write_index_screlease",
+        alias = "hsa_queue_load_read_index_scacquire",
+        alias = "launch"
+    )]
+    #[inline]
+    pub unsafe fn dispatch(
+        &self,
+        function: &Function,
+        config: LaunchConfig,
+        arguments: impl DispatchArguments,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.dispatch_erased(function, &config, arguments.erase().as_ref()) }
+    }
+
+    /// # Safety
+    /// As for [`Queue::dispatch`].
+    unsafe fn dispatch_erased(
+        &self,
+        function: &Function,
+        config: &LaunchConfig,
+        arguments: &[Argument<'_>],
+    ) -> Result<()> {
+        let (timeline, kernargs) = (self.timeline(), function.kernargs());
+        let buffers = || arguments.iter().filter_map(Argument::memory);
+        self.add(|hsa, ring| {
+            function.check(self, config, arguments)?;
+            if !ring.has_room(hsa, timeline, 1 + SPARE, kernargs)? {
+                return Ok(Attempt::Full);
+            }
+            let is_batched = buffers().any(|(buffer, _)| buffer.is_batched());
+            let _turn = is_batched.then(|| TURN.lock());
+            for (buffer, how) in buffers() {
+                if let Some(point) = self.obstacle(hsa, ring, buffer, how)? {
+                    return Ok(Attempt::Behind(point));
+                }
+            }
+            // SAFETY: there is room.
+            let room = unsafe { ring.take_kernargs(kernargs) };
+            let packet = function.encode(self.fields(), config, arguments, room);
+            let ticket = timeline.issue();
+            function.usage().record(hsa, timeline, Use::Read, ticket);
+            for (buffer, how) in buffers() {
+                buffer.usage.record(hsa, timeline, how, ticket);
+            }
+            // SAFETY: there is room; the code and the buffers now live until the ticket; the
+            // packet is checked, and the kernel's body is the caller's promise.
+            unsafe { ring.submit(hsa, timeline, ticket, &[], packet)? };
+            Ok(Attempt::Added)
+        })
+    }
+
+    /// Makes later work wait until `signal` is 0. The host does not wait.
+    ///
+    /// Buffers need no such call: their work is [ordered already](super#order). See [`Signal`] for
+    /// an example.
+    ///
+    /// # Errors
+    /// The [error of the queue](Queue#errors).
+    #[doc(alias = "hsa_barrier_and_packet_t", alias = "barrier")]
+    pub fn wait_for(&self, signal: &Signal) -> Result<()> {
+        self.wait_for_any(&[signal])
+    }
+
+    /// Makes later work wait until one of the signals is 0. The host does not wait.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] unless there are 1 to 5. The [error of the queue](Queue#errors).
+    #[doc(alias = "hsa_barrier_or_packet_t")]
+    pub fn wait_for_any(&self, signals: &[&Signal]) -> Result<()> {
+        if !(1..=DEPENDENCIES).contains(&signals.len()) {
+            return Err(Error::invalid_argument(format!(
+                "a barrier waits for 1 to {DEPENDENCIES} signals, but got {}",
+                signals.len()
+            )));
+        }
+        self.add(|hsa, ring| {
+            let is_added = ring.wait_for_any(hsa, self.timeline(), signals)?;
+            Ok(if is_added {
+                Attempt::Added
+            } else {
+                Attempt::Full
+            })
+        })
+    }
+
+    /// Subtracts 1 from `signal` once the work so far has ended. See [`Signal`] for an example.
+    ///
+    /// # Errors
+    /// The [error of the queue](Queue#errors).
+    #[doc(alias = "completion_signal")]
+    pub fn decrement(&self, signal: &Signal) -> Result<()> {
+        let timeline = self.timeline();
+        self.add(|hsa, ring| {
+            if !ring.has_room(hsa, timeline, 2 + SPARE, Kernargs::NONE)? {
+                return Ok(Attempt::Full);
+            }
+            // SAFETY: there is room.
+            unsafe { ring.decrement(hsa, timeline, signal) }.map(|_| Attempt::Added)
+        })
+    }
+
+    /// Blocks until the work so far has ended, and frees the dropped buffers that it kept alive.
+    ///
+    /// # Errors
+    /// The [error of the queue](Queue#errors).
+    pub fn synchronize(&self) -> Result<()> {
+        let ticket = self.timeline().issued();
+        wait::for_work(None, |hsa| self.timeline().poll(hsa, ticket)).map(drop)
+    }
+
+    /// As [`synchronize`](Self::synchronize), but gives `false` once `limit` has passed.
+    ///
+    /// # Errors
+    /// The [error of the queue](Queue#errors).
+    pub fn synchronize_timeout(&self, limit: Duration) -> Result<bool> {
+        let ticket = self.timeline().issued();
+        wait::for_work(Some(limit), |hsa| self.timeline().poll(hsa, ticket))
+    }
+
+    /// Whether the work so far has ended.
+    ///
+    /// # Errors
+    /// The [error of the queue](Queue#errors).
+    pub fn is_idle(&self) -> Result<bool> {
+        self.synchronize_timeout(Duration::ZERO)
+    }
+
+    #[inline]
+    pub(in crate::hsa) fn timeline(&self) -> &Arc<Timeline> {
+        &self.0.timeline
+    }
+
+    #[inline]
+    pub(in crate::hsa) fn fields(&self) -> &QueueFields {
+        &self.0.fields
+    }
+
+    /// Repeats `attempt` until it has added its work. No lock is held during a wait.
+    #[inline]
+    pub(in crate::hsa) fn add(
+        &self,
+        mut attempt: impl FnMut(&Started, &mut Ring) -> Result<Attempt>,
+    ) -> Result<()> {
+        let timeline = self.timeline();
+        let added = wait::until(None, |hsa| {
+            timeline.check(hsa)?;
+            let outcome = match &mut *timeline.ring.lock() {
+                Some(ring) => attempt(hsa, ring)?,
+                None => return Err(Error::invalid_state("the queue is destroyed")),
+            };
+            match outcome {
+                Attempt::Added => return Ok(true),
+                Attempt::Full => {}
+                Attempt::Behind(point) => self.follow(hsa, point)?,
+            }
+            timeline::spread_failures(hsa).map(|()| false)
+        });
+        added.map(drop)
+    }
+
+    /// Work of another timeline that such a use conflicts with, and that this queue has not followed.
+    #[inline]
+    pub(in crate::hsa) fn obstacle(
+        &self,
+        hsa: &Started,
+        ring: &Ring,
+        buffer: &Allocation,
+        how: Use,
+    ) -> Result<Option<Point>> {
+        if buffer.usage.is_only_on(self.timeline()) {
+            return Ok(None);
+        }
+        buffer.usage.obstacle(hsa, how, |other, ticket| {
+            !Arc::ptr_eq(other, self.timeline()) && !ring.follows(other, ticket)
+        })
+    }
+
+    /// Adds a barrier that waits for the point, if both queues have room.
+    #[cold]
+    fn follow(&self, hsa: &Started, (other, ticket): Point) -> Result<()> {
+        if other.poll_obstacle(hsa, ticket)? || other.failure().is_some() {
+            return Ok(());
+        }
+        let mark = match &mut *other.ring.lock() {
+            Some(ring) => ring.mark(hsa, &other, ticket)?,
+            None => other.is_copy().then(|| (ticket, other.counter.clone())),
+        };
+        if let Some((covered, signal)) = mark
+            && let Some(ring) = &mut *self.timeline().ring.lock()
+            && ring.wait_for_any(hsa, self.timeline(), &[&signal])?
+        {
+            ring.note_following(hsa, (other, covered));
+        }
+        Ok(())
+    }
+}
+
+/// Waits for the work that is on the queue when the future is made.
+impl IntoFuture for &Queue {
+    type Output = Result<()>;
+    type IntoFuture = Completion;
+
+    fn into_future(self) -> Completion {
+        let (timeline, ticket) = (Arc::clone(self.timeline()), self.timeline().issued());
+        Completion::new(move |hsa| timeline.poll(hsa, ticket))
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        Arc::clone(&self.timeline).abandon();
+    }
+}
+
+impl fmt::Debug for Queue {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Queue")
+            .field("agent", self.agent())
+            .field("capacity", &self.capacity())
+            .finish_non_exhaustive()
+    }
+}

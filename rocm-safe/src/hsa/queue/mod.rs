@@ -1,0 +1,6 @@
+//! Hardware queues and their packets.
+
+pub(super) mod batch;
+pub(super) mod handle;
+pub(super) mod packet;
+pub(super) mod ring;

@@ -1,0 +1,168 @@
+//! A number that the host and the GPUs change and wait for.
+
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, mem, ptr};
+
+use hsa_sys::{hsa_amd_signal_attribute_t as Attribute, hsa_signal_t};
+
+use crate::Result;
+use crate::hsa::Completion;
+use crate::hsa::runtime::{self, Started};
+use crate::hsa::sync::timeline;
+use crate::hsa::sync::usage::Usage;
+use crate::hsa::sync::wait;
+use crate::runtime::call::call;
+use crate::runtime::startup;
+
+/// A number that the host and the GPUs change, and wait on until it is 0.
+///
+/// What was written before a change is seen by whoever has waited for it. A clone is the same
+/// signal, and it lives as long as a packet names it.
+///
+/// ```no_run
+/// use std::time::Duration;
+/// use rocm_safe::hsa::{self, Signal};
+///
+/// let queue = hsa::gpus()?[0].create_queue(64)?;
+/// let (start, end) = (Signal::new(1)?, Signal::new(1)?);
+/// queue.wait_for(&start)?;
+/// queue.decrement(&end)?;
+/// assert!(!end.wait_timeout(Duration::from_millis(1))?);
+///
+/// start.store(2)?;
+/// start.subtract(2)?;
+/// end.wait()?;
+/// assert_eq!(end.load()?, 0);
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
+#[derive(Clone)]
+#[doc(alias = "hsa_signal_t", alias = "hsa_signal_destroy")]
+pub struct Signal(Arc<Shared>);
+
+struct Shared {
+    raw: hsa_signal_t,
+    /// A packet that waits for it reads, and one that decrements it writes.
+    usage: Usage,
+}
+
+impl Signal {
+    /// A signal with this value.
+    ///
+    /// # Errors
+    /// Those of [`agents`](crate::hsa::agents).
+    #[doc(alias = "hsa_amd_signal_create", alias = "hsa_signal_create")]
+    pub fn new(value: i64) -> Result<Self> {
+        let hsa = runtime::start()?;
+        let mut raw = hsa_signal_t { handle: 0 };
+        // It then raises no interrupt, and takes none of the driver's few events.
+        let polled = Attribute::HSA_AMD_SIGNAL_AMD_GPU_ONLY.0.into();
+        // SAFETY: there are no consumers to list, and the result goes to a local.
+        unsafe { call!(hsa.hsa_amd_signal_create(value, 0, ptr::null(), polled, &mut raw))? };
+        let usage = Usage::default();
+        Ok(Self(Arc::new(Shared { raw, usage })))
+    }
+
+    /// Its value now.
+    ///
+    /// # Errors
+    /// Only those that the [module](super#errors) lists.
+    #[doc(alias = "hsa_signal_load_scacquire")]
+    pub fn load(&self) -> Result<i64> {
+        self.value(&runtime::start()?)
+    }
+
+    /// Sets its value. Waits then no longer count on a decrement that a failed queue has lost.
+    ///
+    /// # Errors
+    /// Only those that the [module](super#errors) lists.
+    #[doc(alias = "hsa_signal_store_screlease")]
+    pub fn store(&self, value: i64) -> Result<()> {
+        let hsa = runtime::start()?;
+        if timeline::has_any_failed() {
+            self.0.usage.excuse_failures(&hsa)?;
+        }
+        // SAFETY: the signal is alive.
+        unsafe { hsa.hsa_signal_store_screlease(self.0.raw, value) }.map_err(startup::missing)
+    }
+
+    /// Subtracts from its value, atomically.
+    ///
+    /// # Errors
+    /// Only those that the [module](super#errors) lists.
+    #[doc(alias = "hsa_signal_subtract_screlease")]
+    pub fn subtract(&self, amount: i64) -> Result<()> {
+        let hsa = runtime::start()?;
+        // SAFETY: the signal is alive.
+        unsafe { hsa.hsa_signal_subtract_screlease(self.0.raw, amount) }.map_err(startup::missing)
+    }
+
+    /// Blocks until it is 0. A value that is 0 only for a moment can be missed.
+    ///
+    /// # Errors
+    /// The [error of a queue](crate::hsa::Queue#errors) that was to decrement it, until the next
+    /// [`store`](Self::store).
+    #[doc(alias = "hsa_signal_wait_scacquire")]
+    pub fn wait(&self) -> Result<()> {
+        wait::for_work(None, |hsa| self.is_zero(hsa)).map(drop)
+    }
+
+    /// As [`wait`](Self::wait), but gives `false` once `limit` has passed.
+    ///
+    /// # Errors
+    /// As for [`wait`](Self::wait).
+    pub fn wait_timeout(&self, limit: Duration) -> Result<bool> {
+        wait::for_work(Some(limit), |hsa| self.is_zero(hsa))
+    }
+
+    /// The `handle` of its `hsa_signal_t`, which lives as long as this. It raises no interrupt.
+    pub fn as_raw(&self) -> u64 {
+        self.0.raw.handle
+    }
+
+    pub(in crate::hsa) fn value(&self, hsa: &Started) -> Result<i64> {
+        // SAFETY: the signal is alive.
+        unsafe { hsa.hsa_signal_load_scacquire(self.0.raw) }.map_err(startup::missing)
+    }
+
+    pub(in crate::hsa) fn usage(&self) -> &Usage {
+        &self.0.usage
+    }
+
+    fn is_zero(&self, hsa: &Started) -> Result<bool> {
+        if self.value(hsa)? == 0 {
+            return Ok(true);
+        }
+        timeline::spread_failures(hsa)?;
+        match self.0.usage.failed_write(hsa)? {
+            None => Ok(false),
+            // It may have come to 0 since the first look.
+            Some(_) if self.value(hsa)? == 0 => Ok(true),
+            Some(failure) => Err(failure.error(hsa)),
+        }
+    }
+}
+
+impl IntoFuture for &Signal {
+    type Output = Result<()>;
+    type IntoFuture = Completion;
+
+    fn into_future(self) -> Completion {
+        let signal = self.clone();
+        Completion::new(move |hsa| signal.is_zero(hsa))
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        let raw = self.raw;
+        // SAFETY: no packet names it any more, and neither does the host.
+        mem::take(&mut self.usage).then(move |hsa| unsafe { call!(hsa.hsa_signal_destroy(raw)) });
+    }
+}
+
+impl fmt::Debug for Signal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Signal({:#x})", self.as_raw())
+    }
+}

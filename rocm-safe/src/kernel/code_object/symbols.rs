@@ -1,0 +1,296 @@
+//! Symbols, and what points at them: relocations and kernel descriptors.
+
+use object::LittleEndian;
+use object::elf::{self, Rela64, Sym64};
+
+use super::layout::{LE, Layout, Section};
+use super::{Kernel, malformed};
+use crate::Result;
+
+type Symbol = Sym64<LittleEndian>;
+/// In the order of their names.
+type Exported<'a> = Vec<(&'a str, &'a Symbol)>;
+
+const DESCRIPTOR_SUFFIX: &str = ".kd";
+const DESCRIPTOR_BYTES: u64 = 64;
+/// No GPU allocates shared memory in smaller steps. Some of hipBLASLt's kernels count on that.
+const LDS_GRANULE: usize = 512;
+/// Names the initial value of the `__managed__` variable whose name precedes it.
+const MANAGED_SUFFIX: &str = ".managed";
+
+/// A variable that lives as long as its module.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+pub struct Global {
+    name: String,
+    size: usize,
+    read_only: bool,
+    managed: bool,
+}
+
+impl Global {
+    /// The symbol's name, which is mangled for a variable in a namespace.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its size in bytes.
+    pub fn size_bytes(&self) -> usize {
+        self.size
+    }
+
+    /// Whether it is in a section that kernels cannot write. The host can.
+    ///
+    /// HIP 7.2 puts a `__constant__` variable there, and 5.7 and 6.3 do not.
+    pub fn is_read_only(&self) -> bool {
+        self.read_only
+    }
+
+    /// Whether it is `__managed__`.
+    pub fn is_managed(&self) -> bool {
+        self.managed
+    }
+}
+
+/// The symbols that the image defines and exports.
+pub(super) struct Symbols<'a> {
+    exported: Exported<'a>,
+    writable_sections: Vec<bool>,
+}
+
+fn home<'l, 'a>(layout: &'l Layout<'a>, symbol: &Symbol) -> Result<&'l Section<'a>> {
+    layout.section(symbol.st_shndx.get(LE).0.into())
+}
+
+/// Checks one symbol table, and gives its exported variables and functions.
+fn read_table<'a>(layout: &Layout<'a>, table: &Section<'a>) -> Result<Exported<'a>> {
+    let names = layout.section(table.header.sh_link.get(LE))?;
+    let symbols: &[Symbol] = table.table()?;
+    let first_global = table.header.sh_info.get(LE) as usize;
+    require!(
+        (1..=symbols.len()).contains(&first_global)
+            && (table.kind == elf::SHT_SYMTAB || first_global == 1)
+            && object::bytes_of(&symbols[0]).iter().all(|&byte| byte == 0),
+        "a symbol table is corrupt"
+    );
+    let mut exported = Exported::new();
+    // Names may share their tails, but not so much that reading them takes quadratic time.
+    let mut allowance = (names.bytes.len() + table.bytes.len()).saturating_mul(16);
+    for (index, symbol) in symbols.iter().enumerate() {
+        let name = names.string(symbol.st_name.get(LE))?;
+        require!(name.len() <= allowance, "its symbols' names overlap");
+        allowance -= name.len();
+        let shown = name.escape_ascii();
+        let (kind, section) = (symbol.st_type(), symbol.st_shndx.get(LE));
+        let local = index < first_global;
+        require!(
+            match symbol.st_bind() {
+                elf::STB_LOCAL => local,
+                elf::STB_GLOBAL | elf::STB_WEAK => !local,
+                _ => false,
+            },
+            "symbol {shown} has an odd binding"
+        );
+        if section != elf::SHN_ABS {
+            home(layout, symbol)?;
+        }
+        match kind {
+            elf::STT_NOTYPE => continue,
+            elf::STT_OBJECT | elf::STT_FUNC | elf::STT_SECTION | elf::STT_FILE if local => continue,
+            elf::STT_OBJECT | elf::STT_FUNC => {}
+            _ => return Err(malformed(format_args!("symbol {shown} has an odd type"))),
+        }
+        require!(
+            section != elf::SHN_UNDEF,
+            "symbol {shown} is declared but not defined"
+        );
+        let (address, size) = (symbol.st_value.get(LE), symbol.st_size.get(LE));
+        let home = home(layout, symbol)?;
+        require!(
+            matches!(home.kind, elf::SHT_PROGBITS | elf::SHT_NOBITS)
+                && home.holds(address, size)
+                && address < layout.loaded_end,
+            "symbol {shown} is outside its section"
+        );
+        // HSA cuts a name at a colon, and HIP would then look for it in vain.
+        let name = str::from_utf8(name).unwrap_or_default();
+        require!(
+            !name.is_empty() && !name.contains(':'),
+            "symbol \"{shown}\" has an unusable name"
+        );
+        exported.push((name, symbol));
+    }
+    exported.sort_by_key(|&(name, _)| name);
+    for pair in exported.windows(2) {
+        let name = pair[0].0;
+        require!(name != pair[1].0, "symbol {name:?} has a repeated name");
+    }
+    Ok(exported)
+}
+
+fn check_relocations(layout: &Layout<'_>, section: &Section<'_>) -> Result<()> {
+    let table = layout.section(section.header.sh_link.get(LE))?;
+    let subject = section.header.sh_info.get(LE);
+    if subject != 0 {
+        // These serve debuggers, and the loader only follows their links.
+        require!(
+            table.kind == elf::SHT_SYMTAB && layout.section(subject)?.addresses.is_none(),
+            "it has static relocations; link without --emit-relocs"
+        );
+        return Ok(());
+    }
+    require!(table.kind == elf::SHT_DYNSYM, "relocations lack symbols");
+    let symbols: &[Symbol] = table.table()?;
+    let mut data: Vec<&Section<'_>> = layout.sections.iter().collect();
+    data.retain(|s| s.addresses.is_some() && s.has(elf::SHF_WRITE) && !s.bytes.is_empty());
+    data.sort_by_key(|section| section.header.sh_addr.get(LE));
+
+    for relocation in section.table::<Rela64<LittleEndian>>()? {
+        let width = match relocation.r_type(LE, false).0 {
+            // ABS32_LO, ABS32_HI and ABS32; then ABS64 and RELATIVE64.
+            1 | 2 | 6 => 4,
+            3 | 13 => 8,
+            other => return Err(malformed(format_args!("a relocation has type {other}"))),
+        };
+        let address = relocation.r_offset.get(LE);
+        let after = data.partition_point(|section| section.header.sh_addr.get(LE) <= address);
+        require!(
+            data[..after]
+                .last()
+                .is_some_and(|s| s.holds(address, width)),
+            "a relocation writes outside its data"
+        );
+        require!(
+            (relocation.r_sym(LE, false) as usize) < symbols.len(),
+            "a relocation has no symbol"
+        );
+    }
+    Ok(())
+}
+
+impl<'a> Symbols<'a> {
+    pub fn parse(layout: &Layout<'a>) -> Result<Self> {
+        let of_kind = |kind| layout.sections.iter().filter(move |s| s.kind == kind);
+        let only = |kind| {
+            let mut tables = of_kind(kind);
+            match (tables.next(), tables.next()) {
+                (Some(table), None) => read_table(layout, table),
+                _ => Err(malformed("it needs one .symtab and one .dynsym")),
+            }
+        };
+        // HIP lists one table and HSA loads the other; a symbol that is in one only aborts HIP.
+        let (exported, linked) = (only(elf::SHT_DYNSYM)?, only(elf::SHT_SYMTAB)?);
+        let facts = |(name, symbol): &(&'a str, &Symbol)| {
+            let place = (symbol.st_shndx, symbol.st_value, symbol.st_size);
+            (*name, symbol.st_type(), place)
+        };
+        require!(
+            exported.iter().map(facts).eq(linked.iter().map(facts)),
+            "its two symbol tables disagree"
+        );
+        for section in of_kind(elf::SHT_RELA) {
+            check_relocations(layout, section)?;
+        }
+
+        let writable = layout.sections.iter().map(|s| s.has(elf::SHF_WRITE));
+        let symbols = Self {
+            exported,
+            writable_sections: writable.collect(),
+        };
+        for (name, _) in symbols.variables() {
+            if name.ends_with(DESCRIPTOR_SUFFIX) {
+                symbols.descriptor(layout, name)?;
+            }
+            // While it loads, HIP copies a host pointer of this size into the variable.
+            let pointer = name.strip_suffix(MANAGED_SUFFIX);
+            let pointer = pointer.and_then(|name| symbols.variable(name));
+            require!(
+                !name.contains(MANAGED_SUFFIX) || pointer.is_some_and(|p| p.st_size.get(LE) == 8),
+                "{name} belongs to no managed variable"
+            );
+        }
+        Ok(symbols)
+    }
+
+    fn variables(&self) -> impl Iterator<Item = (&'a str, &'a Symbol)> {
+        let all = self.exported.iter().copied();
+        all.filter(|(_, symbol)| symbol.st_type() == elf::STT_OBJECT)
+    }
+
+    fn named(&self, name: &str) -> Option<&'a Symbol> {
+        let at = self.exported.binary_search_by_key(&name, |&(name, _)| name);
+        Some(self.exported[at.ok()?].1)
+    }
+
+    fn variable(&self, name: &str) -> Option<&'a Symbol> {
+        let symbol = self.named(name);
+        symbol.filter(|symbol| symbol.st_type() == elf::STT_OBJECT)
+    }
+
+    /// A kernel descriptor's address and bytes.
+    fn descriptor(&self, layout: &Layout<'a>, name: &str) -> Result<(u64, &'a [u8; 64])> {
+        let missing = || {
+            malformed(format_args!(
+                "kernel descriptor {name} is missing or corrupt"
+            ))
+        };
+        let symbol = self.variable(name).ok_or_else(missing)?;
+        let (section, address) = (home(layout, symbol)?, symbol.st_value.get(LE));
+        let offset = address - section.header.sh_addr.get(LE);
+        let bytes = section.bytes.get(offset as usize..);
+        let bytes = bytes.and_then(<[u8]>::first_chunk).filter(|_| {
+            name.ends_with(DESCRIPTOR_SUFFIX)
+                && symbol.st_size.get(LE) == DESCRIPTOR_BYTES
+                && address.is_multiple_of(DESCRIPTOR_BYTES)
+        });
+        Ok((address, bytes.ok_or_else(missing)?))
+    }
+
+    /// HIP provides what the metadata states, so the descriptor must not ask for more.
+    pub fn check_kernel(&self, layout: &Layout<'a>, kernel: &Kernel) -> Result<()> {
+        let name = kernel.name();
+        let (address, descriptor) = self.descriptor(layout, &kernel.descriptor)?;
+        let word = |at: usize| u32::from_le_bytes(std::array::from_fn(|i| descriptor[at + i]));
+        let entry = address.wrapping_add(u64::from(word(16)) | u64::from(word(20)) << 32);
+        let wave_size = if word(56) & 1 << 10 == 0 { 64 } else { 32 };
+        require!(
+            word(0) as usize <= kernel.static_shared_bytes().next_multiple_of(LDS_GRANULE)
+                && word(4) as usize <= kernel.private_bytes()
+                && word(8) as usize <= kernel.kernarg_bytes()
+                && wave_size == kernel.wave_size(),
+            "the descriptor and the metadata of kernel {name} disagree"
+        );
+        let code = self.named(name);
+        let code = code.ok_or_else(|| malformed(format_args!("kernel {name} has no symbol")))?;
+        let text = home(layout, code)?;
+        require!(
+            code.st_type() == elf::STT_FUNC
+                && code.st_value.get(LE) == entry
+                && text.has(elf::SHF_EXECINSTR)
+                && text.holds(entry, 4),
+            "the descriptor of kernel {name} does not point at its code"
+        );
+        Ok(())
+    }
+
+    pub fn globals(&self) -> Vec<Global> {
+        let internal = |name: &str| {
+            name.ends_with(DESCRIPTOR_SUFFIX)
+                || name.ends_with(MANAGED_SUFFIX)
+                || name.starts_with("__hip_cuid_")
+                || name.starts_with("_ZN17__HIP_Coordinates")
+        };
+        let global = |(name, symbol): (&str, &'a Symbol)| {
+            let managed = self.variable(&format!("{name}{MANAGED_SUFFIX}"));
+            let storage = managed.unwrap_or(symbol);
+            Global {
+                name: name.to_owned(),
+                size: storage.st_size.get(LE) as usize,
+                read_only: !self.writable_sections[usize::from(storage.st_shndx.get(LE).0)],
+                managed: managed.is_some(),
+            }
+        };
+        let variables = self.variables().filter(|(name, _)| !internal(name));
+        variables.map(global).collect()
+    }
+}

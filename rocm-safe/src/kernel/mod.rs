@@ -1,0 +1,8 @@
+//! What can be known about a kernel without a GPU: its code object, its arguments, the checks of
+//! a launch, its occupancy and its printf output.
+
+pub mod code_object;
+#[cfg(any(feature = "hip", feature = "hsa"))]
+pub(crate) mod dimensions;
+pub mod occupancy;
+pub mod printf;

@@ -1,0 +1,35 @@
+//! The one way to call a C function.
+
+use rocm_loader::MissingSymbol;
+
+use crate::runtime::Client;
+
+/// A raw crate's table of functions, and how its statuses are read.
+pub(crate) trait Callable {
+    /// What its functions return.
+    type Status;
+    /// What that means to the caller.
+    type Outcome;
+
+    /// Whose rules for exit and fork it is under.
+    fn client(&self) -> Client;
+
+    fn judge(
+        &self,
+        function: &'static str,
+        returned: Result<Self::Status, MissingSymbol>,
+    ) -> Self::Outcome;
+}
+
+/// Calls a function of a [`Callable`], and judges its status. Needs an `unsafe` block, as the call
+/// does, and the thread holds a [`Permit`](crate::runtime::Permit).
+macro_rules! call {
+    ($table:ident . $function:ident ( $($argument:expr),* $(,)? )) => {{
+        use $crate::runtime::call::Callable as _;
+        static SITE: $crate::runtime::CallSite = $crate::runtime::CallSite::new();
+        let returned = $table.$function($($argument),*);
+        SITE.passed($table.client());
+        $table.judge(stringify!($function), returned)
+    }};
+}
+pub(crate) use call;

@@ -1,0 +1,482 @@
+//! The one error type, and what its variants carry.
+//!
+//! ```
+//! use rocm_safe::{Error, PciAddress, ResultExt};
+//!
+//! // `supported` forgives what a machine cannot do, and nothing else.
+//! let typo = "0000:2g:00.0".parse::<PciAddress>().supported();
+//! assert!(matches!(typo, Err(Error::Parse(_))));
+//! ```
+
+use std::{fmt, io};
+
+/// The result of every fallible call in this crate.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call failed. Two words wide; the message says what to do where there is a remedy.
+#[derive(Clone, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// This machine, library or device cannot do what was asked.
+    #[error(transparent)]
+    NotSupported(NotSupported),
+    /// A ROCm library is absent or does not load. The message lists where we looked.
+    #[error("{0}")]
+    LibraryNotFound(Detail),
+    /// The `amdgpu` kernel driver is not there.
+    #[error("{0}")]
+    NoDriver(Detail),
+    /// The process may not open the device, or may not change the setting.
+    #[error("{0}")]
+    PermissionDenied(Detail),
+    /// The driver is there but no GPU is visible. The message names any visibility mask.
+    #[error("{0}")]
+    NoGpu(Detail),
+    /// An allocation did not fit.
+    #[error("{0}")]
+    OutOfMemory(Detail),
+    /// An argument is out of range, or does not go with the others.
+    #[error("{0}")]
+    InvalidArgument(Detail),
+    /// The call is valid, but not now: too late, already running, or in a forked child.
+    #[error("{0}")]
+    InvalidState(Detail),
+    /// A code object or an offload bundle is malformed, or is for another GPU.
+    #[error("{0}")]
+    InvalidImage(Detail),
+    /// A name, a list or a format does not parse.
+    #[error(transparent)]
+    Parse(ParseError),
+    /// The compiler refused the source.
+    #[error(transparent)]
+    Compile(CompileError),
+    /// A file could not be read or written. [`Error::io_kind`] tells why.
+    #[error("{0}")]
+    Io(Detail),
+    /// A C call failed in a way that no other variant describes.
+    #[error("{0}")]
+    Call(Detail),
+    /// The GPU is suspended to save power, and was left so. Its readings are back when it wakes.
+    #[error("{0}")]
+    Asleep(Detail),
+    /// The GPU is no longer there: it was unplugged, fell off the bus, or lost its driver.
+    #[error("{0}")]
+    Lost(Detail),
+    /// The driver has this reading, but gave an error or nonsense for it, as it does in a reset.
+    #[error("{0}")]
+    Unreadable(Detail),
+    /// Another GPU, process or machine did not do its part within the time that was allowed.
+    #[error("{0}")]
+    TimedOut(Detail),
+}
+
+/// The variant and the message, as this is what `unwrap` and a failing `main` print.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let variant = match self {
+            Self::NotSupported(_) => "NotSupported",
+            Self::LibraryNotFound(_) => "LibraryNotFound",
+            Self::NoDriver(_) => "NoDriver",
+            Self::PermissionDenied(_) => "PermissionDenied",
+            Self::NoGpu(_) => "NoGpu",
+            Self::OutOfMemory(_) => "OutOfMemory",
+            Self::InvalidArgument(_) => "InvalidArgument",
+            Self::InvalidState(_) => "InvalidState",
+            Self::InvalidImage(_) => "InvalidImage",
+            Self::Parse(_) => "Parse",
+            Self::Compile(_) => "Compile",
+            Self::Io(_) => "Io",
+            Self::Call(_) => "Call",
+            Self::Asleep(_) => "Asleep",
+            Self::Lost(_) => "Lost",
+            Self::Unreadable(_) => "Unreadable",
+            Self::TimedOut(_) => "TimedOut",
+        };
+        write!(f, "{variant}: {self}")
+    }
+}
+
+impl Error {
+    /// The library, C function and raw status behind this error, if a C call gave it.
+    pub fn status(&self) -> Option<Status> {
+        match self {
+            Self::NotSupported(inner) => inner.0.status,
+            Self::Compile(inner) => Some(inner.0.status),
+            other => other.detail()?.0.status,
+        }
+    }
+
+    fn detail(&self) -> Option<&Detail> {
+        match self {
+            Self::NotSupported(_) | Self::Compile(_) | Self::Parse(_) => None,
+            Self::LibraryNotFound(detail)
+            | Self::NoDriver(detail)
+            | Self::PermissionDenied(detail)
+            | Self::NoGpu(detail)
+            | Self::OutOfMemory(detail)
+            | Self::InvalidArgument(detail)
+            | Self::InvalidState(detail)
+            | Self::InvalidImage(detail)
+            | Self::Io(detail)
+            | Self::Asleep(detail)
+            | Self::Lost(detail)
+            | Self::Unreadable(detail)
+            | Self::TimedOut(detail)
+            | Self::Call(detail) => Some(detail),
+        }
+    }
+
+    /// An [`Error::Io`] with the message and the kind of `cause`.
+    ///
+    /// There is no `From`, as it would stop Rust from inferring the error type of closures.
+    ///
+    /// ```
+    /// use rocm_safe::Error;
+    ///
+    /// let error = std::fs::read("/no/such/file").map_err(Error::from_io).unwrap_err();
+    /// assert_eq!(error.io_kind(), Some(std::io::ErrorKind::NotFound));
+    /// assert!(error.to_string().starts_with("No such file"));
+    /// ```
+    #[cold]
+    pub fn from_io(cause: io::Error) -> Self {
+        Self::with_io_kind(cause.to_string(), cause.kind())
+    }
+
+    /// The cause of an [`Error::Io`], such as a missing file or a closed pipe.
+    pub fn io_kind(&self) -> Option<io::ErrorKind> {
+        self.detail()?.0.io_kind
+    }
+
+    /// Whether this is [`Error::NotSupported`].
+    pub fn is_not_supported(&self) -> bool {
+        matches!(self, Self::NotSupported(_))
+    }
+
+    #[cold]
+    pub(crate) fn not_supported(
+        what: impl Into<String>,
+        reason: Reason,
+        why: impl Into<String>,
+    ) -> Self {
+        Self::NotSupported(NotSupported::new(what, reason, why))
+    }
+
+    #[cold]
+    pub(crate) fn invalid_argument(message: impl Into<String>) -> Self {
+        Self::InvalidArgument(Detail::new(message))
+    }
+
+    #[cold]
+    pub(crate) fn invalid_state(message: impl Into<String>) -> Self {
+        Self::InvalidState(Detail::new(message))
+    }
+
+    #[cold]
+    pub(crate) fn invalid_image(message: impl Into<String>) -> Self {
+        Self::InvalidImage(Detail::new(message))
+    }
+
+    #[cold]
+    pub(crate) fn io(what: impl fmt::Display, cause: &io::Error) -> Self {
+        Self::with_io_kind(format!("{what}: {cause}"), cause.kind())
+    }
+
+    fn with_io_kind(message: String, kind: io::ErrorKind) -> Self {
+        let mut detail = Detail::new(message);
+        detail.0.io_kind = Some(kind);
+        Self::Io(detail)
+    }
+
+    #[cold]
+    pub(crate) fn parse(message: impl Into<String>, position: Option<usize>) -> Self {
+        Self::Parse(ParseError(Box::new(ParseInner {
+            message: message.into(),
+            position,
+        })))
+    }
+}
+
+/// Treats [`Error::NotSupported`] as an absent value.
+pub trait ResultExt<T>: sealed::Sealed {
+    /// Turns `NotSupported`, and only that, into `None`.
+    ///
+    /// # Errors
+    /// Every other error, unchanged.
+    fn supported(self) -> Result<Option<T>>;
+}
+
+impl<T> ResultExt<T> for Result<T> {
+    fn supported(self) -> Result<Option<T>> {
+        match self {
+            Ok(value) => Ok(Some(value)),
+            Err(Error::NotSupported(_)) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+mod sealed {
+    pub trait Sealed {}
+    impl<T> Sealed for super::Result<T> {}
+}
+
+/// One of AMD's libraries.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Library {
+    /// The HIP runtime, `libamdhip64`.
+    Hip,
+    /// HIP's run-time compiler.
+    Hiprtc,
+    /// The HSA runtime, `libhsa-runtime64`.
+    Hsa,
+    /// `librocm_smi64`.
+    RocmSmi,
+    /// `libamd_smi`, the successor of rocm_smi.
+    AmdSmi,
+    /// `librocprofiler-sdk`.
+    Rocprofiler,
+    /// `librocblas`.
+    Rocblas,
+    /// `librocrand`.
+    Rocrand,
+    /// `librccl`.
+    Rccl,
+}
+
+impl fmt::Display for Library {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Hip => "HIP",
+            Self::Hiprtc => "hiprtc",
+            Self::Hsa => "HSA",
+            Self::RocmSmi => "rocm_smi",
+            Self::AmdSmi => "amd-smi",
+            Self::Rocprofiler => "rocprofiler-sdk",
+            Self::Rocblas => "rocBLAS",
+            Self::Rocrand => "rocRAND",
+            Self::Rccl => "RCCL",
+        })
+    }
+}
+
+/// What a C call returned.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[doc(alias("hipGetErrorString", "hiprtcGetErrorString", "hsa_status_string"))]
+pub struct Status {
+    library: Library,
+    function: &'static str,
+    code: u32,
+}
+
+impl Status {
+    pub(crate) const fn new(library: Library, function: &'static str, code: u32) -> Self {
+        Self {
+            library,
+            function,
+            code,
+        }
+    }
+
+    /// The library that was called.
+    pub fn library(&self) -> Library {
+        self.library
+    }
+
+    /// The name of the C function.
+    pub fn function(&self) -> &'static str {
+        self.function
+    }
+
+    /// The raw status, as that library numbers it.
+    pub fn code(&self) -> u32 {
+        self.code
+    }
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{} gave {} status {}",
+            self.function, self.library, self.code
+        )
+    }
+}
+
+/// Prints ` (status)` when there is one.
+struct Suffix(Option<Status>);
+
+impl fmt::Display for Suffix {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.map_or(Ok(()), |status| write!(f, " ({status})"))
+    }
+}
+
+/// The message of an [`Error`]. Its wording may change between releases.
+#[derive(Clone, Debug)]
+pub struct Detail(Box<DetailInner>);
+
+#[derive(Clone, Debug)]
+struct DetailInner {
+    message: String,
+    status: Option<Status>,
+    io_kind: Option<io::ErrorKind>,
+}
+
+impl Detail {
+    pub(crate) fn new(message: impl Into<String>) -> Self {
+        Self(Box::new(DetailInner {
+            message: message.into(),
+            status: None,
+            io_kind: None,
+        }))
+    }
+
+    pub(crate) fn with_status(mut self, status: Status) -> Self {
+        self.0.status = Some(status);
+        self
+    }
+}
+
+impl fmt::Display for Detail {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", self.0.message, Suffix(self.0.status))
+    }
+}
+
+/// What was asked, and why it is not there.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{} is not supported: {}{}", .0.what, .0.why, Suffix(.0.status))]
+pub struct NotSupported(Box<NotSupportedInner>);
+
+#[derive(Clone, Debug)]
+struct NotSupportedInner {
+    what: String,
+    reason: Reason,
+    why: String,
+    status: Option<Status>,
+}
+
+impl NotSupported {
+    pub(crate) fn new(what: impl Into<String>, reason: Reason, why: impl Into<String>) -> Self {
+        Self(Box::new(NotSupportedInner {
+            what: what.into(),
+            reason,
+            why: why.into(),
+            status: None,
+        }))
+    }
+
+    pub(crate) fn with_status(mut self, status: Status) -> Self {
+        self.0.status = Some(status);
+        self
+    }
+
+    /// The thing that was asked for.
+    pub fn what(&self) -> &str {
+        &self.0.what
+    }
+
+    /// Which part of the machine lacks it.
+    pub fn reason(&self) -> Reason {
+        self.0.reason
+    }
+
+    /// The reason in words, with the remedy if there is one.
+    pub fn why(&self) -> &str {
+        &self.0.why
+    }
+}
+
+/// Which part of the machine lacks a feature.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Reason {
+    /// This board, or its driver or link.
+    Device,
+    /// Every GPU of this architecture, or the architecture is unknown.
+    Architecture,
+    /// This version or build of the library.
+    LibraryVersion,
+    /// The library does not export the function.
+    MissingSymbol,
+    /// An optional library is not installed, or cannot attach.
+    MissingLibrary,
+}
+
+/// Text that does not parse.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{}", .0.message)]
+pub struct ParseError(Box<ParseInner>);
+
+#[derive(Clone, Debug)]
+struct ParseInner {
+    message: String,
+    position: Option<usize>,
+}
+
+impl ParseError {
+    /// The byte offset of the fault in the text, where it has one place.
+    pub fn position(&self) -> Option<usize> {
+        self.0.position
+    }
+}
+
+/// A failed compilation, with the compiler's log.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("compilation failed ({}):\n{}", .0.status, .0.log)]
+pub struct CompileError(Box<CompileInner>);
+
+#[derive(Clone, Debug)]
+struct CompileInner {
+    log: String,
+    status: Status,
+}
+
+impl CompileError {
+    pub(crate) fn new(log: String, status: Status) -> Self {
+        Self(Box::new(CompileInner { log, status }))
+    }
+
+    pub(crate) fn with_note(mut self, note: Option<String>) -> Self {
+        self.0
+            .log
+            .extend(note.map(|note| format!("\nnote: {note}")));
+        self
+    }
+
+    /// What the compiler printed.
+    pub fn log(&self) -> &str {
+        &self.0.log
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    static_assertions::assert_impl_all!(Error: Send, Sync, Clone, std::error::Error);
+    static_assertions::assert_eq_size!(Result<()>, [usize; 2]);
+
+    #[test]
+    fn supported_forgives_only_not_supported() {
+        let absent: Result<u8> = Err(Error::not_supported("fans", Reason::Device, "none"));
+        assert_eq!(absent.supported().unwrap(), None);
+        assert_eq!(Ok(7).supported().unwrap(), Some(7));
+        let wrong: Result<u8> = Err(Error::invalid_argument("no"));
+        assert!(matches!(wrong.supported(), Err(Error::InvalidArgument(_))));
+    }
+
+    #[test]
+    fn a_message_names_the_call() {
+        let status = Status::new(Library::Hip, "hipMalloc", 2);
+        let error = Error::OutOfMemory(Detail::new("out of memory").with_status(status));
+        assert_eq!(
+            error.to_string(),
+            "out of memory (hipMalloc gave HIP status 2)"
+        );
+        assert_eq!(error.status(), Some(status));
+        assert_eq!(format!("{error:?}"), format!("OutOfMemory: {error}"));
+    }
+}

@@ -1,0 +1,11 @@
+//! Errors, units, GPU targets, addresses and versions. Nothing here calls a library.
+
+#[cfg(any(feature = "hip", feature = "hsa"))]
+pub(crate) mod address;
+pub mod error;
+pub(crate) mod pci;
+pub(crate) mod processors;
+pub(crate) mod target;
+pub(crate) mod text;
+pub mod units;
+pub(crate) mod version;
