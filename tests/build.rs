@@ -1,4 +1,4 @@
-//! Turns each example in the docs that needs ROCm into a test that runs it on a node.
+//! Turns each example in the docs that needs ROCm into a test that runs it on the simulator.
 //!
 //! Those are the `no_run` blocks of the published crates, and the `rust` blocks of the manual.
 
@@ -25,14 +25,15 @@ const PLACES: [&str; 14] = [
     "rccl-sys/src",
 ];
 
-/// The examples under these paths need what the default tree lacks.
+/// An example whose code has one of these paths needs a library that the default ROCm lacks.
 const NEEDS: &[(&str, &str)] = &[
-    ("amd-smi-sys", "ROCM_SIM_TREE=amd-smi"),
-    ("rocblas-sys", "ROCM_SIM_WITH=rocblas"),
-    ("rocrand-sys", "ROCM_SIM_WITH=rocrand"),
-    ("/blas", "ROCM_SIM_WITH=rocblas"),
-    ("/rand", "ROCM_SIM_WITH=rocrand"),
-    ("rccl", "ROCM_SIM_WITH=rccl"),
+    ("amd_smi_sys::", "ROCM_SIM_TREE=amd-smi"),
+    ("rocblas_sys::", "ROCM_SIM_WITH=rocblas"),
+    ("rocrand_sys::", "ROCM_SIM_WITH=rocrand"),
+    ("rccl_sys::", "ROCM_SIM_WITH=rccl"),
+    ("rocm_safe::blas", "ROCM_SIM_WITH=rocblas"),
+    ("rocm_safe::rand", "ROCM_SIM_WITH=rocrand"),
+    ("rocm_safe::rccl", "ROCM_SIM_WITH=rccl"),
 ];
 
 fn main() -> Result<()> {
@@ -113,7 +114,7 @@ fn write_test(tests: &mut String, path: &Path, number: u32, code: &str) -> Resul
         node = name;
         setup += r#".edit(|root| std::fs::write(root.join("euid"), "0").unwrap())"#;
     }
-    let ignore = match NEEDS.iter().find(|(part, _)| place.contains(part)) {
+    let ignore = match NEEDS.iter().find(|(path, _)| code.contains(path)) {
         Some((_, need)) => format!("#[ignore = \"needs {need}\"]"),
         None => String::new(),
     };

@@ -68,7 +68,7 @@ fn each_link_of_a_users_page_has_its_target_in_the_api_docs() {
     for entry in fs::read_dir(root().join("docs")).unwrap() {
         let path = entry.unwrap().path();
         let page = path.file_stem().unwrap().to_str().unwrap();
-        if ["architecture", "internals"].contains(&page) {
+        if page == "internals" {
             continue;
         }
         assert!(module.contains(&format!("    {page},\n")), "{page}");
@@ -85,4 +85,29 @@ fn each_link_of_a_users_page_has_its_target_in_the_api_docs() {
             assert!(links.contains(&(label, &wanted)), "[{label}]: {wanted}");
         }
     }
+}
+
+#[test]
+fn each_link_from_a_doc_comment_leads_to_a_page_and_a_heading() {
+    let mut folders = vec![root().join("rocm-safe/src")];
+    let mut checked = 0;
+    while let Some(folder) = folders.pop() {
+        for entry in fs::read_dir(folder).unwrap() {
+            let path = entry.unwrap().path();
+            if path.is_dir() {
+                folders.push(path);
+                continue;
+            }
+            // Rustdoc checks that the page exists, but not the heading.
+            for rest in read(&path).split("manual::").skip(1) {
+                let target = rest.split([')', '\n']).next().unwrap();
+                let (page, anchor) = target.split_once('#').unwrap_or((target, ""));
+                let text = read(&root().join(format!("docs/{page}.md")));
+                let found = anchor.is_empty() || anchors(&text).contains(&anchor.to_owned());
+                assert!(found, "{target} in {}", path.display());
+                checked += 1;
+            }
+        }
+    }
+    assert!(checked > 20, "{checked}");
 }

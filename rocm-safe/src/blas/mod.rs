@@ -1,6 +1,6 @@
 //! Products of matrices and vectors, through rocBLAS. Every function is safe.
 //!
-//! The manual has more on [matrix products](crate::manual::blas).
+//! The manual has more on [matrix products](crate::manual::libraries#matrix-products).
 //!
 //! ```no_run
 //! use rocm_safe::blas::{Blas, Layout, Matrix, MatrixMut};

@@ -2,7 +2,7 @@
 //!
 //! The manual has more on [the safety model](crate::manual::safety),
 //! [kernels](crate::manual::kernels), [memory](crate::manual::memory) and
-//! [graphs](crate::manual::graphs).
+//! [streams and graphs](crate::manual::streams).
 //!
 //! ```no_run
 //! use rocm_safe::hip::{self, Device, LaunchConfig};

@@ -2,8 +2,8 @@
 //!
 //! New users start with the [tutorial](crate), and then read the [safety model](safety).
 
-// The pages are the repository's own. Markdown takes a link's first definition, so those of
-// `links.md` win over the file names at a page's foot.
+// Each page is a file of the repository's `docs`, and defines its links as file names. Markdown
+// uses a link's first definition, so putting `links.md` in front redirects them to these modules.
 macro_rules! pages {
     ($($page:ident),* $(,)?) => {$(
         #[doc = concat!(
@@ -16,25 +16,17 @@ macro_rules! pages {
 }
 
 pages! {
-    blas,
     compatibility,
-    counters,
     coverage,
     cudarc,
-    events,
-    exporter,
-    graphs,
     hsa,
-    interpreter,
     kernels,
+    libraries,
     memory,
-    occupancy,
     performance,
-    printf,
-    rand,
-    rccl,
+    profiling,
     safety,
+    streams,
     telemetry,
     testing,
-    tracing,
 }

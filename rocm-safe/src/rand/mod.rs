@@ -1,6 +1,6 @@
 //! Random numbers on a GPU, through rocRAND.
 //!
-//! The manual has more on [random numbers](crate::manual::rand).
+//! The manual has more on [random numbers](crate::manual::libraries#random-numbers).
 //!
 //! ```no_run
 //! use rocm_safe::hip::Device;

@@ -1,6 +1,6 @@
 //! Work across GPUs, processes and machines, with AMD's RCCL.
 //!
-//! The manual has more on [many GPUs](crate::manual::rccl).
+//! The manual has more on [many GPUs](crate::manual::libraries#collectives).
 //!
 //! Each GPU is a *rank* with a [`Communicator`], whose calls are work on its stream. Every rank
 //! makes the same calls in the same order. One thread that drives several ranks puts their calls

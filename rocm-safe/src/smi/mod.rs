@@ -1,7 +1,7 @@
 //! Telemetry and control, from the driver's files and through rocm_smi or amd-smi.
 //!
 //! The manual has more on [telemetry](crate::manual::telemetry) and
-//! [events](crate::manual::events).
+//! [events](crate::manual::telemetry#the-event-table).
 //!
 //! # A first reading
 //!

@@ -15,7 +15,7 @@ fn papi() -> BTreeMap<String, String> {
         .collect()
 }
 
-/// PAPI's table with the differences that docs/events.md lists. The values are the node's own.
+/// PAPI's table with the differences that docs/telemetry.md lists. The values are the node's.
 pub fn corrected() -> BTreeMap<String, String> {
     let mut table = papi();
     let mut set = |name: &str, value: u64| table.insert(name.to_owned(), value.to_string());

@@ -1,6 +1,6 @@
 //! How many blocks of a kernel a multiprocessor holds at once, and what stops it holding more.
 //!
-//! The manual has more on [occupancy](crate::manual::occupancy).
+//! The manual has more on [occupancy](crate::manual::kernels#occupancy).
 //!
 //! A [`Calculator`] needs no GPU and no ROCm. It predicts what HIP 7.2 answers.
 //!

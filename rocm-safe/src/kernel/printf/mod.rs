@@ -1,6 +1,6 @@
 //! Device `printf`: its two kinds, and how much the buffered kind can print.
 //!
-//! The manual has more on [device printf](crate::manual::printf).
+//! The manual has more on [device printf](crate::manual::kernels#device-printf).
 //!
 //! This module needs no GPU and no ROCm.
 //!

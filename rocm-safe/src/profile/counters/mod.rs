@@ -1,6 +1,6 @@
 //! Hardware counters: presets under PAPI's names, and the GPU's native counters.
 //!
-//! The manual has more on [counters](crate::manual::counters).
+//! The manual has more on [counters](crate::manual::profiling#hardware-counters).
 //!
 //! # Counting a piece of work
 //!

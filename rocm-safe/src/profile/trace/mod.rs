@@ -1,6 +1,6 @@
 //! Traces of API calls, kernels and copies, as typed records or as Chrome trace JSON for Perfetto.
 //!
-//! The manual has more on [tracing](crate::manual::tracing).
+//! The manual has more on [tracing](crate::manual::profiling#tracing).
 //!
 //! # A first trace
 //!
