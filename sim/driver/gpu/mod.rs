@@ -1,42 +1,20 @@
 //! The interpreter of GPU code.
 //!
-//! comgr turns an instruction's bytes into text, `syntax` parses that, and the module of its
-//! family turns it into an [`Action`], once. `dispatch` runs waves through these actions.
+//! | Part | Job |
+//! |---|---|
+//! | `decode` | Has comgr disassemble an instruction, parses the text, and caches the result |
+//! | `instructions` | Turns a parsed instruction into an [`Action`], a closure that performs it |
+//! | `execution` | Holds the state of waves, and runs them through those actions |
 
-mod address;
-mod arithmetic;
-mod atomic;
-mod buffer;
-mod byte_float;
-mod code_object;
-mod comgr;
-mod compare;
-mod crosslane;
 mod decode;
-mod dispatch;
-mod dot;
-mod dpp;
-mod encoding;
-mod float;
-mod flow;
-mod grid_barrier;
-mod launch;
-mod load_store;
-mod matrix;
-mod operation;
-mod scalar;
-mod simd;
-mod source;
-mod syntax;
-mod transfer;
-mod value;
-mod vector;
-mod wave;
+mod execution;
+mod instructions;
 
-pub use dispatch::Processor;
-pub use launch::Dispatch;
+pub use execution::dispatch::Processor;
+pub use execution::launch::Dispatch;
 
 use crate::pages::Fault;
+use execution::wave::{Unit, Wave};
 
 /// Flat addresses from here reach the workgroup's LDS.
 pub const LDS_APERTURE: u64 = 1 << 48;
@@ -64,10 +42,10 @@ impl From<Fault> for Stop {
 }
 
 /// What one instruction does.
-type Action = Box<dyn Fn(&mut wave::Wave, &mut wave::Unit) -> Result<(), Stop> + Send + Sync>;
+type Action = Box<dyn Fn(&mut Wave, &mut Unit) -> Result<(), Stop> + Send + Sync>;
 
 /// The action of an instruction that touches only its wave, and cannot fail.
-fn on_wave(action: impl Fn(&mut wave::Wave) + Send + Sync + 'static) -> Option<Action> {
+fn on_wave(action: impl Fn(&mut Wave) + Send + Sync + 'static) -> Option<Action> {
     Some(Box::new(move |wave, _| {
         action(wave);
         Ok(())

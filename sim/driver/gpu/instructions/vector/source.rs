@@ -2,9 +2,9 @@
 
 use half::f16;
 
-use super::syntax::{Operand, Place, Syntax};
-use super::value::{Float, Type, Value};
-use super::wave::{M0, SPARE, Wave};
+use crate::gpu::decode::syntax::{Operand, Place, Syntax};
+use crate::gpu::execution::wave::{M0, SPARE, Wave};
+use crate::gpu::instructions::value::{Float, Type, Value};
 
 /// A byte or a half of a register.
 #[derive(Clone, Copy)]

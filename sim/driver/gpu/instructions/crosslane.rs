@@ -1,9 +1,9 @@
 //! Instructions by which lanes see each other.
 
-use super::syntax::{Place, Syntax, integer};
 use super::value::Type;
-use super::wave::{join, lanes};
-use super::{Action, on_wave};
+use crate::gpu::decode::syntax::{Place, Syntax, integer};
+use crate::gpu::execution::wave::{join, lanes};
+use crate::gpu::{Action, on_wave};
 
 const WORD: Type = Type::WORD;
 

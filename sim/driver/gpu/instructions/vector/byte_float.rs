@@ -3,7 +3,7 @@
 //! They have no infinity, and what would be -0 is the only NaN.
 
 use super::operation::{Operation, op};
-use super::wave::join;
+use crate::gpu::execution::wave::join;
 
 const NAN: u8 = 0x80;
 

@@ -8,7 +8,7 @@ use std::f64::consts::TAU;
 use half::f16;
 
 use super::operation::{Operation, op};
-use super::value::{Float, Type};
+use crate::gpu::instructions::value::{Float, Type};
 
 /// Operations that differ only in the type that ends their mnemonic.
 #[rustfmt::skip]

@@ -1,8 +1,8 @@
 //! The disassembler's text, parsed.
 
-use super::value::Type;
-use super::wave::{ACCUMULATORS, EXEC, FLAT_SCRATCH, M0, VCC};
-use super::{LDS_APERTURE, PRIVATE_APERTURE};
+use crate::gpu::execution::wave::{ACCUMULATORS, EXEC, FLAT_SCRATCH, M0, VCC};
+use crate::gpu::instructions::value::Type;
+use crate::gpu::{LDS_APERTURE, PRIVATE_APERTURE};
 
 /// Where an operand's bits are.
 #[derive(Clone, Copy, PartialEq)]

@@ -6,7 +6,10 @@ use std::sync::{LazyLock, Mutex};
 use super::comgr::Disassembler;
 use super::encoding::{Code, Reading, read_gfx11};
 use super::syntax::Syntax;
-use super::{Action, crosslane, flow, grid_barrier, load_store, matrix, scalar, vector};
+use crate::gpu::Action;
+use crate::gpu::instructions::memory::load_store;
+use crate::gpu::instructions::vector;
+use crate::gpu::instructions::{crosslane, flow, grid_barrier, matrix, scalar};
 use crate::lock;
 use crate::pages::{Fault, Tlb};
 

@@ -1,8 +1,8 @@
 //! Buffer descriptors: their addressing and their bounds, as in AMD's CDNA and RDNA 3 ISA guides.
 
 use super::address::{Address, Addresses, Reach, Space};
-use super::syntax::{Place, Syntax};
-use super::wave::{Wave, join};
+use crate::gpu::decode::syntax::{Place, Syntax};
+use crate::gpu::execution::wave::{Wave, join};
 use crate::pages::Fault;
 
 /// In a descriptor's last word, this marks the one for private memory.

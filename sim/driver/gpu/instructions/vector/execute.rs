@@ -2,15 +2,17 @@
 
 use half::f16;
 
-use super::compare::Condition;
 use super::dpp::Dpp;
 use super::operation::{Operation, Sources};
-use super::simd::wide;
 use super::source::{Field, Source, relative};
-use super::syntax::{Operand, Place, Syntax};
-use super::value::Type;
-use super::wave::{EXEC, Pair, Register, SPARE, Unit, VCC, Wave, join, lanes};
-use super::{Action, arithmetic, byte_float, dot, float};
+use super::{byte_float, dot, float};
+use crate::gpu::Action;
+use crate::gpu::decode::syntax::{Operand, Place, Syntax};
+use crate::gpu::execution::simd::wide;
+use crate::gpu::execution::wave::{EXEC, Pair, Register, SPARE, Unit, VCC, Wave, join, lanes};
+use crate::gpu::instructions::arithmetic;
+use crate::gpu::instructions::compare::Condition;
+use crate::gpu::instructions::value::Type;
 
 const MODIFIERS: &str = "clamp mul div op_sel op_sel_hi neg_lo neg_hi dst_sel dst_unused src0_sel \
     src1_sel quad_perm row_shl row_shr row_ror wave_shl wave_shr wave_rol wave_ror row_mirror \

@@ -3,8 +3,8 @@
 use half::{bf16, f16};
 
 use super::operation::{Operation, op};
-use super::syntax::Syntax;
-use super::value::{Float, Type};
+use crate::gpu::decode::syntax::Syntax;
+use crate::gpu::instructions::value::{Float, Type};
 
 /// By mnemonic, without `v_`.
 pub fn find(name: &str, syntax: &Syntax) -> Option<Operation> {

@@ -1,11 +1,11 @@
 //! Moves data between vector registers and memory.
 
 use super::address::{Address, Reach, Space};
-use super::simd::wide;
-use super::syntax::Place;
-use super::value::Type;
-use super::wave::{Register, Unit, Wave, join, lanes};
-use super::{Action, Stop};
+use crate::gpu::decode::syntax::Place;
+use crate::gpu::execution::simd::wide;
+use crate::gpu::execution::wave::{Register, Unit, Wave, join, lanes};
+use crate::gpu::instructions::value::Type;
+use crate::gpu::{Action, Stop};
 use crate::pages::Access;
 
 /// What a load or a store moves.

@@ -1,9 +1,9 @@
 //! Turns a typed function of one lane, such as `|a: f32, b: f32| a + b`, into an operation on the
 //! registers of a wave.
 
-use super::simd::is_wide;
-use super::value::{Type, Value};
-use super::wave::{Pair, join, lanes};
+use crate::gpu::execution::simd::is_wide;
+use crate::gpu::execution::wave::{Pair, join, lanes};
+use crate::gpu::instructions::value::{Type, Value};
 
 /// A value, or a value and a carry.
 pub trait Outcome {

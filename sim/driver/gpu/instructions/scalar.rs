@@ -2,10 +2,10 @@
 
 use super::arithmetic::{signed_field, unsigned_field};
 use super::compare::Condition;
-use super::syntax::{Operand, Place, Syntax};
 use super::value::Type;
-use super::wave::{EXEC, M0, Wave};
-use super::{Action, on_wave};
+use crate::gpu::decode::syntax::{Operand, Place, Syntax};
+use crate::gpu::execution::wave::{EXEC, M0, Wave};
+use crate::gpu::{Action, on_wave};
 
 /// The sources, extended to 64 bits as their type says, and what else an operation may read.
 #[derive(Clone, Copy)]

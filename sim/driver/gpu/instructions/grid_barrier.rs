@@ -1,9 +1,9 @@
 //! The barriers between workgroups that AMD calls global wave sync.
 
-use super::Action;
-use super::syntax::Syntax;
 use super::value::Type;
-use super::wave::{M0, State, lanes};
+use crate::gpu::Action;
+use crate::gpu::decode::syntax::Syntax;
+use crate::gpu::execution::wave::{M0, State, lanes};
 
 #[derive(Clone, Copy, Default)]
 struct Barrier {

@@ -2,8 +2,8 @@
 
 use half::f16;
 
-use super::operation::{Operation, op};
 use super::value::Type;
+use crate::gpu::instructions::vector::operation::{Operation, op};
 
 /// The outcomes under which a comparison holds.
 #[derive(Clone, Copy)]

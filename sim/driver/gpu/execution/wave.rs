@@ -1,9 +1,9 @@
 //! The state of a wave, and of the compute unit on which its workgroup runs.
 
-use super::address::{Addresses, Memories};
 use super::code_object::Kernel;
-use super::grid_barrier::{GridBarriers, Ticket};
-use super::syntax::Place;
+use crate::gpu::decode::syntax::Place;
+use crate::gpu::instructions::grid_barrier::{GridBarriers, Ticket};
+use crate::gpu::instructions::memory::address::{Addresses, Memories};
 
 // Scalar registers that have names.
 pub const FLAT_SCRATCH: usize = 102;

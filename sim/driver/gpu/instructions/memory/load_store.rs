@@ -1,12 +1,13 @@
 //! The forms of the memory instructions: which operand is what, in each family.
 
 use super::address::{Address, Space};
+use super::atomic;
 use super::buffer::{Buffer, Descriptor};
-use super::syntax::{Place, Syntax};
 use super::transfer::{Format, load, store};
-use super::value::Type;
-use super::wave::{M0, SPARE};
-use super::{Action, atomic};
+use crate::gpu::Action;
+use crate::gpu::decode::syntax::{Place, Syntax};
+use crate::gpu::execution::wave::{M0, SPARE};
+use crate::gpu::instructions::value::Type;
 
 /// Those from `glc` on speak of caches.
 const MODIFIERS: &str = "offset offset0 offset1 offen idxen lds glc slc dlc scc sc0 sc1 nt";

@@ -1,8 +1,8 @@
 //! What the vector instructions on integers and bits compute.
 
-use super::operation::{Operation, op};
 use super::value::{Integer, Type};
-use super::wave::join;
+use crate::gpu::execution::wave::join;
+use crate::gpu::instructions::vector::operation::{Operation, op};
 
 /// `width` bits from `offset` on.
 pub fn unsigned_field(bits: u64, offset: u32, width: u32) -> u64 {

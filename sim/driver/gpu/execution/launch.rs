@@ -1,8 +1,8 @@
 //! Reads a dispatch packet and its kernel's descriptor, and gives waves their first state.
 
-use super::buffer::ADD_THREAD_ID;
-use super::syntax::Place;
 use super::wave::{EXEC, State, Wave};
+use crate::gpu::decode::syntax::Place;
+use crate::gpu::instructions::memory::buffer::ADD_THREAD_ID;
 use crate::pages::{Fault, Tlb};
 
 const LDS_GRANULE: u32 = 512;

@@ -1,7 +1,7 @@
 //! The data-parallel modifier, by which a vector instruction's first source comes from another lane.
 
-use super::syntax::Syntax;
-use super::wave::{Wave, lanes};
+use crate::gpu::decode::syntax::Syntax;
+use crate::gpu::execution::wave::{Wave, lanes};
 
 pub struct Dpp {
     sources: [Option<usize>; 64],

@@ -3,7 +3,7 @@
 //! They put the constant 0 in the fields of unused sources, and they address the high half of a
 //! register. Both are taken out of the bits here, so every release reads the code alike.
 
-use super::value::Type;
+use crate::gpu::instructions::value::Type;
 
 /// The longest instruction; a shorter one comes with the start of the next.
 pub type Code = [u32; 3];

@@ -3,14 +3,14 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::Stop;
-use super::address::Memories;
 use super::code_object::Kernel;
-use super::decode::Cache;
-use super::grid_barrier::GridBarriers;
 use super::launch::{Dispatch, Launch, work_item};
 use super::wave::{State, Unit, Wave, lanes};
 use crate::control;
+use crate::gpu::Stop;
+use crate::gpu::decode::cache::Cache;
+use crate::gpu::instructions::grid_barrier::GridBarriers;
+use crate::gpu::instructions::memory::address::Memories;
 use crate::pages::{Fault, Tlb};
 use crate::topology::Gpu;
 

@@ -5,10 +5,11 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
 use half::{bf16, f16};
 
 use super::address::Address;
-use super::syntax::Place;
-use super::value::{Float, Type};
-use super::wave::lanes;
-use super::{Action, Stop, float};
+use crate::gpu::decode::syntax::Place;
+use crate::gpu::execution::wave::lanes;
+use crate::gpu::instructions::value::{Float, Type};
+use crate::gpu::instructions::vector::float;
+use crate::gpu::{Action, Stop};
 use crate::pages::Access;
 
 /// An atomic's new value, from its type, the old value, the data and a second operand.

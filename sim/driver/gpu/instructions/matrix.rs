@@ -5,11 +5,11 @@
 
 use half::{bf16, f16};
 
-use super::simd::wide;
-use super::syntax::{Place, Syntax};
 use super::value::{Float, Type, Value};
-use super::wave::{Register, Wave, join};
-use super::{Action, on_wave};
+use crate::gpu::decode::syntax::{Place, Syntax};
+use crate::gpu::execution::simd::wide;
+use crate::gpu::execution::wave::{Register, Wave, join};
+use crate::gpu::{Action, on_wave};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Element {
@@ -55,7 +55,9 @@ impl Element {
             Self::Plain(kind) => kind.extend(bits) as i64 as f64,
             Self::Bf16 => f32::load(bits << 16).into(),
             Self::Xf32 => f32::load(bits & !0x1fff).into(),
-            Self::Byte(fraction) => super::byte_float::value(bits as u8, fraction).into(),
+            Self::Byte(fraction) => {
+                crate::gpu::instructions::vector::byte_float::value(bits as u8, fraction).into()
+            }
         }
     }
 

@@ -1,9 +1,9 @@
 //! Where each lane of a memory instruction points, and the host's memory that lies there.
 
 use super::buffer::Buffer;
-use super::syntax::Place;
-use super::wave::{Wave, join, lanes};
-use super::{LDS_APERTURE, PRIVATE_APERTURE, Stop};
+use crate::gpu::decode::syntax::Place;
+use crate::gpu::execution::wave::{Wave, join, lanes};
+use crate::gpu::{LDS_APERTURE, PRIVATE_APERTURE, Stop};
 use crate::pages::{Access, Fault, Tlb, Window};
 
 /// A GPU reads zero outside its LDS. That is a fault here, as it is mostly a mistake, but for this

@@ -3,10 +3,10 @@
 use std::sync::atomic::{Ordering::SeqCst, fence};
 
 use super::arithmetic::unsigned_field;
-use super::syntax::{Place, Syntax};
 use super::value::Type;
-use super::wave::{M0, State, VCC, Wave};
-use super::{Action, LDS_APERTURE, PRIVATE_APERTURE, on_wave, ticks};
+use crate::gpu::decode::syntax::{Place, Syntax};
+use crate::gpu::execution::wave::{M0, State, VCC, Wave};
+use crate::gpu::{Action, LDS_APERTURE, PRIVATE_APERTURE, on_wave, ticks};
 use crate::pages::Fault;
 
 pub fn decode(syntax: &Syntax) -> Option<Action> {

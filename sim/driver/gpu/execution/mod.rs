@@ -1,0 +1,7 @@
+//! Runs a dispatch: sets its waves up, and steps them through their instructions.
+
+pub mod code_object;
+pub mod dispatch;
+pub mod launch;
+pub mod simd;
+pub mod wave;
