@@ -13,11 +13,11 @@ rocm_loader::function_table! {
     /// Each has the contract of its C function, in the release that is installed.
     pub struct AmdSmi(rocm_loader::Library::AmdSmi);
 
-    /// Exported by ROCm 10.1. Safe wrapper: [`smi::backend`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/fn.backend.html).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_init(init_flags: u64) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. Safe wrapper: [`smi::devices`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/fn.devices.html).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_shut_down() -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. Safe wrapper: [`smi::devices`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/fn.devices.html).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_socket_handles(
         socket_count: *mut u32,
         socket_handles: *mut amdsmi_socket_handle,
@@ -28,7 +28,7 @@ rocm_loader::function_table! {
         len: usize,
         name: *mut ::core::ffi::c_char,
     ) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. Safe wrapper: [`smi::devices`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/fn.devices.html).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_processor_handles(
         socket_handle: amdsmi_socket_handle,
         processor_count: *mut u32,
@@ -39,7 +39,7 @@ rocm_loader::function_table! {
         processor_handle: amdsmi_processor_handle,
         node_handle: *mut amdsmi_node_handle,
     ) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. Safe wrapper: [`smi::devices`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/fn.devices.html).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_processor_type(
         processor_handle: amdsmi_processor_handle,
         processor_type: *mut amdsmi_processor_type_t,
@@ -87,7 +87,7 @@ rocm_loader::function_table! {
         cuid_length: *mut ::core::ffi::c_uint,
         cuid: *mut ::core::ffi::c_char,
     ) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::render_minor`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.render_minor).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_enumeration_info(
         processor_handle: amdsmi_processor_handle,
         info: *mut amdsmi_enumeration_info_t,
@@ -115,85 +115,85 @@ rocm_loader::function_table! {
         processor_handle: amdsmi_processor_handle,
         bdf: *mut amdsmi_bdf_t,
     ) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::device_id`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.device_id).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_id(
         processor_handle: amdsmi_processor_handle,
         id: *mut u16,
     ) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::revision`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.revision).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_revision(
         processor_handle: amdsmi_processor_handle,
         revision: *mut u16,
     ) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. Safe wrapper: [`smi::events::EventTable`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/events/struct.EventTable.html).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_vendor_name(
         processor_handle: amdsmi_processor_handle,
         name: *mut ::core::ffi::c_char,
         len: usize,
     ) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::vram_vendor`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.vram_vendor).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_vram_vendor(
         processor_handle: amdsmi_processor_handle,
         brand: *mut ::core::ffi::c_char,
         len: u32,
     ) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::subsystem_id`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.subsystem_id).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_subsystem_id(
         processor_handle: amdsmi_processor_handle,
         id: *mut u16,
     ) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. Safe wrapper: [`smi::events::EventTable`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/events/struct.EventTable.html).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_subsystem_name(
         processor_handle: amdsmi_processor_handle,
         name: *mut ::core::ffi::c_char,
         len: usize,
     ) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::pcie_bandwidth`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.pcie_bandwidth).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_pci_bandwidth(
         processor_handle: amdsmi_processor_handle,
         bandwidth: *mut amdsmi_pcie_bandwidth_t,
     ) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::pci_address`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.pci_address).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_bdf_id(
         processor_handle: amdsmi_processor_handle,
         bdfid: *mut u64,
     ) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::numa_node`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.numa_node).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_topo_numa_affinity(
         processor_handle: amdsmi_processor_handle,
         numa_node: *mut i32,
     ) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::pcie_throughput`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.pcie_throughput).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_pci_throughput(
         processor_handle: amdsmi_processor_handle,
         sent: *mut u64,
         received: *mut u64,
         max_pkt_sz: *mut u64,
     ) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::pcie_replays`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.pcie_replays).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_pci_replay_counter(
         processor_handle: amdsmi_processor_handle,
         counter: *mut u64,
     ) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::set_pcie_levels`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.set_pcie_levels).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_set_gpu_pci_bandwidth(
         processor_handle: amdsmi_processor_handle,
         bw_bitmask: u64,
     ) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. No safe wrapper: see [`smi::Device::energy`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.energy).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_energy_count(
         processor_handle: amdsmi_processor_handle,
         energy_accumulator: *mut u64,
         counter_resolution: *mut f32,
         timestamp: *mut u64,
     ) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::set_power_cap`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.set_power_cap).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_set_power_cap(
         processor_handle: amdsmi_processor_handle,
         sensor_ind: u32,
         cap: u64,
     ) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::set_power_profile`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.set_power_profile).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_set_gpu_power_profile(
         processor_handle: amdsmi_processor_handle,
         reserved: u32,
@@ -250,13 +250,13 @@ rocm_loader::function_table! {
         processor_handle: amdsmi_processor_handle,
         power: *mut u32,
     ) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::memory_total`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.memory_total).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_memory_total(
         processor_handle: amdsmi_processor_handle,
         mem_type: amdsmi_memory_type_t,
         total: *mut u64,
     ) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::memory_used`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.memory_used).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_memory_usage(
         processor_handle: amdsmi_processor_handle,
         mem_type: amdsmi_memory_type_t,
@@ -283,25 +283,25 @@ rocm_loader::function_table! {
         block: amdsmi_gpu_block_t,
         state: *mut amdsmi_ras_err_state_t,
     ) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::bad_pages`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.bad_pages).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_memory_reserved_pages(
         processor_handle: amdsmi_processor_handle,
         num_pages: *mut u32,
         records: *mut amdsmi_retired_page_record_t,
     ) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::fan_rpm`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.fan_rpm).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_fan_rpms(
         processor_handle: amdsmi_processor_handle,
         sensor_ind: u32,
         speed: *mut i64,
     ) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::fan_duty`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.fan_duty).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_fan_speed(
         processor_handle: amdsmi_processor_handle,
         sensor_ind: u32,
         speed: *mut i64,
     ) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::fan_duty_max`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.fan_duty_max).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_fan_speed_max(
         processor_handle: amdsmi_processor_handle,
         sensor_ind: u32,
@@ -312,25 +312,25 @@ rocm_loader::function_table! {
         processor_handle: amdsmi_processor_handle,
         info: *mut amdsmi_gpu_cache_info_t,
     ) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::voltage`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.voltage).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_volt_metric(
         processor_handle: amdsmi_processor_handle,
         sensor_type: amdsmi_voltage_type_t,
         metric: amdsmi_voltage_metric_t,
         voltage: *mut i64,
     ) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::reset_fan`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.reset_fan).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_reset_gpu_fan(
         processor_handle: amdsmi_processor_handle,
         sensor_ind: u32,
     ) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::set_fan_duty`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.set_fan_duty).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_set_gpu_fan_speed(
         processor_handle: amdsmi_processor_handle,
         sensor_ind: u32,
         speed: u64,
     ) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::utilization`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.utilization).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_busy_percent(
         processor_handle: amdsmi_processor_handle,
         gpu_busy_percent: *mut u32,
@@ -347,7 +347,7 @@ rocm_loader::function_table! {
         count: u32,
         timestamp: *mut u64,
     ) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::performance_level`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.performance_level).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_perf_level(
         processor_handle: amdsmi_processor_handle,
         perf: *mut amdsmi_dev_perf_level_t,
@@ -357,7 +357,7 @@ rocm_loader::function_table! {
         processor_handle: amdsmi_processor_handle,
         clkvalue: u64,
     ) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::overdrive`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.overdrive).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_overdrive_level(
         processor_handle: amdsmi_processor_handle,
         od: *mut u32,
@@ -367,7 +367,7 @@ rocm_loader::function_table! {
         processor_handle: amdsmi_processor_handle,
         od: *mut u32,
     ) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::clock_levels`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.clock_levels).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_clk_freq(
         processor_handle: amdsmi_processor_handle,
         clk_type: amdsmi_clk_type_t,
@@ -385,7 +385,7 @@ rocm_loader::function_table! {
         processor_handle: amdsmi_processor_handle,
         header_value: *mut amd_metrics_table_header_t,
     ) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::metrics`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.metrics).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_metrics_info(
         processor_handle: amdsmi_processor_handle,
         pgpu_metrics: *mut amdsmi_gpu_metrics_t,
@@ -435,13 +435,13 @@ rocm_loader::function_table! {
         num_regions: *mut u32,
         buffer: *mut amdsmi_freq_volt_region_t,
     ) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::power_profiles`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.power_profiles).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_power_profile_presets(
         processor_handle: amdsmi_processor_handle,
         sensor_ind: u32,
         status: *mut amdsmi_power_profile_status_t,
     ) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::set_performance_level`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.set_performance_level).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_set_gpu_perf_level(
         processor_handle: amdsmi_processor_handle,
         perf_lvl: amdsmi_dev_perf_level_t,
@@ -451,7 +451,7 @@ rocm_loader::function_table! {
         processor_handle: amdsmi_processor_handle,
         od: u32,
     ) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::set_clock_levels`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.set_clock_levels).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_set_clk_freq(
         processor_handle: amdsmi_processor_handle,
         clk_type: amdsmi_clk_type_t,
@@ -517,15 +517,15 @@ rocm_loader::function_table! {
         processor_handle: amdsmi_processor_handle,
         info: *mut amdsmi_fabric_info_t,
     ) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. Safe wrapper: [`smi::library_version`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/fn.library_version.html).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_lib_version(version: *mut amdsmi_version_t) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::ecc_counts`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.ecc_counts).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_ecc_count(
         processor_handle: amdsmi_processor_handle,
         block: amdsmi_gpu_block_t,
         ec: *mut amdsmi_error_count_t,
     ) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::ecc_blocks`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.ecc_blocks).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_ecc_enabled(
         processor_handle: amdsmi_processor_handle,
         enabled_blocks: *mut u64,
@@ -568,26 +568,26 @@ rocm_loader::function_table! {
         status: amdsmi_status_t,
         status_string: *mut *const ::core::ffi::c_char,
     ) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::start_xgmi_counter`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.start_xgmi_counter).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_gpu_counter_group_supported(
         processor_handle: amdsmi_processor_handle,
         group: amdsmi_event_group_t,
     ) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::start_xgmi_counter`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.start_xgmi_counter).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_gpu_create_counter(
         processor_handle: amdsmi_processor_handle,
         type_: amdsmi_event_type_t,
         evnt_handle: *mut amdsmi_event_handle_t,
     ) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. Safe wrapper: [`smi::XgmiCounter`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.XgmiCounter.html).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_gpu_destroy_counter(evnt_handle: amdsmi_event_handle_t) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::start_xgmi_counter`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.start_xgmi_counter).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_gpu_control_counter(
         evt_handle: amdsmi_event_handle_t,
         cmd: amdsmi_counter_command_t,
         cmd_args: *mut ::core::ffi::c_void,
     ) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. Safe wrapper: [`smi::XgmiCounter::read`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.XgmiCounter.html#method.read).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_gpu_read_counter(
         evt_handle: amdsmi_event_handle_t,
         value: *mut amdsmi_counter_value_t,
@@ -598,17 +598,17 @@ rocm_loader::function_table! {
         grp: amdsmi_event_group_t,
         available: *mut u32,
     ) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. No safe wrapper: see [`smi::processes`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/fn.processes.html).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_compute_process_info(
         procs: *mut amdsmi_process_info_t,
         num_items: *mut u32,
     ) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. No safe wrapper: see [`smi::processes`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/fn.processes.html).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_compute_process_info_by_pid(
         pid: u32,
         proc_: *mut amdsmi_process_info_t,
     ) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. No safe wrapper: see [`smi::processes`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/fn.processes.html).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_compute_process_gpus(
         pid: u32,
         dv_indices: *mut u32,
@@ -623,12 +623,12 @@ rocm_loader::function_table! {
     pub fn amdsmi_reset_gpu_xgmi_error(
         processor_handle: amdsmi_processor_handle,
     ) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::xgmi_hive_id`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.xgmi_hive_id).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_xgmi_info(
         processor_handle: amdsmi_processor_handle,
         info: *mut amdsmi_xgmi_info_t,
     ) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. No safe wrapper: see [`smi::Device::xgmi_links`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.xgmi_links).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_xgmi_link_status(
         processor_handle: amdsmi_processor_handle,
         link_status: *mut amdsmi_xgmi_link_status_t,
@@ -643,20 +643,20 @@ rocm_loader::function_table! {
         processor_handle: amdsmi_processor_handle,
         numa_node: *mut u32,
     ) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::link_to`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.link_to).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_topo_get_link_weight(
         processor_handle_src: amdsmi_processor_handle,
         processor_handle_dst: amdsmi_processor_handle,
         weight: *mut u64,
     ) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::xgmi_bandwidth`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.xgmi_bandwidth).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_minmax_bandwidth_between_processors(
         processor_handle_src: amdsmi_processor_handle,
         processor_handle_dst: amdsmi_processor_handle,
         min_bandwidth: *mut u64,
         max_bandwidth: *mut u64,
     ) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::link_to`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.link_to).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_topo_get_link_type(
         processor_handle_src: amdsmi_processor_handle,
         processor_handle_dst: amdsmi_processor_handle,
@@ -669,7 +669,7 @@ rocm_loader::function_table! {
         link_type: amdsmi_link_type_t,
         topology_nearest_info: *mut amdsmi_topology_nearest_t,
     ) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::can_access_peer`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.can_access_peer).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_is_P2P_accessible(
         processor_handle_src: amdsmi_processor_handle,
         processor_handle_dst: amdsmi_processor_handle,
@@ -682,13 +682,13 @@ rocm_loader::function_table! {
         type_: *mut amdsmi_link_type_t,
         cap: *mut amdsmi_p2p_capability_t,
     ) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::compute_partition`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.compute_partition).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_compute_partition(
         processor_handle: amdsmi_processor_handle,
         compute_partition: *mut ::core::ffi::c_char,
         len: u32,
     ) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::set_compute_partition`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.set_compute_partition).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_set_gpu_compute_partition(
         processor_handle: amdsmi_processor_handle,
         compute_partition: amdsmi_compute_partition_type_t,
@@ -713,13 +713,13 @@ rocm_loader::function_table! {
         processor_handle: amdsmi_processor_handle,
         mode: amdsmi_accelerator_partition_mem_alloc_mode_t,
     ) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::memory_partition`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.memory_partition).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_memory_partition(
         processor_handle: amdsmi_processor_handle,
         memory_partition: *mut ::core::ffi::c_char,
         len: u32,
     ) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. No safe wrapper: see [`smi::Device::set_memory_partition`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.set_memory_partition).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_set_gpu_memory_partition(
         processor_handle: amdsmi_processor_handle,
         memory_partition: amdsmi_memory_partition_type_t,
@@ -750,22 +750,22 @@ rocm_loader::function_table! {
         processor_handle: amdsmi_processor_handle,
         profile_index: u32,
     ) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. No safe wrapper: see [`smi::Listener::new`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Listener.html#method.new).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_init_gpu_event_notification(
         processor_handle: amdsmi_processor_handle,
     ) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. No safe wrapper: see [`smi::Listener::new`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Listener.html#method.new).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_set_gpu_event_notification_mask(
         processor_handle: amdsmi_processor_handle,
         mask: u64,
     ) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. No safe wrapper: see [`smi::Listener::wait`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Listener.html#method.wait).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_event_notification(
         timeout_ms: ::core::ffi::c_int,
         num_elem: *mut u32,
         data: *mut amdsmi_evt_notification_data_t,
     ) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. No safe wrapper: see [`smi::Listener`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Listener.html).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_stop_gpu_event_notification(
         processor_handle: amdsmi_processor_handle,
     ) -> amdsmi_status_t;
@@ -779,7 +779,7 @@ rocm_loader::function_table! {
         processor_handle: amdsmi_processor_handle,
         info: *mut amdsmi_asic_info_t,
     ) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::node_id`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.node_id).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_kfd_info(
         processor_handle: amdsmi_processor_handle,
         info: *mut amdsmi_kfd_info_t,
@@ -789,18 +789,18 @@ rocm_loader::function_table! {
         processor_handle: amdsmi_processor_handle,
         info: *mut amdsmi_vram_info_t,
     ) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::name`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.name).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_board_info(
         processor_handle: amdsmi_processor_handle,
         info: *mut amdsmi_board_info_t,
     ) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::power_cap`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.power_cap).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_power_cap_info(
         processor_handle: amdsmi_processor_handle,
         sensor_ind: u32,
         info: *mut amdsmi_power_cap_info_t,
     ) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. No safe wrapper: see [`smi::Device::pcie_link`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.pcie_link).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_pcie_info(
         processor_handle: amdsmi_processor_handle,
         info: *mut amdsmi_pcie_info_t,
@@ -820,7 +820,7 @@ rocm_loader::function_table! {
         node_handle: amdsmi_node_handle,
         info: *mut amdsmi_tray_info_t,
     ) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::firmware_version`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.firmware_version).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_fw_info(
         processor_handle: amdsmi_processor_handle,
         info: *mut amdsmi_fw_info_t,
@@ -830,7 +830,7 @@ rocm_loader::function_table! {
         processor_handle: amdsmi_processor_handle,
         info: *mut amdsmi_vbios_info_t,
     ) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. Safe wrapper: [`smi::Device::temperature_metric`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.temperature_metric).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_temp_metric(
         processor_handle: amdsmi_processor_handle,
         sensor_type: amdsmi_temperature_type_t,
@@ -863,12 +863,12 @@ rocm_loader::function_table! {
         processor_handle: amdsmi_processor_handle,
         info: *mut amdsmi_vram_usage_t,
     ) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. No safe wrapper: see [`smi::Device::violations`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.violations).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_violation_status(
         processor_handle: amdsmi_processor_handle,
         info: *mut amdsmi_violation_status_t,
     ) -> amdsmi_status_t;
-    /// Exported by ROCm 10.1. No safe wrapper: see [`smi::process_usage`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/fn.process_usage.html).
+    /// Exported by ROCm 10.1.
     pub fn amdsmi_get_gpu_process_list(
         processor_handle: amdsmi_processor_handle,
         max_processes: *mut u32,

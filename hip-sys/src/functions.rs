@@ -13,7 +13,7 @@ rocm_loader::function_table! {
     /// Each has the contract of its C function, in the release that is installed.
     pub struct Hip(rocm_loader::Library::Hip);
 
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipCreateChannelDesc(
         x: ::core::ffi::c_int,
         y: ::core::ffi::c_int,
@@ -21,236 +21,241 @@ rocm_loader::function_table! {
         w: ::core::ffi::c_int,
         f: hipChannelFormatKind,
     ) -> hipChannelFormatDesc;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: gives hipcc's precompiled header.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn __hipGetPCH(pch: *mut *const ::core::ffi::c_char, size: *mut ::core::ffi::c_uint);
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::devices`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/fn.devices.html).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipInit(flags: ::core::ffi::c_uint) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: same as `hipRuntimeGetVersion`.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipDriverGetVersion(driverVersion: *mut ::core::ffi::c_int) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::version`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/fn.version.html).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipRuntimeGetVersion(runtimeVersion: *mut ::core::ffi::c_int) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: see [`hip::Device::new`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Device.html#method.new).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipDeviceGet(device: *mut hipDevice_t, ordinal: ::core::ffi::c_int) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: in the device's properties.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipDeviceComputeCapability(
         major: *mut ::core::ffi::c_int,
         minor: *mut ::core::ffi::c_int,
         device: hipDevice_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: see [`hip::Properties::name`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Properties.html#method.name).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipDeviceGetName(
         name: *mut ::core::ffi::c_char,
         len: ::core::ffi::c_int,
         device: hipDevice_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Properties::uuid`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Properties.html#method.uuid).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipDeviceGetUuid(uuid: *mut hipUUID, device: hipDevice_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a link's kind and hops come from `hsa_amd_agent_memory_pool_get_info`.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipDeviceGetP2PAttribute(
         value: *mut ::core::ffi::c_int,
         attr: hipDeviceP2PAttr,
         srcDevice: ::core::ffi::c_int,
         dstDevice: ::core::ffi::c_int,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Properties::pci_address`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Properties.html#method.pci_address).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipDeviceGetPCIBusId(
         pciBusId: *mut ::core::ffi::c_char,
         len: ::core::ffi::c_int,
         device: ::core::ffi::c_int,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the program picks from the list of devices.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipDeviceGetByPCIBusId(
         device: *mut ::core::ffi::c_int,
         pciBusId: *const ::core::ffi::c_char,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: see [`hip::Properties::total_memory_bytes`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Properties.html#method.total_memory_bytes).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipDeviceTotalMem(bytes: *mut usize, device: hipDevice_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Device::synchronize`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Device.html#method.synchronize).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipDeviceSynchronize() -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: would pull memory from under live values.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipDeviceReset() -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Device::new`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Device.html#method.new).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipSetDevice(deviceId: ::core::ffi::c_int) -> hipError_t;
-    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7. No safe wrapper: the program picks from the list of devices.
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7.
     pub fn hipSetValidDevices(
         device_arr: *mut ::core::ffi::c_int,
         len: ::core::ffi::c_int,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Device`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Device.html).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGetDevice(deviceId: *mut ::core::ffi::c_int) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::devices`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/fn.devices.html).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGetDeviceCount(count: *mut ::core::ffi::c_int) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Device::attribute`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Device.html#method.attribute).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipDeviceGetAttribute(
         pi: *mut ::core::ffi::c_int,
         attr: hipDeviceAttribute_t,
         deviceId: ::core::ffi::c_int,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the program makes its own pool, with `hipMemPoolCreate`.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipDeviceGetDefaultMemPool(
         mem_pool: *mut hipMemPool_t,
         device: ::core::ffi::c_int,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the program makes its own pool, with `hipMemPoolCreate`.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipDeviceSetMemPool(device: ::core::ffi::c_int, mem_pool: hipMemPool_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the program makes its own pool, with `hipMemPoolCreate`.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipDeviceGetMemPool(
         mem_pool: *mut hipMemPool_t,
         device: ::core::ffi::c_int,
     ) -> hipError_t;
     /// Takes the 1472-byte properties. Exported from HIP 6.0; C headers rename the plain name to this.
-    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7. Safe wrapper: [`hip::Device::properties`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Device.html#method.properties).
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7.
     pub fn hipGetDevicePropertiesR0600(
         prop: *mut hipDeviceProp_tR0600,
         deviceId: ::core::ffi::c_int,
     ) -> hipError_t;
-    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: textures and surfaces.
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4.
     pub fn hipDeviceGetTexture1DLinearMaxWidth(
         max_width: *mut usize,
         desc: *const hipChannelFormatDesc,
         device: ::core::ffi::c_int,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: changes nothing on AMD's GPUs.
+    /// Changes nothing on AMD's GPUs.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipDeviceSetCacheConfig(cacheConfig: hipFuncCache_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: changes nothing on AMD's GPUs.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipDeviceGetCacheConfig(cacheConfig: *mut hipFuncCache_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Device::limit`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Device.html#method.limit).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipDeviceGetLimit(pValue: *mut usize, limit: hipLimit_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Device::set_limit`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Device.html#method.set_limit).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipDeviceSetLimit(limit: hipLimit_t, value: usize) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: changes nothing on AMD's GPUs.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipDeviceGetSharedMemConfig(pConfig: *mut hipSharedMemConfig) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Device::wait_mode`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Device.html#method.wait_mode).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGetDeviceFlags(flags: *mut ::core::ffi::c_uint) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: changes nothing on AMD's GPUs.
+    /// Changes nothing on AMD's GPUs.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipDeviceSetSharedMemConfig(config: hipSharedMemConfig) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Device::set_wait_mode`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Device.html#method.set_wait_mode).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipSetDeviceFlags(flags: ::core::ffi::c_uint) -> hipError_t;
     /// Takes the 1472-byte properties. Exported from HIP 6.0; C headers rename the plain name to this.
-    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7. No safe wrapper: the program picks from the list of devices.
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7.
     pub fn hipChooseDeviceR0600(
         device: *mut ::core::ffi::c_int,
         prop: *const hipDeviceProp_tR0600,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a link's kind and hops come from `hsa_amd_agent_memory_pool_get_info`.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipExtGetLinkTypeAndHopCount(
         device1: ::core::ffi::c_int,
         device2: ::core::ffi::c_int,
         linktype: *mut u32,
         hopcount: *mut u32,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::DeviceBuffer::share`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.DeviceBuffer.html#method.share).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipIpcGetMemHandle(
         handle: *mut hipIpcMemHandle_t,
         devPtr: *mut ::core::ffi::c_void,
     ) -> hipError_t;
     /// Before HIP 6.0 `hipIpcMemLazyEnablePeerAccess` is 0.
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Device::open_buffer`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Device.html#method.open_buffer).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipIpcOpenMemHandle(
         devPtr: *mut *mut ::core::ffi::c_void,
         handle: hipIpcMemHandle_t,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Device::open_buffer`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Device.html#method.open_buffer).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipIpcCloseMemHandle(devPtr: *mut ::core::ffi::c_void) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Stream::record_shared_event`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.record_shared_event).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipIpcGetEventHandle(handle: *mut hipIpcEventHandle_t, event: hipEvent_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Stream::wait_shared_event`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.wait_shared_event).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipIpcOpenEventHandle(event: *mut hipEvent_t, handle: hipIpcEventHandle_t)
     -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: takes a kernel of a C++ program; an AMD GPU needs no opting in to its shared memory.
+    /// Takes a kernel that hipcc linked in. A kernel needs no opt-in to use all of an AMD GPU's shared memory.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipFuncSetAttribute(
         func: *const ::core::ffi::c_void,
         attr: hipFuncAttribute,
         value: ::core::ffi::c_int,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: changes nothing on AMD's GPUs.
+    /// Changes nothing on AMD's GPUs.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipFuncSetCacheConfig(
         func: *const ::core::ffi::c_void,
         config: hipFuncCache_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: changes nothing on AMD's GPUs.
+    /// Changes nothing on AMD's GPUs.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipFuncSetSharedMemConfig(
         func: *const ::core::ffi::c_void,
         config: hipSharedMemConfig,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Device`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Device.html).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGetLastError() -> hipError_t;
-    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7. No safe wrapper: same as `hipGetLastError`, for the last call alone.
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7.
     pub fn hipExtGetLastError() -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Device`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Device.html).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipPeekAtLastError() -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: an error has HIP's own text, from `hipGetErrorString`.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGetErrorName(hip_error: hipError_t) -> *const ::core::ffi::c_char;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`error::Status`](https://docs.rs/rocm-safe/latest/rocm_safe/error/struct.Status.html).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGetErrorString(hipError: hipError_t) -> *const ::core::ffi::c_char;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: an error has HIP's own text, from `hipGetErrorString`.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipDrvGetErrorName(
         hipError: hipError_t,
         errorString: *mut *const ::core::ffi::c_char,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: an error has HIP's own text, from `hipGetErrorString`.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipDrvGetErrorString(
         hipError: hipError_t,
         errorString: *mut *const ::core::ffi::c_char,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: see [`hip::Device::create_stream`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Device.html#method.create_stream).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipStreamCreate(stream: *mut hipStream_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: see [`hip::Device::create_stream`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Device.html#method.create_stream).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipStreamCreateWithFlags(
         stream: *mut hipStream_t,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Device::create_stream_with`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Device.html#method.create_stream_with).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipStreamCreateWithPriority(
         stream: *mut hipStream_t,
         flags: ::core::ffi::c_uint,
         priority: ::core::ffi::c_int,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Device::create_stream_with`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Device.html#method.create_stream_with).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipDeviceGetStreamPriorityRange(
         leastPriority: *mut ::core::ffi::c_int,
         greatestPriority: *mut ::core::ffi::c_int,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Stream`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipStreamDestroy(stream: hipStream_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Stream::is_complete`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.is_complete).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipStreamQuery(stream: hipStream_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Stream::synchronize`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.synchronize).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipStreamSynchronize(stream: hipStream_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Stream::wait_event`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.wait_event).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipStreamWaitEvent(
         stream: hipStream_t,
         event: hipEvent_t,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Stream::flags`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.flags).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipStreamGetFlags(stream: hipStream_t, flags: *mut ::core::ffi::c_uint) -> hipError_t;
-    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: for tools that tell streams apart.
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4.
     pub fn hipStreamGetId(
         stream: hipStream_t,
         streamId: *mut ::core::ffi::c_ulonglong,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Stream::priority`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.priority).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipStreamGetPriority(
         stream: hipStream_t,
         priority: *mut ::core::ffi::c_int,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the stream knows this already.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipStreamGetDevice(stream: hipStream_t, device: *mut hipDevice_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Device::create_stream_on`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Device.html#method.create_stream_on).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipExtStreamCreateWithCUMask(
         stream: *mut hipStream_t,
         cuMaskSize: u32,
         cuMask: *const u32,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Stream::multiprocessors`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.multiprocessors).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipExtStreamGetCUMask(
         stream: hipStream_t,
         cuMaskSize: u32,
         cuMask: *mut u32,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: see [`hip::Stream::add_callback`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.add_callback).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipStreamAddCallback(
         stream: hipStream_t,
         callback: hipStreamCallback_t,
@@ -258,22 +263,22 @@ rocm_loader::function_table! {
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
     /// Before HIP 7.0 `hipLaunchAttributeValue` has another layout.
-    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: a stream's launch attributes are not offered.
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4.
     pub fn hipStreamSetAttribute(
         stream: hipStream_t,
         attr: hipLaunchAttributeID,
         value: *const hipLaunchAttributeValue,
     ) -> hipError_t;
     /// Before HIP 7.0 `hipLaunchAttributeValue` has another layout.
-    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: a stream's launch attributes are not offered.
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4.
     pub fn hipStreamGetAttribute(
         stream: hipStream_t,
         attr: hipLaunchAttributeID,
         value_out: *mut hipLaunchAttributeValue,
     ) -> hipError_t;
-    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: a stream's launch attributes are not offered.
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4.
     pub fn hipStreamCopyAttributes(dst: hipStream_t, src: hipStream_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: see [`hip::Stream::wait_value`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.wait_value).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipStreamWaitValue32(
         stream: hipStream_t,
         ptr: *mut ::core::ffi::c_void,
@@ -281,7 +286,7 @@ rocm_loader::function_table! {
         flags: ::core::ffi::c_uint,
         mask: u32,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Stream::wait_value`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.wait_value).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipStreamWaitValue64(
         stream: hipStream_t,
         ptr: *mut ::core::ffi::c_void,
@@ -289,28 +294,28 @@ rocm_loader::function_table! {
         flags: ::core::ffi::c_uint,
         mask: u64,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: see [`hip::Stream::write_value`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.write_value).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipStreamWriteValue32(
         stream: hipStream_t,
         ptr: *mut ::core::ffi::c_void,
         value: u32,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Stream::write_value`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.write_value).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipStreamWriteValue64(
         stream: hipStream_t,
         ptr: *mut ::core::ffi::c_void,
         value: u64,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
-    /// Exported by ROCm 6.4, 7.2; not by 5.7, 6.3. No safe wrapper: several waits and writes, as by `hipStreamWaitValue64`.
+    /// Exported by ROCm 6.4, 7.2; not by 5.7, 6.3.
     pub fn hipStreamBatchMemOp(
         stream: hipStream_t,
         count: ::core::ffi::c_uint,
         paramArray: *mut hipStreamBatchMemOpParams,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
-    /// Exported by ROCm 6.4, 7.2; not by 5.7, 6.3. No safe wrapper: a graph is made by capture, so that its memory is known.
+    /// Exported by ROCm 6.4, 7.2; not by 5.7, 6.3.
     pub fn hipGraphAddBatchMemOpNode(
         phGraphNode: *mut hipGraphNode_t,
         hGraph: hipGraph_t,
@@ -318,66 +323,66 @@ rocm_loader::function_table! {
         numDependencies: usize,
         nodeParams: *const hipBatchMemOpNodeParams,
     ) -> hipError_t;
-    /// Exported by ROCm 6.4, 7.2; not by 5.7, 6.3. No safe wrapper: such details of a node are not offered.
+    /// Exported by ROCm 6.4, 7.2; not by 5.7, 6.3.
     pub fn hipGraphBatchMemOpNodeGetParams(
         hNode: hipGraphNode_t,
         nodeParams_out: *mut hipBatchMemOpNodeParams,
     ) -> hipError_t;
-    /// Exported by ROCm 6.4, 7.2; not by 5.7, 6.3. No safe wrapper: a graph is changed by a new capture, so that its memory is known.
+    /// Exported by ROCm 6.4, 7.2; not by 5.7, 6.3.
     pub fn hipGraphBatchMemOpNodeSetParams(
         hNode: hipGraphNode_t,
         nodeParams: *mut hipBatchMemOpNodeParams,
     ) -> hipError_t;
-    /// Exported by ROCm 6.4, 7.2; not by 5.7, 6.3. No safe wrapper: a graph is changed by a new capture, so that its memory is known.
+    /// Exported by ROCm 6.4, 7.2; not by 5.7, 6.3.
     pub fn hipGraphExecBatchMemOpNodeSetParams(
         hGraphExec: hipGraphExec_t,
         hNode: hipGraphNode_t,
         nodeParams: *const hipBatchMemOpNodeParams,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Stream::record_event_with`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.record_event_with).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipEventCreateWithFlags(
         event: *mut hipEvent_t,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: see [`hip::Stream::record_event`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.record_event).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipEventCreate(event: *mut hipEvent_t) -> hipError_t;
-    /// Exported by ROCm 6.4, 7.2; not by 5.7, 6.3. No safe wrapper: same as `hipEventRecord`, with a flag for events from outside a graph.
+    /// Exported by ROCm 6.4, 7.2; not by 5.7, 6.3.
     pub fn hipEventRecordWithFlags(
         event: hipEvent_t,
         stream: hipStream_t,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Stream::record_event`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.record_event).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipEventRecord(event: hipEvent_t, stream: hipStream_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Event`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Event.html).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipEventDestroy(event: hipEvent_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Event::synchronize`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Event.html#method.synchronize).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipEventSynchronize(event: hipEvent_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Event::duration_since`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Event.html#method.duration_since).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipEventElapsedTime(ms: *mut f32, start: hipEvent_t, stop: hipEvent_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Event::is_complete`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Event.html#method.is_complete).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipEventQuery(event: hipEvent_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: makes copies block, where streams order them.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipPointerSetAttribute(
         value: *const ::core::ffi::c_void,
         attribute: hipPointer_attribute,
         ptr: hipDeviceptr_t,
     ) -> hipError_t;
     /// Before HIP 6.0 `hipMemoryType` is numbered host 0, device 1, array 2, unified 3, managed 4.
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::pointer_info`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/fn.pointer_info.html).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipPointerGetAttributes(
         attributes: *mut hipPointerAttribute_t,
         ptr: *const ::core::ffi::c_void,
     ) -> hipError_t;
     /// Before HIP 6.0 `hipMemoryType` is numbered host 0, device 1, array 2, unified 3, managed 4.
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::pointer_info`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/fn.pointer_info.html).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipPointerGetAttribute(
         data: *mut ::core::ffi::c_void,
         attribute: hipPointer_attribute,
         ptr: hipDeviceptr_t,
     ) -> hipError_t;
     /// Before HIP 6.0 `hipMemoryType` is numbered host 0, device 1, array 2, unified 3, managed 4.
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: same as `hipPointerGetAttribute`, for several at once.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipDrvPointerGetAttributes(
         numAttributes: ::core::ffi::c_uint,
         attributes: *mut hipPointer_attribute,
@@ -385,13 +390,13 @@ rocm_loader::function_table! {
         ptr: hipDeviceptr_t,
     ) -> hipError_t;
     /// Before HIP 6.0 the descriptors of external memory and semaphores have other layouts.
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: graphics, through Vulkan's or Direct3D's memory and semaphores.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipImportExternalSemaphore(
         extSem_out: *mut hipExternalSemaphore_t,
         semHandleDesc: *const hipExternalSemaphoreHandleDesc,
     ) -> hipError_t;
     /// Before HIP 6.0 the descriptors of external memory and semaphores have other layouts.
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: graphics, through Vulkan's or Direct3D's memory and semaphores.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipSignalExternalSemaphoresAsync(
         extSemArray: *const hipExternalSemaphore_t,
         paramsArray: *const hipExternalSemaphoreSignalParams,
@@ -399,68 +404,68 @@ rocm_loader::function_table! {
         stream: hipStream_t,
     ) -> hipError_t;
     /// Before HIP 6.0 the descriptors of external memory and semaphores have other layouts.
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: graphics, through Vulkan's or Direct3D's memory and semaphores.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipWaitExternalSemaphoresAsync(
         extSemArray: *const hipExternalSemaphore_t,
         paramsArray: *const hipExternalSemaphoreWaitParams,
         numExtSems: ::core::ffi::c_uint,
         stream: hipStream_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: graphics, through Vulkan's or Direct3D's memory and semaphores.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipDestroyExternalSemaphore(extSem: hipExternalSemaphore_t) -> hipError_t;
     /// Before HIP 6.0 the descriptors of external memory and semaphores have other layouts.
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: graphics, through Vulkan's or Direct3D's memory and semaphores.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipImportExternalMemory(
         extMem_out: *mut hipExternalMemory_t,
         memHandleDesc: *const hipExternalMemoryHandleDesc,
     ) -> hipError_t;
     /// Before HIP 6.0 the descriptors of external memory and semaphores have other layouts.
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: graphics, through Vulkan's or Direct3D's memory and semaphores.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipExternalMemoryGetMappedBuffer(
         devPtr: *mut *mut ::core::ffi::c_void,
         extMem: hipExternalMemory_t,
         bufferDesc: *const hipExternalMemoryBufferDesc,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: graphics, through Vulkan's or Direct3D's memory and semaphores.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipDestroyExternalMemory(extMem: hipExternalMemory_t) -> hipError_t;
-    /// Exported by none of ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: graphics, through Vulkan's or Direct3D's memory and semaphores.
+    /// Exported by none of ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipExternalMemoryGetMappedMipmappedArray(
         mipmap: *mut hipMipmappedArray_t,
         extMem: hipExternalMemory_t,
         mipmapDesc: *const hipExternalMemoryMipmappedArrayDesc,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Stream::alloc`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.alloc).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMalloc(ptr: *mut *mut ::core::ffi::c_void, size: usize) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: fine-grained, uncached and signal memory are not offered through HIP.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipExtMallocWithFlags(
         ptr: *mut *mut ::core::ffi::c_void,
         sizeBytes: usize,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: deprecated, for `hipHostMalloc`.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMallocHost(ptr: *mut *mut ::core::ffi::c_void, size: usize) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: deprecated, for `hipHostMalloc`.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemAllocHost(ptr: *mut *mut ::core::ffi::c_void, size: usize) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Device::alloc_pinned`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Device.html#method.alloc_pinned).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipHostMalloc(
         ptr: *mut *mut ::core::ffi::c_void,
         size: usize,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Stream::alloc_managed`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.alloc_managed).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMallocManaged(
         dev_ptr: *mut *mut ::core::ffi::c_void,
         size: usize,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::ManagedBuffer::prefetch`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.ManagedBuffer.html#method.prefetch).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemPrefetchAsync(
         dev_ptr: *const ::core::ffi::c_void,
         count: usize,
         device: ::core::ffi::c_int,
         stream: hipStream_t,
     ) -> hipError_t;
-    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: same as `hipMemPrefetchAsync`, with a struct for the place.
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4.
     pub fn hipMemPrefetchAsync_v2(
         dev_ptr: *const ::core::ffi::c_void,
         count: usize,
@@ -468,21 +473,21 @@ rocm_loader::function_table! {
         flags: ::core::ffi::c_uint,
         stream: hipStream_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::ManagedBuffer::advise`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.ManagedBuffer.html#method.advise).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemAdvise(
         dev_ptr: *const ::core::ffi::c_void,
         count: usize,
         advice: hipMemoryAdvise,
         device: ::core::ffi::c_int,
     ) -> hipError_t;
-    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: same as `hipMemAdvise`, with a struct for the place.
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4.
     pub fn hipMemAdvise_v2(
         dev_ptr: *const ::core::ffi::c_void,
         count: usize,
         advice: hipMemoryAdvise,
         location: hipMemLocation,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: reads back advice that the program gave.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemRangeGetAttribute(
         data: *mut ::core::ffi::c_void,
         data_size: usize,
@@ -490,7 +495,7 @@ rocm_loader::function_table! {
         dev_ptr: *const ::core::ffi::c_void,
         count: usize,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: reads back advice that the program gave.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemRangeGetAttributes(
         data: *mut *mut ::core::ffi::c_void,
         data_sizes: *mut usize,
@@ -499,120 +504,120 @@ rocm_loader::function_table! {
         dev_ptr: *const ::core::ffi::c_void,
         count: usize,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: managed memory stays open to every stream.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipStreamAttachMemAsync(
         stream: hipStream_t,
         dev_ptr: *mut ::core::ffi::c_void,
         length: usize,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: see [`hip::MemoryPool`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.MemoryPool.html).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMallocAsync(
         dev_ptr: *mut *mut ::core::ffi::c_void,
         size: usize,
         stream: hipStream_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::MemoryPool`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.MemoryPool.html).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipFreeAsync(dev_ptr: *mut ::core::ffi::c_void, stream: hipStream_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::MemoryPool::trim_to`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.MemoryPool.html#method.trim_to).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemPoolTrimTo(mem_pool: hipMemPool_t, min_bytes_to_hold: usize) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::MemoryPool::set_release_threshold`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.MemoryPool.html#method.set_release_threshold).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemPoolSetAttribute(
         mem_pool: hipMemPool_t,
         attr: hipMemPoolAttr,
         value: *mut ::core::ffi::c_void,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::MemoryPool::used_bytes`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.MemoryPool.html#method.used_bytes).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemPoolGetAttribute(
         mem_pool: hipMemPool_t,
         attr: hipMemPoolAttr,
         value: *mut ::core::ffi::c_void,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a pool serves one device of one process.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemPoolSetAccess(
         mem_pool: hipMemPool_t,
         desc_list: *const hipMemAccessDesc,
         count: usize,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a pool serves one device of one process.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemPoolGetAccess(
         flags: *mut hipMemAccessFlags,
         mem_pool: hipMemPool_t,
         location: *mut hipMemLocation,
     ) -> hipError_t;
     /// HIP 5.7 has no `maxSize` in `hipMemPoolProps`, and ignores it.
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Device::create_pool`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Device.html#method.create_pool).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemPoolCreate(
         mem_pool: *mut hipMemPool_t,
         pool_props: *const hipMemPoolProps,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::MemoryPool`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.MemoryPool.html).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemPoolDestroy(mem_pool: hipMemPool_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::MemoryPool::alloc`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.MemoryPool.html#method.alloc).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMallocFromPoolAsync(
         dev_ptr: *mut *mut ::core::ffi::c_void,
         size: usize,
         mem_pool: hipMemPool_t,
         stream: hipStream_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a pool serves one device of one process.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemPoolExportToShareableHandle(
         shared_handle: *mut ::core::ffi::c_void,
         mem_pool: hipMemPool_t,
         handle_type: hipMemAllocationHandleType,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a pool serves one device of one process.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemPoolImportFromShareableHandle(
         mem_pool: *mut hipMemPool_t,
         shared_handle: *mut ::core::ffi::c_void,
         handle_type: hipMemAllocationHandleType,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a pool serves one device of one process.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemPoolExportPointer(
         export_data: *mut hipMemPoolPtrExportData,
         dev_ptr: *mut ::core::ffi::c_void,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a pool serves one device of one process.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemPoolImportPointer(
         dev_ptr: *mut *mut ::core::ffi::c_void,
         mem_pool: hipMemPool_t,
         export_data: *mut hipMemPoolPtrExportData,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: same as `hipHostMalloc`.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipHostAlloc(
         ptr: *mut *mut ::core::ffi::c_void,
         size: usize,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Semaphore::device_ptr`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Semaphore.html#method.device_ptr).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipHostGetDevicePointer(
         devPtr: *mut *mut ::core::ffi::c_void,
         hstPtr: *mut ::core::ffi::c_void,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the buffer knows this already.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipHostGetFlags(
         flagsPtr: *mut ::core::ffi::c_uint,
         hostPtr: *mut ::core::ffi::c_void,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Device::register`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Device.html#method.register).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipHostRegister(
         hostPtr: *mut ::core::ffi::c_void,
         sizeBytes: usize,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::PinnedBuffer`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.PinnedBuffer.html).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipHostUnregister(hostPtr: *mut ::core::ffi::c_void) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: same as `hipMalloc`, with padded rows.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMallocPitch(
         ptr: *mut *mut ::core::ffi::c_void,
         pitch: *mut usize,
         width: usize,
         height: usize,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: same as `hipMalloc`, with padded rows.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemAllocPitch(
         dptr: *mut hipDeviceptr_t,
         pitch: *mut usize,
@@ -620,20 +625,20 @@ rocm_loader::function_table! {
         height: usize,
         elementSizeBytes: ::core::ffi::c_uint,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::DeviceBuffer`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.DeviceBuffer.html).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipFree(ptr: *mut ::core::ffi::c_void) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: same as `hipHostFree`.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipFreeHost(ptr: *mut ::core::ffi::c_void) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::PinnedBuffer`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.PinnedBuffer.html).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipHostFree(ptr: *mut ::core::ffi::c_void) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: see [`hip::Stream::copy_to_device`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.copy_to_device), [`hip::Stream::copy_to_host`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.copy_to_host).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemcpy(
         dst: *mut ::core::ffi::c_void,
         src: *const ::core::ffi::c_void,
         sizeBytes: usize,
         kind: hipMemcpyKind,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Stream::copy_to_device`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.copy_to_device), [`hip::Stream::copy_to_host`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.copy_to_host).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemcpyWithStream(
         dst: *mut ::core::ffi::c_void,
         src: *const ::core::ffi::c_void,
@@ -641,35 +646,35 @@ rocm_loader::function_table! {
         kind: hipMemcpyKind,
         stream: hipStream_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: see [`hip::Stream::copy_to_device`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.copy_to_device).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemcpyHtoD(
         dst: hipDeviceptr_t,
         src: *const ::core::ffi::c_void,
         sizeBytes: usize,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: see [`hip::Stream::copy_to_host`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.copy_to_host).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemcpyDtoH(
         dst: *mut ::core::ffi::c_void,
         src: hipDeviceptr_t,
         sizeBytes: usize,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: same as `hipMemcpyAsync`, and then waits.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemcpyDtoD(dst: hipDeviceptr_t, src: hipDeviceptr_t, sizeBytes: usize) -> hipError_t;
-    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7. No safe wrapper: arrays, which are the memory of textures.
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7.
     pub fn hipMemcpyAtoD(
         dstDevice: hipDeviceptr_t,
         srcArray: hipArray_t,
         srcOffset: usize,
         ByteCount: usize,
     ) -> hipError_t;
-    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7. No safe wrapper: arrays, which are the memory of textures.
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7.
     pub fn hipMemcpyDtoA(
         dstArray: hipArray_t,
         dstOffset: usize,
         srcDevice: hipDeviceptr_t,
         ByteCount: usize,
     ) -> hipError_t;
-    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7. No safe wrapper: arrays, which are the memory of textures.
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7.
     pub fn hipMemcpyAtoA(
         dstArray: hipArray_t,
         dstOffset: usize,
@@ -677,28 +682,28 @@ rocm_loader::function_table! {
         srcOffset: usize,
         ByteCount: usize,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: see [`hip::Stream::start_copy_to_device`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.start_copy_to_device).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemcpyHtoDAsync(
         dst: hipDeviceptr_t,
         src: *const ::core::ffi::c_void,
         sizeBytes: usize,
         stream: hipStream_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: see [`hip::Stream::start_copy_to_host`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.start_copy_to_host).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemcpyDtoHAsync(
         dst: *mut ::core::ffi::c_void,
         src: hipDeviceptr_t,
         sizeBytes: usize,
         stream: hipStream_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: see [`hip::Stream::copy`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.copy).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemcpyDtoDAsync(
         dst: hipDeviceptr_t,
         src: hipDeviceptr_t,
         sizeBytes: usize,
         stream: hipStream_t,
     ) -> hipError_t;
-    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7. No safe wrapper: arrays, which are the memory of textures.
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7.
     pub fn hipMemcpyAtoHAsync(
         dstHost: *mut ::core::ffi::c_void,
         srcArray: hipArray_t,
@@ -706,7 +711,7 @@ rocm_loader::function_table! {
         ByteCount: usize,
         stream: hipStream_t,
     ) -> hipError_t;
-    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7. No safe wrapper: arrays, which are the memory of textures.
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7.
     pub fn hipMemcpyHtoAAsync(
         dstArray: hipArray_t,
         dstOffset: usize,
@@ -714,21 +719,21 @@ rocm_loader::function_table! {
         ByteCount: usize,
         stream: hipStream_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Module::global`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Module.html#method.global).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipModuleGetGlobal(
         dptr: *mut hipDeviceptr_t,
         bytes: *mut usize,
         hmod: hipModule_t,
         name: *const ::core::ffi::c_char,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: for kernels and variables that hipcc links into a C++ program.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGetSymbolAddress(
         devPtr: *mut *mut ::core::ffi::c_void,
         symbol: *const ::core::ffi::c_void,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: for kernels and variables that hipcc links into a C++ program.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGetSymbolSize(size: *mut usize, symbol: *const ::core::ffi::c_void) -> hipError_t;
-    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7. No safe wrapper: finds a function by name, as the raw crate does.
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7.
     pub fn hipGetProcAddress(
         symbol: *const ::core::ffi::c_char,
         pfn: *mut *mut ::core::ffi::c_void,
@@ -736,7 +741,7 @@ rocm_loader::function_table! {
         flags: u64,
         symbolStatus: *mut hipDriverProcAddressQueryResult,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: for kernels and variables that hipcc links into a C++ program.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemcpyToSymbol(
         symbol: *const ::core::ffi::c_void,
         src: *const ::core::ffi::c_void,
@@ -744,7 +749,7 @@ rocm_loader::function_table! {
         offset: usize,
         kind: hipMemcpyKind,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: for kernels and variables that hipcc links into a C++ program.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemcpyToSymbolAsync(
         symbol: *const ::core::ffi::c_void,
         src: *const ::core::ffi::c_void,
@@ -753,7 +758,7 @@ rocm_loader::function_table! {
         kind: hipMemcpyKind,
         stream: hipStream_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: for kernels and variables that hipcc links into a C++ program.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemcpyFromSymbol(
         dst: *mut ::core::ffi::c_void,
         symbol: *const ::core::ffi::c_void,
@@ -761,7 +766,7 @@ rocm_loader::function_table! {
         offset: usize,
         kind: hipMemcpyKind,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: for kernels and variables that hipcc links into a C++ program.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemcpyFromSymbolAsync(
         dst: *mut ::core::ffi::c_void,
         symbol: *const ::core::ffi::c_void,
@@ -770,7 +775,7 @@ rocm_loader::function_table! {
         kind: hipMemcpyKind,
         stream: hipStream_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Stream::start_copy_to_device`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.start_copy_to_device), [`hip::Stream::start_copy_to_host`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.start_copy_to_host).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemcpyAsync(
         dst: *mut ::core::ffi::c_void,
         src: *const ::core::ffi::c_void,
@@ -778,59 +783,59 @@ rocm_loader::function_table! {
         kind: hipMemcpyKind,
         stream: hipStream_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: same as `hipMemsetD8Async`, and then waits.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemset(
         dst: *mut ::core::ffi::c_void,
         value: ::core::ffi::c_int,
         sizeBytes: usize,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: same as `hipMemsetD8Async`, and then waits.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemsetD8(
         dest: hipDeviceptr_t,
         value: ::core::ffi::c_uchar,
         count: usize,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Stream::fill`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.fill).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemsetD8Async(
         dest: hipDeviceptr_t,
         value: ::core::ffi::c_uchar,
         count: usize,
         stream: hipStream_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: same as `hipMemsetD16Async`, and then waits.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemsetD16(
         dest: hipDeviceptr_t,
         value: ::core::ffi::c_ushort,
         count: usize,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Stream::fill`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.fill).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemsetD16Async(
         dest: hipDeviceptr_t,
         value: ::core::ffi::c_ushort,
         count: usize,
         stream: hipStream_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: same as `hipMemsetD32Async`, and then waits.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemsetD32(
         dest: hipDeviceptr_t,
         value: ::core::ffi::c_int,
         count: usize,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: see [`hip::Stream::fill`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.fill).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemsetAsync(
         dst: *mut ::core::ffi::c_void,
         value: ::core::ffi::c_int,
         sizeBytes: usize,
         stream: hipStream_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Stream::fill`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.fill).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemsetD32Async(
         dst: hipDeviceptr_t,
         value: ::core::ffi::c_int,
         count: usize,
         stream: hipStream_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a fill of each row.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemset2D(
         dst: *mut ::core::ffi::c_void,
         pitch: usize,
@@ -838,7 +843,7 @@ rocm_loader::function_table! {
         width: usize,
         height: usize,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a fill of each row.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemset2DAsync(
         dst: *mut ::core::ffi::c_void,
         pitch: usize,
@@ -847,20 +852,20 @@ rocm_loader::function_table! {
         height: usize,
         stream: hipStream_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a fill of each row.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemset3D(
         pitchedDevPtr: hipPitchedPtr,
         value: ::core::ffi::c_int,
         extent: hipExtent,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a fill of each row.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemset3DAsync(
         pitchedDevPtr: hipPitchedPtr,
         value: ::core::ffi::c_int,
         extent: hipExtent,
         stream: hipStream_t,
     ) -> hipError_t;
-    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: a fill of each row.
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4.
     pub fn hipMemsetD2D8(
         dst: hipDeviceptr_t,
         dstPitch: usize,
@@ -868,7 +873,7 @@ rocm_loader::function_table! {
         width: usize,
         height: usize,
     ) -> hipError_t;
-    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: a fill of each row.
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4.
     pub fn hipMemsetD2D8Async(
         dst: hipDeviceptr_t,
         dstPitch: usize,
@@ -877,7 +882,7 @@ rocm_loader::function_table! {
         height: usize,
         stream: hipStream_t,
     ) -> hipError_t;
-    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: a fill of each row.
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4.
     pub fn hipMemsetD2D16(
         dst: hipDeviceptr_t,
         dstPitch: usize,
@@ -885,7 +890,7 @@ rocm_loader::function_table! {
         width: usize,
         height: usize,
     ) -> hipError_t;
-    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: a fill of each row.
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4.
     pub fn hipMemsetD2D16Async(
         dst: hipDeviceptr_t,
         dstPitch: usize,
@@ -894,7 +899,7 @@ rocm_loader::function_table! {
         height: usize,
         stream: hipStream_t,
     ) -> hipError_t;
-    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: a fill of each row.
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4.
     pub fn hipMemsetD2D32(
         dst: hipDeviceptr_t,
         dstPitch: usize,
@@ -902,7 +907,7 @@ rocm_loader::function_table! {
         width: usize,
         height: usize,
     ) -> hipError_t;
-    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: a fill of each row.
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4.
     pub fn hipMemsetD2D32Async(
         dst: hipDeviceptr_t,
         dstPitch: usize,
@@ -911,11 +916,11 @@ rocm_loader::function_table! {
         height: usize,
         stream: hipStream_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Device::memory_info`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Device.html#method.memory_info).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemGetInfo(free: *mut usize, total: *mut usize) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the buffer knows this already.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemPtrGetInfo(ptr: *mut ::core::ffi::c_void, size: *mut usize) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: arrays, which are the memory of textures.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMallocArray(
         array: *mut hipArray_t,
         desc: *const hipChannelFormatDesc,
@@ -923,47 +928,47 @@ rocm_loader::function_table! {
         height: usize,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: arrays, which are the memory of textures.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipArrayCreate(
         pHandle: *mut hipArray_t,
         pAllocateArray: *const HIP_ARRAY_DESCRIPTOR,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: arrays, which are the memory of textures.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipArrayDestroy(array: hipArray_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: arrays, which are the memory of textures.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipArray3DCreate(
         array: *mut hipArray_t,
         pAllocateArray: *const HIP_ARRAY3D_DESCRIPTOR,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: same as `hipMalloc`, with padded rows.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMalloc3D(pitchedDevPtr: *mut hipPitchedPtr, extent: hipExtent) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: arrays, which are the memory of textures.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipFreeArray(array: hipArray_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: arrays, which are the memory of textures.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMalloc3DArray(
         array: *mut hipArray_t,
         desc: *const hipChannelFormatDesc,
         extent: hipExtent,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: arrays, which are the memory of textures.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipArrayGetInfo(
         desc: *mut hipChannelFormatDesc,
         extent: *mut hipExtent,
         flags: *mut ::core::ffi::c_uint,
         array: hipArray_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: arrays, which are the memory of textures.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipArrayGetDescriptor(
         pArrayDescriptor: *mut HIP_ARRAY_DESCRIPTOR,
         array: hipArray_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: arrays, which are the memory of textures.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipArray3DGetDescriptor(
         pArrayDescriptor: *mut HIP_ARRAY3D_DESCRIPTOR,
         array: hipArray_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: see [`hip::Stream::copy_2d_to_device`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.copy_2d_to_device), [`hip::Stream::copy_2d_to_host`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.copy_2d_to_host).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemcpy2D(
         dst: *mut ::core::ffi::c_void,
         dpitch: usize,
@@ -974,12 +979,12 @@ rocm_loader::function_table! {
         kind: hipMemcpyKind,
     ) -> hipError_t;
     /// Before HIP 6.0 `hipMemoryType` is numbered host 0, device 1, array 2, unified 3, managed 4.
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: same as `hipMemcpy2DAsync`, with a struct for arguments.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemcpyParam2D(pCopy: *const hip_Memcpy2D) -> hipError_t;
     /// Before HIP 6.0 `hipMemoryType` is numbered host 0, device 1, array 2, unified 3, managed 4.
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: same as `hipMemcpy2DAsync`, with a struct for arguments.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemcpyParam2DAsync(pCopy: *const hip_Memcpy2D, stream: hipStream_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Stream::copy_2d`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.copy_2d).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemcpy2DAsync(
         dst: *mut ::core::ffi::c_void,
         dpitch: usize,
@@ -990,7 +995,7 @@ rocm_loader::function_table! {
         kind: hipMemcpyKind,
         stream: hipStream_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: arrays, which are the memory of textures.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemcpy2DToArray(
         dst: hipArray_t,
         wOffset: usize,
@@ -1001,7 +1006,7 @@ rocm_loader::function_table! {
         height: usize,
         kind: hipMemcpyKind,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: arrays, which are the memory of textures.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemcpy2DToArrayAsync(
         dst: hipArray_t,
         wOffset: usize,
@@ -1013,7 +1018,7 @@ rocm_loader::function_table! {
         kind: hipMemcpyKind,
         stream: hipStream_t,
     ) -> hipError_t;
-    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7. No safe wrapper: arrays, which are the memory of textures.
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7.
     pub fn hipMemcpy2DArrayToArray(
         dst: hipArray_t,
         wOffsetDst: usize,
@@ -1025,7 +1030,7 @@ rocm_loader::function_table! {
         height: usize,
         kind: hipMemcpyKind,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: arrays, which are the memory of textures.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemcpyToArray(
         dst: hipArray_t,
         wOffset: usize,
@@ -1034,7 +1039,7 @@ rocm_loader::function_table! {
         count: usize,
         kind: hipMemcpyKind,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: arrays, which are the memory of textures.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemcpyFromArray(
         dst: *mut ::core::ffi::c_void,
         srcArray: hipArray_const_t,
@@ -1043,7 +1048,7 @@ rocm_loader::function_table! {
         count: usize,
         kind: hipMemcpyKind,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: arrays, which are the memory of textures.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemcpy2DFromArray(
         dst: *mut ::core::ffi::c_void,
         dpitch: usize,
@@ -1054,7 +1059,7 @@ rocm_loader::function_table! {
         height: usize,
         kind: hipMemcpyKind,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: arrays, which are the memory of textures.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemcpy2DFromArrayAsync(
         dst: *mut ::core::ffi::c_void,
         dpitch: usize,
@@ -1066,39 +1071,39 @@ rocm_loader::function_table! {
         kind: hipMemcpyKind,
         stream: hipStream_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: arrays, which are the memory of textures.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemcpyAtoH(
         dst: *mut ::core::ffi::c_void,
         srcArray: hipArray_t,
         srcOffset: usize,
         count: usize,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: arrays, which are the memory of textures.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemcpyHtoA(
         dstArray: hipArray_t,
         dstOffset: usize,
         srcHost: *const ::core::ffi::c_void,
         count: usize,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a call of `hipMemcpy2DAsync` for each layer.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemcpy3D(p: *const hipMemcpy3DParms) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a call of `hipMemcpy2DAsync` for each layer.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemcpy3DAsync(p: *const hipMemcpy3DParms, stream: hipStream_t) -> hipError_t;
     /// Before HIP 6.0 `hipMemoryType` is numbered host 0, device 1, array 2, unified 3, managed 4.
     /// Before HIP 6.0 `HIP_MEMCPY3D` has another layout.
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a call of `hipMemcpy2DAsync` for each layer.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipDrvMemcpy3D(pCopy: *const HIP_MEMCPY3D) -> hipError_t;
     /// Before HIP 6.0 `hipMemoryType` is numbered host 0, device 1, array 2, unified 3, managed 4.
     /// Before HIP 6.0 `HIP_MEMCPY3D` has another layout.
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a call of `hipMemcpy2DAsync` for each layer.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipDrvMemcpy3DAsync(pCopy: *const HIP_MEMCPY3D, stream: hipStream_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::pointer_info`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/fn.pointer_info.html).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemGetAddressRange(
         pbase: *mut hipDeviceptr_t,
         psize: *mut usize,
         dptr: hipDeviceptr_t,
     ) -> hipError_t;
-    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: several calls of `hipMemcpyAsync`.
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4.
     pub fn hipMemcpyBatchAsync(
         dsts: *mut *mut ::core::ffi::c_void,
         srcs: *mut *mut ::core::ffi::c_void,
@@ -1110,7 +1115,7 @@ rocm_loader::function_table! {
         failIdx: *mut usize,
         stream: hipStream_t,
     ) -> hipError_t;
-    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: a call of `hipMemcpy2DAsync` for each layer.
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4.
     pub fn hipMemcpy3DBatchAsync(
         numOps: usize,
         opList: *mut hipMemcpy3DBatchOp,
@@ -1118,24 +1123,24 @@ rocm_loader::function_table! {
         flags: ::core::ffi::c_ulonglong,
         stream: hipStream_t,
     ) -> hipError_t;
-    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: a call of `hipMemcpy2DAsync` for each layer.
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4.
     pub fn hipMemcpy3DPeer(p: *mut hipMemcpy3DPeerParms) -> hipError_t;
-    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: a call of `hipMemcpy2DAsync` for each layer.
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4.
     pub fn hipMemcpy3DPeerAsync(p: *mut hipMemcpy3DPeerParms, stream: hipStream_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Device::can_access_peer`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Device.html#method.can_access_peer).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipDeviceCanAccessPeer(
         canAccessPeer: *mut ::core::ffi::c_int,
         deviceId: ::core::ffi::c_int,
         peerDeviceId: ::core::ffi::c_int,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Device::enable_peer_access`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Device.html#method.enable_peer_access).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipDeviceEnablePeerAccess(
         peerDeviceId: ::core::ffi::c_int,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: would pull memory from under live values.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipDeviceDisablePeerAccess(peerDeviceId: ::core::ffi::c_int) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: same as `hipMemcpyAsync`, and then waits.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemcpyPeer(
         dst: *mut ::core::ffi::c_void,
         dstDeviceId: ::core::ffi::c_int,
@@ -1143,7 +1148,7 @@ rocm_loader::function_table! {
         srcDeviceId: ::core::ffi::c_int,
         sizeBytes: usize,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: see [`hip::Stream::copy`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.copy).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemcpyPeerAsync(
         dst: *mut ::core::ffi::c_void,
         dstDeviceId: ::core::ffi::c_int,
@@ -1152,78 +1157,78 @@ rocm_loader::function_table! {
         sizeBytes: usize,
         stream: hipStream_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: deprecated, as are all contexts.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipCtxCreate(
         ctx: *mut hipCtx_t,
         flags: ::core::ffi::c_uint,
         device: hipDevice_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: deprecated, as are all contexts.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipCtxDestroy(ctx: hipCtx_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: deprecated, as are all contexts.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipCtxPopCurrent(ctx: *mut hipCtx_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: deprecated, as are all contexts.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipCtxPushCurrent(ctx: hipCtx_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: deprecated, as are all contexts.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipCtxSetCurrent(ctx: hipCtx_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Device`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Device.html).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipCtxGetCurrent(ctx: *mut hipCtx_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: deprecated, as are all contexts.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipCtxGetDevice(device: *mut hipDevice_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: deprecated, as are all contexts.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipCtxGetApiVersion(ctx: hipCtx_t, apiVersion: *mut ::core::ffi::c_uint) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: deprecated, as are all contexts.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipCtxGetCacheConfig(cacheConfig: *mut hipFuncCache_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: deprecated, as are all contexts.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipCtxSetCacheConfig(cacheConfig: hipFuncCache_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: deprecated, as are all contexts.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipCtxSetSharedMemConfig(config: hipSharedMemConfig) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: deprecated, as are all contexts.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipCtxGetSharedMemConfig(pConfig: *mut hipSharedMemConfig) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: deprecated, as are all contexts.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipCtxSynchronize() -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: deprecated, as are all contexts.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipCtxGetFlags(flags: *mut ::core::ffi::c_uint) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: deprecated, as are all contexts.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipCtxEnablePeerAccess(peerCtx: hipCtx_t, flags: ::core::ffi::c_uint) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: deprecated, as are all contexts.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipCtxDisablePeerAccess(peerCtx: hipCtx_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: deprecated, as are all contexts.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipDevicePrimaryCtxGetState(
         dev: hipDevice_t,
         flags: *mut ::core::ffi::c_uint,
         active: *mut ::core::ffi::c_int,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: deprecated, as are all contexts.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipDevicePrimaryCtxRelease(dev: hipDevice_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: deprecated, as are all contexts.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipDevicePrimaryCtxRetain(pctx: *mut hipCtx_t, dev: hipDevice_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: deprecated, as are all contexts.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipDevicePrimaryCtxReset(dev: hipDevice_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: deprecated, as are all contexts.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipDevicePrimaryCtxSetFlags(dev: hipDevice_t, flags: ::core::ffi::c_uint) -> hipError_t;
-    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: same as `hipModuleLoadData`.
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4.
     pub fn hipModuleLoadFatBinary(
         module: *mut hipModule_t,
         fatbin: *const ::core::ffi::c_void,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: see [`hip::Device::load_module_file`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Device.html#method.load_module_file).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipModuleLoad(module: *mut hipModule_t, fname: *const ::core::ffi::c_char)
     -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Module`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Module.html).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipModuleUnload(module: hipModule_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Module::function`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Module.html#method.function).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipModuleGetFunction(
         function: *mut hipFunction_t,
         module: hipModule_t,
         kname: *const ::core::ffi::c_char,
     ) -> hipError_t;
-    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: the code object's metadata has this.
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4.
     pub fn hipModuleGetFunctionCount(
         count: *mut ::core::ffi::c_uint,
         mod_: hipModule_t,
     ) -> hipError_t;
-    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: same as `hipModuleLoadData` and its kin, for all devices at once.
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4.
     pub fn hipLibraryLoadData(
         library: *mut hipLibrary_t,
         code: *const ::core::ffi::c_void,
@@ -1234,7 +1239,7 @@ rocm_loader::function_table! {
         libraryOptionValues: *mut *mut ::core::ffi::c_void,
         numLibraryOptions: ::core::ffi::c_uint,
     ) -> hipError_t;
-    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: same as `hipModuleLoadData` and its kin, for all devices at once.
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4.
     pub fn hipLibraryLoadFromFile(
         library: *mut hipLibrary_t,
         fileName: *const ::core::ffi::c_char,
@@ -1245,67 +1250,67 @@ rocm_loader::function_table! {
         libraryOptionValues: *mut *mut ::core::ffi::c_void,
         numLibraryOptions: ::core::ffi::c_uint,
     ) -> hipError_t;
-    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: same as `hipModuleLoadData` and its kin, for all devices at once.
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4.
     pub fn hipLibraryUnload(library: hipLibrary_t) -> hipError_t;
-    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: same as `hipModuleLoadData` and its kin, for all devices at once.
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4.
     pub fn hipLibraryGetKernel(
         pKernel: *mut hipKernel_t,
         library: hipLibrary_t,
         name: *const ::core::ffi::c_char,
     ) -> hipError_t;
-    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: same as `hipModuleLoadData` and its kin, for all devices at once.
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4.
     pub fn hipLibraryGetKernelCount(
         count: *mut ::core::ffi::c_uint,
         library: hipLibrary_t,
     ) -> hipError_t;
-    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: same as `hipModuleLoadData` and its kin, for all devices at once.
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4.
     pub fn hipLibraryEnumerateKernels(
         kernels: *mut hipKernel_t,
         numKernels: ::core::ffi::c_uint,
         library: hipLibrary_t,
     ) -> hipError_t;
-    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: same as `hipModuleLoadData` and its kin, for all devices at once.
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4.
     pub fn hipKernelGetLibrary(library: *mut hipLibrary_t, kernel: hipKernel_t) -> hipError_t;
-    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: the code object's metadata has this.
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4.
     pub fn hipKernelGetName(
         name: *mut *const ::core::ffi::c_char,
         kernel: hipKernel_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: for kernels and variables that hipcc links into a C++ program.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipFuncGetAttributes(
         attr: *mut hipFuncAttributes,
         func: *const ::core::ffi::c_void,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Function::attribute`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Function.html#method.attribute).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipFuncGetAttribute(
         value: *mut ::core::ffi::c_int,
         attrib: hipFunction_attribute,
         hfunc: hipFunction_t,
     ) -> hipError_t;
-    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7. No safe wrapper: for kernels and variables that hipcc links into a C++ program.
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7.
     pub fn hipGetFuncBySymbol(
         functionPtr: *mut hipFunction_t,
         symbolPtr: *const ::core::ffi::c_void,
     ) -> hipError_t;
-    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: finds a function by name, as the raw crate does.
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4.
     pub fn hipGetDriverEntryPoint(
         symbol: *const ::core::ffi::c_char,
         funcPtr: *mut *mut ::core::ffi::c_void,
         flags: ::core::ffi::c_ulonglong,
         driverStatus: *mut hipDriverEntryPointQueryResult,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipModuleGetTexRef(
         texRef: *mut *mut textureReference,
         hmod: hipModule_t,
         name: *const ::core::ffi::c_char,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Device::load_module`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Device.html#method.load_module).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipModuleLoadData(
         module: *mut hipModule_t,
         image: *const ::core::ffi::c_void,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: same as `hipModuleLoadData`.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipModuleLoadDataEx(
         module: *mut hipModule_t,
         image: *const ::core::ffi::c_void,
@@ -1313,7 +1318,7 @@ rocm_loader::function_table! {
         options: *mut hipJitOption,
         optionValues: *mut *mut ::core::ffi::c_void,
     ) -> hipError_t;
-    /// Exported by ROCm 6.4, 7.2; not by 5.7, 6.3. No safe wrapper: same as `hiprtcLinkCreate` and its kin.
+    /// Exported by ROCm 6.4, 7.2; not by 5.7, 6.3.
     pub fn hipLinkAddData(
         state: hipLinkState_t,
         type_: hipJitInputType,
@@ -1324,7 +1329,7 @@ rocm_loader::function_table! {
         options: *mut hipJitOption,
         optionValues: *mut *mut ::core::ffi::c_void,
     ) -> hipError_t;
-    /// Exported by ROCm 6.4, 7.2; not by 5.7, 6.3. No safe wrapper: same as `hiprtcLinkCreate` and its kin.
+    /// Exported by ROCm 6.4, 7.2; not by 5.7, 6.3.
     pub fn hipLinkAddFile(
         state: hipLinkState_t,
         type_: hipJitInputType,
@@ -1333,22 +1338,22 @@ rocm_loader::function_table! {
         options: *mut hipJitOption,
         optionValues: *mut *mut ::core::ffi::c_void,
     ) -> hipError_t;
-    /// Exported by ROCm 6.4, 7.2; not by 5.7, 6.3. No safe wrapper: same as `hiprtcLinkCreate` and its kin.
+    /// Exported by ROCm 6.4, 7.2; not by 5.7, 6.3.
     pub fn hipLinkComplete(
         state: hipLinkState_t,
         hipBinOut: *mut *mut ::core::ffi::c_void,
         sizeOut: *mut usize,
     ) -> hipError_t;
-    /// Exported by ROCm 6.4, 7.2; not by 5.7, 6.3. No safe wrapper: same as `hiprtcLinkCreate` and its kin.
+    /// Exported by ROCm 6.4, 7.2; not by 5.7, 6.3.
     pub fn hipLinkCreate(
         numOptions: ::core::ffi::c_uint,
         options: *mut hipJitOption,
         optionValues: *mut *mut ::core::ffi::c_void,
         stateOut: *mut hipLinkState_t,
     ) -> hipError_t;
-    /// Exported by ROCm 6.4, 7.2; not by 5.7, 6.3. No safe wrapper: same as `hiprtcLinkCreate` and its kin.
+    /// Exported by ROCm 6.4, 7.2; not by 5.7, 6.3.
     pub fn hipLinkDestroy(state: hipLinkState_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Function::launch`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Function.html#method.launch), [`hip::PreparedLaunch::launch`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.PreparedLaunch.html#method.launch).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipModuleLaunchKernel(
         f: hipFunction_t,
         gridDimX: ::core::ffi::c_uint,
@@ -1362,7 +1367,7 @@ rocm_loader::function_table! {
         kernelParams: *mut *mut ::core::ffi::c_void,
         extra: *mut *mut ::core::ffi::c_void,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Function::launch_cooperative`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Function.html#method.launch_cooperative).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipModuleLaunchCooperativeKernel(
         f: hipFunction_t,
         gridDimX: ::core::ffi::c_uint,
@@ -1375,13 +1380,13 @@ rocm_loader::function_table! {
         stream: hipStream_t,
         kernelParams: *mut *mut ::core::ffi::c_void,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: one launch on several devices is not offered.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipModuleLaunchCooperativeKernelMultiDevice(
         launchParamsList: *mut hipFunctionLaunchParams,
         numDevices: ::core::ffi::c_uint,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: for kernels and variables that hipcc links into a C++ program.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipLaunchCooperativeKernel(
         f: *const ::core::ffi::c_void,
         gridDim: dim3,
@@ -1390,32 +1395,32 @@ rocm_loader::function_table! {
         sharedMemBytes: ::core::ffi::c_uint,
         stream: hipStream_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: one launch on several devices is not offered.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipLaunchCooperativeKernelMultiDevice(
         launchParamsList: *mut hipLaunchParams,
         numDevices: ::core::ffi::c_int,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: one launch on several devices is not offered.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipExtLaunchMultiKernelMultiDevice(
         launchParamsList: *mut hipLaunchParams,
         numDevices: ::core::ffi::c_int,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
-    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: for kernels and variables that hipcc links into a C++ program.
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4.
     pub fn hipLaunchKernelExC(
         config: *const hipLaunchConfig_t,
         fPtr: *const ::core::ffi::c_void,
         args: *mut *mut ::core::ffi::c_void,
     ) -> hipError_t;
-    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: same as `hipModuleLaunchKernel`, with a struct for arguments.
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4.
     pub fn hipDrvLaunchKernelEx(
         config: *const HIP_LAUNCH_CONFIG,
         f: hipFunction_t,
         params: *mut *mut ::core::ffi::c_void,
         extra: *mut *mut ::core::ffi::c_void,
     ) -> hipError_t;
-    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: memory is not shared by file descriptor.
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4.
     pub fn hipMemGetHandleForAddressRange(
         handle: *mut ::core::ffi::c_void,
         dptr: hipDeviceptr_t,
@@ -1423,7 +1428,7 @@ rocm_loader::function_table! {
         handleType: hipMemRangeHandleType,
         flags: ::core::ffi::c_ulonglong,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Function::best_block_size`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Function.html#method.best_block_size), [`occupancy::Calculator::best_block_size`](https://docs.rs/rocm-safe/latest/rocm_safe/occupancy/struct.Calculator.html#method.best_block_size).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipModuleOccupancyMaxPotentialBlockSize(
         gridSize: *mut ::core::ffi::c_int,
         blockSize: *mut ::core::ffi::c_int,
@@ -1431,7 +1436,7 @@ rocm_loader::function_table! {
         dynSharedMemPerBlk: usize,
         blockSizeLimit: ::core::ffi::c_int,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: same as `hipModuleOccupancyMaxPotentialBlockSize`.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipModuleOccupancyMaxPotentialBlockSizeWithFlags(
         gridSize: *mut ::core::ffi::c_int,
         blockSize: *mut ::core::ffi::c_int,
@@ -1440,14 +1445,14 @@ rocm_loader::function_table! {
         blockSizeLimit: ::core::ffi::c_int,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: see [`hip::Function::active_blocks`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Function.html#method.active_blocks), [`occupancy::Calculator::occupancy`](https://docs.rs/rocm-safe/latest/rocm_safe/occupancy/struct.Calculator.html#method.occupancy).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipModuleOccupancyMaxActiveBlocksPerMultiprocessor(
         numBlocks: *mut ::core::ffi::c_int,
         f: hipFunction_t,
         blockSize: ::core::ffi::c_int,
         dynSharedMemPerBlk: usize,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Function::active_blocks_with_flags`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Function.html#method.active_blocks_with_flags).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipModuleOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(
         numBlocks: *mut ::core::ffi::c_int,
         f: hipFunction_t,
@@ -1455,14 +1460,14 @@ rocm_loader::function_table! {
         dynSharedMemPerBlk: usize,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: for kernels and variables that hipcc links into a C++ program.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipOccupancyMaxActiveBlocksPerMultiprocessor(
         numBlocks: *mut ::core::ffi::c_int,
         f: *const ::core::ffi::c_void,
         blockSize: ::core::ffi::c_int,
         dynSharedMemPerBlk: usize,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: for kernels and variables that hipcc links into a C++ program.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(
         numBlocks: *mut ::core::ffi::c_int,
         f: *const ::core::ffi::c_void,
@@ -1470,7 +1475,7 @@ rocm_loader::function_table! {
         dynSharedMemPerBlk: usize,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: for kernels and variables that hipcc links into a C++ program.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipOccupancyMaxPotentialBlockSize(
         gridSize: *mut ::core::ffi::c_int,
         blockSize: *mut ::core::ffi::c_int,
@@ -1478,47 +1483,47 @@ rocm_loader::function_table! {
         dynSharedMemPerBlk: usize,
         blockSizeLimit: ::core::ffi::c_int,
     ) -> hipError_t;
-    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: for kernels and variables that hipcc links into a C++ program.
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4.
     pub fn hipOccupancyAvailableDynamicSMemPerBlock(
         dynamicSmemSize: *mut usize,
         f: *const ::core::ffi::c_void,
         numBlocks: ::core::ffi::c_int,
         blockSize: ::core::ffi::c_int,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: deprecated.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipProfilerStart() -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: deprecated.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipProfilerStop() -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: for kernels and variables that hipcc links into a C++ program.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipConfigureCall(
         gridDim: dim3,
         blockDim: dim3,
         sharedMem: usize,
         stream: hipStream_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: for kernels and variables that hipcc links into a C++ program.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipSetupArgument(
         arg: *const ::core::ffi::c_void,
         size: usize,
         offset: usize,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: for kernels and variables that hipcc links into a C++ program.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipLaunchByPtr(func: *const ::core::ffi::c_void) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: for kernels and variables that hipcc links into a C++ program.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn __hipPushCallConfiguration(
         gridDim: dim3,
         blockDim: dim3,
         sharedMem: usize,
         stream: hipStream_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: for kernels and variables that hipcc links into a C++ program.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn __hipPopCallConfiguration(
         gridDim: *mut dim3,
         blockDim: *mut dim3,
         sharedMem: *mut usize,
         stream: *mut hipStream_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: for kernels and variables that hipcc links into a C++ program.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipLaunchKernel(
         function_address: *const ::core::ffi::c_void,
         numBlocks: dim3,
@@ -1527,16 +1532,16 @@ rocm_loader::function_table! {
         sharedMemBytes: usize,
         stream: hipStream_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Stream::add_callback`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.add_callback).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipLaunchHostFunc(
         stream: hipStream_t,
         fn_: hipHostFn_t,
         userData: *mut ::core::ffi::c_void,
     ) -> hipError_t;
     /// Before HIP 6.0 `hipMemoryType` is numbered host 0, device 1, array 2, unified 3, managed 4.
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: same as `hipMemcpy2DAsync`, with a struct for arguments.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipDrvMemcpy2DUnaligned(pCopy: *const hip_Memcpy2D) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: for kernels and variables that hipcc links into a C++ program.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipExtLaunchKernel(
         function_address: *const ::core::ffi::c_void,
         numBlocks: dim3,
@@ -1548,60 +1553,60 @@ rocm_loader::function_table! {
         stopEvent: hipEvent_t,
         flags: ::core::ffi::c_int,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipCreateTextureObject(
         pTexObject: *mut hipTextureObject_t,
         pResDesc: *const hipResourceDesc,
         pTexDesc: *const hipTextureDesc,
         pResViewDesc: *const hipResourceViewDesc,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipDestroyTextureObject(textureObject: hipTextureObject_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGetChannelDesc(
         desc: *mut hipChannelFormatDesc,
         array: hipArray_const_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGetTextureObjectResourceDesc(
         pResDesc: *mut hipResourceDesc,
         textureObject: hipTextureObject_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGetTextureObjectResourceViewDesc(
         pResViewDesc: *mut hipResourceViewDesc,
         textureObject: hipTextureObject_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGetTextureObjectTextureDesc(
         pTexDesc: *mut hipTextureDesc,
         textureObject: hipTextureObject_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipTexObjectCreate(
         pTexObject: *mut hipTextureObject_t,
         pResDesc: *const HIP_RESOURCE_DESC,
         pTexDesc: *const HIP_TEXTURE_DESC,
         pResViewDesc: *const HIP_RESOURCE_VIEW_DESC,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipTexObjectDestroy(texObject: hipTextureObject_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipTexObjectGetResourceDesc(
         pResDesc: *mut HIP_RESOURCE_DESC,
         texObject: hipTextureObject_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipTexObjectGetResourceViewDesc(
         pResViewDesc: *mut HIP_RESOURCE_VIEW_DESC,
         texObject: hipTextureObject_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipTexObjectGetTextureDesc(
         pTexDesc: *mut HIP_TEXTURE_DESC,
         texObject: hipTextureObject_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: arrays, which are the memory of textures.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMallocMipmappedArray(
         mipmappedArray: *mut hipMipmappedArray_t,
         desc: *const hipChannelFormatDesc,
@@ -1609,78 +1614,78 @@ rocm_loader::function_table! {
         numLevels: ::core::ffi::c_uint,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: arrays, which are the memory of textures.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipFreeMipmappedArray(mipmappedArray: hipMipmappedArray_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: arrays, which are the memory of textures.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGetMipmappedArrayLevel(
         levelArray: *mut hipArray_t,
         mipmappedArray: hipMipmappedArray_const_t,
         level: ::core::ffi::c_uint,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: arrays, which are the memory of textures.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMipmappedArrayCreate(
         pHandle: *mut hipMipmappedArray_t,
         pMipmappedArrayDesc: *mut HIP_ARRAY3D_DESCRIPTOR,
         numMipmapLevels: ::core::ffi::c_uint,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: arrays, which are the memory of textures.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMipmappedArrayDestroy(hMipmappedArray: hipMipmappedArray_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: arrays, which are the memory of textures.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMipmappedArrayGetLevel(
         pLevelArray: *mut hipArray_t,
         hMipMappedArray: hipMipmappedArray_t,
         level: ::core::ffi::c_uint,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipBindTextureToMipmappedArray(
         tex: *const textureReference,
         mipmappedArray: hipMipmappedArray_const_t,
         desc: *const hipChannelFormatDesc,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGetTextureReference(
         texref: *mut *const textureReference,
         symbol: *const ::core::ffi::c_void,
     ) -> hipError_t;
-    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7. No safe wrapper: textures and surfaces.
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7.
     pub fn hipTexRefGetBorderColor(
         pBorderColor: *mut f32,
         texRef: *const textureReference,
     ) -> hipError_t;
-    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7. No safe wrapper: textures and surfaces.
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7.
     pub fn hipTexRefGetArray(
         pArray: *mut hipArray_t,
         texRef: *const textureReference,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipTexRefSetAddressMode(
         texRef: *mut textureReference,
         dim: ::core::ffi::c_int,
         am: hipTextureAddressMode,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipTexRefSetArray(
         tex: *mut textureReference,
         array: hipArray_const_t,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipTexRefSetFilterMode(
         texRef: *mut textureReference,
         fm: hipTextureFilterMode,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipTexRefSetFlags(
         texRef: *mut textureReference,
         Flags: ::core::ffi::c_uint,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipTexRefSetFormat(
         texRef: *mut textureReference,
         fmt: hipArray_Format,
         NumPackedComponents: ::core::ffi::c_int,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipBindTexture(
         offset: *mut usize,
         tex: *const textureReference,
@@ -1688,7 +1693,7 @@ rocm_loader::function_table! {
         desc: *const hipChannelFormatDesc,
         size: usize,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipBindTexture2D(
         offset: *mut usize,
         tex: *const textureReference,
@@ -1698,129 +1703,129 @@ rocm_loader::function_table! {
         height: usize,
         pitch: usize,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipBindTextureToArray(
         tex: *const textureReference,
         array: hipArray_const_t,
         desc: *const hipChannelFormatDesc,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGetTextureAlignmentOffset(
         offset: *mut usize,
         texref: *const textureReference,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipUnbindTexture(tex: *const textureReference) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipTexRefGetAddress(
         dev_ptr: *mut hipDeviceptr_t,
         texRef: *const textureReference,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipTexRefGetAddressMode(
         pam: *mut hipTextureAddressMode,
         texRef: *const textureReference,
         dim: ::core::ffi::c_int,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipTexRefGetFilterMode(
         pfm: *mut hipTextureFilterMode,
         texRef: *const textureReference,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipTexRefGetFlags(
         pFlags: *mut ::core::ffi::c_uint,
         texRef: *const textureReference,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipTexRefGetFormat(
         pFormat: *mut hipArray_Format,
         pNumChannels: *mut ::core::ffi::c_int,
         texRef: *const textureReference,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipTexRefGetMaxAnisotropy(
         pmaxAnsio: *mut ::core::ffi::c_int,
         texRef: *const textureReference,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipTexRefGetMipmapFilterMode(
         pfm: *mut hipTextureFilterMode,
         texRef: *const textureReference,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipTexRefGetMipmapLevelBias(
         pbias: *mut f32,
         texRef: *const textureReference,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipTexRefGetMipmapLevelClamp(
         pminMipmapLevelClamp: *mut f32,
         pmaxMipmapLevelClamp: *mut f32,
         texRef: *const textureReference,
     ) -> hipError_t;
-    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7. No safe wrapper: textures and surfaces.
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7.
     pub fn hipTexRefGetMipMappedArray(
         pArray: *mut hipMipmappedArray_t,
         texRef: *const textureReference,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipTexRefSetAddress(
         ByteOffset: *mut usize,
         texRef: *mut textureReference,
         dptr: hipDeviceptr_t,
         bytes: usize,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipTexRefSetAddress2D(
         texRef: *mut textureReference,
         desc: *const HIP_ARRAY_DESCRIPTOR,
         dptr: hipDeviceptr_t,
         Pitch: usize,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipTexRefSetMaxAnisotropy(
         texRef: *mut textureReference,
         maxAniso: ::core::ffi::c_uint,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipTexRefSetBorderColor(
         texRef: *mut textureReference,
         pBorderColor: *mut f32,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipTexRefSetMipmapFilterMode(
         texRef: *mut textureReference,
         fm: hipTextureFilterMode,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipTexRefSetMipmapLevelBias(texRef: *mut textureReference, bias: f32) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipTexRefSetMipmapLevelClamp(
         texRef: *mut textureReference,
         minMipMapLevelClamp: f32,
         maxMipMapLevelClamp: f32,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipTexRefSetMipmappedArray(
         texRef: *mut textureReference,
         mipmappedArray: *mut hipMipmappedArray,
         Flags: ::core::ffi::c_uint,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`trace::Record::name`](https://docs.rs/rocm-safe/latest/rocm_safe/trace/struct.Record.html#method.name).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipApiName(id: u32) -> *const ::core::ffi::c_char;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the code object's metadata has this.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipKernelNameRef(f: hipFunction_t) -> *const ::core::ffi::c_char;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: for kernels and variables that hipcc links into a C++ program.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipKernelNameRefByPtr(
         hostFunction: *const ::core::ffi::c_void,
         stream: hipStream_t,
     ) -> *const ::core::ffi::c_char;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the stream knows this already.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGetStreamDeviceId(stream: hipStream_t) -> ::core::ffi::c_int;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Stream::begin_capture`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.begin_capture).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipStreamBeginCapture(stream: hipStream_t, mode: hipStreamCaptureMode) -> hipError_t;
-    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7. No safe wrapper: a graph is made by capture, so that its memory is known.
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7.
     pub fn hipStreamBeginCaptureToGraph(
         stream: hipStream_t,
         graph: hipGraph_t,
@@ -1829,15 +1834,15 @@ rocm_loader::function_table! {
         numDependencies: usize,
         mode: hipStreamCaptureMode,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Capture::end`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Capture.html#method.end).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipStreamEndCapture(stream: hipStream_t, pGraph: *mut hipGraph_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: same as `hipStreamGetCaptureInfo_v2`, with less.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipStreamGetCaptureInfo(
         stream: hipStream_t,
         pCaptureStatus: *mut hipStreamCaptureStatus,
         pId: *mut ::core::ffi::c_ulonglong,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Stream::join_capture`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.join_capture).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipStreamGetCaptureInfo_v2(
         stream: hipStream_t,
         captureStatus_out: *mut hipStreamCaptureStatus,
@@ -1846,82 +1851,82 @@ rocm_loader::function_table! {
         dependencies_out: *mut *const hipGraphNode_t,
         numDependencies_out: *mut usize,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Stream::is_capturing`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.is_capturing).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipStreamIsCapturing(
         stream: hipStream_t,
         pCaptureStatus: *mut hipStreamCaptureStatus,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Stream::join_capture`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.join_capture).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipStreamUpdateCaptureDependencies(
         stream: hipStream_t,
         dependencies: *mut hipGraphNode_t,
         numDependencies: usize,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a capture's mode is set when it begins.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipThreadExchangeStreamCaptureMode(mode: *mut hipStreamCaptureMode) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is made by capture, so that its memory is known.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphCreate(pGraph: *mut hipGraph_t, flags: ::core::ffi::c_uint) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Graph`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Graph.html).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphDestroy(graph: hipGraph_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is made by capture, so that its memory is known.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphAddDependencies(
         graph: hipGraph_t,
         from: *const hipGraphNode_t,
         to: *const hipGraphNode_t,
         numDependencies: usize,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is made by capture, so that its memory is known.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphRemoveDependencies(
         graph: hipGraph_t,
         from: *const hipGraphNode_t,
         to: *const hipGraphNode_t,
         numDependencies: usize,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Graph::nodes`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Graph.html#method.nodes).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphGetEdges(
         graph: hipGraph_t,
         from: *mut hipGraphNode_t,
         to: *mut hipGraphNode_t,
         numEdges: *mut usize,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Graph::nodes`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Graph.html#method.nodes).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphGetNodes(
         graph: hipGraph_t,
         nodes: *mut hipGraphNode_t,
         numNodes: *mut usize,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: such details of a node are not offered.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphGetRootNodes(
         graph: hipGraph_t,
         pRootNodes: *mut hipGraphNode_t,
         pNumRootNodes: *mut usize,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: such details of a node are not offered.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphNodeGetDependencies(
         node: hipGraphNode_t,
         pDependencies: *mut hipGraphNode_t,
         pNumDependencies: *mut usize,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: such details of a node are not offered.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphNodeGetDependentNodes(
         node: hipGraphNode_t,
         pDependentNodes: *mut hipGraphNode_t,
         pNumDependentNodes: *mut usize,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::GraphNode::kind`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.GraphNode.html#method.kind).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphNodeGetType(node: hipGraphNode_t, pType: *mut hipGraphNodeType) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is made by capture, so that its memory is known.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphDestroyNode(node: hipGraphNode_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is made by capture, so that its memory is known.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphClone(pGraphClone: *mut hipGraph_t, originalGraph: hipGraph_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is made by capture, so that its memory is known.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphNodeFindInClone(
         pNode: *mut hipGraphNode_t,
         originalNode: hipGraphNode_t,
         clonedGraph: hipGraph_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: see [`hip::Capture::end`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Capture.html#method.end).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphInstantiate(
         pGraphExec: *mut hipGraphExec_t,
         graph: hipGraph_t,
@@ -1929,23 +1934,23 @@ rocm_loader::function_table! {
         pLogBuffer: *mut ::core::ffi::c_char,
         bufferSize: usize,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Capture::end`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Capture.html#method.end).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphInstantiateWithFlags(
         pGraphExec: *mut hipGraphExec_t,
         graph: hipGraph_t,
         flags: ::core::ffi::c_ulonglong,
     ) -> hipError_t;
-    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7. No safe wrapper: same as `hipGraphInstantiateWithFlags`.
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7.
     pub fn hipGraphInstantiateWithParams(
         pGraphExec: *mut hipGraphExec_t,
         graph: hipGraph_t,
         instantiateParams: *mut hipGraphInstantiateParams,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Graph::launch`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Graph.html#method.launch).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphLaunch(graphExec: hipGraphExec_t, stream: hipStream_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Graph::upload`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Graph.html#method.upload).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphUpload(graphExec: hipGraphExec_t, stream: hipStream_t) -> hipError_t;
-    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7. No safe wrapper: a graph is made by capture, so that its memory is known.
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7.
     pub fn hipGraphAddNode(
         pGraphNode: *mut hipGraphNode_t,
         graph: hipGraph_t,
@@ -1953,32 +1958,32 @@ rocm_loader::function_table! {
         numDependencies: usize,
         nodeParams: *mut hipGraphNodeParams,
     ) -> hipError_t;
-    /// Exported by ROCm 6.4, 7.2; not by 5.7, 6.3. No safe wrapper: the graph knows this already.
+    /// Exported by ROCm 6.4, 7.2; not by 5.7, 6.3.
     pub fn hipGraphExecGetFlags(
         graphExec: hipGraphExec_t,
         flags: *mut ::core::ffi::c_ulonglong,
     ) -> hipError_t;
-    /// Exported by ROCm 6.4, 7.2; not by 5.7, 6.3. No safe wrapper: a graph is changed by a new capture, so that its memory is known.
+    /// Exported by ROCm 6.4, 7.2; not by 5.7, 6.3.
     pub fn hipGraphNodeSetParams(
         node: hipGraphNode_t,
         nodeParams: *mut hipGraphNodeParams,
     ) -> hipError_t;
-    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7. No safe wrapper: a graph is changed by a new capture, so that its memory is known.
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7.
     pub fn hipGraphExecNodeSetParams(
         graphExec: hipGraphExec_t,
         node: hipGraphNode_t,
         nodeParams: *mut hipGraphNodeParams,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Graph`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Graph.html).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphExecDestroy(graphExec: hipGraphExec_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Graph::update`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Graph.html#method.update).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphExecUpdate(
         hGraphExec: hipGraphExec_t,
         hGraph: hipGraph_t,
         hErrorNode_out: *mut hipGraphNode_t,
         updateResult_out: *mut hipGraphExecUpdateResult,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is made by capture, so that its memory is known.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphAddKernelNode(
         pGraphNode: *mut hipGraphNode_t,
         graph: hipGraph_t,
@@ -1986,17 +1991,17 @@ rocm_loader::function_table! {
         numDependencies: usize,
         pNodeParams: *const hipKernelNodeParams,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::GraphNode::config`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.GraphNode.html#method.config).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphKernelNodeGetParams(
         node: hipGraphNode_t,
         pNodeParams: *mut hipKernelNodeParams,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Graph::set_launch`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Graph.html#method.set_launch).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphKernelNodeSetParams(
         node: hipGraphNode_t,
         pNodeParams: *const hipKernelNodeParams,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Graph::set_launch`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Graph.html#method.set_launch).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphExecKernelNodeSetParams(
         hGraphExec: hipGraphExec_t,
         node: hipGraphNode_t,
@@ -2004,7 +2009,7 @@ rocm_loader::function_table! {
     ) -> hipError_t;
     /// Before HIP 6.0 `hipMemoryType` is numbered host 0, device 1, array 2, unified 3, managed 4.
     /// Before HIP 6.0 `HIP_MEMCPY3D` has another layout.
-    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7. No safe wrapper: a graph is made by capture, so that its memory is known.
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7.
     pub fn hipDrvGraphAddMemcpyNode(
         phGraphNode: *mut hipGraphNode_t,
         hGraph: hipGraph_t,
@@ -2013,7 +2018,7 @@ rocm_loader::function_table! {
         copyParams: *const HIP_MEMCPY3D,
         ctx: hipCtx_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is made by capture, so that its memory is known.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphAddMemcpyNode(
         pGraphNode: *mut hipGraphNode_t,
         graph: hipGraph_t,
@@ -2021,37 +2026,37 @@ rocm_loader::function_table! {
         numDependencies: usize,
         pCopyParams: *const hipMemcpy3DParms,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: such details of a node are not offered.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphMemcpyNodeGetParams(
         node: hipGraphNode_t,
         pNodeParams: *mut hipMemcpy3DParms,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is changed by a new capture, so that its memory is known.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphMemcpyNodeSetParams(
         node: hipGraphNode_t,
         pNodeParams: *const hipMemcpy3DParms,
     ) -> hipError_t;
     /// Before HIP 7.0 `hipLaunchAttributeValue` has another layout.
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is changed by a new capture, so that its memory is known.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphKernelNodeSetAttribute(
         hNode: hipGraphNode_t,
         attr: hipLaunchAttributeID,
         value: *const hipLaunchAttributeValue,
     ) -> hipError_t;
     /// Before HIP 7.0 `hipLaunchAttributeValue` has another layout.
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: such details of a node are not offered.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphKernelNodeGetAttribute(
         hNode: hipGraphNode_t,
         attr: hipLaunchAttributeID,
         value: *mut hipLaunchAttributeValue,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is changed by a new capture, so that its memory is known.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphExecMemcpyNodeSetParams(
         hGraphExec: hipGraphExec_t,
         node: hipGraphNode_t,
         pNodeParams: *mut hipMemcpy3DParms,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is made by capture, so that its memory is known.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphAddMemcpyNode1D(
         pGraphNode: *mut hipGraphNode_t,
         graph: hipGraph_t,
@@ -2062,7 +2067,7 @@ rocm_loader::function_table! {
         count: usize,
         kind: hipMemcpyKind,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is changed by a new capture, so that its memory is known.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphMemcpyNodeSetParams1D(
         node: hipGraphNode_t,
         dst: *mut ::core::ffi::c_void,
@@ -2070,7 +2075,7 @@ rocm_loader::function_table! {
         count: usize,
         kind: hipMemcpyKind,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is changed by a new capture, so that its memory is known.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphExecMemcpyNodeSetParams1D(
         hGraphExec: hipGraphExec_t,
         node: hipGraphNode_t,
@@ -2079,7 +2084,7 @@ rocm_loader::function_table! {
         count: usize,
         kind: hipMemcpyKind,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: for kernels and variables that hipcc links into a C++ program.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphAddMemcpyNodeFromSymbol(
         pGraphNode: *mut hipGraphNode_t,
         graph: hipGraph_t,
@@ -2091,7 +2096,7 @@ rocm_loader::function_table! {
         offset: usize,
         kind: hipMemcpyKind,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: for kernels and variables that hipcc links into a C++ program.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphMemcpyNodeSetParamsFromSymbol(
         node: hipGraphNode_t,
         dst: *mut ::core::ffi::c_void,
@@ -2100,7 +2105,7 @@ rocm_loader::function_table! {
         offset: usize,
         kind: hipMemcpyKind,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: for kernels and variables that hipcc links into a C++ program.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphExecMemcpyNodeSetParamsFromSymbol(
         hGraphExec: hipGraphExec_t,
         node: hipGraphNode_t,
@@ -2110,7 +2115,7 @@ rocm_loader::function_table! {
         offset: usize,
         kind: hipMemcpyKind,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: for kernels and variables that hipcc links into a C++ program.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphAddMemcpyNodeToSymbol(
         pGraphNode: *mut hipGraphNode_t,
         graph: hipGraph_t,
@@ -2122,7 +2127,7 @@ rocm_loader::function_table! {
         offset: usize,
         kind: hipMemcpyKind,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: for kernels and variables that hipcc links into a C++ program.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphMemcpyNodeSetParamsToSymbol(
         node: hipGraphNode_t,
         symbol: *const ::core::ffi::c_void,
@@ -2131,7 +2136,7 @@ rocm_loader::function_table! {
         offset: usize,
         kind: hipMemcpyKind,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: for kernels and variables that hipcc links into a C++ program.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphExecMemcpyNodeSetParamsToSymbol(
         hGraphExec: hipGraphExec_t,
         node: hipGraphNode_t,
@@ -2141,7 +2146,7 @@ rocm_loader::function_table! {
         offset: usize,
         kind: hipMemcpyKind,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is made by capture, so that its memory is known.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphAddMemsetNode(
         pGraphNode: *mut hipGraphNode_t,
         graph: hipGraph_t,
@@ -2149,23 +2154,23 @@ rocm_loader::function_table! {
         numDependencies: usize,
         pMemsetParams: *const hipMemsetParams,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::GraphNode::kind`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.GraphNode.html#method.kind).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphMemsetNodeGetParams(
         node: hipGraphNode_t,
         pNodeParams: *mut hipMemsetParams,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is changed by a new capture, so that its memory is known.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphMemsetNodeSetParams(
         node: hipGraphNode_t,
         pNodeParams: *const hipMemsetParams,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is changed by a new capture, so that its memory is known.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphExecMemsetNodeSetParams(
         hGraphExec: hipGraphExec_t,
         node: hipGraphNode_t,
         pNodeParams: *const hipMemsetParams,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is made by capture, so that its memory is known.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphAddHostNode(
         pGraphNode: *mut hipGraphNode_t,
         graph: hipGraph_t,
@@ -2173,23 +2178,23 @@ rocm_loader::function_table! {
         numDependencies: usize,
         pNodeParams: *const hipHostNodeParams,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: such details of a node are not offered.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphHostNodeGetParams(
         node: hipGraphNode_t,
         pNodeParams: *mut hipHostNodeParams,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is changed by a new capture, so that its memory is known.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphHostNodeSetParams(
         node: hipGraphNode_t,
         pNodeParams: *const hipHostNodeParams,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is changed by a new capture, so that its memory is known.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphExecHostNodeSetParams(
         hGraphExec: hipGraphExec_t,
         node: hipGraphNode_t,
         pNodeParams: *const hipHostNodeParams,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is made by capture, so that its memory is known.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphAddChildGraphNode(
         pGraphNode: *mut hipGraphNode_t,
         graph: hipGraph_t,
@@ -2197,25 +2202,25 @@ rocm_loader::function_table! {
         numDependencies: usize,
         childGraph: hipGraph_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: such details of a node are not offered.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphChildGraphNodeGetGraph(
         node: hipGraphNode_t,
         pGraph: *mut hipGraph_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is changed by a new capture, so that its memory is known.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphExecChildGraphNodeSetParams(
         hGraphExec: hipGraphExec_t,
         node: hipGraphNode_t,
         childGraph: hipGraph_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is made by capture, so that its memory is known.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphAddEmptyNode(
         pGraphNode: *mut hipGraphNode_t,
         graph: hipGraph_t,
         pDependencies: *const hipGraphNode_t,
         numDependencies: usize,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is made by capture, so that its memory is known.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphAddEventRecordNode(
         pGraphNode: *mut hipGraphNode_t,
         graph: hipGraph_t,
@@ -2223,20 +2228,20 @@ rocm_loader::function_table! {
         numDependencies: usize,
         event: hipEvent_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: such details of a node are not offered.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphEventRecordNodeGetEvent(
         node: hipGraphNode_t,
         event_out: *mut hipEvent_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is changed by a new capture, so that its memory is known.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphEventRecordNodeSetEvent(node: hipGraphNode_t, event: hipEvent_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is changed by a new capture, so that its memory is known.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphExecEventRecordNodeSetEvent(
         hGraphExec: hipGraphExec_t,
         hNode: hipGraphNode_t,
         event: hipEvent_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is made by capture, so that its memory is known.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphAddEventWaitNode(
         pGraphNode: *mut hipGraphNode_t,
         graph: hipGraph_t,
@@ -2244,20 +2249,20 @@ rocm_loader::function_table! {
         numDependencies: usize,
         event: hipEvent_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: such details of a node are not offered.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphEventWaitNodeGetEvent(
         node: hipGraphNode_t,
         event_out: *mut hipEvent_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is changed by a new capture, so that its memory is known.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphEventWaitNodeSetEvent(node: hipGraphNode_t, event: hipEvent_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is changed by a new capture, so that its memory is known.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphExecEventWaitNodeSetEvent(
         hGraphExec: hipGraphExec_t,
         hNode: hipGraphNode_t,
         event: hipEvent_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is made by capture, so that its memory is known.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphAddMemAllocNode(
         pGraphNode: *mut hipGraphNode_t,
         graph: hipGraph_t,
@@ -2265,12 +2270,12 @@ rocm_loader::function_table! {
         numDependencies: usize,
         pNodeParams: *mut hipMemAllocNodeParams,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: such details of a node are not offered.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphMemAllocNodeGetParams(
         node: hipGraphNode_t,
         pNodeParams: *mut hipMemAllocNodeParams,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is made by capture, so that its memory is known.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphAddMemFreeNode(
         pGraphNode: *mut hipGraphNode_t,
         graph: hipGraph_t,
@@ -2278,26 +2283,26 @@ rocm_loader::function_table! {
         numDependencies: usize,
         dev_ptr: *mut ::core::ffi::c_void,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: such details of a node are not offered.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphMemFreeNodeGetParams(
         node: hipGraphNode_t,
         dev_ptr: *mut ::core::ffi::c_void,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the pool behind graphs' allocations is left to HIP.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipDeviceGetGraphMemAttribute(
         device: ::core::ffi::c_int,
         attr: hipGraphMemAttributeType,
         value: *mut ::core::ffi::c_void,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the pool behind graphs' allocations is left to HIP.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipDeviceSetGraphMemAttribute(
         device: ::core::ffi::c_int,
         attr: hipGraphMemAttributeType,
         value: *mut ::core::ffi::c_void,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the pool behind graphs' allocations is left to HIP.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipDeviceGraphMemTrim(device: ::core::ffi::c_int) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: used inside captures, to learn when a graph with RCCL's work is gone.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipUserObjectCreate(
         object_out: *mut hipUserObject_t,
         ptr: *mut ::core::ffi::c_void,
@@ -2305,47 +2310,47 @@ rocm_loader::function_table! {
         initialRefcount: ::core::ffi::c_uint,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: used inside captures, to learn when a graph with RCCL's work is gone.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipUserObjectRelease(object: hipUserObject_t, count: ::core::ffi::c_uint) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph owns what it uses.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipUserObjectRetain(object: hipUserObject_t, count: ::core::ffi::c_uint) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: used inside captures, to learn when a graph with RCCL's work is gone.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphRetainUserObject(
         graph: hipGraph_t,
         object: hipUserObject_t,
         count: ::core::ffi::c_uint,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph owns what it uses.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphReleaseUserObject(
         graph: hipGraph_t,
         object: hipUserObject_t,
         count: ::core::ffi::c_uint,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Graph::to_dot`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Graph.html#method.to_dot).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphDebugDotPrint(
         graph: hipGraph_t,
         path: *const ::core::ffi::c_char,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is changed by a new capture, so that its memory is known.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphKernelNodeCopyAttributes(
         hSrc: hipGraphNode_t,
         hDst: hipGraphNode_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a graph is changed by a new capture, so that its memory is known.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphNodeSetEnabled(
         hGraphExec: hipGraphExec_t,
         hNode: hipGraphNode_t,
         isEnabled: ::core::ffi::c_uint,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: such details of a node are not offered.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphNodeGetEnabled(
         hGraphExec: hipGraphExec_t,
         hNode: hipGraphNode_t,
         isEnabled: *mut ::core::ffi::c_uint,
     ) -> hipError_t;
-    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: graphics, through Vulkan's or Direct3D's memory and semaphores.
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4.
     pub fn hipGraphAddExternalSemaphoresWaitNode(
         pGraphNode: *mut hipGraphNode_t,
         graph: hipGraph_t,
@@ -2353,7 +2358,7 @@ rocm_loader::function_table! {
         numDependencies: usize,
         nodeParams: *const hipExternalSemaphoreWaitNodeParams,
     ) -> hipError_t;
-    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: graphics, through Vulkan's or Direct3D's memory and semaphores.
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4.
     pub fn hipGraphAddExternalSemaphoresSignalNode(
         pGraphNode: *mut hipGraphNode_t,
         graph: hipGraph_t,
@@ -2361,33 +2366,33 @@ rocm_loader::function_table! {
         numDependencies: usize,
         nodeParams: *const hipExternalSemaphoreSignalNodeParams,
     ) -> hipError_t;
-    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: graphics, through Vulkan's or Direct3D's memory and semaphores.
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4.
     pub fn hipGraphExternalSemaphoresSignalNodeSetParams(
         hNode: hipGraphNode_t,
         nodeParams: *const hipExternalSemaphoreSignalNodeParams,
     ) -> hipError_t;
-    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: graphics, through Vulkan's or Direct3D's memory and semaphores.
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4.
     pub fn hipGraphExternalSemaphoresWaitNodeSetParams(
         hNode: hipGraphNode_t,
         nodeParams: *const hipExternalSemaphoreWaitNodeParams,
     ) -> hipError_t;
-    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: graphics, through Vulkan's or Direct3D's memory and semaphores.
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4.
     pub fn hipGraphExternalSemaphoresSignalNodeGetParams(
         hNode: hipGraphNode_t,
         params_out: *mut hipExternalSemaphoreSignalNodeParams,
     ) -> hipError_t;
-    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: graphics, through Vulkan's or Direct3D's memory and semaphores.
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4.
     pub fn hipGraphExternalSemaphoresWaitNodeGetParams(
         hNode: hipGraphNode_t,
         params_out: *mut hipExternalSemaphoreWaitNodeParams,
     ) -> hipError_t;
-    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: graphics, through Vulkan's or Direct3D's memory and semaphores.
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4.
     pub fn hipGraphExecExternalSemaphoresSignalNodeSetParams(
         hGraphExec: hipGraphExec_t,
         hNode: hipGraphNode_t,
         nodeParams: *const hipExternalSemaphoreSignalNodeParams,
     ) -> hipError_t;
-    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: graphics, through Vulkan's or Direct3D's memory and semaphores.
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4.
     pub fn hipGraphExecExternalSemaphoresWaitNodeSetParams(
         hGraphExec: hipGraphExec_t,
         hNode: hipGraphNode_t,
@@ -2395,20 +2400,20 @@ rocm_loader::function_table! {
     ) -> hipError_t;
     /// Before HIP 6.0 `hipMemoryType` is numbered host 0, device 1, array 2, unified 3, managed 4.
     /// Before HIP 6.0 `HIP_MEMCPY3D` has another layout.
-    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7. No safe wrapper: such details of a node are not offered.
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7.
     pub fn hipDrvGraphMemcpyNodeGetParams(
         hNode: hipGraphNode_t,
         nodeParams: *mut HIP_MEMCPY3D,
     ) -> hipError_t;
     /// Before HIP 6.0 `hipMemoryType` is numbered host 0, device 1, array 2, unified 3, managed 4.
     /// Before HIP 6.0 `HIP_MEMCPY3D` has another layout.
-    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7. No safe wrapper: a graph is changed by a new capture, so that its memory is known.
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7.
     pub fn hipDrvGraphMemcpyNodeSetParams(
         hNode: hipGraphNode_t,
         nodeParams: *const HIP_MEMCPY3D,
     ) -> hipError_t;
     /// Before HIP 7.0 the parameters are a `HIP_MEMSET_NODE_PARAMS`, which has another layout.
-    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7. No safe wrapper: a graph is made by capture, so that its memory is known.
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7.
     pub fn hipDrvGraphAddMemsetNode(
         phGraphNode: *mut hipGraphNode_t,
         hGraph: hipGraph_t,
@@ -2417,7 +2422,7 @@ rocm_loader::function_table! {
         memsetParams: *const hipMemsetParams,
         ctx: hipCtx_t,
     ) -> hipError_t;
-    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7. No safe wrapper: a graph is made by capture, so that its memory is known.
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7.
     pub fn hipDrvGraphAddMemFreeNode(
         phGraphNode: *mut hipGraphNode_t,
         hGraph: hipGraph_t,
@@ -2427,7 +2432,7 @@ rocm_loader::function_table! {
     ) -> hipError_t;
     /// Before HIP 6.0 `hipMemoryType` is numbered host 0, device 1, array 2, unified 3, managed 4.
     /// Before HIP 6.0 `HIP_MEMCPY3D` has another layout.
-    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7. No safe wrapper: a graph is changed by a new capture, so that its memory is known.
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7.
     pub fn hipDrvGraphExecMemcpyNodeSetParams(
         hGraphExec: hipGraphExec_t,
         hNode: hipGraphNode_t,
@@ -2435,16 +2440,17 @@ rocm_loader::function_table! {
         ctx: hipCtx_t,
     ) -> hipError_t;
     /// Before HIP 7.0 the parameters are a `HIP_MEMSET_NODE_PARAMS`, which has another layout.
-    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7. No safe wrapper: a graph is changed by a new capture, so that its memory is known.
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7.
     pub fn hipDrvGraphExecMemsetNodeSetParams(
         hGraphExec: hipGraphExec_t,
         hNode: hipGraphNode_t,
         memsetParams: *const hipMemsetParams,
         ctx: hipCtx_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: a growable buffer's addresses are kept for the next, as freeing them can crash HIP.
+    /// Some time later, HIP may forget memory that was since mapped at these addresses, and crash.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemAddressFree(devPtr: *mut ::core::ffi::c_void, size: usize) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Stream::alloc_growable`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.alloc_growable).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemAddressReserve(
         ptr: *mut *mut ::core::ffi::c_void,
         size: usize,
@@ -2452,44 +2458,44 @@ rocm_loader::function_table! {
         addr: *mut ::core::ffi::c_void,
         flags: ::core::ffi::c_ulonglong,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::DeviceBuffer::grow_to`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.DeviceBuffer.html#method.grow_to).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemCreate(
         handle: *mut hipMemGenericAllocationHandle_t,
         size: usize,
         prop: *const hipMemAllocationProp,
         flags: ::core::ffi::c_ulonglong,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: memory is not shared by file descriptor.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemExportToShareableHandle(
         shareableHandle: *mut ::core::ffi::c_void,
         handle: hipMemGenericAllocationHandle_t,
         handleType: hipMemAllocationHandleType,
         flags: ::core::ffi::c_ulonglong,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the buffer knows this already.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemGetAccess(
         flags: *mut ::core::ffi::c_ulonglong,
         location: *const hipMemLocation,
         ptr: *mut ::core::ffi::c_void,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Stream::alloc_growable`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Stream.html#method.alloc_growable).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemGetAllocationGranularity(
         granularity: *mut usize,
         prop: *const hipMemAllocationProp,
         option: hipMemAllocationGranularity_flags,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the buffer knows this already.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemGetAllocationPropertiesFromHandle(
         prop: *mut hipMemAllocationProp,
         handle: hipMemGenericAllocationHandle_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: memory is not shared by file descriptor.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemImportFromShareableHandle(
         handle: *mut hipMemGenericAllocationHandle_t,
         osHandle: *mut ::core::ffi::c_void,
         shHandleType: hipMemAllocationHandleType,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::DeviceBuffer::grow_to`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.DeviceBuffer.html#method.grow_to).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemMap(
         ptr: *mut ::core::ffi::c_void,
         size: usize,
@@ -2497,70 +2503,70 @@ rocm_loader::function_table! {
         handle: hipMemGenericAllocationHandle_t,
         flags: ::core::ffi::c_ulonglong,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: arrays, which are the memory of textures.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemMapArrayAsync(
         mapInfoList: *mut hipArrayMapInfo,
         count: ::core::ffi::c_uint,
         stream: hipStream_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::DeviceBuffer::grow_to`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.DeviceBuffer.html#method.grow_to).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemRelease(handle: hipMemGenericAllocationHandle_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the buffer knows this already.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemRetainAllocationHandle(
         handle: *mut hipMemGenericAllocationHandle_t,
         addr: *mut ::core::ffi::c_void,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::DeviceBuffer::grow_to`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.DeviceBuffer.html#method.grow_to).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemSetAccess(
         ptr: *mut ::core::ffi::c_void,
         size: usize,
         desc: *const hipMemAccessDesc,
         count: usize,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::DeviceBuffer::grow_to`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.DeviceBuffer.html#method.grow_to).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemUnmap(ptr: *mut ::core::ffi::c_void, size: usize) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: graphics, through OpenGL.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphicsMapResources(
         count: ::core::ffi::c_int,
         resources: *mut hipGraphicsResource_t,
         stream: hipStream_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: graphics, through OpenGL.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphicsSubResourceGetMappedArray(
         array: *mut hipArray_t,
         resource: hipGraphicsResource_t,
         arrayIndex: ::core::ffi::c_uint,
         mipLevel: ::core::ffi::c_uint,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: graphics, through OpenGL.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphicsResourceGetMappedPointer(
         devPtr: *mut *mut ::core::ffi::c_void,
         size: *mut usize,
         resource: hipGraphicsResource_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: graphics, through OpenGL.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphicsUnmapResources(
         count: ::core::ffi::c_int,
         resources: *mut hipGraphicsResource_t,
         stream: hipStream_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: graphics, through OpenGL.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphicsUnregisterResource(resource: hipGraphicsResource_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipCreateSurfaceObject(
         pSurfObject: *mut hipSurfaceObject_t,
         pResDesc: *const hipResourceDesc,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: textures and surfaces.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipDestroySurfaceObject(surfaceObject: hipSurfaceObject_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemcpy_spt(
         dst: *mut ::core::ffi::c_void,
         src: *const ::core::ffi::c_void,
         sizeBytes: usize,
         kind: hipMemcpyKind,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemcpyToSymbol_spt(
         symbol: *const ::core::ffi::c_void,
         src: *const ::core::ffi::c_void,
@@ -2568,7 +2574,7 @@ rocm_loader::function_table! {
         offset: usize,
         kind: hipMemcpyKind,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemcpyFromSymbol_spt(
         dst: *mut ::core::ffi::c_void,
         symbol: *const ::core::ffi::c_void,
@@ -2576,7 +2582,7 @@ rocm_loader::function_table! {
         offset: usize,
         kind: hipMemcpyKind,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemcpy2D_spt(
         dst: *mut ::core::ffi::c_void,
         dpitch: usize,
@@ -2586,7 +2592,7 @@ rocm_loader::function_table! {
         height: usize,
         kind: hipMemcpyKind,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemcpy2DFromArray_spt(
         dst: *mut ::core::ffi::c_void,
         dpitch: usize,
@@ -2597,22 +2603,22 @@ rocm_loader::function_table! {
         height: usize,
         kind: hipMemcpyKind,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemcpy3D_spt(p: *const hipMemcpy3DParms) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemset_spt(
         dst: *mut ::core::ffi::c_void,
         value: ::core::ffi::c_int,
         sizeBytes: usize,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemsetAsync_spt(
         dst: *mut ::core::ffi::c_void,
         value: ::core::ffi::c_int,
         sizeBytes: usize,
         stream: hipStream_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemset2D_spt(
         dst: *mut ::core::ffi::c_void,
         pitch: usize,
@@ -2620,7 +2626,7 @@ rocm_loader::function_table! {
         width: usize,
         height: usize,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemset2DAsync_spt(
         dst: *mut ::core::ffi::c_void,
         pitch: usize,
@@ -2629,20 +2635,20 @@ rocm_loader::function_table! {
         height: usize,
         stream: hipStream_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemset3DAsync_spt(
         pitchedDevPtr: hipPitchedPtr,
         value: ::core::ffi::c_int,
         extent: hipExtent,
         stream: hipStream_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemset3D_spt(
         pitchedDevPtr: hipPitchedPtr,
         value: ::core::ffi::c_int,
         extent: hipExtent,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemcpyAsync_spt(
         dst: *mut ::core::ffi::c_void,
         src: *const ::core::ffi::c_void,
@@ -2650,9 +2656,9 @@ rocm_loader::function_table! {
         kind: hipMemcpyKind,
         stream: hipStream_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemcpy3DAsync_spt(p: *const hipMemcpy3DParms, stream: hipStream_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemcpy2DAsync_spt(
         dst: *mut ::core::ffi::c_void,
         dpitch: usize,
@@ -2663,7 +2669,7 @@ rocm_loader::function_table! {
         kind: hipMemcpyKind,
         stream: hipStream_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemcpyFromSymbolAsync_spt(
         dst: *mut ::core::ffi::c_void,
         symbol: *const ::core::ffi::c_void,
@@ -2672,7 +2678,7 @@ rocm_loader::function_table! {
         kind: hipMemcpyKind,
         stream: hipStream_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemcpyToSymbolAsync_spt(
         symbol: *const ::core::ffi::c_void,
         src: *const ::core::ffi::c_void,
@@ -2681,7 +2687,7 @@ rocm_loader::function_table! {
         kind: hipMemcpyKind,
         stream: hipStream_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemcpyFromArray_spt(
         dst: *mut ::core::ffi::c_void,
         src: hipArray_const_t,
@@ -2690,7 +2696,7 @@ rocm_loader::function_table! {
         count: usize,
         kind: hipMemcpyKind,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemcpy2DToArray_spt(
         dst: hipArray_t,
         wOffset: usize,
@@ -2701,7 +2707,7 @@ rocm_loader::function_table! {
         height: usize,
         kind: hipMemcpyKind,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemcpy2DFromArrayAsync_spt(
         dst: *mut ::core::ffi::c_void,
         dpitch: usize,
@@ -2713,7 +2719,7 @@ rocm_loader::function_table! {
         kind: hipMemcpyKind,
         stream: hipStream_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipMemcpy2DToArrayAsync_spt(
         dst: hipArray_t,
         wOffset: usize,
@@ -2725,36 +2731,36 @@ rocm_loader::function_table! {
         kind: hipMemcpyKind,
         stream: hipStream_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipStreamQuery_spt(stream: hipStream_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipStreamSynchronize_spt(stream: hipStream_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipStreamGetPriority_spt(
         stream: hipStream_t,
         priority: *mut ::core::ffi::c_int,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipStreamWaitEvent_spt(
         stream: hipStream_t,
         event: hipEvent_t,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipStreamGetFlags_spt(
         stream: hipStream_t,
         flags: *mut ::core::ffi::c_uint,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipStreamAddCallback_spt(
         stream: hipStream_t,
         callback: hipStreamCallback_t,
         userData: *mut ::core::ffi::c_void,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipEventRecord_spt(event: hipEvent_t, stream: hipStream_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipLaunchCooperativeKernel_spt(
         f: *const ::core::ffi::c_void,
         gridDim: dim3,
@@ -2763,7 +2769,7 @@ rocm_loader::function_table! {
         sharedMemBytes: u32,
         hStream: hipStream_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipLaunchKernel_spt(
         function_address: *const ::core::ffi::c_void,
         numBlocks: dim3,
@@ -2772,25 +2778,25 @@ rocm_loader::function_table! {
         sharedMemBytes: usize,
         stream: hipStream_t,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphLaunch_spt(graphExec: hipGraphExec_t, stream: hipStream_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipStreamBeginCapture_spt(stream: hipStream_t, mode: hipStreamCaptureMode)
     -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipStreamEndCapture_spt(stream: hipStream_t, pGraph: *mut hipGraph_t) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipStreamIsCapturing_spt(
         stream: hipStream_t,
         pCaptureStatus: *mut hipStreamCaptureStatus,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipStreamGetCaptureInfo_spt(
         stream: hipStream_t,
         pCaptureStatus: *mut hipStreamCaptureStatus,
         pId: *mut ::core::ffi::c_ulonglong,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipStreamGetCaptureInfo_v2_spt(
         stream: hipStream_t,
         captureStatus_out: *mut hipStreamCaptureStatus,
@@ -2799,13 +2805,13 @@ rocm_loader::function_table! {
         dependencies_out: *mut *const hipGraphNode_t,
         numDependencies_out: *mut usize,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the same as its plain form, on the thread's own default stream.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipLaunchHostFunc_spt(
         stream: hipStream_t,
         fn_: hipHostFn_t,
         userData: *mut ::core::ffi::c_void,
     ) -> hipError_t;
-    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4. No safe wrapper: the same as its plain form, on the thread's own default stream.
+    /// Exported by ROCm 7.2; not by 5.7, 6.3, 6.4.
     pub fn hipGetDriverEntryPoint_spt(
         symbol: *const ::core::ffi::c_char,
         funcPtr: *mut *mut ::core::ffi::c_void,
@@ -2813,31 +2819,31 @@ rocm_loader::function_table! {
         status: *mut hipDriverEntryPointQueryResult,
     ) -> hipError_t;
     /// Takes the 792-byte properties of HIP 5, on every release.
-    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7. No safe wrapper: same as `hipGetDeviceProperties`.
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7.
     pub fn hipGetDevicePropertiesR0000(
         prop: *mut hipDeviceProp_tR0000,
         device: ::core::ffi::c_int,
     ) -> hipError_t;
     /// Takes the 792-byte properties of HIP 5, on every release.
-    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7. No safe wrapper: the program picks from the list of devices.
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7.
     pub fn hipChooseDeviceR0000(
         device: *mut ::core::ffi::c_int,
         prop: *const hipDeviceProp_tR0000,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: graphics, through OpenGL.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGLGetDevices(
         pHipDeviceCount: *mut ::core::ffi::c_uint,
         pHipDevices: *mut ::core::ffi::c_int,
         hipDeviceCount: ::core::ffi::c_uint,
         deviceList: hipGLDeviceList,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: graphics, through OpenGL.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphicsGLRegisterBuffer(
         resource: *mut *mut hipGraphicsResource,
         buffer: GLuint,
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: graphics, through OpenGL.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGraphicsGLRegisterImage(
         resource: *mut *mut hipGraphicsResource,
         image: GLuint,
@@ -2845,18 +2851,18 @@ rocm_loader::function_table! {
         flags: ::core::ffi::c_uint,
     ) -> hipError_t;
     /// Takes the 792-byte properties of HIP 5, on every release.
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Device::properties`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Device.html#method.properties).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGetDeviceProperties(
         prop: *mut hipDeviceProp_tR0000,
         device: ::core::ffi::c_int,
     ) -> hipError_t;
     /// Takes the 792-byte properties of HIP 5, on every release.
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: the program picks from the list of devices.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipChooseDevice(
         device: *mut ::core::ffi::c_int,
         prop: *const hipDeviceProp_tR0000,
     ) -> hipError_t;
-    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7. No safe wrapper: same as `hipModuleLaunchKernel`, with sizes in threads, and events.
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7.
     pub fn hipExtModuleLaunchKernel(
         function: hipFunction_t,
         global_x: u32,
@@ -2873,7 +2879,7 @@ rocm_loader::function_table! {
         stop: hipEvent_t,
         flags: u32,
     ) -> hipError_t;
-    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7. No safe wrapper: same as `hipModuleLaunchKernel`, with sizes in threads, and events.
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 5.7.
     pub fn hipHccModuleLaunchKernel(
         function: hipFunction_t,
         global_x: u32,
@@ -2890,9 +2896,9 @@ rocm_loader::function_table! {
         stop: hipEvent_t,
     ) -> hipError_t;
     /// In no public header. A process has one callback, which a profiler may already own.
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`trace::Backend::HipHook`](https://docs.rs/rocm-safe/latest/rocm_safe/trace/enum.Backend.html#variant.HipHook).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipRegisterTracerCallback(callback: hipTracerCallback_t);
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: names an operation for a profiler.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hipGetCmdName(operation: ::core::ffi::c_uint) -> *const ::core::ffi::c_char;
 }
 
@@ -2906,25 +2912,26 @@ rocm_loader::function_table! {
     /// Each has the contract of its C function, in the release that is installed.
     pub struct Hiprtc(rocm_loader::Library::Hiprtc);
 
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`error::Status`](https://docs.rs/rocm-safe/latest/rocm_safe/error/struct.Status.html).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hiprtcGetErrorString(result: hiprtcResult) -> *const ::core::ffi::c_char;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: gives a constant, not the release.
+    /// Gives a constant, not the ROCm release.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hiprtcVersion(
         major: *mut ::core::ffi::c_int,
         minor: *mut ::core::ffi::c_int,
     ) -> hiprtcResult;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Program::name_expression`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Program.html#method.name_expression).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hiprtcAddNameExpression(
         prog: hiprtcProgram,
         name_expression: *const ::core::ffi::c_char,
     ) -> hiprtcResult;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Program::compile`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Program.html#method.compile).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hiprtcCompileProgram(
         prog: hiprtcProgram,
         numOptions: ::core::ffi::c_int,
         options: *const *const ::core::ffi::c_char,
     ) -> hiprtcResult;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Program`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Program.html).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hiprtcCreateProgram(
         prog: *mut hiprtcProgram,
         src: *const ::core::ffi::c_char,
@@ -2933,35 +2940,35 @@ rocm_loader::function_table! {
         headers: *const *const ::core::ffi::c_char,
         includeNames: *const *const ::core::ffi::c_char,
     ) -> hiprtcResult;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Program`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Program.html).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hiprtcDestroyProgram(prog: *mut hiprtcProgram) -> hiprtcResult;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Compiled::lowered_name`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Compiled.html#method.lowered_name).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hiprtcGetLoweredName(
         prog: hiprtcProgram,
         name_expression: *const ::core::ffi::c_char,
         lowered_name: *mut *const ::core::ffi::c_char,
     ) -> hiprtcResult;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Compiled::log`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Compiled.html#method.log).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hiprtcGetProgramLog(prog: hiprtcProgram, log: *mut ::core::ffi::c_char) -> hiprtcResult;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Compiled::log`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Compiled.html#method.log).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hiprtcGetProgramLogSize(prog: hiprtcProgram, logSizeRet: *mut usize) -> hiprtcResult;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Program::compile`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Program.html#method.compile).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hiprtcGetCode(prog: hiprtcProgram, code: *mut ::core::ffi::c_char) -> hiprtcResult;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Program::compile`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Program.html#method.compile).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hiprtcGetCodeSize(prog: hiprtcProgram, codeSizeRet: *mut usize) -> hiprtcResult;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Program::compile_bitcode`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Program.html#method.compile_bitcode).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hiprtcGetBitcode(prog: hiprtcProgram, bitcode: *mut ::core::ffi::c_char)
     -> hiprtcResult;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Program::compile_bitcode`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Program.html#method.compile_bitcode).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hiprtcGetBitcodeSize(prog: hiprtcProgram, bitcode_size: *mut usize) -> hiprtcResult;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Device::link`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Device.html#method.link).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hiprtcLinkCreate(
         num_options: ::core::ffi::c_uint,
         option_ptr: *mut hipJitOption,
         option_vals_pptr: *mut *mut ::core::ffi::c_void,
         hip_link_state_ptr: *mut hiprtcLinkState,
     ) -> hiprtcResult;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. No safe wrapper: same as `hiprtcLinkAddData`.
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hiprtcLinkAddFile(
         hip_link_state: hiprtcLinkState,
         input_type: hipJitInputType,
@@ -2970,7 +2977,7 @@ rocm_loader::function_table! {
         options_ptr: *mut hipJitOption,
         option_values: *mut *mut ::core::ffi::c_void,
     ) -> hiprtcResult;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Device::link`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Device.html#method.link).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hiprtcLinkAddData(
         hip_link_state: hiprtcLinkState,
         input_type: hipJitInputType,
@@ -2981,12 +2988,12 @@ rocm_loader::function_table! {
         options_ptr: *mut hipJitOption,
         option_values: *mut *mut ::core::ffi::c_void,
     ) -> hiprtcResult;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Device::link`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Device.html#method.link).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hiprtcLinkComplete(
         hip_link_state: hiprtcLinkState,
         bin_out: *mut *mut ::core::ffi::c_void,
         size_out: *mut usize,
     ) -> hiprtcResult;
-    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2. Safe wrapper: [`hip::Device::link`](https://docs.rs/rocm-safe/latest/rocm_safe/hip/struct.Device.html#method.link).
+    /// Exported by ROCm 5.7, 6.3, 6.4, 7.2.
     pub fn hiprtcLinkDestroy(hip_link_state: hiprtcLinkState) -> hiprtcResult;
 }

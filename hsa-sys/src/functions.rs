@@ -13,61 +13,61 @@ rocm_loader::function_table! {
     /// Each has the contract of its C function, in the release that is installed.
     pub struct Hsa(rocm_loader::Library::Hsa);
 
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. Safe wrapper: [`error::Status`](https://docs.rs/rocm-safe/latest/rocm_safe/error/struct.Status.html).
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_status_string(
         status: hsa_status_t,
         status_string: *mut *const ::core::ffi::c_char,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. Safe wrapper: [`hsa::agents`](https://docs.rs/rocm-safe/latest/rocm_safe/hsa/fn.agents.html).
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_init() -> hsa_status_t;
     /// HIP holds one reference on the same count: an unmatched call shuts HSA down under it.
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: HSA stays up until the process ends, as HIP may share it.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_shut_down() -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. Safe wrapper: [`hsa::extension_version`](https://docs.rs/rocm-safe/latest/rocm_safe/hsa/fn.extension_version.html).
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_system_get_info(
         attribute: hsa_system_info_t,
         value: *mut ::core::ffi::c_void,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: `hsa_system_get_info` lists the extensions.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_extension_get_name(
         extension: u16,
         name: *mut *const ::core::ffi::c_char,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: deprecated.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_system_extension_supported(
         extension: u16,
         version_major: u16,
         version_minor: u16,
         result: *mut bool,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: `hsa_system_get_info` lists the extensions.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_system_major_extension_supported(
         extension: u16,
         version_major: u16,
         version_minor: *mut u16,
         result: *mut bool,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: deprecated.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_system_get_extension_table(
         extension: u16,
         version_major: u16,
         version_minor: u16,
         table: *mut ::core::ffi::c_void,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: gives the functions of images, profilers and debuggers.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_system_get_major_extension_table(
         extension: u16,
         version_major: u16,
         table_length: usize,
         table: *mut ::core::ffi::c_void,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. Safe wrapper: [`hsa::Agent`](https://docs.rs/rocm-safe/latest/rocm_safe/hsa/struct.Agent.html).
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_agent_get_info(
         agent: hsa_agent_t,
         attribute: hsa_agent_info_t,
         value: *mut ::core::ffi::c_void,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. Safe wrapper: [`hsa::agents`](https://docs.rs/rocm-safe/latest/rocm_safe/hsa/fn.agents.html).
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_iterate_agents(
         callback: ::core::option::Option<
             unsafe extern "C" fn(
@@ -77,19 +77,19 @@ rocm_loader::function_table! {
         >,
         data: *mut ::core::ffi::c_void,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: deprecated.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_agent_get_exception_policies(
         agent: hsa_agent_t,
         profile: hsa_profile_t,
         mask: *mut u16,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: `hsa_agent_get_info` has the sizes of caches and waves.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_cache_get_info(
         cache: hsa_cache_t,
         attribute: hsa_cache_info_t,
         value: *mut ::core::ffi::c_void,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. Safe wrapper: [`hsa::Agent::caches`](https://docs.rs/rocm-safe/latest/rocm_safe/hsa/struct.Agent.html#method.caches).
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_agent_iterate_caches(
         agent: hsa_agent_t,
         callback: ::core::option::Option<
@@ -100,7 +100,7 @@ rocm_loader::function_table! {
         >,
         data: *mut ::core::ffi::c_void,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: deprecated.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_agent_extension_supported(
         extension: u16,
         agent: hsa_agent_t,
@@ -108,7 +108,7 @@ rocm_loader::function_table! {
         version_minor: u16,
         result: *mut bool,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: `hsa_system_get_info` lists the extensions.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_agent_major_extension_supported(
         extension: u16,
         agent: hsa_agent_t,
@@ -116,179 +116,179 @@ rocm_loader::function_table! {
         version_minor: *mut u16,
         result: *mut bool,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. Safe wrapper: [`hsa::Signal::new`](https://docs.rs/rocm-safe/latest/rocm_safe/hsa/struct.Signal.html#method.new).
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_signal_create(
         initial_value: hsa_signal_value_t,
         num_consumers: u32,
         consumers: *const hsa_agent_t,
         signal: *mut hsa_signal_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. Safe wrapper: [`hsa::Signal`](https://docs.rs/rocm-safe/latest/rocm_safe/hsa/struct.Signal.html).
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_signal_destroy(signal: hsa_signal_t) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. Safe wrapper: [`hsa::Signal::load`](https://docs.rs/rocm-safe/latest/rocm_safe/hsa/struct.Signal.html#method.load).
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_signal_load_scacquire(signal: hsa_signal_t) -> hsa_signal_value_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: same as `hsa_signal_load_scacquire`, with weaker ordering.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_signal_load_relaxed(signal: hsa_signal_t) -> hsa_signal_value_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: deprecated.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_signal_load_acquire(signal: hsa_signal_t) -> hsa_signal_value_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: same as `hsa_signal_store_screlease`, with weaker ordering.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_signal_store_relaxed(signal: hsa_signal_t, value: hsa_signal_value_t);
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. Safe wrapper: [`hsa::Signal::store`](https://docs.rs/rocm-safe/latest/rocm_safe/hsa/struct.Signal.html#method.store).
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_signal_store_screlease(signal: hsa_signal_t, value: hsa_signal_value_t);
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: deprecated.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_signal_store_release(signal: hsa_signal_t, value: hsa_signal_value_t);
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: a signal is not offered as a general atomic integer.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_signal_silent_store_relaxed(signal: hsa_signal_t, value: hsa_signal_value_t);
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: a signal is not offered as a general atomic integer.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_signal_silent_store_screlease(signal: hsa_signal_t, value: hsa_signal_value_t);
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: a signal is not offered as a general atomic integer.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_signal_exchange_scacq_screl(
         signal: hsa_signal_t,
         value: hsa_signal_value_t,
     ) -> hsa_signal_value_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: deprecated.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_signal_exchange_acq_rel(
         signal: hsa_signal_t,
         value: hsa_signal_value_t,
     ) -> hsa_signal_value_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: a signal is not offered as a general atomic integer.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_signal_exchange_scacquire(
         signal: hsa_signal_t,
         value: hsa_signal_value_t,
     ) -> hsa_signal_value_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: deprecated.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_signal_exchange_acquire(
         signal: hsa_signal_t,
         value: hsa_signal_value_t,
     ) -> hsa_signal_value_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: a signal is not offered as a general atomic integer.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_signal_exchange_relaxed(
         signal: hsa_signal_t,
         value: hsa_signal_value_t,
     ) -> hsa_signal_value_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: a signal is not offered as a general atomic integer.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_signal_exchange_screlease(
         signal: hsa_signal_t,
         value: hsa_signal_value_t,
     ) -> hsa_signal_value_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: deprecated.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_signal_exchange_release(
         signal: hsa_signal_t,
         value: hsa_signal_value_t,
     ) -> hsa_signal_value_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: a signal is not offered as a general atomic integer.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_signal_cas_scacq_screl(
         signal: hsa_signal_t,
         expected: hsa_signal_value_t,
         value: hsa_signal_value_t,
     ) -> hsa_signal_value_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: deprecated.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_signal_cas_acq_rel(
         signal: hsa_signal_t,
         expected: hsa_signal_value_t,
         value: hsa_signal_value_t,
     ) -> hsa_signal_value_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: a signal is not offered as a general atomic integer.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_signal_cas_scacquire(
         signal: hsa_signal_t,
         expected: hsa_signal_value_t,
         value: hsa_signal_value_t,
     ) -> hsa_signal_value_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: deprecated.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_signal_cas_acquire(
         signal: hsa_signal_t,
         expected: hsa_signal_value_t,
         value: hsa_signal_value_t,
     ) -> hsa_signal_value_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: a signal is not offered as a general atomic integer.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_signal_cas_relaxed(
         signal: hsa_signal_t,
         expected: hsa_signal_value_t,
         value: hsa_signal_value_t,
     ) -> hsa_signal_value_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: a signal is not offered as a general atomic integer.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_signal_cas_screlease(
         signal: hsa_signal_t,
         expected: hsa_signal_value_t,
         value: hsa_signal_value_t,
     ) -> hsa_signal_value_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: deprecated.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_signal_cas_release(
         signal: hsa_signal_t,
         expected: hsa_signal_value_t,
         value: hsa_signal_value_t,
     ) -> hsa_signal_value_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: a signal is not offered as a general atomic integer.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_signal_add_scacq_screl(signal: hsa_signal_t, value: hsa_signal_value_t);
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: deprecated.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_signal_add_acq_rel(signal: hsa_signal_t, value: hsa_signal_value_t);
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: a signal is not offered as a general atomic integer.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_signal_add_scacquire(signal: hsa_signal_t, value: hsa_signal_value_t);
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: deprecated.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_signal_add_acquire(signal: hsa_signal_t, value: hsa_signal_value_t);
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: a signal is not offered as a general atomic integer.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_signal_add_relaxed(signal: hsa_signal_t, value: hsa_signal_value_t);
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: a signal is not offered as a general atomic integer.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_signal_add_screlease(signal: hsa_signal_t, value: hsa_signal_value_t);
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: deprecated.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_signal_add_release(signal: hsa_signal_t, value: hsa_signal_value_t);
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: a signal is not offered as a general atomic integer.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_signal_subtract_scacq_screl(signal: hsa_signal_t, value: hsa_signal_value_t);
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: deprecated.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_signal_subtract_acq_rel(signal: hsa_signal_t, value: hsa_signal_value_t);
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: a signal is not offered as a general atomic integer.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_signal_subtract_scacquire(signal: hsa_signal_t, value: hsa_signal_value_t);
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: deprecated.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_signal_subtract_acquire(signal: hsa_signal_t, value: hsa_signal_value_t);
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: a signal is not offered as a general atomic integer.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_signal_subtract_relaxed(signal: hsa_signal_t, value: hsa_signal_value_t);
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. Safe wrapper: [`hsa::Signal::subtract`](https://docs.rs/rocm-safe/latest/rocm_safe/hsa/struct.Signal.html#method.subtract).
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_signal_subtract_screlease(signal: hsa_signal_t, value: hsa_signal_value_t);
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: deprecated.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_signal_subtract_release(signal: hsa_signal_t, value: hsa_signal_value_t);
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: a signal is not offered as a general atomic integer.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_signal_and_scacq_screl(signal: hsa_signal_t, value: hsa_signal_value_t);
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: deprecated.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_signal_and_acq_rel(signal: hsa_signal_t, value: hsa_signal_value_t);
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: a signal is not offered as a general atomic integer.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_signal_and_scacquire(signal: hsa_signal_t, value: hsa_signal_value_t);
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: deprecated.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_signal_and_acquire(signal: hsa_signal_t, value: hsa_signal_value_t);
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: a signal is not offered as a general atomic integer.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_signal_and_relaxed(signal: hsa_signal_t, value: hsa_signal_value_t);
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: a signal is not offered as a general atomic integer.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_signal_and_screlease(signal: hsa_signal_t, value: hsa_signal_value_t);
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: deprecated.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_signal_and_release(signal: hsa_signal_t, value: hsa_signal_value_t);
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: a signal is not offered as a general atomic integer.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_signal_or_scacq_screl(signal: hsa_signal_t, value: hsa_signal_value_t);
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: deprecated.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_signal_or_acq_rel(signal: hsa_signal_t, value: hsa_signal_value_t);
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: a signal is not offered as a general atomic integer.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_signal_or_scacquire(signal: hsa_signal_t, value: hsa_signal_value_t);
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: deprecated.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_signal_or_acquire(signal: hsa_signal_t, value: hsa_signal_value_t);
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: a signal is not offered as a general atomic integer.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_signal_or_relaxed(signal: hsa_signal_t, value: hsa_signal_value_t);
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: a signal is not offered as a general atomic integer.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_signal_or_screlease(signal: hsa_signal_t, value: hsa_signal_value_t);
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: deprecated.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_signal_or_release(signal: hsa_signal_t, value: hsa_signal_value_t);
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: a signal is not offered as a general atomic integer.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_signal_xor_scacq_screl(signal: hsa_signal_t, value: hsa_signal_value_t);
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: deprecated.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_signal_xor_acq_rel(signal: hsa_signal_t, value: hsa_signal_value_t);
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: a signal is not offered as a general atomic integer.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_signal_xor_scacquire(signal: hsa_signal_t, value: hsa_signal_value_t);
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: deprecated.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_signal_xor_acquire(signal: hsa_signal_t, value: hsa_signal_value_t);
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: a signal is not offered as a general atomic integer.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_signal_xor_relaxed(signal: hsa_signal_t, value: hsa_signal_value_t);
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: a signal is not offered as a general atomic integer.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_signal_xor_screlease(signal: hsa_signal_t, value: hsa_signal_value_t);
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: deprecated.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_signal_xor_release(signal: hsa_signal_t, value: hsa_signal_value_t);
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: a wait polls `hsa_signal_load_scacquire`, and so sees a queue's error too; see [`hsa::Signal::wait`](https://docs.rs/rocm-safe/latest/rocm_safe/hsa/struct.Signal.html#method.wait).
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_signal_wait_scacquire(
         signal: hsa_signal_t,
         condition: hsa_signal_condition_t,
@@ -296,7 +296,7 @@ rocm_loader::function_table! {
         timeout_hint: u64,
         wait_state_hint: hsa_wait_state_t,
     ) -> hsa_signal_value_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: a wait polls `hsa_signal_load_scacquire`, and so sees a queue's error too.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_signal_wait_relaxed(
         signal: hsa_signal_t,
         condition: hsa_signal_condition_t,
@@ -304,7 +304,7 @@ rocm_loader::function_table! {
         timeout_hint: u64,
         wait_state_hint: hsa_wait_state_t,
     ) -> hsa_signal_value_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: deprecated.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_signal_wait_acquire(
         signal: hsa_signal_t,
         condition: hsa_signal_condition_t,
@@ -312,7 +312,7 @@ rocm_loader::function_table! {
         timeout_hint: u64,
         wait_state_hint: hsa_wait_state_t,
     ) -> hsa_signal_value_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: signals are waited for one at a time, or by a barrier.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_signal_group_create(
         num_signals: u32,
         signals: *const hsa_signal_t,
@@ -320,9 +320,9 @@ rocm_loader::function_table! {
         consumers: *const hsa_agent_t,
         signal_group: *mut hsa_signal_group_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: signals are waited for one at a time, or by a barrier.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_signal_group_destroy(signal_group: hsa_signal_group_t) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: signals are waited for one at a time, or by a barrier.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_signal_group_wait_any_scacquire(
         signal_group: hsa_signal_group_t,
         conditions: *const hsa_signal_condition_t,
@@ -331,7 +331,7 @@ rocm_loader::function_table! {
         signal: *mut hsa_signal_t,
         value: *mut hsa_signal_value_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: signals are waited for one at a time, or by a barrier.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_signal_group_wait_any_relaxed(
         signal_group: hsa_signal_group_t,
         conditions: *const hsa_signal_condition_t,
@@ -340,7 +340,7 @@ rocm_loader::function_table! {
         signal: *mut hsa_signal_t,
         value: *mut hsa_signal_value_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. Safe wrapper: [`hsa::Agent::create_queue`](https://docs.rs/rocm-safe/latest/rocm_safe/hsa/struct.Agent.html#method.create_queue).
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_queue_create(
         agent: hsa_agent_t,
         size: u32,
@@ -357,7 +357,7 @@ rocm_loader::function_table! {
         group_segment_size: u32,
         queue: *mut *mut hsa_queue_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: for a queue whose packets the host runs.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_soft_queue_create(
         region: hsa_region_t,
         size: u32,
@@ -366,97 +366,97 @@ rocm_loader::function_table! {
         doorbell_signal: hsa_signal_t,
         queue: *mut *mut hsa_queue_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. Safe wrapper: [`hsa::Queue`](https://docs.rs/rocm-safe/latest/rocm_safe/hsa/struct.Queue.html).
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_queue_destroy(queue: *mut hsa_queue_t) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: a queue stops when it is dropped.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_queue_inactivate(queue: *mut hsa_queue_t) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: deprecated.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_queue_load_read_index_acquire(queue: *const hsa_queue_t) -> u64;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. Safe wrapper: [`hsa::Queue::dispatch`](https://docs.rs/rocm-safe/latest/rocm_safe/hsa/struct.Queue.html#method.dispatch).
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_queue_load_read_index_scacquire(queue: *const hsa_queue_t) -> u64;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: a queue's indices are private to it.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_queue_load_read_index_relaxed(queue: *const hsa_queue_t) -> u64;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: deprecated.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_queue_load_write_index_acquire(queue: *const hsa_queue_t) -> u64;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: a queue's indices are private to it.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_queue_load_write_index_scacquire(queue: *const hsa_queue_t) -> u64;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: a queue's indices are private to it.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_queue_load_write_index_relaxed(queue: *const hsa_queue_t) -> u64;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: a queue's indices are private to it.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_queue_store_write_index_relaxed(queue: *const hsa_queue_t, value: u64);
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: deprecated.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_queue_store_write_index_release(queue: *const hsa_queue_t, value: u64);
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. Safe wrapper: [`hsa::Queue::dispatch`](https://docs.rs/rocm-safe/latest/rocm_safe/hsa/struct.Queue.html#method.dispatch).
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_queue_store_write_index_screlease(queue: *const hsa_queue_t, value: u64);
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: deprecated.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_queue_cas_write_index_acq_rel(
         queue: *const hsa_queue_t,
         expected: u64,
         value: u64,
     ) -> u64;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: a queue's indices are private to it.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_queue_cas_write_index_scacq_screl(
         queue: *const hsa_queue_t,
         expected: u64,
         value: u64,
     ) -> u64;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: deprecated.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_queue_cas_write_index_acquire(
         queue: *const hsa_queue_t,
         expected: u64,
         value: u64,
     ) -> u64;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: a queue's indices are private to it.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_queue_cas_write_index_scacquire(
         queue: *const hsa_queue_t,
         expected: u64,
         value: u64,
     ) -> u64;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: a queue's indices are private to it.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_queue_cas_write_index_relaxed(
         queue: *const hsa_queue_t,
         expected: u64,
         value: u64,
     ) -> u64;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: deprecated.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_queue_cas_write_index_release(
         queue: *const hsa_queue_t,
         expected: u64,
         value: u64,
     ) -> u64;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: a queue's indices are private to it.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_queue_cas_write_index_screlease(
         queue: *const hsa_queue_t,
         expected: u64,
         value: u64,
     ) -> u64;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: deprecated.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_queue_add_write_index_acq_rel(queue: *const hsa_queue_t, value: u64) -> u64;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: a queue's indices are private to it.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_queue_add_write_index_scacq_screl(queue: *const hsa_queue_t, value: u64) -> u64;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: deprecated.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_queue_add_write_index_acquire(queue: *const hsa_queue_t, value: u64) -> u64;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: a queue's indices are private to it.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_queue_add_write_index_scacquire(queue: *const hsa_queue_t, value: u64) -> u64;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: a queue's indices are private to it.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_queue_add_write_index_relaxed(queue: *const hsa_queue_t, value: u64) -> u64;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: deprecated.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_queue_add_write_index_release(queue: *const hsa_queue_t, value: u64) -> u64;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: a queue's indices are private to it.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_queue_add_write_index_screlease(queue: *const hsa_queue_t, value: u64) -> u64;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: for a queue whose packets the host runs.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_queue_store_read_index_relaxed(queue: *const hsa_queue_t, value: u64);
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: deprecated.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_queue_store_read_index_release(queue: *const hsa_queue_t, value: u64);
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: for a queue whose packets the host runs.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_queue_store_read_index_screlease(queue: *const hsa_queue_t, value: u64);
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: regions, which AMD's memory pools replace.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_region_get_info(
         region: hsa_region_t,
         attribute: hsa_region_info_t,
         value: *mut ::core::ffi::c_void,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: regions, which AMD's memory pools replace.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_agent_iterate_regions(
         agent: hsa_agent_t,
         callback: ::core::option::Option<
@@ -467,34 +467,36 @@ rocm_loader::function_table! {
         >,
         data: *mut ::core::ffi::c_void,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: regions, which AMD's memory pools replace.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_memory_allocate(
         region: hsa_region_t,
         size: usize,
         ptr: *mut *mut ::core::ffi::c_void,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: regions, which AMD's memory pools replace.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_memory_free(ptr: *mut ::core::ffi::c_void) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: see [`hsa::copy`](https://docs.rs/rocm-safe/latest/rocm_safe/hsa/fn.copy.html).
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_memory_copy(
         dst: *mut ::core::ffi::c_void,
         src: *const ::core::ffi::c_void,
         size: usize,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: regions, which AMD's memory pools replace.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_memory_assign_agent(
         ptr: *mut ::core::ffi::c_void,
         agent: hsa_agent_t,
         access: hsa_access_permission_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: does nothing in ROCm.
+    /// Does nothing in ROCm.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_memory_register(ptr: *mut ::core::ffi::c_void, size: usize) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: does nothing in ROCm.
+    /// Does nothing in ROCm.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_memory_deregister(ptr: *mut ::core::ffi::c_void, size: usize) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: an agent lists its own, by `hsa_agent_iterate_isas`.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_isa_from_name(name: *const ::core::ffi::c_char, isa: *mut hsa_isa_t)
     -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. Safe wrapper: [`hsa::Agent::isas`](https://docs.rs/rocm-safe/latest/rocm_safe/hsa/struct.Agent.html#method.isas).
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_agent_iterate_isas(
         agent: hsa_agent_t,
         callback: ::core::option::Option<
@@ -502,39 +504,39 @@ rocm_loader::function_table! {
         >,
         data: *mut ::core::ffi::c_void,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: deprecated.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_isa_get_info(
         isa: hsa_isa_t,
         attribute: hsa_isa_info_t,
         index: u32,
         value: *mut ::core::ffi::c_void,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. Safe wrapper: [`hsa::Agent::isas`](https://docs.rs/rocm-safe/latest/rocm_safe/hsa/struct.Agent.html#method.isas).
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_isa_get_info_alt(
         isa: hsa_isa_t,
         attribute: hsa_isa_info_t,
         value: *mut ::core::ffi::c_void,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: such details of an instruction set are not offered.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_isa_get_exception_policies(
         isa: hsa_isa_t,
         profile: hsa_profile_t,
         mask: *mut u16,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: such details of an instruction set are not offered.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_isa_get_round_method(
         isa: hsa_isa_t,
         fp_type: hsa_fp_type_t,
         flush_mode: hsa_flush_mode_t,
         round_method: *mut hsa_round_method_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: `hsa_agent_get_info` has the sizes of caches and waves.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_wavefront_get_info(
         wavefront: hsa_wavefront_t,
         attribute: hsa_wavefront_info_t,
         value: *mut ::core::ffi::c_void,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: `hsa_agent_get_info` has the sizes of caches and waves.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_isa_iterate_wavefronts(
         isa: hsa_isa_t,
         callback: ::core::option::Option<
@@ -545,51 +547,51 @@ rocm_loader::function_table! {
         >,
         data: *mut ::core::ffi::c_void,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: deprecated.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_isa_compatible(
         code_object_isa: hsa_isa_t,
         agent_isa: hsa_isa_t,
         result: *mut bool,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: same as `hsa_code_object_reader_create_from_memory`.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_code_object_reader_create_from_file(
         file: hsa_file_t,
         code_object_reader: *mut hsa_code_object_reader_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. Safe wrapper: [`hsa::Agent::load_executable`](https://docs.rs/rocm-safe/latest/rocm_safe/hsa/struct.Agent.html#method.load_executable).
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_code_object_reader_create_from_memory(
         code_object: *const ::core::ffi::c_void,
         size: usize,
         code_object_reader: *mut hsa_code_object_reader_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. Safe wrapper: [`hsa::Agent::load_executable`](https://docs.rs/rocm-safe/latest/rocm_safe/hsa/struct.Agent.html#method.load_executable).
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_code_object_reader_destroy(
         code_object_reader: hsa_code_object_reader_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: deprecated.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_executable_create(
         profile: hsa_profile_t,
         executable_state: hsa_executable_state_t,
         options: *const ::core::ffi::c_char,
         executable: *mut hsa_executable_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. Safe wrapper: [`hsa::Agent::load_executable`](https://docs.rs/rocm-safe/latest/rocm_safe/hsa/struct.Agent.html#method.load_executable).
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_executable_create_alt(
         profile: hsa_profile_t,
         default_float_rounding_mode: hsa_default_float_rounding_mode_t,
         options: *const ::core::ffi::c_char,
         executable: *mut hsa_executable_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. Safe wrapper: [`hsa::Executable`](https://docs.rs/rocm-safe/latest/rocm_safe/hsa/struct.Executable.html).
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_executable_destroy(executable: hsa_executable_t) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: a code object is loaded whole, for one agent, with no variables from outside.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_executable_load_program_code_object(
         executable: hsa_executable_t,
         code_object_reader: hsa_code_object_reader_t,
         options: *const ::core::ffi::c_char,
         loaded_code_object: *mut hsa_loaded_code_object_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. Safe wrapper: [`hsa::Agent::load_executable`](https://docs.rs/rocm-safe/latest/rocm_safe/hsa/struct.Agent.html#method.load_executable).
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_executable_load_agent_code_object(
         executable: hsa_executable_t,
         agent: hsa_agent_t,
@@ -597,46 +599,46 @@ rocm_loader::function_table! {
         options: *const ::core::ffi::c_char,
         loaded_code_object: *mut hsa_loaded_code_object_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. Safe wrapper: [`hsa::Agent::load_executable`](https://docs.rs/rocm-safe/latest/rocm_safe/hsa/struct.Agent.html#method.load_executable).
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_executable_freeze(
         executable: hsa_executable_t,
         options: *const ::core::ffi::c_char,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: a loaded code object is frozen, and its state is known.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_executable_get_info(
         executable: hsa_executable_t,
         attribute: hsa_executable_info_t,
         value: *mut ::core::ffi::c_void,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: a code object is loaded whole, for one agent, with no variables from outside.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_executable_global_variable_define(
         executable: hsa_executable_t,
         variable_name: *const ::core::ffi::c_char,
         address: *mut ::core::ffi::c_void,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: a code object is loaded whole, for one agent, with no variables from outside.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_executable_agent_global_variable_define(
         executable: hsa_executable_t,
         agent: hsa_agent_t,
         variable_name: *const ::core::ffi::c_char,
         address: *mut ::core::ffi::c_void,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: a code object is loaded whole, for one agent, with no variables from outside.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_executable_readonly_variable_define(
         executable: hsa_executable_t,
         agent: hsa_agent_t,
         variable_name: *const ::core::ffi::c_char,
         address: *mut ::core::ffi::c_void,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: a loaded code object is frozen, and its state is known.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_executable_validate(executable: hsa_executable_t, result: *mut u32) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: a loaded code object is frozen, and its state is known.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_executable_validate_alt(
         executable: hsa_executable_t,
         options: *const ::core::ffi::c_char,
         result: *mut u32,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: deprecated.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_executable_get_symbol(
         executable: hsa_executable_t,
         module_name: *const ::core::ffi::c_char,
@@ -645,20 +647,20 @@ rocm_loader::function_table! {
         call_convention: i32,
         symbol: *mut hsa_executable_symbol_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. Safe wrapper: [`hsa::Executable::function`](https://docs.rs/rocm-safe/latest/rocm_safe/hsa/struct.Executable.html#method.function).
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_executable_get_symbol_by_name(
         executable: hsa_executable_t,
         symbol_name: *const ::core::ffi::c_char,
         agent: *const hsa_agent_t,
         symbol: *mut hsa_executable_symbol_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. Safe wrapper: [`hsa::Executable::function`](https://docs.rs/rocm-safe/latest/rocm_safe/hsa/struct.Executable.html#method.function).
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_executable_symbol_get_info(
         executable_symbol: hsa_executable_symbol_t,
         attribute: hsa_executable_symbol_info_t,
         value: *mut ::core::ffi::c_void,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: deprecated.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_executable_iterate_symbols(
         executable: hsa_executable_t,
         callback: ::core::option::Option<
@@ -670,7 +672,7 @@ rocm_loader::function_table! {
         >,
         data: *mut ::core::ffi::c_void,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: the code object's metadata has this.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_executable_iterate_agent_symbols(
         executable: hsa_executable_t,
         agent: hsa_agent_t,
@@ -684,7 +686,7 @@ rocm_loader::function_table! {
         >,
         data: *mut ::core::ffi::c_void,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: the code object's metadata has this.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_executable_iterate_program_symbols(
         executable: hsa_executable_t,
         callback: ::core::option::Option<
@@ -696,7 +698,7 @@ rocm_loader::function_table! {
         >,
         data: *mut ::core::ffi::c_void,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: deprecated.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_code_object_serialize(
         code_object: hsa_code_object_t,
         alloc_callback: ::core::option::Option<
@@ -711,48 +713,48 @@ rocm_loader::function_table! {
         serialized_code_object: *mut *mut ::core::ffi::c_void,
         serialized_code_object_size: *mut usize,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: deprecated.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_code_object_deserialize(
         serialized_code_object: *mut ::core::ffi::c_void,
         serialized_code_object_size: usize,
         options: *const ::core::ffi::c_char,
         code_object: *mut hsa_code_object_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: deprecated.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_code_object_destroy(code_object: hsa_code_object_t) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: deprecated.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_code_object_get_info(
         code_object: hsa_code_object_t,
         attribute: hsa_code_object_info_t,
         value: *mut ::core::ffi::c_void,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: deprecated.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_executable_load_code_object(
         executable: hsa_executable_t,
         agent: hsa_agent_t,
         code_object: hsa_code_object_t,
         options: *const ::core::ffi::c_char,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: deprecated.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_code_object_get_symbol(
         code_object: hsa_code_object_t,
         symbol_name: *const ::core::ffi::c_char,
         symbol: *mut hsa_code_symbol_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: deprecated.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_code_object_get_symbol_from_name(
         code_object: hsa_code_object_t,
         module_name: *const ::core::ffi::c_char,
         symbol_name: *const ::core::ffi::c_char,
         symbol: *mut hsa_code_symbol_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: deprecated.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_code_symbol_get_info(
         code_symbol: hsa_code_symbol_t,
         attribute: hsa_code_symbol_info_t,
         value: *mut ::core::ffi::c_void,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: deprecated.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_code_object_iterate_symbols(
         code_object: hsa_code_object_t,
         callback: ::core::option::Option<
@@ -764,14 +766,14 @@ rocm_loader::function_table! {
         >,
         data: *mut ::core::ffi::c_void,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: textures.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_ext_image_get_capability(
         agent: hsa_agent_t,
         geometry: hsa_ext_image_geometry_t,
         image_format: *const hsa_ext_image_format_t,
         capability_mask: *mut u32,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: textures.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_ext_image_get_capability_with_layout(
         agent: hsa_agent_t,
         geometry: hsa_ext_image_geometry_t,
@@ -779,14 +781,14 @@ rocm_loader::function_table! {
         image_data_layout: hsa_ext_image_data_layout_t,
         capability_mask: *mut u32,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: textures.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_ext_image_data_get_info(
         agent: hsa_agent_t,
         image_descriptor: *const hsa_ext_image_descriptor_t,
         access_permission: hsa_access_permission_t,
         image_data_info: *mut hsa_ext_image_data_info_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: textures.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_ext_image_data_get_info_with_layout(
         agent: hsa_agent_t,
         image_descriptor: *const hsa_ext_image_descriptor_t,
@@ -796,7 +798,7 @@ rocm_loader::function_table! {
         image_data_slice_pitch: usize,
         image_data_info: *mut hsa_ext_image_data_info_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: textures.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_ext_image_create(
         agent: hsa_agent_t,
         image_descriptor: *const hsa_ext_image_descriptor_t,
@@ -804,7 +806,7 @@ rocm_loader::function_table! {
         access_permission: hsa_access_permission_t,
         image: *mut hsa_ext_image_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: textures.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_ext_image_create_with_layout(
         agent: hsa_agent_t,
         image_descriptor: *const hsa_ext_image_descriptor_t,
@@ -815,9 +817,9 @@ rocm_loader::function_table! {
         image_data_slice_pitch: usize,
         image: *mut hsa_ext_image_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: textures.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_ext_image_destroy(agent: hsa_agent_t, image: hsa_ext_image_t) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: textures.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_ext_image_copy(
         agent: hsa_agent_t,
         src_image: hsa_ext_image_t,
@@ -826,7 +828,7 @@ rocm_loader::function_table! {
         dst_offset: *const hsa_dim3_t,
         range: *const hsa_dim3_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: textures.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_ext_image_import(
         agent: hsa_agent_t,
         src_memory: *const ::core::ffi::c_void,
@@ -835,7 +837,7 @@ rocm_loader::function_table! {
         dst_image: hsa_ext_image_t,
         image_region: *const hsa_ext_image_region_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: textures.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_ext_image_export(
         agent: hsa_agent_t,
         src_image: hsa_ext_image_t,
@@ -844,34 +846,34 @@ rocm_loader::function_table! {
         dst_slice_pitch: usize,
         image_region: *const hsa_ext_image_region_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: textures.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_ext_image_clear(
         agent: hsa_agent_t,
         image: hsa_ext_image_t,
         data: *const ::core::ffi::c_void,
         image_region: *const hsa_ext_image_region_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: textures.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_ext_sampler_create(
         agent: hsa_agent_t,
         sampler_descriptor: *const hsa_ext_sampler_descriptor_t,
         sampler: *mut hsa_ext_sampler_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.4, 7.2; not by 6.1, 6.3. No safe wrapper: textures.
+    /// Exported by ROCm 6.4, 7.2; not by 6.1, 6.3.
     pub fn hsa_ext_sampler_create_v2(
         agent: hsa_agent_t,
         sampler_descriptor: *const hsa_ext_sampler_descriptor_v2_t,
         sampler: *mut hsa_ext_sampler_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: textures.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_ext_sampler_destroy(agent: hsa_agent_t, sampler: hsa_ext_sampler_t) -> hsa_status_t;
-    /// Exported by ROCm 6.3, 6.4, 7.2; not by 6.1. No safe wrapper: for profilers and debuggers.
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 6.1.
     pub fn hsa_ven_amd_pcs_iterate_configuration(
         agent: hsa_agent_t,
         configuration_callback: hsa_ven_amd_pcs_iterate_configuration_callback_t,
         callback_data: *mut ::core::ffi::c_void,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.3, 6.4, 7.2; not by 6.1. No safe wrapper: for profilers and debuggers.
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 6.1.
     pub fn hsa_ven_amd_pcs_create(
         agent: hsa_agent_t,
         method: hsa_ven_amd_pcs_method_kind_t,
@@ -883,7 +885,7 @@ rocm_loader::function_table! {
         client_callback_data: *mut ::core::ffi::c_void,
         pc_sampling: *mut hsa_ven_amd_pcs_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.3, 6.4, 7.2; not by 6.1. No safe wrapper: for profilers and debuggers.
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 6.1.
     pub fn hsa_ven_amd_pcs_create_from_id(
         pcs_id: u32,
         agent: hsa_agent_t,
@@ -896,49 +898,49 @@ rocm_loader::function_table! {
         client_callback_data: *mut ::core::ffi::c_void,
         pc_sampling: *mut hsa_ven_amd_pcs_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.3, 6.4, 7.2; not by 6.1. No safe wrapper: for profilers and debuggers.
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 6.1.
     pub fn hsa_ven_amd_pcs_destroy(pc_sampling: hsa_ven_amd_pcs_t) -> hsa_status_t;
-    /// Exported by ROCm 6.3, 6.4, 7.2; not by 6.1. No safe wrapper: for profilers and debuggers.
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 6.1.
     pub fn hsa_ven_amd_pcs_start(pc_sampling: hsa_ven_amd_pcs_t) -> hsa_status_t;
-    /// Exported by ROCm 6.3, 6.4, 7.2; not by 6.1. No safe wrapper: for profilers and debuggers.
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 6.1.
     pub fn hsa_ven_amd_pcs_stop(pc_sampling: hsa_ven_amd_pcs_t) -> hsa_status_t;
-    /// Exported by ROCm 6.3, 6.4, 7.2; not by 6.1. No safe wrapper: for profilers and debuggers.
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 6.1.
     pub fn hsa_ven_amd_pcs_flush(pc_sampling: hsa_ven_amd_pcs_t) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: a setting for the whole process, which HIP relies on too.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_amd_coherency_get_type(
         agent: hsa_agent_t,
         type_: *mut hsa_amd_coherency_type_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: a setting for the whole process, which HIP relies on too.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_amd_coherency_set_type(
         agent: hsa_agent_t,
         type_: hsa_amd_coherency_type_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: for profilers and debuggers.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_amd_profiling_set_profiler_enabled(
         queue: *mut hsa_queue_t,
         enable: ::core::ffi::c_int,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: for profilers and debuggers.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_amd_profiling_async_copy_enable(enable: bool) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: for profilers and debuggers.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_amd_profiling_get_dispatch_time(
         agent: hsa_agent_t,
         signal: hsa_signal_t,
         time: *mut hsa_amd_profiling_dispatch_time_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: for profilers and debuggers.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_amd_profiling_get_async_copy_time(
         signal: hsa_signal_t,
         time: *mut hsa_amd_profiling_async_copy_time_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: for profilers and debuggers.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_amd_profiling_convert_tick_to_system_domain(
         agent: hsa_agent_t,
         agent_tick: u64,
         system_tick: *mut u64,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. Safe wrapper: [`hsa::Signal::new`](https://docs.rs/rocm-safe/latest/rocm_safe/hsa/struct.Signal.html#method.new).
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_amd_signal_create(
         initial_value: hsa_signal_value_t,
         num_consumers: u32,
@@ -946,12 +948,12 @@ rocm_loader::function_table! {
         attributes: u64,
         signal: *mut hsa_signal_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: a signal is not offered as a general atomic integer.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_amd_signal_value_pointer(
         signal: hsa_signal_t,
         value_ptr: *mut *mut hsa_signal_value_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. Safe wrapper: [`trace::Backend::HipHook`](https://docs.rs/rocm-safe/latest/rocm_safe/trace/enum.Backend.html#variant.HipHook).
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_amd_signal_async_handler(
         signal: hsa_signal_t,
         cond: hsa_signal_condition_t,
@@ -959,7 +961,7 @@ rocm_loader::function_table! {
         handler: hsa_amd_signal_handler,
         arg: *mut ::core::ffi::c_void,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.4, 7.2; not by 6.1, 6.3. No safe wrapper: signals are waited for one at a time, or by a barrier.
+    /// Exported by ROCm 6.4, 7.2; not by 6.1, 6.3.
     pub fn hsa_amd_signal_wait_all(
         signal_count: u32,
         signals: *mut hsa_signal_t,
@@ -969,7 +971,7 @@ rocm_loader::function_table! {
         wait_hint: hsa_wait_state_t,
         satisfying_values: *mut hsa_signal_value_t,
     ) -> u32;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: signals are waited for one at a time, or by a barrier.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_amd_signal_wait_any(
         signal_count: u32,
         signals: *mut hsa_signal_t,
@@ -979,12 +981,12 @@ rocm_loader::function_table! {
         wait_hint: hsa_wait_state_t,
         satisfying_value: *mut hsa_signal_value_t,
     ) -> u32;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: runs a function on the runtime's thread, where a Rust thread will do.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_amd_async_function(
         callback: ::core::option::Option<unsafe extern "C" fn(arg: *mut ::core::ffi::c_void)>,
         arg: *mut ::core::ffi::c_void,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: textures.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_amd_image_create(
         agent: hsa_agent_t,
         image_descriptor: *const hsa_ext_image_descriptor_t,
@@ -993,31 +995,31 @@ rocm_loader::function_table! {
         access_permission: hsa_access_permission_t,
         image: *mut hsa_ext_image_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: textures.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_amd_image_get_info_max_dim(
         agent: hsa_agent_t,
         attribute: hsa_agent_info_t,
         value: *mut ::core::ffi::c_void,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: offered through HIP alone.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_amd_queue_cu_set_mask(
         queue: *const hsa_queue_t,
         num_cu_mask_count: u32,
         cu_mask: *const u32,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: offered through HIP alone.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_amd_queue_cu_get_mask(
         queue: *const hsa_queue_t,
         num_cu_mask_count: u32,
         cu_mask: *mut u32,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. Safe wrapper: [`hsa::MemoryPool`](https://docs.rs/rocm-safe/latest/rocm_safe/hsa/struct.MemoryPool.html).
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_amd_memory_pool_get_info(
         memory_pool: hsa_amd_memory_pool_t,
         attribute: hsa_amd_memory_pool_info_t,
         value: *mut ::core::ffi::c_void,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. Safe wrapper: [`hsa::Agent::memory_pools`](https://docs.rs/rocm-safe/latest/rocm_safe/hsa/struct.Agent.html#method.memory_pools).
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_amd_agent_iterate_memory_pools(
         agent: hsa_agent_t,
         callback: ::core::option::Option<
@@ -1028,16 +1030,16 @@ rocm_loader::function_table! {
         >,
         data: *mut ::core::ffi::c_void,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. Safe wrapper: [`hsa::MemoryPool::alloc`](https://docs.rs/rocm-safe/latest/rocm_safe/hsa/struct.MemoryPool.html#method.alloc).
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_amd_memory_pool_allocate(
         memory_pool: hsa_amd_memory_pool_t,
         size: usize,
         flags: u32,
         ptr: *mut *mut ::core::ffi::c_void,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. Safe wrapper: [`hsa::Buffer`](https://docs.rs/rocm-safe/latest/rocm_safe/hsa/struct.Buffer.html).
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_amd_memory_pool_free(ptr: *mut ::core::ffi::c_void) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. Safe wrapper: [`hsa::copy`](https://docs.rs/rocm-safe/latest/rocm_safe/hsa/fn.copy.html).
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_amd_memory_async_copy(
         dst: *mut ::core::ffi::c_void,
         dst_agent: hsa_agent_t,
@@ -1048,7 +1050,7 @@ rocm_loader::function_table! {
         dep_signals: *const hsa_signal_t,
         completion_signal: hsa_signal_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: the runtime picks the copy engine.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_amd_memory_async_copy_on_engine(
         dst: *mut ::core::ffi::c_void,
         dst_agent: hsa_agent_t,
@@ -1061,19 +1063,19 @@ rocm_loader::function_table! {
         engine_id: hsa_amd_sdma_engine_id_t,
         force_copy_on_sdma: bool,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: the runtime picks the copy engine.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_amd_memory_copy_engine_status(
         dst_agent: hsa_agent_t,
         src_agent: hsa_agent_t,
         engine_ids_mask: *mut u32,
     ) -> hsa_status_t;
-    /// Exported by ROCm 7.2; not by 6.1, 6.3, 6.4. No safe wrapper: the runtime picks the copy engine.
+    /// Exported by ROCm 7.2; not by 6.1, 6.3, 6.4.
     pub fn hsa_amd_memory_get_preferred_copy_engine(
         dst_agent: hsa_agent_t,
         src_agent: hsa_agent_t,
         recommended_ids_mask: *mut u32,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: offered through HIP alone.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_amd_memory_async_copy_rect(
         dst: *const hsa_pitched_ptr_t,
         dst_offset: *const hsa_dim3_t,
@@ -1086,33 +1088,35 @@ rocm_loader::function_table! {
         dep_signals: *const hsa_signal_t,
         completion_signal: hsa_signal_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. Safe wrapper: [`hsa::MemoryPool::access`](https://docs.rs/rocm-safe/latest/rocm_safe/hsa/struct.MemoryPool.html#method.access).
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_amd_agent_memory_pool_get_info(
         agent: hsa_agent_t,
         memory_pool: hsa_amd_memory_pool_t,
         attribute: hsa_amd_agent_memory_pool_info_t,
         value: *mut ::core::ffi::c_void,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. Safe wrapper: [`hsa::Buffer::grant_access`](https://docs.rs/rocm-safe/latest/rocm_safe/hsa/struct.Buffer.html#method.grant_access).
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_amd_agents_allow_access(
         num_agents: u32,
         agents: *const hsa_agent_t,
         flags: *const u32,
         ptr: *const ::core::ffi::c_void,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: not implemented in ROCm.
+    /// Not implemented in ROCm.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_amd_memory_pool_can_migrate(
         src_memory_pool: hsa_amd_memory_pool_t,
         dst_memory_pool: hsa_amd_memory_pool_t,
         result: *mut bool,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: not implemented in ROCm.
+    /// Not implemented in ROCm.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_amd_memory_migrate(
         ptr: *const ::core::ffi::c_void,
         memory_pool: hsa_amd_memory_pool_t,
         flags: u32,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: offered through HIP alone.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_amd_memory_lock(
         host_ptr: *mut ::core::ffi::c_void,
         size: usize,
@@ -1120,7 +1124,7 @@ rocm_loader::function_table! {
         num_agent: ::core::ffi::c_int,
         agent_ptr: *mut *mut ::core::ffi::c_void,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: offered through HIP alone.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_amd_memory_lock_to_pool(
         host_ptr: *mut ::core::ffi::c_void,
         size: usize,
@@ -1130,15 +1134,15 @@ rocm_loader::function_table! {
         flags: u32,
         agent_ptr: *mut *mut ::core::ffi::c_void,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: offered through HIP alone.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_amd_memory_unlock(host_ptr: *mut ::core::ffi::c_void) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. Safe wrapper: [`hsa::MemoryPool::alloc_zeroed`](https://docs.rs/rocm-safe/latest/rocm_safe/hsa/struct.MemoryPool.html#method.alloc_zeroed).
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_amd_memory_fill(
         ptr: *mut ::core::ffi::c_void,
         value: u32,
         count: usize,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: graphics.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_amd_interop_map_buffer(
         num_agents: u32,
         agents: *mut hsa_agent_t,
@@ -1149,9 +1153,9 @@ rocm_loader::function_table! {
         metadata_size: *mut usize,
         metadata: *mut *const ::core::ffi::c_void,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: graphics.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_amd_interop_unmap_buffer(ptr: *mut ::core::ffi::c_void) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: offered through HIP alone.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_amd_pointer_info(
         ptr: *const ::core::ffi::c_void,
         info: *mut hsa_amd_pointer_info_t,
@@ -1161,18 +1165,18 @@ rocm_loader::function_table! {
         num_agents_accessible: *mut u32,
         accessible: *mut *mut hsa_agent_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: ties a C pointer to an allocation.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_amd_pointer_info_set_userdata(
         ptr: *const ::core::ffi::c_void,
         userdata: *mut ::core::ffi::c_void,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: offered through HIP alone.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_amd_ipc_memory_create(
         ptr: *mut ::core::ffi::c_void,
         len: usize,
         handle: *mut hsa_amd_ipc_memory_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: offered through HIP alone.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_amd_ipc_memory_attach(
         handle: *const hsa_amd_ipc_memory_t,
         len: usize,
@@ -1180,54 +1184,54 @@ rocm_loader::function_table! {
         mapping_agents: *const hsa_agent_t,
         mapped_ptr: *mut *mut ::core::ffi::c_void,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: offered through HIP alone.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_amd_ipc_memory_detach(mapped_ptr: *mut ::core::ffi::c_void) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: offered through HIP alone.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_amd_ipc_signal_create(
         signal: hsa_signal_t,
         handle: *mut hsa_amd_ipc_signal_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: offered through HIP alone.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_amd_ipc_signal_attach(
         handle: *const hsa_amd_ipc_signal_t,
         signal: *mut hsa_signal_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. Safe wrapper: [`hsa::Queue`](https://docs.rs/rocm-safe/latest/rocm_safe/hsa/struct.Queue.html).
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_amd_register_system_event_handler(
         callback: hsa_amd_system_event_callback_t,
         data: *mut ::core::ffi::c_void,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: offered through HIP alone.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_amd_queue_set_priority(
         queue: *mut hsa_queue_t,
         priority: hsa_amd_queue_priority_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: for profilers and debuggers.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_amd_register_deallocation_callback(
         ptr: *mut ::core::ffi::c_void,
         callback: hsa_amd_deallocation_callback_t,
         user_data: *mut ::core::ffi::c_void,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: for profilers and debuggers.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_amd_deregister_deallocation_callback(
         ptr: *mut ::core::ffi::c_void,
         callback: hsa_amd_deallocation_callback_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: offered through HIP alone.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_amd_svm_attributes_set(
         ptr: *mut ::core::ffi::c_void,
         size: usize,
         attribute_list: *mut hsa_amd_svm_attribute_pair_t,
         attribute_count: usize,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: offered through HIP alone.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_amd_svm_attributes_get(
         ptr: *mut ::core::ffi::c_void,
         size: usize,
         attribute_list: *mut hsa_amd_svm_attribute_pair_t,
         attribute_count: usize,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: offered through HIP alone.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_amd_svm_prefetch_async(
         ptr: *mut ::core::ffi::c_void,
         size: usize,
@@ -1236,11 +1240,11 @@ rocm_loader::function_table! {
         dep_signals: *const hsa_signal_t,
         completion_signal: hsa_signal_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: for profilers and debuggers.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_amd_spm_acquire(preferred_agent: hsa_agent_t) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: for profilers and debuggers.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_amd_spm_release(preferred_agent: hsa_agent_t) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: for profilers and debuggers.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_amd_spm_set_dest_buffer(
         preferred_agent: hsa_agent_t,
         size_in_bytes: usize,
@@ -1249,14 +1253,14 @@ rocm_loader::function_table! {
         dest: *mut ::core::ffi::c_void,
         is_data_loss: *mut bool,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: memory is not shared by file descriptor.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_amd_portable_export_dmabuf(
         ptr: *const ::core::ffi::c_void,
         size: usize,
         dmabuf: *mut ::core::ffi::c_int,
         offset: *mut u64,
     ) -> hsa_status_t;
-    /// Exported by ROCm 7.2; not by 6.1, 6.3, 6.4. No safe wrapper: memory is not shared by file descriptor.
+    /// Exported by ROCm 7.2; not by 6.1, 6.3, 6.4.
     pub fn hsa_amd_portable_export_dmabuf_v2(
         ptr: *const ::core::ffi::c_void,
         size: usize,
@@ -1264,16 +1268,16 @@ rocm_loader::function_table! {
         offset: *mut u64,
         flags: u64,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: memory is not shared by file descriptor.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_amd_portable_close_dmabuf(dmabuf: ::core::ffi::c_int) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: offered through HIP alone.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_amd_vmem_address_reserve(
         va: *mut *mut ::core::ffi::c_void,
         size: usize,
         address: u64,
         flags: u64,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.3, 6.4, 7.2; not by 6.1. No safe wrapper: offered through HIP alone.
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 6.1.
     pub fn hsa_amd_vmem_address_reserve_align(
         va: *mut *mut ::core::ffi::c_void,
         size: usize,
@@ -1281,9 +1285,9 @@ rocm_loader::function_table! {
         alignment: u64,
         flags: u64,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: offered through HIP alone.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_amd_vmem_address_free(va: *mut ::core::ffi::c_void, size: usize) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: offered through HIP alone.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_amd_vmem_handle_create(
         pool: hsa_amd_memory_pool_t,
         size: usize,
@@ -1291,9 +1295,9 @@ rocm_loader::function_table! {
         flags: u64,
         memory_handle: *mut hsa_amd_vmem_alloc_handle_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: offered through HIP alone.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_amd_vmem_handle_release(memory_handle: hsa_amd_vmem_alloc_handle_t) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: offered through HIP alone.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_amd_vmem_map(
         va: *mut ::core::ffi::c_void,
         size: usize,
@@ -1301,55 +1305,55 @@ rocm_loader::function_table! {
         memory_handle: hsa_amd_vmem_alloc_handle_t,
         flags: u64,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: offered through HIP alone.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_amd_vmem_unmap(va: *mut ::core::ffi::c_void, size: usize) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: offered through HIP alone.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_amd_vmem_set_access(
         va: *mut ::core::ffi::c_void,
         size: usize,
         desc: *const hsa_amd_memory_access_desc_t,
         desc_cnt: usize,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: offered through HIP alone.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_amd_vmem_get_access(
         va: *mut ::core::ffi::c_void,
         perms: *mut hsa_access_permission_t,
         agent_handle: hsa_agent_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: memory is not shared by file descriptor.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_amd_vmem_export_shareable_handle(
         dmabuf_fd: *mut ::core::ffi::c_int,
         handle: hsa_amd_vmem_alloc_handle_t,
         flags: u64,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: memory is not shared by file descriptor.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_amd_vmem_import_shareable_handle(
         dmabuf_fd: ::core::ffi::c_int,
         handle: *mut hsa_amd_vmem_alloc_handle_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: offered through HIP alone.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_amd_vmem_retain_alloc_handle(
         memory_handle: *mut hsa_amd_vmem_alloc_handle_t,
         addr: *mut ::core::ffi::c_void,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: offered through HIP alone.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_amd_vmem_get_alloc_properties_from_handle(
         memory_handle: hsa_amd_vmem_alloc_handle_t,
         pool: *mut hsa_amd_memory_pool_t,
         type_: *mut hsa_amd_memory_type_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: a setting for the whole process, which HIP relies on too.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_amd_agent_set_async_scratch_limit(
         agent: hsa_agent_t,
         threshold: usize,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.3, 6.4, 7.2; not by 6.1. No safe wrapper: the queue knows its agent, and its doorbell is private.
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 6.1.
     pub fn hsa_amd_queue_get_info(
         queue: *mut hsa_queue_t,
         attribute: hsa_queue_info_attribute_t,
         value: *mut ::core::ffi::c_void,
     ) -> hsa_status_t;
-    /// Exported by ROCm 7.2; not by 6.1, 6.3, 6.4. No safe wrapper: reads or writes a file from GPU memory, which is not offered.
+    /// Exported by ROCm 7.2; not by 6.1, 6.3, 6.4.
     pub fn hsa_amd_ais_file_write(
         handle: hsa_amd_ais_file_handle_t,
         devicePtr: *mut ::core::ffi::c_void,
@@ -1358,7 +1362,7 @@ rocm_loader::function_table! {
         size_copied: *mut u64,
         status: *mut i32,
     ) -> hsa_status_t;
-    /// Exported by ROCm 7.2; not by 6.1, 6.3, 6.4. No safe wrapper: reads or writes a file from GPU memory, which is not offered.
+    /// Exported by ROCm 7.2; not by 6.1, 6.3, 6.4.
     pub fn hsa_amd_ais_file_read(
         handle: hsa_amd_ais_file_handle_t,
         devicePtr: *mut ::core::ffi::c_void,
@@ -1367,9 +1371,9 @@ rocm_loader::function_table! {
         size_copied: *mut u64,
         status: *mut i32,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.3, 6.4, 7.2; not by 6.1. No safe wrapper: for profilers and debuggers.
+    /// Exported by ROCm 6.3, 6.4, 7.2; not by 6.1.
     pub fn hsa_amd_enable_logging(flags: *mut u8, file: *mut ::core::ffi::c_void) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: finalizes HSAIL, which ROCm does not support.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_ext_program_create(
         machine_model: hsa_machine_model_t,
         profile: hsa_profile_t,
@@ -1377,14 +1381,14 @@ rocm_loader::function_table! {
         options: *const ::core::ffi::c_char,
         program: *mut hsa_ext_program_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: finalizes HSAIL, which ROCm does not support.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_ext_program_destroy(program: hsa_ext_program_t) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: finalizes HSAIL, which ROCm does not support.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_ext_program_add_module(
         program: hsa_ext_program_t,
         module: hsa_ext_module_t,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: finalizes HSAIL, which ROCm does not support.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_ext_program_iterate_modules(
         program: hsa_ext_program_t,
         callback: ::core::option::Option<
@@ -1396,13 +1400,13 @@ rocm_loader::function_table! {
         >,
         data: *mut ::core::ffi::c_void,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: finalizes HSAIL, which ROCm does not support.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_ext_program_get_info(
         program: hsa_ext_program_t,
         attribute: hsa_ext_program_info_t,
         value: *mut ::core::ffi::c_void,
     ) -> hsa_status_t;
-    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: finalizes HSAIL, which ROCm does not support.
+    /// Exported by ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_ext_program_finalize(
         program: hsa_ext_program_t,
         isa: hsa_isa_t,
@@ -1412,22 +1416,22 @@ rocm_loader::function_table! {
         code_object_type: hsa_code_object_type_t,
         code_object: *mut hsa_code_object_t,
     ) -> hsa_status_t;
-    /// Exported by none of ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: for profilers and debuggers.
+    /// Exported by none of ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_ven_amd_loader_query_host_address(
         device_address: *const ::core::ffi::c_void,
         host_address: *mut *const ::core::ffi::c_void,
     ) -> hsa_status_t;
-    /// Exported by none of ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: for profilers and debuggers.
+    /// Exported by none of ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_ven_amd_loader_query_segment_descriptors(
         segment_descriptors: *mut hsa_ven_amd_loader_segment_descriptor_t,
         num_segment_descriptors: *mut usize,
     ) -> hsa_status_t;
-    /// Exported by none of ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: for profilers and debuggers.
+    /// Exported by none of ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_ven_amd_loader_query_executable(
         device_address: *const ::core::ffi::c_void,
         executable: *mut hsa_executable_t,
     ) -> hsa_status_t;
-    /// Exported by none of ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: for profilers and debuggers.
+    /// Exported by none of ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_ven_amd_loader_executable_iterate_loaded_code_objects(
         executable: hsa_executable_t,
         callback: ::core::option::Option<
@@ -1439,20 +1443,20 @@ rocm_loader::function_table! {
         >,
         data: *mut ::core::ffi::c_void,
     ) -> hsa_status_t;
-    /// Exported by none of ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: for profilers and debuggers.
+    /// Exported by none of ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_ven_amd_loader_loaded_code_object_get_info(
         loaded_code_object: hsa_loaded_code_object_t,
         attribute: hsa_ven_amd_loader_loaded_code_object_info_t,
         value: *mut ::core::ffi::c_void,
     ) -> hsa_status_t;
-    /// Exported by none of ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: for profilers and debuggers.
+    /// Exported by none of ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_ven_amd_loader_code_object_reader_create_from_file_with_offset_size(
         file: hsa_file_t,
         offset: usize,
         size: usize,
         code_object_reader: *mut hsa_code_object_reader_t,
     ) -> hsa_status_t;
-    /// Exported by none of ROCm 6.1, 6.3, 6.4, 7.2. No safe wrapper: for profilers and debuggers.
+    /// Exported by none of ROCm 6.1, 6.3, 6.4, 7.2.
     pub fn hsa_ven_amd_loader_iterate_executables(
         callback: ::core::option::Option<
             unsafe extern "C" fn(

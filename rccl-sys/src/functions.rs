@@ -17,9 +17,9 @@ rocm_loader::function_table! {
     pub fn ncclMemAlloc(ptr: *mut *mut ::core::ffi::c_void, size: usize) -> ncclResult_t;
     /// Exported by ROCm 7.2; not by 5.4.
     pub fn ncclMemFree(ptr: *mut ::core::ffi::c_void) -> ncclResult_t;
-    /// Exported by ROCm 5.4, 7.2. Safe wrapper: [`rccl::version`](https://docs.rs/rocm-safe/latest/rocm_safe/rccl/fn.version.html).
+    /// Exported by ROCm 5.4, 7.2.
     pub fn ncclGetVersion(version: *mut ::core::ffi::c_int) -> ncclResult_t;
-    /// Exported by ROCm 5.4, 7.2. Safe wrapper: [`rccl::UniqueId::new`](https://docs.rs/rocm-safe/latest/rocm_safe/rccl/struct.UniqueId.html#method.new).
+    /// Exported by ROCm 5.4, 7.2.
     pub fn ncclGetUniqueId(uniqueId: *mut ncclUniqueId) -> ncclResult_t;
     /// The configuration grows with each release, and states its own size and version.
     /// Exported by ROCm 7.2; not by 5.4.
@@ -30,14 +30,14 @@ rocm_loader::function_table! {
         rank: ::core::ffi::c_int,
         config: *mut ncclConfig_t,
     ) -> ncclResult_t;
-    /// Exported by ROCm 5.4, 7.2. Safe wrapper: [`rccl::Communicator::join`](https://docs.rs/rocm-safe/latest/rocm_safe/rccl/struct.Communicator.html#method.join).
+    /// Exported by ROCm 5.4, 7.2.
     pub fn ncclCommInitRank(
         comm: *mut ncclComm_t,
         nranks: ::core::ffi::c_int,
         commId: ncclUniqueId,
         rank: ::core::ffi::c_int,
     ) -> ncclResult_t;
-    /// Exported by ROCm 5.4, 7.2. No safe wrapper: see [`rccl::Communicator::for_streams`](https://docs.rs/rocm-safe/latest/rocm_safe/rccl/struct.Communicator.html#method.for_streams).
+    /// Exported by ROCm 5.4, 7.2.
     pub fn ncclCommInitAll(
         comm: *mut ncclComm_t,
         ndev: ::core::ffi::c_int,
@@ -45,9 +45,9 @@ rocm_loader::function_table! {
     ) -> ncclResult_t;
     /// Exported by ROCm 7.2; not by 5.4.
     pub fn ncclCommFinalize(comm: ncclComm_t) -> ncclResult_t;
-    /// Exported by ROCm 5.4, 7.2. Safe wrapper: [`rccl::Communicator`](https://docs.rs/rocm-safe/latest/rocm_safe/rccl/struct.Communicator.html).
+    /// Exported by ROCm 5.4, 7.2.
     pub fn ncclCommDestroy(comm: ncclComm_t) -> ncclResult_t;
-    /// Exported by ROCm 5.4, 7.2. Safe wrapper: [`rccl::Communicator::abort`](https://docs.rs/rocm-safe/latest/rocm_safe/rccl/struct.Communicator.html#method.abort).
+    /// Exported by ROCm 5.4, 7.2.
     pub fn ncclCommAbort(comm: ncclComm_t) -> ncclResult_t;
     /// The configuration grows with each release, and states its own size and version.
     /// Exported by ROCm 7.2; not by 5.4.
@@ -78,19 +78,19 @@ rocm_loader::function_table! {
         commIds: *mut ncclUniqueId,
         config: *mut ncclConfig_t,
     ) -> ncclResult_t;
-    /// Exported by ROCm 5.4, 7.2. Safe wrapper: [`rccl::version`](https://docs.rs/rocm-safe/latest/rocm_safe/rccl/fn.version.html).
+    /// Exported by ROCm 5.4, 7.2.
     pub fn ncclGetErrorString(result: ncclResult_t) -> *const ::core::ffi::c_char;
     /// Exported by ROCm 5.4, 7.2.
     pub fn ncclGetLastError(comm: ncclComm_t) -> *const ::core::ffi::c_char;
     /// Exported by ROCm 7.2; not by 5.4.
     pub fn ncclResetDebugInit();
-    /// Exported by ROCm 5.4, 7.2. Safe wrapper: [`rccl::Communicator::check`](https://docs.rs/rocm-safe/latest/rocm_safe/rccl/struct.Communicator.html#method.check).
+    /// Exported by ROCm 5.4, 7.2.
     pub fn ncclCommGetAsyncError(comm: ncclComm_t, asyncError: *mut ncclResult_t) -> ncclResult_t;
-    /// Exported by ROCm 5.4, 7.2. No safe wrapper: see [`rccl::Communicator::rank_count`](https://docs.rs/rocm-safe/latest/rocm_safe/rccl/struct.Communicator.html#method.rank_count).
+    /// Exported by ROCm 5.4, 7.2.
     pub fn ncclCommCount(comm: ncclComm_t, count: *mut ::core::ffi::c_int) -> ncclResult_t;
-    /// Exported by ROCm 5.4, 7.2. No safe wrapper: see [`rccl::Communicator::stream`](https://docs.rs/rocm-safe/latest/rocm_safe/rccl/struct.Communicator.html#method.stream).
+    /// Exported by ROCm 5.4, 7.2.
     pub fn ncclCommCuDevice(comm: ncclComm_t, device: *mut ::core::ffi::c_int) -> ncclResult_t;
-    /// Exported by ROCm 5.4, 7.2. No safe wrapper: see [`rccl::Communicator::rank`](https://docs.rs/rocm-safe/latest/rocm_safe/rccl/struct.Communicator.html#method.rank).
+    /// Exported by ROCm 5.4, 7.2.
     pub fn ncclCommUserRank(comm: ncclComm_t, rank: *mut ::core::ffi::c_int) -> ncclResult_t;
     /// Exported by ROCm 7.2; not by 5.4.
     pub fn ncclCommRegister(
@@ -121,7 +121,7 @@ rocm_loader::function_table! {
     ) -> ncclResult_t;
     /// Exported by ROCm 5.4, 7.2.
     pub fn ncclRedOpDestroy(op: ncclRedOp_t, comm: ncclComm_t) -> ncclResult_t;
-    /// Exported by ROCm 5.4, 7.2. Safe wrapper: [`rccl::Communicator::reduce`](https://docs.rs/rocm-safe/latest/rocm_safe/rccl/struct.Communicator.html#method.reduce).
+    /// Exported by ROCm 5.4, 7.2.
     pub fn ncclReduce(
         sendbuff: *const ::core::ffi::c_void,
         recvbuff: *mut ::core::ffi::c_void,
@@ -132,7 +132,7 @@ rocm_loader::function_table! {
         comm: ncclComm_t,
         stream: hipStream_t,
     ) -> ncclResult_t;
-    /// Exported by ROCm 5.4, 7.2. No safe wrapper: see [`rccl::Communicator::broadcast`](https://docs.rs/rocm-safe/latest/rocm_safe/rccl/struct.Communicator.html#method.broadcast).
+    /// Exported by ROCm 5.4, 7.2.
     pub fn ncclBcast(
         buff: *mut ::core::ffi::c_void,
         count: usize,
@@ -141,7 +141,7 @@ rocm_loader::function_table! {
         comm: ncclComm_t,
         stream: hipStream_t,
     ) -> ncclResult_t;
-    /// Exported by ROCm 5.4, 7.2. Safe wrapper: [`rccl::Communicator::broadcast`](https://docs.rs/rocm-safe/latest/rocm_safe/rccl/struct.Communicator.html#method.broadcast).
+    /// Exported by ROCm 5.4, 7.2.
     pub fn ncclBroadcast(
         sendbuff: *const ::core::ffi::c_void,
         recvbuff: *mut ::core::ffi::c_void,
@@ -151,7 +151,7 @@ rocm_loader::function_table! {
         comm: ncclComm_t,
         stream: hipStream_t,
     ) -> ncclResult_t;
-    /// Exported by ROCm 5.4, 7.2. Safe wrapper: [`rccl::Communicator::all_reduce`](https://docs.rs/rocm-safe/latest/rocm_safe/rccl/struct.Communicator.html#method.all_reduce).
+    /// Exported by ROCm 5.4, 7.2.
     pub fn ncclAllReduce(
         sendbuff: *const ::core::ffi::c_void,
         recvbuff: *mut ::core::ffi::c_void,
@@ -172,7 +172,7 @@ rocm_loader::function_table! {
         stream: hipStream_t,
         acc: *const ::core::ffi::c_void,
     ) -> ncclResult_t;
-    /// Exported by ROCm 5.4, 7.2. Safe wrapper: [`rccl::Communicator::reduce_scatter`](https://docs.rs/rocm-safe/latest/rocm_safe/rccl/struct.Communicator.html#method.reduce_scatter).
+    /// Exported by ROCm 5.4, 7.2.
     pub fn ncclReduceScatter(
         sendbuff: *const ::core::ffi::c_void,
         recvbuff: *mut ::core::ffi::c_void,
@@ -182,7 +182,7 @@ rocm_loader::function_table! {
         comm: ncclComm_t,
         stream: hipStream_t,
     ) -> ncclResult_t;
-    /// Exported by ROCm 5.4, 7.2. Safe wrapper: [`rccl::Communicator::all_gather`](https://docs.rs/rocm-safe/latest/rocm_safe/rccl/struct.Communicator.html#method.all_gather).
+    /// Exported by ROCm 5.4, 7.2.
     pub fn ncclAllGather(
         sendbuff: *const ::core::ffi::c_void,
         recvbuff: *mut ::core::ffi::c_void,
@@ -191,7 +191,7 @@ rocm_loader::function_table! {
         comm: ncclComm_t,
         stream: hipStream_t,
     ) -> ncclResult_t;
-    /// Exported by ROCm 5.4, 7.2. Safe wrapper: [`rccl::Communicator::send`](https://docs.rs/rocm-safe/latest/rocm_safe/rccl/struct.Communicator.html#method.send).
+    /// Exported by ROCm 5.4, 7.2.
     pub fn ncclSend(
         sendbuff: *const ::core::ffi::c_void,
         count: usize,
@@ -200,7 +200,7 @@ rocm_loader::function_table! {
         comm: ncclComm_t,
         stream: hipStream_t,
     ) -> ncclResult_t;
-    /// Exported by ROCm 5.4, 7.2. Safe wrapper: [`rccl::Communicator::receive`](https://docs.rs/rocm-safe/latest/rocm_safe/rccl/struct.Communicator.html#method.receive).
+    /// Exported by ROCm 5.4, 7.2.
     pub fn ncclRecv(
         recvbuff: *mut ::core::ffi::c_void,
         count: usize,
@@ -275,9 +275,9 @@ rocm_loader::function_table! {
     ) -> ncclResult_t;
     /// Exported by ROCm 7.2; not by 5.4.
     pub fn mscclUnloadAlgo(mscclAlgoHandle: mscclAlgoHandle_t) -> ncclResult_t;
-    /// Exported by ROCm 5.4, 7.2. Safe wrapper: [`rccl::group`](https://docs.rs/rocm-safe/latest/rocm_safe/rccl/fn.group.html).
+    /// Exported by ROCm 5.4, 7.2.
     pub fn ncclGroupStart() -> ncclResult_t;
-    /// Exported by ROCm 5.4, 7.2. Safe wrapper: [`rccl::group`](https://docs.rs/rocm-safe/latest/rocm_safe/rccl/fn.group.html).
+    /// Exported by ROCm 5.4, 7.2.
     pub fn ncclGroupEnd() -> ncclResult_t;
     /// Exported by ROCm 7.2; not by 5.4.
     pub fn ncclGroupSimulateEnd(simInfo: *mut ncclSimInfo_t) -> ncclResult_t;

@@ -13,15 +13,15 @@ rocm_loader::function_table! {
     /// Each has the contract of its C function, in the release that is installed.
     pub struct Rocblas(rocm_loader::Library::Rocblas);
 
-    /// Exported by ROCm 5.5, 7.2. Safe wrapper: [`blas::Blas::new`](https://docs.rs/rocm-safe/latest/rocm_safe/blas/struct.Blas.html#method.new).
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_create_handle(handle: *mut rocblas_handle) -> rocblas_status;
-    /// Exported by ROCm 5.5, 7.2. Safe wrapper: [`blas::Blas`](https://docs.rs/rocm-safe/latest/rocm_safe/blas/struct.Blas.html).
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_destroy_handle(handle: rocblas_handle) -> rocblas_status;
-    /// Exported by ROCm 5.5, 7.2. Safe wrapper: [`blas::Blas`](https://docs.rs/rocm-safe/latest/rocm_safe/blas/struct.Blas.html).
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_set_stream(handle: rocblas_handle, stream: hipStream_t) -> rocblas_status;
     /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_get_stream(handle: rocblas_handle, stream: *mut hipStream_t) -> rocblas_status;
-    /// Exported by ROCm 5.5, 7.2. Safe wrapper: [`blas::Blas`](https://docs.rs/rocm-safe/latest/rocm_safe/blas/struct.Blas.html).
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_set_pointer_mode(
         handle: rocblas_handle,
         pointer_mode: rocblas_pointer_mode,
@@ -234,7 +234,7 @@ rocm_loader::function_table! {
         handle: rocblas_handle,
         metric: *mut rocblas_performance_metric,
     ) -> rocblas_status;
-    /// Exported by ROCm 5.5, 7.2. Safe wrapper: [`blas::Blas::scal`](https://docs.rs/rocm-safe/latest/rocm_safe/blas/struct.Blas.html#method.scal).
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_sscal(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -242,7 +242,7 @@ rocm_loader::function_table! {
         x: *mut f32,
         incx: rocblas_int,
     ) -> rocblas_status;
-    /// Exported by ROCm 5.5, 7.2. Safe wrapper: [`blas::Blas::scal`](https://docs.rs/rocm-safe/latest/rocm_safe/blas/struct.Blas.html#method.scal).
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dscal(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -806,7 +806,7 @@ rocm_loader::function_table! {
         stridey: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
-    /// Exported by ROCm 5.5, 7.2. Safe wrapper: [`blas::Blas::dot`](https://docs.rs/rocm-safe/latest/rocm_safe/blas/struct.Blas.html#method.dot).
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_sdot(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -816,7 +816,7 @@ rocm_loader::function_table! {
         incy: rocblas_int,
         result: *mut f32,
     ) -> rocblas_status;
-    /// Exported by ROCm 5.5, 7.2. Safe wrapper: [`blas::Blas::dot`](https://docs.rs/rocm-safe/latest/rocm_safe/blas/struct.Blas.html#method.dot).
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_ddot(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -1608,7 +1608,7 @@ rocm_loader::function_table! {
         y: *mut rocblas_half,
         incy: rocblas_int,
     ) -> rocblas_status;
-    /// Exported by ROCm 5.5, 7.2. Safe wrapper: [`blas::Blas::axpy`](https://docs.rs/rocm-safe/latest/rocm_safe/blas/struct.Blas.html#method.axpy).
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_saxpy(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -1618,7 +1618,7 @@ rocm_loader::function_table! {
         y: *mut f32,
         incy: rocblas_int,
     ) -> rocblas_status;
-    /// Exported by ROCm 5.5, 7.2. Safe wrapper: [`blas::Blas::axpy`](https://docs.rs/rocm-safe/latest/rocm_safe/blas/struct.Blas.html#method.axpy).
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_daxpy(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -2154,7 +2154,7 @@ rocm_loader::function_table! {
         batch_count: i64,
         results: *mut f64,
     ) -> rocblas_status;
-    /// Exported by ROCm 5.5, 7.2. Safe wrapper: [`blas::Blas::nrm2`](https://docs.rs/rocm-safe/latest/rocm_safe/blas/struct.Blas.html#method.nrm2).
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_snrm2(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -2162,7 +2162,7 @@ rocm_loader::function_table! {
         incx: rocblas_int,
         result: *mut f32,
     ) -> rocblas_status;
-    /// Exported by ROCm 5.5, 7.2. Safe wrapper: [`blas::Blas::nrm2`](https://docs.rs/rocm-safe/latest/rocm_safe/blas/struct.Blas.html#method.nrm2).
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dnrm2(
         handle: rocblas_handle,
         n: rocblas_int,
@@ -4210,7 +4210,7 @@ rocm_loader::function_table! {
         stride_y: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
-    /// Exported by ROCm 5.5, 7.2. Safe wrapper: [`blas::Blas::gemv`](https://docs.rs/rocm-safe/latest/rocm_safe/blas/struct.Blas.html#method.gemv).
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_sgemv(
         handle: rocblas_handle,
         trans: rocblas_operation,
@@ -4225,7 +4225,7 @@ rocm_loader::function_table! {
         y: *mut f32,
         incy: rocblas_int,
     ) -> rocblas_status;
-    /// Exported by ROCm 5.5, 7.2. Safe wrapper: [`blas::Blas::gemv`](https://docs.rs/rocm-safe/latest/rocm_safe/blas/struct.Blas.html#method.gemv).
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dgemv(
         handle: rocblas_handle,
         trans: rocblas_operation,
@@ -13822,7 +13822,7 @@ rocm_loader::function_table! {
         stride_b: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
-    /// Exported by ROCm 5.5, 7.2. No safe wrapper: see [`blas::Blas::gemm`](https://docs.rs/rocm-safe/latest/rocm_safe/blas/struct.Blas.html#method.gemm).
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_sgemm(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -13839,7 +13839,7 @@ rocm_loader::function_table! {
         C: *mut f32,
         ldc: rocblas_int,
     ) -> rocblas_status;
-    /// Exported by ROCm 5.5, 7.2. No safe wrapper: see [`blas::Blas::gemm`](https://docs.rs/rocm-safe/latest/rocm_safe/blas/struct.Blas.html#method.gemm).
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dgemm(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -14172,7 +14172,7 @@ rocm_loader::function_table! {
         ldc: i64,
         batch_count: i64,
     ) -> rocblas_status;
-    /// Exported by ROCm 5.5, 7.2. No safe wrapper: see [`blas::Blas::gemm`](https://docs.rs/rocm-safe/latest/rocm_safe/blas/struct.Blas.html#method.gemm).
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_sgemm_strided_batched(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -14193,7 +14193,7 @@ rocm_loader::function_table! {
         stride_c: rocblas_stride,
         batch_count: rocblas_int,
     ) -> rocblas_status;
-    /// Exported by ROCm 5.5, 7.2. No safe wrapper: see [`blas::Blas::gemm`](https://docs.rs/rocm-safe/latest/rocm_safe/blas/struct.Blas.html#method.gemm).
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_dgemm_strided_batched(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -15158,7 +15158,7 @@ rocm_loader::function_table! {
         stride_C: rocblas_stride,
         batch_count: i64,
     ) -> rocblas_status;
-    /// Exported by ROCm 5.5, 7.2. Safe wrapper: [`blas::Blas::gemm`](https://docs.rs/rocm-safe/latest/rocm_safe/blas/struct.Blas.html#method.gemm).
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_gemm_ex(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -15268,7 +15268,7 @@ rocm_loader::function_table! {
         solution_index: i32,
         flags: u32,
     ) -> rocblas_status;
-    /// Exported by ROCm 5.5, 7.2. Safe wrapper: [`blas::Blas::gemm`](https://docs.rs/rocm-safe/latest/rocm_safe/blas/struct.Blas.html#method.gemm).
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_gemm_strided_batched_ex(
         handle: rocblas_handle,
         transA: rocblas_operation,
@@ -16399,11 +16399,11 @@ rocm_loader::function_table! {
         batch_count: i64,
         execution_type: rocblas_datatype,
     ) -> rocblas_status;
-    /// Exported by ROCm 5.5, 7.2. Safe wrapper: [`blas::Blas`](https://docs.rs/rocm-safe/latest/rocm_safe/blas/struct.Blas.html).
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_status_to_string(status: rocblas_status) -> *const ::core::ffi::c_char;
     /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_initialize();
-    /// Exported by ROCm 5.5, 7.2. Safe wrapper: [`blas::Blas::new`](https://docs.rs/rocm-safe/latest/rocm_safe/blas/struct.Blas.html#method.new).
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_get_version_string(buf: *mut ::core::ffi::c_char, len: usize) -> rocblas_status;
     /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_get_version_string_size(len: *mut usize) -> rocblas_status;
@@ -16440,14 +16440,14 @@ rocm_loader::function_table! {
     pub fn rocblas_device_malloc_free(ptr: *mut rocblas_device_malloc_base) -> rocblas_status;
     /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_device_malloc_set_default_memory_size(size: usize);
-    /// Exported by ROCm 5.5, 7.2. Safe wrapper: [`blas::Blas::new`](https://docs.rs/rocm-safe/latest/rocm_safe/blas/struct.Blas.html#method.new).
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_get_device_memory_size(
         handle: rocblas_handle,
         size: *mut usize,
     ) -> rocblas_status;
     /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_set_device_memory_size(handle: rocblas_handle, size: usize) -> rocblas_status;
-    /// Exported by ROCm 5.5, 7.2. Safe wrapper: [`blas::Blas::new`](https://docs.rs/rocm-safe/latest/rocm_safe/blas/struct.Blas.html#method.new).
+    /// Exported by ROCm 5.5, 7.2.
     pub fn rocblas_set_workspace(
         handle: rocblas_handle,
         addr: *mut ::core::ffi::c_void,

@@ -13,34 +13,34 @@ rocm_loader::function_table! {
     /// Each has the contract of its C function, in the release that is installed.
     pub struct RocmSmi(rocm_loader::Library::RocmSmi);
 
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. Safe wrapper: [`smi::backend`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/fn.backend.html).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_init(init_flags: u64) -> rsmi_status_t;
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. Safe wrapper: [`smi::devices`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/fn.devices.html).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_shut_down() -> rsmi_status_t;
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. Safe wrapper: [`smi::devices`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/fn.devices.html).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_num_monitor_devices(num_devices: *mut u32) -> rsmi_status_t;
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. Safe wrapper: [`smi::Device::device_id`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.device_id).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_dev_id_get(dv_ind: u32, id: *mut u16) -> rsmi_status_t;
-    /// Exported by ROCm 6.1, 6.4, 7.0, 7.2; not by 5.7. Safe wrapper: [`smi::Device::revision`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.revision).
+    /// Exported by ROCm 6.1, 6.4, 7.0, 7.2; not by 5.7.
     pub fn rsmi_dev_revision_get(dv_ind: u32, revision: *mut u16) -> rsmi_status_t;
     /// Before ROCm 6.1 the output is declared as a `char` pointer.
     /// Exported by ROCm 6.1, 6.4, 7.0, 7.2; not by 5.7.
     pub fn rsmi_dev_sku_get(dv_ind: u32, sku: *mut u16) -> rsmi_status_t;
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. Safe wrapper: [`smi::Device::vendor_id`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.vendor_id).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_dev_vendor_id_get(dv_ind: u32, id: *mut u16) -> rsmi_status_t;
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. Safe wrapper: [`smi::Device::name`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.name).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_dev_name_get(
         dv_ind: u32,
         name: *mut ::core::ffi::c_char,
         len: usize,
     ) -> rsmi_status_t;
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. Safe wrapper: [`smi::events::EventTable`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/events/struct.EventTable.html).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_dev_brand_get(
         dv_ind: u32,
         brand: *mut ::core::ffi::c_char,
         len: u32,
     ) -> rsmi_status_t;
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. Safe wrapper: [`smi::events::EventTable`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/events/struct.EventTable.html).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_dev_vendor_name_get(
         dv_ind: u32,
         name: *mut ::core::ffi::c_char,
@@ -52,37 +52,37 @@ rocm_loader::function_table! {
         market_name: *mut ::core::ffi::c_char,
         len: u32,
     ) -> rsmi_status_t;
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. Safe wrapper: [`smi::Device::vram_vendor`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.vram_vendor).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_dev_vram_vendor_get(
         dv_ind: u32,
         brand: *mut ::core::ffi::c_char,
         len: u32,
     ) -> rsmi_status_t;
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. Safe wrapper: [`smi::Device::serial_number`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.serial_number).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_dev_serial_number_get(
         dv_ind: u32,
         serial_num: *mut ::core::ffi::c_char,
         len: u32,
     ) -> rsmi_status_t;
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. Safe wrapper: [`smi::Device::subsystem_id`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.subsystem_id).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_dev_subsystem_id_get(dv_ind: u32, id: *mut u16) -> rsmi_status_t;
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. Safe wrapper: [`smi::events::EventTable`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/events/struct.EventTable.html).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_dev_subsystem_name_get(
         dv_ind: u32,
         name: *mut ::core::ffi::c_char,
         len: usize,
     ) -> rsmi_status_t;
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. Safe wrapper: [`smi::Device::render_minor`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.render_minor).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_dev_drm_render_minor_get(dv_ind: u32, minor: *mut u32) -> rsmi_status_t;
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. Safe wrapper: [`smi::Device::subsystem_vendor_id`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.subsystem_vendor_id).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_dev_subsystem_vendor_id_get(dv_ind: u32, id: *mut u16) -> rsmi_status_t;
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. Safe wrapper: [`smi::Device::unique_id`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.unique_id).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_dev_unique_id_get(dv_ind: u32, id: *mut u64) -> rsmi_status_t;
     /// Exported by ROCm 6.1, 6.4, 7.0, 7.2; not by 5.7.
     pub fn rsmi_dev_xgmi_physical_id_get(dv_ind: u32, id: *mut u16) -> rsmi_status_t;
-    /// Exported by ROCm 6.1, 6.4, 7.0, 7.2; not by 5.7. Safe wrapper: [`smi::Device::kfd_gpu_id`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.kfd_gpu_id).
+    /// Exported by ROCm 6.1, 6.4, 7.0, 7.2; not by 5.7.
     pub fn rsmi_dev_guid_get(dv_ind: u32, guid: *mut u64) -> rsmi_status_t;
-    /// Exported by ROCm 6.1, 6.4, 7.0, 7.2; not by 5.7. Safe wrapper: [`smi::Device::node_id`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.node_id).
+    /// Exported by ROCm 6.1, 6.4, 7.0, 7.2; not by 5.7.
     pub fn rsmi_dev_node_id_get(dv_ind: u32, node_id: *mut u32) -> rsmi_status_t;
     /// Exported by ROCm 6.4, 7.0, 7.2; not by 5.7, 6.1.
     pub fn rsmi_dev_device_identifiers_get(
@@ -90,112 +90,112 @@ rocm_loader::function_table! {
         identifiers: *mut rsmi_device_identifiers_t,
     ) -> rsmi_status_t;
     /// Before ROCm 6.0 this fills a [`v5::rsmi_pcie_bandwidth_t`](crate::v5::rsmi_pcie_bandwidth_t).
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. Safe wrapper: [`smi::Device::pcie_bandwidth`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.pcie_bandwidth).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_dev_pci_bandwidth_get(
         dv_ind: u32,
         bandwidth: *mut rsmi_pcie_bandwidth_t,
     ) -> rsmi_status_t;
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. Safe wrapper: [`smi::Device::pci_address`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.pci_address).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_dev_pci_id_get(dv_ind: u32, bdfid: *mut u64) -> rsmi_status_t;
     /// Before ROCm 6.0 the output is unsigned.
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. Safe wrapper: [`smi::Device::numa_node`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.numa_node).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_topo_numa_affinity_get(dv_ind: u32, numa_node: *mut i32) -> rsmi_status_t;
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. Safe wrapper: [`smi::Device::pcie_throughput`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.pcie_throughput).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_dev_pci_throughput_get(
         dv_ind: u32,
         sent: *mut u64,
         received: *mut u64,
         max_pkt_sz: *mut u64,
     ) -> rsmi_status_t;
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. Safe wrapper: [`smi::Device::pcie_replays`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.pcie_replays).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_dev_pci_replay_counter_get(dv_ind: u32, counter: *mut u64) -> rsmi_status_t;
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. Safe wrapper: [`smi::Device::set_pcie_levels`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.set_pcie_levels).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_dev_pci_bandwidth_set(dv_ind: u32, bw_bitmask: u64) -> rsmi_status_t;
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. Safe wrapper: [`smi::Device::power`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.power).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_dev_power_ave_get(dv_ind: u32, sensor_ind: u32, power: *mut u64) -> rsmi_status_t;
-    /// Exported by ROCm 6.1, 6.4, 7.0, 7.2; not by 5.7. Safe wrapper: [`smi::Device::power`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.power).
+    /// Exported by ROCm 6.1, 6.4, 7.0, 7.2; not by 5.7.
     pub fn rsmi_dev_current_socket_power_get(dv_ind: u32, socket_power: *mut u64) -> rsmi_status_t;
-    /// Exported by ROCm 6.1, 6.4, 7.0, 7.2; not by 5.7. No safe wrapper: see [`smi::Device::power`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.power).
+    /// Exported by ROCm 6.1, 6.4, 7.0, 7.2; not by 5.7.
     pub fn rsmi_dev_power_get(
         dv_ind: u32,
         power: *mut u64,
         type_: *mut RSMI_POWER_TYPE,
     ) -> rsmi_status_t;
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. No safe wrapper: see [`smi::Device::energy`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.energy).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_dev_energy_count_get(
         dv_ind: u32,
         power: *mut u64,
         counter_resolution: *mut f32,
         timestamp: *mut u64,
     ) -> rsmi_status_t;
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. Safe wrapper: [`smi::Device::power_cap`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.power_cap).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_dev_power_cap_get(dv_ind: u32, sensor_ind: u32, cap: *mut u64) -> rsmi_status_t;
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. Safe wrapper: [`smi::Device::default_power_cap`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.default_power_cap).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_dev_power_cap_default_get(dv_ind: u32, default_cap: *mut u64) -> rsmi_status_t;
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. Safe wrapper: [`smi::Device::power_cap_range`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.power_cap_range).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_dev_power_cap_range_get(
         dv_ind: u32,
         sensor_ind: u32,
         max: *mut u64,
         min: *mut u64,
     ) -> rsmi_status_t;
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. Safe wrapper: [`smi::Device::set_power_cap`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.set_power_cap).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_dev_power_cap_set(dv_ind: u32, sensor_ind: u32, cap: u64) -> rsmi_status_t;
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. Safe wrapper: [`smi::Device::set_power_profile`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.set_power_profile).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_dev_power_profile_set(
         dv_ind: u32,
         reserved: u32,
         profile: rsmi_power_profile_preset_masks_t,
     ) -> rsmi_status_t;
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. Safe wrapper: [`smi::Device::memory_total`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.memory_total).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_dev_memory_total_get(
         dv_ind: u32,
         mem_type: rsmi_memory_type_t,
         total: *mut u64,
     ) -> rsmi_status_t;
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. Safe wrapper: [`smi::Device::memory_used`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.memory_used).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_dev_memory_usage_get(
         dv_ind: u32,
         mem_type: rsmi_memory_type_t,
         used: *mut u64,
     ) -> rsmi_status_t;
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. Safe wrapper: [`smi::Device::memory_utilization`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.memory_utilization).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_dev_memory_busy_percent_get(dv_ind: u32, busy_percent: *mut u32) -> rsmi_status_t;
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. Safe wrapper: [`smi::Device::bad_pages`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.bad_pages).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_dev_memory_reserved_pages_get(
         dv_ind: u32,
         num_pages: *mut u32,
         records: *mut rsmi_retired_page_record_t,
     ) -> rsmi_status_t;
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. Safe wrapper: [`smi::Device::fan_rpm`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.fan_rpm).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_dev_fan_rpms_get(dv_ind: u32, sensor_ind: u32, speed: *mut i64) -> rsmi_status_t;
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. Safe wrapper: [`smi::Device::fan_duty`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.fan_duty).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_dev_fan_speed_get(dv_ind: u32, sensor_ind: u32, speed: *mut i64) -> rsmi_status_t;
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. Safe wrapper: [`smi::Device::fan_duty_max`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.fan_duty_max).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_dev_fan_speed_max_get(
         dv_ind: u32,
         sensor_ind: u32,
         max_speed: *mut u64,
     ) -> rsmi_status_t;
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. Safe wrapper: [`smi::Device::temperature_metric`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.temperature_metric).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_dev_temp_metric_get(
         dv_ind: u32,
         sensor_type: u32,
         metric: rsmi_temperature_metric_t,
         temperature: *mut i64,
     ) -> rsmi_status_t;
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. Safe wrapper: [`smi::Device::voltage`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.voltage).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_dev_volt_metric_get(
         dv_ind: u32,
         sensor_type: rsmi_voltage_type_t,
         metric: rsmi_voltage_metric_t,
         voltage: *mut i64,
     ) -> rsmi_status_t;
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. Safe wrapper: [`smi::Device::reset_fan`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.reset_fan).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_dev_fan_reset(dv_ind: u32, sensor_ind: u32) -> rsmi_status_t;
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. Safe wrapper: [`smi::Device::set_fan_duty`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.set_fan_duty).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_dev_fan_speed_set(dv_ind: u32, sensor_ind: u32, speed: u64) -> rsmi_status_t;
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. Safe wrapper: [`smi::Device::utilization`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.utilization).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_dev_busy_percent_get(dv_ind: u32, busy_percent: *mut u32) -> rsmi_status_t;
     /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_utilization_count_get(
@@ -210,18 +210,18 @@ rocm_loader::function_table! {
         activity_metric_type: rsmi_activity_metric_t,
         activity_metric_counter: *mut rsmi_activity_metric_counter_t,
     ) -> rsmi_status_t;
-    /// Exported by ROCm 6.1, 6.4, 7.0, 7.2; not by 5.7. No safe wrapper: see [`smi::Device::video_utilization`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.video_utilization).
+    /// Exported by ROCm 6.1, 6.4, 7.0, 7.2; not by 5.7.
     pub fn rsmi_dev_activity_avg_mm_get(dv_ind: u32, avg_activity: *mut u16) -> rsmi_status_t;
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. Safe wrapper: [`smi::Device::performance_level`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.performance_level).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_dev_perf_level_get(dv_ind: u32, perf: *mut rsmi_dev_perf_level_t) -> rsmi_status_t;
     /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_perf_determinism_mode_set(dv_ind: u32, clkvalue: u64) -> rsmi_status_t;
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. Safe wrapper: [`smi::Device::overdrive`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.overdrive).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_dev_overdrive_level_get(dv_ind: u32, od: *mut u32) -> rsmi_status_t;
     /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_dev_mem_overdrive_level_get(dv_ind: u32, od: *mut u32) -> rsmi_status_t;
     /// Before ROCm 6.0 this fills a [`v5::rsmi_frequencies_t`](crate::v5::rsmi_frequencies_t).
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. Safe wrapper: [`smi::Device::clock_levels`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.clock_levels).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_dev_gpu_clk_freq_get(
         dv_ind: u32,
         clk_type: rsmi_clk_type_t,
@@ -235,7 +235,7 @@ rocm_loader::function_table! {
         odv: *mut rsmi_od_volt_freq_data_t,
     ) -> rsmi_status_t;
     /// The struct grows: 96 bytes in ROCm 5, 424 in 6.0 to 6.2, then 1832, 2368 and, in 7.0, 4544.
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. Safe wrapper: [`smi::Device::metrics`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.metrics).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_dev_gpu_metrics_info_get(
         dv_ind: u32,
         pgpu_metrics: *mut rsmi_gpu_metrics_t,
@@ -274,7 +274,7 @@ rocm_loader::function_table! {
         num_regions: *mut u32,
         buffer: *mut rsmi_freq_volt_region_t,
     ) -> rsmi_status_t;
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. Safe wrapper: [`smi::Device::power_profiles`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.power_profiles).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_dev_power_profile_presets_get(
         dv_ind: u32,
         sensor_ind: u32,
@@ -282,7 +282,7 @@ rocm_loader::function_table! {
     ) -> rsmi_status_t;
     /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_dev_perf_level_set(dv_ind: u32, perf_lvl: rsmi_dev_perf_level_t) -> rsmi_status_t;
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. Safe wrapper: [`smi::Device::set_performance_level`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.set_performance_level).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_dev_perf_level_set_v1(
         dv_ind: u32,
         perf_lvl: rsmi_dev_perf_level_t,
@@ -291,47 +291,47 @@ rocm_loader::function_table! {
     pub fn rsmi_dev_overdrive_level_set(dv_ind: u32, od: u32) -> rsmi_status_t;
     /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_dev_overdrive_level_set_v1(dv_ind: u32, od: u32) -> rsmi_status_t;
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. Safe wrapper: [`smi::Device::set_clock_levels`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.set_clock_levels).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_dev_gpu_clk_freq_set(
         dv_ind: u32,
         clk_type: rsmi_clk_type_t,
         freq_bitmask: u64,
     ) -> rsmi_status_t;
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. Safe wrapper: [`smi::library_version`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/fn.library_version.html).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_version_get(version: *mut rsmi_version_t) -> rsmi_status_t;
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. No safe wrapper: see [`smi::driver_version`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/fn.driver_version.html).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_version_str_get(
         component: rsmi_sw_component_t,
         ver_str: *mut ::core::ffi::c_char,
         len: u32,
     ) -> rsmi_status_t;
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. Safe wrapper: [`smi::Device::vbios_version`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.vbios_version).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_dev_vbios_version_get(
         dv_ind: u32,
         vbios: *mut ::core::ffi::c_char,
         len: u32,
     ) -> rsmi_status_t;
     /// Before ROCm 6.0 there are no MES blocks, and those from `RSMI_FW_BLOCK_PFP` on are 2 lower.
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. Safe wrapper: [`smi::Device::firmware_version`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.firmware_version).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_dev_firmware_version_get(
         dv_ind: u32,
         block: rsmi_fw_block_t,
         fw_version: *mut u64,
     ) -> rsmi_status_t;
-    /// Exported by ROCm 6.1, 6.4, 7.0, 7.2; not by 5.7. No safe wrapper: see [`smi::Device::target`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.target).
+    /// Exported by ROCm 6.1, 6.4, 7.0, 7.2; not by 5.7.
     pub fn rsmi_dev_target_graphics_version_get(
         dv_ind: u32,
         gfx_version: *mut u64,
     ) -> rsmi_status_t;
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. Safe wrapper: [`smi::Device::ecc_counts`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.ecc_counts).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_dev_ecc_count_get(
         dv_ind: u32,
         block: rsmi_gpu_block_t,
         ec: *mut rsmi_error_count_t,
     ) -> rsmi_status_t;
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. Safe wrapper: [`smi::Device::ecc_blocks`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.ecc_blocks).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_dev_ecc_enabled_get(dv_ind: u32, enabled_blocks: *mut u64) -> rsmi_status_t;
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. No safe wrapper: see [`smi::Device::ecc_blocks`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.ecc_blocks).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_dev_ecc_status_get(
         dv_ind: u32,
         block: rsmi_gpu_block_t,
@@ -342,26 +342,26 @@ rocm_loader::function_table! {
         status: rsmi_status_t,
         status_string: *mut *const ::core::ffi::c_char,
     ) -> rsmi_status_t;
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. Safe wrapper: [`smi::Device::start_xgmi_counter`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.start_xgmi_counter).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_dev_counter_group_supported(
         dv_ind: u32,
         group: rsmi_event_group_t,
     ) -> rsmi_status_t;
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. Safe wrapper: [`smi::Device::start_xgmi_counter`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.start_xgmi_counter).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_dev_counter_create(
         dv_ind: u32,
         type_: rsmi_event_type_t,
         evnt_handle: *mut rsmi_event_handle_t,
     ) -> rsmi_status_t;
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. Safe wrapper: [`smi::XgmiCounter`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.XgmiCounter.html).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_dev_counter_destroy(evnt_handle: rsmi_event_handle_t) -> rsmi_status_t;
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. Safe wrapper: [`smi::Device::start_xgmi_counter`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.start_xgmi_counter).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_counter_control(
         evt_handle: rsmi_event_handle_t,
         cmd: rsmi_counter_command_t,
         cmd_args: *mut ::core::ffi::c_void,
     ) -> rsmi_status_t;
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. Safe wrapper: [`smi::XgmiCounter::read`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.XgmiCounter.html#method.read).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_counter_read(
         evt_handle: rsmi_event_handle_t,
         value: *mut rsmi_counter_value_t,
@@ -372,17 +372,17 @@ rocm_loader::function_table! {
         grp: rsmi_event_group_t,
         available: *mut u32,
     ) -> rsmi_status_t;
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. No safe wrapper: see [`smi::processes`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/fn.processes.html).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_compute_process_info_get(
         procs: *mut rsmi_process_info_t,
         num_items: *mut u32,
     ) -> rsmi_status_t;
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. No safe wrapper: see [`smi::processes`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/fn.processes.html).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_compute_process_info_by_pid_get(
         pid: u32,
         proc_: *mut rsmi_process_info_t,
     ) -> rsmi_status_t;
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. No safe wrapper: see [`smi::processes`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/fn.processes.html).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_compute_process_gpus_get(
         pid: u32,
         dv_indices: *mut u32,
@@ -401,53 +401,53 @@ rocm_loader::function_table! {
     ) -> rsmi_status_t;
     /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_dev_xgmi_error_reset(dv_ind: u32) -> rsmi_status_t;
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. Safe wrapper: [`smi::Device::xgmi_hive_id`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.xgmi_hive_id).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_dev_xgmi_hive_id_get(dv_ind: u32, hive_id: *mut u64) -> rsmi_status_t;
     /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_topo_get_numa_node_number(dv_ind: u32, numa_node: *mut u32) -> rsmi_status_t;
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. Safe wrapper: [`smi::Device::link_to`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.link_to).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_topo_get_link_weight(
         dv_ind_src: u32,
         dv_ind_dst: u32,
         weight: *mut u64,
     ) -> rsmi_status_t;
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. Safe wrapper: [`smi::Device::xgmi_bandwidth`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.xgmi_bandwidth).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_minmax_bandwidth_get(
         dv_ind_src: u32,
         dv_ind_dst: u32,
         min_bandwidth: *mut u64,
         max_bandwidth: *mut u64,
     ) -> rsmi_status_t;
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. Safe wrapper: [`smi::Device::link_to`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.link_to).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_topo_get_link_type(
         dv_ind_src: u32,
         dv_ind_dst: u32,
         hops: *mut u64,
         type_: *mut RSMI_IO_LINK_TYPE,
     ) -> rsmi_status_t;
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. Safe wrapper: [`smi::Device::can_access_peer`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.can_access_peer).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_is_P2P_accessible(
         dv_ind_src: u32,
         dv_ind_dst: u32,
         accessible: *mut bool,
     ) -> rsmi_status_t;
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. Safe wrapper: [`smi::Device::compute_partition`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.compute_partition).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_dev_compute_partition_get(
         dv_ind: u32,
         compute_partition: *mut ::core::ffi::c_char,
         len: u32,
     ) -> rsmi_status_t;
     /// Before ROCm 6.2 the partitions are numbered CPX 1, SPX 2, DPX 3, TPX 4, QPX 5.
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. Safe wrapper: [`smi::Device::set_compute_partition`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.set_compute_partition).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_dev_compute_partition_set(
         dv_ind: u32,
         compute_partition: rsmi_compute_partition_type_t,
     ) -> rsmi_status_t;
     /// Exported by ROCm 5.7, 6.1, 6.4, 7.2; not by 7.0.
     pub fn rsmi_dev_compute_partition_reset(dv_ind: u32) -> rsmi_status_t;
-    /// Exported by ROCm 6.4, 7.0, 7.2; not by 5.7, 6.1. Safe wrapper: [`smi::Device::partition_id`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.partition_id).
+    /// Exported by ROCm 6.4, 7.0, 7.2; not by 5.7, 6.1.
     pub fn rsmi_dev_partition_id_get(dv_ind: u32, partition_id: *mut u32) -> rsmi_status_t;
-    /// Exported by ROCm 6.1, 6.4, 7.0, 7.2; not by 5.7. Safe wrapper: [`smi::Device::memory_partition`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.memory_partition).
+    /// Exported by ROCm 6.1, 6.4, 7.0, 7.2; not by 5.7.
     pub fn rsmi_dev_memory_partition_get(
         dv_ind: u32,
         memory_partition: *mut ::core::ffi::c_char,
@@ -459,7 +459,7 @@ rocm_loader::function_table! {
         memory_partition_caps: *mut ::core::ffi::c_char,
         len: u32,
     ) -> rsmi_status_t;
-    /// Exported by ROCm 6.1, 6.4, 7.0, 7.2; not by 5.7. No safe wrapper: see [`smi::Device::set_memory_partition`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Device.html#method.set_memory_partition).
+    /// Exported by ROCm 6.1, 6.4, 7.0, 7.2; not by 5.7.
     pub fn rsmi_dev_memory_partition_set(
         dv_ind: u32,
         memory_partition: rsmi_memory_partition_type_t,
@@ -487,18 +487,18 @@ rocm_loader::function_table! {
         handle: rsmi_func_id_iter_handle_t,
         value: *mut rsmi_func_id_value_t,
     ) -> rsmi_status_t;
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. No safe wrapper: see [`smi::Listener::new`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Listener.html#method.new).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_event_notification_init(dv_ind: u32) -> rsmi_status_t;
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. No safe wrapper: see [`smi::Listener::new`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Listener.html#method.new).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_event_notification_mask_set(dv_ind: u32, mask: u64) -> rsmi_status_t;
     /// Before ROCm 7.0 an element has 72 bytes, not 104.
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. No safe wrapper: see [`smi::Listener::wait`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Listener.html#method.wait).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_event_notification_get(
         timeout_ms: ::core::ffi::c_int,
         num_elem: *mut u32,
         data: *mut rsmi_evt_notification_data_t,
     ) -> rsmi_status_t;
-    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2. No safe wrapper: see [`smi::Listener`](https://docs.rs/rocm-safe/latest/rocm_safe/smi/struct.Listener.html).
+    /// Exported by ROCm 5.7, 6.1, 6.4, 7.0, 7.2.
     pub fn rsmi_event_notification_stop(dv_ind: u32) -> rsmi_status_t;
     /// Exported by ROCm 6.1, 6.4, 7.0, 7.2; not by 5.7.
     pub fn rsmi_dev_metrics_header_info_get(

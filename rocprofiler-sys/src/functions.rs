@@ -9,72 +9,59 @@ rocm_loader::function_table! {
     /// The functions of rocprofiler-sdk. Get it from [`load`](crate::load).
     pub struct Rocprofiler(rocm_loader::Library::Rocprofiler);
 
-    /// Safe wrapper: [`trace::Domains::library`](https://docs.rs/rocm-safe/latest/rocm_safe/trace/struct.Domains.html#method.library).
     pub fn rocprofiler_get_version(
         major: *mut u32,
         minor: *mut u32,
         patch: *mut u32,
     ) -> rocprofiler_status_t;
     pub fn rocprofiler_get_status_name(status: rocprofiler_status_t) -> *const c_char;
-    /// Safe wrapper: [`ProfilerSetup::install`](https://docs.rs/rocm-safe/latest/rocm_safe/struct.ProfilerSetup.html#method.install).
     pub fn rocprofiler_get_status_string(status: rocprofiler_status_t) -> *const c_char;
     pub fn rocprofiler_get_timestamp(nanoseconds: *mut u64) -> rocprofiler_status_t;
     pub fn rocprofiler_is_initialized(state: *mut c_int) -> rocprofiler_status_t;
     pub fn rocprofiler_is_finalized(state: *mut c_int) -> rocprofiler_status_t;
-    /// Safe wrapper: [`ProfilerSetup::install`](https://docs.rs/rocm-safe/latest/rocm_safe/struct.ProfilerSetup.html#method.install).
     pub fn rocprofiler_force_configure(
         configure: rocprofiler_configure_func_t,
     ) -> rocprofiler_status_t;
-    /// Safe wrapper: [`ProfilerSetup::install`](https://docs.rs/rocm-safe/latest/rocm_safe/struct.ProfilerSetup.html#method.install).
     pub fn rocprofiler_at_intercept_table_registration(
         callback: rocprofiler_intercept_library_cb_t,
         tables: c_int,
         user_data: *mut c_void,
     ) -> rocprofiler_status_t;
-    /// Safe wrapper: [`ProfilerSetup::install`](https://docs.rs/rocm-safe/latest/rocm_safe/struct.ProfilerSetup.html#method.install).
     pub fn rocprofiler_query_available_agents(
         version: rocprofiler_agent_version_t,
         callback: rocprofiler_query_available_agents_cb_t,
         agent_size: usize,
         user_data: *mut c_void,
     ) -> rocprofiler_status_t;
-    /// Safe wrapper: [`ProfilerSetup::install`](https://docs.rs/rocm-safe/latest/rocm_safe/struct.ProfilerSetup.html#method.install).
     pub fn rocprofiler_create_context(
         context: *mut rocprofiler_context_id_t,
     ) -> rocprofiler_status_t;
-    /// Safe wrapper: [`counters::CounterSet::start`](https://docs.rs/rocm-safe/latest/rocm_safe/counters/struct.CounterSet.html#method.start).
     pub fn rocprofiler_start_context(context: rocprofiler_context_id_t) -> rocprofiler_status_t;
-    /// Safe wrapper: [`counters::Counting::stop`](https://docs.rs/rocm-safe/latest/rocm_safe/counters/struct.Counting.html#method.stop).
     pub fn rocprofiler_stop_context(context: rocprofiler_context_id_t) -> rocprofiler_status_t;
     pub fn rocprofiler_context_is_active(
         context: rocprofiler_context_id_t,
         active: *mut c_int,
     ) -> rocprofiler_status_t;
-    /// Safe wrapper: [`counters::native_counters`](https://docs.rs/rocm-safe/latest/rocm_safe/counters/fn.native_counters.html).
     pub fn rocprofiler_iterate_agent_supported_counters(
         agent: rocprofiler_agent_id_t,
         callback: rocprofiler_available_counters_cb_t,
         user_data: *mut c_void,
     ) -> rocprofiler_status_t;
-    /// Safe wrapper: [`counters::native_counters`](https://docs.rs/rocm-safe/latest/rocm_safe/counters/fn.native_counters.html).
     pub fn rocprofiler_query_counter_info(
         counter: rocprofiler_counter_id_t,
         version: rocprofiler_counter_info_version_id_t,
         info: *mut c_void,
     ) -> rocprofiler_status_t;
-    /// Safe wrapper: [`counters::CounterSet::new`](https://docs.rs/rocm-safe/latest/rocm_safe/counters/struct.CounterSet.html#method.new).
     pub fn rocprofiler_create_counter_config(
         agent: rocprofiler_agent_id_t,
         counters: *mut rocprofiler_counter_id_t,
         count: usize,
         config: *mut rocprofiler_counter_config_id_t,
     ) -> rocprofiler_status_t;
-    /// Safe wrapper: [`counters::CounterSet::new`](https://docs.rs/rocm-safe/latest/rocm_safe/counters/struct.CounterSet.html#method.new).
     pub fn rocprofiler_destroy_counter_config(
         config: rocprofiler_counter_config_id_t,
     ) -> rocprofiler_status_t;
     /// `rocprofiler_create_counter_config` before SDK 1.0.
-    /// Safe wrapper: [`counters::CounterSet::new`](https://docs.rs/rocm-safe/latest/rocm_safe/counters/struct.CounterSet.html#method.new).
     pub fn rocprofiler_create_profile_config(
         agent: rocprofiler_agent_id_t,
         counters: *mut rocprofiler_counter_id_t,
@@ -82,17 +69,14 @@ rocm_loader::function_table! {
         config: *mut rocprofiler_counter_config_id_t,
     ) -> rocprofiler_status_t;
     /// `rocprofiler_destroy_counter_config` before SDK 1.0.
-    /// Safe wrapper: [`counters::CounterSet::new`](https://docs.rs/rocm-safe/latest/rocm_safe/counters/struct.CounterSet.html#method.new).
     pub fn rocprofiler_destroy_profile_config(
         config: rocprofiler_counter_config_id_t,
     ) -> rocprofiler_status_t;
-    /// Safe wrapper: [`counters::NativeCounter::instances`](https://docs.rs/rocm-safe/latest/rocm_safe/counters/struct.NativeCounter.html#method.instances).
     pub fn rocprofiler_query_counter_instance_count(
         agent: rocprofiler_agent_id_t,
         counter: rocprofiler_counter_id_t,
         count: *mut usize,
     ) -> rocprofiler_status_t;
-    /// Safe wrapper: [`counters::CounterSet::per_kernel`](https://docs.rs/rocm-safe/latest/rocm_safe/counters/struct.CounterSet.html#method.per_kernel).
     pub fn rocprofiler_configure_callback_dispatch_counting_service(
         context: rocprofiler_context_id_t,
         dispatch_callback: rocprofiler_dispatch_counting_service_cb_t,
@@ -100,7 +84,6 @@ rocm_loader::function_table! {
         record_callback: rocprofiler_dispatch_counting_record_cb_t,
         record_data: *mut c_void,
     ) -> rocprofiler_status_t;
-    /// Safe wrapper: [`ProfilerSetup::counters`](https://docs.rs/rocm-safe/latest/rocm_safe/struct.ProfilerSetup.html#method.counters).
     pub fn rocprofiler_configure_device_counting_service(
         context: rocprofiler_context_id_t,
         buffer: rocprofiler_buffer_id_t,
@@ -108,7 +91,6 @@ rocm_loader::function_table! {
         callback: rocprofiler_device_counting_service_cb_t,
         user_data: *mut c_void,
     ) -> rocprofiler_status_t;
-    /// Safe wrapper: [`counters::Counting::read`](https://docs.rs/rocm-safe/latest/rocm_safe/counters/struct.Counting.html#method.read).
     pub fn rocprofiler_sample_device_counting_service(
         context: rocprofiler_context_id_t,
         user_data: rocprofiler_user_data_t,
@@ -116,41 +98,34 @@ rocm_loader::function_table! {
         records: *mut rocprofiler_counter_record_t,
         count: *mut usize,
     ) -> rocprofiler_status_t;
-    /// Safe wrapper: [`counters::Counting::read`](https://docs.rs/rocm-safe/latest/rocm_safe/counters/struct.Counting.html#method.read).
     pub fn rocprofiler_query_record_counter_id(
         record: u64,
         counter: *mut rocprofiler_counter_id_t,
     ) -> rocprofiler_status_t;
-    /// Safe wrapper: [`trace::domains`](https://docs.rs/rocm-safe/latest/rocm_safe/trace/fn.domains.html).
     pub fn rocprofiler_iterate_callback_tracing_kinds(
         callback: rocprofiler_tracing_kind_cb_t,
         user_data: *mut c_void,
     ) -> rocprofiler_status_t;
-    /// Safe wrapper: [`trace::domains`](https://docs.rs/rocm-safe/latest/rocm_safe/trace/fn.domains.html).
     pub fn rocprofiler_query_callback_tracing_kind_name(
         kind: c_int,
         name: *mut *const c_char,
         length: *mut u64,
     ) -> rocprofiler_status_t;
-    /// Safe wrapper: [`trace::Record::name`](https://docs.rs/rocm-safe/latest/rocm_safe/trace/struct.Record.html#method.name).
     pub fn rocprofiler_query_callback_tracing_kind_operation_name(
         kind: c_int,
         operation: i32,
         name: *mut *const c_char,
         length: *mut u64,
     ) -> rocprofiler_status_t;
-    /// Safe wrapper: [`trace::domains`](https://docs.rs/rocm-safe/latest/rocm_safe/trace/fn.domains.html).
     pub fn rocprofiler_iterate_buffer_tracing_kinds(
         callback: rocprofiler_tracing_kind_cb_t,
         user_data: *mut c_void,
     ) -> rocprofiler_status_t;
-    /// Safe wrapper: [`trace::domains`](https://docs.rs/rocm-safe/latest/rocm_safe/trace/fn.domains.html).
     pub fn rocprofiler_query_buffer_tracing_kind_name(
         kind: c_int,
         name: *mut *const c_char,
         length: *mut u64,
     ) -> rocprofiler_status_t;
-    /// Safe wrapper: [`trace::Record::name`](https://docs.rs/rocm-safe/latest/rocm_safe/trace/struct.Record.html#method.name).
     pub fn rocprofiler_query_buffer_tracing_kind_operation_name(
         kind: c_int,
         operation: i32,
@@ -162,7 +137,6 @@ rocm_loader::function_table! {
         callback: rocprofiler_callback_tracing_kind_operation_cb_t,
         user_data: *mut c_void,
     ) -> rocprofiler_status_t;
-    /// Safe wrapper: [`ProfilerSetup::trace`](https://docs.rs/rocm-safe/latest/rocm_safe/struct.ProfilerSetup.html#method.trace).
     pub fn rocprofiler_configure_callback_tracing_service(
         context: rocprofiler_context_id_t,
         kind: c_int,
@@ -171,7 +145,6 @@ rocm_loader::function_table! {
         callback: rocprofiler_callback_tracing_cb_t,
         user_data: *mut c_void,
     ) -> rocprofiler_status_t;
-    /// Safe wrapper: [`ProfilerSetup::trace`](https://docs.rs/rocm-safe/latest/rocm_safe/struct.ProfilerSetup.html#method.trace).
     pub fn rocprofiler_create_buffer(
         context: rocprofiler_context_id_t,
         bytes: usize,
@@ -181,7 +154,6 @@ rocm_loader::function_table! {
         user_data: *mut c_void,
         buffer: *mut rocprofiler_buffer_id_t,
     ) -> rocprofiler_status_t;
-    /// Safe wrapper: [`ProfilerSetup::trace`](https://docs.rs/rocm-safe/latest/rocm_safe/struct.ProfilerSetup.html#method.trace).
     pub fn rocprofiler_configure_buffer_tracing_service(
         context: rocprofiler_context_id_t,
         kind: c_int,
@@ -189,6 +161,5 @@ rocm_loader::function_table! {
         count: usize,
         buffer: rocprofiler_buffer_id_t,
     ) -> rocprofiler_status_t;
-    /// Safe wrapper: [`trace::Session::drain`](https://docs.rs/rocm-safe/latest/rocm_safe/trace/struct.Session.html#method.drain).
     pub fn rocprofiler_flush_buffer(buffer: rocprofiler_buffer_id_t) -> rocprofiler_status_t;
 }

@@ -13,7 +13,7 @@ rocm_loader::function_table! {
     /// Each has the contract of its C function, in the release that is installed.
     pub struct Rocrand(rocm_loader::Library::Rocrand);
 
-    /// Exported by ROCm 5.7, 7.2. Safe wrapper: [`rand::Generator::philox`](https://docs.rs/rocm-safe/latest/rocm_safe/rand/struct.Generator.html#method.philox).
+    /// Exported by ROCm 5.7, 7.2.
     pub fn rocrand_create_generator(
         generator: *mut rocrand_generator,
         rng_type: rocrand_rng_type,
@@ -28,9 +28,9 @@ rocm_loader::function_table! {
         generator: *mut rocrand_generator,
         rng_type: rocrand_rng_type,
     ) -> rocrand_status;
-    /// Exported by ROCm 5.7, 7.2. Safe wrapper: [`rand::Generator`](https://docs.rs/rocm-safe/latest/rocm_safe/rand/struct.Generator.html).
+    /// Exported by ROCm 5.7, 7.2.
     pub fn rocrand_destroy_generator(generator: rocrand_generator) -> rocrand_status;
-    /// Exported by ROCm 5.7, 7.2. Safe wrapper: [`rand::Generator::fill_integers`](https://docs.rs/rocm-safe/latest/rocm_safe/rand/struct.Generator.html#method.fill_integers).
+    /// Exported by ROCm 5.7, 7.2.
     pub fn rocrand_generate(
         generator: rocrand_generator,
         output_data: *mut ::core::ffi::c_uint,
@@ -54,13 +54,13 @@ rocm_loader::function_table! {
         output_data: *mut ::core::ffi::c_ushort,
         n: usize,
     ) -> rocrand_status;
-    /// Exported by ROCm 5.7, 7.2. Safe wrapper: [`rand::Generator::fill_uniform`](https://docs.rs/rocm-safe/latest/rocm_safe/rand/struct.Generator.html#method.fill_uniform).
+    /// Exported by ROCm 5.7, 7.2.
     pub fn rocrand_generate_uniform(
         generator: rocrand_generator,
         output_data: *mut f32,
         n: usize,
     ) -> rocrand_status;
-    /// Exported by ROCm 5.7, 7.2. Safe wrapper: [`rand::Generator::fill_uniform`](https://docs.rs/rocm-safe/latest/rocm_safe/rand/struct.Generator.html#method.fill_uniform).
+    /// Exported by ROCm 5.7, 7.2.
     pub fn rocrand_generate_uniform_double(
         generator: rocrand_generator,
         output_data: *mut f64,
@@ -72,7 +72,7 @@ rocm_loader::function_table! {
         output_data: *mut half,
         n: usize,
     ) -> rocrand_status;
-    /// Exported by ROCm 5.7, 7.2. Safe wrapper: [`rand::Generator::fill_normal`](https://docs.rs/rocm-safe/latest/rocm_safe/rand/struct.Generator.html#method.fill_normal).
+    /// Exported by ROCm 5.7, 7.2.
     pub fn rocrand_generate_normal(
         generator: rocrand_generator,
         output_data: *mut f32,
@@ -80,7 +80,7 @@ rocm_loader::function_table! {
         mean: f32,
         stddev: f32,
     ) -> rocrand_status;
-    /// Exported by ROCm 5.7, 7.2. Safe wrapper: [`rand::Generator::fill_normal`](https://docs.rs/rocm-safe/latest/rocm_safe/rand/struct.Generator.html#method.fill_normal).
+    /// Exported by ROCm 5.7, 7.2.
     pub fn rocrand_generate_normal_double(
         generator: rocrand_generator,
         output_data: *mut f64,
@@ -96,7 +96,7 @@ rocm_loader::function_table! {
         mean: half,
         stddev: half,
     ) -> rocrand_status;
-    /// Exported by ROCm 5.7, 7.2. Safe wrapper: [`rand::Generator::fill_log_normal`](https://docs.rs/rocm-safe/latest/rocm_safe/rand/struct.Generator.html#method.fill_log_normal).
+    /// Exported by ROCm 5.7, 7.2.
     pub fn rocrand_generate_log_normal(
         generator: rocrand_generator,
         output_data: *mut f32,
@@ -104,7 +104,7 @@ rocm_loader::function_table! {
         mean: f32,
         stddev: f32,
     ) -> rocrand_status;
-    /// Exported by ROCm 5.7, 7.2. Safe wrapper: [`rand::Generator::fill_log_normal`](https://docs.rs/rocm-safe/latest/rocm_safe/rand/struct.Generator.html#method.fill_log_normal).
+    /// Exported by ROCm 5.7, 7.2.
     pub fn rocrand_generate_log_normal_double(
         generator: rocrand_generator,
         output_data: *mut f64,
@@ -127,18 +127,18 @@ rocm_loader::function_table! {
         n: usize,
         lambda: f64,
     ) -> rocrand_status;
-    /// Exported by ROCm 5.7, 7.2. Safe wrapper: [`rand::Generator::philox`](https://docs.rs/rocm-safe/latest/rocm_safe/rand/struct.Generator.html#method.philox).
+    /// Exported by ROCm 5.7, 7.2.
     pub fn rocrand_initialize_generator(generator: rocrand_generator) -> rocrand_status;
-    /// Exported by ROCm 5.7, 7.2. Safe wrapper: [`rand::Generator`](https://docs.rs/rocm-safe/latest/rocm_safe/rand/struct.Generator.html).
+    /// Exported by ROCm 5.7, 7.2.
     pub fn rocrand_set_stream(generator: rocrand_generator, stream: hipStream_t) -> rocrand_status;
-    /// Exported by ROCm 5.7, 7.2. Safe wrapper: [`rand::Generator::set_seed`](https://docs.rs/rocm-safe/latest/rocm_safe/rand/struct.Generator.html#method.set_seed).
+    /// Exported by ROCm 5.7, 7.2.
     pub fn rocrand_set_seed(
         generator: rocrand_generator,
         seed: ::core::ffi::c_ulonglong,
     ) -> rocrand_status;
     /// Exported by ROCm 5.7, 7.2.
     pub fn rocrand_set_seed_uint4(generator: rocrand_generator, seed: uint4) -> rocrand_status;
-    /// Exported by ROCm 5.7, 7.2. Safe wrapper: [`rand::Generator::set_offset`](https://docs.rs/rocm-safe/latest/rocm_safe/rand/struct.Generator.html#method.set_offset).
+    /// Exported by ROCm 5.7, 7.2.
     pub fn rocrand_set_offset(
         generator: rocrand_generator,
         offset: ::core::ffi::c_ulonglong,

@@ -1,4 +1,4 @@
-//! `cargo xtask unchecked`: what a run of CI left out, gathered from its logs.
+//! `cargo xtask unchecked`: lists what a CI run skipped, from its logs.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
@@ -6,12 +6,12 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::read;
+use crate::system::read;
 
 /// Any step of CI can start a line with this.
 const MARK: &str = "NOT CHECKED: ";
 
-/// Says that a check passes over `what`.
+/// Logs that `what` was not checked.
 pub fn report(what: impl Display) {
     println!("{MARK}{what}");
 }

@@ -5,7 +5,7 @@ use super::notes::{self, Note};
 pub struct Crate {
     /// Its directory in the checkout.
     pub directory: &'static str,
-    /// The tree whose headers it is made from.
+    /// The ROCm installation whose headers it is made from, as `cargo sim --rocm` names it.
     pub tree: &'static str,
     /// The directory of those headers under `usr/include`, and our wrapper in `xtask/headers`.
     pub headers: &'static str,
@@ -17,6 +17,7 @@ pub struct Crate {
     pub notes: &'static [Note],
 }
 
+/// One struct of function pointers, for one library.
 pub struct Table {
     /// The name of the struct, and of the `rocm_loader::Library`.
     pub name: &'static str,
@@ -24,7 +25,20 @@ pub struct Table {
     /// Patterns for the functions that it has, and for those that it leaves to another table.
     pub functions: &'static str,
     pub except: Option<&'static str>,
+    /// The library's file: the first of these that an installation has.
+    pub files: &'static [&'static str],
+    /// Each ROCm release whose exports are documented, and the installation that has it.
+    pub releases: &'static [(&'static str, &'static str)],
+    /// The name that `cargo sim --with` takes, for a library that is downloaded separately.
+    pub extra: Option<&'static str>,
 }
+
+const HIP_RELEASES: &[(&str, &str)] = &[
+    ("5.7", "trixie"),
+    ("6.3", "conda-6.3"),
+    ("6.4", "forky"),
+    ("7.2", "experimental"),
+];
 
 pub const CRATES: [Crate; 7] = [
     Crate {
@@ -39,12 +53,18 @@ pub const CRATES: [Crate; 7] = [
                 title: "HIP",
                 functions: "(__)?hip.*",
                 except: Some("hiprtc.*"),
+                files: &["libamdhip64.so"],
+                releases: HIP_RELEASES,
+                extra: None,
             },
             Table {
                 name: "Hiprtc",
                 title: "hiprtc",
                 functions: "hiprtc.*",
                 except: None,
+                files: &["libhiprtc.so", "libamdhip64.so"],
+                releases: HIP_RELEASES,
+                extra: None,
             },
         ],
         notes: notes::HIP,
@@ -60,6 +80,14 @@ pub const CRATES: [Crate; 7] = [
             title: "HSA",
             functions: "hsa_.*",
             except: None,
+            files: &["libhsa-runtime64.so"],
+            releases: &[
+                ("6.1", "trixie"),
+                ("6.3", "conda-6.3"),
+                ("6.4", "forky"),
+                ("7.2", "experimental"),
+            ],
+            extra: None,
         }],
         notes: notes::HSA,
     },
@@ -74,6 +102,15 @@ pub const CRATES: [Crate; 7] = [
             title: "rocm_smi",
             functions: "rsmi_.*",
             except: None,
+            files: &["librocm_smi64.so"],
+            releases: &[
+                ("5.7", "conda-smi-5.7"),
+                ("6.1", "trixie"),
+                ("6.4", "forky"),
+                ("7.0", "conda-6.3"),
+                ("7.2", "experimental"),
+            ],
+            extra: None,
         }],
         notes: notes::ROCM_SMI,
     },
@@ -88,6 +125,9 @@ pub const CRATES: [Crate; 7] = [
             title: "amd-smi",
             functions: "amdsmi_.*",
             except: None,
+            files: &["libamd_smi.so"],
+            releases: &[("10.1", "amd-smi")],
+            extra: None,
         }],
         notes: &[],
     },
@@ -103,6 +143,9 @@ pub const CRATES: [Crate; 7] = [
             functions: "rocblas_.*",
             // A table cannot hold a variadic function, or one that never returns.
             except: Some("rocblas_(abort|device_malloc_alloc|set_optimal_device_memory_size_impl)"),
+            files: &["librocblas.so"],
+            releases: &[("5.5", "trixie"), ("7.2", "experimental")],
+            extra: Some("rocblas"),
         }],
         notes: notes::ROCBLAS,
     },
@@ -117,6 +160,9 @@ pub const CRATES: [Crate; 7] = [
             title: "rocRAND",
             functions: "rocrand_.*",
             except: None,
+            files: &["librocrand.so"],
+            releases: &[("5.7", "trixie"), ("7.2", "experimental")],
+            extra: Some("rocrand"),
         }],
         notes: notes::ROCRAND,
     },
@@ -131,6 +177,9 @@ pub const CRATES: [Crate; 7] = [
             title: "RCCL",
             functions: "(nccl|msccl).*",
             except: None,
+            files: &["librccl.so"],
+            releases: &[("5.4", "trixie"), ("7.2", "experimental")],
+            extra: Some("rccl"),
         }],
         notes: notes::RCCL,
     },

@@ -2,17 +2,24 @@
 
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result};
 use bindgen::callbacks::{DeriveInfo, ParseCallbacks, TypeKind};
 use bindgen::{Builder, CodegenConfig, EnumVariation, RustEdition, RustTarget};
 use rocm_sim::workspace;
 
-use super::crates::Crate;
-use super::{Bindings, declarations, render};
-use crate::write;
+use super::crates::{Crate, Table};
+use super::exports::{Exports, function_name};
+use crate::system::write;
 
-pub fn generate(krate: &Crate, headers: &Path) -> Result<Bindings> {
-    // Only AMD's headers come from the tree: its C library may be too new for this libclang.
+/// The code of a raw crate's two generated files.
+pub struct Bindings {
+    pub types: String,
+    pub functions: String,
+}
+
+/// `committed` is the crate's current `functions.rs`.
+pub fn generate(krate: &Crate, headers: &Path, committed: &str) -> Result<Bindings> {
+    // Use only AMD's headers from the installation: its libc's may be too new for this libclang.
     let include = tempfile::tempdir()?;
     std::os::unix::fs::symlink(headers, include.path().join(krate.headers))?;
     // rocm_smi includes this by way of the kernel's ioctls, and uses nothing from it.
@@ -21,7 +28,7 @@ pub fn generate(krate: &Crate, headers: &Path) -> Result<Bindings> {
         &include.path().join("libdrm/drm.h"),
         "#include <linux/types.h>\n",
     )?;
-    // The wrappers of the libraries that are built on HIP declare the little that they use of it.
+    // rocBLAS, rocRAND and RCCL include these. Our headers declare the few HIP types they need.
     if !krate.from_hip.is_empty() {
         for header in ["hip_runtime.h", "hip_fp16.h", "hip_vector_types.h"] {
             write(&include.path().join("hip").join(header), "")?;
@@ -56,7 +63,7 @@ pub fn generate(krate: &Crate, headers: &Path) -> Result<Bindings> {
         .blocklist_file(".*/kfd_ioctl\\.h")
         .ignore_functions()
         .generate()?;
-    let mut functions = Vec::new();
+    let mut functions = String::from("use crate::types::*;\n");
     for table in krate.tables {
         let mut builder = builder.clone().allowlist_function(table.functions);
         if let Some(except) = table.except {
@@ -64,19 +71,55 @@ pub fn generate(krate: &Crate, headers: &Path) -> Result<Bindings> {
         }
         let builder = builder.with_codegen_config(CodegenConfig::FUNCTIONS);
         let block = builder.generate()?.to_string();
-        ensure!(
-            block.starts_with("unsafe extern \"C\" {\n"),
-            "bindgen's output is not one formatted extern block; is rustfmt installed?"
-        );
-        functions.extend(declarations::functions(table.name, &block)?);
+        let declarations = block
+            .strip_prefix("unsafe extern \"C\" {\n")
+            .and_then(|rest| rest.strip_suffix("}\n"))
+            .context("bindgen's output is not one formatted extern block; is rustfmt installed?")?;
+        let exports = Exports::of(table, committed);
+        functions += &function_table(krate, table, declarations, &exports);
     }
     Ok(Bindings {
         types: with_debug_unions(types.to_string()),
-        functions: render::functions(krate, &functions),
+        functions,
     })
 }
 
-/// bindgen's own choice would leave out each struct that holds a union.
+/// A call of `rocm_loader::function_table!` with bindgen's declarations, and docs for each.
+fn function_table(krate: &Crate, table: &Table, declarations: &str, exports: &Exports) -> String {
+    let Table { name, title, .. } = table;
+    let mut code = format!(
+        "
+rocm_loader::function_table! {{
+    /// The functions of {title}, under their C names.
+    ///
+    /// Each gives what the C function returns, or [`MissingSymbol`](crate::MissingSymbol) if the
+    /// installed release does not export it.
+    ///
+    /// # Safety
+    /// Each has the contract of its C function, in the release that is installed.
+    pub struct {name}(rocm_loader::Library::{name});
+
+"
+    );
+    // The macro takes no `#[must_use]` or the like from the C declaration.
+    let lines = declarations.split_inclusive('\n');
+    let declarations: String = lines.filter(|line| !line.starts_with("    #[")).collect();
+    for declaration in declarations.split_inclusive(";\n") {
+        let words = Vec::from_iter(declaration.split(|c: char| !c.is_alphanumeric() && c != '_'));
+        for note in krate.notes {
+            if note.names.iter().any(|name| words.contains(name)) {
+                code += &format!("    /// {}\n", note.text);
+            }
+        }
+        if let Some(line) = function_name(declaration).and_then(|name| exports.line(name)) {
+            code += &format!("    /// {line}\n");
+        }
+        code += declaration;
+    }
+    code + "}\n"
+}
+
+/// Derives `Debug` for every struct. bindgen by itself skips those that contain a union.
 #[derive(Debug)]
 struct DeriveDebug;
 
@@ -86,8 +129,8 @@ impl ParseCallbacks for DeriveDebug {
     }
 }
 
-/// A union shows its name alone, since nothing says which of its fields is set. Like a derived
-/// method, this one is inline, so that no code is made for it until it is used.
+/// Adds a `Debug` for each union that prints only its name, since nothing says which field is set.
+/// It is `#[inline]`, like a derived one, so that it is compiled only if it is used.
 fn with_debug_unions(mut types: String) -> String {
     let mut blocks = String::new();
     for rest in types.lines().filter_map(|it| it.strip_prefix("pub union ")) {

@@ -1,4 +1,4 @@
-//! How older releases differ from the headers that the bindings are made from.
+//! Docs for raw functions: how older releases differ from the headers, and what else may surprise.
 
 /// Documentation for every function whose declaration has one of the names.
 pub struct Note {
@@ -66,12 +66,43 @@ pub const HIP: &[Note] = &[
         &["hipRegisterTracerCallback"],
         "In no public header. A process has one callback, which a profiler may already own.",
     ),
+    note(
+        &["hiprtcVersion"],
+        "Gives a constant, not the ROCm release.",
+    ),
+    note(
+        &[
+            "hipDeviceSetCacheConfig",
+            "hipDeviceSetSharedMemConfig",
+            "hipFuncSetCacheConfig",
+            "hipFuncSetSharedMemConfig",
+        ],
+        "Changes nothing on AMD's GPUs.",
+    ),
+    note(
+        &["hipFuncSetAttribute"],
+        "Takes a kernel that hipcc linked in. A kernel needs no opt-in to use all of an AMD GPU's shared memory.",
+    ),
+    note(
+        &["hipMemAddressFree"],
+        "Some time later, HIP may forget memory that was since mapped at these addresses, and crash.",
+    ),
 ];
 
-pub const HSA: &[Note] = &[note(
-    &["hsa_shut_down"],
-    "HIP holds one reference on the same count: an unmatched call shuts HSA down under it.",
-)];
+pub const HSA: &[Note] = &[
+    note(
+        &["hsa_shut_down"],
+        "HIP holds one reference on the same count: an unmatched call shuts HSA down under it.",
+    ),
+    note(
+        &["hsa_memory_register", "hsa_memory_deregister"],
+        "Does nothing in ROCm.",
+    ),
+    note(
+        &["hsa_amd_memory_migrate", "hsa_amd_memory_pool_can_migrate"],
+        "Not implemented in ROCm.",
+    ),
+];
 
 pub const ROCM_SMI: &[Note] = &[
     note(

@@ -1,5 +1,5 @@
-//! `cargo xtask dependent`: uses rocm-safe and rocm-sim as a stranger would, by git URL and as
-//! packaged.
+//! `cargo xtask dependent`: uses rocm-safe and rocm-sim from a crate outside the checkout, by git
+//! URL and as packaged for publishing.
 
 mod simulator;
 
@@ -10,7 +10,8 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use rocm_sim::{DEFAULT_NODE, Machine, Tree, cargo, workspace};
 
-use crate::{empty_directory, output, read, unchecked, write};
+use crate::system::{empty_directory, output, read, write};
+use crate::unchecked;
 use simulator::Installed;
 
 const PROGRAM: &str = r#"
@@ -50,7 +51,7 @@ pub fn run() -> Result<()> {
     Ok(())
 }
 
-/// A repository with the uncommitted changes too, which works where the checkout is shallow.
+/// Commits the working files to a new repository, since Cargo cannot clone a shallow checkout.
 fn snapshot(scratch: &Path) -> Result<PathBuf> {
     let repository = empty_directory(scratch.join("rocm-safe.git"))?;
     let commit = [
@@ -75,7 +76,7 @@ fn snapshot(scratch: &Path) -> Result<PathBuf> {
 /// Unpacks what would be published, and gives the lines of a manifest that depends on it.
 fn package(scratch: &Path) -> Result<String> {
     let packages = empty_directory(scratch.join("package"))?;
-    // Cargo keeps what a dry run unpacked, by this path and the version, and would use it again.
+    // Cargo caches what a dry run unpacked, keyed by this path and the version, and would reuse it.
     let fresh = tempfile::tempdir()?;
     let alias = fresh.path().join("target");
     std::os::unix::fs::symlink(scratch, &alias)?;
@@ -91,7 +92,7 @@ fn package(scratch: &Path) -> Result<String> {
         let archive = entry?.path();
         output(
             Command::new("tar")
-                // With the archive's dates, an earlier run's build would pass for fresh.
+                // With the archive's file dates, Cargo would think that an earlier build is current.
                 .args(["--touch", "-xf"])
                 .arg(&archive)
                 .current_dir(&unpacked),

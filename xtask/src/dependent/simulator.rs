@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use rocm_sim::{cargo, workspace};
 use tempfile::TempDir;
 
-use crate::{output, read, write};
+use crate::system::{output, read, write};
 
 /// An installed command, and a user's directory.
 pub struct Installed {
@@ -18,7 +18,7 @@ pub struct Installed {
 
 impl Installed {
     pub fn from_git(repository: &Path, scratch: &Path) -> Result<Self> {
-        // Cargo names its copies after the repository, so these are ours alone to delete.
+        // Cargo names its clones after the repository, so a unique name makes them safe to delete.
         let source = TempDir::with_prefix("rocm-sim-source-")?;
         let mut clone = Command::new("git");
         clone.args(["clone", "--quiet", "--bare"]);
@@ -51,7 +51,7 @@ impl Installed {
     }
 
     fn new(source: &[&str], scratch: &Path) -> Result<Self> {
-        // Cargo would take an earlier source's build for this one's.
+        // Otherwise Cargo would reuse what it built from the previous source.
         let clean = [
             "clean",
             "--quiet",
@@ -67,7 +67,7 @@ impl Installed {
                 .args(["install", "--quiet", "--locked", "--root=."])
                 .args(source)
                 .env("CARGO_TARGET_DIR", scratch)
-                // This spares time on the command. The driver is optimised regardless.
+                // Builds the command faster. The driver is optimised regardless.
                 .env("CARGO_PROFILE_RELEASE_OPT_LEVEL", "0")
                 .env("PATH", search_path(root.path())?),
         )?;
@@ -75,7 +75,7 @@ impl Installed {
         Ok(Self { root, scratch })
     }
 
-    /// `cargo rocm-sim` with `words`.
+    /// The command `cargo rocm-sim WORDS`.
     fn command(&self, words: &str) -> Result<Command> {
         let mut command = cargo();
         command
@@ -102,7 +102,7 @@ impl Installed {
         write(&place("sdk.sh"), "ldd \"$ROCM_SAFE_ROCPROFILER_SDK\"")?;
         output(&mut self.command("--sdk exec sh sdk.sh")?)?;
 
-        // The manual's recipe. Of the trees that stay as they are, only this has HIP's headers.
+        // The manual's recipe. trixie is the only frozen installation that has HIP's headers.
         write(&place("main.c"), &sample("main.c")?)?;
         output(&mut self.command(
             "--rocm trixie exec cc main.c -o main \
@@ -114,7 +114,7 @@ impl Installed {
     }
 }
 
-/// Cargo looks in its own `bin` first, unless `PATH` gives that a later place.
+/// Cargo searches its own `bin` for subcommands first, unless `PATH` lists that directory later.
 fn search_path(root: &Path) -> Result<std::ffi::OsString> {
     let own = env::var_os("CARGO_HOME").map(|home| Path::new(&home).join("bin"));
     let rest = env::var_os("PATH").unwrap_or_default();
