@@ -21,7 +21,7 @@ pub enum LoadErrorKind {
     NotFound,
     /// The file is there, but the dynamic linker refuses it.
     Unloadable,
-    /// The request does not go with a library that is already loaded.
+    /// The request conflicts with a library that is already loaded.
     Conflict,
     /// Loading it changes the environment, so only an `unsafe` function may do that.
     NeedsUnsafe,

@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use crate::Library;
-use crate::process::same_file;
+use crate::files::{names, same_file, so_version};
+use crate::{Library, wheel};
 
 /// Where libraries sit under a root. The last is for a root that is the library directory itself.
 const LAYOUTS: [&str; 6] = [
@@ -17,12 +17,12 @@ const LAYOUTS: [&str; 6] = [
     "",
 ];
 
-/// A directory that may hold ROCm, and how we came by it.
+/// A directory that may hold ROCm. `origin` says why it is tried, for error messages.
 #[derive(Clone, Debug)]
 pub(crate) struct Installation {
     root: PathBuf,
     origin: &'static str,
-    /// Where to look for what the root lacks, if each library has a directory of its own.
+    /// More directories to search, where each library is installed separately, as with Spack.
     beside: Vec<PathBuf>,
 }
 
@@ -36,8 +36,9 @@ impl Installation {
         }
     }
 
-    /// Adds those of `directories` that complete this installation, if it is spread over them, as
-    /// Spack's is. One with another copy of a library that is here belongs to another installation.
+    /// Spack installs each library in its own directory. If this installation is one of
+    /// `directories`, or has HIP without HSA, the others are searched too. A directory with a
+    /// different HIP, HSA or comgr is skipped, since it belongs to another installation.
     pub(crate) fn spread_over(mut self, directories: &[PathBuf]) -> Self {
         let is_listed = |own: &PathBuf| directories.iter().any(|other| same_file(own, other));
         let lacks_hsa = self.find(Library::Hip).is_some() && self.find(Library::Hsa).is_none();
@@ -102,6 +103,8 @@ impl Installation {
 
     fn directories(&self) -> Vec<PathBuf> {
         let mut all = Vec::from_iter(LAYOUTS.iter().map(|layout| self.root.join(layout)));
+        let wheels = Vec::from_iter(all.iter().flat_map(|it| wheel::libraries_beside(it)));
+        all.extend(wheels);
         all.extend_from_slice(&self.beside);
         all
     }
@@ -113,37 +116,12 @@ impl fmt::Display for Installation {
     }
 }
 
-/// Prefers a place with the runtimes, so that the choice does not depend on which library is
-/// asked for first: distributions often install rocm_smi alone, as a dependency of something else.
+/// Prefers a place that has HIP or HSA, so that the choice does not depend on which library is
+/// opened first: distributions often install rocm_smi alone, as a dependency of something else.
 pub(crate) fn choose(places: &[Installation], library: Library) -> Option<&Installation> {
     [Library::Hip, Library::Hsa, library]
         .into_iter()
         .find_map(|wanted| places.iter().find(|place| place.find(wanted).is_some()))
-}
-
-/// The names in a directory. An unreadable directory has none.
-pub(crate) fn names(directory: &Path) -> Vec<String> {
-    let mut names = Vec::new();
-    if let Ok(entries) = directory.read_dir() {
-        for entry in entries {
-            names.extend(entry.ok().and_then(|it| it.file_name().into_string().ok()));
-        }
-    }
-    names
-}
-
-/// The numbers after `STEM.so`; none for the unversioned name.
-pub(crate) fn so_version(name: &str, stem: &str) -> Option<Vec<u64>> {
-    match name.strip_prefix(stem)?.strip_prefix(".so")? {
-        "" => Some(Vec::new()),
-        suffix => version(suffix.strip_prefix('.')?),
-    }
-}
-
-/// Reads `6.10.2`, and ignores a build tag after a hyphen.
-pub(crate) fn version(text: &str) -> Option<Vec<u64>> {
-    let numbers = text.split('-').next()?.split('.');
-    numbers.map(|number| number.parse().ok()).collect()
 }
 
 #[cfg(test)]

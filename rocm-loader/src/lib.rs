@@ -23,15 +23,18 @@
 //!
 //! The first place that has HIP is taken; failing that, the first with HSA; failing that, the
 //! first with the library asked for. Once a library is open, all others come from the same
-//! installation, which may be spread over the directories of `LD_LIBRARY_PATH`, as Spack's is.
+//! installation. That may span several directories: the packages of ROCm from pip, or those of
+//! `LD_LIBRARY_PATH` with Spack.
 //! Libraries are never closed.
 
 mod error;
+mod files;
 mod installation;
 mod library;
 mod places;
 mod process;
 mod table;
+mod wheel;
 
 use std::ffi::c_void;
 use std::path::{Path, PathBuf};
@@ -133,7 +136,7 @@ pub fn set_path(path: impl AsRef<Path>) -> Result<(), LoadError> {
     let wanted = Installation::at(path.as_ref(), "the path that the program set");
     let mut state = state();
     if let Some(current) = &state.in_use
-        && !process::same_file(current.root(), wanted.root())
+        && !files::same_file(current.root(), wanted.root())
     {
         return Err(LoadError::conflict(format!(
             "cannot switch to {}: libraries are already loaded from {current}. \
@@ -165,7 +168,8 @@ impl State {
         self.loaded.iter().copied().find(|l| l.library == library)
     }
 
-    /// The library's file, and its installation unless the file was named directly.
+    /// Returns the library's file and its installation. A file that was preloaded, or that
+    /// `ROCM_SAFE_ROCPROFILER_SDK` names, has no installation.
     fn locate(&self, library: Library) -> Result<(PathBuf, Option<Installation>), LoadError> {
         if library == Library::Rocprofiler
             && let Some(file) = places::variable(SDK_VARIABLE)
@@ -200,12 +204,13 @@ impl State {
             }
         }
         .spread_over(&places::library_path());
-        // A process can have only one runtime, so one that it has outranks the environment.
+        // A process can have only one HIP and one HSA. If other code has loaded them, their
+        // installation is used, whatever the environment says.
         let runtimes = places::runtimes();
         let is_foreign = |(runtime, file): &&(Library, PathBuf)| {
             !installation
                 .find(*runtime)
-                .is_some_and(|own| process::same_file(&own, file))
+                .is_some_and(|own| files::same_file(&own, file))
         };
         if let Some(theirs) = runtimes
             .first()
@@ -221,9 +226,9 @@ impl State {
             .into_iter()
             .find(|(runtime, _)| *runtime == library);
         let found = match (installation.find(library), loaded) {
-            (Some(own), Some((_, file))) if process::same_file(&own, &file) => Some(own),
+            (Some(own), Some((_, file))) if files::same_file(&own, &file) => Some(own),
             (_, Some((_, file))) => Some(file),
-            // Telemetry stands apart from the runtimes, and a wheel may come without it.
+            // SMI does not depend on HIP or HSA, and PyTorch's wheel may come without it.
             (None, None) if is_smi => places::rocm_path().and_then(|named| named.find(library)),
             (own, None) => own,
         };
@@ -259,6 +264,7 @@ impl State {
         Ok(loaded)
     }
 
+    /// Fails if the process has another copy of HIP or HSA, or the other SMI library.
     fn refuse_rivals(&self, library: Library, path: &Path) -> Result<(), LoadError> {
         let smi = |other| {
             let ours = self.opened(other).map(|loaded| loaded.path.clone());
@@ -268,7 +274,7 @@ impl State {
             Library::RocmSmi => smi(Library::AmdSmi),
             Library::AmdSmi => smi(Library::RocmSmi),
             Library::Hip | Library::Hsa => {
-                process::mapped(library).filter(|other| !process::same_file(other, path))
+                process::mapped(library).filter(|other| !files::same_file(other, path))
             }
             _ => None,
         };
@@ -281,8 +287,8 @@ impl State {
         })
     }
 
-    /// AMD's libraries ask for each other by bare name, which the linker would answer from the
-    /// system's search path. It prefers a library that is already open, so ours go first.
+    /// Opens a library's ROCm dependencies from its own installation. The dynamic linker would
+    /// take them from the system's search path, unless they are already open.
     fn open_companions(
         &mut self,
         library: Library,
@@ -306,7 +312,7 @@ impl State {
         if library == Library::Hsa
             && let Some(thunk) = installation.find_stem("libhsakmt")
         {
-            // Newer runtimes have the thunk built in, so its failure is theirs to report.
+            // Newer HSA has libhsakmt built in. If this HSA needs it, opening HSA reports the error.
             std::mem::forget(dlopen(&thunk, RTLD_LOCAL, Some(installation), MAX_DEPTH));
         }
         Ok(())
@@ -316,8 +322,8 @@ impl State {
 /// How long a chain of dependencies is followed inside an installation.
 const MAX_DEPTH: u32 = 8;
 
-/// Opens a file. A dependency that the linker cannot find is supplied from the installation, so
-/// that a tree with no RPATH needs no `LD_LIBRARY_PATH`.
+/// Opens a file. A dependency that the linker cannot find is opened from the installation, and the
+/// file is tried again. So libraries that have no RPATH need no `LD_LIBRARY_PATH`.
 fn dlopen(
     path: &Path,
     scope: i32,

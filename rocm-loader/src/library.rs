@@ -21,8 +21,7 @@ pub enum Library {
     /// `librocprofiler-sdk`, or the file that `ROCM_SAFE_ROCPROFILER_SDK` names. It alone is
     /// opened with `RTLD_GLOBAL`, and only by [`open_rocprofiler`](crate::open_rocprofiler).
     Rocprofiler,
-    /// ROCTx: the one among the process's global symbols, where a profiler preloads its own, or
-    /// else `libroctx64`.
+    /// ROCTx: the one that a profiler has preloaded or the program has linked, or else `libroctx64`.
     Roctx,
     /// `librocblas`. Opening it opens HIP.
     Rocblas,

@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::installation::{Installation, names, version};
-use crate::{Library, process};
+use crate::files::{names, version};
+use crate::installation::Installation;
+use crate::{Library, process, wheel};
 
 /// A variable that holds a path. An empty one counts as unset.
 pub(crate) fn variable(name: &str) -> Option<PathBuf> {
@@ -26,7 +27,7 @@ pub(crate) fn library_path() -> Vec<PathBuf> {
     list("LD_LIBRARY_PATH")
 }
 
-/// The runtimes that the process has, whoever loaded them.
+/// The HIP and HSA libraries that are loaded in the process, by us or by other code.
 pub(crate) fn runtimes() -> Vec<(Library, PathBuf)> {
     let mapped = |library| Some((library, process::mapped(library)?));
     [Library::Hip, Library::Hsa]
@@ -40,7 +41,7 @@ pub(crate) fn around(file: &Path) -> Option<Installation> {
     Some(Installation::at(file.parent()?, "already loaded"))
 }
 
-/// Every place to try when none is prescribed.
+/// Every place to try when neither `set_path` nor `ROCM_PATH` names one.
 pub(crate) fn all() -> Vec<Installation> {
     let mut places: Vec<Installation> = Vec::new();
     let mut add = |origin: &'static str, roots: Vec<PathBuf>| {
@@ -64,7 +65,7 @@ pub(crate) fn all() -> Vec<Installation> {
             add(name, vec![prefix]);
         }
     }
-    let wheel = |packages: &PathBuf| packages.join(WHEEL);
+    let wheel = |packages: &PathBuf| packages.join(wheel::CORE);
     add("PYTHONPATH", list("PYTHONPATH").iter().map(wheel).collect());
     add("AMD's packages", amd_packages(Path::new("/opt")));
     add("system search path", configured(Path::new("/etc")));
@@ -76,22 +77,20 @@ pub(crate) fn all() -> Vec<Installation> {
     places
 }
 
-/// `rocm`, which is the administrator's choice, and then the versioned directories.
+/// `/opt/rocm`, which links to the administrator's choice, and then the versioned directories.
 fn amd_packages(opt: &Path) -> Vec<PathBuf> {
     let default = opt.join("rocm");
     let versioned = newest_first(&[(&default, "core-"), (opt, "rocm-")]);
     [vec![default], versioned].concat()
 }
 
-/// The package that holds the libraries in AMD's Python wheels.
-const WHEEL: &str = "_rocm_sdk_core";
-
+/// The core package of ROCm from pip, for each Python under `prefix`.
 fn wheels(prefix: &Path) -> Vec<PathBuf> {
     let (lib, lib64) = (prefix.join("lib"), prefix.join("lib64"));
     let mut wheels = Vec::new();
     for python in newest_first(&[(&lib, "python"), (&lib64, "python")]) {
         for packages in ["site-packages", "dist-packages"] {
-            let wheel = python.join(packages).join(WHEEL);
+            let wheel = python.join(packages).join(wheel::CORE);
             if wheel.is_dir() {
                 wheels.push(wheel);
             }
@@ -100,32 +99,29 @@ fn wheels(prefix: &Path) -> Vec<PathBuf> {
     wheels
 }
 
-/// What each directory has under its prefix and a version.
+/// The entries of each directory that are named by its prefix and a version, such as `rocm-6.4.3`.
 fn newest_first(directories: &[(&Path, &str)]) -> Vec<PathBuf> {
-    // The lists are short, and a sort takes long to compile.
     let mut found = Vec::new();
     for (directory, prefix) in directories {
         for name in names(directory) {
             // Free-threaded Python is `python3.13t`.
             let number = name.strip_prefix(prefix).map(|it| it.trim_end_matches('t'));
             if let Some(version) = number.and_then(version) {
-                let entry = (version, directory.join(name));
-                found.insert(found.partition_point(|other| *other > entry), entry);
+                found.push((version, directory.join(name)));
             }
         }
     }
-    found.into_iter().map(|(_, path)| path).collect()
+    found.sort();
+    found.into_iter().rev().map(|(_, path)| path).collect()
 }
 
 /// The directories that `ldconfig` indexes.
 fn configured(etc: &Path) -> Vec<PathBuf> {
-    let (included, mut files) = (etc.join("ld.so.conf.d"), Vec::new());
-    for name in names(&included) {
-        if name.ends_with(".conf") {
-            let file = included.join(name);
-            files.insert(files.partition_point(|other| *other < file), file);
-        }
-    }
+    let included = etc.join("ld.so.conf.d");
+    let mut names = names(&included);
+    names.retain(|name| name.ends_with(".conf"));
+    names.sort();
+    let mut files = Vec::from_iter(names.iter().map(|name| included.join(name)));
     files.push(etc.join("ld.so.conf"));
     let mut directories = Vec::new();
     for file in files {

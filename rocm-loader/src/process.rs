@@ -1,10 +1,9 @@
 //! What the running process has loaded, and where its linker looks.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use crate::Library;
-use crate::installation::so_version;
+use crate::files::so_version;
 
 /// The file of this library that is mapped into the process, whoever loaded it.
 pub(crate) fn mapped(library: Library) -> Option<PathBuf> {
@@ -16,7 +15,7 @@ pub(crate) fn mapped(library: Library) -> Option<PathBuf> {
     })
 }
 
-/// The file that supplies a function to the whole process, as it would to a linked program.
+/// The file that provides this function in the process's global symbol table.
 pub(crate) fn exporter(function: &str) -> Option<PathBuf> {
     let program = libloading::os::unix::Library::this();
     // SAFETY: the symbol is taken as an address only.
@@ -32,8 +31,8 @@ pub(crate) fn exporter(function: &str) -> Option<PathBuf> {
     })
 }
 
-/// The file of an SMI library whose symbols every library sees, as those of a preloaded one are.
-/// The two share many names, so the other would call into this one.
+/// The file of this SMI library if its symbols are global, as they are after `LD_PRELOAD`.
+/// rocm_smi and amd-smi share many symbol names, so the other one would then call into this one.
 pub(crate) fn global_smi(library: Library) -> Option<PathBuf> {
     let start = if library == Library::AmdSmi {
         "amdsmi_init"
@@ -48,19 +47,14 @@ pub(crate) fn global_smi(library: Library) -> Option<PathBuf> {
     exporter(start).filter(is_it)
 }
 
-pub(crate) fn same_file(a: &Path, b: &Path) -> bool {
-    let identity = |path: &Path| path.metadata().ok().map(|m| (m.dev(), m.ino()));
-    identity(a).is_some_and(|a| Some(a) == identity(b))
-}
-
 /// The program's RUNPATH and the linker's built-in directories.
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 pub(crate) fn linker_path() -> Vec<PathBuf> {
     use std::ffi::{CStr, OsStr, c_char, c_int, c_uint, c_void};
     use std::os::unix::ffi::OsStrExt;
 
-    /// The head of a `Dl_serinfo` is a size and a count; each `Dl_serpath` after it is a name and
-    /// flags. Both have this layout.
+    /// The layout of both the head of a `Dl_serinfo` (a size and a count) and each `Dl_serpath`
+    /// that follows it (a name and flags).
     #[derive(Clone, Copy)]
     #[repr(C)]
     struct Slot(*const c_char, c_uint);

@@ -72,6 +72,36 @@ fn a_python_wheel_with_only_sonames_works() {
 }
 
 #[test]
+fn pips_libraries_are_found_beside_its_core_package() {
+    node().env_remove("ROCM_PATH").run(|| {
+        let packages = scratch("venv/lib/python3.12/site-packages");
+        let core = packages.join("_rocm_sdk_core");
+        install(&core.join("lib"));
+        set_var("VIRTUAL_ENV", scratch("venv"));
+        let add = |family: &str| {
+            let lib = packages.join(format!("_rocm_sdk_libraries{family}/lib"));
+            std::fs::create_dir_all(&lib).unwrap();
+            // Only the search is at stake, so the file is never opened.
+            std::fs::write(lib.join("librocblas.so.5"), "").unwrap();
+            lib.join("librocblas.so.5")
+        };
+        for family in ["", "_gfx110X_all", "_gfx1151"] {
+            let file = add(family);
+            assert_eq!(locate(Library::Rocblas).unwrap(), file);
+            std::fs::remove_file(file).unwrap();
+        }
+
+        // Of several families, that of the machine's gfx90a is taken.
+        let [_, own, _] = ["_gfx110X_all", "_gfx90X_dcgpu", "_gfx94X_dcgpu"].map(add);
+        assert_eq!(locate(Library::Rocblas).unwrap(), own);
+        for root in [&packages, &core, &core.join("lib")] {
+            rocm_loader::set_path(root).unwrap();
+            assert_eq!(locate(Library::Rocblas).unwrap(), own);
+        }
+    });
+}
+
+#[test]
 fn a_soname_newer_than_us_works() {
     node().run(|| {
         install(&scratch("lib"));
