@@ -16,7 +16,7 @@ use rocm_safe::Target;
 use rocm_safe::code_object::CodeObject;
 use rocm_safe::occupancy::{Calculator, Limiter};
 
-/// Calculates a kernel's occupancy as HIP 7.2 does, from a code object or from register counts.
+/// Calculates a kernel's occupancy, from a code object or from register counts.
 #[derive(Parser)]
 struct Options {
     /// A code object or an offload bundle

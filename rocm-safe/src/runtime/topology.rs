@@ -18,6 +18,16 @@ pub(crate) fn nodes() -> io::Result<Vec<Entry>> {
     entries(Path::new(NODES))
 }
 
+/// The node of the GPU that HIP reports at this address, or of one of its partitions.
+#[cfg(feature = "hip")]
+pub(crate) fn node_at(gpu: PciAddress) -> io::Result<Entry> {
+    // HIP reports no function number.
+    let slot = |at: PciAddress| (at.domain(), at.bus(), at.device());
+    let mut nodes = nodes()?.into_iter();
+    let node = nodes.find(|node| node.pci_address().map(slot) == Some(slot(gpu)));
+    node.ok_or_else(|| io::Error::other(format!("it has no GPU at {gpu}")))
+}
+
 /// The driver's id for the GPU whose node is this directory.
 pub(crate) fn gpu_id(node: &Path) -> Option<u32> {
     let text = fs::read_to_string(node.join("gpu_id")).ok()?;

@@ -18,10 +18,12 @@ const NUMBERS: &[(u8, &str)] = &[
     (0x5d, "gfx1170"), (0x5e, "gfx1171"), (0x5c, "gfx1172"),
     (0x48, "gfx1200"), (0x4e, "gfx1201"),
     (0x49, "gfx1250"), (0xeb, "gfx1250-strict"), (0x5a, "gfx1251"),
+    (0x50, "gfx1310"),
     (0x51, "gfx9-generic"), (0x5f, "gfx9-4-generic"),
     (0x52, "gfx10-1-generic"), (0x53, "gfx10-3-generic"),
     (0x54, "gfx11-generic"), (0x62, "gfx11-7-generic"),
     (0x59, "gfx12-generic"), (0x5b, "gfx12-5-generic"),
+    (0x63, "gfx13-generic"),
 ];
 
 /// The processors that run each generic target, from LLVM's AMDGPU user guide.
@@ -35,6 +37,7 @@ const FAMILIES: &[(&str, &str)] = &[
     ("gfx11-7-generic", "gfx1170 gfx1171 gfx1172"),
     ("gfx12-generic", "gfx1200 gfx1201"),
     ("gfx12-5-generic", "gfx1250 gfx1251"),
+    ("gfx13-generic", "gfx1310"),
 ];
 
 pub(crate) fn numbered(number: u8) -> Option<&'static str> {

@@ -106,8 +106,8 @@ impl Target {
         self.covers(device) && self.features_suit(device)
     }
 
-    /// As [`runs_on`](Self::runs_on), but true too where only the runtime can tell: for a family
-    /// of the device's generation, when the family or the device is newer than this crate.
+    /// Like [`runs_on`](Self::runs_on), but leaves unknown cases to the runtime: generic code of the
+    /// device's generation passes if the family or the device is newer than this crate.
     pub(crate) fn may_run_on(&self, device: &Target) -> bool {
         let known = |target: &Target| processors::is_known(target.processor());
         let may_cover = self.is_generic()
@@ -117,7 +117,7 @@ impl Target {
         (self.covers(device) || may_cover) && self.features_suit(device)
     }
 
-    /// [`runs_on`](Self::runs_on), whatever the features.
+    /// Like [`runs_on`](Self::runs_on), but compares only the processors.
     pub(crate) fn covers(&self, device: &Target) -> bool {
         let (code, device) = (self.processor(), device.processor());
         code == device || processors::is_member(code, device)
@@ -140,7 +140,7 @@ impl Target {
     }
 }
 
-/// What follows the triple, if `name` starts with one. Its last part may be empty or left out.
+/// What follows the triple, if `name` starts with one. The triple's environment is optional.
 fn after_triple(name: &str) -> Option<&str> {
     let (architecture, rest) = name.split_once("-amd-amdhsa-")?;
     let version = architecture.strip_prefix("amdgpu");
@@ -330,6 +330,7 @@ mod tests {
             ("gfx11-generic", "gfx1170", false),
             ("gfx11-7-generic", "gfx1172", true),
             ("gfx1250-strict", "gfx1250", false),
+            ("gfx13-generic", "gfx1310", true),
             ("gfx1400", "gfx1400", true),
         ] {
             assert_eq!(

@@ -113,6 +113,8 @@ fn the_target_is_the_headers() {
         (0x49, "gfx1250"),
         (0xeb, "gfx1250-strict"),
         (0x5b, "gfx12-5-generic"),
+        (0x50, "gfx1310"),
+        (0x63, "gfx13-generic"),
     ] {
         assert_eq!(target(&edited(GFX1100, MACHINE, number)), name);
     }

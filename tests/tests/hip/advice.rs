@@ -160,7 +160,7 @@ fn a_stream_runs_on_the_multiprocessors_that_it_is_given() {
     };
     harness::any_gpu().run(|| {
         let count = gpu(0).properties().unwrap().multiprocessors() as usize;
-        masked(&[count - 1]);
+        masked(&Vec::from_iter(count.saturating_sub(8)..count));
         for stream in [gpu(0).create_stream().unwrap(), gpu(0).default_stream()] {
             assert!(stream.multiprocessors().unwrap().into_iter().eq(0..count));
         }
@@ -182,5 +182,18 @@ fn a_stream_runs_on_the_multiprocessors_that_it_is_given() {
                 .filter(|&unit| driver_has(unit))
                 .eq([1, 31, 32, 103])
         );
+    });
+}
+
+/// An MI300A has six dies. The driver gives multiprocessor `i` to die `i % 6`.
+#[test]
+fn a_mask_that_leaves_a_die_idle_is_refused() {
+    harness::on("mixed").run(|| {
+        refused(gpu(1).create_stream_on(4..8), "none on die 2");
+        refused(gpu(1).create_stream_on((0..48).step_by(2)), "none on die 1");
+        for chosen in [[3, 4, 5, 6, 7, 8], [0, 7, 14, 21, 28, 35]] {
+            let stream = gpu(1).create_stream_on(chosen).unwrap();
+            assert_eq!(stream.multiprocessors().unwrap(), chosen);
+        }
     });
 }

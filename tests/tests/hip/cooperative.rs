@@ -133,3 +133,46 @@ fn the_grid_is_limited_to_what_runs_at_once() {
         gpu(1).synchronize().unwrap();
     });
 }
+
+const CALLS: &str = r#"
+#include <hip/hip_cooperative_groups.h>
+namespace cg = cooperative_groups;
+#define KERNEL extern "C" __global__ void
+#define FUNCTION __device__ __attribute__((noinline)) void
+FUNCTION inner() { cg::this_grid().sync(); }
+FUNCTION outer(int* x) { inner(); *x = 1; }
+FUNCTION naps(int* x) { __builtin_amdgcn_s_sleep(1); *x = 2; }
+FUNCTION any_group(cg::thread_group group) { group.sync(); }
+KERNEL yes_direct() { cg::this_grid().sync(); }
+KERNEL yes_nested(int* x) { outer(x); }
+KERNEL yes_prints(int* x) { printf("%d", *x); cg::this_grid().sync(); }
+KERNEL yes_indirect(void (*call)()) { call(); cg::this_grid().sync(); }
+KERNEL no_naps(int* x) { naps(x); }
+KERNEL no_prints(int* x) { printf("%d", *x + 0x10000); }
+KERNEL no_block() { any_group(cg::this_thread_block()); }"#;
+
+#[test]
+fn a_barrier_is_found_in_the_functions_that_a_kernel_calls() {
+    harness::on("mixed").run(|| {
+        let (v4, mut wrong) = ("-mcode-object-version=4", Vec::new());
+        // HIP 5.7 cannot compile its own `thread_group::sync`.
+        let source = match rocm_safe::hip::version().unwrap().major() {
+            5 => CALLS.replace("group.sync()", "__syncthreads()"),
+            _ => CALLS.to_owned(),
+        };
+        // gfx90a has an instruction for the barrier, and gfx942 and gfx1100 have none.
+        for (ordinal, option) in [(0, "-O3"), (0, "-O0"), (1, v4), (3, "-O3"), (3, "-O0")] {
+            let device = gpu(ordinal);
+            let code = (Program::new(&source).option(option)).compile(device.target().unwrap());
+            let module = device.load_module(code.unwrap()).unwrap();
+            assert_eq!(module.code_object().kernels().len(), 7);
+            for name in module.code_object().kernels().iter().map(|it| it.name()) {
+                let needs = module.function(name).unwrap().needs_cooperative_launch();
+                if needs != name.starts_with("yes") {
+                    wrong.push(format!("{name} on GPU {ordinal} with {option}"));
+                }
+            }
+        }
+        assert!(wrong.is_empty(), "{wrong:#?}");
+    });
+}

@@ -1,3 +1,5 @@
+use std::collections::BTreeSet;
+
 use rocm_safe::Error;
 use rocm_safe::code_object::CodeObject;
 use rocm_safe::error::Reason;
@@ -7,54 +9,65 @@ fn on(target: &str) -> Calculator {
     Calculator::new(&target.parse().unwrap()).unwrap()
 }
 
-/// The table holds answers of HIP 7.2, for a device of 100 compute units.
-#[test]
-fn every_recorded_answer_is_predicted() {
-    let rows: Vec<_> = include_str!("../../data/occupancy.tsv")
-        .lines()
-        .skip(1)
-        .collect();
-    assert_eq!(rows.len(), 1728);
-    for row in rows {
-        let cells: Vec<_> = row.split('\t').collect();
-        let number = |column: usize| cells[column].parse::<u32>().unwrap();
-        let kernel = on(cells[1])
-            .with_vgprs(number(3))
-            .with_sgprs(number(4))
-            .with_wave_size(number(5))
-            .with_wgp_mode(cells[6] == "1");
-        let (block, shared) = (number(7), number(8) as usize);
-        let active = kernel.occupancy(block, shared).unwrap().active_blocks();
-        let best = kernel.best_block_size(100, shared, Some(block)).unwrap();
-        assert_eq!(
-            [active, best.min_grid_size(), best.block_size()],
-            [number(9), number(10), number(11)],
-            "{row}"
-        );
-    }
+/// The processor, and the numbers after it, of each row of a table.
+fn rows(table: &str, skipped: usize) -> impl Iterator<Item = (&str, Vec<u32>)> {
+    table.lines().skip(1).map(move |row| {
+        let mut cells = row.split('\t').skip(skipped);
+        let processor = cells.next().unwrap();
+        let numbers = cells.map(|cell| cell.parse().unwrap_or(0));
+        (processor, numbers.collect())
+    })
 }
 
-/// Answers of HIP 7.2 on a simulated board of each kind, for blocks of 64 threads.
+/// `data/occupancy_llvm.py` recorded the table from LLVM 24.
 #[test]
-fn every_known_processor_has_its_register_file() {
-    for (processors, blocks) in [
-        ("900 906 908 90c", [12, 12, 12, 8, 4, 4, 4]),
-        ("950", [28, 24, 20, 16, 12, 12, 8]),
-        (
-            "1010 1011 1012 1030 1031 1032 1034 1035 1036",
-            [28, 24, 22, 18, 14, 12, 10],
-        ),
-        ("1102 1103 1150 1152 1153", [24, 24, 20, 18, 14, 10, 8]),
-        ("1100 1101 1151 1200 1201", [32, 32, 28, 28, 22, 18, 14]),
-    ] {
-        for processor in processors.split(' ') {
-            let got = [68, 76, 84, 100, 132, 164, 200].map(|vgprs| {
-                let kernel = on(&format!("gfx{processor}")).with_vgprs(vgprs);
-                kernel.occupancy(64, 0).unwrap().active_blocks()
-            });
-            assert_eq!(got, blocks, "gfx{processor}");
-        }
+fn every_processor_holds_the_waves_that_llvm_counts() {
+    let mut processors = BTreeSet::new();
+    for (processor, row) in rows(include_str!("../../data/occupancy_llvm.tsv"), 0) {
+        let [wave, wgp, vgprs, sgprs, shared, block, expected] = row[..].try_into().unwrap();
+        let kernel = on(processor).with_wave_size(wave).with_wgp_mode(wgp == 1);
+        let kernel = kernel.with_vgprs(vgprs).with_sgprs(sgprs);
+        let waves = kernel.occupancy(block, shared as usize).unwrap();
+        // The table's wave64 kernels for RDNA are in CU mode, and such a CU has two SIMDs.
+        let is_half = wave == 64 && !processor.starts_with("gfx9");
+        let per_simd = waves.active_waves().div_ceil(if is_half { 2 } else { 4 });
+        assert_eq!(per_simd, expected, "{processor} {row:?}");
+        processors.insert(processor);
     }
+    assert_eq!(processors.len(), 38);
+    assert_eq!(on("gfx1250-strict"), on("gfx1250"));
+}
+
+/// AMD measured the first on an MI300, where HIP said 32 and the cooperative launch hung.
+#[test]
+fn hips_three_miscounts_are_not_repeated() {
+    let blocks = |kernel: Calculator, block, shared| {
+        kernel.occupancy(block, shared).unwrap().active_blocks()
+    };
+    assert_eq!(blocks(on("gfx942").with_sgprs(92), 64, 0), 28);
+    assert_eq!(blocks(on("gfx1100").with_vgprs(124), 32, 0), 4 * 10);
+    assert_eq!(blocks(on("gfx90a"), 64, 21_845), 2);
+}
+
+/// The table holds answers of HIP 7.2, for a device of 100 compute units.
+#[test]
+fn hips_recorded_answers_are_matched_where_hip_counts_rightly() {
+    let mut compared = 0;
+    for (processor, row) in rows(include_str!("../../data/occupancy.tsv"), 1) {
+        let [_, vgprs, sgprs, wave, wgp, block, shared, expected @ ..]: [u32; 10] =
+            row[..].try_into().unwrap();
+        if !crate::hip_counts_rightly(processor, [vgprs, sgprs, shared], wgp == 1) {
+            continue;
+        }
+        let kernel = on(processor).with_wave_size(wave).with_wgp_mode(wgp == 1);
+        let (kernel, shared) = (kernel.with_vgprs(vgprs).with_sgprs(sgprs), shared as usize);
+        let active = kernel.occupancy(block, shared).unwrap().active_blocks();
+        let best = kernel.best_block_size(100, shared, Some(block)).unwrap();
+        let got = [active, best.min_grid_size(), best.block_size()];
+        assert_eq!(got, expected, "{processor} {row:?}");
+        compared += 1;
+    }
+    assert!(compared > 400, "{compared}");
 }
 
 #[test]
@@ -63,7 +76,7 @@ fn the_limit_is_named_with_its_excess() {
     for (vgprs, sgprs, block, shared, blocks, limit, excess) in [
         (64, 32, 256, 0, 8, Waves, [None, None, None]),
         (65, 32, 256, 0, 7, Vgprs, [Some(1), None, None]),
-        (32, 104, 256, 0, 7, Sgprs, [None, Some(8), None]),
+        (32, 104, 256, 0, 6, Sgprs, [None, Some(8), None]),
         (
             2,
             10,
@@ -73,7 +86,7 @@ fn the_limit_is_named_with_its_excess() {
             SharedMemory,
             [None, None, Some(3616)],
         ),
-        (128, 10, 256, 16_384, 4, Vgprs, [Some(32), None, Some(3277)]),
+        (128, 10, 256, 16_384, 4, Vgprs, [Some(32), None, Some(3584)]),
         (256, 10, 1024, 0, 0, Vgprs, [Some(128), None, None]),
         (2, 10, 64, 65_537, 0, SharedMemory, [None, None, Some(1)]),
         (2, 10, 1025, 0, 0, BlockSize, [None, None, None]),
@@ -89,7 +102,9 @@ fn the_limit_is_named_with_its_excess() {
 fn shedding_the_excess_gains_a_block_and_less_does_not() {
     let mut random = fastrand::Rng::with_seed(4);
     for _ in 0..5000 {
-        let target = random.choice(["gfx906", "gfx90a", "gfx950", "gfx1030", "gfx1100"]);
+        let target = random.choice([
+            "gfx906", "gfx90a", "gfx950", "gfx1010", "gfx1030", "gfx1100",
+        ]);
         let kernel = on(target.unwrap());
         let block = random.u32(1..=1024);
         let at = |[vgprs, sgprs, shared]: [usize; 3]| {
@@ -102,7 +117,7 @@ fn shedding_the_excess_gains_a_block_and_less_does_not() {
         let used = [
             random.usize(..=256),
             random.usize(..=112),
-            random.usize(..30_000),
+            random.usize(..70_000),
         ];
         let before = at(used);
         if before.limited_by() == Limiter::Waves {
@@ -176,22 +191,8 @@ fn the_best_block_heeds_launch_bounds_and_shared_memory() {
     assert!(nothing_fits.launch_config(1).is_err());
 }
 
-/// The waves of a SIMD are those that LLVM 24 reports for kernels with these registers.
 #[test]
-fn processors_after_hip_7_2_are_counted_as_llvm_does() {
-    for target in [
-        "gfx1154",
-        "gfx1170",
-        "gfx1172",
-        "gfx1250",
-        "gfx1250-strict",
-        "gfx1251",
-    ] {
-        for (vgprs, waves) in [(64, 16), (65, 12), (81, 10), (97, 9), (129, 7), (256, 4)] {
-            let occupancy = on(target).with_vgprs(vgprs).occupancy(32, 0).unwrap();
-            assert_eq!(occupancy.active_blocks(), 4 * waves, "{target}");
-        }
-    }
+fn gfx1250_has_no_pairs_of_compute_units() {
     assert_eq!(
         on("gfx1250")
             .occupancy(32, 64 << 10)

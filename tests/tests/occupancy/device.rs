@@ -1,7 +1,7 @@
 use std::fmt::Write;
 
 use rocm_safe::Error;
-use rocm_safe::hip::{self, Device, Function, OccupancyFlags, Program};
+use rocm_safe::hip::{self, Device, Function, LaunchConfig, OccupancyFlags, Program};
 use rocm_safe::occupancy::Calculator;
 
 const KERNELS: &str = r#"
@@ -104,12 +104,19 @@ fn varied_kernels() -> String {
     source + KERNELS
 }
 
-fn compare(function: &Function) {
-    let device = function.device();
+/// Returns how many cases it compared.
+fn compare(function: &Function) -> usize {
+    let (device, kernel) = (function.device(), function.kernel());
     let (target, name) = (device.target().unwrap(), function.name());
     let units = device.properties().unwrap().compute_units();
-    let calculator = Calculator::for_kernel(target, function.kernel()).unwrap();
+    let calculator = Calculator::for_kernel(target, kernel).unwrap();
+    let mut compared = 0;
     for shared in [0, 1, 5000, 21_845, 65_536, 65_537] {
+        let total = (shared + kernel.static_shared_bytes()) as u32;
+        let used = [kernel.vgprs(), kernel.sgprs(), total];
+        if !crate::hip_counts_rightly(target.processor(), used, kernel.wgp_mode()) {
+            continue;
+        }
         for block in [1, 32, 64, 65, 192, 256, 640, 1024, 1025] {
             let case = format!("{name} on {target}, block {block}, {shared} bytes");
             let real = function.active_blocks(block, shared);
@@ -123,20 +130,21 @@ fn compare(function: &Function) {
                 "{case}"
             );
         }
-        let per_thread = |block: u32| block as usize * (shared % 128);
         assert_eq!(
             calculator
-                .best_block_size_with(units, per_thread, None)
+                .best_block_size_with(units, |_| shared, None)
                 .unwrap(),
-            function.best_block_size_with(per_thread, None).unwrap(),
+            function.best_block_size_with(|_| shared, None).unwrap(),
             "{name} on {target}"
         );
+        compared += 1;
     }
+    compared
 }
 
-/// On HIP 7.2 every GPU and mode is compared; on older ones, those that the docs say agree.
+/// On HIP 7.2 every GPU and mode is compared. Older releases get more of them wrong.
 #[test]
-fn the_calculator_agrees_with_hip() {
+fn the_calculator_agrees_with_hip_where_hip_counts_rightly() {
     harness::on("mixed").run(|| {
         let major = hip::version().unwrap().major();
         let mut compared = Vec::new();
@@ -160,9 +168,8 @@ fn the_calculator_agrees_with_hip() {
                         .iter()
                         .any(|kernel| kernel.static_shared_bytes() == 9000)
                 );
-                for kernel in kernels {
-                    compare(&module.function(kernel.name()).unwrap());
-                }
+                let functions = kernels.iter().map(|it| module.function(it.name()).unwrap());
+                assert!(functions.map(|it| compare(&it)).sum::<usize>() >= 8);
                 compared.push(target.processor());
             }
         }
@@ -196,5 +203,62 @@ fn a_kernel_that_takes_every_register_does_not_end_the_process() {
                 assert_eq!((blocks.unwrap(), best.unwrap().block_size()), (1, 256));
             }
         }
+    });
+}
+
+const DEMANDING: &str = r#"
+#define KERNEL extern "C" __global__ __launch_bounds__(64)
+KERNEL void plain() {}
+KERNEL void sgprs() { asm volatile("" ::: "s85"); }
+KERNEL void vgprs() { asm volatile("" ::: "v123"); }
+// The compiler enforces this by reserving registers that the metadata does not count.
+KERNEL __attribute__((amdgpu_waves_per_eu(1, 2))) void capped() {}"#;
+
+fn demanding(device: Device) -> hip::Module {
+    let code = hip::compile(DEMANDING, device.target().unwrap());
+    device.load_module(code.unwrap()).unwrap()
+}
+
+/// HIP allows each of these grids more blocks, which would wait for ever at their barrier.
+#[test]
+fn a_cooperative_grid_is_limited_to_what_the_hardware_holds() {
+    harness::on("mixed").run(|| {
+        let [mi250, radeon] = [0, 3].map(|ordinal| demanding(Device::new(ordinal).unwrap()));
+        for (module, name, block, shared, per_compute_unit) in [
+            (&mi250, "sgprs", 64, 0, 28),
+            (&mi250, "plain", 64, 21_845, 2),
+            (&mi250, "capped", 64, 0, 4 * 2),
+            (&radeon, "vgprs", 32, 0, 2 * 10),
+        ] {
+            let (function, device) = (module.function(name).unwrap(), module.device());
+            let most = per_compute_unit * device.properties().unwrap().compute_units();
+            let allowed = function.max_cooperative_blocks(block, shared).unwrap();
+            // HIP before 6.4 may count a pair of compute units as one, and would refuse more.
+            let hips = function.best_block_size(shared, Some(block)).unwrap();
+            assert_eq!(allowed, most.min(hips.min_grid_size()), "{name}");
+            assert!(hips.min_grid_size() > most || name == "vgprs", "{name}");
+
+            let config = LaunchConfig::new(most + 1, block).with_shared_bytes(shared);
+            // SAFETY: the kernel does nothing.
+            let launched =
+                unsafe { function.launch_cooperative(&device.default_stream(), config, ()) };
+            assert!(matches!(launched, Err(Error::InvalidArgument(_))), "{name}");
+        }
+    });
+}
+
+/// A Radeon 780M has two thirds of the registers of the gfx1100 that it is often made to pose as.
+#[test]
+fn an_overridden_gpu_is_counted_as_what_it_is() {
+    let laptop = harness::on("laptop").env("HSA_OVERRIDE_GFX_VERSION", "11.0.0");
+    laptop.run(|| {
+        let device = Device::new(1).unwrap();
+        assert_eq!(device.target().unwrap().processor(), "gfx1100");
+        let function = demanding(device).function("vgprs").unwrap();
+        // LLVM counts 8 such waves on a SIMD of gfx1103, and 10 on one of gfx1100.
+        let most = 2 * 8 * device.properties().unwrap().compute_units();
+        let hips = function.best_block_size(0, Some(32)).unwrap();
+        let allowed = function.max_cooperative_blocks(32, 0).unwrap();
+        assert_eq!(allowed, most.min(hips.min_grid_size()));
     });
 }

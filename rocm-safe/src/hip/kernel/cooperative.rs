@@ -2,6 +2,7 @@
 
 use std::ffi::c_void;
 use std::ptr::NonNull;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use hip_sys::Hip;
@@ -9,13 +10,15 @@ use hip_sys::Hip;
 use crate::error::Reason;
 use crate::hip::kernel::arguments::{Lent, Memory};
 use crate::hip::kernel::printf;
-use crate::hip::{Attribute, Device, Function, LaunchArguments, LaunchConfig, Stream};
+use crate::hip::{self, Attribute, Device, Function, LaunchArguments, LaunchConfig, Stream};
+use crate::occupancy::Calculator;
 use crate::runtime::call::call;
+use crate::runtime::topology;
 use crate::runtime::workaround::Workaround;
-use crate::{Error, Result};
+use crate::{Error, Result, ResultExt, Target};
 
-/// `Workaround::CooperativeQueueOutlivesHsa`: counts one more user of the HSA that `_hip` has
-/// started, so that it is never shut down.
+/// `Workaround::CooperativeQueueOutlivesHsa`: takes a reference to the HSA runtime that `_hip` has
+/// started, so that HSA is never shut down.
 fn keep_hsa_running(_hip: &Hip) {
     static DONE: AtomicBool = AtomicBool::new(false);
     if DONE.swap(true, Ordering::Relaxed) {
@@ -28,7 +31,7 @@ fn keep_hsa_running(_hip: &Hip) {
     }
 }
 
-/// `Workaround::CooperativeQueueRaces`: launches take turns until one has succeeded.
+/// `Workaround::CooperativeQueueRaces`: launches run one at a time until one has succeeded.
 fn first_alone(device: Device, launch: impl FnOnce() -> Result<()>) -> Result<()> {
     let mut has_queue = device.has_cooperated().lock();
     if *has_queue {
@@ -38,18 +41,37 @@ fn first_alone(device: Device, launch: impl FnOnce() -> Result<()>) -> Result<()
     launch().inspect(|()| *has_queue = true)
 }
 
+/// The processor that the driver reports. HIP reports another under `HSA_OVERRIDE_GFX_VERSION`, which
+/// may have more registers.
+fn real_target(device: Device) -> Result<&'static Target> {
+    static TARGETS: OnceLock<Vec<Option<Target>>> = OnceLock::new();
+    let read = |device: Device| {
+        let node = topology::node_at(device.properties().ok()?.pci_address()).ok()?;
+        let version = node.get("gfx_target_version")?;
+        let (major, minor, stepping) = (version / 10_000, version / 100 % 100, version % 100);
+        format!("gfx{major}{minor:x}{stepping:x}").parse().ok()
+    };
+    let devices = hip::devices()?;
+    let targets = TARGETS.get_or_init(|| devices.into_iter().map(read).collect());
+    (targets.get(device.ordinal()).and_then(Option::as_ref)).map_or_else(|| device.target(), Ok)
+}
+
 /// Cooperative launches, for kernels that call `cooperative_groups::this_grid().sync()`.
 impl Function {
-    /// Whether the kernel's code has a barrier for its whole grid, so that
-    /// [`launch`](Self::launch) refuses it.
+    /// Whether the kernel, or a function that it calls, has a barrier for the whole grid.
+    /// [`launch`](Self::launch) refuses such a kernel.
     ///
-    /// A barrier is not seen in a function that was not inlined, as at `-O0`.
+    /// It cannot see what is chosen at run time: a virtual function, a function pointer from memory,
+    /// or a grid that is passed to another function as a `thread_group`.
     pub fn needs_cooperative_launch(&self) -> bool {
         self.0.syncs_grid
     }
 
     /// The most blocks of a [cooperative launch](Self::launch_cooperative) with `block_size` threads
     /// and `shared_bytes` of dynamic shared memory: those that fit the GPU at once. It may be 0.
+    ///
+    /// This is the [calculator's](Calculator) count, or HIP's if that is lower, as HIP refuses more.
+    /// On a processor that the calculator does not know, it is one block for each multiprocessor.
     ///
     /// # Errors
     /// [`Error::NotSupported`] on a GPU that has no cooperative launches, and those of
@@ -65,10 +87,19 @@ impl Function {
                 why,
             ));
         }
-        // HIP checks a launch against this grid, even if it is for a smaller block than was asked.
+        // HIP checks a launch against this grid, even if it suggests a smaller block with it.
         let best = self.best_block_size(shared_bytes, Some(block_size))?;
-        let fits = best.block_size() >= block_size;
-        Ok(if fits { best.min_grid_size() } else { 0 })
+        if best.block_size() < block_size {
+            return Ok(0);
+        }
+        let properties = device.properties()?;
+        let fit = match Calculator::for_kernel(real_target(device)?, self.kernel()).supported()? {
+            Some(kernel) => {
+                kernel.resident(properties.compute_units(), block_size, shared_bytes)?
+            }
+            None => properties.multiprocessors(),
+        };
+        Ok(fit.min(best.min_grid_size()))
     }
 
     /// As [`launch`](Self::launch), but all blocks run at once, and may wait for each other.

@@ -1,4 +1,4 @@
-//! The runtime's answers on occupancy.
+//! HIP's answers on occupancy.
 
 use crate::error::Reason;
 use crate::hip::{Function, LaunchConfig};
@@ -20,16 +20,17 @@ bitflags::bitflags! {
     }
 }
 
-/// HIP adds the static shared memory to this, and a larger size would wrap.
+/// Caps a size, so that it does not overflow when HIP adds the static shared memory to it.
 fn addable(shared_bytes: usize) -> usize {
     shared_bytes.min(i32::MAX as usize)
 }
 
-/// Occupancy. For the resource that limits it, see [`Calculator`](crate::occupancy::Calculator).
+/// Occupancy, as HIP counts it. [`Calculator`](crate::occupancy::Calculator) gives the hardware's
+/// count, and the resource that limits it.
 ///
 /// Before HIP 6.1, each of these is [`Error::NotSupported`] for a gfx942 kernel of over 256 VGPRs.
 impl Function {
-    /// Refuses a kernel of which HIP thinks that no wave fits, where it would divide by that.
+    /// Old HIPs divide by zero if a kernel has more VGPRs than they think the GPU has.
     fn check_registers(&self) -> Result<()> {
         let vgprs = self.kernel().vgprs();
         if vgprs <= 256 || !Workaround::OccupancyDividesByZero.applies(crate::hip::version()?) {
@@ -46,8 +47,11 @@ impl Function {
         ))
     }
 
-    /// How many blocks of `block_size` threads, each with `shared_bytes` of dynamic shared memory,
-    /// fit a multiprocessor at once; 0 if none does. HIP takes no account of `__launch_bounds__`.
+    /// HIP's count of the blocks of `block_size` threads, each with `shared_bytes` of dynamic shared
+    /// memory, that fit a multiprocessor at once; 0 if none does. It ignores `__launch_bounds__`.
+    ///
+    /// HIP's count [can be too high](crate::occupancy#where-hip-answers-otherwise). Size a
+    /// cooperative launch with [`max_cooperative_blocks`](Self::max_cooperative_blocks).
     ///
     /// # Errors
     /// [`Error::InvalidArgument`] for a block of 0.
@@ -121,7 +125,7 @@ impl Function {
     }
 
     /// The block size that keeps the most threads resident, when `shared_bytes` gives the dynamic
-    /// shared memory for a block size. Of equals it is the largest, and it never passes
+    /// shared memory for a block size. A tie goes to the larger block. The block is never over
     /// `block_size_limit` or `__launch_bounds__`.
     ///
     /// ```no_run
@@ -155,8 +159,8 @@ impl Function {
     /// [best size](Self::best_block_size) for no dynamic shared memory.
     ///
     /// # Errors
-    /// Those of [`Suggestion::launch_config`] and, but for a kernel that needs a cooperative
-    /// launch, of [`prepare`](Self::prepare).
+    /// Those of [`Suggestion::launch_config`], and of [`launch`](Self::launch) for a configuration
+    /// that the kernel or the GPU does not allow.
     pub fn launch_config(&self, elements: usize) -> Result<LaunchConfig> {
         let config = self.best_block_size(0, None)?.launch_config(elements)?;
         self.0.printing.check()?;

@@ -64,11 +64,7 @@ impl Device {
 
 /// Reads the flags that the runtime goes by.
 fn link_has_atomics(gpu: PciAddress) -> io::Result<bool> {
-    // HIP reports no function number.
-    let slot = |at: PciAddress| (at.domain(), at.bus(), at.device());
-    let mut nodes = topology::nodes()?.into_iter();
-    let node = nodes.find(|node| node.pci_address().map(slot) == Some(slot(gpu)));
-    let node = node.ok_or_else(|| io::Error::other(format!("it has no GPU at {gpu}")))?;
+    let node = topology::node_at(gpu)?;
     let mut flags = node
         .links()?
         .into_iter()

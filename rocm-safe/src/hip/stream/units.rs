@@ -1,11 +1,13 @@
 //! Streams that run on a part of their GPU.
 
+use std::collections::BTreeSet;
 use std::ptr;
 
 use super::handle::Stream;
 use crate::error::Reason;
 use crate::hip::runtime::device::Device;
 use crate::runtime::call::call;
+use crate::runtime::topology;
 use crate::{Error, Result};
 
 impl Device {
@@ -13,40 +15,55 @@ impl Device {
     /// [`multiprocessors`](crate::hip::Properties::multiprocessors). Other streams can
     /// still use them.
     ///
-    /// The stream has a hardware queue of its own, and takes turns with the
-    /// [null stream](Device::default_stream). A cooperative launch goes to another queue, and so runs
-    /// on every multiprocessor.
+    /// An MI300 spreads every kernel over all of its dies, and multiprocessor `i` is on die
+    /// `i % dies`. So the set needs one on each die, as any eight consecutive numbers have.
+    ///
+    /// The stream has a hardware queue of its own. It is a blocking stream, so it synchronizes with
+    /// the [default stream](Device::default_stream). A cooperative launch goes to another queue, and
+    /// so runs on every multiprocessor.
     ///
     /// ```no_run
-    /// let stream = rocm_safe::hip::Device::new(0)?.create_stream_on(4..8)?;
-    /// assert_eq!(stream.multiprocessors()?, [4, 5, 6, 7]);
+    /// let stream = rocm_safe::hip::Device::new(0)?.create_stream_on(4..12)?;
+    /// assert_eq!(stream.multiprocessors()?, [4, 5, 6, 7, 8, 9, 10, 11]);
     /// # Ok::<(), rocm_safe::Error>(())
     /// ```
     ///
     /// # Errors
-    /// [`Error::InvalidArgument`] when there is none, or the GPU lacks one of them.
+    /// [`Error::InvalidArgument`] if the set is empty, names a multiprocessor that the GPU lacks, or
+    /// has none on one of the dies.
     #[doc(alias = "hipExtStreamCreateWithCUMask", alias = "cu_mask")]
     pub fn create_stream_on(
         self,
         multiprocessors: impl IntoIterator<Item = usize>,
     ) -> Result<Stream> {
-        self.create_masked_stream(&mut multiprocessors.into_iter())
-    }
-
-    /// `Workaround::EmptyMaskMeansAll`.
-    fn create_masked_stream(self, units: &mut dyn Iterator<Item = usize>) -> Result<Stream> {
-        let count = self.properties()?.multiprocessors() as usize;
+        let properties = self.properties()?;
+        let count = properties.multiprocessors() as usize;
+        // A driver that does not state the number of dies is older than the GPUs that have several.
+        let node = topology::node_at(properties.pci_address()).ok();
+        let dies = node
+            .and_then(|node| node.get("num_xcc"))
+            .unwrap_or(1)
+            .max(1) as usize;
+        let mut used_dies = BTreeSet::new();
         let mut mask = vec![0u32; count.div_ceil(32)];
-        for unit in units {
+        for unit in multiprocessors {
             if unit >= count {
                 let message = format!("there is no multiprocessor {unit}: {self} has {count}");
                 return Err(Error::invalid_argument(message));
             }
             mask[unit / 32] |= 1 << (unit % 32);
+            used_dies.insert(unit % dies);
         }
-        if mask.iter().all(|&word| word == 0) {
+        // `Workaround::EmptyMaskMeansAll`.
+        if used_dies.is_empty() {
             let message = "a stream needs at least one multiprocessor";
             return Err(Error::invalid_argument(message));
+        }
+        if let Some(idle) = (0..dies).find(|die| !used_dies.contains(die)) {
+            return Err(Error::invalid_argument(format!(
+                "the stream's multiprocessors include none on die {idle} of {self}, so its kernels \
+                 would never finish: multiprocessor i is on die i % {dies}, and each die needs one"
+            )));
         }
         let (hip, mut raw) = (self.enter()?, ptr::null_mut());
         // SAFETY: the pointers are to locals, and the mask has that many words.

@@ -19,6 +19,9 @@ pub struct Kernel {
     pub(super) wave_size: u32,
     pub(super) wgp_mode: bool,
     pub(super) printf_kind: Option<printf::Kind>,
+    /// Its descriptor's `COMPUTE_PGM_RSRC1`, by which the hardware allocates its registers.
+    #[cfg_attr(feature = "serde", serde(skip))]
+    pub(crate) rsrc1: u32,
     /// The name of its descriptor's symbol.
     #[cfg_attr(feature = "serde", serde(skip))]
     pub(super) descriptor: String,

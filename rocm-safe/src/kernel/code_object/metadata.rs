@@ -288,6 +288,7 @@ fn kernel(map: Map<'_, '_>) -> Result<Kernel> {
         wave_size: map.number(".wavefront_size", 32..=64)?,
         wgp_mode: map.flag(".workgroup_processor_mode")?,
         printf_kind,
+        rsrc1: 0,
         descriptor: map.text(".symbol")?.to_owned(),
         acts_on_load: map.optional_text(".kind")?.is_some_and(|k| k != "normal")
             || map.get(".device_enqueue_symbol").is_some(),

@@ -154,9 +154,9 @@ impl CodeObject {
         );
         let layout = layout::Layout::parse(bytes)?;
         let symbols = symbols::Symbols::parse(&layout)?;
-        let metadata = metadata::Metadata::parse(&layout.metadata_notes()?)?;
-        for kernel in &metadata.kernels {
-            symbols.check_kernel(&layout, kernel)?;
+        let mut metadata = metadata::Metadata::parse(&layout.metadata_notes()?)?;
+        for kernel in &mut metadata.kernels {
+            kernel.rsrc1 = symbols.check_kernel(&layout, kernel)?;
         }
         Ok(Self(Arc::new(Contents {
             version: layout.version,

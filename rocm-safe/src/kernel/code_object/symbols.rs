@@ -246,8 +246,9 @@ impl<'a> Symbols<'a> {
         Ok((address, bytes.ok_or_else(missing)?))
     }
 
-    /// HIP provides what the metadata states, so the descriptor must not ask for more.
-    pub fn check_kernel(&self, layout: &Layout<'a>, kernel: &Kernel) -> Result<()> {
+    /// HIP provides what the metadata states, so the descriptor must not ask for more. Returns the
+    /// descriptor's `COMPUTE_PGM_RSRC1`.
+    pub fn check_kernel(&self, layout: &Layout<'a>, kernel: &Kernel) -> Result<u32> {
         let name = kernel.name();
         let (address, descriptor) = self.descriptor(layout, &kernel.descriptor)?;
         let word = |at: usize| u32::from_le_bytes(std::array::from_fn(|i| descriptor[at + i]));
@@ -270,7 +271,7 @@ impl<'a> Symbols<'a> {
                 && text.holds(entry, 4),
             "the descriptor of kernel {name} does not point at its code"
         );
-        Ok(())
+        Ok(word(48))
     }
 
     pub fn globals(&self) -> Vec<Global> {

@@ -1,10 +1,15 @@
-//! The runtime's occupancy arithmetic.
+//! The occupancy arithmetic.
 
-use super::hardware::Hardware;
-use super::suggestion::{self, MAX_BLOCK_SIZE};
-use super::{Limiter, Occupancy, Suggestion};
+use super::hardware::{Hardware, SGPRS};
+use super::report::{Limiter, Occupancy};
+use super::suggestion::{self, MAX_BLOCK_SIZE, Suggestion};
 use crate::code_object::Kernel;
 use crate::{Error, Result, Target};
+
+/// A compute unit has this many barriers, and each block of several waves takes one.
+const BARRIERS: u32 = 16;
+/// The bit of a kernel descriptor's `COMPUTE_PGM_RSRC1` that selects WGP mode.
+const WGP_MODE: u32 = 1 << 29;
 
 /// One kernel's use of resources on one architecture.
 ///
@@ -43,7 +48,7 @@ impl Calculator {
     /// use rocm_safe::occupancy::Calculator;
     ///
     /// assert_eq!(Calculator::new(&"gfx90a".parse()?)?.wave_size(), 64);
-    /// // A family has no one register file.
+    /// // The members of a family differ in their registers.
     /// assert!(Calculator::new(&"gfx11-generic".parse()?).supported()?.is_none());
     /// # Ok::<(), rocm_safe::Error>(())
     /// ```
@@ -57,13 +62,14 @@ impl Calculator {
             vgprs: 0,
             sgprs: 0,
             static_shared_bytes: 0,
-            wave_size: if hardware.rdna { 32 } else { 64 },
+            wave_size: if hardware.has_wave32() { 32 } else { 64 },
             wgp_mode: hardware.paired,
             max_block_size: MAX_BLOCK_SIZE,
         })
     }
 
-    /// A compiled kernel on `target`: its code object's, or a device's for generic code.
+    /// A compiled kernel on `target`. Pass its code object's target, or the GPU's if the code is
+    /// generic. It counts the registers that the kernel reserves, which may be more than it uses.
     ///
     /// ```
     /// use rocm_safe::code_object::CodeObject;
@@ -80,49 +86,42 @@ impl Calculator {
     /// # Errors
     /// As [`new`](Self::new).
     pub fn for_kernel(target: &Target, kernel: &Kernel) -> Result<Self> {
+        let (hardware, rsrc1) = (Hardware::of(target)?, kernel.rsrc1);
+        let [vgprs, sgprs] = hardware.reserved_registers(rsrc1, kernel.wave_size());
         Ok(Self {
-            hardware: Hardware::of(target)?,
-            vgprs: kernel.vgprs(),
-            sgprs: kernel.sgprs(),
+            hardware,
+            vgprs: kernel.vgprs().max(vgprs),
+            sgprs: kernel.sgprs().max(sgprs),
             static_shared_bytes: kernel.static_shared_bytes(),
             wave_size: kernel.wave_size(),
-            wgp_mode: kernel.wgp_mode(),
+            // Version 4 metadata does not state the mode.
+            wgp_mode: hardware.paired && rsrc1 & WGP_MODE != 0,
             max_block_size: kernel.max_block_size(),
         })
     }
 
     /// Sets the vector registers per thread, accumulation registers included.
-    ///
-    /// [`Calculator`] has an example.
     pub fn with_vgprs(self, vgprs: u32) -> Self {
         Self { vgprs, ..self }
     }
 
     /// Sets the scalar registers per wave.
-    ///
-    /// [`Calculator`] has an example.
     pub fn with_sgprs(self, sgprs: u32) -> Self {
         Self { sgprs, ..self }
     }
 
     /// Sets the bytes of `__shared__` variables per block.
-    ///
-    /// [`Calculator`] has an example.
     pub fn with_static_shared_bytes(mut self, bytes: usize) -> Self {
         self.static_shared_bytes = bytes;
         self
     }
 
     /// Sets the threads per wave: 64, or 32 from gfx10 on.
-    ///
-    /// [`Calculator`] has an example.
     pub fn with_wave_size(self, wave_size: u32) -> Self {
         Self { wave_size, ..self }
     }
 
     /// Sets whether a block is spread over a pair of compute units; `-mcumode` turns that off.
-    ///
-    /// [`Calculator`] has an example.
     pub fn with_wgp_mode(self, wgp_mode: bool) -> Self {
         Self { wgp_mode, ..self }
     }
@@ -139,8 +138,6 @@ impl Calculator {
 
     /// The occupancy with blocks of `block_size` threads and `shared_bytes` of dynamic shared
     /// memory. Like HIP, this takes no account of `__launch_bounds__`.
-    ///
-    /// [`Calculator`] has an example.
     ///
     /// # Errors
     /// [`Error::InvalidArgument`] if `block_size` is 0, or if the architecture cannot run even one
@@ -161,39 +158,43 @@ impl Calculator {
             ..=MAX_BLOCK_SIZE => u32::MAX,
             _ => 0,
         };
+        let by_barriers = match block_waves {
+            1 => u32::MAX,
+            _ => BARRIERS << u32::from(self.wgp_mode),
+        };
+        let shared = self.static_shared_bytes.saturating_add(shared_bytes);
+        let by_shared = hardware.shared_blocks(shared, self.wgp_mode);
         let limits = [
             (Limiter::BlockSize, by_size),
-            (Limiter::Waves, blocks(hardware.max_waves())),
+            (Limiter::Waves, blocks(hardware.max_waves).min(by_barriers)),
             (Limiter::Vgprs, by_vgprs(self.vgprs)),
             (Limiter::Sgprs, by_sgprs(self.sgprs)),
-            (Limiter::SharedMemory, self.by_shared_memory(shared_bytes)),
+            (Limiter::SharedMemory, by_shared),
         ];
         let tighter = |a: (Limiter, u32), b: (Limiter, u32)| if b.1 < a.1 { b } else { a };
         let (limited_by, active_blocks) = limits.into_iter().fold(limits[0], tighter);
 
-        // A search, since HIP's rounding does not always give more waves for fewer registers.
         let registers = |used: u32, blocks: &dyn Fn(u32) -> u32| {
             (0..=used).position(|fewer| blocks(used - fewer) > active_blocks)
         };
-        let shared = self.static_shared_bytes.saturating_add(shared_bytes);
-        let shared = shared.checked_sub(hardware.shared_bytes / (active_blocks as usize + 1));
+        let room = hardware.shared_bytes_each(active_blocks + 1, self.wgp_mode);
         let can_gain = !matches!(limited_by, Limiter::BlockSize | Limiter::Waves);
         let excess = |amount: Option<usize>| amount.filter(|&amount| can_gain && amount > 0);
         Ok(Occupancy {
             active_blocks,
             active_waves: active_blocks * block_waves,
-            max_waves: self.simds() * hardware.max_waves(),
+            max_waves: self.simds() * hardware.max_waves,
             limited_by,
             excess_vgprs: excess(registers(self.vgprs, &by_vgprs)),
             excess_sgprs: excess(registers(self.sgprs, &by_sgprs)),
-            excess_shared_bytes: excess(shared),
+            excess_shared_bytes: excess(shared.checked_sub(room)),
         })
     }
 
-    /// HIP's choice of block size, and its grid on a device of `compute_units`.
+    /// A good block size, and the grid that fills a device of `compute_units` with it.
     ///
-    /// That is the largest block that the registers allow, up to `block_size_limit` rounded up to
-    /// whole waves. Unlike HIP's, it stays within `__launch_bounds__`.
+    /// As in HIP, that is the largest block that the registers allow, up to `block_size_limit`
+    /// rounded up to whole waves. Unlike HIP's, it stays within `__launch_bounds__`.
     /// `compute_units` counts single units on RDNA too, not pairs.
     ///
     /// ```
@@ -207,8 +208,8 @@ impl Calculator {
     /// ```
     ///
     /// # Errors
-    /// [`Error::InvalidArgument`] as for [`occupancy`](Self::occupancy), if `compute_units`
-    /// makes no multiprocessor, or for a limit of 0.
+    /// [`Error::InvalidArgument`] as for [`occupancy`](Self::occupancy), if `compute_units` is
+    /// less than one multiprocessor, or for a limit of 0.
     #[doc(alias = "hipModuleOccupancyMaxPotentialBlockSize")]
     pub fn best_block_size(
         &self,
@@ -229,7 +230,7 @@ impl Calculator {
     }
 
     /// The block size that keeps the most threads resident, when `shared_bytes` gives the dynamic
-    /// shared memory for a block size. Of equals it is the largest, and it never passes
+    /// shared memory for a block size. A tie goes to the larger block. The block is never over
     /// `block_size_limit`.
     ///
     /// ```
@@ -259,7 +260,12 @@ impl Calculator {
     }
 
     /// Blocks that fit the whole device.
-    fn resident(&self, compute_units: u32, block_size: u32, shared_bytes: usize) -> Result<u32> {
+    pub(crate) fn resident(
+        &self,
+        compute_units: u32,
+        block_size: u32,
+        shared_bytes: usize,
+    ) -> Result<u32> {
         let multiprocessors = compute_units >> u32::from(self.wgp_mode);
         let blocks = self.occupancy(block_size, shared_bytes)?.active_blocks;
         let total = multiprocessors.checked_mul(blocks);
@@ -270,11 +276,11 @@ impl Calculator {
 
     fn check(&self) -> Result<()> {
         let fault = match self.wave_size {
-            32 if !self.hardware.rdna => "a wave has 64 threads before gfx10".to_owned(),
+            32 if !self.hardware.has_wave32() => "a wave has 64 threads before gfx10".to_owned(),
             32 | 64 if self.wgp_mode && !self.hardware.paired => {
                 "there is no WGP mode before gfx10, nor on gfx1250".to_owned()
             }
-            32 | 64 if self.waves() == 0 || self.sgprs > 800 => format!(
+            32 | 64 if self.waves() == 0 || self.sgprs > SGPRS => format!(
                 "not even one wave fits with {} VGPRs and {} SGPRs",
                 self.vgprs, self.sgprs
             ),
@@ -295,14 +301,8 @@ impl Calculator {
 
     /// Waves per SIMD.
     fn waves(&self) -> u32 {
-        (self.hardware.max_waves())
+        (self.hardware.max_waves)
             .min(self.hardware.vgpr_waves(self.vgprs, self.wave_size))
             .min(self.hardware.sgpr_waves(self.sgprs))
-    }
-
-    fn by_shared_memory(&self, dynamic_bytes: usize) -> u32 {
-        let used = self.static_shared_bytes.saturating_add(dynamic_bytes);
-        let blocks = self.hardware.shared_bytes.checked_div(used);
-        blocks.map_or(u32::MAX, |blocks| blocks as u32)
     }
 }

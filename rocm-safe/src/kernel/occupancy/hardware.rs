@@ -1,44 +1,49 @@
-//! Each architecture's limits, as HIP 7.2 counts them. Those of later processors are LLVM's.
+//! Each architecture's resources, and the units in which it allocates them. The figures are LLVM's.
 
 use crate::error::Reason;
 use crate::{Error, Result, Target};
 
-/// Processors, their VGPRs per SIMD lane, and how many are allocated at a time.
-const REGISTER_FILES: &[(&str, u32, u32)] = &[
-    ("gfx900 gfx902 gfx904 gfx906 gfx908 gfx909 gfx90c", 256, 4),
-    ("gfx90a gfx942 gfx950", 512, 8),
-    ("gfx1010 gfx1011 gfx1012 gfx1013", 1024, 8),
-    ("gfx1030 gfx1031 gfx1032 gfx1033", 1024, 8),
-    ("gfx1034 gfx1035 gfx1036", 1024, 8),
-    ("gfx1102 gfx1103 gfx1150 gfx1152 gfx1153 gfx1154", 1024, 16),
-    ("gfx1170 gfx1171 gfx1172 gfx1250 gfx1251", 1024, 16),
-    ("gfx1100 gfx1101 gfx1151 gfx1200 gfx1201", 1536, 24),
+/// Processors; their wave slots per SIMD; their VGPRs per SIMD lane and that allocation unit; and
+/// their KiB of shared memory per compute unit and that allocation unit in bytes.
+#[rustfmt::skip]
+const PROCESSORS: &[(&str, u32, [u32; 2], [usize; 2])] = &[
+    ("gfx900 gfx902 gfx904 gfx906 gfx908 gfx909 gfx90c",        10, [256, 4],   [64, 512]),
+    ("gfx90a gfx940 gfx941 gfx942",                              8, [512, 8],   [64, 512]),
+    ("gfx950",                                                   8, [512, 8],   [160, 1280]),
+    ("gfx1010 gfx1011 gfx1012 gfx1013",                         20, [1024, 8],  [64, 512]),
+    ("gfx1030 gfx1031 gfx1032 gfx1033 gfx1034 gfx1035 gfx1036", 16, [1024, 16], [64, 1024]),
+    ("gfx1102 gfx1103 gfx1150 gfx1152 gfx1153 gfx1154",         16, [1024, 16], [64, 1024]),
+    ("gfx1170 gfx1171 gfx1172",                                 16, [1024, 16], [64, 1024]),
+    ("gfx1100 gfx1101 gfx1151 gfx1200 gfx1201",                 16, [1536, 24], [64, 1024]),
+    ("gfx1250 gfx1251",                                         16, [1024, 16], [320, 2048]),
+    ("gfx1310",                                                 16, [1024, 16], [96, 1024]),
 ];
+
+/// The SGPRs of a gfx9 SIMD. Later processors never run out of them.
+pub(super) const SGPRS: u32 = 800;
+const SGPR_GRANULE: u32 = 16;
+/// Every wave gets these besides its own.
+const TRAP_HANDLER_SGPRS: u32 = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Hardware {
-    /// gfx10 or later: it has wave32, and SGPRs never run out.
-    pub rdna: bool,
+    major: u32,
     /// Compute units have two SIMDs and come in pairs, which WGP mode joins. Others have four.
     pub paired: bool,
-    pub shared_bytes: usize,
+    /// Wave slots per SIMD.
+    pub max_waves: u32,
     vgprs: u32,
     vgpr_granule: u32,
-}
-
-/// HIP rounds with a mask, even where the granule is 24 and a mask is not rounding.
-fn mask_up(count: u32, granule: u32) -> u32 {
-    count.saturating_add(granule - 1) & !(granule - 1)
+    shared_bytes: usize,
+    shared_granule: usize,
 }
 
 impl Hardware {
     pub fn of(target: &Target) -> Result<Self> {
         let processor = target.processor().trim_end_matches("-strict");
-        let row = REGISTER_FILES
-            .iter()
-            .find(|row| row.0.split(' ').any(|name| name == processor));
-        let Some(&(_, vgprs, vgpr_granule)) = row else {
-            let known: Vec<_> = REGISTER_FILES.iter().map(|row| row.0).collect();
+        let row = (PROCESSORS.iter()).find(|row| row.0.split(' ').any(|name| name == processor));
+        let Some(&(_, max_waves, [vgprs, vgpr_granule], [shared_kib, shared_granule])) = row else {
+            let known: Vec<_> = PROCESSORS.iter().map(|row| row.0).collect();
             return Err(Error::not_supported(
                 format!("calculating occupancy for {processor}"),
                 Reason::Architecture,
@@ -48,36 +53,71 @@ impl Hardware {
                 ),
             ));
         };
-        let (paired, shared_kib) = match processor {
-            "gfx950" => (false, 160),
-            "gfx1250" | "gfx1251" => (false, 320),
-            _ => (target.major() >= 10, 64),
-        };
         Ok(Self {
-            rdna: target.major() >= 10,
-            paired,
-            shared_bytes: shared_kib << 10,
+            major: target.major(),
+            paired: target.major() >= 10 && !processor.starts_with("gfx125"),
+            max_waves,
             vgprs,
             vgpr_granule,
+            shared_bytes: shared_kib << 10,
+            shared_granule,
         })
     }
 
-    /// Wave slots per SIMD.
-    pub fn max_waves(self) -> u32 {
-        if self.rdna { 16 } else { 8 }
+    pub fn has_wave32(self) -> bool {
+        self.major >= 10
+    }
+
+    /// The fewest VGPRs and SGPRs for which a kernel descriptor's `COMPUTE_PGM_RSRC1` would have
+    /// this value. Each field counts blocks of registers, less one.
+    pub fn reserved_registers(self, rsrc1: u32, wave_size: u32) -> [u32; 2] {
+        let vgpr_block = match (self.has_wave32(), wave_size) {
+            (false, _) => self.vgpr_granule,
+            (true, 32) if self.paired => 8,
+            (true, 32) => 16,
+            (true, _) => 4,
+        };
+        let sgpr_block = if self.has_wave32() { 0 } else { 8 };
+        [
+            (rsrc1 & 0x3f) * vgpr_block + 1,
+            (rsrc1 >> 6 & 0xf) * sgpr_block + 1,
+        ]
     }
 
     /// Waves per SIMD that the vector registers hold.
     pub fn vgpr_waves(self, vgprs: u32, wave_size: u32) -> u32 {
-        let halves = u32::from(self.rdna && wave_size == 64);
-        let allocated = mask_up(vgprs, self.vgpr_granule >> halves);
-        let waves = (self.vgprs >> halves).checked_div(allocated);
-        waves.unwrap_or(self.max_waves())
+        // A wave64 on a 32-lane SIMD takes two registers for each of its own.
+        let width = 1 + u32::from(self.has_wave32() && wave_size == 64);
+        let granules = vgprs.max(1).div_ceil(self.vgpr_granule / width);
+        self.vgprs / self.vgpr_granule / granules
     }
 
     /// Waves per SIMD that the scalar registers hold.
     pub fn sgpr_waves(self, sgprs: u32) -> u32 {
-        let waves = 800_u32.checked_div(mask_up(sgprs, 16));
-        waves.filter(|_| !self.rdna).unwrap_or(self.max_waves())
+        if self.has_wave32() {
+            return self.max_waves;
+        }
+        SGPRS / SGPR_GRANULE / (sgprs.div_ceil(SGPR_GRANULE) + TRAP_HANDLER_SGPRS / SGPR_GRANULE)
+    }
+
+    /// The most shared memory that each of `blocks` blocks on one multiprocessor can have.
+    pub fn shared_bytes_each(self, blocks: u32, wgp_mode: bool) -> usize {
+        let pool = self.shared_bytes << u32::from(wgp_mode);
+        let share = pool / self.shared_granule / blocks as usize * self.shared_granule;
+        // Before gfx13, one block can address only a single compute unit's half of the pool.
+        match self.major {
+            ..13 => share.min(self.shared_bytes),
+            _ => share,
+        }
+    }
+
+    /// How many blocks with `bytes` of shared memory each fit one multiprocessor.
+    pub fn shared_blocks(self, bytes: usize, wgp_mode: bool) -> u32 {
+        if bytes > self.shared_bytes_each(1, wgp_mode) {
+            return 0;
+        }
+        let granules = (self.shared_bytes << u32::from(wgp_mode)) / self.shared_granule;
+        let blocks = granules.checked_div(bytes.div_ceil(self.shared_granule));
+        blocks.map_or(u32::MAX, |blocks| blocks as u32)
     }
 }
