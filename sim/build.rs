@@ -1,8 +1,8 @@
-//! Builds the driver and the stand-in for rocprofiler-sdk into an installed command.
+//! Builds the driver and the simulated rocprofiler-sdk, to embed them in an installed command.
 //!
-//! Stable cargo cannot give one target another's shared object, so this runs cargo again. Work in
-//! the checkout does without: there the launcher builds the two when it needs them, and a change to
-//! them rebuilds no test.
+//! On stable cargo, one target cannot depend on another's shared library, so this script runs cargo
+//! again. Debug builds in the checkout skip that. There the launcher builds the two libraries on
+//! demand, so changing them rebuilds no test.
 
 use std::error::Error;
 use std::path::{Path, PathBuf};
@@ -22,7 +22,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     if env::var("TARGET")? != TARGET {
         return Err(format!("rocm-sim runs only on {TARGET}").into());
     }
-    // The documentation's builder has no network, and needs no driver.
+    // docs.rs builds without a network, and does not need the driver.
     if env::var_os("DOCS_RS").is_some() {
         return Ok(());
     }
@@ -56,8 +56,9 @@ fn main() -> Result<(), Box<dyn Error>> {
     Ok(())
 }
 
-/// Links the package into `directory`, under a manifest that is a workspace of its own. Cargo
-/// refuses to build a package that was unpacked or vendored inside another workspace.
+/// Mirrors the package in `directory` with symbolic links, and adds `[workspace]` to its manifest.
+/// Otherwise cargo refuses to build a package that was unpacked or vendored inside another
+/// workspace.
 fn own_workspace(directory: &Path) -> io::Result<PathBuf> {
     if directory.exists() {
         fs::remove_dir_all(directory)?;

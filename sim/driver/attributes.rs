@@ -1,4 +1,4 @@
-//! Makes the node's ordinary files fail as the kernel's attributes do.
+//! Lets the ordinary files that simulate `/sys` fail as real sysfs attributes do.
 //!
 //! A file whose modification time is [`FAILING`] plus an `errno` gives that error when it is read
 //! or written. An open file that has since been removed or replaced gives `ENODEV`. The mark is on
@@ -12,7 +12,7 @@ use std::time::{Duration, SystemTime};
 
 use crate::{Errno, c_result, privilege};
 
-/// Seconds since 1970. The library's `failure.rs` has the same number.
+/// Seconds since 1970. It must equal the constant in `src/failure.rs`.
 const FAILING: i64 = 1_000_000;
 /// File times come from a clock that may be this far behind.
 const TICK: Duration = Duration::from_millis(20);
@@ -24,7 +24,8 @@ struct Opened {
     settled: Duration,
 }
 
-/// By descriptor. Nothing waits for these locks, since a signal handler may read.
+/// Indexed by file descriptor. The locks are only ever tried, because a signal handler may call
+/// `read`.
 static OPENED: [RwLock<Option<Opened>>; 4096] = [const { RwLock::new(None) }; 4096];
 
 fn status(directory: c_int, path: &CStr) -> Option<libc::stat> {
@@ -47,7 +48,8 @@ fn marked(status: &libc::stat) -> Result<(), Errno> {
     }
 }
 
-/// Whether the attribute at this real path may be opened for writing, which would clear its mark.
+/// Checks that the attribute at this real path may be opened for writing. A failing one may not,
+/// since a write would change its modification time and so end the failure.
 pub fn check_write(path: &CStr) -> Result<(), Errno> {
     let status = status(libc::AT_FDCWD, path).ok_or(libc::ENOENT)?;
     if privilege::user().is_some_and(|user| user != 0) {
@@ -56,7 +58,8 @@ pub fn check_write(path: &CStr) -> Result<(), Errno> {
     marked(&status)
 }
 
-/// Records a new descriptor, with its real path if it is an attribute. Gives whether it fails now.
+/// Records a new descriptor, with its real path if it is an attribute. Returns whether it is
+/// failing.
 pub fn opened(descriptor: c_int, path: Option<&CStr>) -> bool {
     let Some(Ok(mut slot)) = OPENED.get(descriptor as usize).map(RwLock::try_write) else {
         return false;
@@ -70,7 +73,8 @@ pub fn opened(descriptor: c_int, path: Option<&CStr>) -> bool {
     found.is_some_and(|(_, status)| marked(&status).is_err())
 }
 
-/// Makes every read of this descriptor fail. The C library's own streams do not call our `read`.
+/// Makes every read of this descriptor fail with `EBADF`. This is for C's `FILE` streams, which do
+/// not go through our `read`.
 pub fn spoil(descriptor: c_int, path: &CStr) {
     // SAFETY: the path is a C string, and the new descriptor is ours alone.
     unsafe {
@@ -88,7 +92,7 @@ fn check_read(descriptor: c_int) -> Result<(), Errno> {
     let Some(opened) = &*slot else {
         return Ok(());
     };
-    // The number may since have gone to a pipe or a socket.
+    // The descriptor may have been closed and reused for a pipe or a socket.
     let Some(now) = status(descriptor, c"").filter(|now| now.st_ino == opened.inode) else {
         return Ok(());
     };

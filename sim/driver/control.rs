@@ -1,4 +1,5 @@
-//! What tests can ask of the driver. The library and `harness::sim` wrap these functions.
+//! The functions with which tests control the driver. The `rocm_sim` library and `harness::sim`
+//! wrap them.
 
 use std::collections::BTreeMap;
 use std::ffi::{CString, c_char, c_void};
@@ -16,16 +17,17 @@ static STATE: Mutex<State> = Mutex::new(State {
 });
 
 struct State {
-    /// Whether each hold has caught a queue.
+    /// For each hold's id, whether it has stalled a queue yet.
     holds: BTreeMap<u64, bool>,
     last_hold: u64,
     jitter: Option<fastrand::Rng>,
     dispatches: u64,
-    /// By GPU and mnemonic.
+    /// The number of executed instructions, by GPU and mnemonic.
     executed: BTreeMap<(u32, &'static str), u64>,
 }
 
-/// Sleeps for the jitter. Gives the oldest hold that has caught nothing yet, if there is one.
+/// Called before each kernel. Sleeps if jitter is on, and returns the hold that is to stall this
+/// queue: the oldest that has not stalled one yet.
 pub fn before_dispatch() -> Option<u64> {
     let mut state = lock(&STATE);
     let hold = state
@@ -54,7 +56,8 @@ pub fn is_released(hold: u64) -> bool {
 type Observer = extern "C" fn(gpu_id: u32, *const *const c_char, *const u64, len: usize);
 static OBSERVER: std::sync::OnceLock<Observer> = std::sync::OnceLock::new();
 
-/// From now on, tells the stand-in for rocprofiler-sdk the mnemonics and counts of each dispatch.
+/// Registers the simulated rocprofiler-sdk's callback, which gets each dispatch's instruction
+/// counts.
 #[unsafe(no_mangle)]
 extern "C" fn rocm_sim_observe(observer: Observer) {
     OBSERVER.get_or_init(|| observer);
@@ -79,7 +82,8 @@ pub fn record_dispatch(gpu_id: u32, counts: impl Iterator<Item = (&'static str, 
 
 #[unsafe(no_mangle)]
 extern "C" fn rocm_sim_hold_next() -> u64 {
-    // HIP waits for its queues at exit. Handlers run last first, so this one precedes HIP's.
+    // HIP's exit handler waits for its queues, so the holds must be released first. Exit handlers
+    // run in reverse order of registration, so this one runs before HIP's.
     extern "C" fn release_all() {
         lock(&STATE).holds.clear();
     }

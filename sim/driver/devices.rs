@@ -1,5 +1,5 @@
-//! `/dev/kfd` and the render nodes. Each is a descriptor of the file that holds GPU memory, so
-//! `mmap` works on them untouched.
+//! `/dev/kfd` and the render nodes. Opening one returns a descriptor of the file that backs GPU
+//! memory, so the real `mmap` works on it and need not be intercepted.
 
 use std::collections::BTreeMap;
 use std::ffi::{CStr, c_int};
@@ -41,7 +41,7 @@ impl Device {
         self.check_access() != Err(libc::ENOENT)
     }
 
-    /// The node's file `kfd` can take the driver away, or the right to use it.
+    /// A file `kfd` in the machine's directory can make `/dev/kfd` missing or forbidden.
     pub fn check_access(self) -> Result<(), Errno> {
         if let Self::Render(_) = self {
             return self.gpu().map(drop).ok_or(libc::ENOENT);

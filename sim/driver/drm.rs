@@ -42,7 +42,8 @@ struct Details {
     metadata: Metadata,
 }
 
-/// Exports functions that are simulated on a node, and are libdrm's own elsewhere.
+/// Exports functions that are simulated if `$ROCM_SIM_ROOT` is set, and otherwise call the real
+/// libdrm.
 macro_rules! simulate {
     ($($name:ident($($argument:ident: $type:ty),*) -> $result:ty = $body:expr;)*) => {
         export! {$(
@@ -57,7 +58,8 @@ macro_rules! simulate {
     };
 }
 
-/// The address of a real function. A local `dlopen` loaded it, so `RTLD_NEXT` would miss it.
+/// The address of libdrm's function. libdrm is opened with `RTLD_LOCAL`, so `RTLD_NEXT` cannot find
+/// it.
 fn libdrm(name_with_nul: &str) -> usize {
     // SAFETY: both names are C strings.
     let address = unsafe {
@@ -154,7 +156,7 @@ fn describe(gpu: &Gpu) -> [u32; 104] {
         10 => 143,
         _ => 145,
     };
-    // Flag 1 marks an APU. No node has one, but a test can give a GPU the Radeon 780M's id.
+    // Flag 1 marks an APU. Only the Radeon 780M, which has this device id, gets it.
     info[ids_flags] = u32::from(gpu.device_id == 0x15bf);
     info[counter_kilohertz] = 100_000;
     info
@@ -176,7 +178,7 @@ pub unsafe fn version(version: &mut Version) {
     version.0 = [3, 57, 0];
     for (buffer, text) in version.1.iter_mut().zip(["amdgpu", "20150101", "AMD GPU"]) {
         if !buffer.1.is_null() {
-            // SAFETY: the caller vouches for the room.
+            // SAFETY: the caller guarantees that the buffer has this length.
             unsafe { buffer.1.copy_from(text.as_ptr(), buffer.0.min(text.len())) };
         }
         buffer.0 = text.len();

@@ -15,7 +15,7 @@ static EVENTS: Mutex<BTreeMap<u32, Event>> = Mutex::new(BTreeMap::new());
 struct Event {
     auto_reset: bool,
     signalled: bool,
-    /// One more than the times that it was set.
+    /// Starts at 1, and increases each time that the event is set.
     age: u64,
     waiters: Vec<Arc<Condvar>>,
 }
@@ -43,7 +43,8 @@ pub struct Request {
 /// `kfd_event_data`.
 #[repr(C)]
 pub struct Awaited {
-    /// For a signal: the age that the waiter has seen, or 0 if it does not count.
+    /// For a signal event, the age that the waiter last saw, or 0 if the waiter does not track
+    /// ages.
     last_age: u64,
     exception: [u64; 4],
     id: u32,
@@ -70,7 +71,8 @@ pub fn create(request: &mut Request) -> Result<(), Errno> {
         },
     );
     (request.id, request.slot, request.trigger_data) = (id, id, id);
-    // Zero would leave the signal without a mailbox. The runtime brings the page itself.
+    // With offset 0, HSA would give the signal no mailbox, and so get no interrupts for it. The
+    // value is otherwise unused, as HSA allocates the event page itself.
     request.page_offset = u64::from(request.kind == SIGNAL);
     Ok(())
 }
@@ -90,8 +92,8 @@ pub fn reset(id: u32) -> Result<(), Errno> {
     Ok(())
 }
 
-/// An interrupt from a kernel, which may carry only the low byte of the id. A waiter that is
-/// woken for nothing looks at its signal and sleeps again.
+/// Handles an interrupt from a kernel. It may carry only the low byte of the event's id, so every
+/// event that matches is set. A waiter that is woken needlessly checks its signal and sleeps again.
 pub fn interrupt(partial_id: u32) {
     let mut events = lock(&EVENTS);
     let candidates = events
@@ -100,14 +102,14 @@ pub fn interrupt(partial_id: u32) {
     candidates.for_each(|(_, event)| event.set());
 }
 
-/// Whether any or all of the events came before the timeout.
+/// Waits for one of the events, or for `all` of them. Returns false on a timeout.
 pub fn wait(awaited: &mut [Awaited], all: bool, timeout: Duration) -> Result<bool, Errno> {
     let mut events = lock(&EVENTS);
     if awaited.iter().any(|entry| !events.contains_key(&entry.id)) {
         return Err(libc::EINVAL);
     }
     let waiter = Arc::new(Condvar::new());
-    // An event has come once its age differs from this.
+    // An event has fired once its age differs from the one recorded here.
     let mut ages = Vec::with_capacity(awaited.len());
     for entry in awaited.iter() {
         let event = events.get_mut(&entry.id).ok_or(libc::EINVAL)?;

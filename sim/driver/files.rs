@@ -1,4 +1,4 @@
-//! The C library's functions that take a path, redirected into the node.
+//! The C library's functions that take a path, redirected to the simulated machine's files.
 //!
 //! Each has the contract of the function that it replaces. Variadic ones are declared with their
 //! optional argument, which x86-64 passes in the same register either way.
@@ -12,7 +12,7 @@ use crate::{attributes, c_result, loader, paths};
 
 type Path = *const c_char;
 
-/// Calls `call` with the real place of `path`, which is null or a C string.
+/// Calls `call` with the real path for `path`, which is null or a C string.
 unsafe fn redirect<T>(path: Path, call: impl FnOnce(Path) -> T) -> T {
     if path.is_null() {
         return call(path);
@@ -20,7 +20,8 @@ unsafe fn redirect<T>(path: Path, call: impl FnOnce(Path) -> T) -> T {
     // SAFETY: the caller's promise.
     let path = unsafe { CStr::from_ptr(path) };
     match Device::at(path) {
-        // To all but `open` and `access`, one character device is as good as another.
+        // Only `open` and `access` need the simulated device. For other calls, any character device
+        // will do.
         Some(device) if device.exists() => call(c"/dev/null".as_ptr()),
         Some(_) => call(c"/dev/no such device".as_ptr()),
         None => call(paths::to_host(path).as_ptr()),
@@ -71,7 +72,7 @@ export! {
     };
 }
 
-// System calls, because which of these the C library exports depends on its version.
+// These use raw system calls, because which of them the C library exports depends on its version.
 export! {
     [openat, openat64](dir: c_int, path: Path, flags: c_int, mode: mode_t) -> c_int =
         open_at(dir, path, flags, mode);
@@ -248,7 +249,8 @@ unsafe fn real_path(path: Path, out: *mut c_char) -> *mut c_char {
         let Some(mut real) = resolve(&host) else {
             return std::ptr::null_mut();
         };
-        // A program that names the root itself is not told of the mounts.
+        // Translate the result back only if the path was redirected. A program that uses a real
+        // path inside `$ROCM_SIM_ROOT` gets a real path.
         if *host != *path {
             real = paths::to_program(&real).into_owned();
         }
@@ -294,7 +296,8 @@ unsafe fn make_file(template: *mut c_char, suffix: c_int, flags: c_int) -> c_int
     }
 }
 
-/// Calls `make` on the real place of `template`, a C string, and copies the name that it chose back.
+/// Calls `make` with the real path for `template`, a C string, and copies the name that it chose
+/// back into `template`.
 unsafe fn fill_in<T>(template: *mut c_char, make: impl FnOnce(*mut c_char) -> T) -> T {
     // SAFETY: the caller's promise.
     let seen = unsafe { CStr::from_ptr(template) };

@@ -45,10 +45,10 @@ const RUNTIME_ENABLE: u8 = 0x25;
 const IPC_IMPORT_HANDLE: u8 = 0x80;
 const IPC_EXPORT_HANDLE: u8 = 0x81;
 
-/// The mask that a queue was last given.
+/// The compute-unit mask that was most recently set, on any queue.
 static CU_MASK: Mutex<Vec<u32>> = Mutex::new(Vec::new());
 
-/// Whether the mask that a queue was last given has this compute unit.
+/// For tests: whether the most recently set mask includes this compute unit.
 #[unsafe(no_mangle)]
 extern "C" fn rocm_sim_last_mask_has(unit: usize) -> bool {
     (lock(&CU_MASK).get(unit / 32)).is_some_and(|word| word >> (unit % 32) & 1 != 0)
@@ -109,7 +109,7 @@ struct Export {
 export! {
     [ioctl](descriptor: c_int, request: c_ulong, arguments: *mut c_void) -> c_int = {
         let [number, kind, size, ..] = request.to_le_bytes();
-        // The console's requests have the same letter, but no size.
+        // The console's ioctls also use the letter K, but their size field is 0.
         if kind == b'K' && size != 0 && paths::root().is_some() {
             c_result(serve(number, arguments).map(|()| 0))
         } else if request as u32 == crate::drm::VERSION && crate::devices::gpu_behind(descriptor).is_some() {
@@ -135,7 +135,8 @@ unsafe fn serve(number: u8, arguments: *mut c_void) -> Result<(), Errno> {
             // Before 1.15 HSA has no virtual memory API, which HIP 7's pools need.
             GET_VERSION => *arguments.cast() = [1u32, 15],
             GET_CLOCK_COUNTERS => {
-                // One reading, or a pause between two would skew every kernel's times.
+                // Read the clock once: a delay between two readings would skew every kernel's
+                // times.
                 let now = nanoseconds();
                 *arguments.cast() = [now / 10, now, now, 1_000_000_000];
             }
@@ -145,7 +146,7 @@ unsafe fn serve(number: u8, arguments: *mut c_void) -> Result<(), Errno> {
                 let gpu = gpu(answer.gpu_id)?;
                 answer.bytes = gpu.vram_size - gpu.vram_used.load(Relaxed);
             }
-            // Negative asks for the mode, which stays off.
+            // XNACK cannot be turned on. A negative argument queries the mode.
             SET_XNACK_MODE if *arguments.cast::<i32>() > 0 => return Err(libc::EPERM),
             SET_XNACK_MODE => *arguments.cast() = 0i32,
 
@@ -197,7 +198,8 @@ unsafe fn serve(number: u8, arguments: *mut c_void) -> Result<(), Errno> {
     Ok(())
 }
 
-/// `list` points to as many entries as it counts. With none, it asks how many there are.
+/// `list.entries` must have room for `list.count` entries. A count of 0 asks for the number of
+/// GPUs.
 unsafe fn list_apertures(list: &mut ApertureList) {
     let window = |base: u64| [base, base + u64::from(u32::MAX)];
     for (index, gpu) in gpus().iter().enumerate().take(list.count as usize) {
@@ -218,7 +220,7 @@ unsafe fn list_apertures(list: &mut ApertureList) {
     };
 }
 
-/// `map` points to as many ids as it counts.
+/// `map.gpu_ids` must point to `map.count` ids.
 unsafe fn on_each_gpu(
     map: &mut Map,
     action: fn(u64, &Gpu) -> Result<(), Errno>,

@@ -1,11 +1,13 @@
-//! A stand-in for the amdgpu kernel driver, preloaded under AMD's unmodified libraries.
+//! A simulation of the amdgpu kernel driver, preloaded under AMD's unmodified libraries. It
+//! replaces the functions of the C library and libdrm through which they reach the real one.
 //!
-//! `$ROCM_SIM_ROOT` holds the node: `sys/` and `cpuinfo`. Without it, every call passes through.
-//! `$ROCM_SIM_COMGR` is the path of the library that disassembles GPU code.
+//! `$ROCM_SIM_ROOT` is the directory of the simulated machine (the *node*), with its `sys/` and
+//! `cpuinfo`. If it is unset, every call goes to the real system. `$ROCM_SIM_COMGR` is the path of
+//! the library that disassembles GPU code.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-/// Exports each C function under its names.
+/// Defines C functions, each exported under all the names in its brackets.
 macro_rules! export {
     ($([$($name:ident),+] $arguments:tt -> $result:ty = $body:expr;)*) => {$($(
         #[unsafe(no_mangle)]
@@ -17,7 +19,7 @@ macro_rules! export {
     )+)*};
 }
 
-/// The function of this name that ours hides.
+/// The real function of this name, which our export overrides.
 macro_rules! next {
     ($name:ident: fn($($type:ty),*) -> $result:ty) => {{
         static NEXT: std::sync::OnceLock<usize> = std::sync::OnceLock::new();
@@ -64,12 +66,12 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 /// Ends the process, naming what the simulated hardware could not do.
 fn fatal(reason: impl std::fmt::Display) -> ! {
     eprintln!("rocm-sim: {reason}");
-    // SAFETY: this only forgoes a core dump, which would have to hold all of the GPUs' memory.
+    // SAFETY: this only disables the core dump, which would include all of the GPUs' memory.
     unsafe { libc::prctl(libc::PR_SET_DUMPABLE, 0) };
     std::process::abort()
 }
 
-/// There is no SDMA engine, so HSA must copy with kernels.
+/// The simulator has no copy (SDMA) engines, so this tells HSA to copy with kernels.
 #[used]
 #[unsafe(link_section = ".init_array")]
 static DISABLE_SDMA: extern "C" fn() = {

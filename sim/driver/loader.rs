@@ -1,7 +1,9 @@
-//! Runs every program under the dynamic loader of a tree that has its own C library.
+//! Restarts each program under the dynamic loader of a ROCm installation that has its own C
+//! library.
 //!
-//! The machine's loader would refuse such a tree's libraries. So the launcher also names the driver
-//! in `LD_AUDIT`, which is called before any library is loaded, and which children inherit.
+//! The host's loader would refuse that installation's libraries. So the launcher also lists the
+//! driver in `LD_AUDIT`: an audit library runs before any other is loaded, and children inherit the
+//! variable.
 
 use std::env;
 use std::ffi::{CStr, CString, OsString, c_char, c_uint};
@@ -14,12 +16,12 @@ unsafe extern "C" {
 
 pub const OWN_PROGRAM: &CStr = c"/proc/self/exe";
 
-/// With an auditor, the loader fixes the room for thread-local storage before it has seen the
-/// libraries, and some, such as rustc's, do not fit. So the variable has another name meanwhile.
+/// If `LD_AUDIT` is set, the loader sizes thread-local storage before it has seen the libraries,
+/// and some, such as rustc's, then do not fit. So the variable is renamed for the restart.
 const AUDIT: &[u8; 9] = b"LD_AUDIT=";
 const HIDDEN_AUDIT: &[u8; 9] = b"RS_AUDIT=";
 
-/// Gives `LD_AUDIT` its name back, for the program's children.
+/// Restores the name `LD_AUDIT` after the restart, so that the program's children inherit it.
 #[used]
 #[unsafe(link_section = ".init_array")]
 static RESTORE_AUDIT: extern "C" fn() = {
@@ -31,9 +33,11 @@ static RESTORE_AUDIT: extern "C" fn() = {
     restore
 };
 
-/// In place, since a shell has a `setenv` of its own, which cannot run this early.
+/// Edits the environment in place. A shell defines its own `setenv`, which cannot be called this
+/// early.
 fn rename_variable(from: &[u8; 9], to: &[u8; 9]) {
-    // SAFETY: there is one thread yet, and the list is the kernel's: writable C strings, then null.
+    // SAFETY: there is only one thread so far, and the kernel made the list: writable C strings,
+    // then a null pointer.
     unsafe {
         let entries = (0..).map(|index| *environ.add(index));
         for entry in entries.take_while(|entry| !entry.is_null()) {
@@ -44,13 +48,13 @@ fn rename_variable(from: &[u8; 9], to: &[u8; 9]) {
     }
 }
 
-/// Whether the loader is the process's program, and not its interpreter.
+/// Whether the process was started as `ld.so PROGRAM`, which means that it has been restarted.
 fn loader_is_the_program() -> bool {
     // SAFETY: takes no pointer.
     unsafe { libc::getauxval(libc::AT_BASE) == 0 }
 }
 
-/// The program that the loader was asked to run, when [`OWN_PROGRAM`] would name the loader.
+/// The path of the real program after a restart, when [`OWN_PROGRAM`] points to the loader.
 pub fn program() -> Option<&'static CStr> {
     // SAFETY: the loader points this entry to its argument, which lasts as long as the process.
     loader_is_the_program()
@@ -58,7 +62,8 @@ pub fn program() -> Option<&'static CStr> {
         .filter(|path| path.to_bytes().starts_with(b"/"))
 }
 
-/// An auditor's first call. The answer 0 declines to audit, and this copy is unloaded.
+/// The loader's first call into an audit library. Returning 0 declines to audit, and unloads this
+/// copy.
 #[unsafe(no_mangle)]
 extern "C" fn la_version(_version: c_uint) -> c_uint {
     if let Some(loader) = env::var_os("ROCM_SIM_LOADER")
@@ -80,7 +85,7 @@ fn start_again(loader: &Path) -> std::io::Error {
     };
     program.truncate(length);
 
-    // The option hides the variable.
+    // `--library-path` overrides `LD_LIBRARY_PATH`, so append that variable's directories to it.
     let mut libraries = loader.parent().unwrap_or(loader).as_os_str().to_owned();
     if let Some(more) = env::var_os("LD_LIBRARY_PATH").filter(|more| !more.is_empty()) {
         libraries.extend([":".into(), more]);

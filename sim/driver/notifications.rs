@@ -1,4 +1,4 @@
-//! KFD's messages about resets, faults and heat. Each listener has a socket.
+//! KFD's notifications of resets, faults and thermal throttling. Each listener gets a socket.
 
 use std::ffi::{CStr, c_char, c_int};
 use std::io::{ErrorKind, Read, Write};
@@ -42,7 +42,8 @@ pub fn listen(request: &mut Listen) -> Result<(), Errno> {
 }
 
 impl Listener {
-    /// Also takes in the masks that the program has written.
+    /// Whether the program still has the socket open. Also applies any event mask that it has
+    /// written.
     fn is_open(&mut self) -> bool {
         let mut mask = [0; 8];
         loop {
@@ -61,7 +62,7 @@ fn notify(gpu_id: u32, event: u32, text: &CStr) {
     listeners.retain_mut(Listener::is_open);
     for listener in listeners.iter_mut() {
         if listener.gpu_id == gpu_id && listener.mask & bit != 0 {
-            // Like the driver, drop what a full queue has no room for.
+            // Like the real driver, drop the message if the listener's queue is full.
             let _ = listener.socket.write(&line);
         }
     }

@@ -22,7 +22,7 @@ struct Mapping {
 }
 
 impl Mapping {
-    /// The program's own memory, at the address that the program has it.
+    /// Maps the program's own memory at the same address on the GPU as on the host.
     fn in_place(buffer: Arc<Buffer>) -> Self {
         Self {
             address: buffer.host as u64,
@@ -128,7 +128,8 @@ impl std::fmt::Display for Access {
     }
 }
 
-/// A range of addresses at which an access of some size may start, and the host's memory there.
+/// The GPU addresses at which an access of a given size can start within one mapping, and the host
+/// memory behind them.
 #[derive(Clone, Copy)]
 pub struct Window {
     start: u64,
@@ -160,7 +161,7 @@ impl Window {
     }
 }
 
-/// What a GPU could not do. The caller adds where it happened.
+/// The message of a GPU fault. The caller adds the kernel and instruction at which it happened.
 pub type Fault = Box<str>;
 
 /// One thread's recent translations of a GPU's addresses.
@@ -229,7 +230,7 @@ impl Tlb {
         Ok(unsafe { host.cast::<T>().read_unaligned() })
     }
 
-    /// A word that the host uses too.
+    /// A 64-bit word for atomic access, because the host may use it at the same time.
     pub fn word(&mut self, address: u64, access: Access) -> Result<&AtomicU64, Fault> {
         if !address.is_multiple_of(8) {
             return Err(format!("memory fault: {address:#x} is not aligned").into());

@@ -1,4 +1,4 @@
-//! Which paths belong to the simulated node, and where they really are.
+//! Translates between the paths that a program uses and the simulated machine's files.
 
 use std::borrow::Cow;
 use std::ffi::{CStr, CString};
@@ -8,13 +8,13 @@ use std::sync::OnceLock;
 
 use crate::loader;
 
-/// What a program sees, and its place under the root.
+/// Each path as a program sees it, and the real path relative to `$ROCM_SIM_ROOT`.
 const MOUNTS: [(&str, &str); 9] = [
     ("/sys", "/sys"),
     ("/proc/cpuinfo", "/cpuinfo"),
     ("/proc/self/ns/pid", "/pid_namespace"),
     ("/dev/shm", "/shm"),
-    // A node with this file looks like WSL 2.
+    // A machine that has this file looks like WSL 2.
     ("/dev/dxg", "/dxg"),
     // The SMI libraries name devices from these, so the host's copy would change readings.
     ("/usr/share/misc/pci.ids", "/pci.ids"),
@@ -40,7 +40,7 @@ fn under<'a>(path: &'a [u8], directory: &[u8]) -> Option<&'a [u8]> {
         .filter(|rest| matches!(rest.first(), None | Some(b'/')))
 }
 
-/// Where the path that a program names really is.
+/// The real path for a path that a program uses.
 pub fn to_host(path: &CStr) -> Cow<'_, CStr> {
     if path == loader::OWN_PROGRAM {
         return Cow::Borrowed(loader::program().unwrap_or(path));
@@ -54,7 +54,7 @@ pub fn to_host(path: &CStr) -> Cow<'_, CStr> {
         }
         let place = [root, place.as_bytes()].concat();
         if *seen == "/dev/shm" {
-            // It fails once the directory exists.
+            // This fails harmlessly if the directory exists.
             let _ = std::fs::create_dir(std::ffi::OsStr::from_bytes(&place));
         }
         CString::new([&place, rest].concat()).ok()
@@ -63,7 +63,7 @@ pub fn to_host(path: &CStr) -> Cow<'_, CStr> {
     moved.map_or(Cow::Borrowed(path), Cow::Owned)
 }
 
-/// The real place of a path in `/proc`, if it belongs to one of the node's processes.
+/// The real path for a path in `/proc`, if it belongs to one of the simulated processes.
 fn simulated_process(path: &[u8]) -> Option<CString> {
     let name = path.strip_prefix(b"/proc/")?.split(|&b| b == b'/').next()?;
     let pid: u32 = str::from_utf8(name).ok()?.parse().ok()?;
@@ -72,20 +72,20 @@ fn simulated_process(path: &[u8]) -> Option<CString> {
     CString::new([root.as_os_str().as_bytes(), path].concat()).ok()
 }
 
-/// What is listed in place of `path`: for `/proc`, the node's processes.
+/// For `/proc`, the directory of simulated processes to list instead.
 pub fn listing(path: &CStr) -> Option<CString> {
     matches!(path.to_bytes(), b"/proc" | b"/proc/").then_some(())?;
     let processes = Some(root()?.join("proc")).filter(|directory| directory.exists())?;
     CString::new(processes.as_os_str().as_bytes()).ok()
 }
 
-/// Whether a program's path is that of one of the kernel's attributes, or of a process's files.
+/// Whether a program's path is a sysfs attribute (a file in `/sys`) or a simulated process's file.
 pub fn is_attribute(path: &CStr) -> bool {
     let path = path.to_bytes();
     root().is_some() && (path.starts_with(b"/sys/") || simulated_process(path).is_some())
 }
 
-/// The name under which a program knows a real path.
+/// The inverse of [`to_host`]: the path that a program sees for a real path.
 pub fn to_program(path: &[u8]) -> Cow<'_, [u8]> {
     let seen = root().and_then(|root| {
         let inside = under(path, root.as_os_str().as_bytes())?;

@@ -1,7 +1,8 @@
-//! Who the process is, and the XGMI counters that only root may open.
+//! Simulates the process's user id, and the XGMI counters, which only root may open.
 //!
-//! If the node has a file `euid`, that is the process's user, and `perf_event_open` is simulated.
-//! Without it both are the real kernel's. SMI tests use it to pass for any real user.
+//! If the machine's directory has a file `euid`, it gives the user id, and `perf_event_open` is
+//! simulated. Otherwise both come from the real kernel. This lets SMI tests run as root or as an
+//! ordinary user, whoever starts them.
 
 use std::ffi::{c_int, c_long};
 use std::fs::File;
@@ -20,7 +21,8 @@ pub fn user() -> Option<libc::uid_t> {
     text.trim().parse().ok()
 }
 
-/// A counter is a file of the records that successive reads give: each adds 1000 + `config`.
+/// Simulates a counter with a file of the records that successive reads return. Each record's count
+/// is 1000 + `config` more than the last.
 fn open_counter(user: libc::uid_t, config: u64) -> Result<c_int, Errno> {
     if user != 0 {
         return Err(libc::EACCES);
@@ -41,7 +43,8 @@ fn open_counter(user: libc::uid_t, config: u64) -> Result<c_int, Errno> {
     Ok(file.into_raw_fd())
 }
 
-/// The kernel's own answer. Looking up the C library's `syscall` could need a lock, and locks use it.
+/// Makes the system call directly. Looking up the C library's `syscall` could take a lock, and
+/// locks themselves call `syscall`.
 unsafe fn pass_on(number: c_long, arguments: [c_long; 6]) -> c_long {
     let result: c_long;
     // SAFETY: this is the kernel's calling convention, and the caller keeps the call's contract.
@@ -65,7 +68,7 @@ export! {
     [geteuid]() -> libc::uid_t = user().unwrap_or_else(|| pass_on(libc::SYS_geteuid, [0; 6]) as _);
     [getuid]() -> libc::uid_t = user().unwrap_or_else(|| pass_on(libc::SYS_getuid, [0; 6]) as _);
 
-    // Our `ioctl` passes what it does not know through here.
+    // Our `ioctl` forwards the requests that it does not handle to this function.
     [syscall](number: c_long, a: c_long, b: c_long, c: c_long, d: c_long, e: c_long, f: c_long) -> c_long = {
         let is_switch = number == libc::SYS_ioctl
             && matches!(b, PERF_EVENT_IOC_ENABLE | PERF_EVENT_IOC_DISABLE);

@@ -1,4 +1,5 @@
-//! AQL queues. Each has a thread that runs its packets in order.
+//! HSA's hardware queues, whose packet format is called AQL. Each has a thread that runs its
+//! packets in order.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
@@ -13,7 +14,7 @@ use crate::pages::{Access, Fault, Tlb};
 use crate::{Errno, control, events, fatal, lock, topology};
 
 const COMPUTE_AQL: u32 = 2;
-/// The doorbells of one GPU, a word for each queue.
+/// The number of doorbells on a GPU. Each queue has one, a 64-bit word.
 const DOORBELLS: u32 = 1024;
 
 const VENDOR: u8 = 0;
@@ -112,7 +113,7 @@ pub fn create(request: &mut Request) -> Result<(), Errno> {
 }
 
 pub fn destroy(id: u32) -> Result<(), Errno> {
-    // The lock keeps the id, and so the doorbell, from a new queue until the thread has ended.
+    // Hold the lock until the thread has ended, so that no new queue gets this id and its doorbell.
     let mut queues = lock(&QUEUES);
     let (flags, thread) = queues.remove(&id).ok_or(libc::EINVAL)?;
     flags.destroyed.store(true, Relaxed);
@@ -120,7 +121,8 @@ pub fn destroy(id: u32) -> Result<(), Errno> {
     thread.join().or(Err(libc::EIO))
 }
 
-/// HSA asks for grid barriers for the one queue to which HIP sends cooperative kernels.
+/// Marks a queue as cooperative. HSA allocates grid barriers (GWS) only for the queue to which HIP
+/// sends cooperative launches.
 pub fn set_grid_barriers([id, count]: [u32; 2]) -> Result<(), Errno> {
     let queues = lock(&QUEUES);
     let (flags, _) = queues.get(&id).ok_or(libc::EINVAL)?;
@@ -161,7 +163,8 @@ impl Queue {
         Ok(())
     }
 
-    /// Tells the runtime of a trap as KFD does, if that is asked for. Other faults are given back.
+    /// If [`REPORT_TRAPS`] is set, reports a trap to the runtime as KFD does. Returns any other
+    /// fault.
     fn report(&mut self, fault: Fault) -> Result<(), Fault> {
         let is_wanted = std::env::var(REPORT_TRAPS).is_ok_and(|value| value.trim() == "1");
         if !is_wanted || !fault.to_string().starts_with("the kernel trapped") {
@@ -179,8 +182,8 @@ impl Queue {
         Ok(())
     }
 
-    /// Polls, ever more rarely: ringing a doorbell or changing a signal is a plain store, which
-    /// wakes nobody. False if the queue was destroyed first.
+    /// Polls `ready` with a growing delay, because ringing a doorbell or changing a signal is a
+    /// plain store that wakes no thread. Returns false if the queue was destroyed first.
     fn wait(
         &mut self,
         mut ready: impl FnMut(&mut Tlb) -> Result<bool, Fault>,
@@ -208,8 +211,9 @@ impl Queue {
             if memory.word(address, Access::Read)?.load(Acquire) as u8 == INVALID {
                 return Ok(false);
             }
-            // The doorbell says that the packet is whole. But threads that share a queue can ring
-            // out of order, the lower index hiding the higher, so time is accepted instead.
+            // The doorbell says that the packet is complete. But threads that share a queue can
+            // ring it out of order, so that a lower index overwrites a higher one. So a packet
+            // whose header has been valid for 20 ms is accepted too.
             let rung = doorbell.load(Acquire).wrapping_add(1) > index;
             Ok(rung
                 || written.get_or_insert_with(Instant::now).elapsed() > Duration::from_millis(20))
@@ -265,7 +269,7 @@ impl Queue {
                         [condition as usize & 3])
                 })?;
             }
-            // The runtime sends PM4 commands to flush caches, and there are none.
+            // The runtime sends PM4 commands to flush caches, and the simulator has no caches.
             (VENDOR, VENDOR_PM4 | VENDOR_BARRIER_VALUE) => {}
             _ => return Err(format!("unknown packet {packet:#x?}").into()),
         }

@@ -1,4 +1,4 @@
-//! The node's GPUs, as its KFD topology files describe them.
+//! The simulated machine's GPUs, read from its KFD topology files.
 
 use std::collections::HashMap;
 use std::ffi::CString;

@@ -1,18 +1,20 @@
-//! Making a node's file fail.
+//! Makes reads and writes of a simulated machine's file fail.
 
 use std::fs::File;
 use std::io;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-/// The driver takes a modification time of this many seconds, plus an `errno`, as a failure.
+/// A file is marked as failing by setting its modification time to this many seconds since 1970,
+/// plus the `errno`. `driver/attributes.rs` reads the mark.
 const FAILING: u64 = 1_000_000;
 
 /// From now on, a program that reads or writes this file through `/sys` gets `errno`, even if it
-/// has the file open already. `file` is the real path, inside the node's directory.
+/// already has the file open. `file` is the real path, inside the simulated machine's directory.
 ///
-/// [`mend_file`] ends it, and so does writing the file by its real path. C's `fread` and its kin
-/// get `EBADF` in place of `errno`, and only from a file that they open later.
+/// The failure ends with [`mend_file`], or when the file is written through its real path. C's
+/// buffered functions, such as `fread`, get `EBADF` instead, and only from a file opened
+/// afterwards.
 ///
 /// # Errors
 /// There is no such file, or `errno` is not from 1 to 4095.

@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_void};
 use std::io;
 use std::time::{Duration, Instant};
 
-/// One of the driver's functions.
+/// Looks up a function that the preloaded driver exports.
 ///
 /// # Safety
 /// `F` is the pointer type of that function in `driver/control.rs`.
@@ -14,11 +14,11 @@ unsafe fn function<F: Copy>(name: &CStr) -> io::Result<F> {
     if address.is_null() {
         return Err(crate::not_simulated());
     }
-    // SAFETY: the caller's promise; and a preloaded library is never unloaded.
+    // SAFETY: the caller guarantees the type, and a preloaded library is never unloaded.
     Ok(unsafe { std::mem::transmute_copy(&address) })
 }
 
-/// Keeps one queue from running a kernel, until it is dropped.
+/// Stalls one GPU queue just before a kernel, until this is dropped. Made by [`hold_next`].
 #[derive(Debug)]
 #[must_use = "dropping a hold releases it"]
 pub struct Hold {
@@ -27,14 +27,15 @@ pub struct Hold {
     release: extern "C" fn(u64),
 }
 
-/// Stalls the queue of this process that next meets a kernel, before it runs it.
+/// Stalls the next GPU queue in this process that is about to run a kernel.
 ///
-/// HIP copies, fills and loads modules with kernels too, and a stream's first use may run one. Of
-/// several holds, the oldest catches first. HIP has four queues on a GPU for each priority, so a
-/// fifth stream shares a queue, and stalls with it.
+/// HIP also runs kernels to copy, to fill and to load modules, and may run one when a stream is
+/// first used, so finish your set-up first. With several holds, the oldest stalls the first queue.
+/// HIP has four queues per GPU and priority, so a fifth stream shares a queue and is stalled with
+/// it.
 ///
 /// # Errors
-/// [`Unsupported`](io::ErrorKind::Unsupported) if the process is not on a simulated node.
+/// [`Unsupported`](io::ErrorKind::Unsupported) if the process is not running on the simulator.
 #[doc(alias = "rocm_sim_hold_next")]
 pub fn hold_next() -> io::Result<Hold> {
     // SAFETY: the types are the driver's.
@@ -54,15 +55,15 @@ impl Hold {
         (self.is_caught)(self.id)
     }
 
-    /// Returns once a queue is stalled by this hold.
+    /// Blocks until this hold has stalled a queue.
     ///
     /// # Panics
-    /// Fails the test, as an assertion does, if no kernel has come after a minute.
+    /// If no queue has reached a kernel after one minute.
     #[track_caller]
     pub fn wait_until_caught(&self) {
         let start = Instant::now();
         while !self.is_caught() {
-            assert!(start.elapsed().as_secs() < 60, "no queue met a kernel");
+            assert!(start.elapsed().as_secs() < 60, "no kernel within a minute");
             std::thread::sleep(Duration::from_micros(100));
         }
     }
@@ -77,7 +78,7 @@ impl Drop for Hold {
 /// From now on, delays one kernel in four by up to half a millisecond, to expose missing waits.
 ///
 /// # Errors
-/// [`Unsupported`](io::ErrorKind::Unsupported) if the process is not on a simulated node.
+/// [`Unsupported`](io::ErrorKind::Unsupported) if the process is not running on the simulator.
 #[doc(alias = "rocm_sim_jitter")]
 pub fn jitter(seed: u64) -> io::Result<()> {
     // SAFETY: the type is the driver's.

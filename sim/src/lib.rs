@@ -1,7 +1,7 @@
 //! Controls for tests that run under `cargo rocm-sim`, on ROCm's real libraries with no GPU.
 //!
-//! A test needs this library only to hold a queue or to fail a sensor. Without its default feature,
-//! which is the command, it depends on `libc` alone:
+//! You need this library only to stall a GPU queue or to make a sensor fail. Its default feature
+//! builds the `cargo rocm-sim` command; without that, it depends only on `libc`:
 //!
 //! ```sh
 //! cargo install rocm-sim
@@ -34,7 +34,7 @@ mod sensor;
 
 pub use hold::{Hold, hold_next, jitter};
 pub use sensor::{Failure, Sensor, fail_sensor};
-// For the command, and the tests and tasks of this repository. It is no part of the API.
+// For the command, and this repository's tests and `xtask`. Not part of the public API.
 #[cfg(feature = "launcher")]
 #[doc(hidden)]
 pub use {
@@ -44,6 +44,6 @@ pub use {
 };
 
 fn not_simulated() -> io::Error {
-    let message = "this process is not on a simulated node: run it with `cargo rocm-sim`";
+    let message = "this process is not on the simulator: run it with `cargo rocm-sim`";
     io::Error::new(io::ErrorKind::Unsupported, message)
 }

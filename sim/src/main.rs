@@ -1,4 +1,4 @@
-//! `cargo rocm-sim`, which the checkout calls `cargo sim`.
+//! The command `cargo rocm-sim`. In this repository, `cargo sim` is an alias for it.
 
 use std::ffi::{OsString, c_int};
 use std::os::unix::ffi::OsStrExt;
@@ -14,18 +14,20 @@ use rocm_sim::{DEFAULT_NODE, Machine, Tree, Withdrawn};
 #[derive(Parser)]
 #[command(name = "rocm-sim", bin_name = "cargo rocm-sim", version)]
 struct Cli {
-    /// conda-6.3, trixie, forky, experimental, conda-smi-5.7, amd-smi, roctx, or a directory
-    /// [default: conda-6.3 where a conda client is found, else trixie] [env: ROCM_SIM_TREE]
+    /// The ROCm installation: conda-6.3, trixie, forky, experimental, conda-smi-5.7, amd-smi,
+    /// roctx, or a directory [default: conda-6.3 if a conda client is found, else trixie] [env:
+    /// ROCM_SIM_TREE]
     #[arg(long, value_name = "TREE")]
     rocm: Option<String>,
-    /// Add large libraries to a tree from Debian: any of rocblas, rocrand and rccl, with commas
-    /// between them [env: ROCM_SIM_WITH]
+    /// Libraries to add to a ROCm from Debian, separated by commas: rocblas, rocrand, rccl [env:
+    /// ROCM_SIM_WITH]
     #[arg(long, value_name = "LIBRARIES")]
     with: Vec<String>,
-    /// mi210x2, mixed, twohives, many, laptop, mi300x, or a TOML file that describes a node
+    /// The machine to simulate: mi210x2, mixed, twohives, many, laptop, mi300x, or a TOML file that
+    /// describes one
     #[arg(long, default_value = DEFAULT_NODE)]
     node: String,
-    /// Add the stand-in for rocprofiler-sdk, which counters need
+    /// Add a simulated rocprofiler-sdk, which hardware counters need
     #[arg(long)]
     sdk: bool,
     #[command(subcommand)]
@@ -34,28 +36,28 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Action {
-    /// `cargo run`, on the node
+    /// `cargo run`, on the simulated machine
     Run(CargoArguments),
-    /// `cargo test`, on the node
+    /// `cargo test`, on the simulated machine
     Test(CargoArguments),
-    /// `cargo bench`, on the node
+    /// `cargo bench`, on the simulated machine
     Bench(CargoArguments),
-    /// `cargo nextest`, such as `nextest run`, with a node for each test
+    /// `cargo nextest`, such as `nextest run`, with a simulated machine for each test
     Nextest(CargoArguments),
-    /// Any program and its children, on the node
+    /// Run any program and its children on the simulated machine
     Exec {
         #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
         words: Vec<OsString>,
     },
-    /// Only fetch the tree and print its directory; exits with 3 if Debian no longer has it
+    /// Download ROCm and print its directory; exits with 3 if Debian no longer has that release
     Fetch,
-    /// From a program on a node: make one of its sensors fail, or work again
+    /// Make a sensor fail or work again; run this from a program that is on the simulator
     Sensor {
-        /// Counted from 0
+        /// The GPU's number, from 0
         gpu: usize,
-        /// Such as power or edge_temperature
+        /// The sensor, such as power or edge_temperature
         sensor: String,
-        /// An error such as EIO or EBUSY, or ok
+        /// An error such as EIO or EBUSY, or ok to make it work again
         state: String,
     },
 }
@@ -69,7 +71,7 @@ struct CargoArguments {
 
 fn main() -> ExitCode {
     let mut words: Vec<OsString> = std::env::args_os().collect();
-    // Cargo passes a subcommand its own name.
+    // When cargo runs a subcommand, it passes the subcommand's name as the first argument.
     if words.get(1).is_some_and(|word| word == "rocm-sim") {
         words.remove(1);
     }
@@ -80,7 +82,7 @@ fn main() -> ExitCode {
     })
 }
 
-/// Makes one word of `--with rocblas, rccl`, which the shell has split at the space.
+/// Rejoins a list such as `--with rocblas, rccl`, which the shell has split at the space.
 fn join_list(words: &mut Vec<OsString>) {
     let is_command = |word: &OsString| word.to_str().is_some_and(Action::has_subcommand);
     let is_value = |word: &OsString| !is_command(word) && !word.as_bytes().starts_with(b"-");
@@ -123,7 +125,7 @@ fn run(cli: Cli) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Becomes cargo, with this command as its runner.
+/// Replaces this process with cargo, configured to run its programs through our `exec`.
 fn cargo(cli: &Cli, verb: &str, rest: &CargoArguments) -> Result<ExitCode> {
     let mut arguments = as_typed(&rest.arguments);
     for word in arguments.iter().take_while(|word| *word != "--") {
@@ -135,11 +137,11 @@ fn cargo(cli: &Cli, verb: &str, rest: &CargoArguments) -> Result<ExitCode> {
             "put {option} before `{verb}`: what follows goes to cargo"
         );
     }
-    // A wrong node or a broken driver should show before the long build, not after it.
+    // Report a bad `--node` or a broken driver now, not after a long build.
     drop(cli.machine()?);
     let (tree, node) = (cli.tree()?, rocm_sim::anchored_node(&cli.node)?);
 
-    // Cargo builds outside the node, and hands each program that it runs back to us.
+    // Cargo and the compiler run outside the simulator. Only the programs that cargo runs go in.
     let this = std::env::current_exe()?.display().to_string();
     let mut runner = vec![&this, "--rocm", tree.name(), "--node", &node];
     let extras = tree.extras();
@@ -157,7 +159,7 @@ fn cargo(cli: &Cli, verb: &str, rest: &CargoArguments) -> Result<ExitCode> {
     Err(error).context("cannot run cargo")
 }
 
-/// The trailing arguments, with the leading `--` that clap takes for its own.
+/// The trailing arguments as the user typed them, including a leading `--` that clap has removed.
 fn as_typed(parsed: &[OsString]) -> Vec<OsString> {
     let all: Vec<OsString> = std::env::args_os().collect();
     let start = all.len() - parsed.len();
@@ -172,13 +174,13 @@ extern "C" fn pass_on(signal: c_int) {
 }
 
 fn exec(machine: &Machine, program: &OsString, arguments: &[OsString]) -> Result<ExitCode> {
-    // The user's own rocprofiler-sdk comes before the stand-in.
+    // A rocprofiler-sdk that the user has named takes precedence over the simulated one.
     const SDK: &str = "ROCM_SAFE_ROCPROFILER_SDK";
     let own_sdk = std::env::var_os(SDK).filter(|file| !file.is_empty());
     let mut command = machine.command(program)?;
     command.envs(own_sdk.map(|file| (SDK, file)));
     let mut child = command.args(arguments).spawn()?;
-    // We outlive the child, to remove the node's files.
+    // Forward these signals instead of dying of them, so that we can remove the machine's files.
     CHILD.store(child.id().try_into()?, Ordering::Relaxed);
     for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP] {
         // SAFETY: the handler only reads an atomic and calls `kill`.

@@ -1,4 +1,4 @@
-//! A GPU's sensors, by the names that tests, node files and the command share.
+//! A simulated GPU's sensors, and their names in machine descriptions and on the command line.
 
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
@@ -25,12 +25,13 @@ pub enum Sensor {
     Utilization,
     /// `mem_busy_percent`.
     MemoryUtilization,
-    /// The table `gpu_metrics`, which repeats most of the others, and fails apart from them.
+    /// The table `gpu_metrics`. It repeats most of the other readings, but fails independently.
     Metrics,
 }
 
 impl Sensor {
-    /// Its name outside Rust, and the files that it may be.
+    /// Its name in TOML and on the command line, and the file names that it has on different
+    /// boards.
     pub(crate) fn names(self) -> (&'static str, &'static [&'static str]) {
         match self {
             Self::EdgeTemperature => ("edge_temperature", &["temp1_input"]),
@@ -45,7 +46,7 @@ impl Sensor {
         }
     }
 
-    /// Its real path, in the node whose directory is `root`.
+    /// The real path of its file, in the simulated machine whose directory is `root`.
     pub(crate) fn file(self, root: &Path, gpu: usize) -> io::Result<PathBuf> {
         let absent = |message: String| io::Error::new(io::ErrorKind::NotFound, message);
         let minor = gpu.saturating_add(128);
@@ -62,26 +63,26 @@ impl Sensor {
             .ok_or_else(|| absent(format!("GPU {gpu} has no sensor `{name}`")))
     }
 
-    /// Its real path, in the node that this process is on.
+    /// The real path of its file, in the simulated machine that this process runs on.
     pub(crate) fn own_file(self, gpu: usize) -> io::Result<PathBuf> {
         let root = env::var_os("ROCM_SIM_ROOT").ok_or_else(crate::not_simulated)?;
         self.file(Path::new(&root), gpu)
     }
 }
 
-/// Keeps a sensor failing, until it is dropped.
+/// Keeps a sensor failing until this is dropped. Made by [`fail_sensor`].
 #[derive(Debug)]
-#[must_use = "dropping a failure mends the sensor"]
+#[must_use = "the sensor works again once this is dropped"]
 pub struct Failure(PathBuf);
 
-/// Makes each read of a sensor give `errno`, in every process on the node, even through a file that
-/// is open already.
+/// Makes every read of a sensor fail with `errno`, in all processes on the simulated machine, even
+/// through a file that is already open.
 ///
-/// `gpu` counts from 0 in the node's order, whatever `HIP_VISIBLE_DEVICES` says. Of a GPU's
-/// partitions, the first has the sensors.
+/// `gpu` counts from 0 in the order of the machine's description, and ignores
+/// `HIP_VISIBLE_DEVICES`. If a GPU is split into partitions, the first one has the sensors.
 ///
 /// # Errors
-/// - [`Unsupported`](io::ErrorKind::Unsupported) if the process is not on a simulated node;
+/// - [`Unsupported`](io::ErrorKind::Unsupported) if the process is not running on the simulator;
 /// - [`NotFound`](io::ErrorKind::NotFound) if there is no such GPU, or it lacks the sensor;
 /// - [`InvalidInput`](io::ErrorKind::InvalidInput) if `errno` is not from 1 to 4095.
 pub fn fail_sensor(gpu: usize, sensor: Sensor, errno: i32) -> io::Result<Failure> {
@@ -92,7 +93,7 @@ pub fn fail_sensor(gpu: usize, sensor: Sensor, errno: i32) -> io::Result<Failure
 
 impl Drop for Failure {
     fn drop(&mut self) {
-        // A file that is gone has nothing to mend.
+        // The test may have removed the file, and then there is nothing to restore.
         let _ = mend_file(&self.0);
     }
 }

@@ -139,7 +139,7 @@ fn a_script_on_a_users_node_fails_and_mends_a_sensor() {
     assert!(said.ends_with("busy\n77\n"), "{said}");
     fails_with(
         &mut sim(&["sensor", "0", "power", "EIO"]),
-        "not on a simulated node",
+        "not on the simulator",
     );
 }
 

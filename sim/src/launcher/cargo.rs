@@ -16,12 +16,12 @@ pub fn workspace() -> &'static Path {
     package.parent().unwrap_or(package)
 }
 
-/// The cargo that started us, running outside any simulated node.
+/// A command for the cargo that started this process. It runs outside the simulator.
 pub fn cargo() -> Command {
     host::command(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()))
 }
 
-/// Builds the driver or the stand-in, optimised, and gives the library's path.
+/// Builds the driver or the simulated rocprofiler-sdk, optimised, and returns the library's path.
 pub fn build_cdylib(name: &str) -> Result<PathBuf> {
     let package = ["--package=rocm-sim", "--no-default-features"];
     build(&[&package[..], &["--profile=sim", "--example", name]].concat())
@@ -52,7 +52,7 @@ fn build(selection: &[&str]) -> Result<PathBuf> {
             .arg("--message-format=json-render-diagnostics")
             .args(selection),
     )?;
-    // What was asked for depends on all the rest, so it comes last.
+    // Cargo reports dependencies first, so the last artifact is the one that we asked for.
     let path = messages
         .lines()
         .rev()

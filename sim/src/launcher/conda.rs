@@ -1,4 +1,4 @@
-//! Trees from conda-forge.
+//! Downloads a ROCm installation from conda-forge.
 
 use std::path::{Path, PathBuf};
 
@@ -15,7 +15,7 @@ pub fn client() -> Option<PathBuf> {
 
 /// Installs `packages` into `dir`, and uses `scratch` for downloads.
 pub fn fetch(packages: &[&str], dir: &Path, scratch: &Path) -> Result<()> {
-    let client = client().context("this tree needs micromamba, mamba or conda on PATH")?;
+    let client = client().context("it needs micromamba, mamba or conda on PATH")?;
     host::run(
         host::command(client)
             .env("MAMBA_ROOT_PREFIX", scratch)

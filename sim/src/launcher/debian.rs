@@ -1,4 +1,5 @@
-//! Trees from Debian, through a private apt that needs no root and leaves the system alone.
+//! Downloads a ROCm installation from Debian. apt runs with a private configuration, so it needs no
+//! root and does not change the system.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -11,16 +12,16 @@ use super::tree::Withdrawn;
 
 const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
 
-/// What a Debian tree is made of.
+/// The Debian packages that make up one installation.
 #[derive(Debug)]
 pub struct Recipe {
-    /// The first is preferred; the others supply its dependencies.
+    /// Packages come from the first suite if it has them. The others supply missing dependencies.
     pub suites: &'static [&'static str],
     /// Installed with their dependencies.
     pub packages: &'static [&'static str],
-    /// Unpacked without theirs.
+    /// Unpacked without their dependencies.
     pub alone: &'static [&'static str],
-    /// A package, and the start of the version that makes this tree what the tests know.
+    /// A package and the prefix that its version must have, to detect that a suite has moved on.
     pub pin: (&'static str, &'static str),
 }
 
@@ -46,7 +47,7 @@ pub fn mirror() -> Option<String> {
         "unstable",
         "sid",
     ];
-    // Vendors' repositories borrow Debian's release names, so the archive's usual path wins.
+    // Third-party repositories use Debian's release names too, so prefer a Debian mirror's path.
     targets
         .lines()
         .filter_map(|line| line.split_once(' '))
@@ -101,7 +102,7 @@ struct Apt {
 
 impl Apt {
     fn configure(suites: &[&str], dir: &Path) -> Result<Self> {
-        let mirror = mirror().context("this tree needs apt with a Debian mirror")?;
+        let mirror = mirror().context("it needs apt with a Debian mirror")?;
         for sub in [
             "etc/apt.conf.d",
             "etc/preferences.d",
@@ -117,7 +118,7 @@ impl Apt {
             .collect();
         fs::write(dir.join("etc/sources.list"), sources)?;
 
-        // The machine's own settings say how its mirror is reached: proxies, certificates.
+        // Copy the system's settings for reaching the mirror, such as proxies and certificates.
         let machine = host::read(host::command("apt-config").args(["dump", "Acquire"]))?;
         let mut text: String = machine
             .lines()
@@ -143,7 +144,7 @@ impl Apt {
     }
 }
 
-/// Makes absolute symlinks relative, so that they stay inside the tree.
+/// Makes absolute symbolic links relative, so that they point inside `dir`.
 fn confine_symlinks(dir: &Path) -> Result<()> {
     for entry in walkdir::WalkDir::new(dir) {
         let entry = entry?;

@@ -1,7 +1,8 @@
-//! AMD's large libraries, which a tree has only on request.
+//! rocBLAS, rocRAND and RCCL, which are large and so are downloaded only on request.
 //!
-//! Each is unpacked once, apart from the tree. A tree with some of them is a further directory of
-//! hard links, so that the libraries find their kernels and each other beside their own files.
+//! Each is unpacked once, into its own directory. They look for their kernels and for each other
+//! next to their own files, so each combination with an installation gets a directory of hard
+//! links.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -30,7 +31,8 @@ pub fn parse(list: &str) -> Result<BTreeSet<&'static str>> {
         .collect()
 }
 
-/// The packages that add `library` to `tree`, which has all else that they depend on.
+/// The packages that add `library` to the installation `tree`, which already has their
+/// dependencies.
 pub fn recipe(tree: &str, library: &str) -> Result<Recipe> {
     find(tree, library).with_context(|| {
         let mut trees = vec!["trixie", "forky", "experimental"];
@@ -71,7 +73,7 @@ fn find(tree: &str, library: &str) -> Option<Recipe> {
     })
 }
 
-/// Nothing is added to an installation of the user's, so it must have `library` already.
+/// We never modify the user's own installation, so this checks that it already has `library`.
 pub fn ensure_installed(lib_dir: &Path, library: &str) -> Result<()> {
     let start = format!("lib{library}.so");
     let mut files = fs::read_dir(lib_dir).into_iter().flatten().flatten();
@@ -83,7 +85,7 @@ pub fn ensure_installed(lib_dir: &Path, library: &str) -> Result<()> {
     Ok(())
 }
 
-/// Fills `dir` with the files of all `parts`. Where two have a file, the first counts.
+/// Merges the directories `parts` into `dir`. If two have the same file, the first wins.
 pub fn join(parts: &[PathBuf], dir: &Path) -> Result<()> {
     for part in parts {
         for entry in walkdir::WalkDir::new(part) {

@@ -1,4 +1,4 @@
-//! Running the machine's own programs, outside any simulated node.
+//! Runs the host's programs, such as apt and cargo, outside the simulator.
 
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
@@ -7,7 +7,7 @@ use std::{env, io};
 
 use anyhow::{Context, Result, ensure};
 
-/// A command that does not inherit the simulated driver, should we be running on it.
+/// A command that does not inherit the simulated driver, even if this process has it loaded.
 pub fn command(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
     if env::var_os("ROCM_SIM_ROOT").is_some() {
@@ -18,7 +18,8 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
     command
 }
 
-/// Runs `command` with its progress on standard error: standard output is the user's program's.
+/// Runs `command` and sends its output to standard error, to keep standard output for the user's
+/// program.
 pub fn run(command: &mut Command) -> Result<()> {
     let program = command.get_program().display().to_string();
     let status = command
@@ -42,7 +43,7 @@ pub fn read(command: &mut Command) -> Result<String> {
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
-/// The directories of `variable`, after `first`.
+/// The search path in the environment variable `variable`, with `first` put in front.
 pub fn search_path(first: &Path, variable: &str) -> Result<OsString> {
     let rest = env::var_os(variable).filter(|rest| !rest.is_empty());
     let rest = rest.iter().flat_map(env::split_paths);

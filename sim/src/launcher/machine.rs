@@ -1,4 +1,4 @@
-//! One simulated machine: a ROCm tree, a fresh copy of a node, and the driver.
+//! One simulated machine: a ROCm installation, a fresh copy of the machine's files, and the driver.
 
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
@@ -10,14 +10,14 @@ use tempfile::TempDir;
 
 use super::{Tree, cache_dir, host, parts};
 
-/// The node that is used when none is named.
+/// The machine that is simulated when `--node` is not given.
 pub const DEFAULT_NODE: &str = "mi210x2";
 
-/// What RCCL gets unless the user says otherwise.
+/// Environment variables for RCCL, which apply unless the user has set them.
 const RCCL_DEFAULTS: [(&str, &str); 4] = [
     // Each channel is a workgroup that spins in the interpreter.
     ("NCCL_MAX_NCHANNELS", "1"),
-    // It would listen on one port that all nodes share.
+    // RCCL's RAS service listens on a fixed port, for which parallel tests would compete.
     ("NCCL_RAS_ENABLE", "0"),
     ("RCCL_MSCCL_ENABLE", "0"),
     ("RCCL_MSCCLPP_ENABLE", "0"),
@@ -33,7 +33,8 @@ pub struct Machine {
 }
 
 impl Machine {
-    /// Writes a copy of `node`, which is a name or a file, and builds the driver if it is out of date.
+    /// Creates the files of the machine `node`, which is a built-in name or the path of a
+    /// description. Also builds the driver if it is out of date.
     pub fn new(tree: Tree, node: &str) -> Result<Self> {
         let root = TempDir::with_prefix("rocm-sim-")?;
         ensure!(
@@ -50,19 +51,19 @@ impl Machine {
         })
     }
 
-    /// Adds the stand-in for rocprofiler-sdk.
+    /// Adds the simulated rocprofiler-sdk.
     pub fn add_sdk(&mut self) -> Result<()> {
         self.sdk = Some(parts::SDK.place(self.root())?);
         Ok(())
     }
 
-    /// The directory that holds the node's `sys`.
+    /// The machine's directory, which contains its `sys`.
     pub fn root(&self) -> &Path {
         self.root.path()
     }
 
-    /// A command that runs `program`, and its children, on this machine. The tree's own programs
-    /// are found first.
+    /// A command that runs `program`, and its children, on this machine. `program` is looked up in
+    /// the ROCm installation's `bin` first.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Result<Command> {
         let (program, bin) = (program.as_ref(), self.tree.prefix().join("bin"));
         let search = host::search_path(&bin, "PATH")?;
@@ -71,10 +72,11 @@ impl Machine {
         let mut command = host::command(program);
         self.tree.offer_to(&mut command)?;
 
-        // Children get the tree's programs last, so that its `openssl` or `tput` hides nothing.
+        // The installation's `bin` goes last, so its `openssl` or `tput` does not hide the host's.
         let mut path = env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
         path.extend([OsStr::new(":"), bin.as_os_str()]);
-        // A sanitizer's runtime must come first. Another node's driver must not come at all.
+        // Keep the user's preloads in front, as a sanitizer needs. But if we are already on the
+        // simulator, they include another machine's driver, so drop them.
         let mut preload = OsString::new();
         if let (Some(theirs), None) = (env::var_os("LD_PRELOAD"), env::var_os("ROCM_SIM_ROOT")) {
             preload.extend([theirs, ":".into()]);
@@ -95,7 +97,7 @@ impl Machine {
             .env("ROCM_SIM_ROOT", self.root())
             .env("ROCM_SIM_TREE", self.tree.name())
             .env("ROCM_SIM_WITH", self.tree.extras())
-            // A node has no network but the loopback interface.
+            // A simulated machine has only the loopback interface.
             .env("NCCL_SOCKET_IFNAME", "lo")
             .env("NCCL_IB_DISABLE", "1")
             .envs(

@@ -1,4 +1,6 @@
-//! Fetches ROCm into the user's cache, and runs programs on a simulated node.
+//! Downloads ROCm into the user's cache, and runs programs on a simulated machine.
+//!
+//! In this code, a *tree* is an unpacked ROCm installation, and a *node* is a simulated machine.
 
 mod cargo;
 mod conda;

@@ -1,10 +1,11 @@
-//! The two shared objects that a node needs: built into the command, or built from the checkout.
+//! The driver and the simulated rocprofiler-sdk: embedded in the command, or built from the
+//! checkout.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-/// An example target of this package.
+/// A shared library that this package builds as a cargo example.
 pub struct Part {
     name: &'static str,
     #[cfg(embedded)]

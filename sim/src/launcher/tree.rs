@@ -14,7 +14,7 @@ use super::{conda, debian, extras, host, view};
 enum Source {
     Conda(&'static [&'static str]),
     Debian(Recipe),
-    /// The files of directories that are fetched already.
+    /// A merge of directories that have already been downloaded.
     Joined(Vec<PathBuf>),
 }
 
@@ -93,7 +93,7 @@ static TREES: [(&str, Source); 8] = [
     ),
 ];
 
-/// Debian has moved on from the release that a tree stands for.
+/// The error when Debian no longer has the ROCm release that an installation's name stands for.
 #[derive(Debug)]
 pub struct Withdrawn(pub(crate) String);
 
@@ -105,13 +105,13 @@ impl fmt::Display for Withdrawn {
 
 impl std::error::Error for Withdrawn {}
 
-/// Where trees are kept: `rocm-safe` in the user's cache.
+/// Where installations are kept: `rocm-safe` in the user's cache directory.
 pub fn cache_dir() -> Result<PathBuf> {
     let base = env::var_os("XDG_CACHE_HOME")
         .map(PathBuf::from)
         .filter(|path| path.is_absolute())
         .or_else(|| Some(env::home_dir()?.join(".cache")))
-        .context("set HOME or XDG_CACHE_HOME, so that ROCm has a place to be kept")?;
+        .context("set HOME or XDG_CACHE_HOME, to say where ROCm should be cached")?;
     Ok(base.join("rocm-safe"))
 }
 
@@ -129,9 +129,10 @@ impl Tree {
         Self { name, dir, extras }
     }
 
-    /// A tree by name, fetched on first use, or an installation by its directory.
+    /// The installation with this name, which is downloaded on first use, or the one in this
+    /// directory.
     ///
-    /// The error is a [`Withdrawn`] when a moving Debian suite has moved on.
+    /// The error is a [`Withdrawn`] if the Debian suite now has another ROCm release.
     pub fn get(name_or_dir: &str) -> Result<Self> {
         let wanted = name_or_dir.trim().to_ascii_lowercase();
         if let Some((name, source)) = TREES.iter().find(|(name, _)| *name == wanted) {
@@ -147,8 +148,8 @@ impl Tree {
         Ok(Self::plain(dir.display().to_string(), dir))
     }
 
-    /// This tree with more libraries, named in a list such as `rocblas,rccl`. Each is fetched on
-    /// first use, and the plain tree stays without them.
+    /// This installation plus the libraries in a list such as `rocblas,rccl`. Each is downloaded on
+    /// first use. The original installation is not changed.
     pub fn with(mut self, libraries: &str) -> Result<Self> {
         let wanted = extras::parse(libraries)?;
         if wanted.is_subset(&self.extras) {
@@ -167,7 +168,7 @@ impl Tree {
             sources.push((format!("{}-{library}", self.name), Source::Debian(recipe)));
         }
         let mut parts = vec![Self::get(&self.name)?.dir];
-        // Side by side, so that one is unpacked while another arrives.
+        // In parallel, so that one is unpacked while another downloads.
         thread::scope(|scope| {
             let start = |(name, source)| scope.spawn(move || fetch(name, source));
             let sources = sources.iter().map(|(name, source)| (&**name, source));
@@ -190,12 +191,12 @@ impl Tree {
         (dir.join(".complete").exists()).then(|| Self::plain(name, dir).lib_dir())
     }
 
-    /// The list that [`Tree::with`] has added.
+    /// The libraries that [`Tree::with`] has added, separated by commas.
     pub fn extras(&self) -> String {
         Vec::from_iter(self.extras.iter().copied()).join(",")
     }
 
-    /// Whatever release Debian now has in place of a tree that is [`Withdrawn`].
+    /// Downloads the release that Debian now has in place of one that is [`Withdrawn`].
     pub fn successor(name: &str) -> Result<Self> {
         let Some((_, Source::Debian(recipe))) = TREES.iter().find(|tree| tree.0 == name) else {
             bail!("{name} is not a tree from Debian");
@@ -205,17 +206,17 @@ impl Tree {
         Ok(Self::plain(name, dir))
     }
 
-    /// The tree that `ROCM_SIM_TREE` names, or else the one that this machine can fetch, with the
+    /// The installation that `ROCM_SIM_TREE` names, or else the default for this host, plus the
     /// libraries that `ROCM_SIM_WITH` names.
     pub fn chosen() -> Result<Self> {
         Self::choose(None, None)
     }
 
-    /// As [`Tree::chosen`], but what is given here takes the place of its variable.
+    /// As [`Tree::chosen`], but an argument that is `Some` overrides its environment variable.
     pub fn choose(name: Option<&str>, libraries: Option<&str>) -> Result<Self> {
         let variable = env::var("ROCM_SIM_WITH").unwrap_or_default();
         let libraries = libraries.unwrap_or(&variable);
-        // A misspelt library should show before the long fetch.
+        // Report a misspelt library now, not after a long download.
         extras::parse(libraries)?;
         name.map_or_else(Self::by_default, Self::get)?
             .with(libraries)
@@ -227,7 +228,7 @@ impl Tree {
             _ if conda::client().is_some() => Self::get("conda-6.3"),
             _ if debian::mirror().is_some() => Self::get("trixie"),
             _ => bail!(
-                "there is nothing here to fetch ROCm with: install micromamba, mamba or conda \
+                "found no tool to download ROCm with: install micromamba, mamba or conda \
                  (or use Debian's apt), or name an installation with --rocm DIR or ROCM_SIM_TREE"
             ),
         }
@@ -238,7 +239,7 @@ impl Tree {
         &self.name
     }
 
-    /// The top of the tree.
+    /// The installation's top directory.
     pub fn dir(&self) -> &Path {
         &self.dir
     }
@@ -260,7 +261,7 @@ impl Tree {
         if multiarch.is_dir() { multiarch } else { lib }
     }
 
-    /// The tree's own dynamic loader, which a tree with its own libc needs.
+    /// The installation's own dynamic loader. It has one if it includes its own C library.
     pub(crate) fn loader(&self) -> Option<PathBuf> {
         Some(self.lib_dir().join("ld-linux-x86-64.so.2")).filter(|path| path.exists())
     }
@@ -269,7 +270,8 @@ impl Tree {
         self.dir.join("conda-meta").is_dir()
     }
 
-    /// Lets `command`, and the compilers and linkers that it runs, find this tree's ROCm.
+    /// Sets the variables by which `command`, and the compilers and linkers that it runs, find this
+    /// ROCm.
     pub fn offer_to(&self, command: &mut Command) -> Result<()> {
         let view = view::of(self)?;
         command
@@ -284,7 +286,7 @@ impl Tree {
         Ok(())
     }
 
-    /// Where a program that links to ROCm is to find it.
+    /// The directory to put on `LD_LIBRARY_PATH` for programs that link to ROCm.
     pub(crate) fn runtime_dir(&self) -> Result<PathBuf> {
         if self.is_conda() || self.loader().is_some() {
             Ok(view::of(self)?.join("lib"))
@@ -303,7 +305,8 @@ impl Tree {
     }
 }
 
-/// A tree counts once its marker is written, so whatever an interruption leaves is made anew.
+/// Downloads an installation unless it is cached. The marker file is written last, so the remains
+/// of an interrupted download are removed and it starts again.
 fn fetch(name: &str, source: &Source) -> Result<PathBuf> {
     let trees = cache_dir()?.join("trees");
     let dir = trees.join(name);

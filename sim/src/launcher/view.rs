@@ -1,7 +1,8 @@
-//! Links to ROCm's own libraries and headers, without the rest of their tree.
+//! A directory of links to just the ROCm libraries and headers of an installation.
 //!
-//! A tree also holds a C library, OpenSSL, ncurses and more. On a search path, those would take the
-//! place of the machine's own in every shell, compiler and interpreter that runs on the node.
+//! An installation also contains a C library, OpenSSL, ncurses and more. If its directories were on
+//! a search path, those would replace the host's in every shell, compiler and interpreter that we
+//! run.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -17,7 +18,8 @@ use super::{Tree, cache_dir, host};
 
 const ROCM_NAMES: [&str; 5] = ["amd", "hip", "hsa", "rccl", "roc"];
 
-/// A directory with `include` and `lib`. It lasts, since build systems remember such paths.
+/// Returns the directory of links, with `include` and `lib` in it. It is kept in the cache, because
+/// build systems remember such paths.
 pub fn of(tree: &Tree) -> Result<PathBuf> {
     let headers = rocm_entries(&tree.prefix().join("include"), "")?;
     let mut libraries = rocm_entries(&tree.lib_dir(), "lib")?;
@@ -29,7 +31,7 @@ pub fn of(tree: &Tree) -> Result<PathBuf> {
         return Ok(view);
     }
 
-    // Conda's libraries look for what they need beside the name that they were loaded by.
+    // Conda's libraries look for their dependencies next to the link, not next to its target.
     if tree.is_conda() {
         libraries.extend(dependencies(&libraries, &tree.lib_dir())?);
     }
@@ -46,7 +48,7 @@ pub fn of(tree: &Tree) -> Result<PathBuf> {
         }
     }
     match fs::rename(&draft, &view) {
-        // Another process may have been quicker.
+        // Another process may have created the same directory meanwhile.
         Err(error) if error.kind() != ErrorKind::DirectoryNotEmpty => Err(error.into()),
         _ => Ok(view),
     }
