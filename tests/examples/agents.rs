@@ -59,7 +59,7 @@ fn run(arguments: &Arguments) -> Result<()> {
 fn describe(agent: &Agent) -> Result<()> {
     row("product", agent.product_name());
     row("compute units", agent.compute_units());
-    // `supported` turns what this agent lacks into `None`, and passes real failures on.
+    // `supported` turns `NotSupported` into `None`, and leaves other errors as they are.
     if let Some(uuid) = agent.uuid().supported()? {
         row("uuid", uuid);
     }

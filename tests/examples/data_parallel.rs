@@ -31,13 +31,14 @@ const RATE: f32 = 0.6;
 /// Fits a linear model on several GPUs.
 #[derive(Parser)]
 struct Options {
-    /// Be this rank alone, and meet the others over the network [default: every GPU is a rank]
+    /// Run only this rank, and connect to the others over the network [default: every GPU is a
+    /// rank]
     #[arg(long)]
     rank: Option<usize>,
     /// How many processes there are
     #[arg(long, default_value_t = 2, requires = "rank")]
     ranks: usize,
-    /// Where rank 0 hands out the unique id
+    /// The address at which rank 0 gives the other ranks the unique id
     #[arg(long, default_value = "127.0.0.1:29500", requires = "rank")]
     meet: SocketAddr,
     /// Steps of gradient descent
@@ -60,7 +61,7 @@ struct Shard {
 }
 
 impl Shard {
-    /// Takes every `ranks`th sample. Each is its features, and then its noise.
+    /// Takes every `ranks`th sample. A sample is `FEATURES` inputs followed by one noise value.
     fn new(stream: &Stream, samples: &[f32], rank: usize, ranks: usize) -> Result<Self> {
         let (mut inputs, mut targets) = (Vec::new(), Vec::new());
         for sample in samples.chunks(FEATURES + 1).skip(rank).step_by(ranks) {
@@ -98,7 +99,8 @@ impl Shard {
     }
 }
 
-/// One step on this process's shards. Without communicators, a shard has all the samples.
+/// One training step on this process's shards. With no communicators, one shard has all the
+/// samples.
 fn step(shards: &mut [Shard], ranks: &[Communicator]) -> rocm_safe::Result<()> {
     shards.iter_mut().try_for_each(Shard::find_gradient)?;
     rccl::group(|group| {
@@ -108,7 +110,7 @@ fn step(shards: &mut [Shard], ranks: &[Communicator]) -> rocm_safe::Result<()> {
         Ok(())
     })?;
     shards.iter_mut().try_for_each(Shard::descend)?;
-    // A stream's own wait would not say that a rank has died.
+    // Unlike `Stream::synchronize`, this returns an error if a rank has died.
     ranks.iter().try_for_each(Communicator::synchronize)
 }
 
@@ -128,7 +130,7 @@ fn share_id(options: &Options, rank: usize, timeout: Duration) -> Result<UniqueI
     let meet = options.meet;
     if rank > 0 {
         let socket = patiently(timeout, || TcpStream::connect_timeout(&meet, timeout));
-        let mut socket = socket.with_context(|| format!("rank 0 is not at {meet}"))?;
+        let mut socket = socket.with_context(|| format!("cannot reach rank 0 at {meet}"))?;
         socket.set_read_timeout(Some(timeout))?;
         let mut bytes = [0; UniqueId::LEN];
         socket.read_exact(&mut bytes).context("rank 0 sent no id")?;
@@ -140,7 +142,7 @@ fn share_id(options: &Options, rank: usize, timeout: Duration) -> Result<UniqueI
     let id = UniqueId::new()?;
     for _ in 1..options.ranks {
         let (mut socket, _) =
-            patiently(timeout, || listener.accept()).context("a rank did not come")?;
+            patiently(timeout, || listener.accept()).context("a rank did not connect")?;
         socket.write_all(&id.to_bytes())?;
     }
     Ok(id)
@@ -169,7 +171,7 @@ fn main() -> Result<()> {
             "there is no rank {rank} of {count}: they count from 0"
         );
         if options.meet.ip().is_loopback() {
-            // RCCL then takes the ranks for different machines, and uses sockets between them.
+            // Distinct host ids make RCCL treat the ranks as separate machines, and use sockets.
             // SAFETY: there is no other thread yet.
             unsafe {
                 env::set_var("NCCL_HOSTID", format!("rank-{rank}"));

@@ -1,6 +1,6 @@
 //! Counts the floating-point work of SAXPY with hardware counters.
 //!
-//! Counters need rocprofiler-sdk. On the simulator, `--sdk` supplies a stand-in for it:
+//! Counters need rocprofiler-sdk. On the simulator, `--sdk` supplies an imitation of it:
 //!
 //! ```text
 //! cargo sim --sdk run --example flops
@@ -44,7 +44,7 @@ fn main() -> ExitCode {
             eprintln!("error: {error}");
             let on = |variable| std::env::var_os(variable).is_some();
             if on("ROCM_SIM_ROOT") && !on("ROCM_SAFE_ROCPROFILER_SDK") {
-                eprintln!("The simulator has a stand-in: cargo sim --sdk run --example flops");
+                eprintln!("To use the simulated SDK: cargo sim --sdk run --example flops");
             }
             ExitCode::FAILURE
         }
@@ -55,7 +55,7 @@ fn run(arguments: Arguments) -> anyhow::Result<()> {
     // SAFETY: there is no other thread.
     unsafe { ProfilerSetup::new().counters().install() }?;
 
-    // Events number the GPUs as HSA does, which HIP_VISIBLE_DEVICES does not change.
+    // An event's `device` is HSA's number for the GPU, which can differ from HIP's.
     let device = Device::new(arguments.device)?;
     let index = Gpu::from_hip(device)?.hsa_index()?;
     let index = index.context("HSA does not list the GPU")?;

@@ -24,7 +24,7 @@ fn main() -> anyhow::Result<()> {
     })?;
     println!("after the capture: {:?}", stream.download(&pair)?);
 
-    // The graph holds what it needs.
+    // The graph keeps its module and buffers alive, so these can be dropped.
     drop((module, step, next));
     for _ in 0..10 {
         // SAFETY: the kernel is sound whatever the buffers hold, and no other thread uses them.

@@ -25,11 +25,13 @@ fn main() -> Result<()> {
     // SAFETY: the kernel takes these types, and stays within the four elements.
     unsafe { on_stream.launch(&stream, config, (&mut x, 1u32))? };
 
-    // From the stream to the queue. Taking the address orders the stream after other work on `x`,
-    // and the callback then lets the queue go on. The host does not wait.
+    // Make the queue wait for the stream, without blocking the host. Taking the address makes the
+    // stream wait for other work on `x`. The callback then sets the signal that the queue waits
+    // for.
     let address = DeviceAddress::new(x.device_ptr_mut(&stream)?);
     let reached = Signal::new(1)?;
-    // The callback comes first: if it were refused, nothing would let the queue go on.
+    // Add the callback before the wait: if adding it failed afterwards, the queue would wait for
+    // ever.
     let signal = reached.clone();
     stream.add_callback(move || _ = signal.store(0))?;
     queue.wait_for(&reached)?;
@@ -38,8 +40,9 @@ fn main() -> Result<()> {
         unsafe { queue.dispatch(&on_queue, config, (address, digit)) }
     });
 
-    // From the queue to the stream. HIP knows nothing of that work, so wait for it, or await it.
-    // Do so even after an error: a return would free `x` under the dispatches before it.
+    // HIP does not know about the queue's work, so wait for it (or await it) before HIP uses `x`.
+    // Do so even after an error: returning early would free `x` while earlier dispatches still use
+    // it.
     queue.synchronize()?;
     dispatched?;
     // SAFETY: as for the first launch.

@@ -57,7 +57,7 @@ fn from_file(path: &Path, options: &Options) -> Result<(Target, Calculator)> {
     let bytes = std::fs::read(path)?;
     let mut codes = CodeObject::all(&bytes)?;
     if let Some(arch) = &options.arch {
-        // A bare processor also selects code that was built for one setting of a feature.
+        // `gfx90a` alone also matches code that was built for `gfx90a:xnack-` and the like.
         codes.retain(|code| code.target().processor() == arch.processor());
         if codes.len() != 1 || arch.features().next().is_some() {
             codes = vec![CodeObject::for_target(&bytes, arch)?];
@@ -95,7 +95,7 @@ fn from_counts(options: &Options) -> Result<(Target, Calculator)> {
     Ok((target, calculator))
 }
 
-/// One row for each whole number of waves; a full bar is every wave slot.
+/// Draws a bar for each block size that is a whole number of waves. A full bar is 100% occupancy.
 fn sweep(out: &mut String, calculator: &Calculator, shared: usize) -> Result<()> {
     const WIDTH: usize = 32;
     let (wave, largest) = (calculator.wave_size(), calculator.max_block_size());

@@ -1,6 +1,6 @@
-//! Two streams take turns, so that one chunk is copied while another is computed.
+//! Alternates between two streams, so that one chunk is copied while another is computed.
 //!
-//! A copy that does not block takes its pinned buffer by value, and hands it back at the end.
+//! An asynchronous copy takes ownership of its pinned buffer, and returns it when it has finished.
 
 use anyhow::{Result, ensure};
 use rocm_safe::hip::{self, Device, DeviceBuffer, LaunchConfig, Stream, Transfer};
@@ -17,7 +17,7 @@ const CHUNKS: usize = 8;
 struct Lane {
     stream: Stream,
     buffer: DeviceBuffer<u32>,
-    /// The chunk on its way in, and its result on the way out.
+    /// The copy of the current chunk to the GPU, and the copy of its result back to the host.
     in_flight: Option<(Transfer<u32>, Transfer<u32>)>,
 }
 
@@ -41,7 +41,7 @@ fn main() -> Result<()> {
     let numbers: Vec<u32> = (0..).take(CHUNK * CHUNKS).collect();
     let mut squares = Vec::new();
     let mut chunks = numbers.chunks(CHUNK);
-    // Two more turns than chunks, to collect what is still in flight.
+    // Two extra iterations collect the last result of each stream.
     for turn in 0..CHUNKS + 2 {
         let Lane {
             stream,

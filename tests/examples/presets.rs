@@ -16,7 +16,7 @@ struct Arguments {
     /// List only the presets that a GPU has
     #[arg(long)]
     available: bool,
-    /// Add a column with the formula, or with the reason for a no
+    /// Add a column with the formula, or with the reason why the preset is unavailable
     #[arg(long)]
     details: bool,
     /// List this GPU's native counters instead, which needs rocprofiler-sdk
@@ -41,7 +41,7 @@ fn fail(error: impl std::error::Error) -> ExitCode {
 }
 
 fn rows(arguments: &Arguments) -> rocm_safe::Result<Vec<String>> {
-    // This loads the SDK if there is one, so that its list of counters decides.
+    // This loads the SDK if there is one, so that availability follows the SDK's list of counters.
     // SAFETY: there is no other thread.
     unsafe { ProfilerSetup::new().install() }?;
 

@@ -73,7 +73,8 @@ fn run(options: &Options) -> Result<()> {
     let typed = options.format.as_encoded_bytes();
     let format = smashquote::unescape_bytes(typed)
         .map_err(|error| anyhow!("the format has a bad escape: {error}"))?;
-    // A fault is reported at its place in the text as typed, where escapes are longer.
+    // If the format is invalid, report the position in the text as typed, before escapes were
+    // decoded.
     let record = record_bytes(&format, options)
         .map_err(|error| record_bytes(typed, options).err().unwrap_or(error))?;
     let buffer = Buffer::default();

@@ -1,6 +1,6 @@
 //! Profiles a few kernels: calls, time, FLOPs, L2 hit rate and occupancy, with a row for each.
 //!
-//! Counters need rocprofiler-sdk. On the simulator, `--sdk` supplies a stand-in for it:
+//! Counters need rocprofiler-sdk. On the simulator, `--sdk` supplies an imitation of it:
 //!
 //! ```text
 //! cargo sim --sdk run --example profile
@@ -88,7 +88,7 @@ fn main() -> ExitCode {
     eprintln!("error: {error}");
     let on = |variable| std::env::var_os(variable).is_some();
     if on("ROCM_SIM_ROOT") && !on("ROCM_SAFE_ROCPROFILER_SDK") {
-        eprintln!("The simulator has a stand-in: cargo sim --sdk run --example profile");
+        eprintln!("To use the simulated SDK: cargo sim --sdk run --example profile");
     }
     ExitCode::FAILURE
 }
@@ -114,7 +114,7 @@ fn run(arguments: &Arguments) -> Result<()> {
         set = set.name_contains(text);
     }
 
-    // Octal escapes let the name be anything, and keep it out of the code.
+    // Octal escapes allow any name, and stop it from being parsed as source code.
     let escape = |byte| format!("\\{byte:03o}");
     let symbol: String = arguments.kernel.bytes().map(escape).collect();
     let module = device.load_module(hip::compile(
@@ -229,8 +229,8 @@ fn write_csv(rows: Vec<[String; 7]>) -> Result<()> {
     Ok(out.flush()?)
 }
 
-/// Whether a spreadsheet leaves a name alone. It would take `=A1` for a formula, and `1e5`, `true`
-/// or `dec2` for a value, even in quotes.
+/// Whether a spreadsheet reads this name as text. It would read `=A1` as a formula, and `1e5`,
+/// `true` or `dec2` as a value, even in quotes.
 fn stays_text(name: &str) -> bool {
     const MONTHS: &str =
         "january february march april may june july august september october november december";

@@ -76,7 +76,8 @@ fn run(arguments: &Arguments) -> Result<()> {
     trace.write_chrome_json(std::io::stdout().lock())
 }
 
-/// An assembler label can name a kernel anything. Octal escapes keep the name out of the code.
+/// An assembler label can give a kernel any name. Octal escapes stop the name from being parsed as
+/// code.
 fn source(name: &str) -> String {
     let label: String = name.bytes().map(|byte| format!("\\{byte:03o}")).collect();
     format!(

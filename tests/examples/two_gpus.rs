@@ -1,6 +1,7 @@
 //! One GPU doubles a vector, and another adds one to it.
 //!
-//! There is no event and no wait in sight: a buffer orders the streams that use it.
+//! It needs no events: a stream waits automatically for other streams' work on the buffers that it
+//! uses.
 
 use anyhow::{Result, bail, ensure};
 use rocm_safe::hip::{self, Device, Function, LaunchConfig};

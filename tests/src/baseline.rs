@@ -8,7 +8,8 @@ use hip_sys::{Hip, hipError_t, hipFunction_t, hipMemcpyKind, hipStream_t};
 
 use crate::bench::time;
 
-/// Three buffers and a scalar. It is launched with `n` at 0, so the simulated GPU keeps up.
+/// A kernel with three buffers and a scalar. It is launched with `n` = 0, so that the simulated GPU
+/// keeps up with the host.
 pub const SOURCE: &str = r#"
 extern "C" __global__ void add(const float* a, const float* b, float* sum, unsigned n) {
     if (threadIdx.x < n) sum[threadIdx.x] = a[threadIdx.x] + b[threadIdx.x];
@@ -45,10 +46,12 @@ pub struct Baseline {
 }
 
 impl Baseline {
-    /// Works on the wrapper's own stream, kernel and buffers, so that HIP's share is the same.
+    /// Uses the same stream, kernel and buffers as the wrapper, so that HIP does the same work for
+    /// both.
     ///
     /// # Safety
-    /// They outlive this. `function` is the kernel of [`SOURCE`], and each buffer holds [`LEN`].
+    /// The handles and buffers must outlive the result. `function` must be the kernel of
+    /// [`SOURCE`], and each buffer must have [`LEN`] elements.
     pub unsafe fn new(
         stream: hipStream_t,
         function: hipFunction_t,
@@ -62,7 +65,7 @@ impl Baseline {
         }
     }
 
-    /// Times a round of launches by `launch`, and then, off the clock, lets the stream drain.
+    /// Times a round of calls to `launch`. It then synchronizes the stream, which is not timed.
     pub fn time_launches(&self, launch: impl FnMut()) -> Duration {
         let (hip, time) = (self.hip, time(LAUNCHES, launch));
         ok!(hip.hipStreamSynchronize(self.stream));

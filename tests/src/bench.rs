@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 /// The median over `rounds` of the time of `ours` divided by the time of `raw`.
 ///
-/// Each closure does one short batch and returns the time of the part that counts. The two take
-/// turns at going first, so that drift and a busy machine weigh on both alike.
+/// Each closure runs one short batch, and returns the time of the part to be measured. They
+/// alternate in going first, so that drift and other load on the machine affect both equally.
 pub fn ratio(
     rounds: usize,
     mut ours: impl FnMut() -> Duration,

@@ -1,6 +1,6 @@
 //! What the integration tests and benchmarks share.
 //!
-//! ROCm starts once in a process, so each test runs again in a process of its own:
+//! ROCm can start only once in a process, so each test runs its body in a child process:
 //!
 //! ```text
 //! #[test]

@@ -1,4 +1,4 @@
-//! Runs a test's body, an example or a program in a child process, on a node.
+//! Runs a test's body, an example or a program in a child process, on a simulated machine.
 
 use std::cell::Cell;
 use std::ffi::{OsStr, OsString};
@@ -10,9 +10,9 @@ use std::{env, fmt};
 
 use rocm_sim::{DEFAULT_NODE, Machine, Tree};
 
-/// Set in a child: which of the test's bodies it is to run.
+/// A test may call `run` several times. This variable tells a child which of those bodies to run.
 const BODY: &str = "ROCM_SIM_BODY";
-/// A child's last words. Without them, a child that ran no body would pass.
+/// A child prints this after its body. Without that check, a child that ran no body would pass.
 const FINISHED: &str = "[the body ran to its end]\n";
 /// A child that hangs is ended by SIGALRM.
 const TIME_LIMIT_SECONDS: u32 = 300;
@@ -25,10 +25,10 @@ const MASKS: [&str; 4] = [
 
 type Edit = Box<dyn Fn(&Path)>;
 
-/// Where a child process runs.
+/// The machine, ROCm installation and environment in which a child process will run.
 #[must_use]
 pub struct Setup {
-    /// `None` is this machine's own GPU.
+    /// The simulated machine, or `None` for the host's real GPU.
     node: Option<String>,
     tree: Option<String>,
     libraries: String,
@@ -37,7 +37,7 @@ pub struct Setup {
     edits: Vec<Edit>,
 }
 
-/// A simulated node, by name.
+/// Runs on the simulated machine with this name, or described by this file.
 pub fn on(node: &str) -> Setup {
     Setup {
         node: Some(node.to_owned()),
@@ -49,8 +49,8 @@ pub fn on(node: &str) -> Setup {
     }
 }
 
-/// For a test that holds on any machine with a GPU. It runs on the default node, or on this
-/// machine's own GPU and ROCm with `ROCM_SAFE_TEST_HARDWARE=1`.
+/// For a test that is valid on any machine with a GPU. It runs on the default simulated machine, or
+/// on the host's own GPU and ROCm if `ROCM_SAFE_TEST_HARDWARE=1`.
 pub fn any_gpu() -> Setup {
     Setup {
         node: cfg!(not(hardware)).then(|| DEFAULT_NODE.to_owned()),
@@ -58,13 +58,13 @@ pub fn any_gpu() -> Setup {
     }
 }
 
-/// The tree that this run of the tests is on.
+/// The ROCm installation that this run of the tests uses.
 pub fn tree() -> &'static Tree {
     static TREE: OnceLock<Tree> = OnceLock::new();
     TREE.get_or_init(|| Tree::chosen().unwrap_or_else(|error| panic!("{error:#}")))
 }
 
-/// The standard output of a child that must have succeeded.
+/// Asserts that a child succeeded, and returns its standard output.
 #[track_caller]
 pub fn stdout(output: &Output) -> String {
     let text = String::from_utf8_lossy(&output.stdout).into_owned();
@@ -78,20 +78,20 @@ pub fn stdout(output: &Output) -> String {
 }
 
 impl Setup {
-    /// Uses this tree, whatever `ROCM_SIM_TREE` says.
+    /// Uses this ROCm installation, whatever `ROCM_SIM_TREE` says.
     pub fn tree(mut self, name: &str) -> Self {
         self.tree = Some(name.to_owned());
         self
     }
 
-    /// Adds large libraries to the tree, as `cargo sim --with rocblas,rccl` does. A test that does
-    /// so is ignored by default, since it fetches them, and fails on a tree that has none.
+    /// Adds libraries, as `cargo sim --with rocblas,rccl` does. Mark such a test `#[ignore]`: it
+    /// downloads them, and fails with an installation for which they are not packaged.
     pub fn with(mut self, libraries: &str) -> Self {
         self.libraries += &format!("{libraries},");
         self
     }
 
-    /// Adds the stand-in for rocprofiler-sdk.
+    /// Adds the simulated rocprofiler-sdk.
     pub fn sdk(mut self) -> Self {
         self.sdk = true;
         self
@@ -109,15 +109,18 @@ impl Setup {
         self
     }
 
-    /// Changes the node before the child starts. `edit` gets the directory that holds `sys`.
+    /// Changes the machine's files before the child starts. `edit` gets the directory that contains
+    /// `sys`.
     pub fn edit(mut self, edit: impl Fn(&Path) + 'static) -> Self {
         self.edits.push(Box::new(edit));
         self
     }
 
-    /// Runs `body` in a child, and fails unless it ends well. A test may do so several times.
+    /// Runs `body` in a child process, and panics unless it succeeds. A test may call this several
+    /// times.
     ///
-    /// The child runs the test from its start, passing over the other bodies.
+    /// The child runs the test function again from its start, and skips the bodies of the other
+    /// calls.
     #[track_caller]
     pub fn run(&self, body: impl FnOnce()) {
         if let Some(output) = self.output(body) {
@@ -128,8 +131,8 @@ impl Setup {
         }
     }
 
-    /// As [`Setup::run`], but gives the child's output and status for the test to judge.
-    /// Gives `None` only in a child that is on its way to a later body.
+    /// As [`Setup::run`], but returns the child's output and exit status for the test to check.
+    /// Returns `None` only inside a child that is skipping this body to reach a later one.
     pub fn output(&self, body: impl FnOnce()) -> Option<Output> {
         thread_local!(static BODIES: Cell<u32> = const { Cell::new(0) });
         let this = BODIES.replace(BODIES.get() + 1).to_string();
@@ -157,7 +160,7 @@ impl Setup {
         self.exec(rocm_sim::build_example(name).unwrap(), arguments)
     }
 
-    /// Runs a program, from the tree's `bin` or from `PATH`.
+    /// Runs a program, from the ROCm installation's `bin` or from `PATH`.
     pub fn exec(&self, program: impl AsRef<OsStr>, arguments: &[&str]) -> Output {
         self.spawn(program.as_ref(), |command| command.args(arguments))
     }
@@ -170,7 +173,7 @@ impl Setup {
             for mask in MASKS {
                 command.env_remove(mask);
             }
-            // Our crates must find ROCm's libraries without this help.
+            // Undo the launcher's `LD_LIBRARY_PATH`: our crates must find ROCm without it.
             match env::var_os("LD_LIBRARY_PATH") {
                 Some(own) => command.env("LD_LIBRARY_PATH", own),
                 None => command.env_remove("LD_LIBRARY_PATH"),

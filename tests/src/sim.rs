@@ -33,9 +33,9 @@ pub fn jitter(seed: u64) {
     rocm_sim::jitter(seed).unwrap();
 }
 
-/// What the driver holds and has done, over all GPUs.
+/// The driver's allocations and finished kernels, summed over all GPUs.
 ///
-/// HSA cuts small buffers from blocks of 2 MiB that it keeps, unless [`EXACT_ALLOCATIONS`] is set.
+/// HSA carves small buffers out of 2 MiB blocks that it keeps, unless [`EXACT_ALLOCATIONS`] is set.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[repr(C)]
 pub struct Stats {
@@ -71,13 +71,13 @@ pub fn executed(gpu_id: u32) -> BTreeMap<String, u64> {
     counts
 }
 
-/// Has the driver send a message to those who listen to the GPU with this KFD `gpu_id`. `event` is
-/// KFD's number for it: 1 a VM fault, 2 thermal throttling, 3 and 4 the start and end of a reset.
+/// Sends a notification to the listeners of the GPU with this KFD `gpu_id`. `event` is KFD's number
+/// for it: 1 a VM fault, 2 thermal throttling, 3 and 4 the start and end of a reset.
 pub fn notify(gpu_id: u32, event: u32, text: &CStr) {
     call!(c"rocm_sim_notify": fn(u32, u32, *const c_char) -> (), gpu_id, event, text.as_ptr());
 }
 
-/// Makes every PCIe link of the node one that cannot carry atomics.
+/// Removes support for atomics from every PCIe link of the simulated machine.
 pub fn remove_pcie_atomics(root: &Path) {
     // The link's flags: enabled (1), no 32-bit atomics (4), no 64-bit atomics (8).
     let (with, without) = ("\nflags 1\n", "\nflags 13\n");
