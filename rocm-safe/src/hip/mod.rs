@@ -36,7 +36,8 @@
 //! [`Error::Call`](crate::Error::Call) when HIP fails,
 //! [`Error::NotSupported`](crate::Error::NotSupported) when this HIP lacks the function, and
 //! [`Error::InvalidState`](crate::Error::InvalidState) in a host callback, in a forked child, or
-//! once the thread or the process has begun to exit.
+//! once the thread or the process has begun to exit. The first use of a GPU, and compiling, give
+//! [`Error::Io`](crate::Error::Io) if the temporary folder (`TMPDIR`) cannot be written to.
 //!
 //! No call changes the thread's current HIP device, or leaves an error in HIP's last-error slot.
 

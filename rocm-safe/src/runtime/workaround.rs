@@ -41,6 +41,8 @@ workarounds! {
     StackSizeCut: Hip ..(6, 4);
     /// The property `integrated` is not filled in.
     IntegratedUnfilled: Hip ..(6, 2);
+    /// Without a temporary folder, a GPU's first stream is "out of memory", or crashes (7.2).
+    NoTempFolderCrashes: Hip ..;
 
     // HIP: streams, memory and graphs.
 

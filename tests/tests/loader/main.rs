@@ -372,3 +372,35 @@ fn the_sdk_alone_is_global_and_keeps_its_links() {
         assert!(global(c"rsmi_init") && !global(c"hsa_init"));
     });
 }
+
+/// A batch system deletes a job's `TMPDIR` when the job ends. HIP compiles its copy kernels there.
+#[test]
+fn a_temporary_folder_that_is_gone_is_named() {
+    use rocm_safe::hip::{self, Device};
+    for variable in ["TMPDIR", "TMP"] {
+        node().env_remove("TMPDIR").run(|| {
+            let folder = scratch("job");
+            set_var(variable, &folder);
+            let device = Device::new(0).unwrap();
+            let target = device.target().unwrap();
+            let errors = [
+                device.create_stream().err(),
+                device.default_stream().upload(&[1_u8; 4]).err(),
+                device.synchronize().err(),
+                hip::compile("extern \"C\" __global__ void nothing() {}", target).err(),
+            ];
+            for error in errors {
+                let message = error.unwrap().to_string();
+                let named = format!("{variable}={folder:?}");
+                assert!(message.contains(&named), "{message}");
+            }
+
+            if variable == "TMPDIR" {
+                std::fs::create_dir(&folder).unwrap();
+                let stream = device.create_stream().unwrap();
+                let ones = stream.upload(&[1_u8; 4]).unwrap();
+                assert_eq!(stream.download(&ones).unwrap(), [1; 4]);
+            }
+        });
+    }
+}

@@ -302,6 +302,7 @@ pub(super) fn in_compiler(
     let _alone = COMPILING.lock();
     let rtc = hip_sys::load_hiprtc().map_err(startup::load_error)?;
     targets::check(target)?;
+    crate::hip::runtime::temp_folder::check()?;
     // Clang counts on 8 MiB of stack, and a Rust thread has 2.
     crate::runtime::on_large_stack(64 << 20, || work(rtc))
 }

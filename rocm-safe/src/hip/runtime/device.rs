@@ -24,6 +24,7 @@ pub(in crate::hip) struct DeviceState {
     properties: OnceLock<Properties>,
     /// Whether we have had a stream on it.
     used: AtomicBool,
+    saw_temp_folder: AtomicBool,
     busy_streams: AtomicUsize,
     /// The GPUs whose memory this one has been given access to.
     peers: Lock<Vec<Device>>,
@@ -39,6 +40,7 @@ impl DeviceState {
             ordinal,
             properties: OnceLock::new(),
             used: AtomicBool::new(false),
+            saw_temp_folder: AtomicBool::new(false),
             busy_streams: AtomicUsize::new(0),
             peers: Lock::new(Rank::Peers, Vec::new()),
             has_cooperated: Lock::new(Rank::Cooperative, false),
@@ -321,6 +323,17 @@ impl Device {
 
     #[inline]
     pub(in crate::hip) fn enter(self) -> Result<Current> {
+        // Many calls make the GPU's first queue as a side effect, and HIP compiles kernels for it.
+        if !self.0.saw_temp_folder.load(Ordering::Relaxed) {
+            super::temp_folder::check()?;
+            self.0.saw_temp_folder.store(true, Ordering::Relaxed);
+        }
+        self.enter_to_describe()
+    }
+
+    /// As [`Device::enter`], for a call that never makes a queue.
+    #[inline]
+    pub(in crate::hip) fn enter_to_describe(self) -> Result<Current> {
         Current::new(self.0.hip, self.0.ordinal)
     }
 }

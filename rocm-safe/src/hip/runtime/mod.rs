@@ -10,4 +10,5 @@ pub(super) mod properties;
 pub(super) mod shared_handle;
 pub(super) mod start;
 pub(super) mod status;
+pub(super) mod temp_folder;
 pub(super) mod wait_mode;

@@ -63,7 +63,7 @@ fn wgp_mode() -> bool {
 
 impl Properties {
     pub(in crate::hip) fn read(device: Device) -> Result<Self> {
-        let hip = device.enter()?;
+        let hip = device.enter_to_describe()?;
         let ordinal = device.raw();
         let fills_integrated = !Workaround::IntegratedUnfilled.applies(crate::hip::version()?);
         let mut bus_id = [0; 32];
