@@ -3,13 +3,21 @@
 use std::hint::black_box;
 
 use harness::bench::{ratio, report, time};
+use rocm_loader::LoadErrorKind;
 use rocm_safe::trace;
 
 const ROUNDS: usize = 101;
 const RANGES: usize = 10_000;
 
 fn main() -> anyhow::Result<()> {
-    let roctx = rocprofiler_sys::Roctx::load()?;
+    let roctx = match rocprofiler_sys::Roctx::load() {
+        Err(error) if error.kind() == LoadErrorKind::NotFound => {
+            eprintln!("range is not measured: {error}");
+            eprintln!("On the simulator: cargo sim --rocm roctx bench --bench roctx");
+            return Ok(());
+        }
+        roctx => roctx?,
+    };
     let ours = || time(RANGES, || drop(trace::range(black_box("forward pass"))));
     // A Rust program that calls ROCTx itself must make a C string too.
     let raw = || {
