@@ -66,7 +66,7 @@ elements! {
 type Read<T> = (*const T, i32);
 type Written<T> = (*mut T, i32);
 
-/// A call on vectors, as C has it. Those with a `result` write it on the GPU.
+/// The arguments of one of rocBLAS's functions on vectors. `result` points to device memory.
 #[derive(Debug)]
 pub enum VectorCall<T> {
     Gemv {
@@ -95,11 +95,6 @@ pub enum VectorCall<T> {
         y: Read<T>,
         result: *mut T,
     },
-    Nrm2 {
-        len: i32,
-        x: Read<T>,
-        result: *mut T,
-    },
 }
 
 pub trait VectorCalls: Sized {
@@ -111,7 +106,7 @@ pub trait VectorCalls: Sized {
 }
 
 macro_rules! real {
-    ($type:ty: $gemv:ident, $axpy:ident, $scal:ident, $dot:ident, $nrm2:ident) => {
+    ($type:ty: $gemv:ident, $axpy:ident, $scal:ident, $dot:ident) => {
         impl Real for $type {}
 
         impl VectorCalls for $type {
@@ -147,9 +142,6 @@ macro_rules! real {
                         VectorCall::Dot { len, x, y, result } => {
                             call!(library.$dot(handle, len, x.0, x.1, y.0, y.1, result))
                         }
-                        VectorCall::Nrm2 { len, x, result } => {
-                            call!(library.$nrm2(handle, len, x.0, x.1, result))
-                        }
                     }
                 }
             }
@@ -157,5 +149,5 @@ macro_rules! real {
     };
 }
 
-real!(f32: rocblas_sgemv, rocblas_saxpy, rocblas_sscal, rocblas_sdot, rocblas_snrm2);
-real!(f64: rocblas_dgemv, rocblas_daxpy, rocblas_dscal, rocblas_ddot, rocblas_dnrm2);
+real!(f32: rocblas_sgemv, rocblas_saxpy, rocblas_sscal, rocblas_sdot);
+real!(f64: rocblas_dgemv, rocblas_daxpy, rocblas_dscal, rocblas_ddot);

@@ -1,7 +1,7 @@
-//! rocBLAS's handle, and the frame around each call on it.
+//! rocBLAS's handle, and the steps that every call on it shares.
 
 use std::ffi::{c_char, c_void};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::{fmt, ptr};
 
 use rocblas_sys::{Rocblas, rocblas_handle, rocblas_pointer_mode};
@@ -9,6 +9,7 @@ use rocm_loader::Library;
 
 use super::kernels;
 use super::layout::Checked;
+use super::norm::Norm;
 use crate::error::Reason;
 use crate::hip::foreign::{self, Inside, Object, Work};
 use crate::hip::{Device, DeviceBuffer, Stream};
@@ -36,11 +37,11 @@ use crate::{Error, Result, Version};
 /// # Ok::<(), rocm_safe::Error>(())
 /// ```
 ///
-/// Any thread may use it, on any stream of that GPU. Its calls share a workspace, so the GPU does
-/// them one after another: for streams that are to overlap, make one each. A graph that has
-/// captured a call keeps the workspace, and its launch borrows that as it does a buffer.
+/// Any thread may use it, on any stream of that GPU. Its calls share a workspace, so the GPU runs
+/// them one after another. To overlap work on several streams, make a `Blas` for each. A graph that
+/// has captured a call keeps the workspace alive, and its launches are ordered with other uses of it.
 ///
-/// It keeps the stream of its last call. Dropping it waits for all work on its GPU.
+/// It keeps the stream of its last call alive. Dropping it waits for all work on its GPU.
 #[doc(
     alias = "CudaBlas",
     alias = "rocblas_handle",
@@ -51,16 +52,19 @@ use crate::{Error, Result, Version};
 pub struct Blas {
     pub(super) library: &'static Rocblas,
     version: Version,
-    /// Whether its kernels reach only 2³¹ elements.
+    /// Whether this release's kernels index with 32 bits.
     is_narrow: bool,
     pub(super) object: Arc<Object>,
     state: Lock<State>,
+    /// The address of the workspace, which a call may use while it is in [`Blas::work`].
+    pub(super) workspace: usize,
+    norm: OnceLock<Arc<Norm>>,
 }
 
 struct State {
-    /// rocBLAS would free its own whenever it needs more, be it in use by a graph.
+    /// Ours, because rocBLAS frees its own whenever it needs more, even if a graph still uses it.
     workspace: DeviceBuffer<u8>,
-    /// The handle's stream, which rocBLAS asks about when it is given the next.
+    /// The handle's stream. It must stay alive, as `rocblas_set_stream` queries the previous one.
     stream: Option<Stream>,
     scalars: Scalars,
 }
@@ -72,7 +76,7 @@ pub(super) enum Scalars {
     OnDevice,
 }
 
-/// Enough for the norm of the longest vector, which cannot do with less.
+/// Enough for a reduction over the longest vector, which fails if the workspace is too small.
 const LEAST_WORKSPACE: usize = 33 << 20;
 
 impl Blas {
@@ -117,6 +121,8 @@ impl Blas {
             is_narrow: Workaround::IndexOverflows.applies(version),
             object: Arc::new(object),
             state: Lock::new(Rank::Blas, state),
+            workspace: start.addr(),
+            norm: OnceLock::new(),
         })
     }
 
@@ -125,8 +131,17 @@ impl Blas {
         self.object.device()
     }
 
-    /// Runs `enqueue`, which works on `operands`, with the handle on `stream`, in that mode, and in
-    /// no other call.
+    /// The kernels of `nrm2`, which its first call compiles.
+    pub(super) fn norm(&self) -> Result<&Arc<Norm>> {
+        if let Some(norm) = self.norm.get() {
+            return Ok(norm);
+        }
+        let compiled = Arc::new(Norm::compile(self.device())?);
+        Ok(self.norm.get_or_init(|| compiled))
+    }
+
+    /// Locks the handle, sets its stream and its pointer mode, and runs `enqueue`, which makes a call
+    /// on `operands`.
     #[inline]
     pub(super) fn work(
         &self,
@@ -188,7 +203,7 @@ fn too_wide(version: Version) -> Error {
     )
 }
 
-/// rocBLAS's own, which is not ROCm's. The thread may call it.
+/// rocBLAS's own version, which differs from ROCm's. The caller holds an [`Inside`].
 fn version(library: &Rocblas) -> Result<Version> {
     let mut bytes: [c_char; 256] = [0; 256];
     // SAFETY: the pointer is to a local with that much room, whose last byte stays 0.

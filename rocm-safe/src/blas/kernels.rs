@@ -1,7 +1,8 @@
 //! Whether rocBLAS will find the kernels of its matrix products.
 //!
-//! `Workaround::NoKernelsAborts`. They are in files beside the library, which it looks for at the
-//! first product. This looks in the same places, in the same order.
+//! They are in files beside the library. rocBLAS looks for them at the first product, and aborts the
+//! process if they are missing (`Workaround::NoKernelsAborts`). This looks in the same places, in
+//! the same order.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -9,13 +10,13 @@ use std::sync::OnceLock;
 use std::{env, fs};
 
 use crate::error::Reason;
-use crate::hip::{self, Device, foreign};
+use crate::hip::{self, Attribute, Device, foreign};
 use crate::runtime::workaround::Workaround;
 use crate::{Error, Result, Version};
 
 const VARIABLE: &str = "ROCBLAS_TENSILE_LIBPATH";
 
-/// `file` is the library, of that `version`.
+/// Fails unless the library at `file`, of this `version`, has kernels for `device`.
 pub(super) fn check(file: &Path, version: Version, device: Device) -> Result<()> {
     let target = device.target()?;
     let named = env::var_os(VARIABLE).map(PathBuf::from);
@@ -24,8 +25,15 @@ pub(super) fn check(file: &Path, version: Version, device: Device) -> Result<()>
         None => beside(file, version),
     };
     let stand_in = foreign::stand_in(target, file, hip::version()?);
-    let mut processors = [Some(target.processor()), stand_in].into_iter().flatten();
-    if processors.any(|processor| has_kernels(&directory, processor)) {
+    // rocBLAS prefers the folder `gfx1250-strict` on the first revision of that chip.
+    let processor = target.processor().trim_end_matches("-strict");
+    let strict = format!("{processor}-strict");
+    let is_strict = processor == "gfx1250"
+        && directory.join(&strict).exists()
+        && device.attribute(Attribute::AsicRevision)? == 0;
+    let own = if is_strict { &strict } else { processor };
+    let mut processors = [Some(own), stand_in].into_iter().flatten();
+    if processors.any(|processor| has_kernels(&directory, processor, target.xnack())) {
         return Ok(());
     }
     let (found, place) = (processors_in(&directory), directory.display());
@@ -54,7 +62,7 @@ pub(super) fn check(file: &Path, version: Version, device: Device) -> Result<()>
     ))
 }
 
-/// `Workaround::SecondProcessorSpoilsFirst`: keeps the process to the processor that comes first.
+/// `Workaround::SecondProcessorSpoilsFirst`: refuses any processor but the first that was used.
 pub(super) fn claim(device: Device, version: Version) -> Result<()> {
     static FIRST: OnceLock<&str> = OnceLock::new();
     let processor = device.target()?.processor();
@@ -82,29 +90,35 @@ fn beside(library: &Path, version: Version) -> PathBuf {
         "../../Tensile/library",
         "library",
         "../rocblas/library",
+        "../Tensile/library",
     ];
     let found = places.iter().map(|it| base.join(it)).find(|it| it.exists());
     found.unwrap_or_else(|| base.join("rocblas/library"))
 }
 
-/// Whether there is a list of kernels for `processor`, and code.
-fn has_kernels(directory: &Path, processor: &str) -> bool {
-    let own = directory.join(processor);
-    let directory = if own.exists() { &own } else { directory };
+/// Whether there is a catalogue of kernels for `processor`, in its own folder if it has one.
+fn has_kernels(directory: &Path, processor: &str, xnack: Option<bool>) -> bool {
+    let by_mode = xnack.map(|on| format!("{processor}-xnack{}", if on { '+' } else { '-' }));
+    let folders = by_mode.as_deref().into_iter().chain([processor]);
+    let own = folders.map(|it| directory.join(it)).find(|it| it.exists());
+    let directory = own.as_deref().unwrap_or(directory);
     let has = |name: String| {
         let file = |kind| fs::File::open(directory.join(format!("TensileLibrary{name}.{kind}")));
         file("dat").is_ok() || file("yaml").is_ok()
     };
     has(format!("_lazy_{processor}"))
         || has(format!("_{processor}"))
-        // Older builds have one list for all their processors.
+        // Older builds have one catalogue for all their processors.
         || has(String::new()) && processors_in(directory).contains(processor)
 }
 
-/// Those that the names of its files mention.
+/// The processors that the names of its files mention, and the whole names of their folders.
 fn processors_in(directory: &Path) -> BTreeSet<String> {
     let processor = |entry: fs::DirEntry| {
         let name = entry.file_name().into_string().ok()?;
+        if name.starts_with("gfx") {
+            return Some(name);
+        }
         let mut words = name.split(|c: char| !c.is_ascii_alphanumeric());
         words
             .find(|word| word.starts_with("gfx"))

@@ -52,8 +52,8 @@ impl Layout {
 
     /// With these numbers of rows and columns, and these strides from one to the next.
     ///
-    /// rocBLAS needs one stride to be 1, and the other to clear a whole row or column. The stride of
-    /// a single row or column does not count.
+    /// rocBLAS needs one stride to be 1, and the other to be at least the length of a row or column
+    /// in that direction. The stride of a dimension of length 1 is ignored.
     pub const fn strided(shape: [usize; 2], strides: [usize; 2]) -> Self {
         Self {
             matrices: Axis::new(1, 0),
@@ -62,7 +62,7 @@ impl Layout {
         }
     }
 
-    /// The same elements, with rows for columns.
+    /// The transpose: the same elements, with rows and columns swapped.
     #[must_use]
     pub const fn transposed(self) -> Self {
         Self {
@@ -72,7 +72,7 @@ impl Layout {
         }
     }
 
-    /// A batch of so many matrices, each `stride` elements after the one before.
+    /// A batch of `matrices` matrices, each `stride` elements after the one before.
     #[must_use]
     pub const fn batched(self, matrices: usize, stride: usize) -> Self {
         Self {
@@ -113,7 +113,7 @@ impl Layout {
         [self.matrices, self.rows, self.columns]
     }
 
-    /// As C takes it, if it lies within `len` elements.
+    /// Converts it to rocBLAS's terms, if it lies within `len` elements.
     #[inline]
     pub(super) fn check(&self, len: usize) -> Result<Checked> {
         let span = match self.span() {
@@ -156,7 +156,7 @@ impl Layout {
         })
     }
 
-    /// As [`Layout::check`], and no element may be there twice.
+    /// As [`Layout::check`], and no two elements may share an address.
     #[inline]
     pub(super) fn check_output(&self, len: usize) -> Result<Checked> {
         let checked = self.check(len)?;
@@ -169,7 +169,8 @@ impl Layout {
         Ok(checked)
     }
 
-    /// Whether each stride clears all that the smaller ones reach. The span does not overflow.
+    /// Whether each stride is at least the extent of the axes with smaller strides, so that no
+    /// elements overlap. The caller has checked that the span does not overflow.
     fn is_nested(&self) -> bool {
         let mut axes = self.axes();
         axes.sort_unstable_by_key(|axis| axis.stride);
@@ -207,15 +208,15 @@ impl fmt::Display for Layout {
     }
 }
 
-/// A layout that lies within its buffer, in C's terms. Nothing in it is negative.
+/// A layout that lies within its buffer, in rocBLAS's terms. Nothing in it is negative.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Checked {
     pub matrices: i32,
     pub rows: i32,
     pub columns: i32,
-    /// Whether each row is a run of elements, where C expects that of each column.
+    /// Whether it is row-major. rocBLAS expects column-major.
     pub by_rows: bool,
-    /// The stride from one such run to the next.
+    /// The leading dimension: the stride between rows if row-major, and else between columns.
     pub leading: i32,
     /// The stride from one matrix to the next, which is 0 for a single one.
     pub stride: i64,

@@ -52,8 +52,8 @@ impl<'a, T: Element> MatrixMut<'a, T> {
     /// The elements of `data` that `layout` names, from its first on. No others are written.
     ///
     /// # Errors
-    /// Those of [`Matrix::new`], and [`Error::InvalidArgument`] for a batch in which some stride
-    /// does not clear all that the smaller strides reach.
+    /// Those of [`Matrix::new`], and [`Error::InvalidArgument`] for a batch whose matrices
+    /// overlap or interleave unevenly.
     #[inline]
     pub fn new(data: impl Into<DeviceViewMut<'a, T>>, layout: Layout) -> Result<Self> {
         let data = data.into();

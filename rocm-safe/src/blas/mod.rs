@@ -20,8 +20,8 @@
 //! # Ok::<(), rocm_safe::Error>(())
 //! ```
 //!
-//! A [`Matrix`] is a buffer with a [`Layout`] that has been checked against it. Layouts say all that
-//! C's transposes, leading dimensions and batch strides do, in either order of rows and columns.
+//! A [`Matrix`] is a buffer with a [`Layout`] that has been checked against it. A layout takes the
+//! place of C's transpose flags, leading dimensions and batch strides, and is row- or column-major.
 //!
 //! Each call is work on a stream: the host does not wait, it is [ordered](crate::hip#order) with
 //! all other work on its buffers, and it can be captured.
@@ -32,7 +32,7 @@
 //!
 //! | Before ROCm | What |
 //! |---|---|
-//! | 7.2 | Any use, while HIP sees a GPU that rocBLAS has no code for, such as a CPU's own |
+//! | 7.2 | Any use, while HIP sees a GPU that rocBLAS has no code for, such as an integrated one |
 //! | 6.0 | A second kind of GPU in one process |
 //! | 6.0 | One matrix or vector that spans more than 2³¹ elements |
 //!
@@ -46,6 +46,7 @@ mod handle;
 mod kernels;
 mod layout;
 mod matrix;
+mod norm;
 mod pieces;
 mod product;
 mod status;
@@ -53,7 +54,7 @@ mod vector;
 mod vector_calls;
 
 pub use element::{Element, Output, Real};
-/// The element of 16 bits, from the crate `half`.
+/// The 16-bit floats, from the crate `half`.
 #[doc(no_inline)]
 pub use half::{bf16, f16};
 pub use handle::Blas;

@@ -1,7 +1,8 @@
 //! Cuts a product into pieces that rocBLAS's kernels get right.
 //!
-//! `Workaround::ProductWraps`: they keep three things in 32 bits. These are the stride of a batch,
-//! the number of threads along the rows, and the bytes from one round of a sum to the next.
+//! `Workaround::ProductWraps`: the kernels keep three numbers in 32 bits, which a large product
+//! overflows. These are the batch stride, the number of threads along the rows, and the bytes by
+//! which the loop over the inner dimension advances in each iteration.
 
 use std::ffi::c_void;
 
@@ -9,7 +10,7 @@ use super::layout::Checked;
 
 /// Kernels have up to 64 threads for a row.
 const MOST_ROWS: i32 = 1 << 24;
-/// A round has fewer than 2¹⁶ terms, so it does not wrap if they are fewer bytes apart than this.
+/// An iteration takes fewer than 2¹⁶ terms, so its step fits 32 bits if they are closer than this.
 const FAR_BYTES: u64 = 1 << 16;
 
 /// A matrix, or a batch, with its type erased.
@@ -30,7 +31,7 @@ pub(super) struct Piece {
     pub continues: bool,
 }
 
-/// What a piece's halves each have half of.
+/// The dimension along which a piece is halved.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Cut {
     Batch,
@@ -62,7 +63,7 @@ impl Operand {
         }
     }
 
-    /// Whether a sum down its rows could wrap.
+    /// Whether the step of a loop over its rows could overflow.
     #[inline]
     fn is_deep(&self) -> bool {
         let apart = self.row_stride() as u64 * self.element_bytes as u64;
@@ -82,7 +83,7 @@ impl Operand {
         [first, second]
     }
 
-    /// A single matrix serves both halves.
+    /// An operand that is not batched goes to both halves unchanged.
     fn halves_of_batch(self) -> [Self; 2] {
         let half = self.layout.matrices / 2;
         let second = self.after(i64::from(half) * self.layout.stride);
@@ -97,7 +98,8 @@ impl Operand {
 }
 
 impl Piece {
-    /// The whole product, with `c` by columns as C needs it. `c` is not empty.
+    /// The whole product, transposed if needed, as rocBLAS takes only a column-major `c`.
+    /// `c` is not empty.
     #[inline]
     pub fn whole(a: Operand, b: Operand, c: Operand) -> Self {
         // (a × b)ᵀ = bᵀ × aᵀ.
@@ -122,7 +124,7 @@ impl Piece {
         }
     }
 
-    /// The two that are done in its place, in this order.
+    /// The two pieces that replace it, in the order in which they must run.
     pub fn halves(&self, cut: Cut) -> [Self; 2] {
         let Self { a, b, c, .. } = *self;
         let [a, b, c] = match cut {

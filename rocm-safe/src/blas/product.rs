@@ -20,9 +20,9 @@ impl Blas {
     /// `c = alpha × a × b + beta × c`, for one product or a batch, in any of
     /// [these types](Element).
     ///
-    /// A single matrix as `a` or `b` serves every product of a batch. With `beta` 0, what `c` held
+    /// An `a` or `b` that is not batched is used in every product. With `beta` 0, what `c` held
     /// does not matter. The order of the sums is rocBLAS's own, so their last bits differ between
-    /// GPUs and releases. A factor that spans over 4 GiB may be taken in parts, each of which is
+    /// GPUs and releases. A factor that spans over 4 GiB may be split into parts, each of which is
     /// added to `c` and rounded to its type.
     ///
     /// ```no_run
@@ -114,7 +114,7 @@ struct Product {
     types: [rocblas_datatype; 3],
 }
 
-/// What makes the stored columns into the matrix that is meant.
+/// rocBLAS is column-major, so it must transpose a row-major operand.
 #[inline]
 pub(super) fn operation(layout: &Checked) -> rocblas_operation {
     match layout.by_rows {
@@ -142,7 +142,7 @@ impl Product {
     /// As for [`Product::enqueue`].
     #[cold]
     unsafe fn enqueue_halves(&self, piece: &Piece, cut: Cut) -> Result<()> {
-        // SAFETY: each has some of the same elements.
+        // SAFETY: each half uses only elements of the whole piece.
         (piece.halves(cut).iter()).try_for_each(|half| unsafe { self.enqueue(half) })
     }
 

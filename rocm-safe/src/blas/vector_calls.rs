@@ -48,7 +48,7 @@ impl Blas {
             )));
         }
         if matrix.columns == 0 {
-            // C's function would return at once, and leave `beta` out.
+            // rocBLAS's gemv would return at once, without scaling `y` by `beta`.
             let x = Matrix {
                 data: x.data,
                 layout: from,
@@ -156,11 +156,12 @@ impl Blas {
 
     /// Writes the Euclidean norm of `x` to the one element of `result`.
     ///
-    /// rocBLAS does not scale the elements, so it is infinite where the sum of their squares is.
+    /// As in reference BLAS, it is right even if the squares overflow or underflow. rocBLAS's own is
+    /// not, so this runs kernels of this crate, which the first call compiles with hiprtc.
     ///
     /// # Errors
     /// [`Error::InvalidArgument`] when the vector [does not fit](Vector::strided), or `result` is
-    /// not one element.
+    /// not one element. The first call can also give those of [`compile`](crate::hip::compile).
     #[doc(alias = "rocblas_snrm2", alias = "rocblas_dnrm2")]
     pub fn nrm2<'x, 'r, T: Real>(
         &self,
@@ -171,14 +172,19 @@ impl Blas {
         let (x, mut result) = (x.into(), result.into());
         let from = x.check()?;
         check_result(result.len())?;
-        self.call(stream, Scalars::OnDevice, &[from], |work| {
-            let (len, x) = (from.columns, (work.reads(x.data)?, from.leading));
-            let result = work.writes(&mut result)?;
-            Ok(VectorCall::Nrm2 { len, x, result })
+        let norm = self.norm()?;
+        self.work(stream, Scalars::OnDevice, &[], |work, _| {
+            let x = (work.reads(x.data)?, from.columns, from.leading);
+            let (result, stream) = (work.writes(&mut result)?, work.raw_stream());
+            work.keep(norm);
+            // SAFETY: the vector fits its buffer. That, the result and the workspace are declared.
+            work.launch(&self.object, || unsafe {
+                norm.enqueue(stream, x, self.workspace, result)
+            })
         })
     }
 
-    /// `declare` gives a call whose every element it has checked and declared.
+    /// Makes the call that `declare` returns. That has checked the operands, and declared them to `Work`.
     fn call<T: Real>(
         &self,
         stream: &Stream,

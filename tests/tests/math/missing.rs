@@ -84,6 +84,23 @@ fn a_gpu_without_kernels_is_refused() {
                 &["for gfx90a, only for gfx908"],
             );
         }
+
+        // Newer releases have a folder for each processor, or for each of its XNACK modes.
+        let add = |folder: &str| {
+            let folder = directory.join(folder);
+            std::fs::create_dir(&folder).unwrap();
+            std::fs::write(folder.join("TensileLibrary_lazy_gfx90a.dat"), "").unwrap();
+        };
+        std::fs::remove_file(directory.join("TensileLibrary.dat")).unwrap();
+        add("gfx90a-xnack+");
+        add("gfx90a-strict");
+        unsupported(
+            new(),
+            Reason::Architecture,
+            &["gfx90a-strict, gfx90a-xnack+"],
+        );
+        add("gfx90a-xnack-");
+        new().unwrap();
     });
 }
 

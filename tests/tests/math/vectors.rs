@@ -1,7 +1,7 @@
 //! The calls on vectors against a CPU's.
 
 use fastrand::Rng;
-use rocm_safe::blas::{Blas, Layout, Matrix, Real, Vector, VectorMut};
+use rocm_safe::blas::{Blas, Layout, Matrix, MatrixMut, Real, Vector, VectorMut};
 use rocm_safe::hip::Stream;
 
 use crate::products::Operand;
@@ -22,6 +22,70 @@ pub fn equal_a_cpus(gpu: &(Blas, Stream), random: &mut Rng) {
         check::<f64>(gpu, random, sizes);
     }
     what_does_not_fit_writes_nothing(gpu);
+    special_values_act_as_in_reference_blas(gpu);
+    norms_span_the_whole_range(gpu, random);
+}
+
+/// Reference BLAS multiplies in `scal`, and elsewhere reads no operand whose factor is 0.
+fn special_values_act_as_in_reference_blas((blas, stream): &(Blas, Stream)) {
+    let bad = stream.upload(&[f32::NAN, f32::INFINITY, 1.0, 1.0]).unwrap();
+    let mut y = stream.upload(&[1.0f32, 2.0, 3.0, 4.0]).unwrap();
+    let square = Layout::row_major(2, 2);
+    let (a, x) = (Matrix::new(&bad, square).unwrap(), bad.slice(..2).unwrap());
+    blas.axpy(stream, 0.0, &bad, &mut y).unwrap();
+    (blas.gemv(stream, 0.0, a, x, 2.0, y.slice_mut(..2).unwrap())).unwrap();
+    let c = MatrixMut::new(&mut y, square).unwrap();
+    blas.gemm(stream, 0.0, a, a, 10.0, c).unwrap();
+    assert_eq!(stream.download(&y).unwrap(), [20.0, 40.0, 30.0, 40.0]);
+
+    stream.copy(&bad, &mut y).unwrap();
+    blas.scal(stream, 0.0, &mut y).unwrap();
+    let scaled = stream.download(&y).unwrap();
+    assert_eq!(format!("{scaled:?}"), "[NaN, NaN, 0.0, 0.0]");
+}
+
+/// The squares of these overflow or underflow, but their norms do not. `hypot` is the reference.
+fn norms_span_the_whole_range(gpu: &(Blas, Stream), random: &mut Rng) {
+    fn check<T: Real + Into<f64>>((blas, stream): &(Blas, Stream), x: &[T], error: f64) {
+        let mut result = stream.alloc::<T>(1).unwrap();
+        (blas.nrm2(stream, &stream.upload(x).unwrap(), &mut result)).unwrap();
+        let got: f64 = stream.download(&result).unwrap()[0].into();
+        let norm = x.iter().fold(0.0, |norm: f64, &x| norm.hypot(x.into()));
+        assert!(
+            got == norm || (got / norm - 1.0).abs() < error || got.is_nan() && norm.is_nan(),
+            "{got:e} is not {norm:e}"
+        );
+    }
+    let tiny = f32::from_bits(1);
+    for x in [
+        [3e19, 4e19],
+        [3e-24, -4e-24],
+        [3.0 * tiny, 4.0 * tiny],
+        [f32::MAX, 1.0],
+    ] {
+        check(gpu, &x, 2e-7);
+    }
+    let (tiny, infinite, nan) = (f64::from_bits(1), f64::INFINITY, f64::NAN);
+    for x in [
+        [3.0 * tiny, 4.0 * tiny],
+        [f64::MAX, 1.0],
+        [f64::MAX; 2],
+        [0.0; 2],
+    ] {
+        check(gpu, &x, 1e-15);
+    }
+    for other in [1e-300, 1.0, 1e300] {
+        check(gpu, &[other, -infinite], 0.0);
+        check(gpu, &[other, nan], 0.0);
+    }
+    // Some of these lie on both sides of the sizes at which the kernel begins to scale.
+    for exponent in [-1000, -520, -511, 0, 486, 495, 1000] {
+        let mut value = || (random.f64() - 0.5) * 2f64.powi(exponent + random.i32(-4..=4));
+        check(gpu, &Vec::from_iter((0..40).map(|_| value())), 1e-14);
+    }
+    // This takes more blocks than the last step has threads.
+    let long = Vec::from_iter((0..1_100_000).map(|_| random.f32() * 1e30));
+    check(gpu, &long, 2e-7);
 }
 
 fn spread(values: impl IntoIterator<Item = i32>, stride: usize) -> Vec<Option<i32>> {

@@ -8,7 +8,7 @@ use super::{CodeObject, compression, list, malformed};
 use crate::error::Reason;
 use crate::{Error, Result, Target};
 
-const MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
+pub(super) const MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
 const MAX_ENTRIES: usize = 1024;
 /// Longer than any target's name, so an identifier that is cut here names none.
 const MAX_ID: usize = 512;
