@@ -45,4 +45,6 @@ pub use types::error::{Error, Result, ResultExt};
 pub use types::pci::PciAddress;
 pub use types::target::Target;
 pub use types::version::Version;
+#[cfg(any(feature = "hip", feature = "hsa"))]
+pub use types::view::{View, ViewMut};
 pub use types::{error, units};

@@ -74,7 +74,7 @@ pub use memory::advice::{Advice, Location};
 pub use memory::buffer::DeviceBuffer;
 pub use memory::managed::ManagedBuffer;
 pub use memory::pinned::PinnedBuffer;
-pub use memory::pool::MemoryPool;
+pub use memory::pool::handle::MemoryPool;
 pub use memory::rectangle::Rectangle;
 pub use memory::semaphore::{Condition, Semaphore};
 pub use memory::transfer::Transfer;

@@ -28,6 +28,8 @@ pub(crate) enum Rank {
     Bounce,
     /// The pieces of one growable buffer.
     Mappings,
+    /// One memory pool's blocks, or the list of all pools.
+    Pool,
     /// The first cooperative launch on one GPU.
     Cooperative,
     /// One stream's events, and whether it captures.

@@ -60,10 +60,8 @@ workarounds! {
     GlobalHasNoPeers: Hip ..;
     /// With several GPUs, pinned and managed memory is freed once for each, by address.
     FreesByAddress: Hip ..;
-    /// A pool gives freed memory to a stream that has only waited for an older event.
-    PoolReusesEarly: Hip ..;
-    /// A pool that has no memory reports success, and gives null.
-    PoolGivesNull: Hip ..(6, 0);
+    /// Stream-ordered pools lose data or crash on Radeons, and hand out memory that is in use.
+    PoolsLoseData: Hip ..;
     /// Virtual memory calls do nothing (5.7), or never give the memory back.
     VirtualMemoryUnfinished: Hip ..(6, 3);
     /// A mapping that fails is reported as a success, and undoing it crashes.

@@ -93,11 +93,6 @@ fn hip(report: &mut Report, gpu: &Gpu) {
             "the driver gives this GPU no shared virtual memory",
         ),
         (
-            "  memory pools",
-            Attribute::MemoryPoolsSupported,
-            "this HIP has none for this GPU",
-        ),
-        (
             "  cooperative launch",
             Attribute::CooperativeLaunch,
             "this GPU or its firmware cannot synchronise a grid",

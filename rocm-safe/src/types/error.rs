@@ -8,7 +8,10 @@
 //! assert!(matches!(typo, Err(Error::Parse(_))));
 //! ```
 
+use std::any::Any;
 use std::{fmt, io};
+
+use super::returned::Returned;
 
 /// The result of every fallible call in this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -103,6 +106,51 @@ impl Error {
             Self::NotSupported(inner) => inner.0.status,
             Self::Compile(inner) => Some(inner.0.status),
             other => other.detail()?.0.status,
+        }
+    }
+
+    /// Takes back the value that was moved into the call that failed, such as the vector of
+    /// `Device::register` or the pinned buffer of a copy. Those calls say so under *Errors*.
+    ///
+    /// `None` if the error holds no `T`, or is a clone. Otherwise it is dropped with the error.
+    ///
+    /// ```no_run
+    /// # #[cfg(feature = "hip")] {
+    /// use rocm_safe::hip::{Device, PinnedBuffer};
+    ///
+    /// let stream = Device::new(0)?.create_stream()?;
+    /// let (data, mut too_short) = (stream.device().register(vec![1u8, 2])?, stream.alloc(1)?);
+    /// let mut error = stream.start_copy_to_device(data, &mut too_short).unwrap_err();
+    /// let data: PinnedBuffer<u8> = error.take_value().expect("the copy gives it back");
+    /// assert_eq!(data[..], [1, 2]);
+    /// # }
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
+    pub fn take_value<T: Any>(&mut self) -> Option<T> {
+        self.returned()?.take()
+    }
+
+    /// Gives `value` back to the caller inside this error.
+    ///
+    /// # Safety
+    /// `value` may move to another thread, as a container of `Pod` elements may.
+    pub(crate) unsafe fn with_value(mut self, value: impl Any) -> Self {
+        if let Some(returned) = self.returned() {
+            // SAFETY: the caller's promise.
+            *returned = unsafe { Returned::new(value) };
+        }
+        self
+    }
+
+    /// Only the variants that a call which takes a value can give have room for it.
+    fn returned(&mut self) -> Option<&mut Returned> {
+        match self {
+            Self::NotSupported(inner) => Some(&mut inner.0.returned),
+            Self::OutOfMemory(detail)
+            | Self::InvalidArgument(detail)
+            | Self::InvalidState(detail)
+            | Self::Call(detail) => Some(&mut detail.0.returned),
+            _ => None,
         }
     }
 
@@ -322,6 +370,7 @@ struct DetailInner {
     message: String,
     status: Option<Status>,
     io_kind: Option<io::ErrorKind>,
+    returned: Returned,
 }
 
 impl Detail {
@@ -330,6 +379,7 @@ impl Detail {
             message: message.into(),
             status: None,
             io_kind: None,
+            returned: Returned::default(),
         }))
     }
 
@@ -356,6 +406,7 @@ struct NotSupportedInner {
     reason: Reason,
     why: String,
     status: Option<Status>,
+    returned: Returned,
 }
 
 impl NotSupported {
@@ -365,6 +416,7 @@ impl NotSupported {
             reason,
             why: why.into(),
             status: None,
+            returned: Returned::default(),
         }))
     }
 

@@ -6,7 +6,6 @@ use std::sync::mpsc;
 use std::task::{Context, Waker};
 use std::thread;
 
-use rocm_safe::ResultExt;
 use rocm_safe::hip::{Rectangle, Stream};
 
 use crate::support::*;
@@ -97,8 +96,8 @@ fn letting_go_of_a_held_stream_blocks_no_call() {
         simulated().run(|| {
             let (nothing, [held, other]) = (kernel(gpu(0), "nothing"), streams(gpu(0)));
             let mut buffer = held.alloc_zeroed::<u32>(1).unwrap();
-            let pool = gpu(0).create_pool().supported().unwrap();
-            let pooled = pool.map(|pool| pool.alloc::<u32>(&held, 1).unwrap());
+            let pool = gpu(0).create_pool().unwrap();
+            let pooled = pool.alloc::<u32>(&held, 1).unwrap();
             if case != "fill" {
                 other.fill(&mut buffer, 1).unwrap();
                 other.synchronize().unwrap();

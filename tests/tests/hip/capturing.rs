@@ -3,7 +3,6 @@
 use std::thread;
 
 use harness::sim;
-use rocm_safe::ResultExt;
 use rocm_safe::hip::{self, DeviceBuffer, Graph, Stream};
 
 use crate::support::*;
@@ -91,10 +90,8 @@ fn what_used_the_stream_earlier_does_not_spoil_its_capture() {
     simulated().run(|| {
         let (nothing, [stream, other]) = (kernel(gpu(0), "nothing"), streams(gpu(0)));
         let [mut earlier, mut out] = [(); 2].map(|()| stream.alloc::<u32>(1).unwrap());
-        let pool = gpu(0).create_pool().supported().unwrap();
-        let pooled = pool
-            .as_ref()
-            .map(|pool| pool.alloc::<u8>(&stream, 1).unwrap());
+        let pool = gpu(0).create_pool().unwrap();
+        let pooled = pool.alloc::<u8>(&stream, 1).unwrap();
         let managed = stream.alloc_managed::<u8>(1).unwrap();
         let hold = stall(&stream, &nothing);
         stream.fill(&mut earlier, 4).unwrap();
@@ -113,11 +110,7 @@ fn what_used_the_stream_earlier_does_not_spoil_its_capture() {
 
         replay(&mut graph, &stream);
         assert_eq!(other.download(&out).unwrap(), [4]);
-        if let Some(pool) = pool {
-            eventually("the pool's buffer is freed", || {
-                pool.used_bytes().unwrap() == 0
-            });
-        }
+        assert_eq!(pool.used_bytes().unwrap(), 0);
     });
 }
 
@@ -187,9 +180,7 @@ fn joined_streams_keep_the_order_of_the_calls() {
 fn temporaries_share_memory_within_a_graph_and_go_with_it() {
     simulated().run(|| {
         let (mix, [stream]) = (kernel(gpu(0), "mix"), streams(gpu(0)));
-        let Some(pool) = gpu(0).create_pool().supported().unwrap() else {
-            return assert_eq!(hip::version().unwrap().major(), 5);
-        };
+        let pool = gpu(0).create_pool().unwrap();
         let input = stream.upload(&[1u32; 1024]).unwrap();
         let layer = |x: &DeviceBuffer<u32>| {
             let mut next = pool.alloc_zeroed(&stream, 1024).unwrap();

@@ -20,6 +20,7 @@ mod memory;
 mod model;
 mod modules;
 mod ordering;
+mod pool_model;
 mod pools;
 mod process;
 mod raw;

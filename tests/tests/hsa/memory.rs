@@ -81,7 +81,7 @@ fn access_is_granted_and_misuse_is_refused() {
         assert_refused(
             hsa::copy_to_host(&x, &mut [0; 5]),
             "InvalidArgument",
-            "for 5",
+            "the destination has 5",
         );
         for len in [1 << 40, usize::MAX / 8, usize::MAX] {
             assert_refused(pool.alloc::<u32>(len), "OutOfMemory", "no room");
@@ -112,5 +112,27 @@ fn access_is_granted_and_misuse_is_refused() {
             result
         };
         assert_refused(result, "OutOfMemory", "the host has no room");
+    });
+}
+
+#[test]
+fn parts_of_one_buffer_go_into_copies_and_kernels() {
+    simulated().run(|| {
+        let (gpu, mixer) = (gpu(0), Mixer::new(&gpu(0)));
+        for pool in [gpu.local_pool().unwrap(), gpu.host_pool().unwrap()] {
+            let mut x = pool.upload(&[1u32, 2, 0, 0]).unwrap();
+            x.grant_access(&gpu).unwrap();
+            let (head, mut tail) = x.split_at_mut(2).unwrap();
+            hsa::copy(&head, &mut tail).unwrap();
+            let arguments = (head.slice(1..).unwrap(), &mut tail, 3u32, 1u32);
+            // SAFETY: the kernel reads and writes one element.
+            unsafe {
+                mixer
+                    .queue
+                    .dispatch(&mixer.function, hsa::LaunchConfig::new(1, 1), arguments)
+            }
+            .unwrap();
+            assert_eq!(x.to_vec().unwrap(), [1, 2, mixed(2, 1, 3), 2]);
+        }
     });
 }

@@ -159,7 +159,7 @@ impl Graph {
     pub unsafe fn launch(&mut self, stream: &Stream) -> Result<()> {
         let raw = self.instance_for(stream)?;
         let replay = stream.begin_live("a graph's launch")?;
-        self.template.holdings.acquire(&replay)?;
+        self.template.holdings.acquire(&replay, replay.stream)?;
         if let Some(Instance { flush, .. }) = &mut self.instance {
             flush.map_or(Ok(()), |flush| flush.before(&replay))?;
             *flush = None;

@@ -62,7 +62,7 @@ impl Graph {
         let mut uses: Vec<Use> = Vec::new();
         lent.each_memory(|_, Memory { region, access }| -> Result<()> {
             region.allocation.open_to(self.device())?;
-            uses.push((region.allocation.track().clone(), region.range(), access));
+            uses.push((region.allocation.clone(), region.range(), access));
             Ok(())
         })?;
         // SAFETY: the node, the configuration and the arguments are checked.

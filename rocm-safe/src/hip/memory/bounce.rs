@@ -4,25 +4,21 @@
 //! a copy from one to the other. So the bytes go through a little device memory.
 
 use std::ffi::c_void;
-use std::ptr;
 use std::sync::Arc;
 
-use hip_sys::hipMemcpyKind;
-
-use super::allocation::explain_shortage;
-use super::rectangle::Rectangle;
+use super::heap;
+use super::piece::Piece;
 use crate::Result;
 use crate::hip::runtime::device::Device;
 use crate::hip::runtime::start::Handle;
-use crate::hip::stream::address_reuse;
 use crate::hip::stream::operation::Operation;
 use crate::hip::stream::queue::Listed;
-use crate::runtime::call::call;
 use crate::runtime::{Lock, Rank};
 
 const BYTES: usize = 4 << 20;
 
-/// It serves one stream, and another once that one is gone. It is never freed, as a free waits.
+/// One stream's bounce buffer. It passes to another stream when that one is destroyed, and is never
+/// freed, since a free would block.
 struct Bounce {
     device: Device,
     stream: Listed,
@@ -43,12 +39,7 @@ fn memory_for(hip: &Operation<'_>) -> Result<Arc<Lock<Handle<c_void>>>> {
         }
         return Ok(Arc::clone(&all[index].memory));
     }
-    let mut base = ptr::null_mut();
-    let _apart = address_reuse::allocating(hip.current());
-    // SAFETY: the pointer is to a local.
-    unsafe { call!(hip.hipMalloc(&mut base, BYTES)) }
-        .map_err(|error| explain_shortage(error, BYTES, "memory to copy through", device))?;
-    let memory = Arc::new(Lock::new(Rank::Bounce, Handle::new(base)));
+    let memory = Arc::new(Lock::new(Rank::Bounce, heap::allocate(device, BYTES)?));
     all.push(Bounce {
         device,
         stream: stream.listed().for_good(),
@@ -57,35 +48,25 @@ fn memory_for(hip: &Operation<'_>) -> Result<Arc<Lock<Handle<c_void>>>> {
     Ok(memory)
 }
 
-/// Copies `shape`, which is in bytes, between two places that a GPU can address.
+/// Enqueues a copy, through the stream's bounce buffer if both sides are host memory.
 ///
 /// # Safety
-/// The shape fits both sides, which are ordered on the stream and last until the copy has ended.
-pub(super) unsafe fn copy(
-    hip: &Operation<'_>,
-    to: *mut c_void,
-    from: *mut c_void,
-    shape: Rectangle,
-    both_on_host: bool,
-) -> Result<()> {
-    let kind = hipMemcpyKind::hipMemcpyDeviceToDevice;
-    // A graph's copy never waits.
+/// As [`Piece::enqueue`].
+pub(super) unsafe fn copy(hip: &Operation<'_>, piece: Piece, both_on_host: bool) -> Result<()> {
+    // A graph's copy never makes the host wait.
     if !both_on_host || !hip.is_live() {
         // SAFETY: the caller's promise.
-        return unsafe { shape.enqueue(hip, (to, from, kind)) };
+        return unsafe { piece.enqueue(hip) };
     }
     let memory = memory_for(hip)?;
     let middle = memory.lock();
-    for (to_offset, from_offset, piece) in shape.pieces(BYTES) {
-        let (to, from) = (
-            to.wrapping_byte_add(to_offset),
-            from.wrapping_byte_add(from_offset),
-        );
-        let [inward, outward] = piece.through_packed_rows();
-        // SAFETY: the piece is within the shape and fits the middle, which only this stream uses.
+    for tile in piece.tiles(BYTES, (BYTES / piece.shape.width.max(1)).max(1)) {
+        let (shape, width) = (tile.shape, tile.shape.width);
+        // SAFETY: the tile is within the piece and fits the middle, which only this stream uses.
         unsafe {
-            inward.enqueue(hip, (middle.get(), from, kind))?;
-            outward.enqueue(hip, (to, middle.get(), kind))?;
+            Piece::new(middle.get(), tile.from, shape.with_destination_pitch(width))
+                .enqueue(hip)?;
+            Piece::new(tile.to, middle.get(), shape.with_source_pitch(width)).enqueue(hip)?;
         }
     }
     Ok(())

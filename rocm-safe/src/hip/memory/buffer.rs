@@ -2,18 +2,21 @@
 
 use std::ffi::c_void;
 use std::marker::PhantomData;
-use std::ops::RangeBounds;
-use std::{fmt, ptr};
+use std::sync::Arc;
 
 use bytemuck::Pod;
 
+use super::allocation::{Allocation, Origin};
+use super::heap::{self, byte_size};
+use super::pool::cache::making_room;
+use super::view::{DeviceView, DeviceViewMut};
 #[cfg(doc)]
 use crate::Error;
 use crate::Result;
-use crate::hip::memory::allocation::{Allocation, Origin, Region, byte_size, explain_shortage};
-use crate::hip::stream::address_reuse;
-use crate::hip::{Device, DeviceView, DeviceViewMut, Stream};
-use crate::runtime::call::call;
+use crate::hip::runtime::device::Device;
+use crate::hip::stream::handle::Stream;
+use crate::hip::stream::order::Order;
+use crate::types::view::{Memory, slice_methods};
 
 /// Memory on one GPU: its `Box<[T]>`.
 ///
@@ -54,7 +57,7 @@ use crate::runtime::call::call;
 /// ```
 #[doc(alias = "CudaSlice", alias = "hipFree")]
 pub struct DeviceBuffer<T> {
-    allocation: Allocation,
+    pub(super) allocation: Arc<Allocation>,
     pub(super) len: usize,
     element: PhantomData<T>,
 }
@@ -78,39 +81,28 @@ impl Stream {
     #[doc(alias = "hipMalloc")]
     #[inline]
     pub fn alloc<T: Pod>(&self, len: usize) -> Result<DeviceBuffer<T>> {
-        let bytes = byte_size::<T>(len)?;
-        let device = self.device();
-        let hip = device.enter()?;
-        let mut base = ptr::null_mut();
-        let _apart = address_reuse::allocating(&hip);
-        // SAFETY: the pointer is to a local. For 0 bytes HIP gives null.
-        unsafe { call!(hip.hipMalloc(&mut base, bytes)) }
-            .map_err(|error| explain_shortage(error, bytes, "device memory", device))?;
-        Ok(DeviceBuffer::over(
-            Allocation::unused(device, base, bytes, Origin::Device),
-            len,
-        ))
+        let (bytes, device) = (byte_size::<T>(len)?, self.device());
+        let base = making_room(device, || heap::allocate(device, bytes))?.get();
+        let allocation = Allocation::new(device, base, Origin::Device, Order::new(None, bytes));
+        Ok(DeviceBuffer::over(allocation, len))
     }
 }
 
 impl<T: Pod> DeviceBuffer<T> {
-    /// `base` holds `len` elements, whose size does not overflow.
-    #[inline]
+    /// `base` holds `len` elements, and `stream` may have work on them.
     pub(in crate::hip) fn adopt(
-        home: &Stream,
+        stream: &Stream,
         base: *mut c_void,
         len: usize,
         origin: Origin,
     ) -> Self {
-        Self::over(
-            Allocation::new(home, base, len * size_of::<T>(), origin),
-            len,
-        )
+        let order = Order::new(Some(stream.listed()), len * size_of::<T>());
+        Self::over(Allocation::new(stream.device(), base, origin, order), len)
     }
 
     /// `allocation` holds `len` elements.
     #[inline]
-    pub(super) fn over(allocation: Allocation, len: usize) -> Self {
+    pub(in crate::hip) fn over(allocation: Arc<Allocation>, len: usize) -> Self {
         Self {
             allocation,
             len,
@@ -141,20 +133,13 @@ impl<T: Pod> DeviceBuffer<T> {
     ///
     /// # Errors
     /// [`Error::InvalidState`] when a graph holds the buffer, or it is not from `hipMalloc`. The
-    /// buffer is then dropped as usual.
+    /// error [holds the buffer](Error::take_value).
     pub fn into_raw(mut self) -> Result<*mut T> {
-        self.allocation.disown()?;
-        Ok(self.allocation.base.get().cast())
-    }
-
-    /// The number of elements.
-    pub fn len(&self) -> usize {
-        self.len
-    }
-
-    /// Whether there are no elements.
-    pub fn is_empty(&self) -> bool {
-        self.len == 0
+        match self.allocation.disown() {
+            Ok(()) => Ok(self.allocation.base().cast()),
+            // SAFETY: a buffer of `Pod` elements belongs to no thread.
+            Err(error) => Err(unsafe { error.with_value(self) }),
+        }
     }
 
     /// The GPU that the memory is on.
@@ -165,53 +150,7 @@ impl<T: Pod> DeviceBuffer<T> {
     /// All of the buffer, to read.
     #[inline]
     pub fn view(&self) -> DeviceView<'_, T> {
-        let region = Region {
-            allocation: &self.allocation,
-            offset: 0,
-            bytes: self.len * size_of::<T>(),
-        };
-        DeviceView::new(region, self.len)
-    }
-
-    /// All of the buffer, to write.
-    #[inline]
-    pub fn view_mut(&mut self) -> DeviceViewMut<'_, T> {
-        DeviceViewMut::new(self.view())
-    }
-
-    /// The elements in `range`, to read.
-    ///
-    /// # Errors
-    /// [`Error::InvalidArgument`] when the range is not within the buffer.
-    pub fn slice(&self, range: impl RangeBounds<usize>) -> Result<DeviceView<'_, T>> {
-        self.view().slice(range)
-    }
-
-    /// The elements in `range`, to write.
-    ///
-    /// # Errors
-    /// [`Error::InvalidArgument`] when the range is not within the buffer.
-    pub fn slice_mut(&mut self, range: impl RangeBounds<usize>) -> Result<DeviceViewMut<'_, T>> {
-        self.slice(range).map(DeviceViewMut::new)
-    }
-
-    /// The elements before `mid`, and those from it on, to read.
-    ///
-    /// # Errors
-    /// [`Error::InvalidArgument`] when `mid` is past the end.
-    pub fn split_at(&self, mid: usize) -> Result<(DeviceView<'_, T>, DeviceView<'_, T>)> {
-        self.view().split_at(mid)
-    }
-
-    /// The elements before `mid`, and those from it on, to write.
-    ///
-    /// # Errors
-    /// [`Error::InvalidArgument`] when `mid` is past the end.
-    pub fn split_at_mut(
-        &mut self,
-        mid: usize,
-    ) -> Result<(DeviceViewMut<'_, T>, DeviceViewMut<'_, T>)> {
-        self.view_mut().split_at_mut(mid)
+        DeviceView::new(&self.allocation, self.len)
     }
 
     /// Short for [`view().device_ptr(stream)`](DeviceView::device_ptr).
@@ -231,22 +170,4 @@ impl<T: Pod> DeviceBuffer<T> {
     }
 }
 
-impl<'a, T: Pod> From<&'a DeviceBuffer<T>> for DeviceView<'a, T> {
-    #[inline]
-    fn from(buffer: &'a DeviceBuffer<T>) -> Self {
-        buffer.view()
-    }
-}
-
-impl<'a, T: Pod> From<&'a mut DeviceBuffer<T>> for DeviceViewMut<'a, T> {
-    #[inline]
-    fn from(buffer: &'a mut DeviceBuffer<T>) -> Self {
-        buffer.view_mut()
-    }
-}
-
-impl<T: Pod> fmt::Debug for DeviceBuffer<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.view().describe("DeviceBuffer", f)
-    }
-}
+slice_methods!(DeviceBuffer, DeviceView, DeviceViewMut);

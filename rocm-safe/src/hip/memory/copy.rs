@@ -1,41 +1,25 @@
 //! Copies between host slices and device memory, and within and between GPUs.
 
+use std::ffi::c_void;
+
 use bytemuck::Pod;
+use hip_sys::hipMemcpyKind;
 
 use super::allocation::Region;
 use super::bounce;
 use super::buffer::DeviceBuffer;
+use super::piece::Piece;
 use super::rectangle::Rectangle;
-use super::seams::Seams;
 use super::view::{DeviceView, DeviceViewMut};
-use crate::error::Detail;
-use crate::hip::runtime::output;
+#[cfg(doc)]
+use crate::Error;
+use crate::Result;
+use crate::hip::runtime::{output, pointer};
 use crate::hip::stream::handle::Stream;
 use crate::hip::stream::operation::Operation;
-use crate::hip::stream::order::Access;
 use crate::runtime::Place;
 use crate::runtime::call::call;
-use crate::{Error, Result};
-
-#[inline]
-fn check_lengths(source: usize, destination: usize) -> Result<()> {
-    if source == destination {
-        return Ok(());
-    }
-    Err(Error::invalid_argument(format!(
-        "the source has {source} elements, but the destination has {destination}"
-    )))
-}
-
-/// An empty vector with room for `len` elements. A GPU may have more memory than its host.
-pub(in crate::hip) fn host_vec<T>(len: usize) -> Result<Vec<T>> {
-    let mut data = Vec::new();
-    data.try_reserve_exact(len).map_err(|_| {
-        let message = format!("out of memory: the host cannot hold {len} elements");
-        Error::OutOfMemory(Detail::new(message))
-    })?;
-    Ok(data)
-}
+use crate::types::view::{Access, check_lengths, host_vec};
 
 impl Stream {
     /// A new buffer on this stream's GPU, with a copy of `data`. Blocks until it is there.
@@ -57,11 +41,12 @@ impl Stream {
     #[doc(alias = "clone_dtoh")]
     pub fn download<'a, T: Pod>(&self, source: impl Into<DeviceView<'a, T>>) -> Result<Vec<T>> {
         let source = source.into();
-        let mut data = host_vec(source.len())?;
+        let mut data = host_vec::<T>(source.len())?;
+        let (host, shape) = (data.as_mut_ptr().cast(), row(source.region));
         // SAFETY: the vector has room for the elements, and the copy has written them all before
         // the length is set.
         unsafe {
-            self.copy_blocking(source, data.as_mut_ptr(), source.len(), Access::Read)?;
+            self.copy_blocking(source.region, host, shape, Access::Read)?;
             data.set_len(source.len());
         }
         Ok(data)
@@ -83,9 +68,10 @@ impl Stream {
         source: &[T],
         destination: impl Into<DeviceViewMut<'a, T>>,
     ) -> Result<()> {
-        let host = source.as_ptr().cast_mut();
-        // SAFETY: the slice is only read, and is borrowed for the whole call.
-        unsafe { self.copy_blocking(destination.into().0, host, source.len(), Access::Write) }
+        let (host, view) = (source.as_ptr().cast_mut().cast(), destination.into().0);
+        check_lengths(source.len(), view.len())?;
+        // SAFETY: the slice is as long as the view, and is only read.
+        unsafe { self.copy_blocking(view.region, host, row(view.region), Access::Write) }
     }
 
     /// Copies to the host. Blocks for the stream's earlier work and the copy.
@@ -104,9 +90,10 @@ impl Stream {
         source: impl Into<DeviceView<'a, T>>,
         destination: &mut [T],
     ) -> Result<()> {
-        let (host, len) = (destination.as_mut_ptr(), destination.len());
-        // SAFETY: the slice is borrowed for the whole call, and any bytes are a valid `T`.
-        unsafe { self.copy_blocking(source.into(), host, len, Access::Read) }
+        let (host, view) = (destination.as_mut_ptr().cast(), source.into());
+        check_lengths(view.len(), destination.len())?;
+        // SAFETY: the slice is as long as the view, and any bytes are a valid `T`.
+        unsafe { self.copy_blocking(view.region, host, row(view.region), Access::Read) }
     }
 
     /// Copies within a GPU or between two, as work on this stream. The host does not wait.
@@ -125,22 +112,90 @@ impl Stream {
     ) -> Result<()> {
         let (source, destination) = (source.into(), destination.into());
         check_lengths(source.len(), destination.len())?;
-        let shape = Rectangle::new(source.region.bytes, 1);
-        self.copy_shape(source, destination, shape)
+        self.copy_shape(source.region, destination.0.region, row(source.region))
     }
 
-    /// `shape` is in bytes, and fits both sides.
-    pub(super) fn copy_shape<T: Pod>(
+    /// Copies a rectangle from the host. Blocks for the stream's earlier work and the copy.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] when the rectangle does not fit a side or the destination is on
+    /// another GPU, [`Error::InvalidState`] in a capture.
+    #[doc(alias = "hipMemcpy2D")]
+    pub fn copy_2d_to_device<'a, T: Pod>(
         &self,
-        source: DeviceView<'_, T>,
-        destination: DeviceViewMut<'_, T>,
-        shape: Rectangle,
+        source: &[T],
+        destination: impl Into<DeviceViewMut<'a, T>>,
+        rectangle: Rectangle,
     ) -> Result<()> {
-        let (from, to) = (source.region, destination.0.region);
-        self.check_device_copy(from, to)?;
-        let local = from.is_on(self.device()) && to.is_on(self.device());
-        if !local && (from.is_global() || to.is_global()) {
-            return Place::without_waiting(|| self.copy_global(source, destination, shape));
+        let view = destination.into().0;
+        let shape = rectangle.in_bytes::<T>(source.len(), view.len())?;
+        // SAFETY: the shape fits the slice, which is only read.
+        unsafe {
+            self.copy_blocking(
+                view.region,
+                source.as_ptr().cast_mut().cast(),
+                shape,
+                Access::Write,
+            )
+        }
+    }
+
+    /// Copies a rectangle to the host. Blocks for the stream's earlier work and the copy.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] when the rectangle does not fit a side or the source is on
+    /// another GPU, [`Error::InvalidState`] in a capture.
+    #[doc(alias = "hipMemcpy2D")]
+    pub fn copy_2d_to_host<'a, T: Pod>(
+        &self,
+        source: impl Into<DeviceView<'a, T>>,
+        destination: &mut [T],
+        rectangle: Rectangle,
+    ) -> Result<()> {
+        let view = source.into();
+        let shape = rectangle.in_bytes::<T>(view.len(), destination.len())?;
+        // SAFETY: the shape fits the slice, and any bytes are a valid `T`.
+        unsafe {
+            self.copy_blocking(
+                view.region,
+                destination.as_mut_ptr().cast(),
+                shape,
+                Access::Read,
+            )
+        }
+    }
+
+    /// Copies a rectangle within a GPU or between two, as work on this stream. Between GPUs it
+    /// goes a row at a time.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] when the rectangle does not fit a side, or neither side is on
+    /// this stream's GPU.
+    #[doc(alias = "hipMemcpy2DAsync")]
+    pub fn copy_2d<'a, 'b, T: Pod>(
+        &self,
+        source: impl Into<DeviceView<'a, T>>,
+        destination: impl Into<DeviceViewMut<'b, T>>,
+        rectangle: Rectangle,
+    ) -> Result<()> {
+        let (source, destination) = (source.into(), destination.into());
+        let shape = rectangle.in_bytes::<T>(source.len(), destination.len())?;
+        self.copy_shape(source.region, destination.0.region, shape)
+    }
+
+    /// `shape` is in bytes, and fits both sides. The caller has borrowed `to` to write.
+    fn copy_shape(&self, from: Region<'_>, to: Region<'_>, shape: Rectangle) -> Result<()> {
+        let is_remote = |region: Region<'_>| !region.is_on(self.device());
+        // HIP would move a copy that involves no memory of this GPU to another's default stream.
+        if is_remote(from) && (is_remote(to) || to.is_managed()) {
+            from.check_on(self)?;
+        }
+        if is_remote(to) && from.is_managed() {
+            to.check_on(self)?;
+        }
+        let is_local = !is_remote(from) && !is_remote(to);
+        if !is_local && (from.is_global() || to.is_global()) {
+            return Place::without_waiting(|| self.copy_global(from, to, shape));
         }
         let mut hip = self.begin()?;
         // `Workaround::CopyChangesGpu`.
@@ -149,105 +204,104 @@ impl Stream {
         hip.uses(from, Access::Read)?;
         hip.uses(to, Access::Write)?;
         let on_host = from.is_managed() && to.is_managed();
-        let seams = Seams::of_both([to, from]);
-        let copy = |(to_offset, from_offset, piece)| {
-            let to = to.address().wrapping_byte_add(to_offset);
-            let from = from.address().wrapping_byte_add(from_offset);
-            // SAFETY: the part is within both sides, which are ordered on the stream.
-            seams.cut((to, from), piece, |to, from, part| unsafe {
-                bounce::copy(&hip, to, from, part, on_host)
-            })
-        };
         // `Workaround::RectangleIgnoresPeers`, and `Workaround::GraphCopiesOnHost`.
-        match local && (hip.is_live() || !on_host) {
-            true => shape.pieces(usize::MAX).try_for_each(copy),
-            false => shape.rows().try_for_each(copy),
+        let rows = match is_local && (hip.is_live() || !on_host) {
+            true => usize::MAX,
+            false => 1,
+        };
+        let growable = [to, from].map(|region| region.allocation.reservation());
+        for tile in Piece::new(to.address(), from.address(), shape).tiles(usize::MAX, rows) {
+            // SAFETY: the part is within both sides, which are ordered on the stream.
+            tile.cut(growable, |part| unsafe {
+                bounce::copy(&hip, part, on_host)
+            })?;
         }
+        Ok(())
     }
 
     /// `Workaround::GlobalHasNoPeers`: goes through a buffer on the variable's own GPU.
     #[cold]
-    fn copy_global<T: Pod>(
-        &self,
-        source: DeviceView<'_, T>,
-        mut destination: DeviceViewMut<'_, T>,
-        shape: Rectangle,
-    ) -> Result<()> {
+    fn copy_global(&self, from: Region<'_>, to: Region<'_>, shape: Rectangle) -> Result<()> {
         drop(self.enter_live("a copy between a module's variable and another GPU")?);
-        let variable = match source.region.is_global() {
-            true => source,
-            false => destination.view(),
-        };
-        let near = match variable.device() {
+        let variable = if from.is_global() { from } else { to };
+        let near = match variable.allocation.device {
             device if device == self.device() => self.clone(),
             device => device.create_stream()?,
         };
         near.wait_for(self)?;
-        let mut middle = near.alloc(variable.len())?;
-        near.copy(variable, &mut middle)?;
-        if source.region.is_global() {
-            return self.copy_shape(middle.view(), destination, shape);
+        let middle = near.alloc::<u8>(variable.bytes)?;
+        let middle = middle.view().region;
+        near.copy_shape(variable, middle, row(variable))?;
+        if from.is_global() {
+            return self.copy_shape(middle, to, shape);
         }
-        self.copy_shape(source, middle.view_mut(), shape)?;
-        near.copy(&middle, &mut destination)?;
+        self.copy_shape(from, middle, shape)?;
+        near.copy_shape(middle, to, row(to))?;
         self.wait_for(&near)
     }
 
-    fn check_device_copy(&self, from: Region<'_>, to: Region<'_>) -> Result<()> {
-        let device = self.device();
-        // HIP moves a copy that this GPU has no part in to another GPU's null stream.
-        let elsewhere = |region: Region<'_>| !region.is_on(device);
-        if elsewhere(from) && (elsewhere(to) || to.is_managed()) {
-            from.check_on(self)?;
-        }
-        if elsewhere(to) && from.is_managed() {
-            to.check_on(self)?;
-        }
-        Ok(())
-    }
-
-    /// Checks and orders a copy between `view` and `len` elements on the host.
-    /// `access` is what happens to the view.
+    /// Checks and orders a copy between `region` and `host`. `access` is what happens to the region.
+    ///
+    /// # Safety
+    /// The memory at `host` is not freed during the call.
     #[inline]
-    pub(in crate::hip) fn begin_host_copy<T: Pod>(
+    pub(super) unsafe fn begin_host_copy(
         &self,
-        view: DeviceView<'_, T>,
-        len: usize,
+        region: Region<'_>,
+        host: *mut c_void,
+        shape: Rectangle,
         access: Access,
-    ) -> Result<Operation<'_>> {
-        match access {
-            Access::Read => check_lengths(view.len(), len)?,
-            Access::Write => check_lengths(len, view.len())?,
-        }
-        view.region.check_on(self)?;
+    ) -> Result<(Operation<'_>, Piece)> {
+        region.check_on(self)?;
         let mut operation = self.begin_live("a copy to or from the host")?;
-        operation.uses(view.region, access)?;
-        Ok(operation)
+        if let Some(reservation) = region.allocation.reservation()
+            // SAFETY: the caller's promise.
+            && let Some(pinned) = unsafe { pointer::look_up(host)? }
+        {
+            // `Workaround::CopyChangesGpu`.
+            reservation.open_to(pinned.device())?;
+        }
+        operation.uses(region, access)?;
+        let (to, from, kind) = match access {
+            Access::Write => (region.address(), host, hipMemcpyKind::hipMemcpyHostToDevice),
+            Access::Read => (host, region.address(), hipMemcpyKind::hipMemcpyDeviceToHost),
+        };
+        let piece = Piece::new(to, from, shape);
+        Ok((operation, Piece { kind, ..piece }))
     }
 
     /// # Safety
-    /// `host` is valid for `len` elements: to write when the view is read, else to read.
-    unsafe fn copy_blocking<T: Pod>(
+    /// `shape` is in bytes and fits both sides. `host` may be written if the region is read.
+    unsafe fn copy_blocking(
         &self,
-        view: DeviceView<'_, T>,
-        host: *mut T,
-        len: usize,
+        region: Region<'_>,
+        host: *mut c_void,
+        shape: Rectangle,
         access: Access,
     ) -> Result<()> {
-        let hip = self.begin_host_copy(view, len, access)?.into_blocking()?;
-        let bytes = view.region.bytes;
-        if bytes == 0 {
-            return hip.synchronize();
-        }
-        let (to, from, kind) = view.region.with_host(host.cast(), access);
         // SAFETY: the caller's promise.
-        let seams = unsafe { Seams::with_host(view.region, host.cast())? };
-        seams.cut((to, from), Rectangle::new(bytes, 1), |to, from, part| {
-            // SAFETY: both sides hold that many bytes, the device side is ordered, and this call
-            // returns only when the copy has ended.
-            unsafe { call!(hip.hipMemcpyWithStream(to, from, part.width, kind, hip.raw_stream())) }
+        let (operation, piece) = unsafe { self.begin_host_copy(region, host, shape, access)? };
+        let (hip, growable) = (
+            operation.into_blocking()?,
+            [region.allocation.reservation(), None],
+        );
+        if shape.height != 1 || shape.width == 0 {
+            // SAFETY: the caller's promise, and the wait outlasts the copy even if a part fails.
+            let copied = piece.cut(growable, |part| unsafe { part.enqueue(&hip) });
+            return copied.and(hip.synchronize());
+        }
+        piece.cut(growable, |part| {
+            let (bytes, stream) = (part.shape.width, hip.raw_stream());
+            // SAFETY: the caller's promise, and this call returns only when the copy has ended.
+            unsafe { call!(hip.hipMemcpyWithStream(part.to, part.from, bytes, part.kind, stream)) }
         })?;
         output::after_wait();
         Ok(())
     }
+}
+
+/// The shape of a plain copy of all of `region`.
+#[inline]
+fn row(region: Region<'_>) -> Rectangle {
+    Rectangle::new(region.bytes, 1)
 }

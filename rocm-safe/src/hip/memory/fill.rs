@@ -4,15 +4,16 @@ use std::ffi::c_void;
 
 use bytemuck::Pod;
 
+use super::allocation::Region;
 use super::bounce;
+use super::piece::Piece;
 use super::rectangle::Rectangle;
-use super::seams::Seams;
+use super::view::DeviceViewMut;
 use crate::Result;
-use crate::hip::memory::allocation::Region;
+use crate::hip::stream::handle::Stream;
 use crate::hip::stream::operation::Operation;
-use crate::hip::stream::order::Access;
-use crate::hip::{DeviceViewMut, Stream};
 use crate::runtime::call::call;
+use crate::types::view::Access;
 
 impl Stream {
     /// Sets every element to `value`, as work on this stream. The host does not wait.
@@ -37,10 +38,7 @@ impl Stream {
         self.fill_bytes(destination.into().0.region, bytemuck::bytes_of(&value))
     }
 
-    pub(in crate::hip) fn fill_zero<T: Pod>(
-        &self,
-        destination: DeviceViewMut<'_, T>,
-    ) -> Result<()> {
+    pub(super) fn fill_zero<T: Pod>(&self, destination: DeviceViewMut<'_, T>) -> Result<()> {
         self.fill_bytes(destination.0.region, &[0])
     }
 
@@ -52,7 +50,7 @@ impl Stream {
         if region.bytes == 0 {
             return Ok(());
         }
-        let (start, seams) = (region.address(), Seams::of(region));
+        let (start, growable) = (region.address(), [region.allocation.reservation(), None]);
         let fits = |width: &usize| (start.addr() | pattern.len()).is_multiple_of(*width);
         let repeats = |width: &usize| {
             pattern
@@ -60,10 +58,10 @@ impl Stream {
                 .all(|unit| *unit == pattern[..*width])
         };
         if let Some(width) = [1, 2, 4].into_iter().filter(fits).find(repeats) {
-            let shape = Rectangle::new(region.bytes, 1);
+            let whole = Piece::new(start, start, Rectangle::new(region.bytes, 1));
             // SAFETY: the part is aligned to the unit, holds that many, and is ordered.
-            return seams.cut((start, start), shape, |to, _, part| unsafe {
-                set(&hip, to, &pattern[..width], part.width / width)
+            return whole.cut(growable, |part| unsafe {
+                set(&hip, part.to, &pattern[..width], part.shape.width / width)
             });
         }
 
@@ -75,10 +73,10 @@ impl Stream {
         let mut done = pattern.len();
         while done < region.bytes {
             let (to, bytes) = (start.wrapping_byte_add(done), done.min(region.bytes - done));
-            let shape = Rectangle::new(bytes, 1);
+            let doubling = Piece::new(to, start, Rectangle::new(bytes, 1));
             // SAFETY: both ranges are within the region, and do not overlap.
-            seams.cut((to, start), shape, |to, from, part| unsafe {
-                bounce::copy(&hip, to, from, part, region.is_managed())
+            doubling.cut(growable, |part| unsafe {
+                bounce::copy(&hip, part, region.is_managed())
             })?;
             done += bytes;
         }

@@ -1,13 +1,15 @@
 //! Buffers that grow in place.
 
-use std::sync::Arc;
-
 use bytemuck::Pod;
 
-use super::allocation::{Allocation, Origin, byte_size};
+use super::allocation::{Allocation, Origin};
 use super::buffer::DeviceBuffer;
+use super::heap::byte_size;
+use super::pool::cache::making_room;
 use super::reservation::Reservation;
+use crate::hip::stream::capture::Ordered;
 use crate::hip::stream::handle::Stream;
+use crate::hip::stream::order::Order;
 use crate::{Error, Result};
 
 impl Stream {
@@ -45,15 +47,11 @@ impl Stream {
             let message = "the elements of a growable buffer must have a size";
             return Err(Error::invalid_argument(message));
         }
-        let allocation = self.reserve(byte_size::<T>(capacity)?)?;
+        let (device, bytes) = (self.device(), byte_size::<T>(capacity)?);
+        let reservation = Box::new(Reservation::new(device, bytes)?);
+        let (base, order) = (reservation.base.get(), Order::new(None, bytes));
+        let allocation = Allocation::new(device, base, Origin::Growable(reservation), order);
         Ok(DeviceBuffer::over(allocation, 0))
-    }
-
-    fn reserve(&self, bytes: usize) -> Result<Allocation> {
-        let reservation = Reservation::new(self.device(), bytes)?;
-        let base = reservation.base.get();
-        let origin = Origin::Growable(Arc::new(reservation));
-        Ok(Allocation::unused(self.device(), base, bytes, origin))
     }
 }
 
@@ -61,9 +59,8 @@ impl<T: Pod> DeviceBuffer<T> {
     /// The length that it can grow to. Unless it is from [`Stream::alloc_growable`], that is its
     /// length.
     pub fn capacity(&self) -> usize {
-        let allocation = self.view().region.allocation;
-        match allocation.reservation() {
-            Some(_) => allocation.bytes / size_of::<T>(),
+        match self.allocation.reservation() {
+            Some(_) => self.allocation.order().bytes() / size_of::<T>(),
             None => self.len(),
         }
     }
@@ -91,21 +88,19 @@ impl<T: Pod> DeviceBuffer<T> {
     #[doc(alias = "hipMemCreate", alias = "hipMemMap", alias = "hipMemSetAccess")]
     #[doc(alias = "hipMemUnmap", alias = "hipMemRelease")]
     pub fn grow_to(&mut self, len: usize) -> Result<()> {
-        if len > self.len() {
-            let allocation = self.view().region.allocation;
-            grow(allocation, len, self.capacity(), size_of::<T>())?;
-            self.len = len;
+        if len <= self.len {
+            return Ok(());
         }
-        Ok(())
+        let why = match self.allocation.reservation() {
+            Some(reservation) if len <= self.capacity() => {
+                making_room(self.device(), || reservation.map_to(len * size_of::<T>()))?;
+                self.len = len;
+                return Ok(());
+            }
+            Some(_) => format!("its capacity is {}", self.capacity()),
+            None => "it is not from `alloc_growable`".into(),
+        };
+        let message = format!("the buffer cannot grow to {len} elements: {why}");
+        Err(Error::invalid_argument(message))
     }
-}
-
-fn grow(allocation: &Allocation, len: usize, capacity: usize, size: usize) -> Result<()> {
-    let why = match allocation.reservation() {
-        Some(reservation) if len <= capacity => return reservation.map_to(len * size),
-        Some(_) => format!("its capacity is {capacity}"),
-        None => "it is not from `alloc_growable`".into(),
-    };
-    let message = format!("the buffer cannot grow to {len} elements: {why}");
-    Err(Error::invalid_argument(message))
 }

@@ -1,15 +1,18 @@
 //! Memory that the host and every GPU address alike.
 
 use std::ptr::{self, NonNull};
-use std::{fmt, slice};
+use std::slice;
 
 use bytemuck::Pod;
 
+use super::allocation::Origin;
+use super::buffer::DeviceBuffer;
+use super::heap::{byte_size, check_alignment, explain_shortage};
+use super::view::{DeviceView, DeviceViewMut};
 use crate::Result;
-use crate::hip::memory::allocation::{Origin, byte_size, check_alignment, explain_shortage};
-use crate::hip::stream::order::Access;
-use crate::hip::{DeviceBuffer, DeviceView, DeviceViewMut, Stream};
+use crate::hip::stream::handle::Stream;
 use crate::runtime::call::call;
+use crate::types::view::{Access, slice_methods};
 
 /// Managed memory. Kernels of any GPU take it as they take a [`DeviceBuffer`], and the host gets
 /// a slice once their work has ended.
@@ -24,7 +27,7 @@ use crate::runtime::call::call;
 /// // These only make it faster, so a machine that cannot follow them is no failure.
 /// table.advise(.., Advice::CoarseGrain).supported()?;
 /// table.prefetch(&stream, .., Location::Device(stream.device())).supported()?;
-/// stream.fill(table.view_mut().slice_mut(1..)?, 8)?;
+/// stream.fill(table.slice_mut(1..)?, 8)?;
 /// assert_eq!(table.host_slice()?, [7, 8, 8]);
 /// table.withdraw_advice(.., Advice::CoarseGrain).supported()?;
 /// # Ok::<(), rocm_safe::Error>(())
@@ -40,13 +43,12 @@ impl Stream {
     /// [`Error::InvalidArgument`](crate::Error::InvalidArgument) when the size in bytes overflows.
     #[doc(alias = "hipMallocManaged")]
     pub fn alloc_managed<T: Pod>(&self, len: usize) -> Result<ManagedBuffer<T>> {
-        const ATTACH_GLOBAL: u32 = 1;
         let bytes = byte_size::<T>(len)?;
         let hip = self.enter_live("allocating managed memory")?;
         let mut base = ptr::null_mut();
         if bytes > 0 {
             // SAFETY: the pointer is to a local.
-            unsafe { call!(hip.hipMallocManaged(&mut base, bytes, ATTACH_GLOBAL)) }
+            unsafe { call!(hip.hipMallocManaged(&mut base, bytes, hip_sys::hipMemAttachGlobal)) }
                 .map_err(|error| explain_shortage(error, bytes, "managed memory", self.device()))?;
         }
         let mut buffer = DeviceBuffer::adopt(self, base, len, Origin::Managed);
@@ -58,26 +60,10 @@ impl Stream {
 }
 
 impl<T: Pod> ManagedBuffer<T> {
-    /// The number of elements.
-    pub fn len(&self) -> usize {
-        self.0.len()
-    }
-
-    /// Whether there are no elements.
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
     /// All of the buffer, for a GPU to read.
     #[inline]
     pub fn view(&self) -> DeviceView<'_, T> {
         self.0.view()
-    }
-
-    /// All of the buffer, for a GPU to write.
-    #[inline]
-    pub fn view_mut(&mut self) -> DeviceViewMut<'_, T> {
-        self.0.view_mut()
     }
 
     /// Waits for the streams that wrote the buffer, and lets the host read it.
@@ -109,22 +95,4 @@ impl<T: Pod> ManagedBuffer<T> {
     }
 }
 
-impl<'a, T: Pod> From<&'a ManagedBuffer<T>> for DeviceView<'a, T> {
-    #[inline]
-    fn from(buffer: &'a ManagedBuffer<T>) -> Self {
-        buffer.view()
-    }
-}
-
-impl<'a, T: Pod> From<&'a mut ManagedBuffer<T>> for DeviceViewMut<'a, T> {
-    #[inline]
-    fn from(buffer: &'a mut ManagedBuffer<T>) -> Self {
-        buffer.view_mut()
-    }
-}
-
-impl<T: Pod> fmt::Debug for ManagedBuffer<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.view().describe("ManagedBuffer", f)
-    }
-}
+slice_methods!(ManagedBuffer, DeviceView, DeviceViewMut);

@@ -1,18 +1,19 @@
-//! Buffers, views, pools and copies. Over `stream`.
+//! Buffers, views, pools and copies.
 
 pub(super) mod advice;
 pub(super) mod allocation;
 mod bounce;
 pub(super) mod buffer;
-pub(super) mod copy;
-pub(super) mod fill;
+mod copy;
+mod fill;
 mod growable;
+mod heap;
 pub(super) mod managed;
+mod piece;
 pub(super) mod pinned;
 pub(super) mod pool;
 pub(super) mod rectangle;
 mod reservation;
-mod seams;
 pub(super) mod semaphore;
 mod shared_page;
 mod sharing;

@@ -1,27 +1,30 @@
 //! Host memory that GPUs copy to and from without the CPU.
 
-use std::mem::ManuallyDrop;
+use std::fmt;
+use std::marker::PhantomData;
+use std::mem::{self, ManuallyDrop};
 use std::ops::{Deref, DerefMut};
 use std::ptr::{self, NonNull};
-use std::{fmt, slice};
 
 use bytemuck::Pod;
+use hip_sys::{hipHostMallocPortable, hipHostRegisterPortable};
 
-use crate::Result;
-use crate::hip::Device;
-use crate::hip::memory::allocation::{byte_size, check_alignment, explain_shortage};
+use super::heap::{byte_size, check_alignment, explain_shortage};
+#[cfg(doc)]
+use crate::Error;
+use crate::hip::runtime::device::Device;
 use crate::hip::runtime::start::Handle;
 use crate::hip::stream::address_reuse;
 use crate::hip::stream::idle::sweep;
 use crate::runtime::call::call;
-
-/// `hipHostMallocPortable` and `hipHostRegisterPortable`: pinned for every GPU.
-const PORTABLE: u32 = 1;
+use crate::types::view::host_vec;
+use crate::{Result, runtime};
 
 /// Page-locked host memory, used as a slice.
 ///
-/// [`Stream::start_copy_to_device`](crate::hip::Stream::start_copy_to_device) and its twin take it into
-/// a [`Transfer`](crate::hip::Transfer), which hands it back when the copies have ended, so the host never sees it half written.
+/// A copy that does not block, such as [`start_copy_to_device`](crate::hip::Stream::start_copy_to_device),
+/// moves it into a [`Transfer`](crate::hip::Transfer). That hands it back when the copy has ended,
+/// so the host never sees it half written.
 ///
 /// ```no_run
 /// # let stream = rocm_safe::hip::Device::new(0)?.create_stream()?;
@@ -42,21 +45,27 @@ const PORTABLE: u32 = 1;
     alias = "hipHostUnregister"
 )]
 pub struct PinnedBuffer<T: Pod> {
-    device: Device,
+    pub(super) pages: Pages<T>,
+    element: PhantomData<T>,
+}
+
+/// A pinned buffer's memory, with no destructor and no reference to it: a copy may be in flight.
+#[derive(Clone, Copy)]
+pub(super) struct Pages<T> {
+    pub(super) device: Device,
     /// Dangling when there are no bytes.
     start: Handle<T>,
     len: usize,
     /// The capacity of the `Vec` that was registered; `None` for HIP's own memory.
     capacity: Option<usize>,
-    element: std::marker::PhantomData<T>,
 }
 
 impl Device {
     /// Allocates `len` zeros of pinned host memory, near this GPU. Any GPU can use it.
     ///
     /// # Errors
-    /// [`Error::OutOfMemory`](crate::Error::OutOfMemory), or
-    /// [`Error::InvalidArgument`](crate::Error::InvalidArgument) when the size in bytes overflows.
+    /// [`Error::OutOfMemory`], or
+    /// [`Error::InvalidArgument`] when the size in bytes overflows.
     #[doc(alias = "hipHostMalloc")]
     pub fn alloc_pinned<T: Pod>(self, len: usize) -> Result<PinnedBuffer<T>> {
         let bytes = byte_size::<T>(len)?;
@@ -65,7 +74,7 @@ impl Device {
         if bytes > 0 {
             // SAFETY: the pointer is to a local, and what HIP gives holds `bytes` bytes.
             unsafe {
-                call!(hip.hipHostMalloc(&mut base, bytes, PORTABLE))
+                call!(hip.hipHostMalloc(&mut base, bytes, hipHostMallocPortable))
                     .map_err(|error| explain_shortage(error, bytes, "pinned memory", self))?;
                 base.write_bytes(0, bytes);
             }
@@ -79,38 +88,39 @@ impl Device {
     /// Pins a vector where it is, with no copy. [`PinnedBuffer::into_vec`] gives it back.
     ///
     /// # Errors
-    /// [`Error::InvalidArgument`](crate::Error::InvalidArgument) or
-    /// [`Error::OutOfMemory`](crate::Error::OutOfMemory) when the driver refuses. The vector is
-    /// then dropped.
+    /// [`Error::InvalidArgument`] or [`Error::OutOfMemory`] when the driver refuses. The error
+    /// [holds the vector](Error::take_value).
     #[doc(alias = "hipHostRegister")]
     pub fn register<T: Pod>(self, mut data: Vec<T>) -> Result<PinnedBuffer<T>> {
-        let hip = self.enter()?;
-        let bytes = size_of_val(&data[..]);
-        if bytes > 0 {
+        let (start, bytes) = (data.as_mut_ptr(), size_of_val(&data[..]));
+        let pinned = self.enter().and_then(|hip| {
+            if bytes == 0 {
+                return Ok(());
+            }
             let _apart = address_reuse::allocating(&hip);
             // SAFETY: the memory is ours, and stays where it is until it is unregistered.
-            unsafe { call!(hip.hipHostRegister(data.as_mut_ptr().cast(), bytes, PORTABLE))? };
+            unsafe { call!(hip.hipHostRegister(start.cast(), bytes, hipHostRegisterPortable)) }
+        });
+        if let Err(error) = pinned {
+            // SAFETY: a vector of `Pod` elements belongs to no thread.
+            return Err(unsafe { error.with_value(data) });
         }
         let mut data = ManuallyDrop::new(data);
-        let capacity = Some(data.capacity());
-        Ok(PinnedBuffer::new(
-            self,
-            data.as_mut_ptr(),
-            data.len(),
-            capacity,
-        ))
+        let (len, capacity) = (data.len(), Some(data.capacity()));
+        Ok(PinnedBuffer::new(self, data.as_mut_ptr(), len, capacity))
     }
 }
 
 impl<T: Pod> PinnedBuffer<T> {
     fn new(device: Device, start: *mut T, len: usize, capacity: Option<usize>) -> Self {
-        Self {
+        let pages = Pages {
             device,
             start: Handle::new(start),
             len,
             capacity,
-            element: std::marker::PhantomData,
-        }
+        };
+        let element = PhantomData;
+        Self { pages, element }
     }
 
     /// The child may since have mapped something else at the address.
@@ -118,7 +128,7 @@ impl<T: Pod> PinnedBuffer<T> {
     #[track_caller]
     fn assert_mapped(&self) {
         assert!(
-            self.capacity.is_some() || !crate::runtime::is_forked(),
+            self.pages.capacity.is_some() || !crate::runtime::is_forked(),
             "a forked child does not inherit pinned memory"
         );
     }
@@ -126,61 +136,54 @@ impl<T: Pod> PinnedBuffer<T> {
     /// Unpins the memory. A registered vector comes back with no copy.
     ///
     /// # Errors
-    /// Only [those of any call](crate::hip#errors). The memory is then leaked.
+    /// [`Error::OutOfMemory`] when the host has no room for the copy. The error
+    /// [holds the buffer](Error::take_value).
     pub fn into_vec(self) -> Result<Vec<T>> {
-        if self.capacity.is_none() {
-            crate::runtime::check_not_forked()?;
-            let mut data = crate::hip::memory::copy::host_vec(self.len)?;
-            data.extend_from_slice(&self);
-            return Ok(data);
+        let is_registered = self.pages.capacity.is_some();
+        let data = match is_registered {
+            // SAFETY: no copy is in flight, and the buffer is forgotten if this succeeds.
+            true => unsafe { self.pages.release() },
+            false => runtime::check_not_forked().and_then(|()| host_vec(self.len())),
+        };
+        match data {
+            // SAFETY: a buffer of `Pod` elements belongs to no thread.
+            Err(error) => Err(unsafe { error.with_value(self) }),
+            Ok(data) if is_registered => {
+                mem::forget(self);
+                Ok(data)
+            }
+            Ok(mut data) => {
+                data.extend_from_slice(&self);
+                Ok(data)
+            }
         }
-        let this = ManuallyDrop::new(self);
-        release(this.device, this.start, this.len, this.capacity)
     }
+}
 
-    pub(super) fn device(&self) -> Device {
-        self.device
-    }
-
-    /// The memory, with no reference made to it, as a copy may be in flight.
+impl<T> Pages<T> {
     pub(super) fn as_raw(&self) -> *mut [T] {
         ptr::slice_from_raw_parts_mut(self.start.get(), self.len)
     }
 
-    /// What a drop does, to be run later on any thread. Left uncalled, it leaks the memory.
-    pub(in crate::hip) fn releaser(self) -> impl FnOnce() -> Result<()> + Send + 'static {
-        ManuallyDrop::new(self).release_once()
-    }
-
-    fn release_once(&mut self) -> impl FnOnce() -> Result<()> + Send + use<T> {
-        let (device, start, len, capacity) = (self.device, self.start, self.len, self.capacity);
-        move || release(device, start, len, capacity).map(drop)
-    }
-}
-
-/// Gives the memory back to HIP, or rebuilds the vector. Called once, with a buffer's own fields.
-fn release<T>(
-    device: Device,
-    start: Handle<T>,
-    len: usize,
-    capacity: Option<usize>,
-) -> Result<Vec<T>> {
-    let hip = device.enter()?;
-    let pinned = len > 0 && size_of::<T>() > 0;
-    // SAFETY: no copy is in flight, as a `Transfer` owns the buffer until its copy has ended.
-    // With a capacity, these are the parts of a vector.
-    unsafe {
-        match capacity {
-            None if pinned => {
-                address_reuse::freeing(device, |hip| call!(hip.hipHostFree(start.get().cast())))?;
+    /// Gives the memory back to HIP, or unpins it and rebuilds the vector.
+    ///
+    /// # Safety
+    /// No copy is in flight, and nothing uses the memory again if this succeeds.
+    pub(super) unsafe fn release(self) -> Result<Vec<T>> {
+        let (hip, start) = (self.device.enter()?, self.start.get());
+        // SAFETY: the caller's promise. With a capacity, these are the parts of a vector.
+        unsafe {
+            if self.len == 0 || size_of::<T>() == 0 {
+                // HIP never saw it.
+            } else if self.capacity.is_some() {
+                self.device.wait_before_free();
+                call!(hip.hipHostUnregister(start.cast()))?;
+            } else {
+                address_reuse::freeing(self.device, |hip| call!(hip.hipHostFree(start.cast())))?;
             }
-            Some(_) if pinned => {
-                device.wait_before_free();
-                call!(hip.hipHostUnregister(start.get().cast()))?;
-            }
-            None | Some(_) => {}
+            Ok((self.capacity)
+                .map_or_else(Vec::new, |all| Vec::from_raw_parts(start, self.len, all)))
         }
-        Ok(capacity.map_or_else(Vec::new, |all| Vec::from_raw_parts(start.get(), len, all)))
     }
 }
 
@@ -189,8 +192,9 @@ impl<T: Pod> Deref for PinnedBuffer<T> {
 
     fn deref(&self) -> &[T] {
         self.assert_mapped();
-        // SAFETY: the memory is aligned, initialised and ours, and no copy is in flight.
-        unsafe { slice::from_raw_parts(self.start.get(), self.len) }
+        // SAFETY: the memory is aligned, initialised and ours. While a copy is in flight, a
+        // `Transfer` owns the buffer.
+        unsafe { &*self.pages.as_raw() }
     }
 }
 
@@ -198,21 +202,22 @@ impl<T: Pod> DerefMut for PinnedBuffer<T> {
     fn deref_mut(&mut self) -> &mut [T] {
         self.assert_mapped();
         // SAFETY: as in `deref`, and the borrow is unique.
-        unsafe { slice::from_raw_parts_mut(self.start.get(), self.len) }
+        unsafe { &mut *self.pages.as_raw() }
     }
 }
 
 impl<T: Pod> Drop for PinnedBuffer<T> {
     fn drop(&mut self) {
-        crate::runtime::dispose(sweep(self.device), self.release_once());
+        let pages = self.pages;
+        // SAFETY: this is the memory's owner, and no `Transfer` has it.
+        let release = move || unsafe { pages.release() }.map(drop);
+        runtime::dispose(sweep(pages.device), release);
     }
 }
 
 impl<T: Pod> fmt::Debug for PinnedBuffer<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("PinnedBuffer")
-            .field("address", &self.start)
-            .field("len", &self.len)
-            .finish()
+        let Pages { start, len, .. } = self.pages;
+        write!(f, "PinnedBuffer[{len} elements at {:p}]", start.get())
     }
 }

@@ -6,7 +6,7 @@ use std::{mem, ptr};
 use hip_sys::{Hip, hipMemAccessDesc, hipMemAccessFlags, hipMemAllocationGranularity_flags};
 use hip_sys::{hipMemAllocationProp, hipMemAllocationType, hipMemLocation, hipMemLocationType};
 
-use super::allocation::explain_shortage;
+use super::heap::explain_shortage;
 use crate::error::Reason;
 use crate::hip::runtime::attribute::Attribute;
 use crate::hip::runtime::device::Device;

@@ -15,14 +15,15 @@ use crate::hip::runtime::shared_handle::SharedHandle;
 use crate::hip::stream::address_reuse;
 use crate::hip::stream::handle::Stream;
 use crate::hip::stream::operation::Operation;
-use crate::hip::stream::order::Access;
+use crate::hip::stream::order::{Access, Order};
 use crate::runtime::Place;
 use crate::runtime::call::call;
 
 /// A `u64` that streams of any GPU write and wait for, and that the host and other processes see.
 ///
 /// Unlike an event, it can be waited for before the work that will write it exists, and it is used
-/// again and again. Like an atomic it is outside the order of buffers: no use waits for another.
+/// again and again. It behaves like an atomic: unlike with buffers, one stream's use does not wait
+/// for another's.
 /// A clone is the same semaphore. Dropping it does not block; the memory outlasts the work on it.
 ///
 /// ```no_run
@@ -40,15 +41,16 @@ use crate::runtime::call::call;
 /// ```
 ///
 /// # Deadlocks
-/// A stream that waits holds up all that waits for its GPU, such as the drop of a buffer. It also
-/// holds up the streams that share its hardware queue, of which HIP has four. So when the writer is
-/// another stream of the same GPU and process, give that stream its write first.
+/// While a stream waits for a value, so does anything that waits for its whole GPU, such as the drop
+/// of a buffer. HIP also maps all streams onto four hardware queues, and the other streams on that
+/// queue stall too. So if the writer is another stream of the same GPU and process, call
+/// `write_value` before `wait_value`.
 #[derive(Clone)]
 #[doc(alias = "timeline")]
 pub struct Semaphore(Arc<Word>);
 
 struct Word {
-    allocation: ManuallyDrop<Allocation>,
+    allocation: ManuallyDrop<Arc<Allocation>>,
     page: Arc<SharedPage>,
 }
 
@@ -107,10 +109,11 @@ impl Device {
         // SAFETY: the page stays mapped until it is unregistered.
         unsafe { call!(hip.hipHostRegister(base, shared_page::BYTES, flags))? };
         let page = Arc::new(page);
-        let origin = Origin::Page(Arc::clone(&page));
-        let allocation = ManuallyDrop::new(Allocation::unused(self, base, 8, origin));
-        // Its first stream would otherwise count as its writer, and others would wait for that.
-        allocation.track();
+        let origin = Origin::Page {
+            _page: page.clone(),
+        };
+        let order = Order::without_writer(8);
+        let allocation = ManuallyDrop::new(Allocation::new(self, base, origin, order));
         Ok(Semaphore(Arc::new(Word { allocation, page })))
     }
 }
@@ -167,13 +170,9 @@ impl Semaphore {
         Ok(address.cast())
     }
 
-    /// Every use counts as a read: those wait for nothing, and the free waits for them.
+    /// Every use counts as a read, so that no use waits for another but the free waits for all.
     fn used_by(&self, operation: &mut Operation<'_>) -> Result<*mut std::ffi::c_void> {
-        let region = Region {
-            allocation: &self.0.allocation,
-            offset: 0,
-            bytes: 8,
-        };
+        let region = Region::new(&self.0.allocation, 8);
         operation.uses(region, Access::Read)?;
         Ok(region.address())
     }

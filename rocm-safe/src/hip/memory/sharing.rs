@@ -1,6 +1,7 @@
 //! Device memory that several processes use.
 
 use std::ptr;
+use std::sync::Arc;
 
 use bytemuck::Pod;
 use hip_sys::{hipError_t, hipIpcMemHandle_t};
@@ -12,7 +13,8 @@ use crate::hip::runtime::device::Device;
 use crate::hip::runtime::shared_handle::{Kind, SharedHandle};
 use crate::hip::runtime::status::{invalid_state_if, unsupported_if};
 use crate::hip::stream::address_reuse;
-use crate::hip::stream::order::Access;
+use crate::hip::stream::capture::Ordered;
+use crate::hip::stream::order::{Access, Order};
 use crate::runtime::call::call;
 use crate::{Error, Result};
 
@@ -100,13 +102,13 @@ impl Device {
     pub unsafe fn open_buffer<T: Pod>(self, handle: &SharedHandle) -> Result<DeviceBuffer<T>> {
         // SAFETY: the caller's promise.
         let allocation = unsafe { self.open_memory(handle, size_of::<T>())? };
-        let len = allocation.bytes / size_of::<T>();
+        let len = allocation.order().bytes() / size_of::<T>();
         Ok(DeviceBuffer::over(allocation, len))
     }
 
     /// # Safety
     /// As [`Device::open_buffer`].
-    unsafe fn open_memory(self, handle: &SharedHandle, size: usize) -> Result<Allocation> {
+    unsafe fn open_memory(self, handle: &SharedHandle, size: usize) -> Result<Arc<Allocation>> {
         let (bytes, reserved) = handle.parts(Kind::Buffer)?;
         let bytes = bytes as usize;
         if bytes.checked_rem(size) != Some(0) {
@@ -128,6 +130,11 @@ impl Device {
                 let error = invalid_state_if(error, hipError_t::hipErrorInvalidContext, own);
                 invalid_state_if(error, hipError_t::hipErrorInvalidDevicePointer, &gone)
             })?;
-        Ok(Allocation::unused(self, base, bytes, Origin::Opened))
+        Ok(Allocation::new(
+            self,
+            base,
+            Origin::Opened,
+            Order::new(None, bytes),
+        ))
     }
 }

@@ -11,19 +11,19 @@ use bytemuck::Pod;
 use super::bounce;
 use super::pinned::PinnedBuffer;
 use super::rectangle::Rectangle;
-use super::seams::Seams;
-use super::view::{DeviceView, DeviceViewMut, within};
+use super::view::{DeviceView, DeviceViewMut};
 use crate::hip::stream::completion::Completion;
 use crate::hip::stream::event::{Event, EventFlags};
 use crate::hip::stream::handle::Stream;
 use crate::hip::stream::idle::sweep;
-use crate::hip::stream::order::Access;
+use crate::types::view::{Access, check_lengths, within};
 use crate::{Error, Result};
 
 /// A [`PinnedBuffer`] with copies in flight. [`wait`](Transfer::wait) for it or await it to get the
 /// buffer back.
 ///
-/// Dropping it waits. Forgetting it only leaks the buffer, and so does a failed copy.
+/// Dropping it waits for the copies and frees the buffer. If the GPU fails during a copy, or you
+/// forget the transfer, the buffer is leaked.
 ///
 /// One buffer can stage many copies, which happen in the order in which they are started:
 ///
@@ -66,12 +66,12 @@ impl<T: Pod> From<PinnedBuffer<T>> for Transfer<T> {
 }
 
 impl Stream {
-    /// Starts a copy of a whole pinned buffer, and returns at once.
+    /// Starts a copy of a whole pinned buffer, and returns at once. Short for [`Transfer::from`]
+    /// and [`start_copy_range_to_device`](Self::start_copy_range_to_device).
     ///
     /// # Errors
     /// [`Error::InvalidArgument`] when the lengths differ or the destination is on another GPU,
-    /// [`Error::InvalidState`] in a capture. The pinned buffer is then freed; to keep it, use
-    /// [`start_copy_range_to_device`](Self::start_copy_range_to_device).
+    /// [`Error::InvalidState`] in a capture. The error [holds the buffer](Error::take_value).
     #[doc(alias = "hipMemcpyAsync", alias = "hipMemcpyHtoDAsync")]
     pub fn start_copy_to_device<'a, T: Pod>(
         &self,
@@ -81,12 +81,12 @@ impl Stream {
         self.start_whole_copy(source, destination.into().0, Access::Write)
     }
 
-    /// Starts a copy into a whole pinned buffer, and returns at once.
+    /// Starts a copy into a whole pinned buffer, and returns at once. Short for [`Transfer::from`]
+    /// and [`start_copy_range_to_host`](Self::start_copy_range_to_host).
     ///
     /// # Errors
     /// [`Error::InvalidArgument`] when the lengths differ or the source is on another GPU,
-    /// [`Error::InvalidState`] in a capture. The pinned buffer is then freed; to keep it, use
-    /// [`start_copy_range_to_host`](Self::start_copy_range_to_host).
+    /// [`Error::InvalidState`] in a capture. The error [holds the buffer](Error::take_value).
     #[doc(alias = "hipMemcpyAsync", alias = "hipMemcpyDtoHAsync")]
     pub fn start_copy_to_host<'a, T: Pod>(
         &self,
@@ -100,8 +100,8 @@ impl Stream {
     ///
     /// # Errors
     /// [`Error::InvalidArgument`] when the range is not within the buffer, the lengths differ or
-    /// the destination is on another GPU; [`Error::InvalidState`] in a capture. The transfer is
-    /// then as it was, and still has its buffer.
+    /// the destination is on another GPU; [`Error::InvalidState`] in a capture. The transfer
+    /// keeps its buffer.
     pub fn start_copy_range_to_device<'a, T: Pod>(
         &self,
         source: &mut Transfer<T>,
@@ -130,11 +130,15 @@ impl Stream {
         view: DeviceView<'_, T>,
         access: Access,
     ) -> Result<Transfer<T>> {
-        // A refusal frees the buffer, which must not make this call wait.
-        crate::runtime::Place::without_waiting(|| {
-            let mut transfer = Transfer::from(pinned);
-            self.start_copy(&mut transfer, .., view, access)?;
-            Ok(transfer)
+        let mut transfer = Transfer::from(pinned);
+        let Err(error) = self.start_copy(&mut transfer, .., view, access) else {
+            return Ok(transfer);
+        };
+        // This blocks only if HIP failed after a part of the copy had started.
+        Err(match transfer.wait() {
+            // SAFETY: a buffer of `Pod` elements belongs to no thread.
+            Ok(pinned) => unsafe { error.with_value(pinned) },
+            Err(_) => error,
         })
     }
 
@@ -145,34 +149,35 @@ impl Stream {
         view: DeviceView<'_, T>,
         access: Access,
     ) -> Result<()> {
-        let pinned = transfer.buffer.as_ref().ok_or_else(no_buffer)?.as_raw();
+        let pinned = transfer
+            .buffer
+            .as_ref()
+            .ok_or_else(no_buffer)?
+            .pages
+            .as_raw();
         let range = within(range, pinned.len())?;
-        let hip = self.begin_host_copy(view, range.len(), access)?;
+        match access {
+            Access::Read => check_lengths(view.len(), range.len())?,
+            Access::Write => check_lengths(range.len(), view.len())?,
+        }
+        let host = pinned.cast::<T>().wrapping_add(range.start).cast();
+        let (region, shape) = (view.region, Rectangle::new(view.region.bytes, 1));
+        // SAFETY: the transfer holds the pinned memory.
+        let (hip, piece) = unsafe { self.begin_host_copy(region, host, shape, access)? };
         if let Some(earlier) = &transfer.event {
             earlier.order_before(&hip)?;
         }
-        let host = pinned.cast::<T>().wrapping_add(range.start);
-        // SAFETY: the transfer holds the pinned memory.
-        let seams = unsafe { Seams::with_host(view.region, pinned.cast())? };
-        // If a call fails from here on, nobody knows when the copy ends, and the buffer is leaked.
+        // Without an event nobody knows when the copy ends, so the buffer would be leaked.
         let buffer = transfer.buffer.take();
-        let (to, from, kind) = view.region.with_host(host.cast(), access);
-        let shape = Rectangle::new(view.region.bytes, 1);
         // SAFETY: both sides hold that many bytes. The device side is ordered, and the host side
         // is out of reach until the event below is complete.
-        unsafe {
-            if view.region.is_managed() && view.region.bytes > 0 {
-                bounce::copy(&hip, to, from, shape, true)?;
-            } else if view.region.bytes > 0 {
-                seams.cut((to, from), shape, |to, from, part| {
-                    part.enqueue(&hip, (to, from, kind))
-                })?;
-            }
-        }
+        let started = piece.cut([region.allocation.reservation(), None], |part| unsafe {
+            bounce::copy(&hip, part, region.is_managed())
+        });
         let event = hip.record_event(EventFlags::DISABLE_TIMING)?;
         (transfer.buffer, transfer.event) = (buffer, Some(event));
         transfer.completion = None;
-        Ok(())
+        started
     }
 }
 
@@ -226,14 +231,15 @@ impl<T: Pod> Drop for Transfer<T> {
             return;
         };
         let event = self.event.take();
-        let (asked, mut swept) = (event.clone(), sweep(buffer.device()));
+        let (asked, mut swept) = (event.clone(), sweep(buffer.pages.device));
         let is_running = |event: &Event| matches!(event.is_complete(), Ok(false));
-        let release = buffer.releaser();
+        let pages = ManuallyDrop::new(buffer).pages;
         crate::runtime::dispose(
             move || !asked.as_ref().is_some_and(is_running) && swept(),
             move || {
                 event.as_ref().map_or(Ok(()), Event::synchronize)?;
-                release()
+                // SAFETY: the buffer is gone, and its copies have ended.
+                unsafe { pages.release() }.map(drop)
             },
         );
     }

@@ -261,8 +261,7 @@ impl Device {
     /// Lets kernels on this GPU take buffers of `peer`. Copies between GPUs do not need it.
     ///
     /// Access goes one way, and lasts for the life of the process, as a kernel in flight may rely
-    /// on it. It does not reach the buffers of a [`MemoryPool`](crate::hip::MemoryPool), or
-    /// those of another process. A second call does nothing.
+    /// on it. It does not reach the buffers of another process. A second call does nothing.
     ///
     /// # Errors
     /// [`Error::NotSupported`] when the two are not linked, [`Error::InvalidArgument`] when they

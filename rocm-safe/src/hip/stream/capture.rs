@@ -38,14 +38,20 @@ pub(in crate::hip) struct Recording {
     last: Stream,
     /// The addresses of nodes that were once its end.
     passed: HashSet<usize>,
-    /// The memory that was allocated in the capture, with its pool's number.
-    temporaries: Vec<(usize, usize)>,
-    /// Where that memory is really allocated.
-    allocator: Option<Stream>,
+    /// What pools have allocated in the capture.
+    temporaries: Vec<Temporary>,
     holdings: Holdings,
     /// Those of the operation that is under way.
     claims: Vec<Claim>,
     launches: Vec<Launched>,
+}
+
+struct Temporary {
+    pool: usize,
+    /// Its key in the holdings.
+    key: usize,
+    /// Its [`Order::home`](super::order::Order::home) when it was allocated.
+    home: usize,
 }
 
 /// A captured launch of one of our functions.
@@ -107,10 +113,13 @@ impl Recording {
     }
 
     /// The smallest temporary of `pool` that has room, and whose buffer has been dropped.
+    ///
+    /// One that a stream outside the capture has used is left out: every replay needs the contents
+    /// that it got there.
     pub(in crate::hip) fn spare<M: Ordered>(&self, pool: usize, bytes: usize) -> Option<Arc<M>> {
         let spare = (self.temporaries.iter())
-            .filter(|(owner, _)| *owner == pool)
-            .filter_map(|(_, key)| self.holdings.get(*key))
+            .filter(|it| it.pool == pool)
+            .filter_map(|it| (self.holdings.get(it.key)).filter(|m| m.order().is_home(it.home)))
             .filter(|memory| Arc::strong_count(memory) == 1 && memory.order().bytes() >= bytes)
             .min_by_key(|memory| memory.order().bytes())?;
         let spare: Arc<dyn Any + Send + Sync> = spare.clone();
@@ -118,15 +127,8 @@ impl Recording {
     }
 
     pub(in crate::hip) fn add_temporary<M: Ordered>(&mut self, pool: usize, memory: &Arc<M>) {
-        (self.temporaries).push((pool, self.holdings.hold(memory.clone())));
-    }
-
-    /// A live stream of the capture's GPU.
-    pub(in crate::hip) fn allocator(&mut self, capturing: &Stream) -> Result<Stream> {
-        match &self.allocator {
-            Some(stream) => Ok(stream.clone()),
-            None => Ok((self.allocator.insert(capturing.device().create_stream()?)).clone()),
-        }
+        let (key, home) = (self.holdings.hold(memory.clone()), memory.order().home());
+        self.temporaries.push(Temporary { pool, key, home });
     }
 }
 
@@ -216,7 +218,6 @@ impl Stream {
                 last: self.clone(),
                 passed: HashSet::new(),
                 temporaries: Vec::new(),
-                allocator: None,
                 holdings: Holdings::default(),
                 claims: Vec::new(),
                 launches: Vec::new(),

@@ -340,6 +340,12 @@ impl Stream {
         Err(Error::invalid_argument(message))
     }
 
+    /// Whether other code owns the stream, and may destroy it.
+    #[inline]
+    pub(in crate::hip) fn is_borrowed(&self) -> bool {
+        !self.queue.owned && !self.queue.raw().is_null()
+    }
+
     /// A number that no other stream has.
     #[inline(always)]
     pub(in crate::hip) fn id(&self) -> usize {

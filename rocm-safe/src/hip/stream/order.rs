@@ -1,23 +1,18 @@
 //! Which streams have work on which bytes of an allocation.
 //!
 //! Each span of bytes remembers the stream that last wrote it, and the others that have read it
-//! since. Rust's borrows do the rest: whoever writes a span is the only one using it, so the work
-//! of every stream listed there has already been enqueued, and an event recorded now covers it.
+//! since. Rust's borrows do the rest: a writer has the only borrow of its span, so the listed
+//! streams have already been given their work on it, and an event recorded now comes after that.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use super::operation::Operation;
-use super::queue::Listed;
+use super::handle::Stream;
+use super::queue::{Entered, Listed};
 use super::spans::{Spans, User};
 use crate::Result;
 use crate::runtime::{Lock, Rank};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Access {
-    Read,
-    Write,
-}
+pub(in crate::hip) use crate::types::view::Access;
 
 impl User for Listed {
     fn id(&self) -> usize {
@@ -29,57 +24,95 @@ impl User for Listed {
     }
 }
 
+/// Most buffers never leave their first stream, and so need no spans.
+#[derive(Debug)]
+enum Users {
+    /// The first stream counts as the writer of every byte.
+    First(Option<Listed>),
+    Spans(Spans<Listed>),
+}
+
 #[derive(Debug)]
 pub(in crate::hip) struct Order {
-    /// The id of the only stream that is listed, or 0. Use on that stream changes nothing.
+    /// The id of the only stream that uses the memory, or 0. Work on that stream needs no lock.
     home: AtomicUsize,
     bytes: usize,
-    spans: Lock<Spans<Listed>>,
+    users: Lock<Users>,
 }
 
 impl Order {
-    pub(in crate::hip) fn new(home: Listed, bytes: usize) -> Self {
+    /// For memory on which only `first` may have work, or no stream yet.
+    #[inline]
+    pub(in crate::hip) fn new(first: Option<Listed>, bytes: usize) -> Self {
         Self {
-            home: AtomicUsize::new(home.id()),
+            home: AtomicUsize::new(first.as_ref().map_or(0, Listed::id)),
             bytes,
-            spans: Lock::new(Rank::Order, Spans::new(Some(home), bytes)),
+            users: Lock::new(Rank::Order, Users::First(first)),
         }
+    }
+
+    /// For memory whose readers never wait for its first stream.
+    pub(in crate::hip) fn without_writer(bytes: usize) -> Self {
+        let mut order = Self::new(None, bytes);
+        *order.users.get_mut() = Users::Spans(Spans::new(None, bytes));
+        order
     }
 
     pub(in crate::hip) fn bytes(&self) -> usize {
         self.bytes
     }
 
-    /// Whether the stream with this id is the only one listed.
+    /// The id of the only stream that uses the memory, or 0.
     #[inline(always)]
-    pub(in crate::hip) fn is_home(&self, stream: usize) -> bool {
-        self.home.load(Ordering::Acquire) == stream
+    pub(in crate::hip) fn home(&self) -> usize {
+        self.home.load(Ordering::Acquire)
     }
 
-    /// Puts a live operation after the work that it conflicts with, and lists its stream.
+    /// Whether the stream with this id is the only one that uses the memory.
+    #[inline(always)]
+    pub(in crate::hip) fn is_home(&self, stream: usize) -> bool {
+        self.home() == stream
+    }
+
+    /// Makes `stream` wait for the work that `access` conflicts with, and records the access.
+    /// `hip` is that stream, which is not being captured.
     #[inline]
     pub(in crate::hip) fn acquire(
         &self,
-        operation: &Operation<'_>,
+        hip: &Entered<'_>,
+        stream: &Stream,
         range: Range<usize>,
         access: Access,
     ) -> Result<()> {
-        if self.is_home(operation.stream.id()) || range.is_empty() {
+        if self.is_home(stream.id()) || range.is_empty() {
             return Ok(());
         }
-        self.cross(operation, range, access)
+        self.acquire_with_lock(hip, stream, range, access)
     }
 
-    fn cross(&self, operation: &Operation<'_>, range: Range<usize>, access: Access) -> Result<()> {
-        let mut spans = self.spans.lock();
-        let stream = operation.stream;
+    fn acquire_with_lock(
+        &self,
+        hip: &Entered<'_>,
+        stream: &Stream,
+        range: Range<usize>,
+        access: Access,
+    ) -> Result<()> {
+        let mut users = self.users.lock();
+        if let Users::First(first @ Some(_)) = &mut *users {
+            *users = Users::Spans(Spans::new(first.take(), self.bytes));
+        }
+        let Users::Spans(spans) = &mut *users else {
+            *users = Users::First(Some(stream.listed()));
+            self.home.store(stream.id(), Ordering::Release);
+            return Ok(());
+        };
         let Some(others) = spans.conflicts(stream.id(), range.clone(), access) else {
             return Ok(());
         };
         for other in others.iter().filter_map(Listed::get) {
-            operation.wait_for(&other)?;
+            hip.wait_for(&other)?;
         }
-        // Before `add` lets go of the old home, whose id a new stream could then get.
+        // `add` may let go of the old home, whose id a new stream could then get.
         self.home.store(0, Ordering::Release);
         spans.add(&stream.listed(), range, access);
         let home = spans.only_user().map_or(0, Listed::id);
@@ -88,7 +121,11 @@ impl Order {
     }
 
     /// The streams whose work must end before the host, or a free, has `access` to all of it.
+    #[inline]
     pub(in crate::hip) fn before(&self, access: Access) -> Vec<Listed> {
-        self.spans.lock().before(access)
+        match &*self.users.lock() {
+            Users::First(first) => first.iter().cloned().collect(),
+            Users::Spans(spans) => spans.before(access),
+        }
     }
 }

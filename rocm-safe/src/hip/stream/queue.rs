@@ -23,7 +23,7 @@ use crate::runtime::{BiasedLock, BiasedRead, Lock, Rank};
 pub(in crate::hip) struct Queue {
     pub(in crate::hip) device: Device,
     raw: Handle<ihipStream_t>,
-    owned: bool,
+    pub(super) owned: bool,
     /// Read around every call on the stream, so that a capture does not begin in the middle.
     pub(super) calls: BiasedLock,
     mode: AtomicU8,
@@ -165,7 +165,7 @@ impl Queue {
 
     /// A thread must not enter one queue twice.
     #[inline]
-    pub(super) fn enter(&self) -> Result<Entered<'_>> {
+    pub(in crate::hip) fn enter(&self) -> Result<Entered<'_>> {
         Ok(self.enter_with(self.device.enter()?))
     }
 
@@ -270,18 +270,8 @@ impl Entered<'_> {
     }
 
     #[inline(always)]
-    pub(in crate::hip) fn mode(&self) -> Mode {
-        self.queue.mode()
-    }
-
-    #[inline(always)]
     pub(in crate::hip) fn raw_stream(&self) -> hipStream_t {
         self.queue.raw()
-    }
-
-    #[inline(always)]
-    pub(in crate::hip) fn current(&self) -> &Current {
-        &self.hip
     }
 
     pub(in crate::hip) fn synchronize(&self) -> Result<()> {
@@ -329,7 +319,7 @@ impl Entered<'_> {
         Ok(())
     }
 
-    pub(super) fn is_complete(&self) -> Result<bool> {
+    pub(in crate::hip) fn is_complete(&self) -> Result<bool> {
         if !self.is_live() {
             return Ok(true);
         }
@@ -403,9 +393,6 @@ pub(in crate::hip) enum Listed {
 }
 
 impl Listed {
-    /// One whose work has ended.
-    pub(in crate::hip) const NONE: Self = Self::Owned(Weak::new());
-
     #[inline]
     pub(super) fn new(queue: &Arc<Queue>) -> Self {
         match queue.owned {

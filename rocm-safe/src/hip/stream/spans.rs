@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::order::Access;
+use crate::types::view::Access;
 
-/// A stream, as far as its order goes.
+/// A stream, or a test's substitute for one.
 pub(super) trait User: Clone {
     fn id(&self) -> usize;
 
@@ -53,7 +53,7 @@ pub(super) struct Spans<U> {
     bytes: usize,
     /// By their first byte. Each runs to the next, and the first starts at 0.
     spans: BTreeMap<usize, Users<U>>,
-    /// With this many, all of them are searched for users that are gone.
+    /// When there are this many spans, destroyed streams are removed from all of them.
     tidy_at: usize,
 }
 
@@ -73,8 +73,8 @@ impl<U: User> Spans<U> {
         span.map_or(0, |(&start, _)| start)
     }
 
-    /// Those that the user `id` must wait for, and then [`add`](Self::add) itself. `None` if it
-    /// need do neither.
+    /// The users that `id` must wait for before it calls [`add`](Self::add). `None` if the access
+    /// needs no wait and is recorded already.
     pub(super) fn conflicts(
         &self,
         id: usize,

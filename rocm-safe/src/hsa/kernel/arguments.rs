@@ -100,23 +100,27 @@ impl<T: NoUninit> sealed::Argument for T {
 }
 
 macro_rules! memory_arguments {
-    ($($type:ty: $how:ident;)*) => {$(
+    ($($type:ty: $how:ident, |$this:ident| $view:expr;)*) => {$(
         impl<T: Pod> KernelArgument for $type {}
 
         impl<T: Pod> sealed::Argument for $type {
             #[inline]
             fn erase(&self) -> Argument<'_> {
-                Argument::Memory(self.region(), Use::$how)
+                let $this = self;
+                Argument::Memory($view.region, Use::$how)
             }
         }
     )*};
 }
 
 memory_arguments! {
-    &Buffer<T>: Read;
-    BufferView<'_, T>: Read;
-    &mut Buffer<T>: Write;
-    BufferViewMut<'_, T>: Write;
+    &Buffer<T>: Read, |buffer| buffer.view();
+    BufferView<'_, T>: Read, |view| view;
+    &BufferView<'_, T>: Read, |view| view;
+    &BufferViewMut<'_, T>: Read, |view| view.0;
+    &mut Buffer<T>: Write, |buffer| Buffer::view(buffer);
+    BufferViewMut<'_, T>: Write, |view| view.0;
+    &mut BufferViewMut<'_, T>: Write, |view| view.0;
 }
 
 // Shared, a list that writes a buffer could be dispatched by two threads at once.

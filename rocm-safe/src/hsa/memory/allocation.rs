@@ -1,7 +1,7 @@
 //! Memory from a pool, without its type: who may use it, and who does.
 
+use std::ffi::c_void;
 use std::ptr::{self, NonNull};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::{fmt, mem};
 
@@ -13,13 +13,14 @@ use crate::hsa::sync::usage::{Usage, Use};
 use crate::hsa::{Access, Agent, AgentKind, MemoryPool, PoolFlags, runtime};
 use crate::runtime::call::call;
 use crate::runtime::{Lock, Rank};
+use crate::types::view::{self, Memory};
 use crate::{Error, Result};
 
 /// The alignment of every allocation.
 pub(in crate::hsa) const PAGE: usize = 4096;
 
-/// A batch uses its buffers without a borrow. So whoever uses such a buffer holds this, from
-/// looking for conflicts until its own use is recorded. Nobody waits for a GPU meanwhile.
+/// Orders the uses of buffers that a batch holds, since a batch has no borrow of them. It is held
+/// from the search for conflicts until the new use is recorded, and never during a wait for a GPU.
 pub(in crate::hsa) static TURN: Lock<()> = Lock::new(Rank::HsaTurn, ());
 
 pub struct Allocation {
@@ -29,7 +30,7 @@ pub struct Allocation {
     /// The GPUs besides its owner that may use it.
     granted: Lock<Vec<Agent>>,
     batched: AtomicBool,
-    /// The host's loans, by their [`Use`].
+    /// How many host slices read it, and how many write it.
     loans: [AtomicUsize; 2],
 }
 
@@ -39,7 +40,7 @@ unsafe impl Send for Allocation {}
 unsafe impl Sync for Allocation {}
 
 impl Allocation {
-    /// At least so many bytes, in whole words.
+    /// Allocates `bytes`, rounded up to whole 32-bit words.
     pub(in crate::hsa) fn new(pool: &MemoryPool, bytes: usize) -> Result<Self> {
         if pool.allocation_granule_bytes().is_none() {
             let what = format!("allocating from a {:?} pool", pool.segment());
@@ -105,7 +106,7 @@ impl Allocation {
         self.pool.owner().kind() == AgentKind::Cpu
     }
 
-    /// Some of its bytes, which only [host memory](Self::is_on_host) lets the host follow.
+    /// A pointer to some of its bytes. The host may use it only if this [is host memory](Self::is_on_host).
     ///
     /// # Safety
     /// They are within it.
@@ -143,7 +144,7 @@ impl Allocation {
         Ok(())
     }
 
-    /// Whether a batch has ever held it. The borrow for that orders this with any conflicting use.
+    /// Whether a batch has ever held it. Relaxed is enough: adding it to a batch took a borrow.
     #[inline]
     pub(in crate::hsa) fn is_batched(&self) -> bool {
         self.batched.load(Ordering::Relaxed)
@@ -164,7 +165,7 @@ impl Allocation {
         self.usage.wait(how).map(|()| loan)
     }
 
-    /// For a batch, in its [`TURN`].
+    /// Refuses a batch whose use conflicts with a host slice. The caller holds [`TURN`].
     #[inline]
     pub(in crate::hsa) fn check_not_lent(&self, how: Use) -> Result<()> {
         let is_lent = |how: Use| self.loans[how as usize].load(Ordering::Acquire) != 0;
@@ -187,13 +188,20 @@ impl Drop for Allocation {
     }
 }
 
-impl fmt::Debug for Allocation {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:p} on {}", self.base, self.pool.owner().label())
+impl Memory for Allocation {
+    #[inline]
+    fn base(&self) -> *mut c_void {
+        self.base.as_ptr().cast()
     }
 }
 
-/// The host's use of an allocation. If it is forgotten, batches stay away for good.
+impl fmt::Debug for Allocation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.pool.owner().label())
+    }
+}
+
+/// Counts as a host slice until it is dropped. If it is forgotten, batches are refused for good.
 #[derive(Debug)]
 pub(in crate::hsa) struct Loan<'a>(&'a AtomicUsize);
 
@@ -204,25 +212,4 @@ impl Drop for Loan<'_> {
 }
 
 /// Some bytes of an allocation.
-#[derive(Clone, Copy, Debug)]
-pub struct Region<'a> {
-    pub(in crate::hsa) allocation: &'a Arc<Allocation>,
-    pub(in crate::hsa) offset: usize,
-    pub(in crate::hsa) bytes: usize,
-}
-
-impl Region<'_> {
-    #[inline]
-    pub(in crate::hsa) fn address(&self) -> *mut u8 {
-        self.allocation.base.as_ptr().wrapping_add(self.offset)
-    }
-
-    /// The caller has checked that the part is within it.
-    pub(in crate::hsa) fn part(self, offset: usize, bytes: usize) -> Self {
-        Self {
-            offset: self.offset + offset,
-            bytes,
-            ..self
-        }
-    }
-}
+pub type Region<'a> = view::Region<'a, Allocation>;

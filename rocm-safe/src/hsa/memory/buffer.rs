@@ -1,25 +1,25 @@
-//! Typed memory from a pool, and borrows of it.
+//! Typed memory from a pool, and the host's slices of it.
 
 use std::marker::PhantomData;
-use std::ops::{Bound, Deref, DerefMut, RangeBounds};
+use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 use std::sync::Arc;
-use std::{fmt, slice};
 
 use bytemuck::Pod;
 
-use crate::error::Detail;
-use crate::hsa::memory::allocation::{Allocation, Loan, PAGE, Region};
-use crate::hsa::memory::copy;
+use super::allocation::{Allocation, Loan, PAGE, Region};
+use super::copy;
+use super::view::{BufferView, BufferViewMut};
 use crate::hsa::sync::fault;
 use crate::hsa::sync::usage::Use;
 use crate::hsa::{Agent, DeviceAddress, MemoryPool, runtime};
 use crate::runtime::call::call;
+use crate::types::view::{host_vec, slice_methods};
 use crate::{Error, Result};
 
 /// Elements in a [`MemoryPool`], of a GPU or of the host.
 ///
-/// Work on it follows the [order of your program](super#order). Dropping it does not block: its
+/// Work on it follows the [order of your program](crate::hsa#order). Dropping it does not block: its
 /// memory is freed once that work has ended.
 ///
 /// ```no_run
@@ -89,7 +89,7 @@ impl MemoryPool {
 unsafe fn zero(region: Region<'_>) -> Result<()> {
     if region.allocation.is_on_host() || region.bytes == 0 {
         // SAFETY: the caller's promise, and the host can write these bytes if there are any.
-        unsafe { region.address().write_bytes(0, region.bytes) };
+        unsafe { region.address().cast::<u8>().write_bytes(0, region.bytes) };
         return Ok(());
     }
     let (hsa, words) = (runtime::start()?, region.bytes.div_ceil(4));
@@ -99,14 +99,10 @@ unsafe fn zero(region: Region<'_>) -> Result<()> {
 }
 
 impl<T: Pod> Buffer<T> {
-    /// The number of elements.
-    pub fn len(&self) -> usize {
-        self.len
-    }
-
-    /// Whether there are no elements.
-    pub fn is_empty(&self) -> bool {
-        self.len == 0
+    /// All of the buffer, to read.
+    #[inline]
+    pub fn view(&self) -> BufferView<'_, T> {
+        BufferView::new(&self.allocation, self.len)
     }
 
     /// The pool that it is from.
@@ -130,39 +126,13 @@ impl<T: Pod> Buffer<T> {
         self.allocation.grant(agent)
     }
 
-    /// Some of its elements, to read.
-    ///
-    /// # Errors
-    /// [`Error::InvalidArgument`] when the range is not within it.
-    pub fn slice(&self, range: impl RangeBounds<usize>) -> Result<BufferView<'_, T>> {
-        let (start, len) = within(range.start_bound(), range.end_bound(), self.len)?;
-        let size = size_of::<T>();
-        Ok(BufferView {
-            region: self.region().part(start * size, len * size),
-            len,
-            elements: PhantomData,
-        })
-    }
-
-    /// Some of its elements, to write. Their work is ordered as if it wrote the whole buffer.
-    ///
-    /// # Errors
-    /// [`Error::InvalidArgument`] when the range is not within it.
-    pub fn slice_mut(&mut self, range: impl RangeBounds<usize>) -> Result<BufferViewMut<'_, T>> {
-        self.slice(range).map(BufferViewMut)
-    }
-
     /// A copy of its elements, once the work that writes them has ended.
     ///
     /// # Errors
     /// [`Error::OutOfMemory`] if the host cannot hold them. The
     /// [error of a queue](crate::hsa::Queue#errors) that was to write them.
     pub fn to_vec(&self) -> Result<Vec<T>> {
-        let mut elements = Vec::<T>::new();
-        elements.try_reserve_exact(self.len).map_err(|_| {
-            let message = format!("the host has no room for {} elements", self.len);
-            Error::OutOfMemory(Detail::new(message))
-        })?;
+        let mut elements = host_vec::<T>(self.len)?;
         // SAFETY: the vector has room for them all, and any bytes are a `T`.
         unsafe {
             copy::read(self.region(), elements.as_mut_ptr().cast())?;
@@ -177,11 +147,7 @@ impl<T: Pod> Buffer<T> {
     /// [`Error::InvalidArgument`] unless its pool is the host's. The
     /// [error of a queue](crate::hsa::Queue#errors) that was to write them.
     pub fn host_slice(&self) -> Result<HostSlice<'_, T>> {
-        let _loan = self.lend(Use::Read)?;
-        // SAFETY: it is aligned host memory. The borrow and the loan keep writers away.
-        let elements = unsafe { slice::from_raw_parts(self.region().address().cast(), self.len) };
-        let elements = elements.into();
-        Ok(HostSlice { elements, _loan })
+        self.lend(Use::Read)
     }
 
     /// Its elements in place, once all work on them has ended.
@@ -189,114 +155,28 @@ impl<T: Pod> Buffer<T> {
     /// # Errors
     /// As for [`host_slice`](Self::host_slice).
     pub fn host_slice_mut(&mut self) -> Result<HostSliceMut<'_, T>> {
-        let _loan = self.lend(Use::Write)?;
-        let start = self.region().address().cast();
-        // SAFETY: it is aligned host memory. The borrow and the loan keep all others away.
-        let elements = unsafe { slice::from_raw_parts_mut(start, self.len) }.into();
-        Ok(HostSliceMut(HostSlice { elements, _loan }, PhantomData))
+        Ok(HostSliceMut(self.lend(Use::Write)?, PhantomData))
     }
 
-    fn lend(&self, how: Use) -> Result<Loan<'_>> {
+    fn lend(&self, how: Use) -> Result<HostSlice<'_, T>> {
         if !self.allocation.is_on_host() {
             let message = "a GPU's memory has no slice on the host: copy it, or use `host_pool`";
             return Err(Error::invalid_argument(message));
         }
-        self.allocation.lend(how)
+        let start = NonNull::new(self.region().address().cast()).unwrap_or(NonNull::dangling());
+        Ok(HostSlice {
+            elements: NonNull::slice_from_raw_parts(start, self.len),
+            _loan: self.allocation.lend(how)?,
+        })
     }
 
     #[inline]
     pub(in crate::hsa) fn region(&self) -> Region<'_> {
-        Region {
-            allocation: &self.allocation,
-            offset: 0,
-            bytes: self.len * size_of::<T>(),
-        }
+        self.view().region
     }
 }
 
-/// The start and the length of a range among `len` elements.
-fn within(start: Bound<&usize>, end: Bound<&usize>, len: usize) -> Result<(usize, usize)> {
-    // A slice of nothing has the bounds of any length.
-    let all = &[(); usize::MAX][..len];
-    let (start, end) = (start.cloned(), end.cloned());
-    let found = all
-        .get((start, end))
-        .zip(all.get((start, Bound::Unbounded)));
-    let found = found.map(|(part, rest)| (len - rest.len(), part.len()));
-    found.ok_or_else(|| {
-        Error::invalid_argument(format!(
-            "the range from {start:?} to {end:?} is not within {len} elements"
-        ))
-    })
-}
-
-impl<T> fmt::Debug for Buffer<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Buffer({} elements at {:?})", self.len, self.allocation)
-    }
-}
-
-/// Elements of a [`Buffer`], borrowed to read. Made by [`Buffer::slice`].
-#[derive(Clone, Copy, Debug)]
-pub struct BufferView<'a, T> {
-    region: Region<'a>,
-    len: usize,
-    elements: PhantomData<T>,
-}
-
-/// Elements of a [`Buffer`], borrowed to write. Made by [`Buffer::slice_mut`].
-#[derive(Debug)]
-pub struct BufferViewMut<'a, T>(BufferView<'a, T>);
-
-impl<'a, T> BufferView<'a, T> {
-    /// The number of elements.
-    pub fn len(&self) -> usize {
-        self.len
-    }
-
-    /// Whether there are no elements.
-    pub fn is_empty(&self) -> bool {
-        self.len == 0
-    }
-
-    #[inline]
-    pub(in crate::hsa) fn region(&self) -> Region<'a> {
-        self.region
-    }
-}
-
-impl<'a, T> BufferViewMut<'a, T> {
-    /// The number of elements.
-    pub fn len(&self) -> usize {
-        self.0.len
-    }
-
-    /// Whether there are no elements.
-    pub fn is_empty(&self) -> bool {
-        self.0.len == 0
-    }
-
-    #[inline]
-    pub(in crate::hsa) fn region(&self) -> Region<'a> {
-        self.0.region
-    }
-}
-
-impl<'a, T: Pod> From<&'a Buffer<T>> for BufferView<'a, T> {
-    fn from(buffer: &'a Buffer<T>) -> Self {
-        Self {
-            region: buffer.region(),
-            len: buffer.len,
-            elements: PhantomData,
-        }
-    }
-}
-
-impl<'a, T: Pod> From<&'a mut Buffer<T>> for BufferViewMut<'a, T> {
-    fn from(buffer: &'a mut Buffer<T>) -> Self {
-        Self((&*buffer).into())
-    }
-}
+slice_methods!(Buffer, BufferView, BufferViewMut);
 
 /// The elements of a [`Buffer`] of host memory. Made by [`Buffer::host_slice`].
 ///
@@ -311,7 +191,9 @@ pub struct HostSlice<'a, T> {
     _loan: Loan<'a>,
 }
 
-/// As [`HostSlice`], to write, and no batch may use the buffer. Made by [`Buffer::host_slice_mut`].
+/// A [`HostSlice`] that can be written. Made by [`Buffer::host_slice_mut`].
+///
+/// While it lives, no [`Batch`](crate::hsa::Batch) that uses the buffer can be submitted.
 #[derive(Debug)]
 pub struct HostSliceMut<'a, T>(HostSlice<'a, T>, PhantomData<&'a mut [T]>);
 
@@ -336,7 +218,7 @@ impl<T> Deref for HostSlice<'_, T> {
     #[track_caller]
     fn deref(&self) -> &[T] {
         assert_mapped();
-        // SAFETY: the loan lasts as long as this borrow.
+        // SAFETY: it is aligned host memory. The buffer's borrow and the loan keep writers away.
         unsafe { self.elements.as_ref() }
     }
 }

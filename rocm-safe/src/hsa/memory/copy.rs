@@ -4,32 +4,35 @@
 //! whole process in order, so one that waited there for a stalled queue would stall them all.
 
 use std::ptr;
+use std::sync::Arc;
 
 use bytemuck::Pod;
 use hsa_sys::hsa_signal_t;
 
-use crate::hsa::memory::allocation::{Region, TURN};
+use super::allocation::{Allocation, Region, TURN};
+use super::view::{BufferView, BufferViewMut};
 use crate::hsa::sync::fault;
 use crate::hsa::sync::timeline::Timeline;
 use crate::hsa::sync::usage::{Usage, Use};
-use crate::hsa::{Agent, Buffer, BufferView, BufferViewMut, runtime};
+use crate::hsa::{Agent, runtime};
 use crate::runtime::call::call;
 use crate::runtime::{Lock, Rank};
+use crate::types::view::check_lengths;
 use crate::{Error, Result};
 
-/// A slice goes through host memory of ours, as the driver cannot pin every page, such as those of
-/// constants. This memory is reused, and never freed.
-static STAGING: Lock<Vec<(Agent, Buffer<u8>)>> = Lock::new(Rank::HsaLists, Vec::new());
+/// Staging buffers for copies with a slice, since the driver cannot pin every page of the program:
+/// not those of constants, for one. They are reused, and never freed.
+static STAGING: Lock<Vec<(Agent, Arc<Allocation>)>> = Lock::new(Rank::HsaLists, Vec::new());
 const STAGING_BYTES: usize = 4 << 20;
 
 /// Copies one buffer or view to another of the same length, in any two pools.
 ///
 /// The host waits for the earlier work that the copy conflicts with, but not for the copy. Later
-/// work on either buffer is ordered after it. The [module](super#copies) has an example.
+/// work on either buffer is ordered after it. The [module](crate::hsa#copies) has an example.
 ///
 /// # Errors
 /// [`Error::InvalidArgument`] when the lengths differ, or neither buffer's GPU has
-/// [access](Buffer::grant_access) to the other. The [error of a queue](crate::hsa::Queue#errors) whose
+/// [access](crate::hsa::Buffer::grant_access) to the other. The [error of a queue](crate::hsa::Queue#errors) whose
 /// work it would follow.
 #[doc(alias = "hsa_amd_memory_async_copy", alias = "hsa_memory_copy")]
 pub fn copy<'a, 'b, T: Pod>(
@@ -38,7 +41,7 @@ pub fn copy<'a, 'b, T: Pod>(
 ) -> Result<()> {
     let (source, destination) = (source.into(), destination.into());
     check_lengths(source.len(), destination.len())?;
-    between(source.region(), destination.region())
+    between(source.region, destination.0.region)
 }
 
 /// Copies a slice to a buffer or view of the same length, and blocks until that has ended.
@@ -52,7 +55,7 @@ pub fn copy_from_host<'a, T: Pod>(
 ) -> Result<()> {
     let destination = destination.into();
     check_lengths(source.len(), destination.len())?;
-    write(bytemuck::cast_slice(source), destination.region())
+    write(bytemuck::cast_slice(source), destination.0.region)
 }
 
 /// Copies a buffer or view to a slice of the same length, and blocks until that has ended.
@@ -66,16 +69,7 @@ pub fn copy_to_host<'a, T: Pod>(
     let source = source.into();
     check_lengths(source.len(), destination.len())?;
     // SAFETY: the lengths are equal, and any bytes are a `T`.
-    unsafe { read(source.region(), destination.as_mut_ptr().cast()) }
-}
-
-fn check_lengths(source: usize, destination: usize) -> Result<()> {
-    if source == destination {
-        return Ok(());
-    }
-    Err(Error::invalid_argument(format!(
-        "cannot copy {source} elements to a place for {destination}"
-    )))
+    unsafe { read(source.region, destination.as_mut_ptr().cast()) }
 }
 
 /// `to` is borrowed to write, and is as long as `bytes`.
@@ -83,7 +77,7 @@ fn write(bytes: &[u8], to: Region<'_>) -> Result<()> {
     if to.allocation.is_on_host() {
         let _loan = to.allocation.lend(Use::Write)?;
         // SAFETY: it is host memory of this length, which the borrow and the loan keep to us.
-        unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), to.address(), bytes.len()) };
+        unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), to.address().cast(), bytes.len()) };
         return Ok(());
     }
     with_staging(to.allocation.pool.owner(), |staging| {
@@ -104,7 +98,7 @@ pub(in crate::hsa) unsafe fn read(from: Region<'_>, to: *mut u8) -> Result<()> {
     if from.allocation.is_on_host() {
         let _loan = from.allocation.lend(Use::Read)?;
         // SAFETY: it is host memory of this length, whose writers the borrow and the loan keep away.
-        unsafe { ptr::copy_nonoverlapping(from.address(), to, from.bytes) };
+        unsafe { ptr::copy_nonoverlapping(from.address().cast(), to, from.bytes) };
         return Ok(());
     }
     with_staging(from.allocation.pool.owner(), |staging| {
@@ -124,9 +118,10 @@ fn with_staging(gpu: &Agent, body: impl FnOnce(Region<'_>) -> Result<()>) -> Res
         let found = all.iter().position(|(owner, _)| owner == gpu);
         found.map(|index| all.swap_remove(index).1)
     };
-    let staging = spare.map_or_else(|| gpu.host_pool()?.alloc(STAGING_BYTES), Ok)?;
-    staging.grant_access(gpu)?;
-    let result = body(staging.region());
+    let allocate = || Allocation::new(&gpu.host_pool()?, STAGING_BYTES).map(Arc::new);
+    let staging = spare.map_or_else(allocate, Ok)?;
+    staging.grant(gpu)?;
+    let result = body(Region::new(&staging, STAGING_BYTES));
     STAGING.lock().push((gpu.clone(), staging));
     result
 }
@@ -170,9 +165,9 @@ fn between(from: Region<'_>, to: Region<'_>) -> Result<()> {
     // now live until the copy has ended, and all that conflicts with it waits for that.
     let started = unsafe {
         call!(hsa.hsa_amd_memory_async_copy(
-            to.address().cast(),
+            to.address(),
             destination_agent,
-            from.address().cast(),
+            from.address(),
             source_agent,
             from.bytes,
             0,

@@ -3,3 +3,4 @@
 pub(super) mod allocation;
 pub(super) mod buffer;
 pub(super) mod copy;
+pub(super) mod view;

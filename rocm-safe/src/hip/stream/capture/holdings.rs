@@ -9,8 +9,9 @@ use std::sync::Arc;
 
 use crate::Result;
 use crate::hip::runtime::device::Device;
-use crate::hip::stream::operation::Operation;
+use crate::hip::stream::handle::Stream;
 use crate::hip::stream::order::{Access, Order};
+use crate::hip::stream::queue::Entered;
 
 /// Something that is only kept alive.
 pub(in crate::hip) type KeepAlive = Arc<dyn Debug + Send + Sync + UnwindSafe + RefUnwindSafe>;
@@ -29,7 +30,7 @@ pub(in crate::hip) trait Ordered:
 
 #[derive(Default)]
 pub(in crate::hip) struct Holdings {
-    /// Both by their addresses in our heap.
+    /// Both maps have the address of the `Arc` as their key.
     memory: HashMap<usize, Usage>,
     kept: HashMap<usize, KeepAlive>,
 }
@@ -40,7 +41,7 @@ struct Usage {
     ranges: HashMap<Range<usize>, [usize; 2]>,
 }
 
-/// One use of held memory, by which it can be taken back.
+/// One recorded use of memory. A change to the graph gives it to [`Holdings::release`].
 pub(in crate::hip) struct Claim {
     key: usize,
     range: Range<usize>,
@@ -48,15 +49,15 @@ pub(in crate::hip) struct Claim {
 }
 
 impl Holdings {
-    /// Puts a replay after the work that it conflicts with.
-    pub(in crate::hip) fn acquire(&self, replay: &Operation<'_>) -> Result<()> {
+    /// Puts a replay on `stream` after the work that it conflicts with.
+    pub(in crate::hip) fn acquire(&self, hip: &Entered<'_>, stream: &Stream) -> Result<()> {
         for Usage { memory, ranges } in self.memory.values() {
             for (range, counts) in ranges {
                 let access = match counts[Access::Write as usize] {
                     0 => Access::Read,
                     _ => Access::Write,
                 };
-                memory.order().acquire(replay, range.clone(), access)?;
+                memory.order().acquire(hip, stream, range.clone(), access)?;
             }
         }
         Ok(())
