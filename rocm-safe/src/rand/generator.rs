@@ -16,16 +16,16 @@ use crate::hip::{Device, DeviceViewMut, Stream};
 use crate::runtime::call::call;
 use crate::runtime::startup;
 
-/// A seeded sequence of 32-bit integers, and a place in it. Each fill takes the next ones.
+/// A seeded sequence of 32-bit integers, and a position in it. Each fill uses the next integers.
 ///
-/// | Fill | Takes |
+/// | Fill | Integers used |
 /// |---|---|
 /// | Integers, or uniform `f32` | One for each element |
 /// | Uniform `f64` | Two for each element |
 /// | Normal or log-normal | Two for each pair of `f32`, and four for each pair of `f64` |
 ///
-/// Half a pair takes as much as the whole. A view that does not start on a multiple of 16 bytes is
-/// filled as two, which meet at the next such address.
+/// An odd length is rounded up to whole pairs. A view that is not aligned to 16 bytes counts as two
+/// fills, split at the first aligned address.
 ///
 /// ```no_run
 /// # let device = rocm_safe::hip::Device::new(0)?;
@@ -62,7 +62,7 @@ const VECTOR_BYTES: usize = 16;
 
 impl Generator {
     /// Philox4x32-10 on `device`, with `seed` as its key. Its integers are the same on every GPU
-    /// and release, and an offset costs nothing.
+    /// and release, and it can jump to any offset at no cost.
     ///
     /// # Errors
     /// [`Error::LibraryNotFound`] when the installation lacks rocRAND, and [`Error::NotSupported`]
@@ -99,23 +99,23 @@ impl Generator {
         self.object.device()
     }
 
-    /// What chooses the sequence.
+    /// The seed, which selects the sequence.
     pub fn seed(&self) -> u64 {
         self.seed
     }
 
-    /// Goes to the start of another sequence.
+    /// Selects another sequence, and resets the offset to 0.
     #[doc(alias = "rocrand_set_seed")]
     pub fn set_seed(&mut self, seed: u64) {
         (self.seed, self.offset) = (seed, 0);
     }
 
-    /// How many integers of the sequence come before the next fill's.
+    /// The position in the sequence, in integers, at which the next fill starts.
     pub fn offset(&self) -> u64 {
         self.offset
     }
 
-    /// Goes to another place in the sequence.
+    /// Moves to another position in the sequence.
     #[doc(alias = "rocrand_set_offset")]
     pub fn set_offset(&mut self, offset: u64) {
         self.offset = offset;
@@ -138,7 +138,7 @@ impl Generator {
         })
     }
 
-    /// Fills `destination` evenly from above 0 up to and including 1.
+    /// Fills `destination` from the uniform distribution on (0, 1].
     ///
     /// ```no_run
     /// # let device = rocm_safe::hip::Device::new(0)?;
@@ -258,7 +258,8 @@ impl Generator {
         }
         work.forget_last_error();
         let integers = |len: usize| len.next_multiple_of(group) * (size_of::<T>() / 4);
-        // `Workaround::UnalignedFillRepeats`: the elements before the first vector go apart.
+        // `Workaround::UnalignedFillRepeats`: the elements before the first aligned address get a fill
+        // of their own.
         let head = start.addr().wrapping_neg() % VECTOR_BYTES / size_of::<T>();
         let head = if integers(head) == head {
             0

@@ -5,23 +5,22 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytemuck::Pod;
-
+use super::id::UniqueId;
 use super::start::{check_timeout, start};
 use super::team::{Owner, Team};
-use super::{Element, Reduction, UniqueId, group};
-use crate::hip::{DeviceView, DeviceViewMut, Stream};
+use crate::hip::Stream;
 use crate::{Error, Result};
 
 /// One rank: a GPU, and the stream on which it works with the other ranks.
 ///
-/// Its calls do not wait for their work, and take their turn on buffers as a launch does. A call
-/// may wait for another rank to connect, as the first send to it does.
+/// Its calls return without waiting for their work, and are [ordered](crate::hip#order) with other
+/// work on their buffers, as launches are. The first send to a rank, or receive from it, may block
+/// until that rank connects.
 ///
-/// The timeout bounds the start, each such wait, and the time from the end of one call's work to
-/// the end of the next. That includes what else the stream has to do in between.
+/// The timeout limits the creation, each wait for a connection, and the time from the completion of
+/// one call to the completion of the next. That time includes any other work on the stream.
 ///
-/// Ranks that were made together are freed with the last of them, whose drop waits for their work.
+/// Ranks that one call created are freed when the last of them is dropped, which waits for their work.
 ///
 /// ```no_run
 /// use std::time::Duration;
@@ -56,13 +55,13 @@ pub struct Communicator {
 }
 
 impl Communicator {
-    /// A rank for each stream, in their order, with no other process.
+    /// Creates all ranks in this process: one for each stream, numbered in that order.
     ///
-    /// Each call is checked against those of the other ranks. The start loads RCCL's kernels, which
+    /// Each rank's calls are checked against those of the others. Creation loads RCCL's kernels, which
     /// takes seconds.
     ///
     /// # Errors
-    /// Those of [`version`](super::version). [`Error::InvalidArgument`] for no stream, two of one
+    /// Those of [`version`](super::version). [`Error::InvalidArgument`] for no stream, two on one
     /// GPU, or a timeout of zero. [`Error::InvalidState`] in a capture, or with
     /// `NCCL_COMM_BLOCKING=0`. [`Error::TimedOut`], or [`Error::Call`] if RCCL fails.
     #[doc(alias = "ncclCommInitAll", alias = "from_devices")]
@@ -84,11 +83,11 @@ impl Communicator {
     /// Becomes `rank` of `rank_count`, and waits until all have joined under `id`.
     ///
     /// A process with several ranks joins each on a thread of its own. With an RCCL before 2.22, a
-    /// start that times out leaves a thread behind, which delays the exit by five seconds.
+    /// join that times out leaves a thread behind, which delays the exit by five seconds.
     ///
     /// # Safety
     /// All ranks have one release of RCCL, with the same settings. They make the same collective
-    /// calls in the same order and the same [groups](group), with equal lengths, element types,
+    /// calls in the same order and the same [groups](super::group()), with equal lengths, element types,
     /// reductions and roots, and each send meets a receive of its length. A rank may stop at any
     /// point. RCCL checks none of this, and some of its algorithms write straight into another
     /// rank's buffer.
@@ -138,7 +137,7 @@ impl Communicator {
         &self.team().streams[self.member]
     }
 
-    /// Changes the timeout of this rank and those made with it, for work under way too.
+    /// Changes the timeout of this rank and those made with it, also for work that is running.
     ///
     /// # Errors
     /// [`Error::InvalidArgument`] for zero, or that of [`Communicator::check`].
@@ -171,7 +170,7 @@ impl Communicator {
         self.check().and(waited)
     }
 
-    /// Gives up the work of this rank and those made with it. Any thread may call it.
+    /// Cancels the work of this rank and of those created with it. Any thread may call it.
     ///
     /// It does not wait. Waits for that work return soon after, and later calls fail. Other
     /// processes see a lost connection, or their timeout.
@@ -181,114 +180,6 @@ impl Communicator {
             let message = format!("the communicator was aborted by rank {}", self.rank());
             self.team().fail(Error::invalid_state(message));
         }
-    }
-
-    /// Combines all ranks' sources into each rank's destination, of the same length.
-    ///
-    /// # Errors
-    /// [Those of any call](super#errors).
-    #[doc(alias = "ncclAllReduce")]
-    pub fn all_reduce<'a, T: Element>(
-        &'a self,
-        source: impl Into<DeviceView<'a, T>>,
-        destination: impl Into<DeviceViewMut<'a, T>>,
-        how: Reduction,
-    ) -> Result<()> {
-        group(|group| group.all_reduce(self, source, destination, how))
-    }
-
-    /// As [`Communicator::all_reduce`], with one buffer for both.
-    ///
-    /// # Errors
-    /// [Those of any call](super#errors).
-    pub fn all_reduce_in_place<'a, T: Element>(
-        &'a self,
-        buffer: impl Into<DeviceViewMut<'a, T>>,
-        how: Reduction,
-    ) -> Result<()> {
-        group(|group| group.all_reduce_in_place(self, buffer, how))
-    }
-
-    /// Combines all ranks' sources into the destination of `root`. The others need none, and one
-    /// that they give is left as it is.
-    ///
-    /// # Errors
-    /// [Those of any call](super#errors).
-    #[doc(alias = "ncclReduce")]
-    pub fn reduce<'a, T: Element>(
-        &'a self,
-        source: impl Into<DeviceView<'a, T>>,
-        destination: Option<DeviceViewMut<'a, T>>,
-        how: Reduction,
-        root: usize,
-    ) -> Result<()> {
-        group(|group| group.reduce(self, source, destination, how, root))
-    }
-
-    /// Combines all ranks' sources, and gives each rank its share of the result, in their order.
-    ///
-    /// # Errors
-    /// [Those of any call](super#errors).
-    #[doc(alias = "ncclReduceScatter")]
-    pub fn reduce_scatter<'a, T: Element>(
-        &'a self,
-        source: impl Into<DeviceView<'a, T>>,
-        destination: impl Into<DeviceViewMut<'a, T>>,
-        how: Reduction,
-    ) -> Result<()> {
-        group(|group| group.reduce_scatter(self, source, destination, how))
-    }
-
-    /// Copies the buffer of `root` into that of every other rank.
-    ///
-    /// # Errors
-    /// [Those of any call](super#errors).
-    #[doc(alias = "ncclBroadcast", alias = "ncclBcast")]
-    pub fn broadcast<'a, T: Pod>(
-        &'a self,
-        buffer: impl Into<DeviceViewMut<'a, T>>,
-        root: usize,
-    ) -> Result<()> {
-        group(|group| group.broadcast(self, buffer, root))
-    }
-
-    /// Fills each rank's destination with all ranks' sources, in their order.
-    ///
-    /// # Errors
-    /// [Those of any call](super#errors).
-    #[doc(alias = "ncclAllGather")]
-    pub fn all_gather<'a, T: Pod>(
-        &'a self,
-        source: impl Into<DeviceView<'a, T>>,
-        destination: impl Into<DeviceViewMut<'a, T>>,
-    ) -> Result<()> {
-        group(|group| group.all_gather(self, source, destination))
-    }
-
-    /// Sends to the next [`Communicator::receive`] that `peer` makes from this rank.
-    ///
-    /// # Errors
-    /// [Those of any call](super#errors).
-    #[doc(alias = "ncclSend")]
-    pub fn send<'a, T: Pod>(
-        &'a self,
-        source: impl Into<DeviceView<'a, T>>,
-        peer: usize,
-    ) -> Result<()> {
-        group(|group| group.send(self, source, peer))
-    }
-
-    /// Receives the next [`Communicator::send`] that `peer` makes to this rank.
-    ///
-    /// # Errors
-    /// [Those of any call](super#errors).
-    #[doc(alias = "ncclRecv", alias = "recv")]
-    pub fn receive<'a, T: Pod>(
-        &'a self,
-        destination: impl Into<DeviceViewMut<'a, T>>,
-        peer: usize,
-    ) -> Result<()> {
-        group(|group| group.receive(self, destination, peer))
     }
 }
 

@@ -17,7 +17,8 @@ pub enum Reduction {
     Min,
     /// The greatest.
     Max,
-    /// Their sum, divided by the number of ranks. Integers wrap first, and lose the remainder.
+    /// Their [`Sum`](Self::Sum), divided by the number of ranks. Integers lose the remainder. It is
+    /// refused for `i8` and `u8`, where the sum of ordinary values already wraps.
     Average,
 }
 

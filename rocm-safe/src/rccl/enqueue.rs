@@ -1,4 +1,4 @@
-//! Giving a group's calls to RCCL. None of the user's code runs while RCCL's group is open.
+//! Passes a group's calls to RCCL. None of the user's code runs while RCCL's group is open.
 
 use std::ffi::c_void;
 use std::ptr;
@@ -56,7 +56,7 @@ pub(super) fn enqueue(calls: &mut [Call<'_>]) -> Result<()> {
     let Some(first) = calls.first() else {
         return Ok(());
     };
-    // Says why this thread cannot call RCCL, before any lock is taken.
+    // A forked child or a stream callback must fail here, before any lock is taken.
     drop(Inside::new(first.stream().device())?);
     check_sends_to_self(calls)?;
     let mut may_block = false;
@@ -79,7 +79,7 @@ pub(super) fn enqueue(calls: &mut [Call<'_>]) -> Result<()> {
     }
 }
 
-/// RCCL makes one copy of such a pair, with the length of one of them.
+/// RCCL turns a rank's send to itself and its receive into one copy, without comparing their lengths.
 fn check_sends_to_self(calls: &[Call<'_>]) -> Result<()> {
     for call in calls
         .iter()
@@ -100,7 +100,7 @@ fn check_sends_to_self(calls: &[Call<'_>]) -> Result<()> {
     Ok(())
 }
 
-/// In one order for all threads, so that they cannot wait for each other's turns in a ring.
+/// The calls' teams, sorted so that all threads lock them in one order and cannot deadlock.
 fn teams<'a>(calls: &[Call<'a>]) -> Vec<&'a Team> {
     let mut teams: Vec<_> = calls.iter().map(Call::team).collect();
     teams.sort_by_key(|&team| ptr::from_ref(team));
@@ -129,7 +129,7 @@ fn directly(calls: &mut [Call<'_>]) -> Result<()> {
         error
     };
     for (place, turn) in turns.iter().enumerate() {
-        // An entry cannot be taken back once other ranks may have met it.
+        // Other ranks may already have matched the earlier teams' entries, so those teams must fail.
         record(turn.team, calls, is_captured).map_err(|error| fail(&turns[..place], error))?;
     }
 
@@ -160,7 +160,7 @@ fn directly(calls: &mut [Call<'_>]) -> Result<()> {
     (turns.iter()).try_for_each(|turn| turn.team.healthy().map(drop))
 }
 
-/// Notes a team's calls, unless they differ from those of its other ranks.
+/// Enters a team's calls in its ledger, unless they differ from those of its other ranks.
 fn record(team: &Team, calls: &[Call<'_>], is_captured: bool) -> Result<()> {
     let own = calls.iter().filter(|call| ptr::eq(call.team(), team));
     let mut state = team.healthy()?;
@@ -173,7 +173,7 @@ fn record(team: &Team, calls: &[Call<'_>], is_captured: bool) -> Result<()> {
     Ok(())
 }
 
-/// A frame on each of a group's streams.
+/// A [`Work`] for each of a group's streams.
 struct Frames<'a>(Vec<(&'a Stream, Work<'a>)>);
 
 impl<'a> Frames<'a> {
@@ -184,12 +184,13 @@ impl<'a> Frames<'a> {
             if frames.0.iter().any(|(known, _)| *known == stream) {
                 continue;
             }
-            // The streams of a capture form one chain, in which each rank would wait for the next.
+            // A capture serializes its streams, so ranks in one capture would deadlock.
             let work = match calls.iter().all(|other| other.stream() == stream) {
                 true => Work::begin(stream, "a communicator", stream.device())?,
                 false => Work::begin_live(stream, "a group of several streams", stream.device())?,
             };
-            // RCCL's calls wait for other threads, so no lock can keep them apart from a graph's.
+            // RCCL's calls wait for other threads, so they cannot take the lock that old HIPs need
+            // between a launch and a graph.
             if work.is_captured()
                 && (rccl.has(Workaround::IgnoresCapture) || work.graphs_share_arguments())
             {
@@ -244,8 +245,8 @@ struct Copied {
     destination: Option<DeviceBuffer<u8>>,
 }
 
-/// `Workaround::MeetingNeverEnds`: the calls go to a thread that can be left behind. It gets copies
-/// of the buffers, as it would still write them if the peer came after all.
+/// `Workaround::MeetingNeverEnds`: makes the calls on a thread that can be abandoned. It gets copies
+/// of the buffers, because it would still write to them if the peer connected after the timeout.
 fn through_copies(calls: &mut [Call<'_>]) -> Result<()> {
     let teams = teams(calls);
     // Freeing the copies would wait for the work.

@@ -1,7 +1,8 @@
 //! Counts the graphs that hold a team's work.
 //!
-//! RCCL's free waits until HIP has destroyed them, and allocations wait for a free. So it begins
-//! only after that, which is later than when a graph lets go of what it keeps.
+//! Freeing a communicator blocks until HIP has destroyed those graphs, and blocks our allocations
+//! meanwhile. So the free must not begin earlier. Our own `Graph` is dropped before HIP destroys its
+//! graph, so the count is kept by a HIP user object.
 
 use std::ffi::c_void;
 use std::ptr;
@@ -22,7 +23,7 @@ impl Graphs {
         Arc::strong_count(&self.0) == 1
     }
 
-    /// Adds the graph that `work` is captured in, by the means that RCCL itself uses.
+    /// Counts the graph that `work` is captured in.
     pub(super) fn add(&self, work: &Work<'_>) -> Result<()> {
         unsafe extern "C" fn release(share: *mut c_void) {
             // SAFETY: it is the share made below, and is released once.

@@ -1,8 +1,8 @@
-//! Calls that start together, and the checks that one rank can make.
+//! Groups of calls that are enqueued together, and the checks of each call's arguments.
 
 use bytemuck::Pod;
 
-use super::Communicator;
+use super::communicator::Communicator;
 use super::element::{Element, Format, Reduction, format_of};
 use super::enqueue::{Call, enqueue};
 use super::request::{Kind, Request};
@@ -20,8 +20,8 @@ use crate::{Error, Result};
 ///
 /// # Errors
 /// That of `collect`, or [those of any call](super#errors). [`Error::InvalidState`] in a capture,
-/// if the calls are on more than one stream. In a group of ranks that were not made together, a
-/// call that differs from another rank's may abort the rest.
+/// if the calls are on more than one stream. If a group spans several communicators and a call
+/// does not match in one of them, the others may be aborted.
 #[doc(
     alias = "ncclGroupStart",
     alias = "ncclGroupEnd",
@@ -35,7 +35,7 @@ pub fn group<'a, R>(collect: impl FnOnce(&mut Group<'a>) -> Result<R>) -> Result
 
 /// The calls of a [`group`], which borrow their buffers until it ends.
 ///
-/// Each method is that of [`Communicator`], with the rank first.
+/// Its methods are those of [`Communicator`], with the communicator as the first argument.
 ///
 /// ```no_run
 /// # use std::time::Duration;
@@ -226,6 +226,13 @@ impl<'a> Group<'a> {
             && other >= ranks
         {
             return refuse(format!("the ranks are 0 to {}", ranks - 1));
+        }
+        if let Kind::AllReduce(how) | Kind::Reduce(how, _) | Kind::ReduceScatter(how) = kind
+            && how == Reduction::Average
+            && format.size == 1
+        {
+            let why = "RCCL would wrap their sum at 8 bits before it divides; use i32 or u32";
+            return refuse(why.to_owned());
         }
         let all = count as u128 * ranks as u128;
         let (name, has, needs) = match kind {

@@ -1,4 +1,4 @@
-//! The name under which ranks of different processes meet.
+//! The id by which ranks in different processes find each other.
 
 use std::fmt;
 
@@ -9,7 +9,7 @@ use crate::hip::foreign::Inside;
 use crate::runtime::call::call;
 use crate::{Error, Result, Version};
 
-/// Where the ranks of one communicator meet. One process makes it, and sends its bytes to the rest.
+/// Tells the ranks of one communicator where to connect. One process makes it, and sends its bytes to the rest.
 ///
 /// It holds an address at which that process listens, and serves for one
 /// [`join`](super::Communicator::join) by each rank. RCCL neither authenticates nor encrypts, so
@@ -135,7 +135,7 @@ fn release(version: Version) -> [u8; 2] {
     [version.major() as u8, version.minor() as u8]
 }
 
-/// FNV-1a, which no change to a single byte leaves as it was.
+/// FNV-1a, which detects any change to a single byte.
 fn checksum(bytes: &[u8]) -> [u8; 8] {
     let step = |hash: u64, &byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
     bytes.iter().fold(0xcbf2_9ce4_8422_2325, step).to_le_bytes()

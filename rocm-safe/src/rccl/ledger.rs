@@ -9,7 +9,7 @@ use crate::{Error, Result};
 #[derive(Debug)]
 pub(super) struct Ledger {
     ranks: usize,
-    /// One for each route of sends, and one for the collectives.
+    /// A queue for each pair of sender and receiver, and one, under `None`, for the collectives.
     lanes: BTreeMap<Option<(usize, usize)>, Lane>,
 }
 
@@ -20,7 +20,7 @@ struct Lane {
     made: Vec<usize>,
 }
 
-/// A request, as the first rank to make it did.
+/// A request, as made by the first rank to make it.
 #[derive(Clone, Copy, Debug)]
 struct Entry {
     rank: usize,
@@ -56,7 +56,7 @@ impl Ledger {
         Self { ranks, lanes }
     }
 
-    /// Enters the requests of a group, or none if one differs from what it would meet.
+    /// Enters the requests of a group, or none of them if one does not match another rank's.
     pub(super) fn enter(
         &mut self,
         requests: impl Iterator<Item = (usize, Request)> + Clone,

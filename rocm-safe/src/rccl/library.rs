@@ -42,7 +42,7 @@ impl Loaded {
         Ok(Self { table, version })
     }
 
-    /// With the first GPU that it suits.
+    /// Loads RCCL for the first GPU that it has code for.
     pub(super) fn for_any_gpu() -> Result<(Self, Device)> {
         let attempt = |device| Ok((Self::for_gpu(device)?, device));
         let first = attempt(Device::new(0)?);
@@ -56,7 +56,7 @@ impl Loaded {
         fault.applies(self.version)
     }
 
-    /// Makes `calls` in a group of RCCL's, which is ended whatever they give.
+    /// Makes `calls` in a group of RCCL's, which is ended even if they fail.
     pub(super) fn grouped(self, calls: impl FnOnce() -> Result<()>) -> Result<()> {
         let table = self.table;
         // SAFETY: it takes nothing, and the group is ended below on this thread.

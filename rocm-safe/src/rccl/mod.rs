@@ -42,22 +42,23 @@
 //!
 //! # Graphs
 //!
-//! A capture records a rank's calls, but they are not compared with those of other ranks. So
-//! [`Graph::launch`](crate::hip::Graph::launch) asks of them what [`Communicator::join`] does.
+//! A capture records a rank's calls, but they are not compared with those of other ranks. That
+//! they match is part of the safety contract of [`Graph::launch`](crate::hip::Graph::launch), as it
+//! is of [`Communicator::join`].
 //!
 //! # Errors
 //!
-//! Besides [those of any HIP call](crate::hip#errors), a call that gives a rank work fails with:
+//! Besides [those of any HIP call](crate::hip#errors), a collective, send or receive can fail with:
 //!
 //! | Error | When | Afterwards |
 //! |---|---|---|
-//! | [`InvalidArgument`] | A length, a rank or a buffer's GPU is wrong, or the call or its group differs from that of another rank from [`Communicator::for_streams`] | Nothing was enqueued |
+//! | [`InvalidArgument`] | A length, a rank or a buffer's GPU is wrong, 8-bit integers are averaged, or the call or its group differs from that of another rank from [`Communicator::for_streams`] | Nothing was enqueued |
 //! | [`NotSupported`] | The stream is being captured, and ROCm is older than 6.3. For the first send or receive with a peer, 6.4 | Nothing was enqueued |
 //! | [`TimedOut`] | A rank did not do its part in time | Aborted |
 //! | [`Call`] | RCCL failed, as when a connection is lost. `NCCL_DEBUG=WARN` has it print why | Aborted |
 //! | [`InvalidState`] | [`Communicator::abort`] was called | Aborted |
 //!
-//! An aborted communicator gives its first error from then on.
+//! An aborted communicator returns the error that aborted it from then on.
 //!
 //! [`InvalidArgument`]: crate::Error::InvalidArgument
 //! [`NotSupported`]: crate::Error::NotSupported
@@ -65,6 +66,7 @@
 //! [`Call`]: crate::Error::Call
 //! [`InvalidState`]: crate::Error::InvalidState
 
+mod calls;
 mod communicator;
 mod element;
 mod enqueue;
@@ -81,7 +83,7 @@ mod watchdog;
 pub use communicator::Communicator;
 pub use element::{Element, Reduction};
 pub use group::{Group, group};
-/// The elements of 16 bits, from the crate `half`.
+/// The 16-bit floats, from the crate `half`.
 #[doc(no_inline)]
 pub use half::{bf16, f16};
 pub use id::UniqueId;

@@ -24,7 +24,7 @@ pub(super) fn check_timeout(timeout: Duration) -> Result<()> {
     }
 }
 
-/// RCCL would return while a thread of its own still uses what the call was given.
+/// In non-blocking mode, RCCL returns while its threads still use the call's arguments.
 fn check_calls_block() -> Result<()> {
     match env::var_os("NCCL_COMM_BLOCKING") {
         Some(value) if !value.is_empty() && value != "1" => Err(Error::invalid_state(
@@ -83,7 +83,7 @@ fn meet(team: &Team, id: &UniqueId) -> Result<()> {
         }
         team.change.notify_all();
     };
-    // Where the watchdog can end the wait, it needs the communicators before the wait begins.
+    // Newer releases can be aborted while they connect, so the watchdog needs the handles first.
     let is_abortable = !team.rccl.has(Workaround::MeetingNeverEnds);
     let start_all = || {
         team.rccl.grouped(|| {
@@ -101,7 +101,7 @@ fn meet(team: &Team, id: &UniqueId) -> Result<()> {
             Ok(())
         })
     };
-    // Another thread's free must not wait for a rank that may never come.
+    // `allocating` blocks other threads' frees, so it is not held while waiting for another process.
     let started = match team.rank_count == team.streams.len() {
         true => inside.allocating(start_all),
         false => start_all(),

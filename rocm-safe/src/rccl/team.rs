@@ -1,4 +1,5 @@
-//! The ranks that were started together in this process. They share one watchdog and one fate.
+//! A *team* is the ranks that one call created in this process, and each of them is a *member*. They
+//! share a watchdog thread, and are aborted or destroyed together.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -15,7 +16,7 @@ use crate::hip::{Event, Stream};
 use crate::runtime::{Guard, Lock, Rank};
 use crate::{Error, Result};
 
-/// How often progress is looked at.
+/// How often the watchdog polls.
 pub(super) const TICK: Duration = Duration::from_millis(50);
 /// How long a drop waits for RCCL to free a communicator, which can wait for other processes.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -29,7 +30,7 @@ pub(super) struct Team {
     pub(super) first_rank: usize,
     pub(super) rank_count: usize,
     pub(super) graphs: Graphs,
-    /// No library is called under it.
+    /// No library is called while it is locked.
     pub(super) state: Lock<State>,
     pub(super) change: Condvar,
 }
@@ -38,7 +39,7 @@ pub(super) struct Team {
 pub(super) struct State {
     pub(super) timeout: Duration,
     pub(super) members: Vec<Member>,
-    /// Where every rank is a member.
+    /// `None` unless all ranks are in this process.
     pub(super) ledger: Option<Ledger>,
     /// Set before RCCL is told to abort, so whoever sees work end early sees this too.
     pub(super) failure: Option<Error>,
@@ -52,7 +53,7 @@ pub(super) struct State {
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub(super) enum Stage {
     InUse,
-    /// The user has let go, but work may be left.
+    /// The user has dropped every rank, but work may still be running.
     Dropped,
     Freeing,
     Gone,
@@ -62,11 +63,11 @@ pub(super) enum Stage {
 pub(super) struct Member {
     /// Null before the start, and once the watchdog has taken it to end it.
     pub(super) raw: Raw,
-    /// When the call that a thread is in began. RCCL allows one at a time.
+    /// When the RCCL call in progress began, if there is one. RCCL allows one at a time.
     pub(super) call_began: Option<Instant>,
     /// An event after each call whose work has not been seen to end.
     pub(super) pending: VecDeque<Event>,
-    /// When the first of those became the first.
+    /// Since when the oldest pending event has been waited for.
     pub(super) progressed: Instant,
     /// The senders and receivers between which RCCL has connected.
     pub(super) routes: BTreeSet<(usize, usize)>,
@@ -125,7 +126,7 @@ impl Team {
         state.failure.clone().map_or(Ok(state), Err)
     }
 
-    /// Has the watchdog abort the team. Gives its first failure, which may be an earlier one.
+    /// Has the watchdog abort the team. Returns the team's first error, which may not be this one.
     pub(super) fn fail(&self, error: Error) -> Error {
         let first = self.state.lock().failure.get_or_insert(error).clone();
         self.change.notify_all();
@@ -140,9 +141,9 @@ impl Team {
         self.change.notify_all();
     }
 
-    /// Has the watchdog time the work that is on a member's stream now.
+    /// Applies the timeout to the work that is on a member's stream now.
     pub(super) fn watch(&self, member: usize) {
-        // It fails only if the stream's work has ended for a capture, or HIP has failed for good.
+        // This fails only if a capture has begun, which waited for the work, or if HIP is broken.
         let flags = crate::hip::EventFlags::DISABLE_TIMING;
         let Ok(event) = self.streams[member].record_event_with(flags) else {
             return;
@@ -155,7 +156,8 @@ impl Team {
     }
 }
 
-/// The right to call RCCL for some members. It is timed, and they are not freed while it lasts.
+/// Exclusive use of some members' communicators. The timeout applies to it, and they are not freed
+/// while it lasts.
 pub(super) struct Turn<'a> {
     pub(super) team: &'a Team,
     pub(super) members: Vec<(usize, Raw)>,
@@ -205,7 +207,7 @@ impl Drop for Owner {
         let team = &*self.0;
         team.advance(Stage::Dropped);
         let (mut state, mut since) = (team.state.lock(), Instant::now());
-        // A call that is still under way was given up, and may never return.
+        // A call that is still in progress is on an abandoned thread, and may never return.
         let is_stuck = |state: &State| state.members.iter().any(|it| it.call_began.is_some());
         while crate::runtime::may_wait() && state.stage != Stage::Gone && since.elapsed() < PATIENCE
         {
@@ -213,7 +215,7 @@ impl Drop for Owner {
                 // The timeout bounds this stage.
                 since = Instant::now();
             } else if !team.graphs.are_gone() || is_stuck(&state) && since.elapsed() > 10 * TICK {
-                // A graph that is left is the one whose drop this is a part of.
+                // If a graph is left, this drop is running inside that graph's, and must not wait for it.
                 return;
             }
             state = state.wait(&team.change, Some(TICK));

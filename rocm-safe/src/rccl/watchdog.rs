@@ -1,4 +1,4 @@
-//! The thread that times a team's work, and that alone aborts or destroys its communicators.
+//! The thread that enforces a team's timeout. Only it aborts or destroys the team's communicators.
 //!
 //! RCCL's kernels spin until their peers answer, and every free waits for them. So without this
 //! thread a dead peer would hang the next drop of any buffer.
@@ -17,7 +17,7 @@ use crate::runtime::workaround::Workaround;
 use crate::{Error, Result};
 
 pub(super) fn run(team: &Arc<Team>) {
-    // A failure here has nobody to go to, and leaves the communicators leaked.
+    // If this fails, the communicators leak.
     let _ = match watch(team) {
         Ok(()) => destroy(team),
         Err(error) => {
@@ -109,8 +109,8 @@ fn destroy(team: &Arc<Team>) -> Result<()> {
     })
 }
 
-/// An abort tells kernels and blocked calls to give up, and then frees the communicator. In a
-/// group, the second half waits for the group's end, by when those calls have returned.
+/// `ncclCommAbort` tells kernels and blocked calls to give up, and then frees the communicator.
+/// Inside an RCCL group it frees only at `ncclGroupEnd`, which we call once those calls have returned.
 fn abort(team: &Arc<Team>) -> Result<()> {
     team.advance(Stage::Freeing);
     let (table, device) = (team.rccl.table, team.streams[0].device());
@@ -147,8 +147,8 @@ fn abort(team: &Arc<Team>) -> Result<()> {
     })
 }
 
-/// Runs `calls` when the graphs are gone and the GPUs idle: on this thread, unless a capture has
-/// just begun.
+/// Runs `calls` once the team's graphs are destroyed and its GPUs idle. They run on this thread,
+/// unless a capture has just begun.
 fn free(team: &Arc<Team>, calls: impl FnOnce() -> Result<()> + Send + 'static) -> Result<()> {
     while !team.graphs.are_gone() {
         thread::sleep(TICK);

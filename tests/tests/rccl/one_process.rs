@@ -167,6 +167,14 @@ fn every_type_and_reduction(ranks: &[Communicator]) {
     check(ranks, Sum, [1.5, 2.0, 3.5].map(rccl::bf16::from_f32));
     check(ranks, Average, [1.0f32, 2.0, 1.5]);
     check(ranks, Product, [1.5f64, -3.0, -4.5]);
+    check(ranks, Average, [-7i32, 1, -3]);
+    check(ranks, Average, [60_000.0; 3].map(rccl::f16::from_f32));
+    // RCCL's mean of 200 and 200 is 72.
+    let mut bytes = upload(ranks, 3, |_, _| 200u8);
+    let mean = together(ranks, &mut bytes, |g, it, own| {
+        g.all_reduce_in_place(it, own, Average)
+    });
+    fails!(mean, InvalidArgument, "8 bits");
 }
 
 fn mistakes_enqueue_nothing(ranks: &[Communicator]) {

@@ -4,7 +4,7 @@ use crate::{Error, Result};
 
 /// HIP allocates this much for each thread of the device's largest block.
 const BYTES_PER_THREAD: usize = 4096;
-/// The 8-byte header, which the host and the device each subtract.
+/// The header has 8 bytes, but the host and the device both subtract it.
 const OVERHEAD: usize = 16;
 /// A control word and a format.
 const SMALLEST_RECORD: usize = 12;
@@ -37,8 +37,6 @@ impl Default for Buffer {
 
 impl Buffer {
     /// A buffer of this many bytes, its header included.
-    ///
-    /// [`Buffer`] has an example.
     pub const fn new(bytes: usize) -> Self {
         Self { bytes }
     }
@@ -59,8 +57,6 @@ impl Buffer {
 
     /// How many records of [this size](super::Format::record_bytes) fit.
     ///
-    /// [`Buffer`] has an example.
-    ///
     /// # Errors
     /// [`Error::InvalidArgument`] if `record_bytes` is under 12, as no record is.
     pub fn capacity(self, record_bytes: usize) -> Result<u64> {
@@ -72,9 +68,7 @@ impl Buffer {
         Ok((self.usable_bytes() / record_bytes) as u64)
     }
 
-    /// What becomes of a launch whose `threads` each print `calls_per_thread` records of one size.
-    ///
-    /// [`Buffer`] has an example.
+    /// Counts the calls that fit and those that are lost, if `threads` each print `calls_per_thread` records of one size.
     ///
     /// # Errors
     /// [`Error::InvalidArgument`] as for [`capacity`](Self::capacity), if `threads` is 0, or if the
@@ -102,7 +96,7 @@ impl Buffer {
     }
 }
 
-/// The fate of one launch's `printf` calls.
+/// How many of one launch's `printf` calls are printed, and how many are lost.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 pub struct Budget {

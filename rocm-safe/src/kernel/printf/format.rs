@@ -21,7 +21,7 @@ pub enum Parameter {
     Float,
     /// `%s`.
     String,
-    /// `%p`, or `%n`, which the host passes over.
+    /// `%p`, or `%n`, which the host ignores.
     Pointer,
 }
 
@@ -124,8 +124,6 @@ fn conversion(rest: &mut &[u8], mut report: impl FnMut(Parameter)) -> Result<(),
 impl Format {
     /// Reads a constant format, such as a string literal.
     ///
-    /// [`Format`] has an example.
-    ///
     /// # Errors
     /// [`Error::Parse`], with the position of the `%`, if a conversion is malformed or is one that
     /// the device lacks (`%1$d`, `%ls`, `%Lf`); or if the format has a NUL, or is too long.
@@ -173,8 +171,6 @@ impl Format {
     }
 
     /// What each argument must be, in order.
-    ///
-    /// [`Format`] has an example.
     pub fn parameters(&self) -> impl ExactSizeIterator<Item = Parameter> {
         self.parameters.iter().map(|&(parameter, _)| parameter)
     }
@@ -186,7 +182,7 @@ impl Format {
     /// ```
     /// use rocm_safe::printf::{Argument, Format};
     ///
-    /// // 12 bytes for the call, and 8 for a number. A string and its NUL are padded to eights.
+    /// // 12 bytes for the call, and 8 for a number. A string and its NUL are padded to a multiple of 8.
     /// let format = Format::parse("%d: %s\n")?;
     /// assert_eq!(format.record_bytes(&[Argument::Scalar, "converged".into()])?, 12 + 8 + 16);
     /// # Ok::<(), rocm_safe::Error>(())
