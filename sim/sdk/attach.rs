@@ -1,7 +1,7 @@
-//! Stands for rocprofiler-register, which the runtimes that we test with lack.
+//! Imitates rocprofiler-register, which Debian's and conda-forge's builds of ROCm lack.
 //!
-//! HSA loads the libraries of `HSA_TOOLS_LIB` inside `hsa_init`, the point where AMD's build hands
-//! over its table. So, as with the SDK, a runtime that is already running never attaches.
+//! HSA loads the libraries of `HSA_TOOLS_LIB` inside `hsa_init`, which is when AMD's build gives
+//! the SDK its function table. So, as with the real SDK, an HSA that has started never attaches.
 
 use std::ffi::{CStr, OsStr, c_void};
 use std::os::unix::ffi::OsStrExt;

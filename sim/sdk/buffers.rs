@@ -75,7 +75,7 @@ pub fn append(id: rocprofiler_buffer_id_t, kind: c_int, words: &[u64]) {
 #[unsafe(no_mangle)]
 extern "C" fn rocprofiler_flush_buffer(id: rocprofiler_buffer_id_t) -> Status {
     thread_local!(static IN_CALLBACK: Cell<bool> = const { Cell::new(false) });
-    // A flush waits for its callback, so from inside one it waits for ever.
+    // As in the real SDK, a flush waits for the callback, and so hangs if the callback calls it.
     while IN_CALLBACK.get() {
         std::thread::park();
     }

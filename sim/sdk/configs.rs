@@ -16,7 +16,7 @@ pub struct Config {
     pub counters: Vec<u64>,
 }
 
-/// Each is at its id less one, until it is destroyed.
+/// Indexed by id minus one. A destroyed configuration is `None`.
 static CONFIGS: Mutex<Vec<Option<Config>>> = Mutex::new(Vec::new());
 
 pub fn find(id: rocprofiler_counter_config_id_t) -> Result<Config, Status> {
@@ -54,7 +54,7 @@ fn create(
     Ok(())
 }
 
-/// The functions were renamed in the course of 0.7. One file has to export both names.
+/// The functions were renamed during 0.7. This library imitates every release, so it exports both.
 macro_rules! exports {
     ($create:ident, $destroy:ident, $exists:expr) => {
         #[unsafe(no_mangle)]

@@ -38,7 +38,7 @@ pub fn stop_all() {
     lock(&CONTEXTS).iter_mut().for_each(|c| c.active = false);
 }
 
-/// Lets an export use `?`.
+/// Turns a `Result` into a status, so that an exported function can use `?`.
 pub fn status(body: impl FnOnce() -> Result<(), Status>) -> Status {
     body().err().unwrap_or(OK)
 }

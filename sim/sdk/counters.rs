@@ -1,4 +1,4 @@
-//! The counters of each architecture, and what each makes of the instructions that ran.
+//! The counters of each architecture, and their values for the instructions that ran.
 
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, c_char, c_void};
@@ -25,7 +25,7 @@ pub struct Counter {
 /// Properties of the GPU, which the SDK lists as counters.
 const CONSTANTS: [&str; 3] = ["simd_count", "wave_front_size", "num_xcc"];
 
-/// The table's counters, each at its id. A `counter_defs.yaml` in `ROCPROFILER_METRICS_PATH`
+/// The counters, indexed by id. A `counter_defs.yaml` in `ROCPROFILER_METRICS_PATH`
 /// replaces them with those on its `- name:` lines, each with an optional `reduce(NAME,sum)`.
 pub fn all() -> &'static [Counter] {
     static COUNTERS: LazyLock<Vec<Counter>> = LazyLock::new(|| {
@@ -65,7 +65,7 @@ pub fn all() -> &'static [Counter] {
     &COUNTERS
 }
 
-/// The SDK parses every expression when it first needs one, which a listing does not.
+/// The SDK parses all expressions when it first needs one. Listing the counters needs none.
 pub fn parse_expressions() {
     static PARSED: Once = Once::new();
     PARSED.call_once(|| {
@@ -124,7 +124,7 @@ impl Counter {
     }
 }
 
-/// What a hardware counter makes of these mnemonics, over all its instances.
+/// A hardware counter's value for these executed instructions, summed over its instances.
 pub fn total(counter: &str, executed: &Executed) -> u64 {
     let counted = executed.iter().filter(|(m, _)| counts(counter, m));
     counted.map(|(_, count)| count).sum()
@@ -142,7 +142,7 @@ pub fn records(
         // The SDK lists every property of the driver's, and has values for only some.
         "num_xcc" => 0,
         name if counter.is_constant() => agent.property(name),
-        // Each die's clock runs for the whole time. Work is dealt to the instances in turn.
+        // Each die's clock runs for the whole time. Other counts are spread over the instances.
         _ if counter.block.as_bytes() == b"GRBM" => total,
         _ => total / instances + u64::from(at < total % instances),
     };
@@ -154,8 +154,11 @@ pub fn records(
     })
 }
 
-/// gfx11 and gfx12 gate the counters' clock at any other power level.
+/// If not, every counter reads 0. gfx11 and gfx12 count only at the level `profile_standard`.
 pub fn clock_runs(agent: &Agent) -> bool {
+    if settings::fault("no-counts") {
+        return false;
+    }
     let device = format!(
         "/sys/class/drm/renderD{}/device",
         agent.raw.drm_render_minor
@@ -165,7 +168,8 @@ pub fn clock_runs(agent: &Agent) -> bool {
             .is_ok_and(|level| level.trim() == "profile_standard")
 }
 
-/// There is no cache and no clock: a load is a miss, a store a hit, and an instruction a cycle.
+/// Whether a counter counts this entry of [`Executed`]. No cache is simulated: a load is a miss, a
+/// store a hit, and an instruction a cycle.
 /// Matrix instructions count only as vector instructions.
 fn counts(counter: &str, mnemonic: &str) -> bool {
     let words: Vec<&str> = mnemonic.split('_').filter(|&word| word != "pk").collect();
@@ -193,11 +197,15 @@ fn counts(counter: &str, mnemonic: &str) -> bool {
         "SQ_INSTS_SALU" => words[0] == "s" && !is(&["s"], &["load", "waitcnt", "endpgm", "nop"]),
         "TCC_MISS" => is(MEMORY, &["load"]),
         "TCC_HIT" => is(MEMORY, &["store"]),
-        _ => counter.starts_with("GRBM_") && mnemonic != "waves",
+        "GRBM_COUNT" => mnemonic != "waves",
+        _ => counter.starts_with("GRBM_") && !["waves", IDLE].contains(&mnemonic),
     }
 }
 
-/// Wavefronts that executed each mnemonic.
+/// An entry of [`Executed`] that grows with time, as `GRBM_COUNT` does even on an idle GPU.
+const IDLE: &str = "idle";
+
+/// How many wavefronts executed each mnemonic.
 pub type Executed = BTreeMap<String, u64>;
 
 pub fn executed(agent: &Agent) -> Executed {
@@ -207,7 +215,7 @@ pub fn executed(agent: &Agent) -> Executed {
         let mnemonic = unsafe { CStr::from_ptr(mnemonic) };
         all.insert(mnemonic.to_string_lossy().into_owned(), count);
     }
-    let mut all = Executed::new();
+    let mut all = Executed::from([(IDLE.to_owned(), crate::now())]);
     // SAFETY: this is the signature that the simulated driver exports.
     unsafe {
         function::<unsafe extern "C" fn(u32, Each, &mut Executed)>(&[], c"rocm_sim_executed")

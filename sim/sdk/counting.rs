@@ -38,7 +38,7 @@ struct Registers {
 
 static REGISTERS: Mutex<BTreeMap<u64, Registers>> = Mutex::new(BTreeMap::new());
 static LOCKED_NODES: AtomicU64 = AtomicU64::new(0);
-/// The configurations whose packets were made. The SDK never frees those.
+/// The configurations that were ever started. The real SDK leaks the GPU packets of each.
 static STARTED: Mutex<BTreeSet<u64>> = Mutex::new(BTreeSet::new());
 
 #[unsafe(no_mangle)]
@@ -154,7 +154,7 @@ pub fn start(context: rocprofiler_context_id_t) -> Result<(), Status> {
     Ok(())
 }
 
-/// A start that failed for want of HSA takes effect when HSA attaches.
+/// A start that failed because HSA was not running takes effect when HSA attaches.
 pub fn begin_early_starts() {
     for context in contexts::active() {
         let _ = start(context.id);
@@ -192,7 +192,7 @@ fn sees_other_processes() -> bool {
 
 fn read(service: &Service, records: &mut Vec<rocprofiler_counter_record_t>) {
     let agent = service.agent;
-    // Counting by dispatch programs the same registers, here the first of them for waves.
+    // A tool that counts each kernel uses the same registers. Here it sets the first to SQ_WAVES.
     let has_rival =
         dispatches::is_active() || !settings::list("ROCP_TOOL_LIBRARIES", "").is_empty();
     let all = lock(&REGISTERS);

@@ -1,7 +1,7 @@
 //! The service that counts each kernel by itself.
 //!
-//! The SDK runs such kernels one at a time. Here they run as ever, and the driver tells of each that
-//! ends. HIP's record of a kernel is matched to one of those by its GPU, its waves and its times.
+//! The real SDK serializes the kernels. Here they run as usual, and the simulated driver reports
+//! what each one executed. That report is matched to HIP's record by GPU, wave count and time.
 
 use std::ffi::{CStr, c_char, c_void};
 use std::sync::Mutex;
@@ -33,7 +33,7 @@ struct Ended {
     executed: Executed,
 }
 
-/// The kernels that ended while one that was picked had not been reported.
+/// The driver's reports, kept for as long as a counted kernel awaits its own.
 struct Log {
     ended: Vec<Ended>,
     awaited: usize,
@@ -86,7 +86,7 @@ pub fn start() -> Result<(), Status> {
         function::<unsafe extern "C" fn(Observer)>(&[], c"rocm_sim_observe")
             .unwrap_or_else(|| die("counting needs the simulated driver"))(observe);
     }
-    // A tracer may have borrowed HIP's hook since, which the SDK would not have noticed.
+    // A trace may have taken HIP's hook from us. The real SDK does not depend on that hook.
     hip::attach();
     Ok(())
 }

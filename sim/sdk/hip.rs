@@ -1,4 +1,5 @@
-//! The real HIP's calls and kernels, taken from its tracer hook in place of its dispatch table.
+//! Observes the real HIP's calls and kernels through its tracer hook. The real SDK wraps HIP's
+//! dispatch table instead.
 //!
 //! Only launches by `hipModuleLaunchKernel` become dispatches.
 
@@ -91,7 +92,7 @@ unsafe extern "C" fn hook(domain: u32, operation: u32, data: *mut u64) -> c_int 
             }
             // HIP 7.2 can read freed memory as it reports a graph's kernels.
             (OPERATIONS, _) if in_graph_launch() => return -1,
-            // HIP asks this as it makes a kernel's command, and 7.2 follows it with a 1.
+            // HIP passes null as it queues a kernel, and 7.2 then calls again with 1.
             (OPERATIONS, 0) if data.addr() <= 1 => enqueue(),
             (OPERATIONS, 0) => complete(*data.cast::<[u64; 6]>()),
             _ => return -1,

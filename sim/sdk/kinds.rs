@@ -15,7 +15,7 @@ pub enum Service {
 }
 
 impl Service {
-    /// The kinds' names, each at its number.
+    /// The kinds' names, indexed by number.
     pub fn kinds(self) -> &'static [CString] {
         static KINDS: LazyLock<[Vec<CString>; 2]> =
             LazyLock::new(|| ["callback", "buffer"].map(read));

@@ -1,15 +1,15 @@
-//! A stand-in for rocprofiler-sdk. It gives the answers that SDK 1.0.0 was seen to give, or that
-//! another release's source gives, and it aborts, hangs and succeeds with no data where those do.
-//! Counts come from the instructions that the simulated GPU executed, and HIP's calls and kernels
-//! from the real HIP.
+//! A stand-in for rocprofiler-sdk. It behaves as SDK 1.0.0 was observed to, or as another
+//! release's source says, including where the real SDK aborts, hangs or succeeds with no data.
+//! Counter values come from the instructions that the simulated GPU executed. Traced calls and
+//! kernels come from the real HIP.
 //!
 //! | Variable | Values |
 //! |---|---|
-//! | `ROCM_SIM_SDK_VERSION` | `develop` (default; SDK 1.0.0), `rel-7.0`, `1.1`, or how a release in `data/tracing-kinds.tsv` begins, such as `0.6` |
-//! | `ROCM_SIM_SDK_ATTACH` | The runtimes that hand over their tables: `hsa,hip` (default), `hsa`, `none` |
+//! | `ROCM_SIM_SDK_VERSION` | `develop` (default; SDK 1.0.0), `rel-7.0`, `1.1`, or the start of a release's name in `data/tracing-kinds.tsv`, such as `0.6` |
+//! | `ROCM_SIM_SDK_ATTACH` | The runtimes that the SDK can attach to: `hsa,hip` (default), `hsa`, `none` |
 //! | `ROCM_SIM_SDK_KINDS` | Changes to the tracing kinds: `callback+NAME`, `buffer+NAME`, `-NAME` |
-//! | `ROCM_SIM_SDK_FAULTS` | `no-service-callback`, `setter-fails`, `start-fails-once`, `no-records`, `no-instance-count`, `busy-neighbour`, `no-driver-events`, `drop-buffered`, `lose-dispatch`, `refuse-KIND` |
-//! | `ROCP_TOOL_LIBRARIES` | Anything stands for a tool that counts by dispatch. Nothing is loaded |
+//! | `ROCM_SIM_SDK_FAULTS` | `no-service-callback`, `setter-fails`, `start-fails-once`, `no-records`, `no-counts`, `no-instance-count`, `busy-neighbour`, `no-driver-events`, `drop-buffered`, `lose-dispatch`, `refuse-KIND` |
+//! | `ROCP_TOOL_LIBRARIES` | Any value simulates another tool that counts each kernel. Nothing is loaded |
 //!
 //! Lists are separated by commas. It also exports ROCTx, and these for tests:
 //!
@@ -17,8 +17,8 @@
 //! |---|---|
 //! | `rocm_sim_sdk_exercise` | Makes one event of every kind |
 //! | `rocm_sim_sdk_finalize` | Finalizes early |
-//! | `rocm_sim_sdk_locked_nodes` | Gives a bit for each node whose lock was asked for |
-//! | `rocm_sim_sdk_leaked_bytes` | Gives what the configurations that were started have leaked |
+//! | `rocm_sim_sdk_locked_nodes` | Returns a bit for each GPU (by KFD node) whose profiling lock was requested |
+//! | `rocm_sim_sdk_leaked_bytes` | Returns the bytes that the real SDK would have leaked for started configurations |
 
 // Every export has the contract of the SDK's function of the same name.
 #![allow(clippy::missing_safety_doc)]
@@ -72,12 +72,12 @@ fn now() -> u64 {
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
 
-/// The first of the ids of agents, contexts and buffers, which change from run to run.
+/// The lowest id of an agent, a context or a buffer. As in the real SDK, it differs in each run.
 fn first_id() -> u64 {
     u64::from(std::process::id()) + 256
 }
 
-/// A function of a library that is already loaded; with no names, of the global scope.
+/// Looks a function up in the first of `libraries` that is loaded, or globally if none is given.
 ///
 /// # Safety
 /// `F` is that function's pointer type.

@@ -11,7 +11,7 @@ use crate::{OK, Status, attach, contexts, die, lock};
 
 const LOCKED: Status = Status::ROCPROFILER_STATUS_ERROR_CONFIGURATION_LOCKED;
 
-// Each is 0 before, -1 during and 1 after.
+// As the SDK reports them: 0 for not begun, -1 for under way, 1 for done.
 static INITIALIZED: AtomicI32 = AtomicI32::new(0);
 static FINALIZED: AtomicI32 = AtomicI32::new(0);
 
@@ -62,7 +62,7 @@ unsafe extern "C" fn rocprofiler_force_configure(
     }
     let [major, minor, patch] = RELEASE.version;
     let version = major * 10_000 + minor * 100 + patch;
-    // A name and a handle, after a size unless the id is short.
+    // The client id: a size (only in newer releases), a name and a handle.
     const HANDLE: usize = 7;
     let (mut client, handle_at) = match RELEASE.has_short_ids() {
         true => ([0, HANDLE, 0], 1),

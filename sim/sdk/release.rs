@@ -9,9 +9,9 @@ const ROCM_7_0: &str = "1.0.0@rel-7.0";
 
 pub struct Release {
     pub version: [u32; 3],
-    /// The release in the table whose tracing kinds it has.
+    /// Its name in `data/tracing-kinds.tsv`.
     pub kinds: &'static str,
-    /// ROCm 7.0's release branch has the version of `develop`, and older layouts.
+    /// ROCm 7.0's release branch reports the same version as `develop`, but has older layouts.
     pub is_7_0_branch: bool,
 }
 

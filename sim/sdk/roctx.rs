@@ -1,5 +1,5 @@
-//! Stands for `librocprofiler-sdk-roctx`. Each call is reported as a call, and each range once more
-//! as a whole, where the release has that kind.
+//! Imitates `librocprofiler-sdk-roctx`. Every call is traced. In a release that has the kind
+//! `MARKER_CORE_RANGE_API`, each range is also traced from its start to its end.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -10,7 +10,7 @@ use crate::api::*;
 use crate::lock;
 use crate::tracing::{Event, next_correlation};
 
-/// The operations of each kind, each at its number.
+/// The operations of each kind, indexed by number.
 pub const CALLS: [&CStr; 5] = [
     c"roctxMarkA",
     c"roctxRangePushA",
@@ -44,7 +44,7 @@ fn open(operation: i32, message: *const c_char) -> Event {
     event
 }
 
-/// The SDK passes the pointer that the range began with, whatever has become of its text.
+/// At a range's end the SDK passes the text pointer from its start, which may dangle by then.
 fn close(range: Event) {
     range.returned(&payload(c"(freed memory)".as_ptr() as u64, 0));
 }

@@ -1,4 +1,4 @@
-//! What the environment asks of the stand-in.
+//! The environment variables that configure the stand-in.
 
 use std::sync::LazyLock;
 

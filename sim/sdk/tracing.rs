@@ -92,7 +92,7 @@ pub fn next_correlation() -> u64 {
     NEXT.fetch_add(1, SeqCst)
 }
 
-/// Something that happens. Those who listened when it began hear of its end, stopped or not.
+/// A traced call or dispatch. A context that saw it begin sees it end, even if stopped meanwhile.
 pub struct Event {
     listeners: Vec<(Subscription, rocprofiler_user_data_t)>,
     pub operation: i32,
@@ -215,7 +215,7 @@ fn dispatch_payload(
 
 static SYMBOLS: Mutex<Vec<(Event, u64)>> = Mutex::new(Vec::new());
 
-/// Tells the contexts that are active now of a kernel, and gives its id. It is never replayed.
+/// Reports a loaded kernel to the active contexts, and returns its id. Later contexts never see it.
 pub fn load_symbol(name: &CStr) -> u64 {
     let name = [name.to_bytes(), b".kd\0"].concat();
     let symbol = Symbol {
@@ -231,7 +231,7 @@ pub fn load_symbol(name: &CStr) -> u64 {
     symbol.kernel_id
 }
 
-/// At exit, after `main` has returned, and even to stopped contexts.
+/// Reports that kernels are unloaded. It runs after `main` returns, even for stopped contexts.
 pub fn unload_code_objects() {
     for (mut event, kernel_id) in std::mem::take(&mut *lock(&SYMBOLS)) {
         event.exit(&Symbol {
@@ -247,7 +247,7 @@ pub fn runtime_initialized() {
     Event::new("RUNTIME_INITIALIZATION", 1, 0).instant(&[24_u64, 10_100, 0]);
 }
 
-/// Makes one event of each kind that nothing on the simulator makes, in that kind's layout.
+/// Emits one event of each kind that the simulator never causes, in that kind's layout.
 #[unsafe(no_mangle)]
 extern "C" fn rocm_sim_sdk_exercise() {
     if !attach::attached() {
