@@ -17,7 +17,6 @@ macro_rules! pages {
 
 pages! {
     compatibility,
-    coverage,
     cudarc,
     hsa,
     kernels,
