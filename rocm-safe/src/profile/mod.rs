@@ -1,6 +1,7 @@
-//! Hardware counters and tracing, and the set-up of rocprofiler-sdk that they share.
+//! Hardware counters and tracing. Both use `sdk`, neither uses the other, and `setup` prepares both.
 
 pub mod counters;
-pub(crate) mod sdk;
+mod sdk;
 pub(crate) mod setup;
 pub mod trace;
+mod waiting;

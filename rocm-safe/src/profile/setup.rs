@@ -1,15 +1,17 @@
 //! The one call that sets rocprofiler-sdk up, for counters and tracing alike.
 
-use crate::counters::Wishes;
-use crate::profile::sdk::Sdk;
+use super::counters::{self, Request};
+use super::sdk::{Sdk, guards};
+use super::trace::{self, DomainList};
+use super::waiting;
 use crate::runtime::{Client, Lock, Permit, Rank};
-use crate::trace::{self, DomainList};
-use crate::{Error, Result, counters, hsa};
+use crate::{Error, Result, hsa};
 
 /// Sets up rocprofiler-sdk, for [`counters`] and for [`trace`].
 ///
-/// The SDK can be set up once in a process, and only before HIP or HSA starts. So say here all that
-/// the program may want later. Tracing HIP's calls and kernels works without this, through HIP.
+/// The SDK can be set up once in a process, and only before HIP or HSA starts. So request here
+/// everything that the program may use later. Counters need ROCm 6.4 or later, with rocprofiler-sdk
+/// 0.6 or later. HIP's calls and kernels can also be traced with no SDK and no set-up.
 ///
 /// ```no_run
 /// use rocm_safe::{ProfilerSetup, trace::Session};
@@ -22,23 +24,21 @@ use crate::{Error, Result, counters, hsa};
 #[derive(Clone, Debug, Default)]
 #[must_use = "nothing is set up until `install` is called"]
 pub struct ProfilerSetup {
-    counters: Wishes,
+    counters: Request,
     domains: Option<String>,
 }
 
 impl ProfilerSetup {
-    /// Asks for nothing yet. Installing this only loads the SDK, if there is one, so that the lists
-    /// of counters and of domains are its own. That starts no runtime, and may be done at any time.
+    /// An empty request. Installing it only loads the SDK, if there is one, so that the SDK's
+    /// counters and domains can be listed. That starts no runtime, and works at any time.
     pub fn new() -> Self {
         Self::default()
     }
 
     /// Prepares to count all that each visible GPU does, with [`CounterSet::start`](counters::CounterSet::start).
     ///
-    /// The SDK takes the driver's profiling lock of each, until the process ends. On a machine that
-    /// others use too, prefer [`counters_on`](Self::counters_on).
-    ///
-    /// Needs ROCm 6.4 or later, with rocprofiler-sdk 0.6 or later.
+    /// The SDK holds each GPU's profiling lock until the process ends. On a shared machine,
+    /// prefer [`counters_on`](Self::counters_on).
     ///
     /// ```no_run
     /// use rocm_safe::{Error, ProfilerSetup};
@@ -60,8 +60,6 @@ impl ProfilerSetup {
     /// As [`counters`](Self::counters), but only for these GPUs, by their index in [`hsa::gpus`].
     /// Calling this again adds to them.
     ///
-    /// Needs ROCm 6.4 or later, with rocprofiler-sdk 0.6 or later.
-    ///
     /// ```no_run
     /// use rocm_safe::counters::{CounterSet, Preset};
     /// use rocm_safe::{Error, ProfilerSetup};
@@ -75,27 +73,13 @@ impl ProfilerSetup {
     /// # Ok::<(), rocm_safe::Error>(())
     /// ```
     pub fn counters_on(mut self, hsa_indices: impl IntoIterator<Item = usize>) -> Self {
-        self.counters
-            .gpus
-            .get_or_insert_default()
-            .extend(hsa_indices);
+        let gpus = self.counters.gpus.get_or_insert_default();
+        gpus.extend(hsa_indices);
         self
     }
 
     /// Prepares to count each kernel by itself, on any visible GPU, with
     /// [`CounterSet::per_kernel`](counters::CounterSet::per_kernel).
-    ///
-    /// Needs ROCm 6.4 or later, with rocprofiler-sdk 0.6 or later.
-    ///
-    /// ```no_run
-    /// use rocm_safe::{ProfilerSetup, ResultExt};
-    ///
-    /// // SAFETY: this is the start of `main`, and there is no other thread.
-    /// let set_up = unsafe { ProfilerSetup::new().kernel_counters().install() }.supported()?;
-    /// println!("kernels can be counted: {}", set_up.is_some());
-    /// # assert!(set_up.is_some());
-    /// # Ok::<(), rocm_safe::Error>(())
-    /// ```
     pub fn kernel_counters(mut self) -> Self {
         self.counters.per_kernel = true;
         self
@@ -106,20 +90,6 @@ impl ProfilerSetup {
     ///
     /// It implies [`counters`](Self::counters), unless [`counters_on`](Self::counters_on) names the
     /// GPUs.
-    ///
-    /// Needs ROCm 6.4 or later, with rocprofiler-sdk 0.6 or later.
-    ///
-    /// ```no_run
-    /// use rocm_safe::{Error, ProfilerSetup};
-    ///
-    /// // SAFETY: this is the start of `main`, and there is no other thread.
-    /// match unsafe { ProfilerSetup::new().all_processes().install() } {
-    ///     Ok(()) => println!("the counters see every process"),
-    ///     Err(denied @ Error::PermissionDenied(_)) => eprintln!("cannot watch the machine: {denied}"),
-    ///     Err(other) => return Err(other),
-    /// }
-    /// # Ok::<(), rocm_safe::Error>(())
-    /// ```
     pub fn all_processes(mut self) -> Self {
         self.counters.all_processes = true;
         self
@@ -141,24 +111,17 @@ impl ProfilerSetup {
     /// assert_eq!(session.backend() == Backend::Sdk, has_hsa.is_some());
     /// # Ok::<(), rocm_safe::Error>(())
     /// ```
-    #[doc(alias(
-        "rocprofiler_configure_buffer_tracing_service",
-        "rocprofiler_configure_callback_tracing_service",
-        "rocprofiler_create_buffer"
-    ))]
     pub fn trace(mut self, domains: impl AsRef<str>) -> Self {
         let list = self.domains.get_or_insert_default();
         list.extend([domains.as_ref(), " "]);
         self
     }
 
-    /// Loads and configures the SDK, starts the runtimes, and checks that it can see into them.
+    /// Loads and configures the SDK, starts the runtimes, and checks that it has attached to them.
     ///
-    /// Tracing needs no SDK if HIP's own hook has the domains. Unless only tracing is asked for, the
-    /// SDK's counter definitions are tried in a short-lived forked child, because it aborts on bad
-    /// ones. So are the domains of the driver's events.
-    ///
-    /// [`ProfilerSetup`] has an example.
+    /// Tracing needs no SDK if HIP's own hook has the domains. The SDK aborts on malformed counter
+    /// definitions, and on `kfd_*` domains that the driver lacks, so this call first tries those in
+    /// a short-lived forked child.
     ///
     /// # Safety
     /// No other thread may read or write the environment during the call, as for
@@ -178,24 +141,18 @@ impl ProfilerSetup {
     ///   not there, or a `ROCPROFILER_LOG_LEVEL` on which the SDK would abort.
     /// - Those of [`hsa::gpus`].
     #[doc(alias = "rocprofiler_force_configure")]
-    #[doc(alias(
-        "rocprofiler_at_intercept_table_registration",
-        "rocprofiler_create_context",
-        "rocprofiler_get_status_string",
-        "rocprofiler_query_available_agents"
-    ))]
     pub unsafe fn install(self) -> Result<()> {
         static INSTALLING: Lock<()> = Lock::new(Rank::Install, ());
         let domains = self.domains.as_deref().map(str::trim_end);
         let domains: Option<DomainList> = domains.map(str::parse).transpose()?;
         let _permit = Permit::new(Client::Sdk)?;
         let _installing = INSTALLING.lock();
-        let counting = Some(&self.counters).filter(|wishes| wishes.has_any());
+        let counting = Some(&self.counters).filter(|request| !request.is_empty());
         if counting.is_some() || domains.is_some() {
-            crate::profile::sdk::check_early()?;
+            guards::check_early()?;
         }
         // SAFETY: the caller's promise.
-        match unsafe { Sdk::load("counting") } {
+        match unsafe { Sdk::load() } {
             // SAFETY: the caller's promise.
             Ok(sdk) => unsafe { configure(sdk, counting, domains.as_ref()) }?,
             Err(Error::NotSupported(absent)) if counting.is_none() => {
@@ -211,25 +168,25 @@ impl ProfilerSetup {
 /// No other thread uses the environment.
 unsafe fn configure(
     sdk: &'static Sdk,
-    counting: Option<&Wishes>,
+    counting: Option<&Request>,
     domains: Option<&DomainList>,
 ) -> Result<()> {
-    // What can be refused is refused before the process's one configuration is spent.
+    // The SDK can be configured only once, so validate first: after an error the caller can retry.
     // SAFETY: the caller's promise.
     let kinds = domains
         .map(|list| unsafe { trace::select(sdk, list) })
         .transpose()?;
-    let granted = counting.map(|wishes| wishes.grant(sdk)).transpose()?;
-    let count = granted.is_some();
+    let validated = counting.map(|request| request.validate(sdk)).transpose()?;
+    let count = validated.is_some();
     if !count && kinds.is_none() {
-        // The listings give the verdict.
+        // The result is kept, and `native_counters` and `presets` report it.
         let _ = counters::vet(sdk);
         return Ok(());
     }
     let tracing = kinds.is_some();
     let prepare = move || {
-        if let Some(granted) = granted {
-            granted.prepare(sdk);
+        if let Some(validated) = validated {
+            validated.prepare(sdk);
         }
         if let Some(kinds) = kinds {
             trace::prepare(sdk, &kinds);
@@ -245,7 +202,7 @@ unsafe fn configure(
     }
     // The SDK changes the environment again as HSA attaches, so that must happen in this call.
     if tracing {
-        crate::profile::sdk::hip::devices()?;
+        waiting::hip_devices()?;
     }
     hsa::gpus()?;
     if count {

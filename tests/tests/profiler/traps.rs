@@ -14,6 +14,7 @@ in_each_mode! {
     counting_beside_another_tool_is_refused,
     a_mask_is_read_as_hsa_reads_it,
     cycles_are_not_added_over_the_dies_of_a_gpu,
+    a_gpu_that_does_not_count_is_not_supported,
     constants_are_not_listed_and_have_the_drivers_values,
     a_set_that_is_made_again_leaks_nothing_more,
     the_drivers_events_are_refused_where_it_has_none,
@@ -133,6 +134,43 @@ fn cycles_are_not_added_over_the_dies_of_a_gpu() {
             panic!("{readings:?}")
         };
         assert!(whole == one_die && whole > 0, "{readings:?}");
+    });
+}
+
+fn a_gpu_that_does_not_count_is_not_supported() {
+    with_sdk().env(FAULTS, "no-counts").run(|| {
+        install(ProfilerSetup::new().counters().kernel_counters()).unwrap();
+        let mut saxpy = Saxpy::on(0);
+        let mut work = || saxpy.launch_on(&saxpy.stream.clone(), 64);
+        assert_fails!(fma().measure(&mut work), NotSupported, "GRBM_COUNT");
+        assert_fails!(fma().start().unwrap().read(), NotSupported, "gfx90a");
+        assert_fails!(fma().per_kernel().measure(&mut work), NotSupported);
+        let two = set(&["FP32_FLOPS:device=0", "FP64_FLOPS:device=0"]);
+        assert_fails!(two.measure_in_passes(&mut work), NotSupported);
+        assert_fails!(two.per_kernel().measure_in_passes(&mut work), NotSupported);
+    });
+}
+
+#[test]
+fn a_power_level_that_changes_during_a_count_is_not_supported() {
+    sdk_on("mixed").run(|| {
+        install_counters().unwrap();
+        let file = "/sys/class/drm/renderD131/device/power_dpm_force_performance_level";
+        std::fs::write(file, "profile_standard\n").unwrap();
+        let counting = set(&["WAVES:device=3"]).start().unwrap();
+        std::fs::write(file, "auto\n").unwrap();
+        assert_fails!(counting.stop(), NotSupported, "it is auto");
+    });
+}
+
+#[test]
+#[ignore = "fetches Debian's RCCL, which is built without rocprofiler-register"]
+fn an_rccl_that_the_sdk_cannot_see_is_not_traced_as_idle() {
+    with_sdk().tree("trixie").with("rccl").run(|| {
+        install_trace("rccl_api").unwrap();
+        rccl_sys::load().unwrap();
+        let session = rocm_safe::trace::Session::start("rccl_api");
+        assert_fails!(session, NotSupported, "RCCL", "rocprofiler-register");
     });
 }
 

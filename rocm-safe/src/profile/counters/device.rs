@@ -4,15 +4,15 @@ use std::ffi::c_void;
 
 use rocprofiler_sys::*;
 
-use super::meter::{Meter, Reservation, Tally};
+use super::meter::{Reservation, Tally};
 use crate::error::Detail;
 use crate::profile::sdk::{Sdk, SdkAgent, SdkStatus, gave};
 use crate::runtime::call::{Callable, call};
 use crate::runtime::{Lock, Rank};
 use crate::{Error, Result};
 
-/// Each GPU has its own, as one that fails to start keeps the rest of its context from starting.
-/// It is never freed: the SDK keeps a pointer to it.
+/// One GPU's context. GPUs do not share one, because a GPU that fails to start keeps the others in
+/// its context from starting. It is never freed, since the SDK keeps a pointer to it.
 #[derive(Debug)]
 pub(super) struct DeviceContext {
     sdk: &'static Sdk,
@@ -20,7 +20,8 @@ pub(super) struct DeviceContext {
     handover: Lock<Handover>,
 }
 
-/// The SDK asks for the configuration during a start, and starts even if it gets none.
+/// During a start, the SDK calls [`hand_over`] for the configuration. It reports success even if
+/// that failed or never ran, so the status is kept here.
 #[derive(Default)]
 struct Handover {
     config: rocprofiler_counter_config_id_t,
@@ -28,7 +29,7 @@ struct Handover {
 }
 
 impl DeviceContext {
-    /// Only inside the SDK's initializer.
+    /// Works only inside the `prepare` closure of [`Sdk::configure`].
     pub(super) fn create(sdk: &'static Sdk, gpu: &SdkAgent) -> Result<&'static Self> {
         let context: &Self = Box::leak(Box::new(Self {
             sdk,
@@ -59,16 +60,6 @@ unsafe extern "C" fn hand_over(
     handover.answer = Some(unsafe { set_config(context, handover.config) });
 }
 
-/// The context of a GPU that was set up to be counted as a whole.
-pub(super) fn context_of(meter: &Meter, hsa_index: usize) -> Result<&'static DeviceContext> {
-    meter.whole.ok_or_else(|| {
-        Error::invalid_state(format!(
-            "device={hsa_index} was not set up to be counted as a whole. Call \
-             `ProfilerSetup::counters`, or pass it to `counters_on`"
-        ))
-    })
-}
-
 /// A GPU that is counting.
 #[derive(Debug)]
 pub(super) struct DeviceCount {
@@ -78,12 +69,9 @@ pub(super) struct DeviceCount {
 }
 
 impl DeviceCount {
-    /// `hsa_index` is for the messages.
-    pub(super) fn start(meter: &'static Meter, hsa_index: usize, counters: &[u64]) -> Result<Self> {
-        let (sdk, context) = (meter.sdk, context_of(meter, hsa_index)?);
+    pub(super) fn start(context: &'static DeviceContext, reservation: Reservation) -> Result<Self> {
+        let (sdk, hsa_index, config) = (context.sdk, reservation.hsa_index, reservation.config);
         let _permit = sdk.permit()?;
-        let config = meter.config(counters)?;
-        let _reservation = meter.reserve(hsa_index)?;
         *context.handover.lock() = Handover {
             config,
             answer: None,
@@ -93,7 +81,7 @@ impl DeviceCount {
         let count = Self {
             context,
             room: Vec::new(),
-            _reservation,
+            _reservation: reservation,
         };
         let answer = context.handover.lock().answer;
         let answer = answer.ok_or_else(|| {
@@ -105,7 +93,7 @@ impl DeviceCount {
         Ok(count)
     }
 
-    /// The SDK fails one of two samples taken at once, which `&mut` rules out.
+    /// Takes `&mut self` because the SDK fails when two threads sample at once.
     pub(super) fn sample(&mut self) -> Result<Tally> {
         let sdk = self.context.sdk;
         let _permit = sdk.permit()?;

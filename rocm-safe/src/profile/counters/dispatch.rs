@@ -2,15 +2,16 @@
 
 use std::ffi::c_void;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
 
 use rocprofiler_sys::*;
 
+use super::KernelReading;
 use super::meter::{Reservation, Tally};
-use super::plan::Schedule;
-use super::{KernelReading, setup};
 use crate::error::Detail;
-use crate::profile::sdk::{PATIENCE, Sdk, kernel_names};
+use crate::profile::sdk::{Sdk, array, kernel_names, threads};
+use crate::profile::waiting::RECORD_TIMEOUT;
 use crate::runtime::call::call;
 use crate::runtime::{Lock, Rank};
 use crate::{Error, Result};
@@ -25,37 +26,27 @@ pub(super) struct CountedKernel {
     pub(super) tally: Tally,
 }
 
-/// What the SDK's callbacks need, from a count's start to its end.
+/// The state of a count, which the SDK's two callbacks share.
 struct Picker {
-    sdk: &'static Sdk,
-    gpus: Vec<PickedGpu>,
+    /// Tells this count's kernels from those that a dropped count left in flight.
+    generation: u64,
+    gpus: Vec<Reservation>,
     name_parts: Arc<[String]>,
+    /// Whether newly queued kernels are counted, and how many have been.
     is_open: bool,
     picked: usize,
     results: Sender<Result<CountedKernel>>,
 }
 
-struct PickedGpu {
-    agent: rocprofiler_agent_id_t,
-    hsa_index: usize,
-    config: rocprofiler_counter_config_id_t,
+impl Picker {
+    fn gpu(&self, agent: rocprofiler_agent_id_t) -> Option<&Reservation> {
+        self.gpus.iter().find(|gpu| gpu.meter.gpu.id == agent)
+    }
 }
 
-struct Pickers {
-    current: Option<Picker>,
-    /// Tells a kernel of the current count from one that a dropped count left in flight.
-    generation: u64,
-}
+static PICKER: Lock<Option<Picker>> = Lock::new(Rank::SdkHandover, None);
 
-static PICKERS: Lock<Pickers> = Lock::new(
-    Rank::SdkHandover,
-    Pickers {
-        current: None,
-        generation: 0,
-    },
-);
-
-/// Only inside the SDK's initializer.
+/// Works only inside the `prepare` closure of [`Sdk::configure`].
 pub(super) fn create_context(sdk: &Sdk) -> Result<rocprofiler_context_id_t> {
     kernel_names::listen(sdk)?;
     let (context, none) = (sdk.create_context()?, std::ptr::null_mut());
@@ -70,6 +61,7 @@ pub(super) fn create_context(sdk: &Sdk) -> Result<rocprofiler_context_id_t> {
     Ok(context)
 }
 
+/// Called as a kernel is queued. Filling in `config` has the SDK count it.
 unsafe extern "C" fn pick(
     dispatch: DispatchData,
     config: *mut rocprofiler_counter_config_id_t,
@@ -78,18 +70,18 @@ unsafe extern "C" fn pick(
 ) {
     let info = dispatch.dispatch_info;
     let name = kernel_names::of(info.kernel_id);
-    let pickers = &mut *PICKERS.lock();
-    if let Some(picker) = pickers.current.as_mut().filter(|picker| picker.is_open)
-        && let Some(gpu) = picker.gpus.iter().find(|gpu| gpu.agent == info.agent_id)
+    if let Some(picker) = PICKER.lock().as_mut().filter(|picker| picker.is_open)
+        && let Some(gpu) = picker.gpu(info.agent_id)
         && (picker.name_parts.is_empty()
             || picker.name_parts.iter().any(|part| name.contains(part)))
     {
         // SAFETY: the SDK passes both for us to fill. The configuration is never destroyed.
-        unsafe { (*config, (*generation).value) = (gpu.config, pickers.generation) };
+        unsafe { (*config, (*generation).value) = (gpu.config, picker.generation) };
         picker.picked += 1;
     }
 }
 
+/// Called on the SDK's thread, some time after a counted kernel has finished.
 unsafe extern "C" fn record(
     dispatch: DispatchData,
     records: *mut rocprofiler_counter_record_t,
@@ -99,16 +91,14 @@ unsafe extern "C" fn record(
 ) {
     let info = dispatch.dispatch_info;
     let name = kernel_names::of(info.kernel_id);
-    let pickers = PICKERS.lock();
-    let current = pickers.current.as_ref();
-    let Some(picker) = current.filter(|_| pickers.generation == generation.value) else {
+    let guard = PICKER.lock();
+    let current = guard
+        .as_ref()
+        .filter(|it| it.generation == generation.value);
+    let Some((picker, gpu)) = current.and_then(|it| Some((it, it.gpu(info.agent_id)?))) else {
         return;
     };
-    let Some(gpu) = picker.gpus.iter().find(|gpu| gpu.agent == info.agent_id) else {
-        return;
-    };
-    let (sdk, results) = (picker.sdk, picker.results.clone());
-    let threads = |size: rocprofiler_dim3_t| [size.x, size.y, size.z];
+    let (sdk, results) = (gpu.meter.sdk, picker.results.clone());
     let (start, end) = (dispatch.start_timestamp, dispatch.end_timestamp);
     let kernel = KernelReading {
         name,
@@ -119,19 +109,17 @@ unsafe extern "C" fn record(
         duration_ns: end.checked_sub(start).filter(|_| start != 0),
         readings: Vec::new(),
     };
-    drop(pickers);
+    drop(guard);
     // SAFETY: the SDK passes `count` records.
-    let records: Vec<_> = (0..count)
-        .map(|index| unsafe { *records.add(index) })
-        .collect();
-    let _ = results.send(Tally::new(sdk, &records).map(|tally| CountedKernel {
+    let tally = Tally::new(sdk, unsafe { array(records, count) });
+    let _ = results.send(tally.map(|tally| CountedKernel {
         kernel,
         dispatch_id: info.dispatch_id,
         tally,
     }));
 }
 
-/// The process's one count of kernels.
+/// A running count of kernels. A process has at most one.
 #[derive(Debug)]
 pub(super) struct DispatchCount {
     sdk: &'static Sdk,
@@ -139,67 +127,39 @@ pub(super) struct DispatchCount {
     /// The lock only makes it `Sync`.
     results: Lock<Receiver<Result<CountedKernel>>>,
     received: usize,
-    _reservations: Vec<Reservation>,
 }
 
 impl DispatchCount {
     pub(super) fn start(
-        schedule: &Schedule,
-        pass: usize,
+        sdk: &'static Sdk,
+        context: rocprofiler_context_id_t,
+        gpus: Vec<Reservation>,
         name_parts: Arc<[String]>,
     ) -> Result<Self> {
-        let contexts = setup::contexts()?;
-        let context = contexts.per_kernel.ok_or_else(|| {
-            Error::invalid_state(
-                "counting each kernel is not set up. Call \
-                 `ProfilerSetup::new().kernel_counters().install()` first thing in `main`",
-            )
-        })?;
-        schedule.make_ready()?;
-        let sdk = contexts.sdk;
+        static GENERATION: AtomicU64 = AtomicU64::new(1);
         let _permit = sdk.permit()?;
-        let (mut gpus, mut reservations) = (Vec::new(), Vec::new());
-        for gpu in &schedule.gpus {
-            let hsa_index = gpu.hsa_index;
-            if gpu.passes.is_empty() {
-                let message = format!(
-                    "the set has only constants for device={hsa_index}, and nothing to count"
-                );
-                return Err(Error::invalid_argument(message));
-            }
-            if let Some(counters) = gpu.passes.get(pass) {
-                reservations.push(gpu.meter.reserve(hsa_index)?);
-                gpus.push(PickedGpu {
-                    agent: gpu.meter.gpu.id,
-                    hsa_index,
-                    config: gpu.meter.config(counters)?,
-                });
-            }
-        }
         let (sender, results) = mpsc::channel();
-        let mut pickers = PICKERS.lock();
-        if pickers.current.is_some() {
+        let mut picker = PICKER.lock();
+        if picker.is_some() {
             return Err(Error::invalid_state(
                 "kernels are already being counted, and a process can do so for one set at a time",
             ));
         }
-        pickers.generation += 1;
-        pickers.current = Some(Picker {
-            sdk,
+        *picker = Some(Picker {
+            generation: GENERATION.fetch_add(1, Ordering::Relaxed),
             gpus,
             name_parts,
             is_open: true,
             picked: 0,
             results: sender,
         });
-        drop(pickers);
-        // From here on, an early return undoes what was done.
+        drop(picker);
+        // From here on, an early return drops `count`, which clears the picker.
         let count = Self {
             sdk,
             context,
             results: Lock::new(Rank::SdkHandover, results),
             received: 0,
-            _reservations: reservations,
         };
         sdk.start(context)?;
         Ok(count)
@@ -213,17 +173,20 @@ impl DispatchCount {
         results.into_iter().collect()
     }
 
-    /// Picks no more kernels, and waits for the rest of those that were picked.
-    pub(super) fn finish(mut self, schedule: &Schedule) -> Result<Vec<CountedKernel>> {
+    /// Stops counting new kernels, and waits for the results of those already queued.
+    pub(super) fn finish(
+        mut self,
+        synchronize: impl FnOnce() -> Result<()>,
+    ) -> Result<Vec<CountedKernel>> {
         drop(self.sdk.permit()?);
-        let picked = PICKERS.lock().current.as_mut().map_or(0, |picker| {
+        let picked = PICKER.lock().as_mut().map_or(0, |picker| {
             picker.is_open = false;
             picker.picked
         });
-        schedule.synchronize()?;
+        synchronize()?;
         let results = self.results.get_mut();
         let receive = |received: usize| {
-            results.recv_timeout(PATIENCE).map_err(|_| {
+            results.recv_timeout(RECORD_TIMEOUT).map_err(|_| {
                 let (sdk, lost) = (self.sdk, picked - received);
                 let message =
                     format!("{sdk} never reported {lost} of the {picked} kernels that it counted");
@@ -236,12 +199,12 @@ impl DispatchCount {
 
 impl Drop for DispatchCount {
     fn drop(&mut self) {
-        // A stop waits for the SDK's thread, which may be waiting for the lock.
+        // Stopping waits for the SDK's thread, which locks `PICKER`, so that must not be held yet.
         if let Ok(_permit) = self.sdk.permit() {
             let _ = self.sdk.stop(self.context);
         }
         if !crate::runtime::is_forked() {
-            PICKERS.lock().current = None;
+            *PICKER.lock() = None;
         }
     }
 }

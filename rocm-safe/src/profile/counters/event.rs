@@ -12,15 +12,15 @@ use crate::{Error, Result};
 /// `device` is mandatory, and is the GPU's index in [`hsa::gpus`](crate::hsa::gpus). That is not
 /// its HIP ordinal if `HIP_VISIBLE_DEVICES` or its like is set:
 /// [`Gpu::hsa_index`](crate::system::Gpu::hsa_index) gives it for a HIP device. `instance` picks one
-/// instance of a counter that has several; without it they are summed, but for the cycles of the
-/// block GRBM, where the largest is taken.
+/// instance of a counter that has several; without it they are summed. The GRBM block's cycle
+/// counters are the exception: every die counts the same cycles, so the largest is taken.
 ///
 /// Parsing needs no ROCm. Spaces around the parts and PAPI's component prefix (`rocm:::` or
 /// `rocp_sdk:::`) make no difference. Nor does letter case, unless a GPU has two native counters that
 /// differ only in that, such as `LDSBankConflict` and `LdsBankConflict`.
 ///
-/// `as_ref`, which [`CounterSet::new`](super::CounterSet::new) reads, has a native counter's name as
-/// it was written. `==` ignores letter case, so compare `as_ref` to tell two such counters apart.
+/// `==` ignores letter case. To tell two such counters apart, compare `as_ref()`, which keeps a native
+/// counter's name as it was written.
 ///
 /// ```
 /// let event: rocm_safe::counters::Event = " fp32_fma : Instance=2 : device=1".parse()?;
@@ -30,7 +30,7 @@ use crate::{Error, Result};
 #[derive(Clone)]
 pub struct Event {
     text: String,
-    /// The text as it was spelt, if the name was all in lower case, which `text` does not show.
+    /// The original text, if the name was all in lower case. `text` then has it in upper case.
     lower_case: Option<String>,
     hsa_index: usize,
     instance: Option<usize>,
@@ -40,7 +40,7 @@ impl Event {
     /// The longest text that parses, in bytes.
     pub const MAX_LEN: usize = 256;
 
-    pub(super) fn new(counter: &str, hsa_index: usize, instance: Option<usize>) -> Self {
+    fn new(counter: &str, hsa_index: usize, instance: Option<usize>) -> Self {
         let mut text = format!("{counter}:device={hsa_index}");
         text.extend(instance.map(|instance| format!(":instance={instance}")));
         Self {
@@ -51,8 +51,8 @@ impl Event {
         }
     }
 
-    /// The name without qualifiers. A native counter's keeps its spelling if that has a capital, or
-    /// if the event is a set's and upper case would not name that counter. Any other is in upper case.
+    /// The name without qualifiers. A native counter's name keeps its spelling, except that one
+    /// written all in lower case is shown in upper case, unless that would name another counter.
     pub fn counter(&self) -> &str {
         self.text.split(':').next().unwrap_or_default()
     }
@@ -81,6 +81,15 @@ impl Event {
     /// The one instance that is counted, or `None` for their sum.
     pub fn instance(&self) -> Option<usize> {
         self.instance
+    }
+}
+
+impl Preset {
+    /// The event that counts it on a GPU, over all instances.
+    ///
+    /// [`Gpu::hsa_index`](crate::system::Gpu::hsa_index) gives the number for a HIP device.
+    pub fn on(self, hsa_index: usize) -> Event {
+        Event::new(self.name(), hsa_index, None)
     }
 }
 

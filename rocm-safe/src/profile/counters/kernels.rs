@@ -5,30 +5,11 @@ use std::sync::Arc;
 
 use super::dispatch::{CountedKernel, DispatchCount};
 use super::meter::Tally;
-use super::{CounterSet, KernelReading};
+use super::{CounterSet, KernelReading, setup};
 use crate::{Error, Result};
 
 impl CounterSet {
     /// Counts the same events for each kernel by itself, as rocprofv3 does.
-    ///
-    /// Needs ROCm 6.4 or later, with rocprofiler-sdk 0.6 or later.
-    ///
-    /// ```no_run
-    /// use rocm_safe::counters::CounterSet;
-    ///
-    /// # unsafe { rocm_safe::ProfilerSetup::new().kernel_counters().install() }?;
-    /// # let device = rocm_safe::hip::Device::new(0)?;
-    /// # let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/data/code_objects/kernels-v4.co");
-    /// # let (stream, saxpy) = (device.create_stream()?, device.load_module_file(path)?.function("saxpy")?);
-    /// # let (x, mut y) = (stream.upload(&[1f32; 256])?, stream.upload(&[1f32; 256])?);
-    /// # let config = rocm_safe::hip::LaunchConfig::for_elements(256, 256)?;
-    /// # let mut launch_saxpy = || unsafe { saxpy.launch(&stream, config, (2f32, &x, &mut y, 256u32)) };
-    /// let set = CounterSet::new(["SQ_WAVES:device=0"])?;
-    /// let (launched, kernels) = set.per_kernel().measure(|| launch_saxpy())?;
-    /// launched?;
-    /// assert_eq!((kernels[0].name(), kernels[0].readings()[0].value().as_count()), ("saxpy", Some(4)));
-    /// # Ok::<(), rocm_safe::Error>(())
-    /// ```
     #[doc(alias = "rocprofiler_configure_callback_dispatch_counting_service")]
     pub fn per_kernel(&self) -> KernelCounterSet {
         KernelCounterSet {
@@ -78,9 +59,7 @@ pub struct KernelCounterSet {
 
 impl KernelCounterSet {
     /// Counts only the kernels whose mangled name has this text in it, in the same letter case.
-    /// Calling this again lets in the kernels that have another.
-    ///
-    /// [`KernelCounterSet`] has an example.
+    /// After several calls, a kernel is counted if its name has any of the texts.
     pub fn name_contains(mut self, text: impl Into<String>) -> Self {
         let parts = self.name_parts.iter().cloned();
         self.name_parts = parts.chain([text.into()]).collect();
@@ -89,21 +68,6 @@ impl KernelCounterSet {
 
     /// Waits for the work that HIP has queued on the set's GPUs, then counts the kernels that any
     /// thread queues on them.
-    ///
-    /// ```no_run
-    /// use rocm_safe::Error;
-    /// use rocm_safe::counters::CounterSet;
-    ///
-    /// # unsafe { rocm_safe::ProfilerSetup::new().kernel_counters().install() }?;
-    /// let set = CounterSet::new(["SQ_WAVES:device=0"])?.per_kernel();
-    /// let counting = set.start()?;
-    /// // A process has one such count at a time.
-    /// assert!(matches!(set.start(), Err(Error::InvalidState(_))));
-    /// assert!(counting.stop()?.is_empty());
-    /// # Ok::<(), rocm_safe::Error>(())
-    /// ```
-    ///
-    /// [`KernelCounting`] shows a whole count.
     ///
     /// # Errors
     /// Those of [`CounterSet::start`]. [`Error::InvalidState`] if
@@ -119,8 +83,6 @@ impl KernelCounterSet {
 
     /// Counts the kernels that are queued while `work` runs, and gives them in that order.
     ///
-    /// [`KernelCounterSet`] has an example.
-    ///
     /// # Errors
     /// Those of [`start`](Self::start), in which case `work` has not run, and of
     /// [`KernelCounting::stop`].
@@ -134,27 +96,8 @@ impl KernelCounterSet {
     /// [`passes`](CounterSet::passes). It must do the same each time: kernels are matched by their
     /// name, GPU and sizes, and then by their order.
     ///
-    /// ```no_run
-    /// use rocm_safe::counters::{CounterSet, Preset};
-    ///
-    /// # unsafe { rocm_safe::ProfilerSetup::new().kernel_counters().install() }?;
-    /// # let device = rocm_safe::hip::Device::new(0)?;
-    /// # let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/data/code_objects/kernels-v4.co");
-    /// # let (stream, saxpy) = (device.create_stream()?, device.load_module_file(path)?.function("saxpy")?);
-    /// # let (x, mut y) = (stream.upload(&[1f32; 256])?, stream.upload(&[1f32; 256])?);
-    /// # let config = rocm_safe::hip::LaunchConfig::for_elements(256, 256)?;
-    /// # let mut launch_saxpy = || unsafe { saxpy.launch(&stream, config, (2f32, &x, &mut y, 256u32)) };
-    /// // Each of these takes five of the block SQ's eight slots.
-    /// let set = CounterSet::new([Preset::FP32_FLOPS.on(0), Preset::FP64_FLOPS.on(0)])?;
-    /// let kernels = set.per_kernel().measure_in_passes(|| launch_saxpy())?;
-    ///
-    /// // The kernel ran twice, and is listed once, with both readings.
-    /// assert_eq!((kernels.len(), kernels[0].readings().len()), (1, 2));
-    /// # Ok::<(), rocm_safe::Error>(())
-    /// ```
-    ///
     /// # Errors
-    /// The first that `work` gives, and those of `measure` but for the number of passes.
+    /// The first that `work` gives, and those of `measure`, except that several passes are allowed.
     /// [`Error::InvalidState`] if the runs did not have the same kernels.
     pub fn measure_in_passes<E: From<Error>>(
         &self,
@@ -164,13 +107,32 @@ impl KernelCounterSet {
         for pass in 0..self.set.passes() {
             let count = self.start_pass(pass)?;
             work()?;
-            passes.push(count.finish(&self.set.0)?);
+            passes.push(count.finish(|| self.set.0.synchronize())?);
         }
         Ok(read(&self.set, passes)?)
     }
 
     fn start_pass(&self, pass: usize) -> Result<DispatchCount> {
-        DispatchCount::start(&self.set.0, pass, Arc::clone(&self.name_parts))
+        let (contexts, schedule) = (setup::contexts()?, &self.set.0);
+        let context = contexts.per_kernel.ok_or_else(|| {
+            Error::invalid_state(
+                "counting each kernel is not set up. Call \
+                 `ProfilerSetup::new().kernel_counters().install()` first thing in `main`",
+            )
+        })?;
+        schedule.check_power_levels()?;
+        schedule.synchronize()?;
+        let mut gpus = Vec::new();
+        for gpu in &schedule.gpus {
+            if gpu.passes.is_empty() {
+                return Err(Error::invalid_argument(format!(
+                    "the set has only constants for device={}, and nothing to count",
+                    gpu.hsa_index
+                )));
+            }
+            gpus.extend(gpu.reserve(pass)?);
+        }
+        DispatchCount::start(contexts.sdk, context, gpus, Arc::clone(&self.name_parts))
     }
 }
 
@@ -207,11 +169,8 @@ impl KernelCounting {
     /// Takes the kernels that have been reported, and goes on counting. It does not wait. A long
     /// run should call it now and then, as they are kept in memory.
     ///
-    /// [`KernelCounting`] has an example.
-    ///
     /// # Errors
-    /// [`Error::Call`] if the SDK gives no value for an event. [`Error::InvalidState`] in a forked
-    /// child, or once the SDK has shut down.
+    /// Those of [`Counting::read`](super::Counting::read).
     pub fn drain(&mut self) -> Result<Vec<KernelReading>> {
         read(&self.set, vec![self.count.take()?])
     }
@@ -219,14 +178,16 @@ impl KernelCounting {
     /// Waits for the work that HIP has queued on the set's GPUs, and gives the kernels that were not
     /// drained, in the order that they were queued.
     ///
-    /// [`KernelCounting`] has an example.
-    ///
     /// # Errors
-    /// Those of [`drain`](Self::drain). [`Error::Call`] if that work failed, or if three seconds pass
-    /// in which the SDK reports none of the kernels that are due. [`Error::InvalidState`] where HIP
+    /// Those of [`drain`](Self::drain). [`Error::Call`] if that work failed, or if kernels are still
+    /// missing and the SDK reports none for three seconds.
+    /// [`Error::InvalidState`] where HIP
     /// cannot be waited for, as in [`CounterSet::start`].
     pub fn stop(self) -> Result<Vec<KernelReading>> {
-        read(&self.set, vec![self.count.finish(&self.set.0)?])
+        read(
+            &self.set,
+            vec![self.count.finish(|| self.set.0.synchronize())?],
+        )
     }
 }
 
@@ -242,28 +203,25 @@ fn read(set: &CounterSet, passes: Vec<Vec<CountedKernel>>) -> Result<Vec<KernelR
              each time"
         ))
     };
+    set.0.check_power_levels()?;
     let mut kernels = Vec::new();
     let mut tallies: HashMap<_, VecDeque<Tally>> = HashMap::new();
     for (pass, mut all) in passes.into_iter().enumerate() {
         all.sort_by_key(|counted| counted.dispatch_id);
         for CountedKernel { kernel, tally, .. } in all {
-            tallies
-                .entry((pass, identity(&kernel)))
-                .or_default()
-                .push_back(tally);
+            let alike = tallies.entry((pass, identity(&kernel))).or_default();
+            alike.push_back(tally);
             kernels.extend((pass == 0).then_some(kernel));
         }
     }
     for kernel in &mut kernels {
-        let passes = set
-            .0
-            .gpus
-            .iter()
-            .find(|gpu| gpu.hsa_index == kernel.hsa_index)
-            .map_or(0, |gpu| gpu.passes.len());
+        let Some(gpu) = set.0.gpu(kernel.hsa_index) else {
+            continue;
+        };
         let next = |pass| tallies.get_mut(&(pass, identity(kernel)))?.pop_front();
-        let own: Option<Vec<Tally>> = (0..passes).map(next).collect();
+        let own: Option<Vec<Tally>> = (0..gpu.passes.len()).map(next).collect();
         let own = own.ok_or_else(|| unequal(&kernel.name))?;
+        own.iter().try_for_each(|tally| gpu.check_clock(tally))?;
         let events = set.0.events.iter();
         kernel.readings = events
             .filter(|scheduled| scheduled.event.hsa_index() == kernel.hsa_index)

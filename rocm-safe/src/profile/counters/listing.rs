@@ -37,7 +37,7 @@ impl Availability {
 /// Every preset on every GPU, each GPU judged by its own architecture.
 ///
 /// This needs HSA alone. Where [`ProfilerSetup`](crate::ProfilerSetup) has loaded rocprofiler-sdk
-/// 0.6 or later, with counters or with nothing asked for, the SDK's list of counters decides.
+/// 0.6 or later, for counters or with an empty request, the SDK's own list of counters is used.
 ///
 /// ```no_run
 /// for row in rocm_safe::counters::presets()? {

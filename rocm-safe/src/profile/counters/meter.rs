@@ -1,42 +1,33 @@
-//! One GPU's counter hardware: what fits it, and who has it.
+//! One GPU's counter hardware: which counters fit it together, and whether it is in use.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use rocprofiler_sys::*;
 
-use super::device::DeviceContext;
-use crate::error::Reason;
 use crate::profile::sdk::{Sdk, SdkAgent, SdkStatus, gave};
 use crate::runtime::call::call;
 use crate::runtime::{Lock, Rank};
-use crate::{Error, Result, hsa};
+use crate::{Error, Result};
 
 #[derive(Debug)]
 pub(super) struct Meter {
     pub(super) sdk: &'static Sdk,
     pub(super) gpu: SdkAgent,
-    /// Counts the GPU as a whole, if that was set up.
-    pub(super) whole: Option<&'static DeviceContext>,
-    /// A second start on one GPU, of either sort, would succeed and spoil the first one's counts.
+    /// The SDK would accept a second count on the GPU, which would spoil the values of the first.
     busy: AtomicBool,
-    /// By their sorted counters. They are kept for the next set that has the same
-    /// (`Workaround::StartedConfigLeaks`), and a kernel in flight may still use one.
-    configs: Lock<Vec<(Vec<u64>, rocprofiler_counter_config_id_t)>>,
+    /// Configurations, by their sorted counters. They are reused and never destroyed: destroying
+    /// one frees nothing (`Workaround::StartedConfigLeaks`), and a running kernel may still use it.
+    configs: Lock<HashMap<Vec<u64>, rocprofiler_counter_config_id_t>>,
 }
 
 impl Meter {
-    pub(super) fn new(
-        sdk: &'static Sdk,
-        gpu: SdkAgent,
-        whole: Option<&'static DeviceContext>,
-    ) -> Self {
+    pub(super) fn new(sdk: &'static Sdk, gpu: SdkAgent) -> Self {
         Self {
             sdk,
             gpu,
-            whole,
             busy: AtomicBool::new(false),
-            configs: Lock::new(Rank::CounterConfigs, Vec::new()),
+            configs: Lock::new(Rank::CounterConfigs, HashMap::new()),
         }
     }
 
@@ -60,18 +51,32 @@ impl Meter {
         Ok(true)
     }
 
-    /// The configuration for counters that fit. It lasts for ever.
-    pub(super) fn config(&self, counters: &[u64]) -> Result<rocprofiler_counter_config_id_t> {
+    /// Takes the GPU's counter hardware, to count these counters. `hsa_index` is the GPU's.
+    pub(super) fn reserve(
+        &'static self,
+        hsa_index: usize,
+        counters: &[u64],
+    ) -> Result<Reservation> {
         let _permit = self.sdk.permit()?;
         let mut counters = counters.to_vec();
         counters.sort();
         let mut configs = self.configs.lock();
-        if let Some(&(_, id)) = configs.iter().find(|(known, _)| *known == counters) {
-            return Ok(id);
+        let config = match configs.get(&counters) {
+            Some(&known) => known,
+            None => self.create(&counters)?,
+        };
+        configs.insert(counters, config);
+        if self.busy.swap(true, Ordering::Acquire) {
+            return Err(Error::invalid_state(format!(
+                "device={hsa_index} is already counting. Stop that first, or put all its events in \
+                 one set"
+            )));
         }
-        let id = self.create(&counters)?;
-        configs.push((counters, id));
-        Ok(id)
+        Ok(Reservation {
+            meter: self,
+            hsa_index,
+            config,
+        })
     }
 
     /// Configurations were called profiles until late in 0.7.
@@ -82,7 +87,7 @@ impl Meter {
     fn create(&self, counters: &[u64]) -> Result<rocprofiler_counter_config_id_t> {
         let to_id = |&handle| rocprofiler_counter_id_t { handle };
         let mut list: Vec<_> = counters.iter().map(to_id).collect();
-        // Any other id would add that configuration's counters to this one.
+        // It must start as 0, or the SDK adds the counters of the configuration that it names.
         let mut id = rocprofiler_counter_config_id_t::default();
         let (sdk, gpu, first, count) = (self.sdk, self.gpu.id, list.as_mut_ptr(), list.len());
         // SAFETY: the list has `count` ids, and the other pointer is valid.
@@ -94,48 +99,19 @@ impl Meter {
         }?;
         Ok(id)
     }
-
-    /// `hsa_index` is for the message.
-    pub(super) fn reserve(&'static self, hsa_index: usize) -> Result<Reservation> {
-        if self.busy.swap(true, Ordering::Acquire) {
-            return Err(Error::invalid_state(format!(
-                "device={hsa_index} is already counting. Stop that first, or put all its events in \
-                 one set"
-            )));
-        }
-        Ok(Reservation(self))
-    }
-
-    /// gfx11 and gfx12 stop the counters' clock at other levels, and then read zeros.
-    pub(super) fn check_power_level(&self, agent: &hsa::Agent) -> Result<()> {
-        if agent.target()?.major() < 11 {
-            return Ok(());
-        }
-        let file = format!(
-            "/sys/class/drm/renderD{}/device/power_dpm_force_performance_level",
-            self.gpu.render_minor
-        );
-        let level = std::fs::read_to_string(&file).unwrap_or_else(|_| "unknown".to_owned());
-        if level.trim() == "profile_standard" {
-            return Ok(());
-        }
-        let why = format!(
-            "its counters read zero unless the power level is stable_std, and it is {}. As root, \
-             write profile_standard to {file}",
-            level.trim()
-        );
-        let what = format!("counting on {}", agent.name());
-        Err(Error::not_supported(what, Reason::Device, why))
-    }
 }
 
-/// The sole use of a GPU's counters.
+/// Exclusive use of a GPU's counter hardware, until this is dropped.
 #[derive(Debug)]
-pub(super) struct Reservation(&'static Meter);
+pub(super) struct Reservation {
+    pub(super) meter: &'static Meter,
+    pub(super) hsa_index: usize,
+    pub(super) config: rocprofiler_counter_config_id_t,
+}
 
 impl Drop for Reservation {
     fn drop(&mut self) {
-        self.0.busy.store(false, Ordering::Release);
+        self.meter.busy.store(false, Ordering::Release);
     }
 }
 
@@ -150,15 +126,14 @@ impl Tally {
             let mut id = rocprofiler_counter_id_t::default();
             // SAFETY: the pointer is valid.
             unsafe { call!(sdk.rocprofiler_query_record_counter_id(record.id, &mut id)) }?;
-            values
-                .entry(Self::key(id.handle))
-                .or_default()
-                .push(record.counter_value);
+            let instances = values.entry(Self::key(id.handle)).or_default();
+            instances.push(record.counter_value);
         }
         Ok(Self(values))
     }
 
-    /// `Workaround::RecordIdLacksGpu`. No release has more bits for the counter in a record.
+    /// Only the low 16 bits of an id match between a listing and a record
+    /// (`Workaround::RecordIdLacksGpu`).
     fn key(counter: u64) -> u16 {
         counter as u16
     }

@@ -75,14 +75,16 @@ mod preset;
 mod reading;
 mod set;
 mod setup;
+mod value;
 
 pub use event::Event;
 pub use kernels::{KernelCounterSet, KernelCounting};
 pub use listing::{Availability, available_presets, presets};
 pub use native::{NativeCounter, native_counters};
 pub use preset::Preset;
-pub use reading::{KernelReading, Reading, Value};
+pub use reading::{KernelReading, Reading};
 pub use set::{CounterSet, Counting};
+pub use value::Value;
 
-pub(crate) use native::vet;
-pub(crate) use setup::{Wishes, check};
+pub(super) use native::vet;
+pub(super) use setup::{Request, check};

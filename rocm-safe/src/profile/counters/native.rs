@@ -6,16 +6,13 @@ use std::sync::OnceLock;
 use rocprofiler_sys::*;
 
 use crate::error::Reason;
-use crate::profile::sdk::{SUCCESS, Sdk, SdkAgent, SdkStatus, text};
+use crate::profile::sdk::{SUCCESS, Sdk, SdkAgent, SdkStatus, absence, array, guards};
 use crate::runtime::call::call;
+use crate::types::text::borrow as text;
 use crate::{Error, Result, ResultExt, hsa};
 
 /// A counter that rocprofiler-sdk defines for a GPU's architecture.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[doc(
-    alias = "rocprofiler_counter_info_v0_t",
-    alias = "rocprofiler_counter_info_v1_t"
-)]
 pub struct NativeCounter {
     pub(super) id: rocprofiler_counter_id_t,
     name: String,
@@ -23,7 +20,7 @@ pub struct NativeCounter {
     block: String,
     expression: String,
     instances: usize,
-    /// Whether it is no counter, but one of the driver's properties of the GPU.
+    /// Whether it is really a property of the GPU, such as `simd_count`. The SDK lists those too.
     pub(super) is_constant: bool,
 }
 
@@ -49,7 +46,6 @@ impl NativeCounter {
     }
 
     /// How many instances the GPU has of it.
-    #[doc(alias = "rocprofiler_query_counter_instance_count")]
     pub fn instances(&self) -> usize {
         self.instances
     }
@@ -59,8 +55,6 @@ impl NativeCounter {
 ///
 /// [`ProfilerSetup`](crate::ProfilerSetup) must have loaded the SDK; it need not ask for counters.
 /// The SDK's constants, such as `simd_count`, are left out.
-///
-/// Needs ROCm 6.4 or later, with rocprofiler-sdk 0.6 or later.
 ///
 /// ```no_run
 /// use rocm_safe::{ProfilerSetup, ResultExt, counters};
@@ -102,6 +96,15 @@ pub(super) fn no_such_gpu(hsa_index: usize, count: usize) -> Error {
     ))
 }
 
+pub(super) fn cannot_count(reason: Reason, why: String) -> Error {
+    Error::not_supported("counting", reason, why)
+}
+
+pub(super) fn cannot_count_on(gpu: &hsa::Agent, reason: Reason, why: String) -> Error {
+    Error::not_supported(format!("counting on {}", gpu.name()), reason, why)
+}
+
+/// The result of [`vet`].
 static VERDICT: OnceLock<Result<&'static Sdk>> = OnceLock::new();
 
 /// Decides, once, whether the SDK's counting functions are safe to call.
@@ -109,17 +112,13 @@ pub(crate) fn vet(sdk: &'static Sdk) -> Result<&'static Sdk> {
     let decide = || {
         if sdk.is_before(0, 6) {
             let why = format!("it needs rocprofiler-sdk 0.6 (ROCm 6.4), and this is {sdk}");
-            return Err(Error::not_supported(
-                "counting",
-                Reason::LibraryVersion,
-                why,
-            ));
+            return Err(cannot_count(Reason::LibraryVersion, why));
         }
         let gpus = sdk.gpus()?;
         // `Workaround::BadDefinitionsAbort`. Expressions are parsed only to describe a counter.
         let read_definitions = || gpus.iter().for_each(|gpu| drop(described(sdk, gpu)));
         // SAFETY: no other thread is in the SDK's counter functions, as they wait for this verdict.
-        if unsafe { crate::profile::sdk::survives(read_definitions) }? {
+        if unsafe { guards::survives(read_definitions) }? {
             return Ok(sdk);
         }
         let place = match std::env::var_os("ROCPROFILER_METRICS_PATH") {
@@ -134,21 +133,18 @@ pub(crate) fn vet(sdk: &'static Sdk) -> Result<&'static Sdk> {
             "{sdk} aborts, as counter_defs.yaml is missing or malformed in {place}. \
              One misspelt name in an expression is enough"
         );
-        Err(Error::not_supported(
-            "counting",
-            Reason::MissingLibrary,
-            why,
-        ))
+        Err(cannot_count(Reason::MissingLibrary, why))
     };
     VERDICT.get_or_init(decide).clone()
 }
 
-/// The SDK's answer to whether it can list counters, if it was asked and has those functions.
+/// The result of [`vet`], or `None` if it has not run or the SDK is too old to list counters.
 pub(super) fn verdict() -> Option<Result<&'static Sdk>> {
     Sdk::loaded().filter(|sdk| !sdk.is_before(0, 6))?;
     VERDICT.get().cloned()
 }
 
+/// The SDK, if its counting functions may be called now.
 pub(super) fn vetted() -> Result<&'static Sdk> {
     let sdk = VERDICT.get().cloned().ok_or_else(not_set_up)??;
     sdk.permit().map(|_| sdk)
@@ -156,8 +152,8 @@ pub(super) fn vetted() -> Result<&'static Sdk> {
 
 #[cold]
 pub(super) fn not_set_up() -> Error {
-    match crate::profile::sdk::absence() {
-        Some(why) => Error::not_supported("counting", Reason::MissingLibrary, why),
+    match absence() {
+        Some(why) => cannot_count(Reason::MissingLibrary, why),
         None => Error::invalid_state(
             "counters are not set up. Call `ProfilerSetup::new().counters().install()` first \
              thing in `main`",
@@ -172,8 +168,7 @@ pub(super) fn list(sdk: &Sdk, agent: &hsa::Agent) -> Result<Vec<NativeCounter>> 
             "{sdk} has no counters for it. It may not know the architecture, or may be unable to \
              open the GPU's render node"
         );
-        let what = format!("counting on {}", agent.name());
-        Error::not_supported(what, Reason::Architecture, why)
+        cannot_count_on(agent, Reason::Architecture, why)
     };
     let mut gpus = sdk.gpus()?.into_iter();
     let gpu = gpus.find(|gpu| gpu.node == agent.node_id());
@@ -195,7 +190,7 @@ fn described(sdk: &Sdk, gpu: &SdkAgent) -> Result<Vec<NativeCounter>> {
         // SAFETY: the data is the vector below, and the SDK passes `count` ids.
         unsafe {
             let all = &mut *data.cast::<Vec<rocprofiler_counter_id_t>>();
-            all.extend((0..count).map(|index| *ids.add(index)));
+            all.extend(array(ids, count));
         }
         SUCCESS
     }
@@ -206,12 +201,12 @@ fn described(sdk: &Sdk, gpu: &SdkAgent) -> Result<Vec<NativeCounter>> {
     all.into_iter().map(|id| describe(sdk, gpu, id)).collect()
 }
 
-/// Version 0 of a counter's info is the same in every release, and version 1 is not.
+/// Uses version 0 of a counter's info, because version 1 has different layouts in different releases.
 fn describe(sdk: &Sdk, gpu: &SdkAgent, id: rocprofiler_counter_id_t) -> Result<NativeCounter> {
+    type Info = rocprofiler_counter_info_v0_t;
     let version = rocprofiler_counter_info_version_id_t::ROCPROFILER_COUNTER_INFO_VERSION_0;
     // SAFETY: the struct is that version's.
-    let info: rocprofiler_counter_info_v0_t = unsafe { query(sdk, id, version) }?;
-    check_layout(sdk, info.id == id)?;
+    let info = unsafe { query(sdk, id, version, |info: &Info| info.id) }?;
     // SAFETY: the strings are null or the SDK's own.
     unsafe {
         Ok(NativeCounter {
@@ -234,11 +229,11 @@ fn instances(sdk: &Sdk, gpu: &SdkAgent, id: rocprofiler_counter_id_t) -> Result<
     if asked.supported()?.is_some() {
         return Ok(count);
     }
-    // AMD means to remove that function in favour of this.
+    // AMD plans to remove that function, in favour of a field in version 1 of the info.
+    type Info = rocprofiler_counter_info_v1_t;
     let version = rocprofiler_counter_info_version_id_t::ROCPROFILER_COUNTER_INFO_VERSION_1;
     // SAFETY: the struct is that version's.
-    let info: rocprofiler_counter_info_v1_t = unsafe { query(sdk, id, version) }?;
-    check_layout(sdk, info.id == id)?;
+    let info = unsafe { query(sdk, id, version, |info: &Info| info.id) }?;
     Ok(info.dimensions_instances_count as usize)
 }
 
@@ -248,22 +243,15 @@ unsafe fn query<T: Copy + Default>(
     sdk: &Sdk,
     id: rocprofiler_counter_id_t,
     version: rocprofiler_counter_info_version_id_t,
+    id_in: fn(&T) -> rocprofiler_counter_id_t,
 ) -> Result<T> {
-    // The call takes no length, so a release with a longer struct gets room to write it.
+    // The call takes no length, so leave spare room in case a later release has a longer struct.
     let mut room = [T::default(); 4];
     // SAFETY: there is room for the struct.
     unsafe { call!(sdk.rocprofiler_query_counter_info(id, version, room.as_mut_ptr().cast())) }?;
-    Ok(room[0])
-}
-
-fn check_layout(sdk: &Sdk, id_is_in_place: bool) -> Result<()> {
-    if id_is_in_place {
-        return Ok(());
+    if id_in(&room[0]) != id {
+        let why = format!("{sdk} describes its counters in an unknown layout");
+        return Err(cannot_count(Reason::LibraryVersion, why));
     }
-    let why = format!("{sdk} describes its counters in an unknown layout");
-    Err(Error::not_supported(
-        "counting",
-        Reason::LibraryVersion,
-        why,
-    ))
+    Ok(room[0])
 }

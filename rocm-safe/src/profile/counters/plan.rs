@@ -1,11 +1,16 @@
-//! How a set's events are made of native counters, and shared out among passes.
+//! How a set's events are made of native counters, and divided into passes that fit the hardware.
 
-use super::meter::{Meter, Tally};
-use super::native::{self, NativeCounter};
-use super::{Event, Preset, Reading, Value, device, listing, setup};
+use super::device::DeviceContext;
+use super::meter::{Meter, Reservation, Tally};
+use super::native::{self, NativeCounter, cannot_count_on};
+use super::{Event, Preset, Reading, Value, listing, setup};
 use crate::error::{Detail, Reason};
-use crate::profile::sdk::hip;
+use crate::profile::waiting;
 use crate::{Error, PciAddress, Result, hsa};
+
+/// Counts every clock cycle, even on an idle GPU. Where the counter hardware does not work, the SDK
+/// reports success and 0 for every counter. So this is added to each pass, to detect that.
+const CLOCK: &str = "GRBM_COUNT";
 
 pub(super) struct Schedule {
     pub(super) events: Vec<Scheduled>,
@@ -39,7 +44,10 @@ pub(super) struct GpuSchedule {
     pub(super) hsa_index: usize,
     agent: hsa::Agent,
     address: PciAddress,
-    pub(super) meter: &'static Meter,
+    meter: &'static Meter,
+    whole: Option<&'static DeviceContext>,
+    /// The id of [`CLOCK`], unless custom counter definitions leave it out.
+    clock: Option<u64>,
     natives: Vec<NativeCounter>,
     /// The counters of each pass.
     pub(super) passes: Vec<Vec<u64>>,
@@ -80,41 +88,109 @@ impl Schedule {
         }
     }
 
-    /// Makes sure that the GPUs can count, and waits for their earlier work.
-    pub(super) fn make_ready(&self) -> Result<()> {
-        for gpu in &self.gpus {
-            gpu.meter.check_power_level(&gpu.agent)?;
-        }
-        self.synchronize()
+    pub(super) fn gpu(&self, hsa_index: usize) -> Option<&GpuSchedule> {
+        self.gpus.iter().find(|gpu| gpu.hsa_index == hsa_index)
     }
 
-    /// Launches are asynchronous: without this, a count would miss them or take in earlier ones.
+    /// Call this before a count, and again with each reading, since the level can change meanwhile.
+    pub(super) fn check_power_levels(&self) -> Result<()> {
+        self.gpus
+            .iter()
+            .try_for_each(GpuSchedule::check_power_level)
+    }
+
+    /// Waits for HIP's queued work. Otherwise a count would include earlier launches, or miss its own.
     pub(super) fn synchronize(&self) -> Result<()> {
         setup::check()?;
-        // HIP and HSA may differ on the function of a partition.
+        // HIP and HSA may give a partition different PCI function numbers.
         let slot = |at: PciAddress| (at.domain(), at.bus(), at.device());
-        hip::synchronize(|at| self.gpus.iter().any(|gpu| slot(gpu.address) == slot(at)))
+        let is_counted = |at| self.gpus.iter().any(|gpu| slot(gpu.address) == slot(at));
+        for device in waiting::hip_devices()? {
+            let address = device.properties().map(|it| it.pci_address());
+            if address.map_or(true, is_counted) {
+                device.synchronize()?;
+            }
+        }
+        Ok(())
     }
 }
 
 impl GpuSchedule {
     fn open(hsa_index: usize) -> Result<Self> {
         let (contexts, agent) = (setup::contexts()?, native::gpu_at(hsa_index)?);
-        let meter = contexts.meter(&agent)?;
-        if contexts.per_kernel.is_none() {
-            device::context_of(meter, hsa_index)?;
-        }
-        Ok(Self {
+        let mut all = contexts.gpus.iter();
+        let Some((meter, whole)) = all.find(|it| it.0.gpu.node == agent.node_id()) else {
+            let why = "rocprofiler-sdk does not see the GPU".to_owned();
+            return Err(cannot_count_on(&agent, Reason::Device, why));
+        };
+        let natives = native::list(contexts.sdk, &agent)?;
+        let clock = natives.iter().find(|native| native.name() == CLOCK);
+        let gpu = Self {
             hsa_index,
             address: agent.pci_address()?,
             meter,
-            natives: native::list(contexts.sdk, &agent)?,
+            whole: *whole,
+            clock: clock.map(|native| native.id.handle),
+            natives,
             passes: Vec::new(),
             agent,
+        };
+        if contexts.per_kernel.is_none() {
+            gpu.device_context()?;
+        }
+        Ok(gpu)
+    }
+
+    pub(super) fn device_context(&self) -> Result<&'static DeviceContext> {
+        self.whole.ok_or_else(|| {
+            Error::invalid_state(format!(
+                "device={} was not set up to be counted as a whole. Call \
+                 `ProfilerSetup::counters`, or pass it to `counters_on`",
+                self.hsa_index
+            ))
         })
     }
 
-    /// The counter of this spelling, or else the only one that differs from it just in case.
+    /// Takes the GPU's counter hardware for a pass, unless it has nothing to count in that pass.
+    pub(super) fn reserve(&self, pass: usize) -> Result<Option<Reservation>> {
+        let reserve = |counters: &Vec<u64>| self.meter.reserve(self.hsa_index, counters);
+        self.passes.get(pass).map(reserve).transpose()
+    }
+
+    /// gfx11 and later count only at the power level `stable_std`, and read zeros at any other.
+    fn check_power_level(&self) -> Result<()> {
+        if self.agent.target()?.major() < 11 {
+            return Ok(());
+        }
+        let minor = self.meter.gpu.render_minor;
+        let file =
+            format!("/sys/class/drm/renderD{minor}/device/power_dpm_force_performance_level");
+        let level = std::fs::read_to_string(&file).unwrap_or_else(|_| "unknown".to_owned());
+        let level = level.trim();
+        if level == "profile_standard" {
+            return Ok(());
+        }
+        let why = format!(
+            "its counters read zero unless the power level is stable_std, and it is {level}. As \
+             root, write profile_standard to {file}"
+        );
+        Err(cannot_count_on(&self.agent, Reason::Device, why))
+    }
+
+    /// Fails if [`CLOCK`] stood still, in which case the other values mean nothing either.
+    pub(super) fn check_clock(&self, tally: &Tally) -> Result<()> {
+        let cycles = self.clock.and_then(|id| tally.instances(id));
+        if cycles.is_none_or(|dies| dies.iter().any(|&count| count != 0.0)) {
+            return Ok(());
+        }
+        let why = format!(
+            "its counter hardware does not count: {CLOCK}, which advances with every clock cycle, \
+             read 0. A virtual machine or the driver may keep the counters off"
+        );
+        Err(cannot_count_on(&self.agent, Reason::Device, why))
+    }
+
+    /// The counter with exactly this name, or else the only one that matches when case is ignored.
     fn find(&self, name: &str) -> Result<Option<&NativeCounter>> {
         let natives = self.natives.iter();
         let alike: Vec<_> = natives
@@ -164,7 +240,7 @@ impl GpuSchedule {
 
     fn place(&mut self, mut event: Event) -> Result<Scheduled> {
         let (recipe, natives) = self.resolve(&event)?;
-        // What is shown must name the counter that is read.
+        // A lower-case name is shown in upper case, unless that would name a different counter.
         if event.counter() != event.spelling() {
             let shown = self.find(event.counter()).ok().flatten();
             if shown.is_none_or(|shown| natives.iter().all(|read| read.name() != shown.name())) {
@@ -181,7 +257,7 @@ impl GpuSchedule {
         }
         let counted = natives.iter().filter(|native| !native.is_constant);
         let inputs: Vec<u64> = counted.map(|native| native.id.handle).collect();
-        let pass = self.first_pass_with_room(&inputs)?.ok_or_else(|| {
+        let pass = self.add_to_a_pass(&inputs)?.ok_or_else(|| {
             let why = "it needs more counters at once than the hardware has slots";
             Error::not_supported(event.to_string(), Reason::Device, why)
         })?;
@@ -193,16 +269,18 @@ impl GpuSchedule {
         })
     }
 
-    /// Puts the counters in that pass, which may be a new one.
-    fn first_pass_with_room(&mut self, inputs: &[u64]) -> Result<Option<usize>> {
-        for pass in 0..=self.passes.len() {
-            let present = self.passes.get(pass).map_or(&[][..], Vec::as_slice);
-            let mut wider = present.to_vec();
+    /// Adds the counters to the first pass that has room for them, which may be a new one.
+    fn add_to_a_pass(&mut self, inputs: &[u64]) -> Result<Option<usize>> {
+        if inputs.is_empty() {
+            return Ok(Some(0));
+        }
+        // A new pass goes without the clock only if the event needs every slot of the clock's block.
+        let new_passes = [Vec::from_iter(self.clock), Vec::new()];
+        for (pass, present) in self.passes.iter().chain(&new_passes).enumerate() {
+            let mut wider = present.clone();
             wider.extend(inputs.iter().filter(|id| !present.contains(id)));
-            if wider.len() == present.len() {
-                return Ok(Some(pass));
-            }
-            if self.meter.fits(&wider)? {
+            if wider.len() == present.len() || self.meter.fits(&wider)? {
+                let pass = pass.min(self.passes.len());
                 match self.passes.get_mut(pass) {
                     Some(counters) => *counters = wider,
                     None => self.passes.push(wider),

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::{Event, Value};
+use super::Value;
 use crate::Error;
 
 /// A quantity with one meaning on every GPU, made of native counters.
@@ -61,8 +61,8 @@ macro_rules! presets {
     };
 }
 
-/// AMD's count of operations: a vector instruction is 64 lanes, an FMA two operations in each, and
-/// the matrix counters go up once for 512.
+/// AMD's count of operations: a vector instruction has 64 lanes, an FMA is two operations in each,
+/// and one step of a matrix counter is 512 operations.
 macro_rules! flops {
     ($precision:literal) => {
         Formula::Sum(&[
@@ -114,8 +114,7 @@ const RDNA: &[&str] = &[
     "gfx1201",
 ];
 
-/// Who has a native counter, by the start of its name, as SDK 1.0 defines them. The first match
-/// decides.
+/// Which processors have the native counters with each prefix, in SDK 1.0. The first match decides.
 const PROCESSORS: &[(&str, &[&[&str]])] = &[
     ("SQ_INSTS_VALU_MFMA_MOPS_F8", &[CDNA3_ON]),
     ("SQ_INSTS_VALU_", &[CDNA2, CDNA3_ON]),
@@ -141,8 +140,6 @@ impl Preset {
     }
 
     /// How it is computed from native counters, or `None` if no known GPU counts it.
-    ///
-    /// [`Preset`] has an example.
     pub fn formula(self) -> Option<String> {
         let term = |&(weight, counter): &(u32, &str)| match weight {
             1 => counter.to_owned(),
@@ -156,23 +153,12 @@ impl Preset {
     }
 
     /// The native counters in its formula. A GPU has the preset if it has them all.
-    ///
-    /// [`Preset`] has an example.
     pub fn native_counters(self) -> Vec<&'static str> {
         match self.0.formula {
             Formula::Sum(terms) => terms.iter().map(|term| term.1).collect(),
             Formula::Share(counters) => counters.to_vec(),
             Formula::Unknown => Vec::new(),
         }
-    }
-
-    /// The event that counts it on a GPU, over all instances.
-    ///
-    /// [`Gpu::hsa_index`](crate::system::Gpu::hsa_index) gives the number for a HIP device.
-    ///
-    /// [`Preset`] has an example.
-    pub fn on(self, hsa_index: usize) -> Event {
-        Event::new(self.name(), hsa_index, None)
     }
 
     /// The preset of this name, in any letter case, with or without its prefix.
@@ -183,7 +169,7 @@ impl Preset {
         })
     }
 
-    /// Whether a name can only be meant as a preset's.
+    /// Whether a name starts with `PAPI_ROCM_`, and so cannot be a native counter's.
     pub(super) fn is_prefixed(name: &str) -> bool {
         let start = name.get(..PREFIX.len());
         start.is_some_and(|start| start.eq_ignore_ascii_case(PREFIX))

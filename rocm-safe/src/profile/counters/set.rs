@@ -1,5 +1,6 @@
 //! Sets of events, and counting them on whole GPUs.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
@@ -43,8 +44,6 @@ impl CounterSet {
 
     /// Resolves [`Event`]s, or their names, each for its own GPU's architecture.
     ///
-    /// [`CounterSet`] has an example.
-    ///
     /// # Errors
     /// - [`Error::Parse`] for a malformed name.
     /// - [`Error::NotSupported`] for a counter that the GPU lacks, and where
@@ -53,11 +52,6 @@ impl CounterSet {
     /// - [`Error::InvalidArgument`] for a device or an instance that is not there, for a name that
     ///   could mean two counters, and for no events or too many.
     #[doc(alias = "rocprofiler_create_counter_config")]
-    #[doc(alias(
-        "rocprofiler_create_profile_config",
-        "rocprofiler_destroy_counter_config",
-        "rocprofiler_destroy_profile_config"
-    ))]
     pub fn new(events: impl IntoIterator<Item: AsRef<str>>) -> Result<Self> {
         let events = events.into_iter().take(Self::MAX_EVENTS + 1);
         let events = events.map(|event| event.as_ref().parse());
@@ -81,20 +75,6 @@ impl CounterSet {
 
     /// Waits for the work that HIP has queued on the set's GPUs, then starts counting from zero.
     ///
-    /// ```no_run
-    /// use rocm_safe::Error;
-    /// use rocm_safe::counters::CounterSet;
-    ///
-    /// # unsafe { rocm_safe::ProfilerSetup::new().counters().install() }?;
-    /// let set = CounterSet::new(["SQ_WAVES:device=0"])?;
-    /// let counting = set.start()?;
-    /// // A GPU has one count at a time.
-    /// assert!(matches!(set.start(), Err(Error::InvalidState(_))));
-    /// drop(counting);
-    /// set.start()?.stop()?;
-    /// # Ok::<(), rocm_safe::Error>(())
-    /// ```
-    ///
     /// # Errors
     /// - [`Error::NotSupported`] if the set needs more than one pass, or if a gfx11 or later GPU is
     ///   at a power level at which it would read zeros.
@@ -110,8 +90,6 @@ impl CounterSet {
 
     /// Counts while `work` runs, and until the HIP work that it queued has finished.
     ///
-    /// [`CounterSet`] has an example.
-    ///
     /// # Errors
     /// Those of [`start`](Self::start), in which case `work` has not run, and of [`Counting::stop`].
     pub fn measure<T>(&self, work: impl FnOnce() -> T) -> Result<(T, Vec<Reading>)> {
@@ -121,7 +99,7 @@ impl CounterSet {
     }
 
     /// As [`measure`](Self::measure), but runs `work` once for each of the [`passes`](Self::passes).
-    /// It must do the same each time.
+    /// `work` must do the same each time.
     ///
     /// ```no_run
     /// use rocm_safe::counters::{CounterSet, Preset};
@@ -144,7 +122,7 @@ impl CounterSet {
     /// ```
     ///
     /// # Errors
-    /// The first that `work` gives, and those of `measure` but for the number of passes.
+    /// The first that `work` gives, and those of `measure`, except that several passes are allowed.
     pub fn measure_in_passes<E: From<Error>>(
         &self,
         mut work: impl FnMut() -> Result<(), E>,
@@ -162,13 +140,12 @@ impl CounterSet {
     }
 
     fn start_pass(&self, pass: usize) -> Result<Counting> {
-        self.0.make_ready()?;
+        self.0.check_power_levels()?;
+        self.0.synchronize()?;
         let mut gpus = Vec::new();
         for gpu in &self.0.gpus {
-            if let Some(counters) = gpu.passes.get(pass) {
-                let count = DeviceCount::start(gpu.meter, gpu.hsa_index, counters)?;
-                gpus.push((gpu.hsa_index, count));
-            }
+            let start = |reservation| DeviceCount::start(gpu.device_context()?, reservation);
+            gpus.push(gpu.reserve(pass)?.map(start).transpose()?);
         }
         Ok(Counting {
             gpus,
@@ -209,8 +186,8 @@ impl fmt::Debug for CounterSet {
 #[derive(Debug)]
 #[must_use = "counting stops when this is dropped"]
 pub struct Counting {
-    /// With their indices in `hsa::gpus`.
-    gpus: Vec<(usize, DeviceCount)>,
+    /// For each GPU of the set. One that has nothing to count in this pass is `None`.
+    gpus: Vec<Option<DeviceCount>>,
     set: CounterSet,
     pass: usize,
 }
@@ -219,30 +196,28 @@ impl Counting {
     /// The values since the start. This neither resets them nor waits, so a kernel that is still
     /// running is counted in part.
     ///
-    /// [`Counting`] has an example.
-    ///
     /// # Errors
-    /// [`Error::Call`] if the SDK fails or gives no value. [`Error::InvalidState`] in a forked child,
-    /// or once the SDK has shut down.
+    /// - [`Error::NotSupported`] if a GPU's counter hardware did not count, and so read only zeros.
+    /// - [`Error::Call`] if the SDK fails or gives no value.
+    /// - [`Error::InvalidState`] in a forked child, or once the SDK has shut down.
     #[doc(alias = "rocprofiler_sample_device_counting_service")]
-    #[doc(alias = "rocprofiler_query_record_counter_id")]
     pub fn read(&mut self) -> Result<Vec<Reading>> {
-        let mut tallies = Vec::new();
-        for (hsa_index, gpu) in &mut self.gpus {
-            tallies.push((*hsa_index, gpu.sample()?));
+        self.set.0.check_power_levels()?;
+        let mut tallies = HashMap::new();
+        for (gpu, count) in self.set.0.gpus.iter().zip(&mut self.gpus) {
+            if let Some(count) = count {
+                tallies.insert(gpu.hsa_index, count.sample()?);
+                gpu.check_clock(&tallies[&gpu.hsa_index])?;
+            }
         }
-        let tally =
-            |event: &Event| Some(&tallies.iter().find(|(gpu, _)| *gpu == event.hsa_index())?.1);
         let events = self.set.0.events.iter();
         events
             .filter(|scheduled| scheduled.pass == self.pass)
-            .map(|scheduled| scheduled.read(tally(&scheduled.event)))
+            .map(|scheduled| scheduled.read(tallies.get(&scheduled.event.hsa_index())))
             .collect()
     }
 
     /// Waits for the work that HIP has queued on the set's GPUs, reads the values, and stops.
-    ///
-    /// [`Counting`] has an example.
     ///
     /// # Errors
     /// Those of [`read`](Self::read). [`Error::Call`] if that work failed, and

@@ -1,27 +1,27 @@
-//! What a program asks of counting before the runtimes start, and the contexts that serve it.
+//! The counting that `ProfilerSetup` requests, and the SDK contexts that are created for it.
 
 use std::sync::OnceLock;
 
-use rocprofiler_sys::*;
+use rocprofiler_sys::rocprofiler_context_id_t;
 
 use super::device::DeviceContext;
 use super::meter::Meter;
 use super::{dispatch, native};
 use crate::error::{Detail, Reason};
-use crate::profile::sdk::{Sdk, SdkAgent};
-use crate::{Error, Result, hsa};
+use crate::profile::sdk::{Runtime, Sdk, SdkAgent, guards};
+use crate::{Error, Result};
 
 /// What `ProfilerSetup` was asked for.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Wishes {
+pub(crate) struct Request {
     pub(crate) every_gpu: bool,
     pub(crate) gpus: Option<Vec<usize>>,
     pub(crate) per_kernel: bool,
     pub(crate) all_processes: bool,
 }
 
-/// Wishes that the SDK can serve.
-pub(crate) struct Granted {
+/// A request that the SDK can serve.
+pub(crate) struct Validated {
     /// The nodes of the GPUs that are to be counted as a whole.
     whole: Vec<u32>,
     per_kernel: bool,
@@ -29,22 +29,23 @@ pub(crate) struct Granted {
 
 pub(super) struct Contexts {
     pub(super) sdk: &'static Sdk,
-    meters: Vec<Meter>,
+    /// Each GPU, with its context if it was set up to be counted as a whole.
+    pub(super) gpus: Vec<(Meter, Option<&'static DeviceContext>)>,
     pub(super) per_kernel: Option<rocprofiler_context_id_t>,
 }
 
 static CONTEXTS: OnceLock<Result<Contexts>> = OnceLock::new();
 
-impl Wishes {
-    pub(crate) fn has_any(&self) -> bool {
-        self.every_gpu || self.gpus.is_some() || self.per_kernel || self.all_processes
+impl Request {
+    pub(crate) fn is_empty(&self) -> bool {
+        !(self.every_gpu || self.gpus.is_some() || self.per_kernel || self.all_processes)
     }
 
-    /// Refuses what would abort or mislead. It changes nothing in the SDK.
-    pub(crate) fn grant(&self, sdk: &'static Sdk) -> Result<Granted> {
+    /// Refuses a request on which the SDK would abort or give wrong values. Configures nothing.
+    pub(crate) fn validate(&self, sdk: &'static Sdk) -> Result<Validated> {
         native::vet(sdk)?;
         // `Workaround::ToolsShareCounters`. The SDK does not say what another tool will do.
-        if let Some(tool) = crate::profile::sdk::other_tool() {
+        if let Some(tool) = guards::other_tool() {
             return Err(Error::invalid_state(format!(
                 "another tool uses {sdk}: {tool}. If it counted too, both would get wrong values. \
                  Run the program without it"
@@ -58,23 +59,22 @@ impl Wishes {
         }
         let visible = sdk.visible_gpus()?;
         let mut indices = self.gpus.clone().unwrap_or_default();
-        match self.gpus.as_ref().map(|gpus| gpus.iter().max()) {
-            Some(None) => {
-                return Err(Error::invalid_argument(
-                    "the list of GPUs to count on is empty",
-                ));
-            }
-            // With none visible, HSA will tell why.
-            Some(Some(&last)) if last >= visible.len() && !visible.is_empty() => {
-                return Err(native::no_such_gpu(last, visible.len()));
-            }
-            Some(Some(_)) | None => {}
+        if self.gpus.is_some() && indices.is_empty() {
+            let message = "the list of GPUs to count on is empty";
+            return Err(Error::invalid_argument(message));
+        }
+        // If no GPU is visible, starting HSA gives an error that says why.
+        if let Some(&last) = indices.iter().max()
+            && last >= visible.len()
+            && !visible.is_empty()
+        {
+            return Err(native::no_such_gpu(last, visible.len()));
         }
         if self.every_gpu || self.all_processes && self.gpus.is_none() {
             indices.extend(0..visible.len());
         }
         let chosen = indices.into_iter().filter_map(|index| visible.get(index));
-        Ok(Granted {
+        Ok(Validated {
             whole: chosen.map(|gpu| gpu.node).collect(),
             per_kernel: self.per_kernel,
         })
@@ -92,23 +92,22 @@ fn may_see_other_processes() -> bool {
     held.is_some_and(|bits| bits & EITHER != 0) && !is_nested
 }
 
-impl Granted {
-    /// Makes the contexts. Runs inside the SDK's initializer.
+impl Validated {
+    /// Creates the contexts. Runs as the `prepare` closure of [`Sdk::configure`].
     pub(crate) fn prepare(self, sdk: &'static Sdk) {
         // The SDK takes a GPU's lock as its context is made (`Workaround::KeepsGpuLock`).
         let meter = |gpu: SdkAgent| {
             let whole = self.whole.contains(&gpu.node);
             let whole = whole.then(|| DeviceContext::create(sdk, &gpu));
-            Ok(Meter::new(sdk, gpu, whole.transpose()?))
+            Ok((Meter::new(sdk, gpu), whole.transpose()?))
         };
         CONTEXTS.get_or_init(|| {
+            let gpus = sdk.gpus()?.into_iter().map(meter).collect::<Result<_>>()?;
+            let per_kernel = self.per_kernel.then(|| dispatch::create_context(sdk));
             Ok(Contexts {
                 sdk,
-                meters: sdk.gpus()?.into_iter().map(meter).collect::<Result<_>>()?,
-                per_kernel: self
-                    .per_kernel
-                    .then(|| dispatch::create_context(sdk))
-                    .transpose()?,
+                gpus,
+                per_kernel: per_kernel.transpose()?,
             })
         });
     }
@@ -122,27 +121,7 @@ pub(crate) fn check() -> Result<()> {
 pub(super) fn contexts() -> Result<&'static Contexts> {
     let sdk = native::vetted()?;
     let contexts = CONTEXTS.get().ok_or_else(native::not_set_up)?;
-    if !sdk.is_attached(rocprofiler_intercept_table_t::ROCPROFILER_HSA_TABLE) {
-        let why = format!(
-            "{sdk} cannot attach to HSA. {}",
-            crate::profile::sdk::UNATTACHED
-        );
-        return Err(Error::not_supported(
-            "counting",
-            Reason::MissingLibrary,
-            why,
-        ));
-    }
+    let attached = sdk.check_attached(Runtime::Hsa);
+    attached.map_err(|why| native::cannot_count(Reason::MissingLibrary, why))?;
     contexts.as_ref().map_err(Error::clone)
-}
-
-impl Contexts {
-    pub(super) fn meter(&self, agent: &hsa::Agent) -> Result<&Meter> {
-        let mut all = self.meters.iter();
-        all.find(|meter| meter.gpu.node == agent.node_id())
-            .ok_or_else(|| {
-                let what = format!("counting on {}", agent.name());
-                Error::not_supported(what, Reason::Device, "rocprofiler-sdk does not see the GPU")
-            })
-    }
 }

@@ -1,22 +1,24 @@
 //! The GPUs as the SDK lists them.
 
 use std::ffi::c_void;
+use std::fs::File;
 use std::mem::offset_of;
 
 use rocprofiler_sys::*;
 
-use super::{SUCCESS, Sdk, SdkStatus};
+use super::mask::unmasked;
+use super::{SUCCESS, Sdk, SdkStatus, array};
 use crate::Result;
 use crate::runtime::call::call;
 use crate::runtime::topology;
 
-/// A GPU, hidden by a mask or not.
+/// A GPU. The SDK also lists those that a visibility mask hides.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct SdkAgent {
     pub(crate) id: rocprofiler_agent_id_t,
     /// As `hsa::Agent::node_id`.
     pub(crate) node: u32,
-    /// The driver's number, which also counts the nodes that a container hides.
+    /// The KFD node. Unlike `node`, its numbering includes the GPUs that a container hides.
     driver_node: u32,
     pub(crate) render_minor: u32,
 }
@@ -29,7 +31,7 @@ impl SdkAgent {
 }
 
 impl Sdk {
-    /// Needs neither the set-up nor HSA.
+    /// Works before the SDK is configured and before HSA starts.
     pub(crate) fn gpus(&self) -> Result<Vec<SdkAgent>> {
         // The SDK refuses a size larger than its own, and every release has this much.
         let size = offset_of!(rocprofiler_agent_v0_t, logical_node_type_id);
@@ -39,6 +41,23 @@ impl Sdk {
         // SAFETY: `list` expects this data, and reads only the first `size` bytes of an agent.
         unsafe { call!(self.rocprofiler_query_available_agents(version, list, size, data)) }?;
         Ok(gpus)
+    }
+
+    /// Predicts what `hsa::gpus` will return. Counting must be set up before HSA starts, and the
+    /// SDK's own visibility bits differ from HSA's view (`Workaround::MisreadsMask`).
+    pub(crate) fn visible_gpus(&self) -> Result<Vec<SdkAgent>> {
+        let mut gpus = self.gpus()?;
+        gpus.retain(|gpu| {
+            let render_node = format!("/dev/dri/renderD{}", gpu.render_minor);
+            let opened = File::options().read(true).write(true).open(render_node);
+            opened.is_ok()
+        });
+        let Some(mask) = std::env::var_os("ROCR_VISIBLE_DEVICES") else {
+            return Ok(gpus);
+        };
+        let uuids: Vec<_> = gpus.iter().map(|gpu| gpu.property("unique_id")).collect();
+        let left = unmasked(&mask.to_string_lossy(), &uuids);
+        Ok(left.into_iter().map(|index| gpus[index]).collect())
     }
 }
 
@@ -52,7 +71,7 @@ unsafe extern "C" fn list(
     // is shorter than the struct, so fields are read one by one and no reference to it is made.
     unsafe {
         let gpus = &mut *data.cast::<Vec<SdkAgent>>();
-        for agent in (0..count).map(|index| *agents.add(index)) {
+        for &agent in array(agents, count) {
             if (*agent).type_ == rocprofiler_agent_type_t::ROCPROFILER_AGENT_TYPE_GPU {
                 gpus.push(SdkAgent {
                     id: (*agent).id,

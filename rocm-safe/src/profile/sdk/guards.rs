@@ -1,4 +1,4 @@
-//! Checks that come before calls on which the SDK would abort, or succeed and see nothing.
+//! Checks for the cases in which the SDK would abort, or would succeed and record nothing.
 
 use std::io::{self, Read, Write};
 use std::os::unix::net::UnixStream;
@@ -13,12 +13,8 @@ pub(super) fn check_log_level() -> Result<()> {
     const LEVELS: [&str; 5] = ["trace", "info", "warning", "error", "fatal"];
     let level = std::env::var_os("ROCPROFILER_LOG_LEVEL").unwrap_or_default();
     let level = level.to_string_lossy();
-    if level.is_empty()
-        || LEVELS
-            .iter()
-            .any(|known| known.eq_ignore_ascii_case(&level))
-        || level.parse::<i32>().is_ok() && !level.starts_with('+')
-    {
+    let is_number = level.parse::<i32>().is_ok() && !level.starts_with('+');
+    if level.is_empty() || is_number || LEVELS.contains(&&*level.to_ascii_lowercase()) {
         return Ok(());
     }
     Err(Error::invalid_argument(format!(
@@ -56,16 +52,32 @@ pub(crate) fn other_tool() -> Option<String> {
     (!entry.is_null()).then(|| "a loaded library that exports rocprofiler_configure".to_owned())
 }
 
-/// Whether `risk` returns. It runs in a forked copy of the process, which an abort may end.
+/// Says why, if RCCL is loaded and does not report to the SDK, so that its trace would be empty.
+pub(crate) fn check_rccl_reports() -> Result<(), String> {
+    // SAFETY: the names are C strings, nothing new is loaded, and the symbol is not used.
+    let is_mute = unsafe {
+        let rccl = libc::dlopen(
+            c"librccl.so.1".as_ptr(),
+            libc::RTLD_LAZY | libc::RTLD_NOLOAD,
+        );
+        !rccl.is_null() && libc::dlsym(rccl, c"rocprofiler_register_import_rccl".as_ptr()).is_null()
+    };
+    match is_mute {
+        true => Err("the loaded RCCL was built without rocprofiler-register".to_owned()),
+        false => Ok(()),
+    }
+}
+
+/// Runs `risk` in a forked child, and returns false if it aborts or hangs there.
 ///
 /// # Safety
-/// `risk` takes no lock that another thread may hold, but for the allocator's.
+/// `risk` takes no lock that another thread may hold, except the allocator's.
 pub(crate) unsafe fn survives(risk: impl FnOnce()) -> Result<bool> {
-    const PATIENCE: Duration = Duration::from_secs(60);
+    const TIMEOUT: Duration = Duration::from_secs(60);
     let failed = |cause: io::Error| Error::io("cannot try rocprofiler-sdk in a child", &cause);
-    // The verdict comes by socket, as the program may reap children or ignore SIGCHLD.
+    // The result comes over a socket, not as an exit status: the program may reap children itself.
     let (mut verdict, mut report) = UnixStream::pair().map_err(failed)?;
-    verdict.set_read_timeout(Some(PATIENCE)).map_err(failed)?;
+    verdict.set_read_timeout(Some(TIMEOUT)).map_err(failed)?;
     // SAFETY: the child runs `risk`, for which the caller answers, and leaves by `_exit`. It has no
     // core dump, no message and none of the program's handlers for an abort.
     let child = unsafe {

@@ -1,26 +1,33 @@
-//! The SDK's tracing kinds, found by name, because their numbers move between releases.
+//! The SDK's tracing kinds. They are looked up by name, since their numbers differ between releases.
 
 use std::borrow::Cow;
 use std::ffi::{c_int, c_void};
+use std::ptr;
+use std::sync::OnceLock;
 
-use super::{Sdk, text};
+use rocprofiler_sys::Rocprofiler;
+
+use super::Sdk;
 use crate::Result;
 use crate::runtime::call::call;
+use crate::runtime::startup;
+use crate::types::text;
 
 #[derive(Debug)]
 pub(crate) struct TracingKind {
     /// In lower case.
     pub(crate) name: String,
     pub(crate) number: c_int,
-    /// Whether records come through a buffer. A callback is used wherever there is one: it needs no
-    /// flush, and its record has the same layout in every domain, known to us or not.
+    /// Whether records come through a buffer. A callback is preferred where the SDK has one: it
+    /// needs no flush, and its record has the same layout for every kind, even a future one.
     pub(crate) buffered: bool,
 }
 
 impl Sdk {
     /// Every kind, once each.
-    pub(crate) fn tracing_kinds(&self) -> Result<&[TracingKind]> {
-        let kinds = self.kinds.get_or_init(|| read(self));
+    pub(crate) fn tracing_kinds(&self) -> Result<&'static [TracingKind]> {
+        static KINDS: OnceLock<Result<Vec<TracingKind>>> = OnceLock::new();
+        let kinds = KINDS.get_or_init(|| read(self));
         kinds.as_deref().map_err(Clone::clone)
     }
 }
@@ -42,27 +49,18 @@ fn read(sdk: &Sdk) -> Result<Vec<TracingKind>> {
                 true => call!(sdk.rocprofiler_iterate_buffer_tracing_kinds(gather, data)),
             }
         }?;
+        let query = match buffered {
+            false => Rocprofiler::rocprofiler_query_callback_tracing_kind_name,
+            true => Rocprofiler::rocprofiler_query_buffer_tracing_kind_name,
+        };
         for number in numbers {
-            let (mut name, length) = (std::ptr::null(), std::ptr::null_mut());
-            let out = &raw mut name;
+            let mut name = ptr::null();
             // SAFETY: the length is optional, and the name stays null or is a string literal.
             let name = unsafe {
-                let named = match buffered {
-                    false => {
-                        call!(sdk.rocprofiler_query_callback_tracing_kind_name(number, out, length))
-                    }
-                    true => {
-                        call!(sdk.rocprofiler_query_buffer_tracing_kind_name(number, out, length))
-                    }
-                };
-                // A kind that this release lists and cannot name is left out.
-                if let Err(missing) = named
-                    && missing.status().is_none()
-                {
-                    return Err(missing);
-                }
-                text(name).to_ascii_lowercase()
+                query(sdk, number, &mut name, ptr::null_mut()).map_err(startup::missing)?;
+                text::borrow(name).to_ascii_lowercase()
             };
+            // A kind that this release lists but cannot name is left out.
             if !name.is_empty() && kinds.iter().all(|kind| kind.name != name) {
                 kinds.push(TracingKind {
                     name,
@@ -76,21 +74,17 @@ fn read(sdk: &Sdk) -> Result<Vec<TracingKind>> {
 }
 
 impl TracingKind {
-    /// The SDK's name for an operation, or failing that the kind's.
+    /// The SDK's name for an operation, or the kind's name if the SDK has none.
     pub(crate) fn operation_name(&self, sdk: &Sdk, operation: i32) -> Cow<'_, str> {
-        let (mut name, length) = (std::ptr::null(), std::ptr::null_mut());
-        let (kind, out) = (self.number, &raw mut name);
+        let query = match self.buffered {
+            false => Rocprofiler::rocprofiler_query_callback_tracing_kind_operation_name,
+            true => Rocprofiler::rocprofiler_query_buffer_tracing_kind_operation_name,
+        };
+        let mut name = ptr::null();
         // SAFETY: the length is optional, and the name stays null or is a string literal.
         let name = unsafe {
-            let _ = match self.buffered {
-                false => call!(sdk.rocprofiler_query_callback_tracing_kind_operation_name(
-                    kind, operation, out, length
-                )),
-                true => call!(sdk.rocprofiler_query_buffer_tracing_kind_operation_name(
-                    kind, operation, out, length
-                )),
-            };
-            text(name)
+            let _ = query(sdk, self.number, operation, &mut name, ptr::null_mut());
+            text::borrow(name)
         };
         if name.is_empty() {
             return Cow::Borrowed(&self.name);

@@ -1,7 +1,7 @@
 //! `ROCR_VISIBLE_DEVICES`, read as HSA reads it.
 
-/// The indices that a mask leaves. An entry is a number as C writes it, or the start of exactly one
-/// UUID, in any letter case. A bad or repeated entry ends the list.
+/// The indices of the GPUs that a mask shows. An entry is a decimal, hex or octal number, or a
+/// prefix of exactly one UUID, in any letter case. A bad or repeated entry ends the list.
 pub(super) fn unmasked(mask: &str, uuids: &[Option<u64>]) -> Vec<usize> {
     let find = |entry: &str| {
         let Some(start) = entry.strip_prefix("gpu-").filter(|start| !start.is_empty()) else {

@@ -1,4 +1,4 @@
-//! The SDK's callback service, in one form for every release.
+//! The SDK's callback tracing service. Its record, a [`Notice`] here, has one form for every release.
 
 use std::ffi::c_void;
 
@@ -14,9 +14,9 @@ type Phase = rocprofiler_callback_phase_t;
 pub(crate) const ENTER: Phase = Phase::ROCPROFILER_CALLBACK_PHASE_ENTER;
 pub(crate) const EXIT: Phase = Phase::ROCPROFILER_CALLBACK_PHASE_EXIT;
 
-/// Hears of one kind, on any thread, even after `main` has returned.
+/// Receives the notices of one tracing kind, on any thread, even after `main` has returned.
 pub(crate) trait Subscriber: Sync {
-    /// `call` is kept from a call's entry to its exit.
+    /// `call` is a word of storage that the SDK keeps from a call's entry to its exit.
     ///
     /// # Safety
     /// The notice is the SDK's.
@@ -24,17 +24,15 @@ pub(crate) trait Subscriber: Sync {
 }
 
 impl Sdk {
-    /// Only inside the `prepare` of [`Sdk::configure`].
+    /// Works only inside the `prepare` closure of [`Sdk::configure`].
     pub(crate) fn listen<L: Subscriber>(
         &self,
         context: rocprofiler_context_id_t,
         kind: &TracingKind,
         listener: &'static L,
     ) -> Result<()> {
-        let (all, data) = (
-            std::ptr::null(),
-            std::ptr::from_ref(listener).cast_mut().cast(),
-        );
+        let (number, all) = (kind.number, std::ptr::null());
+        let data = std::ptr::from_ref(listener).cast_mut().cast();
         // SAFETY: the callback takes this release's record, and expects this data. The kind is one
         // that the SDK listed; any other would abort.
         unsafe {
@@ -46,12 +44,7 @@ impl Sdk {
                 false => notify::<L>,
             };
             call!(self.rocprofiler_configure_callback_tracing_service(
-                context,
-                kind.number,
-                all,
-                0,
-                callback,
-                data
+                context, number, all, 0, callback, data
             ))
         }
     }
@@ -94,7 +87,7 @@ pub(super) unsafe fn payload<T>(notice: &Notice, bytes: usize) -> Option<*const 
     (size >= bytes as u64).then_some(notice.payload.cast_const().cast())
 }
 
-/// A payload that the SDK has the whole of.
+/// The notice's payload, unless this release's is shorter than a `T`.
 ///
 /// # Safety
 /// The notice is the SDK's, and its kind's payload begins with a `T`.

@@ -1,62 +1,30 @@
-//! Registering with the SDK as a tool, and what it tells us of its own life.
+//! Registering with the SDK as a tool, and the callbacks by which it reports its state.
 
 use std::ffi::{c_char, c_int, c_void};
-use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
+use std::sync::atomic::Ordering;
 
 use rocprofiler_sys::*;
 
-use super::Sdk;
+use super::{Runtime, Sdk};
 use crate::error::Detail;
 use crate::runtime::call::call;
 use crate::runtime::{Lock, Rank};
 use crate::{Error, Result};
 
-#[derive(Debug)]
-pub(super) struct Registration {
-    /// What the initializer is to run. The SDK gives the first callback no data of ours.
-    prepare: Lock<Option<Box<dyn FnOnce() + Send>>>,
-    /// The tables that the runtimes have handed over.
-    attached: AtomicI32,
-    short_ids: AtomicBool,
-    finalized: AtomicBool,
-}
-
-impl Registration {
-    pub(super) fn new() -> Self {
-        Self {
-            prepare: Lock::new(Rank::SdkHandover, None),
-            attached: AtomicI32::new(0),
-            short_ids: AtomicBool::new(false),
-            finalized: AtomicBool::new(false),
-        }
-    }
-}
+/// What `initialize` is to run. It is a static because the SDK passes `configure` no user data.
+static PREPARE: Lock<Option<Box<dyn FnOnce() + Send>>> = Lock::new(Rank::SdkHandover, None);
 
 impl Sdk {
-    /// Whether correlation ids lack `ancestor`. They and the client id grew in the course of 0.7,
-    /// so the version does not tell, and this is known only once [`Sdk::configure`] has begun.
-    pub(crate) fn has_short_ids(&self) -> bool {
-        self.is_before(1, 0) && self.registration.short_ids.load(Ordering::Acquire)
-    }
-
-    /// Whether a runtime has handed its functions over. If not, the SDK succeeds and sees nothing.
-    pub(crate) fn is_attached(&self, table: rocprofiler_intercept_table_t) -> bool {
-        self.registration.attached.load(Ordering::Acquire) & table.0 != 0
-    }
-
-    pub(super) fn has_shut_down(&self) -> bool {
-        self.registration.finalized.load(Ordering::Acquire)
-    }
-
-    /// Registers with the SDK, which runs `prepare`: the one time that contexts can be made.
+    /// Registers as a tool, which works once in a process. The SDK calls back into `prepare`, and
+    /// contexts can be created only there.
     ///
     /// # Safety
     /// No other thread uses the environment.
     pub(crate) unsafe fn configure(&self, prepare: impl FnOnce() + Send + 'static) -> Result<()> {
-        *self.registration.prepare.lock() = Some(Box::new(prepare));
+        *PREPARE.lock() = Some(Box::new(prepare));
         // SAFETY: the callback keeps the SDK's contract, and the caller answers for its `setenv`.
         let configured = unsafe { call!(self.rocprofiler_force_configure(configure)) };
-        if self.registration.prepare.lock().take().is_some() {
+        if PREPARE.lock().take().is_some() {
             let message = format!("{self} is already set up, by this program or by another tool");
             let detail = Detail::new(message);
             return Err(Error::InvalidState(
@@ -66,8 +34,8 @@ impl Sdk {
                 },
             ));
         }
-        // The SDK has set ROCPROFILER_REGISTER_FORCE_LOAD, with which a child process aborts unless
-        // it finds an SDK. That must stay set, for libraries that are loaded later.
+        // The SDK has set ROCPROFILER_REGISTER_FORCE_LOAD, which libraries loaded later need. A
+        // child process that inherits it aborts unless it finds an SDK, so say where this one is.
         const LIBRARY: &str = "ROCPROFILER_REGISTER_LIBRARY";
         if std::env::var_os(LIBRARY).is_none() {
             // SAFETY: the caller's promise.
@@ -83,17 +51,15 @@ unsafe extern "C" fn configure(
     _priority: u32,
     client: *mut rocprofiler_client_id_t,
 ) -> *mut rocprofiler_tool_configure_result_t {
-    // SAFETY: the SDK passes its record of this client, for us to name. It begins with its size,
-    // or else with a null name; then its handle lies where `name` does now, and must be kept.
+    // SAFETY: the SDK passes its record of this client, for us to name. A new SDK's record begins
+    // with its size. An old one's begins with a null name, and has its handle at today's `name`, so
+    // it is left alone.
     unsafe {
-        if client
-            .cast::<usize>()
-            .as_ref()
-            .is_some_and(|&size| size > 0)
-        {
+        let first_word = client.cast::<usize>().as_ref();
+        if first_word.is_some_and(|&size| size > 0) {
             (*client).name = c"rocm-safe".as_ptr();
         } else if let Some(sdk) = Sdk::loaded() {
-            sdk.registration.short_ids.store(true, Ordering::Release);
+            sdk.short_ids.store(true, Ordering::Release);
         }
     }
     // The SDK may keep the pointer.
@@ -107,10 +73,9 @@ unsafe extern "C" fn configure(
 
 extern "C" fn initialize(_: Option<rocprofiler_client_finalize_t>, _: *mut c_void) -> c_int {
     let Some(sdk) = Sdk::loaded() else { return 0 };
-    let prepare = sdk.registration.prepare.lock().take();
+    let prepare = PREPARE.lock().take();
     if let Some(prepare) = prepare {
-        let tables = rocprofiler_intercept_table_t::ROCPROFILER_HSA_TABLE.0
-            | rocprofiler_intercept_table_t::ROCPROFILER_HIP_RUNTIME_TABLE.0;
+        let tables = Runtime::Hsa as c_int | Runtime::Hip as c_int;
         let data = std::ptr::null_mut();
         // SAFETY: the callback reads no pointer. Should this fail, nothing counts as attached.
         let _ =
@@ -129,14 +94,12 @@ extern "C" fn attach(
     _data: *mut c_void,
 ) {
     if let Some(sdk) = Sdk::loaded() {
-        sdk.registration
-            .attached
-            .fetch_or(table.0, Ordering::Release);
+        sdk.attached.fetch_or(table.0, Ordering::Release);
     }
 }
 
 extern "C" fn finalize(_: *mut c_void) {
     if let Some(sdk) = Sdk::loaded() {
-        sdk.registration.finalized.store(true, Ordering::Release);
+        sdk.finalized.store(true, Ordering::Release);
     }
 }

@@ -91,8 +91,8 @@ impl Trace {
     }
 }
 
-/// The ends of the slices that are open on each thread. Perfetto drops a slice that only overlaps
-/// another on its track.
+/// The end times of the slices that are open on each thread. Slices on one track must nest: Perfetto
+/// drops one that partly overlaps another.
 #[derive(Default)]
 struct Nesting(HashMap<u64, Vec<u64>>);
 

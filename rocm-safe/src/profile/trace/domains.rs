@@ -1,4 +1,4 @@
-//! The domains that a library reports, and the groups over them.
+//! The tracing domains that a library reports, and the names for groups of them.
 
 use std::fmt;
 
@@ -20,7 +20,7 @@ pub enum Backend {
     /// Needs ROCm 6.2 or later.
     Sdk,
     /// HIP's own tracer hook.
-    #[doc(alias("hipRegisterTracerCallback", "hsa_amd_signal_async_handler"))]
+    #[doc(alias = "hipRegisterTracerCallback")]
     HipHook,
 }
 
@@ -35,9 +35,9 @@ impl fmt::Display for Backend {
 
 pub(super) const HIP_CALLS: &str = "hip_runtime_api";
 pub(super) const KERNELS: &str = "kernel_dispatch";
-/// ROCTx, call by call.
+/// ROCTx, with a record for each call.
 pub(super) const MARKER_CALLS: &str = "marker_core_api";
-/// ROCTx once more, with each range as one call.
+/// ROCTx, with one record for each whole range.
 pub(super) const MARKER_RANGES: &str = "marker_core_range_api";
 
 const MARKERS: &[&str] = &[MARKER_CALLS, "marker_control_api", "marker_name_api"];
@@ -53,27 +53,20 @@ const GROUPS: [(&str, &[&str]); 3] = [
     ("marker_api", MARKERS),
 ];
 
-/// The SDK's own bookkeeping. rocprofiler-systems offers neither these nor the markers singly.
+/// Kinds for the SDK's own bookkeeping. As in rocprofiler-systems, a list cannot name these, and can
+/// name the marker kinds only as the group `marker_api`.
 const INTERNAL: [&str; 3] = ["none", "code_object", "correlation_id_retirement"];
 
 /// The domains that one library can trace. [`domains`](fn@super::domains) gives it.
 #[derive(Clone, Debug)]
 pub struct Domains {
-    backend: Backend,
-    library: String,
+    pub(super) backend: Backend,
+    pub(super) library: String,
     /// What the library reports, in lower case.
-    kinds: Vec<&'static str>,
+    pub(super) kinds: Vec<&'static str>,
 }
 
 impl Domains {
-    pub(super) fn new(backend: Backend, library: String, kinds: Vec<&'static str>) -> Self {
-        Self {
-            backend,
-            library,
-            kinds,
-        }
-    }
-
     /// Which back end has them.
     pub fn backend(&self) -> Backend {
         self.backend
@@ -85,14 +78,14 @@ impl Domains {
         &self.library
     }
 
-    /// Every name that a list may have, groups included, in lower case and sorted.
+    /// Every valid name for a [`DomainList`], groups included, in lower case and sorted.
     pub fn names(&self) -> Vec<&str> {
         let groups = GROUPS.iter().map(|group| group.0);
         let names = groups.chain(self.kinds.iter().copied());
         sorted_once(names.filter(|name| self.contains(name)).collect())
     }
 
-    /// Whether a list may have this name, in any letter case.
+    /// Whether this domain or group can be traced. Letter case is ignored.
     ///
     /// ```no_run
     /// let domains = rocm_safe::trace::domains()?;
@@ -114,7 +107,7 @@ impl Domains {
         self.kinds.iter().copied().filter(meant).collect()
     }
 
-    /// The kinds that a list means. `obstacle` says why the SDK is not in use, if it is not.
+    /// Expands a list into the library's kinds. For HIP's hook, `obstacle` says why the SDK is not used.
     pub(super) fn select(
         &self,
         list: &DomainList,

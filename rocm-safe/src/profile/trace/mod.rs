@@ -40,7 +40,7 @@
 //!
 //! | [`Backend`] | Needs | Domains |
 //! |---|---|---|
-//! | HIP's own tracer hook | HIP 5.7 to 7.2, and no set-up | `hip_api`, `kernel_dispatch`, `marker_api` |
+//! | HIP's own tracer hook | HIP 5.7 to 6.4, 7.1 or 7.2, and no set-up | `hip_api`, `kernel_dispatch`, `marker_api` |
 //! | rocprofiler-sdk | ROCm 6.2 or later, and [`ProfilerSetup::trace`](crate::ProfilerSetup::trace) | All that it reports |
 //!
 //! [`domains`](fn@domains) lists this machine's. Any other is
@@ -56,6 +56,7 @@ mod roctx;
 mod sdk;
 mod session;
 mod sink;
+mod timing;
 
 pub use domains::{Backend, Domains};
 pub use list::DomainList;
@@ -63,5 +64,5 @@ pub use record::{Activity, Dispatch, MemoryCopy, Record, Trace};
 pub use roctx::{ProcessRange, ThreadRange, mark, process_range, range};
 pub use session::{Session, domains};
 
-pub(crate) use sdk::{prepare, select, without_sdk};
-pub(crate) use session::check;
+pub(super) use sdk::{prepare, select, without_sdk};
+pub(super) use session::check;

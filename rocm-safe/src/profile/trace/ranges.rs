@@ -2,8 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::Activity;
-use super::sink::{Sink, Timing};
+use super::timing::Timing;
 
 pub(super) const MARK: &str = "roctxMarkA";
 pub(super) const PUSH: &str = "roctxRangePushA";
@@ -34,59 +33,35 @@ pub(super) struct OpenRange {
 
 #[derive(Default)]
 pub(super) struct OpenRanges {
-    /// The newest is last. `None` holds the place of one for which there was no room.
+    /// A stack for each key. `None` stands for a discarded range, so that its end pops no other.
     by_key: HashMap<RangeKey, Vec<Option<OpenRange>>>,
     count: usize,
 }
 
-impl Sink {
-    pub(super) fn begin_range(&mut self, key: RangeKey, range: OpenRange) {
-        if !self.covers(range.timing.start_ns) {
-            return;
-        }
-        if self.ranges.count < self.capacity {
-            self.ranges.count += 1;
-            self.ranges.by_key.entry(key).or_default().push(Some(range));
-            return;
-        }
-        self.dropped += 1;
-        if let Some(stack) = self.ranges.by_key.get_mut(&key) {
+impl OpenRanges {
+    /// Returns false, and discards the range, if `capacity` ranges are already open.
+    pub(super) fn begin(&mut self, key: RangeKey, range: OpenRange, capacity: usize) -> bool {
+        let has_room = self.count < capacity;
+        if has_room {
+            self.count += 1;
+            self.by_key.entry(key).or_default().push(Some(range));
+        } else if let Some(stack) = self.by_key.get_mut(&key) {
             stack.push(None);
         }
+        has_room
     }
 
-    /// A range that began before the session is not known, and not recorded.
-    pub(super) fn end_range(&mut self, key: RangeKey, end_ns: u64) {
-        let Some(mut stack) = self.ranges.by_key.remove(&key) else {
-            return;
-        };
+    pub(super) fn end(&mut self, key: RangeKey) -> Option<OpenRange> {
+        let mut stack = self.by_key.remove(&key)?;
         let range = stack.pop().flatten();
         if !stack.is_empty() {
-            self.ranges.by_key.insert(key, stack);
+            self.by_key.insert(key, stack);
         }
-        range
-            .into_iter()
-            .for_each(|range| self.record_range(range, end_ns));
+        range.inspect(|_| self.count -= 1)
     }
 
-    pub(super) fn end_all_ranges(&mut self, end_ns: u64) {
-        let stacks = std::mem::take(&mut self.ranges.by_key).into_values();
-        for range in stacks.flatten().flatten() {
-            self.record_range(range, end_ns);
-        }
-    }
-
-    fn record_range(&mut self, range: OpenRange, end_ns: u64) {
-        self.ranges.count -= 1;
-        let timing = Timing {
-            end_ns,
-            ..range.timing
-        };
-        self.push(
-            range.domain,
-            range.function,
-            timing,
-            Activity::Marker(range.text),
-        );
+    pub(super) fn end_all(&mut self) -> Vec<OpenRange> {
+        let stacks = std::mem::take(self).by_key.into_values();
+        stacks.flatten().flatten().collect()
     }
 }

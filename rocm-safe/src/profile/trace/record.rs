@@ -29,24 +29,12 @@ impl Trace {
     }
 
     /// The records, by value.
-    ///
-    /// ```no_run
-    /// use rocm_safe::trace::{self, Session};
-    ///
-    /// let (mut session, mut all) = (Session::start("marker_api")?, Vec::new());
-    /// trace::mark("first");
-    /// all.extend(session.drain()?.into_records());
-    /// trace::mark("second");
-    /// all.extend(session.stop()?.into_records());
-    /// assert_eq!(all.len(), 2);
-    /// # Ok::<(), rocm_safe::Error>(())
-    /// ```
     pub fn into_records(self) -> Vec<Record> {
         self.records
     }
 
     /// How many records are missing: those past the session's capacity, those that the library
-    /// discarded, and those of kernels and copies that it began and never reported.
+    /// discarded, and those of kernels and copies that were queued but never reported.
     pub fn dropped(&self) -> u64 {
         self.dropped
     }
@@ -72,11 +60,6 @@ impl Record {
     }
 
     /// The name of the function, the kernel (mangled, as in its code object) or the operation.
-    #[doc(alias(
-        "hipApiName",
-        "rocprofiler_query_callback_tracing_kind_operation_name",
-        "rocprofiler_query_buffer_tracing_kind_operation_name"
-    ))]
     pub fn name(&self) -> &str {
         &self.name
     }
@@ -130,8 +113,8 @@ pub enum Activity {
     Dispatch(Dispatch),
     /// Memory was copied.
     MemoryCopy(MemoryCopy),
-    /// Anything else. If it comes from a buffer, in a layout that this crate does not know, its time
-    /// is that of its delivery.
+    /// Anything else. For a buffered SDK record whose layout this crate does not know, the time is
+    /// when the SDK delivered it, which is later than when it happened.
     Event,
 }
 

@@ -10,7 +10,8 @@ use rocprofiler_sys::{MissingSymbol, Roctx};
 
 use super::Activity;
 use super::ranges::{MARK, OpenRange, PUSH, RangeKey, START};
-use super::sink::{self, Sink, Timing};
+use super::sink::{self, Sink};
+use super::timing::{Timing, thread_id};
 use crate::runtime::{Client, Permit};
 
 /// Marks this instant, in a [`Session`](super::Session) that traces `marker_api` and in AMD's tools.
@@ -27,11 +28,7 @@ pub fn mark(text: impl AsRef<str>) {
     let text = text.as_ref();
     // SAFETY: the text is a C string.
     tell_tools(|roctx| with_c_text(text, |text| unsafe { roctx.roctxMarkA(text) }));
-    record(|sink, domain, now| {
-        if sink.covers(now.start_ns) {
-            sink.push(domain, MARK, now, Activity::Marker(text.to_owned()));
-        }
-    });
+    record(|sink, domain, now| sink.push_host(domain, MARK, now, Activity::Marker(text.into())));
 }
 
 /// Names what this thread does until the guard is dropped, as [`mark`] names an instant.
@@ -78,8 +75,8 @@ pub fn process_range(text: impl AsRef<str>) -> ProcessRange {
     }
 }
 
-/// A [`range`] on one thread. AMD's tools take each drop to end the thread's newest range, so drop
-/// them newest first, as scopes do.
+/// A [`range`] on one thread. In AMD's tools, each drop ends the thread's newest range, so drop
+/// guards in reverse order of creation, as leaving a scope does.
 #[derive(Debug)]
 #[must_use = "the range ends when this is dropped"]
 #[doc(alias = "roctxRangePop")]
@@ -126,15 +123,13 @@ impl Recorded {
         static NEXT: AtomicU64 = AtomicU64::new(0);
         record(|sink, domain, timing| {
             let (id, text) = (NEXT.fetch_add(1, Ordering::Relaxed), text.to_owned());
-            sink.begin_range(
-                RangeKey::Guard(id),
-                OpenRange {
-                    domain,
-                    function,
-                    text,
-                    timing,
-                },
-            );
+            let range = OpenRange {
+                domain,
+                function,
+                text,
+                timing,
+            };
+            sink.begin_range(RangeKey::Guard(id), range);
             Self(id)
         })
     }
@@ -152,19 +147,14 @@ fn record<T>(action: impl FnOnce(&mut Sink, &'static str, Timing) -> T) -> Optio
     if !sink::takes_markers() || crate::runtime::is_forked() {
         return None;
     }
-    let (now, thread_id) = (sink::now(), sink::thread_id());
-    let now = Timing {
-        start_ns: now,
-        end_ns: now,
-        correlation_id: 0,
-        thread_id,
-    };
+    let now = Timing::this_instant(0, thread_id());
     sink::with(|sink| sink.marker_domain.map(|domain| action(sink, domain, now)))?
 }
 
 thread_local!(static IN_OWN_CALL: Cell<bool> = const { Cell::new(false) });
 
-/// Whether what the SDK is reporting on this thread comes from here, and so is recorded already.
+/// Whether this thread is in a ROCTx call from this file. The SDK reports that call too, and it must
+/// not be recorded twice.
 pub(super) fn is_own_call() -> bool {
     IN_OWN_CALL.get()
 }
@@ -172,18 +162,16 @@ pub(super) fn is_own_call() -> bool {
 /// Calls the process's ROCTx, if it has one.
 #[inline]
 fn tell_tools<T>(call: impl FnOnce(&Roctx) -> Result<T, MissingSymbol>) -> Option<T> {
-    /// With each, whether it is a profiler's own.
+    /// The library, and whether a profiler provides it.
     static LIBRARY: OnceLock<Option<(&Roctx, bool)>> = OnceLock::new();
     let (roctx, is_profilers) = (*LIBRARY.get_or_init(|| {
         let roctx = Roctx::load().ok()?;
         let file = roctx.library().path().file_name()?.to_string_lossy();
         Some((roctx, !file.starts_with("libroctx64")))
     }))?;
-    // A profiler's has state that an exit destroys. libroctx64 has none, and is spared the cost.
-    let _permit = is_profilers
-        .then(|| Permit::new(Client::Sdk))
-        .transpose()
-        .ok()?;
+    // A profiler's ROCTx must not be called during exit. libroctx64 may, so it needs no permit.
+    let permit = is_profilers.then(|| Permit::new(Client::Sdk));
+    let _permit = permit.transpose().ok()?;
     IN_OWN_CALL.set(true);
     let returned = call(roctx);
     IN_OWN_CALL.set(false);

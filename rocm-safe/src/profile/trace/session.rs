@@ -2,14 +2,15 @@
 
 use super::domains::{MARKER_CALLS, MARKER_RANGES};
 use super::hook::Hook;
-use super::sdk::{self, Answer, Subscriptions};
+use super::sdk::{self, Subscriptions};
 use super::{Backend, DomainList, Domains, Trace, sink};
+use crate::runtime::check_not_forked;
 use crate::{Error, Result, hsa};
 
 /// The domains that can be traced here, as the library reports them.
 ///
-/// They are rocprofiler-sdk's if [`ProfilerSetup`](crate::ProfilerSetup) has loaded it and has not
-/// found that it cannot attach. Otherwise they are those of HIP's hook, and this starts HIP.
+/// They are rocprofiler-sdk's if [`ProfilerSetup`](crate::ProfilerSetup) has loaded it (unless it failed
+/// to attach to HSA). Otherwise they are those of HIP's hook, and this starts HIP.
 ///
 /// ```no_run
 /// let domains = rocm_safe::trace::domains()?;
@@ -20,19 +21,9 @@ use crate::{Error, Result, hsa};
 /// # Errors
 /// Without the SDK: [`Error::LibraryNotFound`] if there is no HIP, and [`Error::NotSupported`] if
 /// the hook is not known for its version.
-#[doc(
-    alias = "rocprofiler_iterate_callback_tracing_kinds",
-    alias = "rocprofiler_iterate_buffer_tracing_kinds"
-)]
-#[doc(alias(
-    "rocprofiler_query_callback_tracing_kind_name",
-    "rocprofiler_query_buffer_tracing_kind_name"
-))]
+#[doc(alias = "rocprofiler_iterate_callback_tracing_kinds")]
 pub fn domains() -> Result<Domains> {
-    match sdk::domains()? {
-        Answer::Given(domains) => Ok(domains),
-        Answer::Obstacle(why) => Ok(Hook::get(&why)?.domains()),
-    }
+    sdk::domains().unwrap_or_else(|why| Ok(Hook::get(&why)?.domains()))
 }
 
 /// Fails unless a session could trace the list.
@@ -40,6 +31,7 @@ pub(crate) fn check(list: &DomainList) -> Result<()> {
     Feed::of(list).map(drop)
 }
 
+/// The back end that a session uses, with the kinds that it traces.
 #[derive(Debug)]
 enum Feed {
     Sdk(Subscriptions),
@@ -49,8 +41,8 @@ enum Feed {
 impl Feed {
     fn of(list: &DomainList) -> Result<Self> {
         match Subscriptions::of(list)? {
-            Answer::Given(subscriptions) => Ok(Self::Sdk(subscriptions)),
-            Answer::Obstacle(why) => {
+            Ok(subscriptions) => Ok(Self::Sdk(subscriptions)),
+            Err(why) => {
                 let hook = Hook::get(&why)?;
                 Ok(Self::Hook(hook, hook.domains().select(list, Some(&why))?))
             }
@@ -99,8 +91,6 @@ impl Session {
     /// The back end is the SDK if it was set up for them all and has attached. Otherwise it is HIP's
     /// hook.
     ///
-    /// [`Session`] has an example.
-    ///
     /// # Errors
     /// - [`Error::Parse`] for a malformed list.
     /// - [`Error::NotSupported`] for a domain that cannot be traced. It names the domain, the
@@ -132,7 +122,7 @@ impl Session {
         if records == 0 {
             return Err(Error::invalid_argument("a session needs room for a record"));
         }
-        crate::runtime::check_not_forked()?;
+        check_not_forked()?;
         let feed = Feed::of(&list)?;
         let nodes = hsa::gpus()?.iter().map(hsa::Agent::node_id).collect();
         let mut markers = [MARKER_CALLS, MARKER_RANGES].into_iter();
@@ -172,7 +162,7 @@ impl Session {
     /// [`Error::InvalidState`] in a forked child, or once the SDK has shut down.
     #[doc(alias = "rocprofiler_flush_buffer")]
     pub fn drain(&mut self) -> Result<Trace> {
-        crate::runtime::check_not_forked()?;
+        check_not_forked()?;
         let early = match &self.feed {
             Feed::Sdk(subscriptions) => subscriptions.flush()?,
             Feed::Hook(..) => Vec::new(),
@@ -184,17 +174,15 @@ impl Session {
     ///
     /// If kernels or copies are traced, it first waits for every GPU, as
     /// [`Device::synchronize`](crate::hip::Device::synchronize) does, and then for the record of
-    /// each. After three seconds in which none comes, the rest are counted
+    /// each. If no record arrives for three seconds, the missing ones are counted
     /// as [`dropped`](Trace::dropped). A ROCTx range that is still open ends here.
-    ///
-    /// [`Session`] has an example.
     ///
     /// # Errors
     /// Those of [`drain`](Self::drain). [`Error::InvalidState`] if another tracer took HIP's hook, or
     /// where HIP cannot be waited for: in a host callback, in a capture, or as the thread or the
     /// process ends. The records are then lost.
     pub fn stop(mut self) -> Result<Trace> {
-        crate::runtime::check_not_forked()?;
+        check_not_forked()?;
         sink::close();
         match &self.feed {
             Feed::Sdk(subscriptions) => subscriptions.finish()?,
@@ -207,7 +195,7 @@ impl Session {
 impl Drop for Session {
     fn drop(&mut self) {
         // In a forked child, a lock may be held by a thread that is gone.
-        if crate::runtime::check_not_forked().is_ok() {
+        if check_not_forked().is_ok() {
             match &self.feed {
                 Feed::Sdk(subscriptions) => subscriptions.stop(),
                 Feed::Hook(hook, _) => hook.stop(),

@@ -3,18 +3,18 @@
 use std::cmp::Reverse;
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
-use std::num::NonZeroU64;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar};
 use std::time::Instant;
 
-use super::ranges::OpenRanges;
+use super::ranges::{OpenRange, OpenRanges, RangeKey};
+use super::timing::{Timing, now};
 use super::{Activity, Backend, Record, Trace};
-use crate::profile::sdk::PATIENCE;
+use crate::profile::waiting::RECORD_TIMEOUT;
 use crate::runtime::{Lock, Rank};
 use crate::{Error, Result};
 
-/// Work on a GPU that has begun, and whose record will come on another thread.
+/// GPU work that was queued during the session. Its record will arrive on another thread.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Awaited {
     Kernel(u64),
@@ -29,39 +29,18 @@ impl Awaited {
     }
 }
 
-/// When a record's event happened, and on whose behalf. Ids are 0 where there are none.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Timing {
-    pub(super) start_ns: u64,
-    pub(super) end_ns: u64,
-    pub(super) correlation_id: u64,
-    pub(super) thread_id: u64,
-}
-
-impl Timing {
-    pub(super) fn record(self, domain: &'static str, name: Arc<str>, activity: Activity) -> Record {
-        Record {
-            domain,
-            name,
-            start_ns: self.start_ns,
-            end_ns: self.end_ns,
-            correlation_id: NonZeroU64::new(self.correlation_id),
-            thread_id: NonZeroU64::new(self.thread_id),
-            activity,
-        }
-    }
-}
-
+#[derive(Default)]
 pub(super) struct Sink {
     records: Vec<Record>,
-    pub(super) capacity: usize,
+    capacity: usize,
     pub(super) dropped: u64,
+    /// Records with the same name share one string.
     names: HashSet<Arc<str>>,
     /// The driver's node of each GPU, by index.
     nodes: Vec<u32>,
     awaited: HashMap<Awaited, u64>,
     arrivals: u64,
-    pub(super) ranges: OpenRanges,
+    ranges: OpenRanges,
     /// Where this crate's own marks and ranges go, if they are traced.
     pub(super) marker_domain: Option<&'static str>,
     /// Whether a thread has waited for arrivals, and so may need waking.
@@ -70,44 +49,20 @@ pub(super) struct Sink {
     closed_ns: Option<u64>,
 }
 
-struct SinkSlot {
-    sink: Lock<Option<Sink>>,
-    arrival: Condvar,
-    /// Spares a mark the lock while none is traced.
-    takes_markers: AtomicBool,
-}
-
-static SLOT: SinkSlot = SinkSlot {
-    sink: Lock::new(Rank::Trace, None),
-    arrival: Condvar::new(),
-    takes_markers: AtomicBool::new(false),
-};
+static SINK: Lock<Option<Sink>> = Lock::new(Rank::Trace, None);
+/// Signalled when a record of GPU work arrives.
+static ARRIVAL: Condvar = Condvar::new();
+/// Lets `mark` and `range` skip the lock while markers are not traced.
+static TAKES_MARKERS: AtomicBool = AtomicBool::new(false);
 
 #[inline]
 pub(super) fn takes_markers() -> bool {
-    SLOT.takes_markers.load(Ordering::Relaxed)
-}
-
-/// The Linux id of this thread.
-pub(super) fn thread_id() -> u64 {
-    // SAFETY: takes no argument.
-    unsafe { libc::syscall(libc::SYS_gettid) as u64 }
-}
-
-/// The clock of the SDK's and of HSA's timestamps, in nanoseconds.
-pub(super) fn now() -> u64 {
-    let mut time = libc::timespec {
-        tv_sec: 0,
-        tv_nsec: 0,
-    };
-    // SAFETY: the pointer is valid.
-    unsafe { libc::clock_gettime(libc::CLOCK_BOOTTIME, &mut time) };
-    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+    TAKES_MARKERS.load(Ordering::Relaxed)
 }
 
 /// Runs `action` if a session is running. It must not call HIP, HSA or the SDK.
 pub(super) fn with<T>(action: impl FnOnce(&mut Sink) -> T) -> Option<T> {
-    SLOT.sink.lock().as_mut().map(action)
+    SINK.lock().as_mut().map(action)
 }
 
 pub(super) fn open(
@@ -115,49 +70,42 @@ pub(super) fn open(
     nodes: Vec<u32>,
     marker_domain: Option<&'static str>,
 ) -> Result<()> {
-    let mut sink = SLOT.sink.lock();
+    let mut sink = SINK.lock();
     if sink.is_some() {
         let message = "a tracing session is already running, and a process can have only one";
         return Err(Error::invalid_state(message));
     }
     *sink = Some(Sink {
-        records: Vec::new(),
         capacity,
-        dropped: 0,
-        names: HashSet::new(),
         nodes,
-        awaited: HashMap::new(),
-        arrivals: 0,
-        ranges: OpenRanges::default(),
         marker_domain,
-        waited_on: false,
         opened_ns: now(),
-        closed_ns: None,
+        ..Sink::default()
     });
-    SLOT.takes_markers
-        .store(marker_domain.is_some(), Ordering::Relaxed);
+    TAKES_MARKERS.store(marker_domain.is_some(), Ordering::Relaxed);
     Ok(())
 }
 
-/// From here on, only work on a GPU that has already begun is recorded.
+/// Ends the open ranges. After this, only GPU work that is already queued is recorded.
 pub(super) fn close() {
     with(|sink| {
         let closed_ns = now();
-        sink.end_all_ranges(closed_ns);
+        for range in sink.ranges.end_all() {
+            sink.push_range(range, closed_ns);
+        }
         sink.closed_ns = Some(closed_ns);
     });
 }
 
 pub(super) fn remove() {
-    SLOT.takes_markers.store(false, Ordering::Relaxed);
-    SLOT.sink.lock().take();
+    TAKES_MARKERS.store(false, Ordering::Relaxed);
+    SINK.lock().take();
 }
 
-/// Waits for the records of the work that `due` picks, for as long as records keep coming. Call it
-/// once that work has ended, when only the libraries' threads are left to wait for. What never
-/// comes is counted as dropped.
+/// Waits for the records of the awaited work that `due` selects. Call it after synchronizing. If no
+/// record arrives for [`RECORD_TIMEOUT`], the rest are counted as dropped.
 pub(super) fn settle(due: impl Fn(&Awaited) -> bool) {
-    let mut guard = SLOT.sink.lock();
+    let mut guard = SINK.lock();
     let (mut seen, mut since) = (0, Instant::now());
     while let Some(sink) = &mut *guard
         && sink.awaited.keys().any(&due)
@@ -165,14 +113,14 @@ pub(super) fn settle(due: impl Fn(&Awaited) -> bool) {
         if sink.arrivals != seen {
             (seen, since) = (sink.arrivals, Instant::now());
         }
-        let Some(left) = PATIENCE.checked_sub(since.elapsed()) else {
+        let Some(left) = RECORD_TIMEOUT.checked_sub(since.elapsed()) else {
             let lost = sink.awaited.extract_if(|work, _| due(work));
             let lost = lost.filter(|(work, _)| !work.is_graph());
             sink.dropped += lost.map(|(_, count)| count).sum::<u64>();
             return;
         };
         sink.waited_on = true;
-        guard = guard.wait(&SLOT.arrival, Some(left));
+        guard = guard.wait(&ARRIVAL, Some(left));
     }
 }
 
@@ -213,12 +161,45 @@ impl Sink {
         self.records.push(timing.record(domain, name, what));
     }
 
-    /// Whether something that began then on the host belongs to the session. This leaves out the
-    /// calls by which the session stops.
-    pub(super) fn covers(&self, start_ns: u64) -> bool {
+    /// Whether a host event that began at this time belongs to the session. The HIP calls that
+    /// `Session::stop` itself makes do not.
+    fn covers(&self, start_ns: u64) -> bool {
         (self.opened_ns..self.closed_ns.unwrap_or(u64::MAX)).contains(&start_ns)
     }
 
+    /// As [`push`](Self::push), for a host event. One from outside the session is ignored.
+    pub(super) fn push_host(
+        &mut self,
+        domain: &'static str,
+        name: &str,
+        at: Timing,
+        what: Activity,
+    ) {
+        if self.covers(at.start_ns) {
+            self.push(domain, name, at, what);
+        }
+    }
+
+    pub(super) fn begin_range(&mut self, key: RangeKey, range: OpenRange) {
+        if self.covers(range.timing.start_ns) && !self.ranges.begin(key, range, self.capacity) {
+            self.dropped += 1;
+        }
+    }
+
+    /// A range that began before the session is not recorded.
+    pub(super) fn end_range(&mut self, key: RangeKey, end_ns: u64) {
+        if let Some(range) = self.ranges.end(key) {
+            self.push_range(range, end_ns);
+        }
+    }
+
+    fn push_range(&mut self, mut range: OpenRange, end_ns: u64) {
+        range.timing.end_ns = end_ns;
+        let marker = Activity::Marker(range.text);
+        self.push(range.domain, range.function, range.timing, marker);
+    }
+
+    /// The index in `hsa::gpus` of the GPU with this node id.
     pub(super) fn device(&self, node: u32) -> Option<usize> {
         self.nodes.iter().position(|&known| known == node)
     }
@@ -242,11 +223,11 @@ impl Sink {
         true
     }
 
-    /// Tells whoever waits that records are still coming.
+    /// Restarts the timeout of [`settle`], since records are still coming.
     pub(super) fn wake(&mut self) {
         self.arrivals += 1;
         if self.waited_on {
-            SLOT.arrival.notify_all();
+            ARRIVAL.notify_all();
         }
     }
 }

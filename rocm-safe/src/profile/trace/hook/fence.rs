@@ -1,7 +1,7 @@
 //! Waiting for the thread on which HIP reports kernels.
 //!
-//! That is HSA's one thread for the handlers of signals. A handler of our own, on a signal that is
-//! always ready, therefore runs only after the report that is under way has ended.
+//! HIP reports from the single thread on which HSA runs signal handlers. So we register a handler
+//! on a signal that is always ready: once it has run, any report that was under way has ended.
 
 use std::ffi::c_void;
 use std::sync::OnceLock;
@@ -11,11 +11,11 @@ use std::sync::mpsc::{self, Receiver, SyncSender};
 use hsa_sys::{hsa_signal_condition_t, hsa_signal_t};
 
 use crate::Result;
-use crate::profile::sdk::PATIENCE;
+use crate::profile::trace::timing::thread_id;
+use crate::profile::waiting::RECORD_TIMEOUT;
 use crate::runtime::call::call;
 use crate::runtime::startup;
 use crate::runtime::{Client, Permit};
-use crate::trace::sink;
 
 #[derive(Debug, Default)]
 pub(super) struct ReportFence {
@@ -28,7 +28,7 @@ pub(super) struct ReportFence {
 type Ticket = (&'static AtomicU64, SyncSender<()>);
 
 impl ReportFence {
-    /// HSA is running, and no other thread is in this function.
+    /// Call this once HSA is running, from one thread at a time.
     pub(super) fn prepare(&'static self) -> Result<()> {
         if self.ready.get().is_some() {
             return Ok(());
@@ -42,12 +42,13 @@ impl ReportFence {
         self.post().map(drop)
     }
 
-    /// Gives up if a host callback keeps the thread for long. Then no report is under way either.
+    /// Waits for the report that is under way. It times out if a host callback occupies HSA's
+    /// thread, which is harmless, as no report can be running then.
     pub(super) fn pass(&'static self) {
-        if self.thread.load(Ordering::Relaxed) != sink::thread_id()
+        if self.thread.load(Ordering::Relaxed) != thread_id()
             && let Ok(passed) = self.post()
         {
-            let _ = passed.recv_timeout(PATIENCE);
+            let _ = passed.recv_timeout(RECORD_TIMEOUT);
         }
     }
 
@@ -70,11 +71,11 @@ impl ReportFence {
     }
 }
 
-/// Gives false, so that it is called only once.
+/// Returns false, so that HSA calls it only once.
 unsafe extern "C" fn arrive(_value: i64, ticket: *mut c_void) -> bool {
     // SAFETY: the ticket is the box that was made for this call.
     let (thread, sender) = *unsafe { Box::from_raw(ticket.cast::<Ticket>()) };
-    thread.store(sink::thread_id(), Ordering::Relaxed);
+    thread.store(thread_id(), Ordering::Relaxed);
     let _ = sender.send(());
     false
 }

@@ -1,10 +1,10 @@
 //! The back end over `hipRegisterTracerCallback`, HIP's private hook for roctracer.
 
 mod fence;
+mod layout;
 
 use std::cell::Cell;
-use std::ffi::{c_char, c_int, c_void};
-use std::ops::RangeInclusive;
+use std::ffi::{c_int, c_void};
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -12,55 +12,28 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use hip_sys::Hip;
 
 use super::domains::{HIP_CALLS, KERNELS, MARKER_CALLS};
-use super::sink::{self, Awaited, Timing};
+use super::sink::{self, Awaited};
+use super::timing::{Timing, now, thread_id};
 use super::{Activity, Backend, Dispatch, Domains};
 use crate::error::Reason;
-use crate::profile::sdk::text;
+use crate::profile::waiting;
 use crate::runtime::startup;
 use crate::runtime::workaround::Workaround;
+use crate::types::text::borrow as text;
 use crate::{Error, Result, Version, hip};
 use fence::ReportFence;
-
-/// Where a call's [`Tail`] is, in the data that HIP passes. It follows a union of every function's
-/// arguments, so it can move in any release, and a wrong guess would overwrite HIP's stack.
-const TAIL_OFFSETS: [(RangeInclusive<(u32, u32)>, usize); 3] = [
-    ((5, 7)..=(5, 7), 840),
-    ((6, 0)..=(6, 4), 1520),
-    ((7, 0)..=(7, 2), 1520),
-];
-
-/// The end of `hip_api_trace_data_t`. That struct begins with the call's correlation id.
-#[repr(C)]
-struct Tail {
-    entered_ns: u64,
-    unused: u64,
-    on_enter: Option<unsafe extern "C" fn(u32, *mut c_void)>,
-    on_exit: Option<unsafe extern "C" fn(u32, *mut c_void)>,
-}
-
-/// `activity_record_t`, for a kernel.
-#[repr(C)]
-struct KernelRecord {
-    domain_kind_and_operation: [u32; 3],
-    correlation_id: u64,
-    start_ns: u64,
-    end_ns: u64,
-    node: u32,
-    queue: u64,
-    name: *const c_char,
-}
-
-const _: () = assert!(size_of::<Tail>() == 32 && size_of::<KernelRecord>() == 64);
+use layout::{KernelRecord, Tail, tail_offset};
 
 const OPERATIONS_DOMAIN: u32 = 2;
 const CALLS_DOMAIN: u32 = 3;
 const DISPATCH_OPERATION: u32 = 0;
-/// In place of a record, HIP passes null to ask a question. 7.2 also passes this, to promise one.
+/// In place of a record, HIP passes null to ask whether kernels are traced. 7.2 also passes this
+/// value, to announce that a record will follow.
 const PROMISE: usize = 1;
 const WANTED: c_int = 0;
 const UNWANTED: c_int = -1;
 
-/// A HIP whose layouts are known, and what its callbacks need to know of the session.
+/// The hook of a HIP whose layouts are known, with the session state that the callbacks read.
 #[derive(Debug)]
 pub(super) struct Hook {
     hip: &'static Hip,
@@ -69,13 +42,14 @@ pub(super) struct Hook {
     calls_wanted: AtomicBool,
     kernels_wanted: AtomicBool,
     next_id: AtomicU64,
-    /// The correlation ids of the session's calls run from the first up to the end.
+    /// The session's calls have the correlation ids `first_id..end_id`.
     first_id: AtomicU64,
     end_id: AtomicU64,
     /// The id of the latest launch of a graph, and of the latest whose reports were waited for.
     graph_launched: AtomicU64,
     graph_reported: AtomicU64,
-    /// Counts the reports of launches up to an id, which later launches cannot keep going.
+    /// `late_reports` counts the reports of launches with an id up to `awaited_up_to`. Later launches
+    /// are left out, or a busy program would keep `await_graphs` waiting for ever.
     awaited_up_to: AtomicU64,
     late_reports: AtomicU64,
     fence: ReportFence,
@@ -87,21 +61,8 @@ static HOOK: OnceLock<Hook> = OnceLock::new();
 thread_local! {
     /// The launch that this thread is in, by correlation id, until its work is queued.
     static LAUNCH: Cell<Option<Awaited>> = const { Cell::new(None) };
+    /// Set by our exit callback, so that `answers` can tell that HIP calls it.
     static RETURNED: Cell<bool> = const { Cell::new(false) };
-}
-
-fn tail_offset(version: Version, obstacle: &str) -> Result<usize> {
-    let (major, minor) = (version.major(), version.minor());
-    let known = TAIL_OFFSETS
-        .into_iter()
-        .find(|row| row.0.contains(&(major, minor)));
-    known.map(|row| row.1).ok_or_else(|| {
-        let why = format!(
-            "the tracer hook is private, and is known for HIP 5.7 to 7.2 but not for this HIP \
-             {major}.{minor}. The SDK would serve, but {obstacle}"
-        );
-        Error::not_supported("tracing", Reason::LibraryVersion, why)
-    })
 }
 
 impl Hook {
@@ -128,12 +89,11 @@ impl Hook {
     }
 
     pub(super) fn domains(&self) -> Domains {
-        let library = format!("HIP {}.{}", self.version.major(), self.version.minor());
-        Domains::new(
-            Backend::HipHook,
-            library,
-            vec![HIP_CALLS, KERNELS, MARKER_CALLS],
-        )
+        Domains {
+            backend: Backend::HipHook,
+            library: format!("HIP {}.{}", self.version.major(), self.version.minor()),
+            kinds: vec![HIP_CALLS, KERNELS, MARKER_CALLS],
+        }
     }
 
     pub(super) fn start(&'static self, kinds: &[&str]) -> Result<()> {
@@ -169,7 +129,7 @@ impl Hook {
         Ok(RETURNED.get())
     }
 
-    /// Waits for the kernels that were launched. The sink is closed.
+    /// Waits for the records of the kernels that were launched. Close the sink first.
     pub(super) fn finish(&'static self) -> Result<()> {
         self.end_id.store(self.next_id.load(Relaxed), Relaxed);
         if !self.answers()? {
@@ -178,7 +138,7 @@ impl Hook {
             ));
         }
         if self.kernels_wanted.load(Relaxed) {
-            crate::profile::sdk::hip::synchronize_for_trace()?;
+            waiting::synchronize_for_trace()?;
             sink::settle(|_| true);
             self.await_graphs();
         }
@@ -189,7 +149,8 @@ impl Hook {
         self.calls_wanted.store(false, Relaxed);
         self.kernels_wanted.store(false, Relaxed);
         self.end_id.store(0, Relaxed);
-        // Where HIP cannot be asked whose the hook is, it stays, and records nothing.
+        // Do not remove another tracer's callback. If HIP cannot be called to find out, leave the
+        // hook as it is: ours now records nothing.
         if self.answers().is_ok_and(|ours| ours) {
             self.release();
         }
@@ -200,11 +161,12 @@ impl Hook {
         }
     }
 
-    /// Ask with the sink locked: a call on another thread may have begun before this session did.
+    /// Call this with the sink locked, so that the session cannot change before the record is stored.
     fn in_session(&self, id: u64) -> bool {
         id < self.end_id.load(Acquire) && id >= self.first_id.load(Relaxed)
     }
 
+    /// Whether a graph's reports point to kernel names that are freed with the graph.
     fn borrows_names(&self) -> bool {
         Workaround::ReportOutlivesGraph.applies(self.version)
     }
@@ -238,12 +200,13 @@ impl Hook {
     }
 }
 
+/// HIP calls this as each API call begins, as it queues a kernel, and with each kernel's record.
 unsafe extern "C" fn report(domain: u32, operation: u32, data: *mut c_void) -> c_int {
     let Some(hook) = HOOK.get() else {
         return UNWANTED;
     };
     match (domain, operation) {
-        // Kernels need this too, for their correlation ids.
+        // Needed even if only kernels are traced, since they get their correlation ids here.
         (CALLS_DOMAIN, _) if !data.is_null() => {
             let id = hook.next_id.fetch_add(1, Relaxed);
             if hook.kernels_wanted.load(Relaxed) {
@@ -265,7 +228,7 @@ unsafe extern "C" fn report(domain: u32, operation: u32, data: *mut c_void) -> c
                 }
             }
             let tail = Tail {
-                entered_ns: sink::now(),
+                entered_ns: now(),
                 unused: 0,
                 on_enter: None,
                 on_exit: Some(returned),
@@ -282,8 +245,8 @@ unsafe extern "C" fn report(domain: u32, operation: u32, data: *mut c_void) -> c
                 // SAFETY: in the known releases, any other data is an activity record.
                 unsafe { completed(hook, &*data.cast()) };
             } else if let Some(work @ (Awaited::Kernel(id) | Awaited::Graph(id))) = LAUNCH.take() {
-                // HIP asks whether to time a kernel. Within a launch, that is the sign that the
-                // launch was valid and is not being captured.
+                // HIP asks whether to time a kernel. During a launch, that shows that the launch
+                // is valid and is not being captured, so a record will come.
                 sink::with(|sink| hook.in_session(id).then(|| sink.expect(work)));
             }
             WANTED
@@ -293,7 +256,7 @@ unsafe extern "C" fn report(domain: u32, operation: u32, data: *mut c_void) -> c
 }
 
 unsafe extern "C" fn returned(operation: u32, data: *mut c_void) {
-    let end_ns = sink::now();
+    let end_ns = now();
     RETURNED.set(true);
     // SAFETY: this is the data that `report` filled.
     let correlation_id = unsafe { data.cast::<u64>().read() };
@@ -304,19 +267,11 @@ unsafe extern "C" fn returned(operation: u32, data: *mut c_void) {
     let Some(hook) = HOOK.get().filter(|hook| hook.calls_wanted.load(Relaxed)) else {
         return;
     };
-    let timing = Timing {
-        // SAFETY: as above.
-        start_ns: unsafe { (*data.byte_add(hook.tail_offset).cast::<Tail>()).entered_ns },
-        end_ns,
-        correlation_id,
-        thread_id: sink::thread_id(),
-    };
+    // SAFETY: as above.
+    let start_ns = unsafe { (*data.byte_add(hook.tail_offset).cast::<Tail>()).entered_ns };
+    let timing = Timing::new(start_ns, end_ns, correlation_id, thread_id());
     let name = hook.call_name(operation);
-    sink::with(|sink| {
-        if sink.covers(timing.start_ns) {
-            sink.push(HIP_CALLS, &name, timing, Activity::Call);
-        }
-    });
+    sink::with(|sink| sink.push_host(HIP_CALLS, &name, timing, Activity::Call));
 }
 
 /// # Safety
@@ -326,12 +281,7 @@ unsafe fn completed(hook: &Hook, record: &KernelRecord) {
     if id <= hook.awaited_up_to.load(Relaxed) {
         hook.late_reports.fetch_add(1, Relaxed);
     }
-    let timing = Timing {
-        start_ns: record.start_ns,
-        end_ns: record.end_ns,
-        correlation_id: id,
-        thread_id: 0,
-    };
+    let timing = Timing::new(record.start_ns, record.end_ns, id, 0);
     sink::with(|sink| {
         if !hook.in_session(id) {
             return;
@@ -349,23 +299,4 @@ unsafe fn completed(hook: &Hook, record: &KernelRecord) {
         };
         sink.push(KERNELS, &name, timing, Activity::Dispatch(dispatch));
     });
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_releases_of_a_known_layout_are_taken() {
-        let offset = |major, minor| tail_offset(Version::new(major, minor, 0), "it is absent");
-        for (major, minor) in [(5, 6), (6, 5), (7, 3), (7, 15), (8, 2)] {
-            let error = offset(major, minor).unwrap_err();
-            assert!(error.is_not_supported());
-            let named = format!("HIP {major}.{minor}.");
-            assert!(error.to_string().contains(&named), "{error}");
-        }
-        for (major, minor) in [(6, 0), (6, 1), (6, 2), (7, 0), (7, 1)] {
-            assert_eq!(offset(major, minor).unwrap(), 1520);
-        }
-    }
 }
