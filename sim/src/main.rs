@@ -23,8 +23,8 @@ struct Cli {
     /// ROCM_SIM_WITH]
     #[arg(long, value_name = "LIBRARIES")]
     with: Vec<String>,
-    /// The machine to simulate: mi210x2, mixed, twohives, many, laptop, mi300x, or a TOML file that
-    /// describes one
+    /// The machine to simulate: mi210x2, mixed, twohives, many, laptop, mi300x, the name of one
+    /// board such as "RX 9070 XT", or a TOML file that describes a machine
     #[arg(long, default_value = DEFAULT_NODE)]
     node: String,
     /// Add a simulated rocprofiler-sdk, which hardware counters need
@@ -100,7 +100,8 @@ fn join_list(words: &mut Vec<OsString>) {
 impl Cli {
     fn tree(&self) -> Result<Tree> {
         let libraries = (!self.with.is_empty()).then(|| self.with.join(","));
-        Tree::choose(self.rocm.as_deref(), libraries.as_deref())
+        let tree = Tree::choose(self.rocm.as_deref(), libraries.as_deref())?;
+        tree.with_headers(matches!(self.action, Action::Fetch))
     }
 
     fn machine(&self) -> Result<Machine> {

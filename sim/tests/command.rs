@@ -155,3 +155,64 @@ fn the_users_own_sdk_is_left_in_place() {
     assert_eq!(seen(&["--sdk"], "/opt/sdk.so"), "/opt/sdk.so\n");
     assert!(seen(&["--sdk"], "").contains("rocprofiler_sdk"));
 }
+
+#[test]
+fn the_users_own_cache_of_kernels_is_left_in_place() {
+    const CACHE: &str = "AMD_COMGR_CACHE_DIR";
+    let seen = |theirs: &str| says(sim(&["exec", "printenv", CACHE]).env(CACHE, theirs));
+    assert_eq!(seen("/var/kernels"), "/var/kernels\n");
+    assert!(seen("").ends_with("rocm-safe/comgr\n"));
+}
+
+#[test]
+fn a_boards_name_is_a_node() {
+    let script = "cat /sys/class/drm/card*/device/device";
+    let mut command = sim(&["--node", "Radeon RX 9070 XT", "exec", "sh", "-c", script]);
+    assert_eq!(says(&mut command), "0x7550\n");
+}
+
+#[test]
+fn a_build_finds_hips_headers_and_version_through_hipconfig() {
+    let scratch = tempfile::tempdir().unwrap();
+    let source = r#"#include <hip/hip_runtime_api.h>
+        #include <stdio.h>
+        int main(void) {
+            int v = 0, status = hipRuntimeGetVersion(&v);
+            printf("%d.%d.%d-", v / 10000000, v / 100000 % 100, v % 100000);
+            return status;
+        }"#;
+    std::fs::write(scratch.path().join("v.c"), source).unwrap();
+    let script = "unset CPATH LIBRARY_PATH; test -f $ROCM_PATH/include/hip/hip_runtime.h &&
+        cc v.c $(hipconfig --cpp_config) -L$(hipconfig -R)/lib -lamdhip64 \
+        -Wl,--allow-shlib-undefined && ./a.out && echo && hipconfig --version";
+    let said = says(sim(&["exec", "sh", "-c", script]).current_dir(&scratch));
+    let (by_hip, by_hipconfig) = said.split_once('\n').unwrap();
+    assert!(by_hipconfig.starts_with(by_hip), "{said}");
+}
+
+#[test]
+fn a_download_prints_one_line_unless_it_fails() {
+    let fetch = |ending: &str| {
+        let home = tempfile::tempdir().unwrap();
+        let client = home.path().join("micromamba");
+        let script = format!("#!/bin/sh\necho solving; echo linking >&2; {ending}");
+        // Written by another process: a file that one of our forks has open cannot be executed.
+        let write = r#"printf %s "$1" > "$0"; chmod +x "$0""#;
+        says(
+            Command::new("sh")
+                .args(["-c", write])
+                .arg(client)
+                .arg(script),
+        );
+        let mut command = sim(&["fetch"]);
+        command.env_clear().env("PATH", home.path());
+        let output = command.env("HOME", home.path()).output().unwrap();
+        String::from_utf8(output.stderr).unwrap()
+    };
+    let said = fetch(r#"while [ "$1" != --prefix ]; do shift; done; /bin/mkdir -p "$2/include""#);
+    assert!(
+        said.starts_with("Fetching") && said.lines().count() == 1,
+        "{said}"
+    );
+    assert!(fetch("exit 1").contains("solving\nlinking"));
+}

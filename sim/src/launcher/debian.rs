@@ -86,7 +86,6 @@ pub fn fetch(recipe: &Recipe, dir: &Path, scratch: &Path) -> Result<()> {
         host::run(download.args(suite).args(recipe.alone))?;
     }
 
-    eprintln!("Unpacking into {}", dir.display());
     for entry in fs::read_dir(&archives)? {
         let path = entry?.path();
         if path.extension().is_some_and(|extension| extension == "deb") {

@@ -1,9 +1,9 @@
 //! Runs the host's programs, such as apt and cargo, outside the simulator.
 
+use std::env;
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
-use std::process::{Command, Stdio};
-use std::{env, io};
+use std::process::{Command, Output, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
@@ -18,16 +18,19 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
     command
 }
 
-/// Runs `command` and sends its output to standard error, to keep standard output for the user's
-/// program.
+/// Runs `command` silently. If it fails, the error has all that it printed.
 pub fn run(command: &mut Command) -> Result<()> {
     let program = command.get_program().display().to_string();
-    let status = command
-        .stdin(Stdio::null())
-        .stdout(io::stderr())
-        .status()
-        .with_context(|| format!("cannot run {program}"))?;
-    ensure!(status.success(), "{program} failed ({status})");
+    let Output {
+        status,
+        stdout,
+        stderr,
+    } = (command.output()).with_context(|| format!("cannot run {program}"))?;
+    ensure!(
+        status.success(),
+        "{program} failed ({status}):\n{}",
+        String::from_utf8_lossy(&[stdout, stderr].concat()).trim_end()
+    );
     Ok(())
 }
 

@@ -13,6 +13,9 @@ use super::{Tree, cache_dir, host, parts};
 /// The machine that is simulated when `--node` is not given.
 pub const DEFAULT_NODE: &str = "mi210x2";
 
+/// The variable that tells AMD's compiler where to keep compiled kernels.
+const COMGR_CACHE: &str = "AMD_COMGR_CACHE_DIR";
+
 /// Environment variables for RCCL, which apply unless the user has set them.
 const RCCL_DEFAULTS: [(&str, &str); 4] = [
     // Each channel is a workgroup that spins in the interpreter.
@@ -65,16 +68,18 @@ impl Machine {
     /// A command that runs `program`, and its children, on this machine. `program` is looked up in
     /// the ROCm installation's `bin` first.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Result<Command> {
-        let (program, bin) = (program.as_ref(), self.tree.prefix().join("bin"));
-        let search = host::search_path(&bin, "PATH")?;
+        let program = program.as_ref();
+        let mut search = self.tree.prefix().join("bin").into_os_string();
+        search.extend([":".into(), self.tree.program_path()?]);
         let program = which::which_in(program, Some(search), env::current_dir()?)
             .with_context(|| format!("cannot find the program {}", program.display()))?;
         let mut command = host::command(program);
         self.tree.offer_to(&mut command)?;
-
         // The installation's `bin` goes last, so its `openssl` or `tput` does not hide the host's.
-        let mut path = env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
-        path.extend([OsStr::new(":"), bin.as_os_str()]);
+        let mut path = self.tree.program_path()?;
+        path.extend([OsStr::new(":"), self.tree.prefix().join("bin").as_os_str()]);
+        command.env("PATH", path);
+
         // Keep the user's preloads in front, as a sanitizer needs. But if we are already on the
         // simulator, they include another machine's driver, so drop them.
         let mut preload = OsString::new();
@@ -88,10 +93,12 @@ impl Machine {
             command.env("ROCM_SIM_LOADER", loader);
         }
 
-        let comgr_cache = cache_dir()?.join("comgr");
-        fs::create_dir_all(&comgr_cache)?;
+        if env::var_os(COMGR_CACHE).is_none_or(|theirs| theirs.is_empty()) {
+            let ours = cache_dir()?.join("comgr");
+            fs::create_dir_all(&ours)?;
+            command.env(COMGR_CACHE, ours);
+        }
         command
-            .env("PATH", path)
             .env("LD_PRELOAD", preload)
             .env("LD_LIBRARY_PATH", libraries)
             .env("ROCM_SIM_ROOT", self.root())
@@ -105,7 +112,6 @@ impl Machine {
                     .into_iter()
                     .filter(|(name, _)| env::var_os(name).is_none()),
             )
-            .env("AMD_COMGR_CACHE_DIR", comgr_cache)
             // The driver has no SDMA engine, so copies must go through kernels.
             .env("HSA_ENABLE_SDMA", "0");
         for (name, path) in [

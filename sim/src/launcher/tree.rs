@@ -1,10 +1,12 @@
 //! The ROCm installations that tests run on.
 
 use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{env, fmt, thread};
+use std::sync::Once;
+use std::{env, fmt, slice, thread};
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -16,6 +18,8 @@ enum Source {
     Debian(Recipe),
     /// A merge of directories that have already been downloaded.
     Joined(Vec<PathBuf>),
+    /// An installation that has already been downloaded, and headers to add to its `include`.
+    WithHeaders(PathBuf, PathBuf),
 }
 
 const HIP: &str = "libamdhip64-dev";
@@ -91,6 +95,18 @@ static TREES: [(&str, Source); 8] = [
             pin: ("librocblas-dev", "7.2."),
         }),
     ),
+];
+
+/// Where HIP's headers for `conda-6.3` come from, in order of preference. Not every mirror of
+/// conda-forge has the first. The second is of HIP 6.4, which has the same ABI.
+static CONDA_HEADERS: [Source; 2] = [
+    Source::Conda(&["--no-deps", "hip-devel=6.3.3"]),
+    Source::Debian(Recipe {
+        suites: &["forky"],
+        packages: &[],
+        alone: &[HIP],
+        pin: (HIP, "6."),
+    }),
 ];
 
 /// The error when Debian no longer has the ROCm release that an installation's name stands for.
@@ -181,6 +197,46 @@ impl Tree {
         })?;
         let name = format!("{}+{}", self.name, self.extras().replace(',', "+"));
         self.dir = fetch(&name, &Source::Joined(parts))?;
+        Ok(self)
+    }
+
+    /// This installation plus HIP's headers, which only `conda-6.3` lacks. They are downloaded on
+    /// first use. The original installation is not changed.
+    ///
+    /// Most programs need no headers, so a failed download is only a warning. It is remembered,
+    /// and not tried again unless `retry` is set.
+    pub fn with_headers(mut self, retry: bool) -> Result<Self> {
+        if self.name != "conda-6.3" {
+            return Ok(self);
+        }
+        let name = "conda-6.3-headers";
+        let failed = self.dir.with_file_name(format!(".{name}.failed"));
+        if failed.exists() && !retry {
+            return Ok(self);
+        }
+        let [first, second] = &CONDA_HEADERS;
+        let headers = fetch(name, first).or_else(|why| {
+            fetch(name, second).with_context(|| format!("{why:#}\nNor does Debian supply them"))
+        });
+        let joined = headers.and_then(|headers| {
+            let include = Self::plain(name.into(), headers).prefix().join("include");
+            let source = Source::WithHeaders(self.dir.clone(), include);
+            fetch("conda-6.3+hip-headers", &source)
+        });
+        // In a read-only cache these fail, and the only harm is that the warning is repeated.
+        match joined {
+            Ok(dir) => {
+                self.dir = dir;
+                let _ = fs::remove_file(failed);
+            }
+            Err(error) => {
+                eprintln!(
+                    "warning: cannot fetch HIP's headers: {error:#}\n\
+                     Going on without them. `cargo rocm-sim fetch` tries again."
+                );
+                let _ = fs::write(failed, "");
+            }
+        }
         Ok(self)
     }
 
@@ -278,12 +334,21 @@ impl Tree {
             .env("ROCM_PATH", self.prefix())
             .env_remove("ROCM_HOME")
             .env_remove("HIP_PATH")
+            .env("PATH", self.program_path()?)
             .env("CPATH", host::search_path(&view.join("include"), "CPATH")?)
             .env(
                 "LIBRARY_PATH",
                 host::search_path(&view.join("lib"), "LIBRARY_PATH")?,
             );
         Ok(())
+    }
+
+    /// The user's `PATH`, with this installation's `hipconfig` in front.
+    pub(crate) fn program_path(&self) -> Result<OsString> {
+        let mut path = view::of(self)?.join("bin").into_os_string();
+        let theirs = env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
+        path.extend([":".into(), theirs]);
+        Ok(path)
     }
 
     /// The directory to put on `LD_LIBRARY_PATH` for programs that link to ROCm.
@@ -324,11 +389,9 @@ fn fetch(name: &str, source: &Source) -> Result<PathBuf> {
         return Ok(dir);
     }
 
-    if !matches!(source, Source::Joined(_)) {
-        eprintln!(
-            "Fetching the ROCm tree {name}, once, into {}",
-            dir.display()
-        );
+    if matches!(source, Source::Conda(_) | Source::Debian(_)) {
+        static PROGRESS: Once = Once::new();
+        PROGRESS.call_once(|| eprintln!("Fetching {name}, once, into {}", trees.display()));
     }
     let scratch = trees.join(format!(".{name}.downloads"));
     for leftover in [&dir, &scratch].into_iter().filter(|path| path.exists()) {
@@ -339,6 +402,10 @@ fn fetch(name: &str, source: &Source) -> Result<PathBuf> {
         Source::Conda(packages) => conda::fetch(packages, &dir, &scratch)?,
         Source::Debian(recipe) => debian::fetch(recipe, &dir, &scratch)?,
         Source::Joined(parts) => extras::join(parts, &dir)?,
+        Source::WithHeaders(tree, include) => {
+            extras::join(slice::from_ref(tree), &dir)?;
+            extras::join(slice::from_ref(include), &dir.join("include"))?;
+        }
     }
     fs::remove_dir_all(scratch)?;
     fs::write(marker, "")?;

@@ -1,14 +1,15 @@
-//! A directory of links to just the ROCm libraries and headers of an installation.
+//! A directory of links to just the ROCm libraries and headers of an installation, and a
+//! `hipconfig` that points to them.
 //!
 //! An installation also contains a C library, OpenSSL, ncurses and more. If its directories were on
 //! a search path, those would replace the host's in every shell, compiler and interpreter that we
 //! run.
 
 use std::collections::BTreeSet;
-use std::fs;
+use std::fs::{self, Permissions};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::ErrorKind;
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -16,15 +17,18 @@ use tempfile::TempDir;
 
 use super::{Tree, cache_dir, host};
 
+const HIPCONFIG: &str = include_str!("hipconfig.sh");
 const ROCM_NAMES: [&str; 5] = ["amd", "hip", "hsa", "rccl", "roc"];
 
-/// Returns the directory of links, with `include` and `lib` in it. It is kept in the cache, because
-/// build systems remember such paths.
+/// Returns the directory of links, with `bin`, `include` and `lib` in it. It is kept in the cache,
+/// because build systems remember such paths.
 pub fn of(tree: &Tree) -> Result<PathBuf> {
     let headers = rocm_entries(&tree.prefix().join("include"), "")?;
     let mut libraries = rocm_entries(&tree.lib_dir(), "lib")?;
+    let hipconfig = hip_version(&libraries).map(|version| HIPCONFIG.replace("@VERSION@", &version));
+    let own_hipconfig = Some(tree.prefix().join("bin/hipconfig")).filter(|path| path.exists());
     let mut hasher = DefaultHasher::new();
-    (&headers, &libraries).hash(&mut hasher);
+    (&headers, &libraries, &hipconfig, &own_hipconfig).hash(&mut hasher);
     let views = cache_dir()?.join("views");
     let view = views.join(format!("{:016x}", hasher.finish()));
     if view.exists() {
@@ -47,11 +51,32 @@ pub fn of(tree: &Tree) -> Result<PathBuf> {
             )?;
         }
     }
+    let program = draft.path().join("bin/hipconfig");
+    fs::create_dir(draft.path().join("bin"))?;
+    if let Some(own) = own_hipconfig {
+        symlink(own, program)?;
+    } else if let Some(script) = hipconfig {
+        fs::write(&program, script)?;
+        fs::set_permissions(program, Permissions::from_mode(0o755))?;
+    }
     match fs::rename(&draft, &view) {
         // Another process may have created the same directory meanwhile.
         Err(error) if error.kind() != ErrorKind::DirectoryNotEmpty => Err(error.into()),
         _ => Ok(view),
     }
+}
+
+/// HIP's version as `hipconfig` prints it, such as `6.3.42134-9a63ab0`, from its library's name.
+fn hip_version(libraries: &BTreeSet<PathBuf>) -> Option<String> {
+    let names = libraries
+        .iter()
+        .filter_map(|path| path.file_name()?.to_str());
+    let mut versions = names.filter_map(|name| name.strip_prefix("libamdhip64.so."));
+    let version = versions.rfind(|version| version.matches('.').count() == 2)?;
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || ".-".contains(c);
+    // Build scripts look for the hyphen before the commit, which Debian's names leave out.
+    let commit = if version.contains('-') { "" } else { "-0" };
+    (version.chars().all(is_plain)).then(|| format!("{version}{commit}"))
 }
 
 fn rocm_entries(directory: &Path, prefix: &str) -> Result<BTreeSet<PathBuf>> {

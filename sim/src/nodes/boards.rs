@@ -68,6 +68,7 @@ pub(crate) struct Geometry {
     pub waves_per_simd: u64,
     pub wave: u64,
     pub xcc: u64,
+    pub lds_kib: u64,
 }
 
 /// The version of the `gpu_metrics` table.
@@ -126,6 +127,7 @@ pub(crate) const MI210: Board = Board {
         waves_per_simd: 8,
         wave: 64,
         xcc: 1,
+        lds_kib: 64,
     },
     vram: 68_702_699_520,
     visible_vram: None,
@@ -305,6 +307,7 @@ pub(crate) const RX_7900_XTX: Board = Board {
         waves_per_simd: 16,
         wave: 32,
         xcc: 1,
+        lds_kib: 64,
     },
     vram: 25_753_026_560,
     visible_vram: None,
@@ -410,4 +413,73 @@ pub(crate) const RADEON_780M: Board = Board {
     throttling: 1 << 1,
     is_asleep: false,
     ..RX_7600S
+};
+
+pub(crate) const MI350X: Board = Board {
+    gfx: 90500,
+    device: 0x75a0,
+    subsystem: 0x75a0,
+    fru: Some(("AMD Instinct MI350X", "102-G36211-0C")),
+    vbios: "113-M350-01-1K0-000",
+    geometry: Geometry {
+        cus: 256,
+        cus_per_array: 9,
+        lds_kib: 160,
+        ..MI300X.geometry
+    },
+    vram: 309_220_868_096,
+    watts: 231,
+    cap: [0, 1000, 1000],
+    ..MI300X
+};
+
+pub(crate) const RX_9070_XT: Board = Board {
+    gfx: 120001,
+    device: 0x7550,
+    subsystem: 0x0e3c,
+    revision: 0xc0,
+    vbios: "113-G2950200-100",
+    geometry: Geometry {
+        cus: 64,
+        arrays: 8,
+        ..RX_7900_XTX.geometry
+    },
+    vram: 17_095_983_104,
+    vram_vendor: Some("hynix"),
+    bus_width: 256,
+    cap: [212, 304, 340],
+    clocks: &[
+        clock("sclk", &[500, 1220, 2400], 1),
+        clock("mclk", &[96, 456, 772, 875, 1124, 1258], 0),
+        clock("fclk", &[313, 2400], 0),
+        clock("socclk", &[417, 1476], 0),
+        clock("dcefclk", &[148, 1714], 0),
+    ],
+    pcie_levels: Some(&[("2.5", 16, 250), ("32.0", 16, 1143)]),
+    link: Some((16, 320)),
+    throttling: 0,
+    ..RX_7900_XTX
+};
+
+/// The GPU of Strix Halo. Its sensors are the 780M's, although a real one has a newer table.
+pub(crate) const RADEON_8060S: Board = Board {
+    gfx: 110501,
+    device: 0x1586,
+    vbios: "113-STRXLGEN-001",
+    geometry: Geometry {
+        cus: 40,
+        arrays: 4,
+        cus_per_array: 10,
+        ..RX_7900_XTX.geometry
+    },
+    vram: 64 * GIB,
+    bus_width: 256,
+    clocks: &[
+        clock("sclk", &[600, 1100, 2900], 0),
+        clock("mclk", &[400, 800, 1000], 2),
+        clock("fclk", &[400, 1400, 2000], 1),
+        clock("socclk", &[600, 883, 1472], 0),
+    ],
+    throttling: 0,
+    ..RADEON_780M
 };

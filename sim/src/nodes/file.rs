@@ -144,7 +144,7 @@ impl Source<'_> {
         let board = self.at(group.span(), || {
             board.context("this [[gpu]] has no `board`")
         })?;
-        let board = self.choice("board", board, words::BOARDS)?;
+        let board = self.at(board.span(), || words::board(self.word(board)))?;
         let refuse =
             |value: &Value, why: &str| self.at(value.span(), || Err::<(), _>(anyhow!("{why}")));
 
@@ -156,8 +156,8 @@ impl Source<'_> {
             gpu.partitions = self.number("partitions", partitions, 1..=8)?;
             let modes = board.partition_modes.unwrap_or("SPX");
             if !(modes.contains(gpu.mode()) && board.geometry.xcc.is_multiple_of(gpu.partitions)) {
-                let why =
-                    "an MI300A has 1, 3 or 6 partitions, an MI300X 1, 2, 4 or 8, any other board 1";
+                let why = "an MI300A has 1, 3 or 6 partitions, an MI300X or MI350X 1, 2, 4 or 8, \
+                    and any other board 1";
                 refuse(partitions, why)?;
             }
         }
@@ -313,6 +313,28 @@ mod tests {
         for (text, words) in cases {
             let message = format!("{:#}", parse(&text).err().expect(&text));
             assert!(message.contains(words), "{text}\n{message}");
+        }
+    }
+
+    #[test]
+    fn boards_are_named_as_people_name_them() {
+        let devices = [
+            ("Radeon RX 7900 XTX", 0x744c),
+            ("AMD Radeon™ RX 9070 XT", 0x7550),
+            ("9070xt", 0x7550),
+            ("AMD Instinct(TM) MI300X OAM", 0x74a1),
+            ("MI-350", 0x75a0),
+            ("Strix Halo", 0x1586),
+            ("Radeon 8060S Graphics", 0x1586),
+            ("Radeon VII", 0x66af),
+            ("GFX90A", 0x740f),
+        ];
+        for (name, device) in devices {
+            let node = parse(&format!("[[gpu]]\nboard = '{name}'")).unwrap();
+            assert_eq!(node.gpus[0].board.device, device, "{name}");
+        }
+        for other in ["Radeon RX 7900 XT", "Radeon", ""] {
+            assert!(words::board(other).is_err(), "{other}");
         }
     }
 

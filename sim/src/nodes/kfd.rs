@@ -125,7 +125,7 @@ fn gpu_node(gpu: &Gpu, gpus: &[Gpu]) -> Node {
         properties: properties!(
             cpu_cores_count = 0,
             simd_count = geometry.cus * geometry.simds_per_cu / gpu.partitions,
-            lds_size_in_kb = 64,
+            lds_size_in_kb = geometry.lds_kib,
             wave_front_size = geometry.wave,
             array_count = geometry.arrays / gpu.partitions,
             simd_arrays_per_engine = geometry.arrays_per_engine,

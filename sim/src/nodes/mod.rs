@@ -24,7 +24,7 @@ mod words;
 use std::path::Path;
 use std::{fs, io};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result};
 
 use crate::Sensor;
 use crate::failure::{fail_file, mend_file};
@@ -59,15 +59,21 @@ enum Outage {
     Fails(i32),
 }
 
-/// Writes a node by name, or the one that a file describes, into `dir`, which holds none yet.
+/// Writes a node into `dir`, which holds none yet: a built-in one, the one that a file describes, or
+/// one with a single board of that name.
 pub fn write(name_or_file: &str, dir: &Path) -> Result<()> {
     let node = match Node::named(&name_or_file.trim().to_ascii_lowercase()) {
         Some(node) => node,
         None if Path::new(name_or_file).is_file() => file::read(Path::new(name_or_file))?,
-        None => bail!(
-            "{name_or_file:?} is neither a file nor one of the nodes {}",
-            NAMES.join(", ")
-        ),
+        None => {
+            let mut node = Node::default();
+            let board = words::board(name_or_file).with_context(|| {
+                let nodes = NAMES.join(", ");
+                format!("{name_or_file:?} is not a file, a board, or one of the nodes {nodes}")
+            })?;
+            node.add(&Gpu::new(board, 5, 0));
+            node
+        }
     };
     node.write(dir)?;
     Ok(Dir::root(dir)?.put("node", name_or_file)?)
@@ -75,7 +81,8 @@ pub fn write(name_or_file: &str, dir: &Path) -> Result<()> {
 
 /// What names the same node from any directory.
 pub fn anchored(name_or_file: &str) -> Result<String> {
-    if Node::named(&name_or_file.trim().to_ascii_lowercase()).is_some() {
+    let is_built_in = Node::named(&name_or_file.trim().to_ascii_lowercase()).is_some();
+    if is_built_in || !Path::new(name_or_file).is_file() {
         return Ok(name_or_file.to_owned());
     }
     Ok(std::path::absolute(name_or_file)?.display().to_string())
