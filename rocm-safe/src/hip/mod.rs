@@ -57,8 +57,9 @@ mod kernel;
 #[cfg(any(feature = "blas", feature = "rand", feature = "rccl"))]
 pub(crate) mod foreign;
 
+pub use compile::Compiled;
 pub use compile::link::Bitcode;
-pub use compile::program::{Compiled, Program, compile};
+pub use compile::program::{Program, compile};
 pub use graph::capture::Capture;
 pub use graph::executable::Graph;
 pub use graph::node::{GraphNode, GraphNodeKind};

@@ -104,7 +104,7 @@ impl Error {
     pub fn status(&self) -> Option<Status> {
         match self {
             Self::NotSupported(inner) => inner.0.status,
-            Self::Compile(inner) => Some(inner.0.status),
+            Self::Compile(inner) => inner.0.status,
             other => other.detail()?.0.status,
         }
     }
@@ -477,17 +477,18 @@ impl ParseError {
 
 /// A failed compilation, with the compiler's log.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("compilation failed ({}):\n{}", .0.status, .0.log)]
+#[error("compilation failed:\n{}", .0.log)]
 pub struct CompileError(Box<CompileInner>);
 
 #[derive(Clone, Debug)]
 struct CompileInner {
     log: String,
-    status: Status,
+    /// A compiler that crashed gave none.
+    status: Option<Status>,
 }
 
 impl CompileError {
-    pub(crate) fn new(log: String, status: Status) -> Self {
+    pub(crate) fn new(log: String, status: Option<Status>) -> Self {
         Self(Box::new(CompileInner { log, status }))
     }
 

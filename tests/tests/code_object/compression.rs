@@ -63,7 +63,7 @@ fn the_stated_size_is_not_trusted() {
         (wrap(3, 1, SIZE - 1, stream), "does not hold"),
         (wrap(3, 0, 100, &zeros), "corrupt"),
         (wrap(3, 0, SIZE, stream), "corrupt"),
-        (zlib(2, &zlib(2, &one())), "no bundle"),
+        (zlib(2, &zlib(2, &one())), "not an offload bundle"),
     ] {
         let error = CodeObject::all(&image).unwrap_err();
         assert!(matches!(error, Error::InvalidImage(_)), "{error:?}");

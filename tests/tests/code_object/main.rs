@@ -7,6 +7,7 @@ mod loading;
 mod makers;
 mod reading;
 mod refusals;
+mod types;
 
 const V4: &[u8] = include_bytes!("../../data/code_objects/kernels-v4.co");
 const V5: &[u8] = include_bytes!("../../data/code_objects/kernels-v5.co");

@@ -59,6 +59,52 @@ fn headers_options_and_cpp_names_reach_the_compiler() {
 }
 
 #[test]
+fn a_name_expression_may_have_typedefs_and_survives_saving() {
+    harness::any_gpu().run(|| {
+        let source = "
+            template <typename T, unsigned N = 3> __global__ void f(T* out) { *out = N; }
+            namespace space { __device__ int counter = 5; }";
+        let program = Program::new(source).name_expression("f<uint8_t>");
+        let compiled = program.name_expression("space::counter");
+        let compiled = compiled.compile(gpu(0).target().unwrap()).unwrap();
+        // As `c++filt` spells them.
+        let name = |expression| compiled.lowered_name(expression).unwrap();
+        assert_eq!(name("f<uint8_t>"), "_Z1fIhLj3EEvPT_");
+        assert_eq!(name("space::counter"), "_ZN5space7counterE");
+        assert_eq!(compiled.code_object().globals().len(), 1);
+
+        let saved = compiled.code_object().bytes().to_vec();
+        let (module, [stream]) = (gpu(0).load_module(saved).unwrap(), streams(gpu(0)));
+        let mut out = stream.alloc_zeroed::<u8>(1).unwrap();
+        let f = module.function("f<uint8_t>").unwrap();
+        // SAFETY: the kernel writes one byte.
+        unsafe { f.launch(&stream, hip::LaunchConfig::new(1, 1), (&mut out,)) }.unwrap();
+        assert_eq!(stream.download(&out).unwrap(), [3]);
+        let counter = module.global::<i32>(&stream, "space::counter").unwrap();
+        assert_eq!(stream.download(&counter).unwrap(), [5]);
+    });
+}
+
+#[test]
+fn a_compiler_that_exits_or_aborts_is_an_error() {
+    harness::any_gpu().run(|| {
+        // HIP's threads are running.
+        let _stream = streams::<1>(gpu(0));
+        let exits = Program::new(EMPTY).option("-mllvm").option("-no-such-flag");
+        let aborts = Program::new("#pragma clang __debug llvm_fatal_error");
+        for (program, message) in [(exits, "no-such-flag"), (aborts, "llvm_fatal_error")] {
+            let failed = program.option("-g0").compile(&target("gfx90a"));
+            let Err(Error::Compile(failure)) = &failed else {
+                panic!("{failed:?}")
+            };
+            assert!(failure.log().contains(message), "{failure}");
+        }
+        let compiled = hip::compile(EMPTY, &target("gfx90a")).unwrap();
+        assert_eq!(compiled.code_object().kernels().len(), 1);
+    });
+}
+
+#[test]
 fn an_error_carries_the_log_and_needs_no_driver() {
     let setup = simulated().edit(|root| std::fs::write(root.join("kfd"), "absent").unwrap());
     setup.run(|| {

@@ -25,15 +25,19 @@ fn sources_are_linked_and_what_does_not_link_is_an_error() {
         let kernel = Program::new(KERNEL).name_expression("apply<float>");
         let kernel = kernel.compile_bitcode(target).unwrap();
         // SAFETY: the bytes are whole, and are for that target.
+        let kernel = unsafe { Bitcode::from_bytes(kernel.bytes(), target) }.unwrap();
+        // SAFETY: the bytes are whole, and are for that target.
         let saved = unsafe { Bitcode::from_bytes(library.bytes(), target) }.unwrap();
 
-        for inputs in [&[&kernel][..], &[&kernel, &library, &saved]] {
+        for (inputs, name) in [(&[&kernel][..], "root"), (&[&kernel, &library, &saved], "")] {
             let failed = device.link(inputs);
-            assert!(matches!(&failed, Err(Error::Compile(it)) if it.log().contains("none of them or in two")), "{failed:?}");
+            assert!(matches!(&failed, Err(Error::Compile(it)) if it.log().contains("none of them or in two") && it.log().contains(name)), "{failed:?}");
         }
         let linked = device.link(&[&saved, &kernel]).unwrap();
         let (module, [stream]) = (device.load_module(&linked).unwrap(), streams(device));
         let apply = module.function(linked.lowered_name("apply<float>").unwrap()).unwrap();
+        let signature = apply.kernel().signature().unwrap();
+        assert!(signature.ends_with("(float* x)"), "{signature}");
         let mut x = stream.upload(&[10.0f32; 64]).unwrap();
         // SAFETY: there is a float for each thread.
         unsafe { apply.launch(&stream, threads(64), (&mut x,)) }.unwrap();

@@ -14,7 +14,7 @@ const LIMITS: &str = include_str!("include/limits.h");
 const FLOAT: &str = include_str!("include/float.h");
 const MATH: &str = include_str!("include/math.h");
 const ASSERT: &str = include_str!("include/assert.h");
-/// For a header whose whole use on a GPU is built into every hiprtc.
+/// An empty header, for one whose declarations are built into every hiprtc.
 const BUILT_IN: &str = "";
 
 const OURS: &[(&[&str], &str)] = &[
@@ -41,7 +41,7 @@ const OURS: &[(&[&str], &str)] = &[
 /// hiprtc has part of these built in. The system's have more, but conflict with it before 7.0.
 const PARTLY_BUILT_IN: [&str; 3] = ["stdlib.h", "cstdlib", "type_traits"];
 
-/// As under hipcc, a source has these without asking.
+/// These are included in every source, as they are under hipcc.
 const IMPLIED: [&str; 4] = ["stdint.h", "stddef.h", "limits.h", "math.h"];
 const PRELUDE: &str = "__rocm_safe_prelude.h";
 
@@ -52,7 +52,7 @@ pub(super) struct Includes<'a> {
     pub headers: Vec<(&'a str, String)>,
     /// These go before the user's options.
     pub options: Vec<String>,
-    /// This goes after them, so that the user's directories of its kind are searched first.
+    /// The option for ROCm's `include`. It goes last, so that the user's directories come first.
     pub installation: Option<String>,
     user_directories: Vec<PathBuf>,
     user_macros: Vec<&'a str>,
@@ -93,11 +93,11 @@ impl<'a> Includes<'a> {
         })
     }
 
-    /// Adds each of our headers that the user has none of.
+    /// Adds our headers, except where the user has a header of the same name.
     pub fn with_ours(&self) -> Self {
         let mut all = self.clone();
         let mut prelude = include_str!("include/prelude.h").to_owned();
-        // The implied headers neither see the user's macros nor replace them.
+        // Hide the user's `-D` macros while the implied headers are read, and restore them after.
         for name in &self.user_macros {
             prelude += &format!("#pragma push_macro(\"{name}\")\n#undef {name}\n");
         }
@@ -169,7 +169,7 @@ pub(super) fn tells_more(with_ours: &str, without: &str) -> bool {
             .chain(&PARTLY_BUILT_IN);
         names.any(|name| error.ends_with(&format!("'{name}' file not found")))
     };
-    // Errors that come either way are the source's own, and the rest come of lacking our headers.
+    // An error in both logs is the source's own. One about a header of ours says nothing new.
     first.iter().any(|error| !second.contains(error))
         && (second.iter()).any(|error| !first.contains(error) && !misses_ours(error))
 }
@@ -216,7 +216,7 @@ fn holds_c_library(directory: &Path) -> bool {
     directory.join("gnu-versions.h").is_file()
 }
 
-/// The `include` that goes with the loaded hiprtc, which is in `lib` or in a folder of that.
+/// The `include` directory of the loaded hiprtc, which lies in `lib` or in a subdirectory of it.
 fn installation() -> Option<PathBuf> {
     let library = rocm_loader::opened(rocm_loader::Library::Hiprtc)?.path();
     let library = library.canonicalize().ok()?;

@@ -1,19 +1,14 @@
 //! Relocatable device code, and hiprtc's linker.
 
-use std::ffi::CStr;
-use std::{fmt, ptr, slice};
+use std::fmt;
 
-use hip_sys::{Hiprtc, hipJitInputType, hiprtcLinkState};
-
-use super::program::{Compiled, Names, Output, in_compiler};
-use crate::error::{CompileError, Reason};
+use super::hiprtc::{Job, Output};
+use super::output::{Compiled, Outputs};
 use crate::hip::runtime::device::Device;
-use crate::hip::runtime::status::c_string;
-use crate::runtime::call::call;
 use crate::{Error, Result, Target};
 
-/// The name by which the linker opens HIP, to ask for the current GPU.
-const HIP_NAME: &CStr = c"libamdhip64.so";
+/// Ends saved bitcode that has its types with it.
+const TYPES_MARK: &[u8; 8] = b"RSTYPES1";
 
 /// Code that may use functions and variables of other sources, and that [`Device::link`] joins.
 ///
@@ -31,16 +26,43 @@ const HIP_NAME: &CStr = c"libamdhip64.so";
 #[derive(Clone)]
 #[doc(alias = "rdc", alias = "relocatable")]
 pub struct Bitcode {
-    pub(super) output: Output,
-    pub(super) target: Target,
+    output: Output,
+    target: Target,
 }
 
 impl Bitcode {
+    /// The bitcode with the types goes after the real bitcode, as the contents of a block that LLVM
+    /// does not know and so skips. Its last bytes are its length and [`TYPES_MARK`].
+    pub(super) fn new(Outputs { mut code, types }: Outputs, target: &Target) -> Self {
+        if let Some(types) = types {
+            let length = types.len() as u32;
+            // Enter a block (1) whose number is 100, and whose abbreviations take 2 bits.
+            let block = [1 | 100 << 2 | 2 << 10, length / 4 + 3];
+            let [header, words, length] = [block[0], block[1], length].map(u32::to_le_bytes);
+            code.image
+                .extend([&header, &words, &*types, &length, TYPES_MARK].concat());
+        }
+        let (output, target) = (code, target.clone());
+        Self { output, target }
+    }
+
+    /// The real bitcode, and the bitcode with the types if there is any.
+    fn parts(&self) -> (&[u8], Option<&[u8]>) {
+        let split = || {
+            let (rest, length) = self.bytes().strip_suffix(TYPES_MARK)?.split_last_chunk()?;
+            let start = rest
+                .len()
+                .checked_sub(u32::from_le_bytes(*length) as usize)?;
+            Some((&rest[..start.checked_sub(8)?], Some(&rest[start..])))
+        };
+        split().unwrap_or((self.bytes(), None))
+    }
+
     /// Takes LLVM bitcode that was saved, or that another compiler wrote for `target`.
     ///
     /// # Safety
-    /// The bytes are whole and unchanged, and are for `target`. LLVM reads them in this process,
-    /// and trusts them.
+    /// The bytes are whole and unchanged, and are for `target`. LLVM trusts them, and may
+    /// have to read them in this process.
     ///
     /// # Errors
     /// [`Error::InvalidImage`] if they do not begin as bitcode does.
@@ -51,12 +73,8 @@ impl Bitcode {
                 "this is not plain LLVM bitcode; a code object or a bundle cannot be linked",
             ));
         }
-        let output = Output {
-            image,
-            log: String::new(),
-            names: Names::default(),
-        };
-        let target = target.clone();
+        let log = String::new();
+        let (output, target) = (Output { image, log }, target.clone());
         Ok(Self { output, target })
     }
 
@@ -86,7 +104,8 @@ impl fmt::Debug for Bitcode {
 }
 
 impl Device {
-    /// Links [`Bitcode`] into code for this GPU, which has the name expressions of all the inputs.
+    /// Links [`Bitcode`] into code for this GPU, which has the types and name expressions of all
+    /// the inputs. Like a compile, it runs in a child process.
     ///
     /// ```no_run
     /// use rocm_safe::hip::{Device, LaunchConfig, Program};
@@ -120,120 +139,20 @@ impl Device {
         if inputs.is_empty() {
             return Err(Error::invalid_argument("there is no bitcode to link"));
         }
-        let mut names = Names::default();
         for (number, input) in (1..).zip(inputs) {
-            // LLVM would end the process at an instruction that this GPU lacks.
             if !input.target.runs_on(target) {
                 let other = &input.target;
                 let message = format!("input {number} is for {other}, but {self} is {target}");
                 return Err(Error::invalid_argument(message));
             }
-            names.0.extend_from_slice(&input.output.names.0);
         }
-        check_hip_name()?;
-        let image = in_compiler(target, &|rtc| {
-            let _current = self.enter()?;
-            let image = Linker::create(rtc)?.link(inputs)?;
-            let (log, names) = (String::new(), names.clone());
-            Ok(Output { image, log, names })
-        })?;
-        Compiled::new(image)
-    }
-}
-
-fn hip_is_not_found(advice: fmt::Arguments<'_>) -> Error {
-    let why = format!("hiprtc's linker opens HIP as {HIP_NAME:?}; {advice}");
-    Error::not_supported("linking bitcode", Reason::MissingLibrary, why)
-}
-
-/// `Workaround::LinkerOpensHipByName`: without that name here, it could start another ROCm's HIP.
-fn check_hip_name() -> Result<()> {
-    let Some(hip) = rocm_loader::opened(rocm_loader::Library::Hip) else {
-        return Ok(());
-    };
-    let named = hip.path().with_file_name(&*HIP_NAME.to_string_lossy());
-    if named.exists() {
-        return Ok(());
-    }
-    Err(hip_is_not_found(format_args!(
-        "install libamdhip64-dev (Debian, Ubuntu), or make {} a link to {}",
-        named.display(),
-        hip.path().display()
-    )))
-}
-
-/// The dynamic loader remembers each name that a library has been found by.
-fn hip_was_found() -> bool {
-    // SAFETY: the name is a C string, nothing is loaded, and the crate holds HIP open.
-    unsafe {
-        let handle = libc::dlopen(HIP_NAME.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
-        !handle.is_null() && libc::dlclose(handle) == 0
-    }
-}
-
-/// A live `hiprtcLinkState`.
-struct Linker {
-    rtc: &'static Hiprtc,
-    raw: hiprtcLinkState,
-}
-
-impl Linker {
-    fn create(rtc: &'static Hiprtc) -> Result<Self> {
-        let mut raw = ptr::null_mut();
-        // SAFETY: there are no options, and the pointer is to a local.
-        unsafe { call!(rtc.hiprtcLinkCreate(0, ptr::null_mut(), ptr::null_mut(), &mut raw))? };
-        Ok(Self { rtc, raw })
-    }
-
-    fn link(&self, inputs: &[&Bitcode]) -> Result<Vec<u8>> {
-        let Self { rtc, raw } = *self;
-        for (number, input) in (1..).zip(inputs) {
-            let (name, bytes) = (
-                c_string("a name", &format!("input{number}.bc"))?,
-                input.bytes(),
-            );
-            // SAFETY: the linker is alive, and copies the bytes and the name.
-            unsafe {
-                call!(rtc.hiprtcLinkAddData(
-                    raw,
-                    hipJitInputType::hipJitInputLLVMBitcode,
-                    bytes.as_ptr().cast_mut().cast(),
-                    bytes.len(),
-                    name.as_ptr(),
-                    0,
-                    ptr::null_mut(),
-                    ptr::null_mut(),
-                ))?;
-            }
-        }
-        let (mut image, mut size) = (ptr::null_mut(), 0);
-        // SAFETY: the linker is alive, and the pointers are to locals.
-        unsafe { call!(rtc.hiprtcLinkComplete(raw, &mut image, &mut size)) }.map_err(explain)?;
-        if image.is_null() {
-            return Ok(Vec::new());
-        }
-        // SAFETY: the image has that size, and lasts as long as the linker. Before 6.1 it leaks.
-        Ok(unsafe { slice::from_raw_parts(image.cast::<u8>(), size) }.to_vec())
-    }
-}
-
-fn explain(error: Error) -> Error {
-    const LOG: &str = "error: the inputs do not link: a function or variable is defined in none of \
-        them or in two, or one is from a newer compiler\n\
-        note: hiprtc's linker keeps no log; set AMD_COMGR_REDIRECT_LOGS=stderr to see the name";
-    match (&error, error.status()) {
-        (Error::Call(_), Some(_)) if !hip_was_found() => {
-            hip_is_not_found(format_args!("add its directory to LD_LIBRARY_PATH"))
-        }
-        (Error::Call(_), Some(status)) => Error::Compile(CompileError::new(LOG.into(), status)),
-        _ => error,
-    }
-}
-
-impl Drop for Linker {
-    fn drop(&mut self) {
-        let rtc = self.rtc;
-        // SAFETY: the linker is alive, and is not used again.
-        let _ = unsafe { call!(rtc.hiprtcLinkDestroy(self.raw)) };
+        let job = |part: fn(&Bitcode) -> &[u8]| Job::Link {
+            ordinal: self.ordinal(),
+            inputs: inputs.iter().map(|input| part(input).to_vec()).collect(),
+        };
+        let has_types = inputs.iter().any(|input| input.parts().1.is_some());
+        let types = has_types.then(|| job(|input| input.parts().1.unwrap_or(input.bytes())));
+        Outputs::check_compiler(target)?;
+        Compiled::new(Outputs::of(&job(|input| input.parts().0), types.as_ref())?)
     }
 }

@@ -1,6 +1,11 @@
-//! The run-time compiler, which needs no GPU, and its linker. It uses only `runtime`.
+//! The run-time compiler, which needs no GPU, and its linker.
 
+mod child;
+mod hiprtc;
 mod includes;
 pub(super) mod link;
+mod output;
 pub(super) mod program;
-pub(super) mod targets;
+mod targets;
+
+pub use output::Compiled;

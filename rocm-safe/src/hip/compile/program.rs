@@ -1,24 +1,34 @@
 //! Compiling HIP C++ at run time.
 
-use std::ffi::{CStr, CString, c_char, c_int};
+use std::fmt;
 use std::path::{Component, Path, PathBuf};
-use std::{fmt, ptr};
 
-use hip_sys::{Hiprtc, hiprtcProgram, hiprtcResult};
-use rocm_loader::MissingSymbol;
-
-use crate::code_object::CodeObject;
-use crate::error::{CompileError, Detail, Library, Status};
-use crate::hip::compile::includes::{self, Includes};
-use crate::hip::compile::link::Bitcode;
-use crate::hip::compile::targets;
+use super::hiprtc::{Job, RELOCATABLE};
+use super::includes::{self, Includes};
+use super::link::Bitcode;
+use super::output::{Compiled, Outputs, bare};
+use crate::code_object::name_variable;
 use crate::hip::runtime::status::c_string;
-use crate::runtime::call::{Callable, call};
-use crate::runtime::startup;
-use crate::runtime::{Client, Lock, Permit, Rank};
 use crate::{Error, Result, Target, printf};
 
-/// Compiles `source` for `target`, with no option. [`Program`] has the rest.
+/// The options of the second compile, which only finds the types.
+const FOR_TYPES: [&str; 5] = [
+    "-g",
+    "-fstandalone-debug",
+    "-O1",
+    "-w",
+    "-finstrument-functions",
+];
+/// `-finstrument-functions` calls this at the start of every function. As it never returns, the
+/// optimizer drops every body, which makes the second compile of a large file quick.
+const NO_BODIES: &str = r#"
+extern "C" __device__ __attribute__((__used__, __no_instrument_function__, __always_inline__))
+inline void __cyg_profile_func_enter(void*, void*) { __builtin_trap(); }
+extern "C" __device__ __attribute__((__used__, __no_instrument_function__, __always_inline__))
+inline void __cyg_profile_func_exit(void*, void*) {}"#;
+const STRICT_FORMATS: [&str; 2] = ["-Werror=format", "-ferror-limit=0"];
+
+/// Compiles `source` for `target`. For options and headers, use [`Program`].
 ///
 /// ```no_run
 /// let source = r#"extern "C" __global__ void one(int* x) { *x = 1; }"#;
@@ -54,7 +64,7 @@ pub fn compile(source: &str, target: &Target) -> Result<Compiled> {
 ///     .name_expression("store<float>")
 ///     .compile(device.target()?)?;
 /// let module = device.load_module(&compiled)?;
-/// let store = module.function(compiled.lowered_name("store<float>")?)?;
+/// let store = module.function("store<float>")?;
 /// assert_eq!(store.name(), "_Z5storeIfEvPT_");
 /// # Ok::<(), rocm_safe::Error>(())
 /// ```
@@ -67,6 +77,17 @@ pub fn compile(source: &str, target: &Target) -> Result<Compiled> {
 /// `hip/hip_runtime.h`, `hip/hip_fp16.h`, `hip/hip_bfloat16.h`, `hip/hip_cooperative_groups.h`,
 /// `hip/hip_vector_types.h`, `<limits>`, `stdbool.h`, and the C and C++ names of `stdint.h`,
 /// `inttypes.h`, `stddef.h`, `limits.h`, `float.h`, `math.h`, `assert.h` and `stdio.h`.
+///
+/// # Types
+/// The code records the [types](crate::code_object::Type) of its kernels' parameters, so that a
+/// launch with the wrong ones is refused. They come from a second compile with `-g`, which runs at
+/// the same time and does not affect the machine code. The [option](Self::option) `-g0` leaves it
+/// out, and launches then check only sizes.
+///
+/// # The child process
+/// LLVM aborts or exits on a fatal error, so it runs in a child process, and a crash is an
+/// [`Error::Compile`]. The child is your own executable, which this crate takes over before `main`.
+/// Where no child can start, as in a setuid program, the compiler runs in the calling process.
 #[derive(Clone, Debug)]
 #[must_use]
 #[doc(
@@ -120,9 +141,6 @@ impl Program {
     }
 
     /// Adds one of clang's options, such as `-O2` or `-std=c++17`.
-    ///
-    /// The compiler runs in this process. It exits the process when it does not know what follows
-    /// `-mllvm`, and it loads any plugin that an option names.
     pub fn option(mut self, option: impl Into<String>) -> Self {
         self.options.push(option.into());
         self
@@ -139,7 +157,8 @@ impl Program {
     }
 
     /// Asks for a C++ kernel or variable, such as `math::scale<float>`. A template is
-    /// instantiated, and [`Compiled::lowered_name`] then gives the name in the code object.
+    /// instantiated. The module then knows it by this text, and [`Compiled::lowered_name`] gives
+    /// its mangled name.
     #[doc(alias = "hiprtcAddNameExpression")]
     pub fn name_expression(mut self, expression: &str) -> Self {
         let expression = bare(expression).to_owned();
@@ -149,10 +168,11 @@ impl Program {
         self
     }
 
-    /// Compiles for `target`. It takes some tenths of a second, and one runs at a time.
+    /// Compiles for `target`. It takes some tenths of a second. Threads can compile in parallel.
     ///
     /// # Errors
-    /// - [`Error::Compile`], with the compiler's log. For a missing header it says what to install.
+    /// - [`Error::Compile`], with the compiler's log, also when the compiler crashes. For a missing
+    ///   header it says what to install.
     /// - [`Error::NotSupported`] when this compiler does not know the target.
     /// - [`Error::InvalidArgument`] for a NUL in any text, a file name that is not a plain relative
     ///   path, a directory whose name is empty or not UTF-8, or an option that names a target
@@ -162,11 +182,11 @@ impl Program {
     #[doc(alias = "hiprtcGetCodeSize")]
     pub fn compile(&self, target: &Target) -> Result<Compiled> {
         self.check()?;
-        if self.is_relocatable() {
+        if self.has_option(RELOCATABLE) {
             let message = format!("{RELOCATABLE} gives no code object: use `compile_bitcode`");
             return Err(Error::invalid_argument(message));
         }
-        Compiled::new(in_compiler(target, &|rtc| self.run(rtc, target))?)
+        Compiled::new(self.run(target)?)
     }
 
     /// Compiles for `target` as with `-fgpu-rdc`, to be linked with other sources.
@@ -183,22 +203,21 @@ impl Program {
     #[doc(alias = "hiprtcGetBitcode", alias = "hiprtcGetBitcodeSize")]
     pub fn compile_bitcode(&self, target: &Target) -> Result<Bitcode> {
         self.check()?;
-        let program = self.clone().option(RELOCATABLE);
-        Ok(Bitcode {
-            output: in_compiler(target, &|rtc| program.run(rtc, target))?,
-            target: target.clone(),
-        })
+        let outputs = self.clone().option(RELOCATABLE).run(target)?;
+        Ok(Bitcode::new(outputs, target))
     }
 
-    fn is_relocatable(&self) -> bool {
-        self.options.iter().any(|option| option == RELOCATABLE)
+    fn has_option(&self, wanted: &str) -> bool {
+        self.options.iter().any(|option| option == wanted)
     }
 
-    fn run(&self, rtc: &'static Hiprtc, target: &Target) -> Result<Output> {
+    fn run(&self, target: &Target) -> Result<Outputs> {
+        Outputs::check_compiler(target)?;
         let plain = Includes::new(&self.headers, &self.directories, &self.options)?;
-        match self.run_with(rtc, target, &plain.with_ours()) {
-            // A source may define what our headers do, or need all of the system's C++ library.
-            Err(Error::Compile(failure)) => match self.run_with(rtc, target, &plain) {
+        match self.run_with(target, &plain.with_ours()) {
+            // Our headers can conflict with the source's own definitions, or with the system's C++
+            // library, so try again without them.
+            Err(Error::Compile(failure)) => match self.run_with(target, &plain) {
                 Err(Error::Compile(second)) => {
                     let more = includes::tells_more(failure.log(), second.log()).then(|| {
                         format!(
@@ -216,51 +235,54 @@ impl Program {
         }
     }
 
-    fn run_with(
-        &self,
-        rtc: &'static Hiprtc,
-        target: &Target,
-        includes: &Includes<'_>,
-    ) -> Result<Output> {
-        let arch = format!("--offload-arch={target}");
-        let expressions = Strings::new("a name expression", &self.expressions)?;
-        let attempt = |extra: &[&str]| {
-            let given = std::iter::once(&arch)
-                .chain(&includes.options)
-                .chain(&self.options)
-                .chain(&includes.installation)
-                .map(String::as_str);
-            let options = Strings::new("an option", given.chain(extra.iter().copied()))?;
-            let compilation = Compilation::create(rtc, self, includes)?;
-            let result = compilation.compile(&options, &expressions, self.is_relocatable());
-            result.map(|output| (compilation, output))
+    fn run_with(&self, target: &Target, includes: &Includes<'_>) -> Result<Outputs> {
+        let job = |more_options: &[&str], more_source: &str| {
+            let source = format!("{}\n{}{more_source}", self.source, self.name_variables());
+            let mut files = vec![(self.file_name.clone(), source)];
+            files.extend(
+                includes
+                    .headers
+                    .iter()
+                    .map(|it| (it.0.into(), it.1.clone())),
+            );
+            let mut options = vec![format!("--offload-arch={target}")];
+            options.extend([&includes.options[..], &self.options].concat());
+            options.extend(includes.installation.clone());
+            options.extend(more_options.iter().map(|option| option.to_string()));
+            Job::Compile { files, options }
         };
-        // `Workaround::PrintfMismatchAborts`. No option stops at that alone, so every
-        // mismatch is an error at first, and the harmless ones are let through afterwards.
-        let buffered = printf::Kind::Buffered.compiler_option();
-        let strict = self.options.iter().any(|option| option == buffered);
-        let (compilation, (image, log)) = match attempt(if strict { &STRICT_FORMATS } else { &[] })
-        {
-            Err(Error::Compile(failure)) if strict && formats_are_harmless(failure.log()) => {
-                attempt(&[])?
-            }
-            other => other?,
-        };
+        // With `-g`, the code itself has the types.
+        let needs_types = !self.has_option("-g") && !self.has_option("-g0");
+        let types = needs_types.then(|| job(&FOR_TYPES, NO_BODIES));
+        let attempt = |options: &[&str]| Outputs::of(&job(options, ""), types.as_ref());
+        if !self.has_option(printf::Kind::Buffered.compiler_option()) {
+            return attempt(&[]);
+        }
+        // `Workaround::PrintfMismatchAborts`. Clang can only make every format mismatch an error,
+        // so if the log shows just harmless ones, compile again with them as warnings.
+        match attempt(&STRICT_FORMATS) {
+            Err(Error::Compile(failure)) if formats_are_harmless(failure.log()) => attempt(&[]),
+            other => other,
+        }
+    }
 
-        let lowered = expressions
-            .owned
-            .iter()
-            .map(|name| compilation.lowered_name(name));
-        let lowered = lowered.collect::<Result<Vec<_>>>()?;
-        Ok(Output {
-            image,
-            log,
-            names: Names(self.expressions.iter().cloned().zip(lowered).collect()),
-        })
+    /// Source for a variable that points at each name expression. The code object's relocations
+    /// then give the mangled names. `hiprtcAddNameExpression` would not do: on 5.7 it compares the
+    /// expression with demangled names, and so misses one that has a typedef such as `uint8_t`.
+    fn name_variables(&self) -> String {
+        let variable = |expression: &String| {
+            let name = name_variable(expression);
+            format!(
+                "extern \"C\" {{ __device__ __attribute__((__weak__, __used__)) \
+                 const void* {name} = (const void*)&{expression}; }}\n"
+            )
+        };
+        self.expressions.iter().map(variable).collect()
     }
 
     fn check(&self) -> Result<()> {
         let refuse = |message: String| Err(Error::invalid_argument(message));
+        c_string("the source", &self.source)?;
         // The compiler writes each file under its name, in a temporary directory.
         let headers = self.headers.iter().map(|(name, _)| name);
         for name in headers.chain([&self.file_name]) {
@@ -269,7 +291,7 @@ impl Program {
                 return refuse(format!("{name:?} is not a plain relative file name"));
             }
         }
-        // Another target would get past `compiler_targets`.
+        // A target in an option would bypass `targets::check`.
         let names_target = ["offload-arch", "gpu-architecture", "cuda-gpu-arch", "mcpu"];
         for option in &self.options {
             let name = option.trim_start().trim_start_matches('-');
@@ -279,7 +301,6 @@ impl Program {
                 ));
             }
         }
-        // hiprtc cuts such an expression down to nothing, and then reads it.
         for expression in &self.expressions {
             if expression.is_empty() || expression.ends_with(')') {
                 return refuse(format!(
@@ -291,37 +312,6 @@ impl Program {
     }
 }
 
-/// Runs a compilation or a link for `target`.
-pub(super) fn in_compiler(
-    target: &Target,
-    work: &(dyn Fn(&'static Hiprtc) -> Result<Output> + Sync),
-) -> Result<Output> {
-    // hiprtc runs one call at a time anyway, but comgr's check is outside its lock.
-    static COMPILING: Lock<()> = Lock::new(Rank::Compiler, ());
-    let _permit = Permit::new(Client::Hip)?;
-    let _alone = COMPILING.lock();
-    let rtc = hip_sys::load_hiprtc().map_err(startup::load_error)?;
-    targets::check(target)?;
-    crate::hip::runtime::temp_folder::check()?;
-    // Clang counts on 8 MiB of stack, and a Rust thread has 2.
-    crate::runtime::on_large_stack(64 << 20, || work(rtc))
-}
-
-/// What hiprtc has made.
-#[derive(Clone)]
-pub(super) struct Output {
-    pub(super) image: Vec<u8>,
-    pub(super) log: String,
-    pub(super) names: Names,
-}
-
-/// Name expressions, each with its mangled name.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Names(pub(super) Vec<(String, String)>);
-
-const RELOCATABLE: &str = "-fgpu-rdc";
-const STRICT_FORMATS: [&str; 2] = ["-Werror=format", "-ferror-limit=0"];
-
 /// Whether the log has errors in formats, but none that gives `%s` something other than a pointer.
 fn formats_are_harmless(log: &str) -> bool {
     let string_from_number = |line: &str| {
@@ -332,202 +322,4 @@ fn formats_are_harmless(log: &str) -> bool {
         Some(wanted.contains("char") && wanted.contains('*') && !pointer)
     };
     log.contains("[-Werror,-W") && !log.lines().filter_map(string_from_number).any(|bad| bad)
-}
-
-/// A name expression without the `&` that it may be written with.
-fn bare(expression: &str) -> &str {
-    expression.trim_start_matches([' ', '&']).trim()
-}
-
-/// The result of a compilation. [`Device::load_module`](crate::hip::Device::load_module) takes it.
-///
-/// ```no_run
-/// let program = rocm_safe::hip::Program::new("namespace math { __global__ void idle() {} }");
-/// let compiled = program.name_expression("math::idle").compile(&"gfx90a".parse()?)?;
-/// assert_eq!(compiled.lowered_name("math::idle")?, "_ZN4math4idleEv");
-/// # Ok::<(), Box<dyn std::error::Error>>(())
-/// ```
-#[derive(Clone, Debug)]
-pub struct Compiled {
-    code: CodeObject,
-    log: String,
-    names: Names,
-}
-
-impl Compiled {
-    pub(super) fn new(Output { image, log, names }: Output) -> Result<Self> {
-        let code = CodeObject::parse(&image)?;
-        Ok(Self { code, log, names })
-    }
-
-    /// The code. Its [`bytes`](CodeObject::bytes) can be saved and loaded later.
-    pub fn code_object(&self) -> &CodeObject {
-        &self.code
-    }
-
-    /// The compiler's warnings.
-    #[doc(alias = "hiprtcGetProgramLog", alias = "hiprtcGetProgramLogSize")]
-    pub fn log(&self) -> &str {
-        &self.log
-    }
-
-    /// The mangled name of an expression that [`Program::name_expression`] was given.
-    ///
-    /// # Errors
-    /// [`Error::InvalidArgument`] for any other expression.
-    #[doc(alias = "hiprtcGetLoweredName")]
-    pub fn lowered_name(&self, expression: &str) -> Result<&str> {
-        let found = self
-            .names
-            .0
-            .iter()
-            .find(|(given, _)| given == bare(expression));
-        found.map(|(_, name)| name.as_str()).ok_or_else(|| {
-            let given: Vec<_> = self.names.0.iter().map(|(given, _)| given).collect();
-            let message = format!("{expression:?} is not among the name expressions {given:?}");
-            Error::invalid_argument(message)
-        })
-    }
-}
-
-impl AsRef<[u8]> for Compiled {
-    fn as_ref(&self) -> &[u8] {
-        self.code.bytes()
-    }
-}
-
-/// An array of C strings.
-struct Strings {
-    owned: Vec<CString>,
-    count: c_int,
-}
-
-impl Strings {
-    fn new(what: &str, texts: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
-        let owned = texts.into_iter().map(|text| c_string(what, text.as_ref()));
-        let owned = owned.collect::<Result<Vec<_>>>()?;
-        let count = c_int::try_from(owned.len())
-            .map_err(|_| Error::invalid_argument(format!("{what} is given too many times")))?;
-        Ok(Self { owned, count })
-    }
-
-    fn pointers(&self) -> Vec<*const c_char> {
-        self.owned.iter().map(|text| text.as_ptr()).collect()
-    }
-}
-
-impl Callable for Hiprtc {
-    type Status = hiprtcResult;
-    type Outcome = Result<()>;
-
-    fn client(&self) -> Client {
-        Client::Hip
-    }
-
-    fn judge(
-        &self,
-        function: &'static str,
-        returned: Result<hiprtcResult, MissingSymbol>,
-    ) -> Result<()> {
-        let result = returned.map_err(startup::missing)?;
-        if result == hiprtcResult::HIPRTC_SUCCESS {
-            return Ok(());
-        }
-        // SAFETY: the result is one that hiprtc gave, and its name is a static string.
-        let name = unsafe {
-            crate::types::text::from_pointer(
-                self.hiprtcGetErrorString(result).unwrap_or(ptr::null()),
-            )
-        };
-        let status = Status::new(Library::Hiprtc, function, result.0);
-        Err(Error::Call(Detail::new(name).with_status(status)))
-    }
-}
-
-/// A live `hiprtcProgram`.
-struct Compilation {
-    rtc: &'static Hiprtc,
-    raw: hiprtcProgram,
-}
-
-impl Compilation {
-    fn create(rtc: &'static Hiprtc, program: &Program, includes: &Includes<'_>) -> Result<Self> {
-        // hiprtc refuses an empty text.
-        let ended = |text: &String| format!("{text}\n");
-        let source = c_string("the source", &ended(&program.source))?;
-        let name = c_string("the file name", &program.file_name)?;
-        let texts = Strings::new("a header", includes.headers.iter().map(|it| ended(&it.1)))?;
-        let names = Strings::new("a header's name", includes.headers.iter().map(|it| it.0))?;
-        let mut raw = ptr::null_mut();
-        // SAFETY: all are C strings, both arrays hold `count` of them, and hiprtc copies them.
-        unsafe {
-            call!(rtc.hiprtcCreateProgram(
-                &mut raw,
-                source.as_ptr(),
-                name.as_ptr(),
-                names.count,
-                texts.pointers().as_mut_ptr(),
-                names.pointers().as_mut_ptr(),
-            ))?;
-        }
-        Ok(Self { rtc, raw })
-    }
-
-    /// The image and the log.
-    fn compile(
-        &self,
-        options: &Strings,
-        expressions: &Strings,
-        bitcode: bool,
-    ) -> Result<(Vec<u8>, String)> {
-        let Self { rtc, raw } = *self;
-        let mut size = 0;
-        // SAFETY: the program is alive, the strings and their array outlive the calls, and each
-        // buffer has the size that hiprtc has just given, the log's with room for a NUL.
-        unsafe {
-            for expression in &expressions.owned {
-                call!(rtc.hiprtcAddNameExpression(raw, expression.as_ptr()))?;
-            }
-            let mut pointers = options.pointers();
-            let compiled =
-                call!(rtc.hiprtcCompileProgram(raw, options.count, pointers.as_mut_ptr()));
-
-            call!(rtc.hiprtcGetProgramLogSize(raw, &mut size))?;
-            let mut log = vec![0; size + 1];
-            call!(rtc.hiprtcGetProgramLog(raw, log.as_mut_ptr()))?;
-            let log = crate::types::text::from_field(&log).trim_end().to_owned();
-            if let Some(status) = compiled.err().and_then(|error| error.status()) {
-                return Err(Error::Compile(CompileError::new(log, status)));
-            }
-
-            match bitcode {
-                true => call!(rtc.hiprtcGetBitcodeSize(raw, &mut size))?,
-                false => call!(rtc.hiprtcGetCodeSize(raw, &mut size))?,
-            }
-            let mut image = vec![0u8; size];
-            match bitcode {
-                true => call!(rtc.hiprtcGetBitcode(raw, image.as_mut_ptr().cast()))?,
-                false => call!(rtc.hiprtcGetCode(raw, image.as_mut_ptr().cast()))?,
-            }
-            Ok((image, log))
-        }
-    }
-
-    fn lowered_name(&self, expression: &CStr) -> Result<String> {
-        let Self { rtc, raw } = *self;
-        let mut name = ptr::null();
-        // SAFETY: the program is alive and compiled, and owns the string that comes back.
-        unsafe {
-            call!(rtc.hiprtcGetLoweredName(raw, expression.as_ptr(), &mut name))?;
-            Ok(crate::types::text::from_pointer(name))
-        }
-    }
-}
-
-impl Drop for Compilation {
-    fn drop(&mut self) {
-        let rtc = self.rtc;
-        // SAFETY: the program is alive, and is not used again.
-        let _ = unsafe { call!(rtc.hiprtcDestroyProgram(&mut self.raw)) };
-    }
 }

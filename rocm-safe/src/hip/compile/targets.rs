@@ -15,7 +15,7 @@ use crate::{Error, Result, Target};
 const TRIPLE: &str = "amdgcn-amd-amdhsa--";
 const SUCCESS: u32 = 0;
 
-// An action is a struct of one `uint64_t`.
+// `amd_comgr_action_info_t` is a struct of one `uint64_t`, and is passed as one.
 rocm_loader::function_table! {
     struct Comgr(rocm_loader::Library::Comgr);
 
@@ -40,8 +40,8 @@ impl Callable for Comgr {
     }
 }
 
-/// Makes the same test that hiprtc does, but survives its failure.
-pub(in crate::hip) fn check(target: &Target) -> Result<()> {
+/// Makes the same comgr call that hiprtc does, so that an unknown target is `NotSupported`.
+pub(super) fn check(target: &Target) -> Result<()> {
     let comgr = Comgr::load().map_err(startup::load_error)?;
     let name = c_string("the target", &format!("{TRIPLE}{target}"))?;
     let mut action = 0;

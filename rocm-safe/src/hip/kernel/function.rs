@@ -82,7 +82,7 @@ impl Module {
     #[doc(alias = "hipModuleGetFunction", alias = "load_function")]
     pub fn function(&self, name: &str) -> Result<Function> {
         let kernel = self.code_object().kernel(name)?;
-        let symbol = c_string("the name", name)?;
+        let symbol = c_string("the name", kernel.name())?;
         let properties = self.device().properties()?;
         let hip = self.device().enter()?;
         let mut raw = ptr::null_mut();

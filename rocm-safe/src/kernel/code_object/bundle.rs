@@ -4,13 +4,14 @@ use std::borrow::Cow;
 
 use object::{Bytes, LittleEndian, U64};
 
-use super::{CodeObject, compression, list, malformed};
+use super::compression;
+use super::refusal::{list, malformed, require};
 use crate::error::Reason;
 use crate::{Error, Result, Target};
 
 pub(super) const MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
 const MAX_ENTRIES: usize = 1024;
-/// Longer than any target's name, so an identifier that is cut here names none.
+/// An entry's identifier is truncated to this length, which no real target's name reaches.
 const MAX_ID: usize = 512;
 
 pub(super) fn is_bundle(bytes: &[u8]) -> bool {
@@ -19,20 +20,7 @@ pub(super) fn is_bundle(bytes: &[u8]) -> bool {
 
 pub(super) struct Entry<'a> {
     pub target: Target,
-    bytes: &'a [u8],
-}
-
-impl Entry<'_> {
-    pub fn parse(&self) -> Result<CodeObject> {
-        let code = CodeObject::parse_for(self.bytes, Some(&self.target))?;
-        require!(
-            self.target.covers(code.target()),
-            "the bundle's entry for {} holds code for {}",
-            self.target,
-            code.target()
-        );
-        Ok(code)
-    }
+    pub bytes: &'a [u8],
 }
 
 fn number(table: &mut Bytes<'_>) -> Option<usize> {
@@ -54,7 +42,7 @@ pub(super) struct Bundle<'a>(Cow<'a, [u8]>);
 #[derive(Default)]
 pub(super) struct Directory<'a> {
     pub entries: Vec<Entry<'a>>,
-    /// The identifiers of the entries that are passed over, but for the host's.
+    /// The identifiers of entries that are neither for the host nor for a known kind of GPU.
     others: Vec<String>,
 }
 
@@ -69,7 +57,8 @@ impl<'a> Bundle<'a> {
     pub fn table(&self) -> Result<Directory<'_>> {
         let bundle = &*self.0;
         let rest = bundle.strip_prefix(MAGIC);
-        let mut rest = Bytes(rest.ok_or_else(|| malformed("what is compressed is no bundle"))?);
+        let mut rest =
+            Bytes(rest.ok_or_else(|| malformed("the compressed data is not an offload bundle"))?);
         let truncated = || malformed("the offload bundle is truncated");
         let count = number(&mut rest).ok_or_else(truncated)?;
         require!(
@@ -114,7 +103,7 @@ impl Directory<'_> {
         list(names.iter())
     }
 
-    /// For when no entry will do. HIP would then compile any SPIR-V, to code that we never see.
+    /// Called when no entry suits the GPU. HIP would compile SPIR-V to code that we cannot check.
     pub fn refuse_spirv(&self) -> Result<()> {
         if self.others.iter().any(|id| id.contains("-spirv64-")) {
             return Err(Error::not_supported(

@@ -5,7 +5,7 @@ use std::io::Read;
 use miniz_oxide::inflate::decompress_to_vec_zlib_with_limit;
 use ruzstd::decoding::StreamingDecoder;
 
-use super::malformed;
+use super::refusal::{malformed, require};
 use crate::error::Reason;
 use crate::{Error, Result};
 
@@ -62,7 +62,7 @@ pub(super) fn decompress(file: &[u8]) -> Result<Vec<u8>> {
             .map_err(|error| corrupt(&error))?,
         ZSTD => {
             let mut bundle = Vec::new();
-            // The decoder holds a whole window back. 128 MiB is the largest that clang uses.
+            // The decoder buffers one zstd window, which is at most 128 MiB in clang's files.
             let decoder = StreamingDecoder::new(stream).map_err(|error| corrupt(&error))?;
             let read = decoder.take(size + 1).read_to_end(&mut bundle);
             read.map_err(|error| corrupt(&error))?;

@@ -6,11 +6,12 @@
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
-use super::{malformed, place};
+use super::layout::place;
+use super::refusal::malformed;
 use crate::{Error, Result};
 
 const PREFIX: &[u8] = b"0:0:";
-/// What the compiler lists, so that the table is not empty, for a format that is not constant.
+/// The compiler lists this entry for a format that is not a constant.
 const PLACEHOLDER: &[u8] = b"0:0:ffffffff,\"Non const format string\"";
 
 /// One of HIP's entries. The ranges are places in the image.
@@ -75,7 +76,7 @@ impl Formats {
         &self.texts
     }
 
-    /// Copies the image, mending the entries that HIP mishandles. No other byte moves.
+    /// Copies the image, and rewrites in place the entries that HIP would mishandle.
     pub fn repair(&self, image: &[u8]) -> Result<Vec<u8>> {
         let mut copy = image.to_vec();
         let used: HashSet<u64> = self.entries.iter().map(|entry| entry.hash).collect();
@@ -84,8 +85,8 @@ impl Formats {
         for entry in &self.entries {
             let format = &image[entry.format.clone()];
             if let Some(earlier) = formats.insert(entry.hash, format) {
-                // The compiler lists a format once for each call site, and HIP takes a repeat for
-                // a collision and prints nothing. A hash that no record has takes it out of use.
+                // The compiler lists a format once for each call site, but HIP treats a repeated
+                // hash as a collision and prints nothing. So each repeat gets an unused hash.
                 let width = entry.digits.len();
                 let digits = format!("{:0width$x}", spare.next().unwrap_or_default());
                 if earlier != format || digits.len() != width {
@@ -93,7 +94,8 @@ impl Formats {
                 }
                 copy[entry.digits.clone()].copy_from_slice(digits.as_bytes());
             } else if decoded_length(format) % 8 == 7 {
-                // Padding a format that fills its last 8 bytes, HIP overruns its heap block by 7.
+                // With its NUL this format is a multiple of 8 bytes long, and HIP's padding would
+                // then overrun its heap block by 7 bytes.
                 // A final `%` lengthens it and prints nothing. The room comes from the entry's
                 // first `0`, which HIP does not read.
                 let whole = &mut copy[entry.digits.start - PREFIX.len()..entry.format.end];
@@ -105,7 +107,7 @@ impl Formats {
     }
 }
 
-/// A format's length once HIP has taken some of its backslashes for escapes.
+/// A format's length after HIP has replaced the backslash escapes that it knows.
 fn decoded_length(format: &[u8]) -> usize {
     let saved = |at: usize| match format[at..] {
         [b'\\', b'a' | b'b' | b'f' | b'n' | b'r' | b'v', ..] => 1,

@@ -1,5 +1,6 @@
 //! What the metadata says of a kernel.
 
+use super::types::{Parameter, Type};
 use crate::printf;
 
 /// A `__global__` function: its arguments, and the resources that it uses.
@@ -34,7 +35,7 @@ pub struct Kernel {
     pub(super) kernarg_alignment: usize,
 }
 
-/// An argument that the runtime adds. A number is an axis.
+/// An argument that the runtime adds. The `u8` is an axis: 0 for x, 1 for y and 2 for z.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Hidden {
     BlockCount(u8),
@@ -44,7 +45,8 @@ pub(crate) enum Hidden {
     PrivateBase,
     SharedBase,
     Queue,
-    /// Padding, or what is 0 in a launch of whole blocks with no offset and no device-side queue.
+    /// Padding, or a value that is always 0 in our launches: an offset, the size of a partial
+    /// block, or a device-side queue.
     Zero,
     PrintfBuffer,
     HostcallBuffer,
@@ -63,6 +65,31 @@ impl Kernel {
     /// The arguments that a launch passes, in order. The runtime's hidden ones are left out.
     pub fn arguments(&self) -> &[Argument] {
         &self.arguments
+    }
+
+    /// Its C++ declaration, such as `scale(float* x, size_t n)`, if its types are known.
+    ///
+    /// They are known for code that this crate compiled, and for code that was compiled with `-g`.
+    /// [`Type`] has an example.
+    pub fn signature(&self) -> Option<String> {
+        let parameter = |argument: &Argument| {
+            let text = format!("{} {}", argument.ty()?, argument.name().unwrap_or_default());
+            Some(text.trim_end().to_owned())
+        };
+        let parameters: Option<Vec<String>> = self.arguments.iter().map(parameter).collect();
+        Some(format!("{}({})", self.name, parameters?.join(", ")))
+    }
+
+    /// Takes the types only if they agree with the metadata. They may not where a compiler splits
+    /// one parameter of the source into several arguments.
+    pub(super) fn set_types(&mut self, parameters: &[Parameter]) {
+        let sizes = parameters.iter().map(|(_, ty)| ty.size_bytes());
+        if sizes.eq(self.arguments.iter().map(Argument::size_bytes)) {
+            for (argument, (name, ty)) in self.arguments.iter_mut().zip(parameters) {
+                argument.name = name.clone().or(argument.name.take());
+                argument.ty = Some(ty.clone());
+            }
+        }
     }
 
     /// Bytes of all arguments, hidden ones included. Every argument lies within them.
@@ -131,13 +158,13 @@ impl Kernel {
     ///
     /// `assert` and device `malloc` make host calls too, and the compiler assumes one wherever it
     /// cannot rule it out, as at `-O0`. A kernel that has both kinds counts as hostcall, since it
-    /// needs what that kind needs.
+    /// runs only where hostcalls work.
     pub fn printf_kind(&self) -> Option<printf::Kind> {
         self.printf_kind
     }
 }
 
-/// One argument of a [`Kernel`]. The metadata has its place and size, but not its type.
+/// One argument of a [`Kernel`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 pub struct Argument {
@@ -145,13 +172,19 @@ pub struct Argument {
     pub(super) offset: usize,
     pub(super) size: usize,
     pub(super) kind: ArgumentKind,
+    pub(super) ty: Option<Type>,
     pub(super) read_only: bool,
 }
 
 impl Argument {
-    /// Its name in the source, if the compiler kept it. hiprtc usually does not.
+    /// Its name in the source, if it has one and the compiler kept it.
     pub fn name(&self) -> Option<&str> {
         self.name.as_deref()
+    }
+
+    /// Its C++ type, if the kernel has a [signature](Kernel::signature).
+    pub fn ty(&self) -> Option<&Type> {
+        self.ty.as_ref()
     }
 
     /// Where it starts among the kernel's arguments, in bytes. Arguments ascend and never overlap.

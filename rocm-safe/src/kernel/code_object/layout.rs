@@ -1,7 +1,7 @@
 //! The ELF container: header, sections, segments and notes.
 //!
 //! Three parsers read an image that HIP loads: HIP's own, comgr's and the HSA loader's. Each
-//! trusts different parts, so only the shapes that a linker emits are let through.
+//! trusts different parts, so we accept only the layouts that a linker emits.
 
 use std::mem::size_of;
 use std::ops::Range;
@@ -10,13 +10,13 @@ use object::elf::{self, FileHeader64, ProgramHeader64, SectionHeader64};
 use object::read::elf::NoteIterator;
 use object::{LittleEndian, Pod, ReadRef};
 
-use super::malformed;
+use super::refusal::{malformed, require};
 use crate::error::Reason;
 use crate::{Error, Result};
 
 pub(super) const LE: LittleEndian = LittleEndian;
-type Header = FileHeader64<LittleEndian>;
-type SectionHeader = SectionHeader64<LittleEndian>;
+pub(super) type Header = FileHeader64<LittleEndian>;
+pub(super) type SectionHeader = SectionHeader64<LittleEndian>;
 type SegmentHeader = ProgramHeader64<LittleEndian>;
 
 const MAX_HEADERS: usize = 4096;
@@ -26,10 +26,11 @@ const MAX_NAME: usize = 64 << 10;
 const MAX_PADDING: u64 = 64 << 10;
 const ELFOSABI_AMDGPU_HSA: u8 = 64;
 const NT_AMDGPU_METADATA: u32 = 32;
-/// The section types of LLVM's own, which loaders pass over.
+/// LLVM's own section types, which loaders ignore.
 const SHT_LLVM: Range<u32> = 0x6fff_4c00..0x6fff_4d00;
 
 pub(super) struct Section<'a> {
+    pub name: &'a [u8],
     pub header: &'a SectionHeader,
     pub kind: elf::SectionType,
     /// Empty for a section that takes no room in the file.
@@ -44,7 +45,8 @@ impl<'a> Section<'a> {
     }
 
     pub fn table<T: Pod>(&self) -> Result<&'a [T]> {
-        object::pod::slice_from_all_bytes(self.bytes).map_err(|()| malformed("a table is ragged"))
+        object::pod::slice_from_all_bytes(self.bytes)
+            .map_err(|()| malformed("a table ends in the middle of an entry"))
     }
 
     pub fn string(&self, offset: u32) -> Result<&'a [u8]> {
@@ -72,6 +74,12 @@ pub(super) struct Layout<'a> {
     pub loaded_end: u64,
     file: &'a [u8],
     segments: &'a [SegmentHeader],
+}
+
+/// Where `part`, a slice of `whole`, lies in it.
+pub(super) fn place(whole: &[u8], part: &[u8]) -> Range<usize> {
+    let start = part.as_ptr().addr() - whole.as_ptr().addr();
+    start..start + part.len()
 }
 
 fn span(start: u64, size: u64) -> Option<Range<u64>> {
@@ -105,7 +113,8 @@ fn headers<T: Pod>(file: &[u8], offset: u64, count: u16, entry_size: u16) -> Res
         "a table of headers has the wrong entry size or alignment"
     );
     let bytes = slice(file, offset, u64::from(count) * u64::from(entry_size))?;
-    object::pod::slice_from_all_bytes(bytes).map_err(|()| malformed("a table is ragged"))
+    object::pod::slice_from_all_bytes(bytes)
+        .map_err(|()| malformed("a table ends in the middle of an entry"))
 }
 
 /// Checks the file header, and gives the code object version.
@@ -148,7 +157,7 @@ fn identify(file: &[u8]) -> Result<(&Header, u32)> {
     Ok((header, version))
 }
 
-/// The length that HIP and HSA guess for an image: the end of the part that starts last.
+/// HIP and HSA are not told an image's length. They take the end of the section that starts last.
 fn guessed_length(table_offset: u64, sections: &[SectionHeader]) -> u64 {
     let mut last = (table_offset, size_of_val(sections) as u64);
     for section in sections {
@@ -178,6 +187,7 @@ fn section<'a>(file: &'a [u8], index: usize, header: &'a SectionHeader) -> Resul
     let alignment = header.sh_addralign.get(LE).max(1);
     let stored = if kind == elf::SHT_NOBITS { 0 } else { size };
     let mut section = Section {
+        name: b"",
         header,
         kind,
         bytes: slice(file, offset, stored)?,
@@ -239,7 +249,7 @@ impl<'a> Layout<'a> {
             segments,
         };
 
-        layout.check_names(header.e_shstrndx.get(LE).0.into())?;
+        layout.read_names(header.e_shstrndx.get(LE).0.into())?;
         let mut parts = vec![
             (0, size_of::<Header>()),
             (sections_at, size_of_val(table)),
@@ -264,9 +274,15 @@ impl<'a> Layout<'a> {
         section.ok_or_else(|| malformed(format_args!("there is no section {index}")))
     }
 
-    /// HIP finds the tables by name, and uses what it finds even if that is nothing.
-    fn check_names(&self, names_index: u32) -> Result<()> {
-        let names = self.section(names_index)?;
+    /// The contents of the section of this name. A compressed section counts as absent.
+    pub fn named(&self, name: &str) -> Option<&'a [u8]> {
+        let mut sections = self.sections.iter();
+        let found = sections.find(|it| it.name == name.as_bytes() && !it.has(elf::SHF_COMPRESSED));
+        found.map(|section| section.bytes)
+    }
+
+    /// HIP looks the symbol and string tables up by name, and crashes if one is not found.
+    fn read_names(&mut self, names_index: u32) -> Result<()> {
         let symbols = (0..)
             .zip(&self.sections)
             .find(|(_, s)| s.kind == elf::SHT_SYMTAB);
@@ -277,11 +293,13 @@ impl<'a> Layout<'a> {
             (".symtab", symbols_index),
             (".strtab", symbols.header.sh_link.get(LE)),
         ];
-        for (index, section) in (0..).zip(&self.sections) {
-            let name = names.string(section.header.sh_name.get(LE))?;
+        for index in 0..self.sections.len() {
+            let offset = self.sections[index].header.sh_name.get(LE);
+            let name = self.section(names_index)?.string(offset)?;
+            self.sections[index].name = name;
             for (table, place) in tables {
                 require!(
-                    (name == table.as_bytes()) == (index == place),
+                    (name == table.as_bytes()) == (index == place as usize),
                     "its {table} section is misnamed"
                 );
             }

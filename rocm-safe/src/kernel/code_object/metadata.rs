@@ -1,14 +1,15 @@
 //! The MessagePack metadata.
 //!
-//! HIP reads every value as text and goes on after a fault, so each must have its proper type.
+//! HIP reads every value as text and ignores errors, so we check the type of each value here.
 
 use std::collections::HashSet;
 use std::ops::RangeInclusive;
 
 use rmpv::ValueRef as Value;
 
-use super::kernel::Hidden;
-use super::{Argument, ArgumentKind, Kernel, malformed, place};
+use super::kernel::{Argument, ArgumentKind, Hidden, Kernel};
+use super::layout::place;
+use super::refusal::{malformed, require};
 use crate::{Result, Target, printf};
 
 const MAX_BYTES: usize = 32 << 20;
@@ -55,7 +56,7 @@ impl<'a> Metadata<'a> {
             }
             for value in root.list("amdhsa.printf")? {
                 let entry = bytes(value).ok_or_else(|| odd("amdhsa.printf"))?;
-                // The same bytes, borrowed from the note, which outlives its tree.
+                // Borrow the same bytes from the note, which outlives the decoded value.
                 printf.push(&note[place(note, entry)]);
             }
         }
@@ -252,6 +253,7 @@ fn arguments(kernel: Map<'_, '_>, kernarg_size: usize) -> Result<Arguments> {
             offset,
             size,
             kind,
+            ty: None,
             read_only: map.flag(".is_const")?
                 || map.optional_text(".actual_access")? == Some("read_only"),
         });
@@ -284,7 +286,7 @@ fn kernel(map: Map<'_, '_>) -> Result<Kernel> {
         private_bytes: map.number(".private_segment_fixed_size", ANY)? as usize,
         max_block_size: map.number(".max_flat_workgroup_size", 1..=1024)?,
         required_block_size: map.numbers(".reqd_workgroup_size", 1..=1024)?,
-        // The descriptor, which is compared with this, can say only 32 or 64.
+        // Values between 32 and 64 are refused later, by the comparison with the descriptor.
         wave_size: map.number(".wavefront_size", 32..=64)?,
         wgp_mode: map.flag(".workgroup_processor_mode")?,
         printf_kind,

@@ -1,10 +1,13 @@
 //! Symbols, and what points at them: relocations and kernel descriptors.
 
+use std::collections::HashMap;
+
 use object::LittleEndian;
 use object::elf::{self, Rela64, Sym64};
 
+use super::kernel::Kernel;
 use super::layout::{LE, Layout, Section};
-use super::{Kernel, malformed};
+use super::refusal::{malformed, require};
 use crate::Result;
 
 type Symbol = Sym64<LittleEndian>;
@@ -13,10 +16,26 @@ type Exported<'a> = Vec<(&'a str, &'a Symbol)>;
 
 const DESCRIPTOR_SUFFIX: &str = ".kd";
 const DESCRIPTOR_BYTES: u64 = 64;
-/// No GPU allocates shared memory in smaller steps. Some of hipBLASLt's kernels count on that.
+/// GPUs round shared memory up to at least this. Some of hipBLASLt's kernels rely on the rounding.
 const LDS_GRANULE: usize = 512;
-/// Names the initial value of the `__managed__` variable whose name precedes it.
+/// The symbol `x.managed` holds the initial value of the `__managed__` variable `x`.
 const MANAGED_SUFFIX: &str = ".managed";
+
+const NAME_PREFIX: &str = "__rocm_safe_name_";
+
+/// The name of a variable that the compiler is asked to point at what `expression` names.
+#[cfg(feature = "hip")]
+pub(crate) fn name_variable(expression: &str) -> String {
+    let digits: String = (expression.bytes().map(|byte| format!("{byte:02x}"))).collect();
+    format!("{NAME_PREFIX}{digits}")
+}
+
+/// The inverse of [`name_variable`].
+fn name_expression(variable: &str) -> Option<String> {
+    let pairs = variable.strip_prefix(NAME_PREFIX)?.as_bytes().chunks(2);
+    let bytes = pairs.map(|pair| u8::from_str_radix(str::from_utf8(pair).ok()?, 16).ok());
+    String::from_utf8(bytes.collect::<Option<_>>()?).ok()
+}
 
 /// A variable that lives as long as its module.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -56,9 +75,11 @@ impl Global {
 pub(super) struct Symbols<'a> {
     exported: Exported<'a>,
     writable_sections: Vec<bool>,
+    /// The address of each pointer that the loader fills in, and the address that it points at.
+    pointers: HashMap<u64, u64>,
 }
 
-fn home<'l, 'a>(layout: &'l Layout<'a>, symbol: &Symbol) -> Result<&'l Section<'a>> {
+fn section_of<'l, 'a>(layout: &'l Layout<'a>, symbol: &Symbol) -> Result<&'l Section<'a>> {
     layout.section(symbol.st_shndx.get(LE).0.into())
 }
 
@@ -74,7 +95,7 @@ fn read_table<'a>(layout: &Layout<'a>, table: &Section<'a>) -> Result<Exported<'
         "a symbol table is corrupt"
     );
     let mut exported = Exported::new();
-    // Names may share their tails, but not so much that reading them takes quadratic time.
+    // Names may overlap in the string table. The limit keeps a corrupt one from taking quadratic time.
     let mut allowance = (names.bytes.len() + table.bytes.len()).saturating_mul(16);
     for (index, symbol) in symbols.iter().enumerate() {
         let name = names.string(symbol.st_name.get(LE))?;
@@ -92,7 +113,7 @@ fn read_table<'a>(layout: &Layout<'a>, table: &Section<'a>) -> Result<Exported<'
             "symbol {shown} has an odd binding"
         );
         if section != elf::SHN_ABS {
-            home(layout, symbol)?;
+            section_of(layout, symbol)?;
         }
         match kind {
             elf::STT_NOTYPE => continue,
@@ -105,14 +126,14 @@ fn read_table<'a>(layout: &Layout<'a>, table: &Section<'a>) -> Result<Exported<'
             "symbol {shown} is declared but not defined"
         );
         let (address, size) = (symbol.st_value.get(LE), symbol.st_size.get(LE));
-        let home = home(layout, symbol)?;
+        let owner = section_of(layout, symbol)?;
         require!(
-            matches!(home.kind, elf::SHT_PROGBITS | elf::SHT_NOBITS)
-                && home.holds(address, size)
+            matches!(owner.kind, elf::SHT_PROGBITS | elf::SHT_NOBITS)
+                && owner.holds(address, size)
                 && address < layout.loaded_end,
             "symbol {shown} is outside its section"
         );
-        // HSA cuts a name at a colon, and HIP would then look for it in vain.
+        // HSA truncates a name at a colon, so HIP would not find the symbol.
         let name = str::from_utf8(name).unwrap_or_default();
         require!(
             !name.is_empty() && !name.contains(':'),
@@ -128,11 +149,15 @@ fn read_table<'a>(layout: &Layout<'a>, table: &Section<'a>) -> Result<Exported<'
     Ok(exported)
 }
 
-fn check_relocations(layout: &Layout<'_>, section: &Section<'_>) -> Result<()> {
+fn read_relocations(
+    layout: &Layout<'_>,
+    section: &Section<'_>,
+    pointers: &mut HashMap<u64, u64>,
+) -> Result<()> {
     let table = layout.section(section.header.sh_link.get(LE))?;
     let subject = section.header.sh_info.get(LE);
     if subject != 0 {
-        // These serve debuggers, and the loader only follows their links.
+        // These relocate debug sections. The loader reads only their section headers.
         require!(
             table.kind == elf::SHT_SYMTAB && layout.section(subject)?.addresses.is_none(),
             "it has static relocations; link without --emit-relocs"
@@ -160,10 +185,10 @@ fn check_relocations(layout: &Layout<'_>, section: &Section<'_>) -> Result<()> {
                 .is_some_and(|s| s.holds(address, width)),
             "a relocation writes outside its data"
         );
-        require!(
-            (relocation.r_sym(LE, false) as usize) < symbols.len(),
-            "a relocation has no symbol"
-        );
+        let symbol = symbols.get(relocation.r_sym(LE, false) as usize);
+        let symbol = symbol.ok_or_else(|| malformed("a relocation has no symbol"))?;
+        let addend = relocation.r_addend.get(LE);
+        pointers.insert(address, symbol.st_value.get(LE).wrapping_add_signed(addend));
     }
     Ok(())
 }
@@ -188,14 +213,16 @@ impl<'a> Symbols<'a> {
             exported.iter().map(facts).eq(linked.iter().map(facts)),
             "its two symbol tables disagree"
         );
+        let mut pointers = HashMap::new();
         for section in of_kind(elf::SHT_RELA) {
-            check_relocations(layout, section)?;
+            read_relocations(layout, section, &mut pointers)?;
         }
 
         let writable = layout.sections.iter().map(|s| s.has(elf::SHF_WRITE));
         let symbols = Self {
             exported,
             writable_sections: writable.collect(),
+            pointers,
         };
         for (name, _) in symbols.variables() {
             if name.ends_with(DESCRIPTOR_SUFFIX) {
@@ -235,7 +262,7 @@ impl<'a> Symbols<'a> {
             ))
         };
         let symbol = self.variable(name).ok_or_else(missing)?;
-        let (section, address) = (home(layout, symbol)?, symbol.st_value.get(LE));
+        let (section, address) = (section_of(layout, symbol)?, symbol.st_value.get(LE));
         let offset = address - section.header.sh_addr.get(LE);
         let bytes = section.bytes.get(offset as usize..);
         let bytes = bytes.and_then(<[u8]>::first_chunk).filter(|_| {
@@ -246,7 +273,7 @@ impl<'a> Symbols<'a> {
         Ok((address, bytes.ok_or_else(missing)?))
     }
 
-    /// HIP provides what the metadata states, so the descriptor must not ask for more. Returns the
+    /// HIP allocates the memory that the metadata states, so the descriptor must not use more. Returns the
     /// descriptor's `COMPUTE_PGM_RSRC1`.
     pub fn check_kernel(&self, layout: &Layout<'a>, kernel: &Kernel) -> Result<u32> {
         let name = kernel.name();
@@ -263,7 +290,7 @@ impl<'a> Symbols<'a> {
         );
         let code = self.named(name);
         let code = code.ok_or_else(|| malformed(format_args!("kernel {name} has no symbol")))?;
-        let text = home(layout, code)?;
+        let text = section_of(layout, code)?;
         require!(
             code.st_type() == elf::STT_FUNC
                 && code.st_value.get(LE) == entry
@@ -274,10 +301,24 @@ impl<'a> Symbols<'a> {
         Ok(word(48))
     }
 
+    /// Each name expression, with the symbol that its [`name_variable`] points at.
+    pub fn name_expressions(&self) -> Vec<(String, String)> {
+        let address = |symbol: &Symbol| symbol.st_value.get(LE);
+        let names = self.exported.iter().map(|it| (address(it.1), it.0));
+        let names: HashMap<u64, &str> = names.collect();
+        let resolve = |(variable, symbol): (&str, &Symbol)| {
+            let expression = name_expression(variable)?;
+            let name = names.get(self.pointers.get(&address(symbol))?)?;
+            Some((expression, name.to_string()))
+        };
+        self.variables().filter_map(resolve).collect()
+    }
+
     pub fn globals(&self) -> Vec<Global> {
         let internal = |name: &str| {
             name.ends_with(DESCRIPTOR_SUFFIX)
                 || name.ends_with(MANAGED_SUFFIX)
+                || name.starts_with(NAME_PREFIX)
                 || name.starts_with("__hip_cuid_")
                 || name.starts_with("_ZN17__HIP_Coordinates")
         };

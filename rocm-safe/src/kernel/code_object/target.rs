@@ -1,5 +1,6 @@
 //! The target of a code object. The runtime goes by the ELF header's flags, and so do we.
 
+use super::refusal::malformed;
 use crate::error::Reason;
 use crate::types::processors;
 use crate::{Error, Result, Target};
@@ -9,7 +10,7 @@ const FEATURES: [(&str, u32); 2] = [("sramecc", 10), ("xnack", 8)];
 const OFF: u32 = 2;
 const ON: u32 = 3;
 
-/// A processor that is newer than this crate takes the first of `names` that is so too.
+/// If this crate does not know the processor's number, it takes the first unknown name in `names`.
 pub(super) fn from_flags<'a>(
     flags: u32,
     names: impl IntoIterator<Item = &'a Target>,
@@ -34,5 +35,5 @@ pub(super) fn from_flags<'a>(
             _ => {}
         }
     }
-    name.parse().map_err(super::malformed)
+    name.parse().map_err(malformed)
 }
