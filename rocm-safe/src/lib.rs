@@ -40,7 +40,7 @@ pub use kernel::{code_object, occupancy, printf};
 #[cfg(feature = "profiler")]
 pub use profile::{counters, setup::ProfilerSetup, trace};
 #[cfg(any(feature = "hip", feature = "hsa", feature = "smi"))]
-pub use runtime::startup::set_rocm_path;
+pub use runtime::{drops::take_drop_errors, exit::set_exit_timeout, startup::set_rocm_path};
 pub use types::error::{Error, Result, ResultExt};
 pub use types::pci::PciAddress;
 pub use types::target::Target;

@@ -57,6 +57,7 @@ mod kernel;
 #[cfg(any(feature = "blas", feature = "rand", feature = "rccl"))]
 pub(crate) mod foreign;
 
+pub use crate::runtime::completion::Completion;
 pub use compile::Compiled;
 pub use compile::link::Bitcode;
 pub use compile::program::{Program, compile};
@@ -88,7 +89,6 @@ pub use runtime::properties::{MultiprocessorKind, Properties};
 pub use runtime::shared_handle::SharedHandle;
 pub use runtime::start::version;
 pub use runtime::wait_mode::WaitMode;
-pub use stream::completion::Completion;
 pub use stream::event::{Event, EventFlags};
 pub use stream::handle::{Priority, Stream, StreamFlags};
 pub use stream::shared_event::SharedEvent;

@@ -77,10 +77,11 @@ mod agent;
 mod kernel;
 mod memory;
 mod queue;
-pub(crate) mod runtime;
+mod runtime;
 mod sync;
 
 pub use crate::kernel::dimensions::{Dim3, LaunchConfig};
+pub use crate::runtime::completion::Completion;
 pub use crate::types::address::DeviceAddress;
 pub use agent::handle::{Agent, AgentKind};
 pub use agent::limits::{Cache, Limits};
@@ -95,86 +96,6 @@ pub use memory::view::{BufferView, BufferViewMut};
 pub use queue::batch::Batch;
 pub use queue::handle::Queue;
 pub use sync::signal::Signal;
-pub use sync::wait::Completion;
 
-use std::sync::OnceLock;
-
-use crate::Result;
-use crate::error::{Library, Status};
-use crate::runtime::call::call;
-use crate::runtime::startup;
-
-/// Every CPU and visible GPU, CPUs first.
-///
-/// With no GPU visible the list has only CPUs; [`gpus`] says why.
-///
-/// ```no_run
-/// use rocm_safe::hsa::{self, AgentKind};
-///
-/// let agents = hsa::agents()?;
-/// assert_eq!(agents[0].kind(), AgentKind::Cpu);
-/// assert!(agents.ends_with(&hsa::gpus()?));
-/// # Ok::<(), rocm_safe::Error>(())
-/// ```
-///
-/// # Errors
-/// [`LibraryNotFound`](crate::Error::LibraryNotFound), [`NoDriver`](crate::Error::NoDriver),
-/// [`PermissionDenied`](crate::Error::PermissionDenied) or [`NoGpu`](crate::Error::NoGpu) if the
-/// runtime cannot start; a later call tries again. [`InvalidState`](crate::Error::InvalidState) in
-/// a child that was forked after it started.
-#[doc(alias = "hsa_init", alias = "hsa_iterate_agents")]
-pub fn agents() -> Result<Vec<Agent>> {
-    static AGENTS: OnceLock<Vec<Agent>> = OnceLock::new();
-    let hsa = runtime::start()?;
-    if let Some(agents) = AGENTS.get() {
-        return Ok(agents.clone());
-    }
-    // SAFETY: `collect` gives a callback and the data that it expects.
-    let handles =
-        runtime::collect(|each, data| unsafe { call!(hsa.hsa_iterate_agents(each, data)) })?;
-    let agents = handles
-        .into_iter()
-        .map(Agent::read)
-        .collect::<Result<_>>()?;
-    Ok(AGENTS.get_or_init(|| agents).clone())
-}
-
-/// The visible GPUs. The list is never empty.
-///
-/// # Errors
-/// Those of [`agents`]. With no GPU, [`NoGpu`](crate::Error::NoGpu) names the visibility mask if
-/// one is set, and [`PermissionDenied`](crate::Error::PermissionDenied) a GPU closed to this user.
-pub fn gpus() -> Result<Vec<Agent>> {
-    let mut gpus = agents()?;
-    gpus.retain(Agent::is_gpu);
-    if gpus.is_empty() {
-        let status = Status::new(Library::Hsa, "hsa_iterate_agents", 0);
-        return Err(startup::diagnose(status));
-    }
-    Ok(gpus)
-}
-
-/// The version of AMD's extensions that the runtime implements.
-///
-/// This is not the version of ROCm: 6.3 gives 1.6.
-///
-/// ```no_run
-/// assert_eq!(rocm_safe::hsa::extension_version()?.major(), 1);
-/// # Ok::<(), rocm_safe::Error>(())
-/// ```
-///
-/// # Errors
-/// Those of [`agents`], or [`NotSupported`](crate::Error::NotSupported) from a runtime that does not say.
-#[doc(alias = "hsa_system_get_info")]
-pub fn extension_version() -> Result<crate::Version> {
-    use hsa_sys::hsa_system_info_t as Info;
-    let hsa = runtime::start()?;
-    let part = |attribute| {
-        // SAFETY: both attributes are a `u16`.
-        runtime::query(|value| unsafe { call!(hsa.hsa_system_get_info(attribute, value)) })
-            .map_err(|error| runtime::unknown_attribute(error, "the extension version"))
-    };
-    let major: u16 = part(Info::HSA_AMD_SYSTEM_INFO_EXT_VERSION_MAJOR)?;
-    let minor = part(Info::HSA_AMD_SYSTEM_INFO_EXT_VERSION_MINOR)?;
-    Ok(crate::Version::new(major.into(), minor.into(), 0))
-}
+pub use agent::list::{agents, gpus};
+pub use runtime::version::extension_version;

@@ -249,5 +249,5 @@ pub(super) fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> Result<
     // RCCL keeps large structs on the stack, and expects the 8 MiB that C's threads have.
     let builder = thread::Builder::new().name(name.into()).stack_size(8 << 20);
     let spawned = builder.spawn(body).map(drop);
-    spawned.map_err(|cause| Error::io("cannot start a thread for RCCL", &cause))
+    spawned.map_err(|cause| Error::io("cannot start a thread for RCCL", cause))
 }

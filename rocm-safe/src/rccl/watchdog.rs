@@ -46,7 +46,10 @@ fn watch(team: &Team) -> Result<()> {
 fn inspect(team: &Team, index: usize) -> Result<()> {
     // Taken first, so that a pause of this thread does not count against the work.
     let now = Instant::now();
-    let oldest = || Ok(team.healthy()?.members[index].pending.front().cloned());
+    let oldest = || {
+        team.healthy()
+            .map(|it| it.members[index].pending.front().cloned())
+    };
     let mut is_waiting = false;
     while !is_waiting && let Some(event) = oldest()? {
         is_waiting = !event.is_complete()?;

@@ -26,7 +26,7 @@ pub(crate) trait Callable {
 macro_rules! call {
     ($table:ident . $function:ident ( $($argument:expr),* $(,)? )) => {{
         use $crate::runtime::call::Callable as _;
-        static SITE: $crate::runtime::CallSite = $crate::runtime::CallSite::new();
+        static SITE: $crate::runtime::exit::CallSite = $crate::runtime::exit::CallSite::new();
         let returned = $table.$function($($argument),*);
         SITE.passed($table.client());
         $table.judge(stringify!($function), returned)

@@ -1,27 +1,23 @@
-//! Keeps the libraries' destructors from running under a call, or under work on a GPU.
+//! Keeps the libraries' destructors from running during a call, or while a GPU still has work.
 //!
-//! Exit handlers run newest first, and a library adds one whenever it makes a static, even in the
-//! middle of a call. So an exit is met in two steps:
+//! Exit handlers run newest first, and a C++ library registers one whenever it first uses a static
+//! variable, even in the middle of a call. So we get ahead of them in two steps:
 //!
-//! 1. [`begin`] comes before every handler, and waits for other threads to leave the libraries. It
-//!    is put there by a thread-local's destructor, as those run first.
-//! 2. [`close`] comes before a library's statics, and waits for the GPUs. It is registered again
-//!    after the first call from each place in our code, or is part of the first step: see
-//!    [`close_hip_first`].
+//! 1. [`begin`] waits for other threads to return from the libraries. A thread-local's destructor
+//!    registers it, because those run before any exit handler.
+//! 2. [`close`] waits for the GPUs. It is registered after the first call from each place in our
+//!    code, which puts it ahead of the statics that the call created.
 
-use std::cell::Cell;
 use std::ffi::{c_int, c_void};
+use std::io::{self, Write};
 use std::ptr;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{OnceLock, mpsc};
-use std::thread::ThreadId;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
+use std::sync::{Once, OnceLock, mpsc};
+use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
-use super::gate::{self, Client, PRIVILEGE, Privilege};
-use super::thread::{self, Place};
-
-/// How long an exit waits in all. Then it ends the process without the remaining handlers.
-const PATIENCE: Duration = Duration::from_secs(5);
+use super::state::{self, Client, PRIVILEGE, Privilege};
+use super::thread::Place;
 
 /// glibc passes the exit status after the argument.
 type Handler = extern "C" fn(argument: *mut c_void, status: c_int);
@@ -32,38 +28,49 @@ unsafe extern "C" {
     fn __cxa_finalize(owner: *const u8);
 }
 
-/// What HIP needs before its destructors run.
+fn register(handler: Handler) {
+    // SAFETY: our handlers ignore their argument and do not unwind.
+    unsafe { __cxa_atexit(handler, ptr::null_mut(), &raw const __dso_handle) };
+}
+
+/// Which thread HIP's destructors can run on.
 pub(crate) struct Teardown {
-    /// Waits for the GPUs' work.
-    pub(crate) drain: fn(),
     /// Whether the destructors crash on a thread that has called HIP, unless it is `opener`.
     pub(crate) frees_twice: bool,
     pub(crate) opener: Option<ThreadId>,
 }
 
-static TEARDOWN: OnceLock<Teardown> = OnceLock::new();
-
-/// The first call counts.
-pub(crate) fn set_teardown(teardown: Teardown) {
-    let _ = TEARDOWN.set(teardown);
-}
-
-static HSA_DRAIN: OnceLock<fn()> = OnceLock::new();
-
-/// What waits for the work that was given to HSA directly. The first call counts.
-pub(crate) fn set_hsa_drain(drain: fn()) {
-    let _ = HSA_DRAIN.set(drain);
-}
+pub(crate) static HIP_TEARDOWN: OnceLock<Teardown> = OnceLock::new();
+/// Each waits for the GPU work that was submitted through its library.
+pub(crate) static HIP_DRAIN: OnceLock<fn()> = OnceLock::new();
+pub(crate) static HSA_DRAIN: OnceLock<fn()> = OnceLock::new();
 
 static HIP_CLOSES_FIRST: AtomicBool = AtomicBool::new(false);
 
-/// Has an exit wait for the GPUs before any handler runs. It is for libraries such as rocBLAS, which
-/// make statics that own kernels whenever a call's arguments first need them.
+/// Makes an exit wait for the GPUs before any handler runs. rocBLAS and its like need that: they
+/// create statics that own kernels whenever a call's arguments first select those kernels.
 pub(crate) fn close_hip_first() {
     HIP_CLOSES_FIRST.store(true, Ordering::Relaxed);
 }
 
-/// A place in our code that calls a library, which may make statics when first called from there.
+static TIMEOUT_MILLISECONDS: AtomicU64 = AtomicU64::new(u64::MAX);
+
+/// Limits how long the process waits for the GPUs when it exits.
+///
+/// By default an exit waits until the queued work has finished, because AMD's libraries crash or
+/// hang if their destructors run before that. So a kernel that never ends keeps the process alive.
+/// With a limit, the process instead flushes C's streams and ends with its exit status,
+/// **without running the remaining exit handlers**. It needs glibc.
+///
+/// ```no_run
+/// rocm_safe::set_exit_timeout(std::time::Duration::from_secs(5));
+/// ```
+pub fn set_exit_timeout(limit: Duration) {
+    let milliseconds = limit.as_millis().try_into().unwrap_or(u64::MAX);
+    TIMEOUT_MILLISECONDS.store(milliseconds, Ordering::Relaxed);
+}
+
+/// A place in our code that calls a library, which may create statics on the first call from there.
 pub(crate) struct CallSite(AtomicBool);
 
 impl CallSite {
@@ -72,7 +79,7 @@ impl CallSite {
     }
 
     /// Called after each call from here.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn passed(&self, client: Client) {
         if !self.0.load(Ordering::Relaxed) {
             self.register(client);
@@ -82,24 +89,17 @@ impl CallSite {
     #[cold]
     fn register(&self, client: Client) {
         self.0.store(true, Ordering::Relaxed);
-        let handler: Handler = match client {
-            Client::Hip => close::<{ Client::Hip as u8 }>,
-            Client::Hsa => close::<{ Client::Hsa as u8 }>,
-            Client::Smi => close::<{ Client::Smi as u8 }>,
-            Client::Sdk => return,
-        };
-        // SAFETY: the handler ignores its argument and does not unwind.
-        unsafe { __cxa_atexit(handler, ptr::null_mut(), &raw const __dso_handle) };
+        match client {
+            Client::Hip => register(close::<{ Client::Hip as u8 }>),
+            Client::Hsa => register(close::<{ Client::Hsa as u8 }>),
+            Client::Smi => register(close::<{ Client::Smi as u8 }>),
+            Client::Sdk => {}
+        }
     }
 }
 
-/// Dropped when its thread ends, or calls `exit`.
+/// Dropped when its thread ends or calls `exit`.
 struct ExitWatch;
-
-thread_local! {
-    static WATCH: ExitWatch = const { ExitWatch };
-    static WITHDRAWING: Cell<bool> = const { Cell::new(false) };
-}
 
 /// `main` may return without ever having called a library itself.
 #[cfg(not(miri))]
@@ -108,66 +108,64 @@ thread_local! {
 static WATCH_MAIN: extern "C" fn() = watch_this_thread;
 
 pub(super) extern "C" fn watch_this_thread() {
+    thread_local!(static WATCH: ExitWatch = const { ExitWatch });
     let _ = WATCH.try_with(|_| ());
 }
 
 impl Drop for ExitWatch {
     fn drop(&mut self) {
-        thread::release_slot();
-        // SAFETY: these take nothing.
+        // A handler cannot be unregistered and takes 32 bytes, so threads that come and go must
+        // not add them without end. By then the libraries have long created their statics.
+        const MOST_HANDLERS: usize = 4096;
+        static HANDLERS: AtomicUsize = AtomicUsize::new(0);
+        // The main thread only gets here in an exit. Another thread may merely be ending.
+        // SAFETY: these calls take nothing.
         let is_main = unsafe { libc::syscall(libc::SYS_gettid) == libc::getpid().into() };
-        // The main thread gets here only in an exit, so it stops the calls at once. Another thread
-        // may merely be ending, so it only puts the handler first.
-        let is_done = match is_main {
-            true => stop_calls() && !HIP_CLOSES_FIRST.load(Ordering::Relaxed),
-            false => gate::is_exiting(),
-        };
-        if is_done {
-            return;
-        }
-        if is_main || !gate::is_forked_after_start() {
-            withdraw_begin();
-            // SAFETY: the handler ignores its argument and does not unwind.
-            unsafe { __cxa_atexit(begin, ptr::null_mut(), &raw const BEGIN_OWNER) };
+        if is_main
+            || !state::is_exiting()
+                && !state::is_forked()
+                && HANDLERS.fetch_add(1, Ordering::Relaxed) < MOST_HANDLERS
+        {
+            // At once, so that no call registers a newer handler than ours.
+            if is_main {
+                stop_calls();
+            }
+            register(begin);
         }
     }
 }
 
-/// Stands for a library that owns the handler [`begin`], so that it can be taken off again.
-static BEGIN_OWNER: u8 = 0;
-
-/// Without this, each thread that ends would leave a handler behind.
-fn withdraw_begin() {
-    WITHDRAWING.set(true);
-    // SAFETY: the only handler of this owner is `begin`, which does nothing now.
-    unsafe { __cxa_finalize(&raw const BEGIN_OWNER) };
-    WITHDRAWING.set(false);
-}
-
-fn patience_left() -> Duration {
+/// Polls `is_done`. Returns `false` if the program has set a timeout and that has passed.
+fn wait(mut is_done: impl FnMut() -> bool) -> bool {
     static BEGUN: OnceLock<Instant> = OnceLock::new();
-    PATIENCE.saturating_sub(BEGUN.get_or_init(Instant::now).elapsed())
-}
-
-/// Refuses new calls, and gives whether those under way have ended.
-fn stop_calls() -> bool {
-    gate::begin_exit();
-    // The calls may be waiting for the callback that is exiting.
-    while Place::current() != Place::Callback && !gate::is_quiet() {
-        if patience_left().is_zero() {
+    static EXPLAINED: Once = Once::new();
+    while !is_done() {
+        let waited = BEGUN.get_or_init(Instant::now).elapsed();
+        if waited.as_millis() >= TIMEOUT_MILLISECONDS.load(Ordering::Relaxed).into() {
             return false;
         }
-        std::thread::sleep(Duration::from_micros(200));
+        if waited > Duration::from_secs(10) {
+            let why = "rocm-safe: the process is exiting, and waits for its GPU work to finish";
+            EXPLAINED.call_once(|| _ = writeln!(io::stderr(), "{why}"));
+        }
+        thread::sleep(Duration::from_micros(200));
     }
     true
 }
 
+/// Refuses new calls, and waits for those in progress.
+fn stop_calls() -> bool {
+    state::begin_exit();
+    let is_quiet = |client: &Client| client.calls().load(Ordering::SeqCst) == 0;
+    wait(|| Client::ALL.iter().all(is_quiet))
+}
+
 extern "C" fn begin(_: *mut c_void, status: c_int) {
-    if WITHDRAWING.get() || PRIVILEGE.get() == Privilege::Always {
+    if PRIVILEGE.get() == Privilege::Always {
         return;
     }
     if !stop_calls() {
-        leave(status);
+        give_up(status);
     }
     if HIP_CLOSES_FIRST.swap(false, Ordering::Relaxed) {
         close::<{ Client::Hip as u8 }>(ptr::null_mut(), status);
@@ -177,60 +175,55 @@ extern "C" fn begin(_: *mut c_void, status: c_int) {
 extern "C" fn close<const CLIENT: u8>(_: *mut c_void, status: c_int) {
     begin(ptr::null_mut(), status);
     let client = Client::ALL[usize::from(CLIENT)];
-    if !gate::close(client) || gate::is_forked_after_start() {
+    if !state::close(client) || state::is_forked() {
         return;
     }
-    // If our own code is being unloaded, nothing of it may stay registered.
-    withdraw_begin();
-    if Place::current() == Place::Callback {
-        // HIP's teardown would wait for this callback for ever.
-        leave(status);
-    }
-    // This thread may call no more, so others make the last calls.
+    // HIP's state for this thread is already destroyed, so another thread makes the last calls.
     let wait_for = |drain| {
-        if on_new_thread(drain).recv_timeout(patience_left()).is_err() {
-            leave(status);
+        let done = on_new_thread(drain);
+        if !wait(|| done.try_recv() != Err(mpsc::TryRecvError::Empty)) {
+            give_up(status);
         }
     };
-    // Before HIP's destructors too, as that work may use HIP's buffers.
+    // HSA's work may use HIP's buffers, so it must finish before HIP's destructors too.
     if let (Client::Hip | Client::Hsa, Some(&drain)) = (client, HSA_DRAIN.get()) {
         wait_for(drain);
     }
-    let Some(teardown) = TEARDOWN.get().filter(|_| client == Client::Hip) else {
+    let Some(teardown) = HIP_TEARDOWN.get().filter(|_| client == Client::Hip) else {
         return;
     };
-    wait_for(teardown.drain);
+    if let Some(&drain) = HIP_DRAIN.get() {
+        wait_for(drain);
+    }
+    // `Workaround::ExitFreesTwice`. HIP's destructor would crash on this thread, and the program's
+    // older handlers and buffered output would be lost. On a new thread they all run as usual.
     if teardown.frees_twice
         && Place::current() == Place::Ending
-        && teardown.opener != Some(std::thread::current().id())
+        && teardown.opener != Some(thread::current().id())
     {
-        let _ = on_new_thread(run_remaining_handlers).recv();
+        // SAFETY: null stands for all handlers. The exit was about to run them, and waits for us.
+        let _ = on_new_thread(|| unsafe { __cxa_finalize(ptr::null()) }).recv();
     }
-}
-
-fn run_remaining_handlers() {
-    // SAFETY: null stands for all handlers. The exit was about to run them, and waits for us.
-    unsafe { __cxa_finalize(ptr::null()) };
 }
 
 fn on_new_thread(body: fn()) -> mpsc::Receiver<()> {
     let (sender, receiver) = mpsc::channel();
-    let builder = std::thread::Builder::new().name("rocm-safe-exit".into());
+    let builder = thread::Builder::new().name("rocm-safe-exit".into());
     let _ = builder.stack_size(8 << 20).spawn(move || {
         PRIVILEGE.set(Privilege::Always);
         body();
         let _ = sender.send(());
-        // Ending would run destructors of libraries that are gone.
+        // Ending would run the thread-local destructors of libraries that are already torn down.
         loop {
-            std::thread::park();
+            thread::park();
         }
     });
     receiver
 }
 
-/// Ends the process without the remaining handlers, which would crash or hang.
-fn leave(status: c_int) {
-    // Another C library gives no status to end with.
+/// What the program asked for with [`set_exit_timeout`].
+fn give_up(status: c_int) {
+    // Other C libraries do not pass the status to a handler.
     if cfg!(target_env = "gnu") {
         // SAFETY: null stands for every stream of C's stdio.
         unsafe {

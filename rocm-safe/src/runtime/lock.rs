@@ -3,12 +3,16 @@
 use std::cell::Cell;
 use std::fmt;
 use std::ops::{Deref, DerefMut};
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{
+    Condvar, Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard,
+};
 use std::time::Duration;
 
 /// The order of locks: a thread may take one only if all that it holds are above it here.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Rank {
+    /// Retrying the drops that never block.
+    Retrying,
     /// Setting up rocprofiler-sdk, which starts the runtimes.
     Install,
     /// Starting HIP, HSA or an SMI library.
@@ -40,7 +44,7 @@ pub(crate) enum Rank {
     Streams,
     /// Who is capturing, and who waits for a whole GPU.
     CaptureTurn,
-    /// The list of HSA's queues and copies, that of its staging buffers, or a sweep of its drops.
+    /// The list of HSA's queues and copies, or that of its staging buffers.
     HsaLists,
     /// The packets of one HSA queue.
     HsaRing,
@@ -52,12 +56,12 @@ pub(crate) enum Rank {
     SmiBuffers,
     /// The files from which one GPU has given a reading.
     Answered,
+    /// The threads that are free to run a host callback.
+    Callbacks,
     /// The futures that are pending.
     Futures,
     /// What the ranks of an RCCL communicator are doing.
     Communicator,
-    /// The drops that the worker has yet to take up, or HSA's that wait for their work.
-    Deferred,
     /// One GPU's configurations of counters.
     CounterConfigs,
     /// Starting or stopping a context of rocprofiler-sdk.
@@ -68,17 +72,11 @@ pub(crate) enum Rank {
     KernelNames,
     /// What a trace has recorded.
     Trace,
+    /// Drops that are waiting to run, and their errors. A drop can happen under any other lock.
+    Deferred,
 }
 
 thread_local!(static HELD: Cell<u64> = const { Cell::new(0) });
-
-/// Runs other people's code, which knows nothing of what this thread holds.
-pub(super) fn apart<R>(body: impl FnOnce() -> R) -> R {
-    let held = HELD.replace(0);
-    let result = body();
-    HELD.set(held);
-    result
-}
 
 /// A mutex with a place in the order. A panic does not poison it.
 pub(crate) struct Lock<T> {
@@ -165,6 +163,26 @@ impl<T> DerefMut for Guard<'_, T> {
 impl<T> fmt::Debug for Lock<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Lock").field(&self.rank).finish()
+    }
+}
+
+/// A reader-writer lock that keeps some C calls apart from others. It guards no data and has no
+/// rank. A thread must not take one that it already holds.
+#[derive(Debug, Default)]
+pub(crate) struct SharedLock(RwLock<()>);
+
+impl SharedLock {
+    pub(crate) const fn new() -> Self {
+        Self(RwLock::new(()))
+    }
+
+    #[inline]
+    pub(crate) fn read(&self) -> RwLockReadGuard<'_, ()> {
+        self.0.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn write(&self) -> RwLockWriteGuard<'_, ()> {
+        self.0.write().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -1,23 +1,23 @@
-//! The rules of the whole process, once for every library: who may call when, exit, fork,
-//! deferred drops, and the order of locks.
+//! What exists once for the whole process, whichever library is used: C calls, exit and fork,
+//! locks, deferred drops, waiting and waking futures, and the table of workarounds.
 
-mod biased;
 pub(crate) mod call;
-mod exit;
-mod fence;
-mod fork;
-mod gate;
+pub(crate) mod completion;
+pub(crate) mod drops;
+pub(crate) mod exit;
 mod lock;
+mod permit;
 pub(crate) mod startup;
+mod state;
 mod thread;
 pub(crate) mod topology;
+pub(crate) mod wait;
+mod waker;
 pub(crate) mod workaround;
-mod worker;
 
-pub(crate) use biased::{BiasedLock, BiasedRead, BiasedWrite, SlotRead};
-pub(crate) use exit::{CallSite, Teardown, close_hip_first, set_hsa_drain, set_teardown};
-pub(crate) use fork::{check_not_forked, is_forked, mark_started, started};
-pub(crate) use gate::{Client, Permit};
-pub(crate) use lock::{Guard, Lock, Rank};
+pub(crate) use drops::{defer, defer_until_done, dispose, dispose_without_waiting, may_wait};
+pub(crate) use exit::close_hip_first;
+pub(crate) use lock::{Guard, Lock, Rank, SharedLock};
+pub(crate) use permit::{Permit, mark_started};
+pub(crate) use state::{Client, check_not_forked, is_forked, started};
 pub(crate) use thread::{Place, note_hip_call, on_large_stack};
-pub(crate) use worker::{defer, defer_until_done, dispose, dispose_without_waiting, may_wait};

@@ -32,10 +32,11 @@ pub fn set_rocm_path(path: impl AsRef<Path>) -> Result<()> {
 
 #[cold]
 pub(crate) fn load_error(error: LoadError) -> Error {
-    match error.kind() {
-        LoadErrorKind::Conflict => Error::invalid_state(error.to_string()),
-        _ => Error::LibraryNotFound(Detail::new(error.to_string())),
-    }
+    let variant = match error.kind() {
+        LoadErrorKind::Conflict => Error::InvalidState,
+        _ => Error::LibraryNotFound,
+    };
+    variant(Detail::new(error.to_string()).with_cause(error))
 }
 
 #[cold]

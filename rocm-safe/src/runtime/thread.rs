@@ -2,10 +2,7 @@
 
 use std::cell::Cell;
 use std::mem::MaybeUninit;
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
-use super::{fence, lock};
 use crate::{Error, Result};
 
 /// What limits a thread's calls and drops.
@@ -20,81 +17,18 @@ pub(crate) enum Place {
     Ending,
 }
 
-/// What one thread shows to the others. Only that thread writes it, so it needs no locked
-/// instruction, which would cost a launch one part in a hundred.
-#[derive(Default)]
-#[repr(align(64))]
-pub(super) struct ThreadSlot {
-    /// HIP calls under way.
-    pub(super) calls: AtomicUsize,
-    /// For each depth, the address of the [`BiasedLock`](super::BiasedLock) that it reads, or 0.
-    pub(super) reading: [AtomicUsize; 2],
-    taken: AtomicBool,
-    next: OnceLock<&'static ThreadSlot>,
-}
-
-/// A list that only grows, and can be walked with no lock.
-static SLOTS: OnceLock<&'static ThreadSlot> = OnceLock::new();
-
 thread_local! {
     static PLACE: Cell<Place> = const { Cell::new(Place::Ordinary) };
-    /// Empty where HIP may not be called, so that the usual call checks only this.
-    static SLOT: Cell<Option<&'static ThreadSlot>> = const { Cell::new(None) };
     static AFTER_HIP: AfterHip = const { AfterHip };
 }
 
-#[inline(always)]
-pub(super) fn slot() -> Option<&'static ThreadSlot> {
-    SLOT.get()
-}
-
-/// The slots of the other threads.
-pub(super) fn other_slots() -> impl Iterator<Item = &'static ThreadSlot> {
-    let own = slot().map(std::ptr::from_ref);
-    std::iter::successors(SLOTS.get().copied(), |slot| slot.next.get().copied())
-        .filter(move |slot| Some(std::ptr::from_ref(*slot)) != own)
-}
-
-/// Gives this thread a slot, if slots work here.
-pub(super) fn take_slot() -> Option<&'static ThreadSlot> {
-    if !fence::is_shared() {
-        return None;
-    }
-    let mut link = &SLOTS;
-    loop {
-        let slot = *link.get_or_init(|| Box::leak(Box::default()));
-        if !slot.taken.swap(true, Ordering::SeqCst) {
-            SLOT.set(Some(slot));
-            return Some(slot);
-        }
-        link = &slot.next;
-    }
-}
-
-pub(super) fn release_slot() {
-    if let Some(slot) = SLOT.take() {
-        // The thread may be exiting the process from within a call.
-        slot.calls.store(0, Ordering::Release);
-        slot.taken.store(false, Ordering::Release);
-    }
-}
-
-/// Whether another living thread has a slot.
-pub(super) fn has_company() -> bool {
-    other_slots().any(|slot| slot.taken.load(Ordering::SeqCst))
-}
-
-/// Thread-locals are destroyed last in, first out. This one is made just after HIP's own, so it
-/// warns the older ones, which may hold buffers, that HIP's is gone.
+/// Thread-locals are destroyed in reverse order of creation. This one is created just after HIP's
+/// own, so it tells the older ones, which may hold buffers, that HIP can no longer be called.
 struct AfterHip;
 
 impl Drop for AfterHip {
     fn drop(&mut self) {
-        // HIP may run a callback on the thread that adds it, and an exit from there must show.
-        if Place::current() != Place::Callback {
-            PLACE.set(Place::Ending);
-            release_slot();
-        }
+        PLACE.set(Place::Ending);
     }
 }
 
@@ -118,19 +52,13 @@ impl Place {
         }
     }
 
-    /// Runs `body` as a host callback.
-    pub(crate) fn in_callback<R>(body: impl FnOnce() -> R) -> R {
-        struct Restore(Option<&'static ThreadSlot>);
-        impl Drop for Restore {
-            fn drop(&mut self) {
-                SLOT.set(self.0);
-            }
-        }
-        let _restore = Restore(SLOT.take());
-        lock::apart(|| Self::Callback.scope(body))
+    #[inline]
+    pub(super) fn may_call_hip(self) -> bool {
+        matches!(self, Self::Ordinary | Self::NoWaiting)
     }
 
-    fn scope<R>(self, body: impl FnOnce() -> R) -> R {
+    /// Runs `body` with this as the thread's place.
+    pub(crate) fn scope<R>(self, body: impl FnOnce() -> R) -> R {
         struct Restore(Place);
         impl Drop for Restore {
             fn drop(&mut self) {
@@ -173,7 +101,7 @@ pub(crate) fn on_large_stack<R: Send>(
     std::thread::scope(|scope| {
         let thread = builder.spawn_scoped(scope, body).map_err(|cause| {
             let what = format!("cannot start a thread with {bytes} bytes of stack");
-            Error::io(what, &cause)
+            Error::io(what, cause)
         })?;
         (thread.join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })

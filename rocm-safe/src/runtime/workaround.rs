@@ -32,7 +32,7 @@ workarounds! {
     // HIP: the runtime.
 
     /// An exit frees the exiting thread's state twice, unless that thread opened the library.
-    ExitFreesTwice: Hip (6, 0)..(7, 0);
+    ExitFreesTwice: Hip (6, 3)..(7, 0);
     /// The destructors at exit run under work that is still queued, and its completion crashes.
     ExitUnderWork: Hip ..;
     /// A failure stays in the thread's last-error slot, where other code takes it for its own.

@@ -48,7 +48,7 @@ pub(super) const MALFORMED: Fault =
 
 /// Leave to use the library and the module's locks. An exit waits for it.
 pub(super) fn permit() -> Raw<Permit> {
-    Permit::request(Client::Smi).map_err(|refusal| Fault::Closed(refusal.message()))
+    Permit::request(Client::Smi).map_err(Fault::Closed)
 }
 
 impl From<io::Error> for Fault {

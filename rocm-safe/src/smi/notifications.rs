@@ -132,7 +132,7 @@ impl Listener {
         while self.received.is_empty() {
             let left = timeout.saturating_sub(start.elapsed());
             self.receive(left)
-                .map_err(|cause| Error::io("cannot read notifications", &cause))?;
+                .map_err(|cause| Error::io("cannot read notifications", cause))?;
             if left.is_zero() {
                 break;
             }

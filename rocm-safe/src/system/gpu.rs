@@ -63,7 +63,7 @@ pub fn gpus() -> Result<Vec<Gpu>> {
     let mut gpus: Vec<Gpu> = match topology::nodes() {
         Ok(nodes) => nodes.iter().filter_map(Gpu::read).collect(),
         Err(cause) if cause.kind() == ErrorKind::NotFound => Vec::new(),
-        Err(cause) => return Err(Error::io(topology::NODES, &cause)),
+        Err(cause) => return Err(Error::io(topology::NODES, cause)),
     };
     if gpus.is_empty() {
         #[cfg(feature = "hsa")]

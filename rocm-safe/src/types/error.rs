@@ -9,6 +9,9 @@
 //! ```
 
 use std::any::Any;
+use std::error::Error as StdError;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
 use std::{fmt, io};
 
 use super::returned::Returned;
@@ -16,7 +19,10 @@ use super::returned::Returned;
 /// The result of every fallible call in this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why a call failed. Two words wide; the message says what to do where there is a remedy.
+/// Why a call failed. The message says what to do where there is a remedy.
+///
+/// Its `source()` is the cause: the [`Status`] of a C call, a [`std::io::Error`], or the loader's
+/// error. The type is two words wide, so it is cheap to return.
 #[derive(Clone, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -24,28 +30,28 @@ pub enum Error {
     #[error(transparent)]
     NotSupported(NotSupported),
     /// A ROCm library is absent or does not load. The message lists where we looked.
-    #[error("{0}")]
+    #[error(transparent)]
     LibraryNotFound(Detail),
     /// The `amdgpu` kernel driver is not there.
-    #[error("{0}")]
+    #[error(transparent)]
     NoDriver(Detail),
     /// The process may not open the device, or may not change the setting.
-    #[error("{0}")]
+    #[error(transparent)]
     PermissionDenied(Detail),
     /// The driver is there but no GPU is visible. The message names any visibility mask.
-    #[error("{0}")]
+    #[error(transparent)]
     NoGpu(Detail),
     /// An allocation did not fit.
-    #[error("{0}")]
+    #[error(transparent)]
     OutOfMemory(Detail),
     /// An argument is out of range, or does not go with the others.
-    #[error("{0}")]
+    #[error(transparent)]
     InvalidArgument(Detail),
     /// The call is valid, but not now: too late, already running, or in a forked child.
-    #[error("{0}")]
+    #[error(transparent)]
     InvalidState(Detail),
     /// A code object or an offload bundle is malformed, or is for another GPU.
-    #[error("{0}")]
+    #[error(transparent)]
     InvalidImage(Detail),
     /// A name, a list or a format does not parse.
     #[error(transparent)]
@@ -54,22 +60,22 @@ pub enum Error {
     #[error(transparent)]
     Compile(CompileError),
     /// A file could not be read or written. [`Error::io_kind`] tells why.
-    #[error("{0}")]
+    #[error(transparent)]
     Io(Detail),
     /// A C call failed in a way that no other variant describes.
-    #[error("{0}")]
+    #[error(transparent)]
     Call(Detail),
     /// The GPU is suspended to save power, and was left so. Its readings are back when it wakes.
-    #[error("{0}")]
+    #[error(transparent)]
     Asleep(Detail),
     /// The GPU is no longer there: it was unplugged, fell off the bus, or lost its driver.
-    #[error("{0}")]
+    #[error(transparent)]
     Lost(Detail),
     /// The driver has this reading, but gave an error or nonsense for it, as it does in a reset.
-    #[error("{0}")]
+    #[error(transparent)]
     Unreadable(Detail),
     /// Another GPU, process or machine did not do its part within the time that was allowed.
-    #[error("{0}")]
+    #[error(transparent)]
     TimedOut(Detail),
 }
 
@@ -174,25 +180,9 @@ impl Error {
         }
     }
 
-    /// An [`Error::Io`] with the message and the kind of `cause`.
-    ///
-    /// There is no `From`, as it would stop Rust from inferring the error type of closures.
-    ///
-    /// ```
-    /// use rocm_safe::Error;
-    ///
-    /// let error = std::fs::read("/no/such/file").map_err(Error::from_io).unwrap_err();
-    /// assert_eq!(error.io_kind(), Some(std::io::ErrorKind::NotFound));
-    /// assert!(error.to_string().starts_with("No such file"));
-    /// ```
-    #[cold]
-    pub fn from_io(cause: io::Error) -> Self {
-        Self::with_io_kind(cause.to_string(), cause.kind())
-    }
-
     /// The cause of an [`Error::Io`], such as a missing file or a closed pipe.
     pub fn io_kind(&self) -> Option<io::ErrorKind> {
-        self.detail()?.0.io_kind
+        Some(self.source()?.downcast_ref::<io::Error>()?.kind())
     }
 
     /// Whether this is [`Error::NotSupported`].
@@ -225,14 +215,8 @@ impl Error {
     }
 
     #[cold]
-    pub(crate) fn io(what: impl fmt::Display, cause: &io::Error) -> Self {
-        Self::with_io_kind(format!("{what}: {cause}"), cause.kind())
-    }
-
-    fn with_io_kind(message: String, kind: io::ErrorKind) -> Self {
-        let mut detail = Detail::new(message);
-        detail.0.io_kind = Some(kind);
-        Self::Io(detail)
+    pub(crate) fn io(what: impl fmt::Display, cause: io::Error) -> Self {
+        Self::Io(Detail::new(format!("{what}: {cause}")).with_cause(cause))
     }
 
     #[cold]
@@ -241,6 +225,19 @@ impl Error {
             message: message.into(),
             position,
         })))
+    }
+}
+
+/// ```
+/// fn read(path: &str) -> rocm_safe::Result<Vec<u8>> {
+///     Ok(std::fs::read(path)?)
+/// }
+/// let error = read("/no/such/file").unwrap_err();
+/// assert_eq!(error.io_kind(), Some(std::io::ErrorKind::NotFound));
+/// ```
+impl From<io::Error> for Error {
+    fn from(cause: io::Error) -> Self {
+        Self::Io(Detail::new(cause.to_string()).with_cause(cause))
     }
 }
 
@@ -309,7 +306,8 @@ impl fmt::Display for Library {
 }
 
 /// What a C call returned.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
+#[error("{function} gave {library} status {code}")]
 #[doc(alias("hipGetErrorString", "hiprtcGetErrorString", "hsa_status_string"))]
 pub struct Status {
     library: Library,
@@ -342,16 +340,6 @@ impl Status {
     }
 }
 
-impl fmt::Display for Status {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{} gave {} status {}",
-            self.function, self.library, self.code
-        )
-    }
-}
-
 /// Prints ` (status)` when there is one.
 struct Suffix(Option<Status>);
 
@@ -369,8 +357,9 @@ pub struct Detail(Box<DetailInner>);
 struct DetailInner {
     message: String,
     status: Option<Status>,
-    io_kind: Option<io::ErrorKind>,
     returned: Returned,
+    /// Never changed once it is made, so a panic cannot leave it broken.
+    cause: Option<Arc<AssertUnwindSafe<Box<dyn StdError + Send + Sync>>>>,
 }
 
 impl Detail {
@@ -378,14 +367,28 @@ impl Detail {
         Self(Box::new(DetailInner {
             message: message.into(),
             status: None,
-            io_kind: None,
             returned: Returned::default(),
+            cause: None,
         }))
+    }
+
+    pub(crate) fn with_cause(mut self, cause: impl StdError + Send + Sync + 'static) -> Self {
+        self.0.cause = Some(Arc::new(AssertUnwindSafe(Box::new(cause))));
+        self
     }
 
     pub(crate) fn with_status(mut self, status: Status) -> Self {
         self.0.status = Some(status);
         self
+    }
+}
+
+impl StdError for Detail {
+    fn source(&self) -> Option<&(dyn StdError + 'static)> {
+        match &self.0.cause {
+            Some(cause) => Some(&*cause.0),
+            None => Some(self.0.status.as_ref()?),
+        }
     }
 }
 
@@ -397,14 +400,16 @@ impl fmt::Display for Detail {
 
 /// What was asked, and why it is not there.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("{} is not supported: {}{}", .0.what, .0.why, Suffix(.0.status))]
+#[error(transparent)]
 pub struct NotSupported(Box<NotSupportedInner>);
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{what} is not supported: {why}{}", Suffix(*.status))]
 struct NotSupportedInner {
     what: String,
     reason: Reason,
     why: String,
+    #[source]
     status: Option<Status>,
     returned: Returned,
 }
@@ -477,13 +482,15 @@ impl ParseError {
 
 /// A failed compilation, with the compiler's log.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("compilation failed:\n{}", .0.log)]
+#[error(transparent)]
 pub struct CompileError(Box<CompileInner>);
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("compilation failed:\n{log}")]
 struct CompileInner {
     log: String,
     /// A compiler that crashed gave none.
+    #[source]
     status: Option<Status>,
 }
 
@@ -522,6 +529,22 @@ mod tests {
     }
 
     #[test]
+    fn the_source_is_the_cause() {
+        let cause = || io::Error::from_raw_os_error(13);
+        for error in [Error::io("cannot read x", cause()), cause().into()] {
+            let source = error.source().unwrap().downcast_ref::<io::Error>();
+            assert_eq!(source.unwrap().raw_os_error(), Some(13));
+        }
+        let status = Status::new(Library::Hiprtc, "hiprtcCompileProgram", 6);
+        let absent = NotSupported::new("this", Reason::Device, "no").with_status(status);
+        let refused = CompileError::new(String::new(), status);
+        for error in [Error::NotSupported(absent), Error::Compile(refused)] {
+            assert_eq!(error.source().unwrap().downcast_ref(), Some(&status));
+        }
+        assert!(Error::invalid_argument("no").source().is_none());
+    }
+
+    #[test]
     fn a_message_names_the_call() {
         let status = Status::new(Library::Hip, "hipMalloc", 2);
         let error = Error::OutOfMemory(Detail::new("out of memory").with_status(status));
@@ -530,6 +553,7 @@ mod tests {
             "out of memory (hipMalloc gave HIP status 2)"
         );
         assert_eq!(error.status(), Some(status));
+        assert_eq!(error.source().unwrap().downcast_ref(), Some(&status));
         assert_eq!(format!("{error:?}"), format!("OutOfMemory: {error}"));
     }
 }

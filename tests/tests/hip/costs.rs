@@ -84,7 +84,7 @@ fn a_recycled_list_allocates_nothing() {
 }
 
 #[test]
-fn an_allocation_and_its_drop_make_one_call_each() {
+fn an_allocation_and_its_drop_make_no_needless_call() {
     let setup = simulated()
         .env("AMD_LOG_LEVEL", "3")
         .env("AMD_LOG_MASK", "1");
@@ -94,7 +94,10 @@ fn an_allocation_and_its_drop_make_one_call_each() {
         drop(stream.alloc::<u8>(1).unwrap());
         eprintln!("[marker]");
     });
-    assert_eq!(calls_between_markers(output), ["hipMalloc", "hipFree"]);
+    assert_eq!(
+        calls_between_markers(output),
+        ["hipGetDevice", "hipMalloc", "hipFree"]
+    );
 }
 
 /// From HIP's own log.

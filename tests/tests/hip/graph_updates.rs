@@ -85,7 +85,6 @@ fn nodes_are_listed_and_changed_with_a_launchs_checks() {
         let dot = graph.to_dot().unwrap();
         assert!(dot.starts_with("digraph") && dot.contains("store"), "{dot}");
         assert_eq!(dot.matches("->").count(), 2, "{dot}");
-        graph.upload(&stream).unwrap();
         assert_eq!(stream.download(&y).unwrap(), [0; 70]);
 
         let (one, twin) = (threads(1), kernel(gpu(0), "store"));
@@ -218,7 +217,8 @@ fn a_change_does_not_wait_and_leaves_replays_in_flight_alone() {
             graph.update(far.begin_capture().unwrap()),
             "the capture is on GPU 1",
         );
-        refused(graph.upload(&far), "the graph is on GPU 0");
+        // SAFETY: the launch is refused.
+        refused(unsafe { graph.launch(&far) }, "the graph is on GPU 0");
 
         if can_grow(&far) {
             let mut cache = far.alloc_growable::<u32>(1).unwrap();

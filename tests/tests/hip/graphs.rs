@@ -117,7 +117,9 @@ fn what_cannot_be_captured_is_refused_and_spoils_nothing() {
             stream.copy(&scratch, &mut buffer)
         };
         let mut graph = gpu(0).capture(record).unwrap();
-        invalid_state(escaped.unwrap().fill(&mut buffer, 1), "capture has ended");
+        // After the capture its stream is an ordinary one.
+        escaped.unwrap().fill(&mut buffer, 1).unwrap();
+        assert_eq!(live.download(&buffer).unwrap(), [1]);
         // SAFETY: the graph has no kernel, and nothing else uses its buffers.
         unsafe { graph.launch(&live) }.unwrap();
         assert_eq!(live.download(&buffer).unwrap(), [4]);

@@ -56,30 +56,24 @@ fn a_thread_local_is_dropped_after_hips_own() {
 
 #[test]
 fn the_process_exits_on_a_thread_that_did_not_open_hip() {
-    extern "C" fn older_handler() {
-        println!("an older handler ran");
-    }
     let output = simulated().output(|| {
-        // SAFETY: the handler takes nothing.
-        unsafe { libc::atexit(older_handler) };
+        leave_output_for_the_exit();
         let device = thread::spawn(|| gpu(0)).join().unwrap();
         device.synchronize().unwrap();
         std::process::exit(7);
     });
-    let output = output.unwrap();
-    assert_eq!(output.status.code(), Some(7), "{output:?}");
-    let text = String::from_utf8_lossy(&output.stdout);
-    assert_eq!(text.matches("an older handler ran").count(), 1);
+    assert_exit_was_whole(&output.unwrap(), 7);
 }
 
 #[test]
 fn the_process_exits_from_a_callback() {
     let output = simulated().output(|| {
+        leave_output_for_the_exit();
         let [stream] = streams(gpu(0));
         stream.add_callback(|| std::process::exit(7)).unwrap();
         thread::sleep(AMPLE * 1000);
     });
-    assert_eq!(output.unwrap().status.code(), Some(7));
+    assert_exit_was_whole(&output.unwrap(), 7);
 }
 
 #[test]
@@ -126,5 +120,25 @@ fn a_forked_child_gets_an_error_and_may_drop() {
             assert_eq!(status, 0);
         }
         assert_eq!(managed.host_slice().unwrap(), [0]);
+    });
+}
+
+#[test]
+fn the_error_of_a_drop_is_kept() {
+    simulated().run(|| {
+        let [stream] = streams(gpu(0));
+        let buffer = stream.alloc::<u8>(8).unwrap();
+        let address = buffer.device_ptr(&stream).unwrap();
+        // SAFETY: nothing uses the memory, and HIP refuses the second free.
+        unsafe { hip::sys::load().unwrap().hipFree(address.cast_mut().cast()) }.unwrap();
+        assert!(rocm_safe::take_drop_errors().is_empty());
+        drop(buffer);
+        let errors = rocm_safe::take_drop_errors();
+        let calls: Vec<_> = errors
+            .iter()
+            .map(|it| it.status().unwrap().function())
+            .collect();
+        assert_eq!(calls, ["hipFree"]);
+        assert!(rocm_safe::take_drop_errors().is_empty());
     });
 }

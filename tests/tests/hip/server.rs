@@ -187,7 +187,8 @@ fn exits_at_random_moments_are_clean() {
     let mut random = fastrand::Rng::with_seed(1);
     for round in 0..setting("ROCM_SAFE_EXITS", 4) {
         let (requests, delay) = (random.usize(..40), random.u64(..3000));
-        assert_clean(simulated().output(|| {
+        let output = simulated().output(|| {
+            leave_output_for_the_exit();
             let models = [0, 1].map(|ordinal| Model::load(gpu(ordinal)).unwrap());
             let taken = Arc::new(AtomicUsize::new(0));
             let counter = Arc::clone(&taken);
@@ -200,7 +201,11 @@ fn exits_at_random_moments_are_clean() {
                 // As a signal's handler does, on a thread that has never called HIP.
                 thread::spawn(|| std::process::exit(0)).join().unwrap();
             }
-        }));
+        });
+        if let Some(output) = &output {
+            assert_exit_was_whole(output, 0);
+        }
+        assert_clean(output);
     }
 }
 
@@ -236,11 +241,24 @@ fn an_exit_waits_for_queued_fills_and_callbacks() {
 }
 
 #[test]
-fn an_exit_gives_up_on_a_queue_that_never_ends() {
+fn an_exit_with_a_timeout_gives_up_on_a_queue_that_never_ends() {
     let output = simulated().output(|| {
         let (nothing, [stream]) = (kernel(gpu(0), "nothing"), streams(gpu(0)));
+        rocm_safe::set_exit_timeout(Duration::from_millis(200));
         let _forever = stall(&stream, &nothing);
         std::process::exit(7);
     });
     assert_eq!(output.unwrap().status.code(), Some(7));
+}
+
+#[test]
+fn an_exit_waits_for_slow_work_and_then_runs_the_programs_handlers() {
+    let output = simulated().output(|| {
+        leave_output_for_the_exit();
+        let (nothing, [stream]) = (kernel(gpu(0), "nothing"), streams(gpu(0)));
+        let hold = stall(&stream, &nothing);
+        thread::spawn(move || (thread::sleep(Duration::from_secs(6)), drop(hold)));
+        std::process::exit(7);
+    });
+    assert_exit_was_whole(&output.unwrap(), 7);
 }

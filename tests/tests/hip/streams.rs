@@ -173,3 +173,17 @@ fn a_held_future_does_not_delay_another() {
         assert!(stuck.poll(&mut task).is_pending());
     });
 }
+
+#[test]
+fn a_timed_wait_gives_up_on_held_work_and_sees_its_end() {
+    simulated().run(|| {
+        let (nothing, [stream]) = (kernel(gpu(0), "nothing"), streams(gpu(0)));
+        let hold = stall(&stream, &nothing);
+        let event = stream.record_event().unwrap();
+        assert!(!stream.synchronize_timeout(AMPLE).unwrap());
+        assert!(!event.synchronize_timeout(AMPLE / 60).unwrap());
+        drop(hold);
+        assert!(stream.synchronize_timeout(AMPLE * 1000).unwrap());
+        assert!(event.synchronize_timeout(AMPLE * 1000).unwrap());
+    });
+}

@@ -18,13 +18,14 @@ use crate::hip::{Device, DeviceView, DeviceViewMut, Stream};
 use crate::runtime::call::call;
 use crate::runtime::workaround::Workaround;
 
-/// For a library that is told of memory once. Each piece of work on it declares it all the same.
+/// The address of memory that a library is given once, such as a workspace. Each call that uses
+/// the memory must still declare it to its [`Work`].
 pub(crate) fn address<T>(view: DeviceView<'_, T>) -> *mut c_void {
     view.region.address()
 }
 
-/// The frame around one call that enqueues work: its stream's GPU is current, an exit waits, and
-/// no capture begins or ends on the stream.
+/// Held around one library call that enqueues work. Meanwhile the stream's GPU is current, an exit
+/// waits, and no capture begins or ends on the stream.
 ///
 /// The call is made before the borrows of the declared buffers end, and the thread makes no other
 /// call on a stream meanwhile. It may hold several that [`Work::begin_live`] gave, if their streams
@@ -76,16 +77,7 @@ impl<'a> Work<'a> {
         Ok(view.0.region.address().cast())
     }
 
-    #[inline(always)]
     fn uses(&mut self, region: Region<'_>, access: Access) -> Result<()> {
-        if !self.is_captured() && region.is_at_home(self.0.stream) {
-            return Ok(());
-        }
-        self.uses_from_afar(region, access)
-    }
-
-    #[inline(never)]
-    fn uses_from_afar(&mut self, region: Region<'_>, access: Access) -> Result<()> {
         let stream = self.0.stream;
         if !region.is_reachable_from(stream.device()) {
             region.check_on(stream)?;
@@ -104,10 +96,8 @@ impl<'a> Work<'a> {
 
     #[inline(never)]
     fn launch_on_old_hip(&self, call: impl FnOnce() -> Result<()>) -> Result<()> {
-        let (hip, device) = (&self.0, self.0.stream.device());
-        let (is_live, shares) = (hip.is_live(), device.has(Workaround::GraphSharesArguments));
-        let _alone = (!is_live).then(|| shared_arguments::for_graph(device));
-        let _apart = (is_live && shares).then(shared_arguments::for_launch);
+        let hip = &self.0;
+        let _apart = shared_arguments::lock(hip.stream.device(), self.is_captured());
         // `Workaround::LaunchHidesFailure`. Here each of HIP's calls sets the last error.
         self.forget_last_error();
         call()?;

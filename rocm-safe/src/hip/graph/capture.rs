@@ -24,14 +24,12 @@ use crate::{Error, Result};
 #[must_use = "dropping a capture ends it, and throws its work away"]
 pub struct Capture {
     stream: Stream,
-    /// Whether the stream was made for this capture.
-    once: bool,
     /// Taken at the end.
     turn: Option<CaptureTurn>,
 }
 
 impl Device {
-    /// As [`Stream::capture`], on a new stream that is good for this capture only.
+    /// As [`Stream::capture`], on a new stream.
     ///
     /// ```no_run
     /// let device = rocm_safe::hip::Device::new(0)?;
@@ -50,7 +48,7 @@ impl Device {
     /// # Errors
     /// Those of [`Stream::capture`].
     pub fn capture(self, record: impl FnOnce(&Stream) -> Result<()>) -> Result<Graph> {
-        Capture::begin(self.create_stream()?, true)?.run(record)
+        self.create_stream()?.capture(record)
     }
 }
 
@@ -73,7 +71,10 @@ impl Stream {
         &self,
         record: impl FnOnce(&Self) -> Result<(), E>,
     ) -> Result<Graph, E> {
-        self.begin_capture()?.run(record)
+        let capture = self.begin_capture()?;
+        // A drop that waited for the GPU would hold up every other capture.
+        crate::runtime::Place::without_waiting(|| record(self))?;
+        Ok(capture.end()?)
     }
 
     /// Waits for this stream. From then on its work, from any thread, goes into a graph.
@@ -107,28 +108,16 @@ impl Stream {
     /// [`Error::InvalidArgument`] for the [default stream](Device::default_stream).
     #[doc(alias = "hipStreamBeginCapture")]
     pub fn begin_capture(&self) -> Result<Capture> {
-        Capture::begin(self.clone(), false)
+        // Wait before taking the turn, so that other captures do not wait for this stream's work.
+        self.enter()?.synchronize()?;
+        let turn = Some(CaptureTurn::take()?);
+        self.start_recording()?;
+        let stream = self.clone();
+        Ok(Capture { stream, turn })
     }
 }
 
 impl Capture {
-    fn begin(stream: Stream, once: bool) -> Result<Self> {
-        // Before the turn is taken, so that other captures do not wait for this stream's work.
-        stream.enter()?.synchronize()?;
-        let turn = Some(CaptureTurn::take()?);
-        stream.start_recording()?;
-        Ok(Self { stream, once, turn })
-    }
-
-    fn run<E: From<Error>>(
-        self,
-        record: impl FnOnce(&Stream) -> Result<(), E>,
-    ) -> Result<Graph, E> {
-        // A drop that waited for the GPU would hold up every other capture.
-        crate::runtime::Place::without_waiting(|| record(&self.stream))?;
-        Ok(self.end()?)
-    }
-
     /// Makes the graph, and gives the streams back. Any thread may end a capture.
     ///
     /// # Errors
@@ -149,7 +138,7 @@ impl Capture {
         // On a thread that may not call HIP, the drop ends it elsewhere.
         drop(self.stream.device().enter()?);
         let turn = self.turn.take();
-        let captured = self.stream.end_recording(self.once)?;
+        let captured = self.stream.end_recording()?;
         drop(turn);
         let worked_elsewhere = captured.worked_elsewhere;
         let template = Template::new(self.device(), captured)?;
@@ -165,11 +154,11 @@ impl Capture {
 
 impl Drop for Capture {
     fn drop(&mut self) {
-        let (stream, once) = (self.stream.clone(), self.once);
+        let stream = self.stream.clone();
         if let Some(turn) = self.turn.take() {
             let mut turn = Some(turn);
             crate::runtime::dispose_without_waiting(move || {
-                let captured = stream.end_recording(once);
+                let captured = stream.end_recording();
                 turn.take();
                 Template::new(stream.device(), captured?).map(|_| true)
             });

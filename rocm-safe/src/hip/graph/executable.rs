@@ -36,7 +36,6 @@ use crate::{Error, Result};
 /// assert_eq!(kinds, [GraphNodeKind::Fill, GraphNodeKind::Copy]);
 /// assert!(graph.to_dot()?.starts_with("digraph"));
 ///
-/// graph.upload(&stream)?;
 /// // SAFETY: the graph has no kernel, and no other thread uses its buffers.
 /// unsafe { graph.launch(&stream)? };
 /// assert_eq!(stream.download(&y)?, [7, 7]);
@@ -128,20 +127,6 @@ impl Graph {
         self.template.raw.to_dot()
     }
 
-    /// Lets HIP prepare for a first replay on `stream`. No work runs.
-    ///
-    /// HIP 5.7 to 7.2 prepare a graph when it is instantiated, and have nothing left to do here.
-    ///
-    /// # Errors
-    /// Those of [`launch`](Self::launch).
-    #[doc(alias = "hipGraphUpload")]
-    pub fn upload(&mut self, stream: &Stream) -> Result<()> {
-        let raw = self.instance_for(stream)?;
-        let hip = stream.begin_live("a graph's upload")?;
-        // SAFETY: the graph and the stream are alive.
-        unsafe { call!(hip.hipGraphUpload(raw, hip.raw_stream())) }
-    }
-
     /// Replays the graph on `stream`, in order with other work on its buffers.
     ///
     /// # Safety
@@ -165,7 +150,7 @@ impl Graph {
             *flush = None;
         }
         output::before_kernels();
-        let _alone = shared_arguments::for_graph(self.device());
+        let _alone = shared_arguments::lock(self.device(), true);
         // SAFETY: the graph, its memory and its modules are alive; the rest is the caller's.
         unsafe { call!(replay.hipGraphLaunch(raw, stream.as_raw())) }
     }

@@ -53,7 +53,7 @@ impl RawGraph {
     }
 
     pub(super) fn to_dot(&self) -> Result<String> {
-        let failed = |cause| Error::io("cannot take the graph's DOT from HIP", &cause);
+        let failed = |cause| Error::io("cannot take the graph's DOT from HIP", cause);
         // HIP only writes to a path.
         // SAFETY: the name is a C string, and nothing else owns the new descriptor.
         let file = unsafe {

@@ -67,7 +67,7 @@ impl Graph {
                 next.raw.walk(|hip| {
                     let (raw, graph) = (instance.raw.get(), next.raw.handle.get());
                     let (mut node, mut why) = (ptr::null_mut(), hipGraphExecUpdateResult(0));
-                    let _alone = shared_arguments::for_graph(device);
+                    let _alone = shared_arguments::lock(device, true);
                     // SAFETY: both are alive with their modules and memory, their nodes pair up,
                     // and the pointers are to locals.
                     unsafe { call!(hip.hipGraphExecUpdate(raw, graph, &mut node, &mut why)) }
@@ -201,7 +201,7 @@ impl Graph {
         } = &mut self.template;
         let node = &mut nodes[index];
         // The template stays what the next replay does, so that it can be instantiated again.
-        let alone = shared_arguments::for_graph(device);
+        let alone = shared_arguments::lock(device, true);
         // SAFETY: the node is a kernel's, and HIP copies the arguments.
         unsafe { call!(hip.hipGraphKernelNodeSetParams(node.raw.get(), &parameters))? };
         drop(alone);
@@ -216,7 +216,7 @@ impl Graph {
 
         let in_place = self.rewrite(1, |instance| {
             let (raw, key) = (instance.raw.get(), instance.keys[index].get());
-            let _alone = shared_arguments::for_graph(device);
+            let _alone = shared_arguments::lock(device, true);
             // SAFETY: as above. The key's graph is alive, and its node has the same function.
             unsafe { call!(hip.hipGraphExecKernelNodeSetParams(raw, key, &parameters)) }
         });

@@ -183,7 +183,7 @@ impl Function {
         }
         lent.each_memory(|_, Memory { region, access }| hip.uses(region, access))?;
         let launch = || {
-            let _apart = self.apart_from_graphs();
+            let _apart = crate::hip::graph::shared_arguments::lock(self.device(), false);
             // SAFETY: the device, the configuration and the arguments are checked; the rest is the
             // caller's promise.
             unsafe {

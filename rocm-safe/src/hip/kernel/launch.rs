@@ -9,7 +9,6 @@ use crate::hip::kernel::arguments::{Lent, Memory};
 use crate::hip::kernel::printf;
 use crate::hip::runtime::status::has_code;
 use crate::hip::{Device, Function, LaunchArguments, LaunchConfig, Stream};
-use crate::runtime::BiasedRead;
 use crate::runtime::call::call;
 use crate::{Error, Result};
 
@@ -137,12 +136,6 @@ impl Function {
         })
     }
 
-    /// Held around a launch that is not captured.
-    #[inline(always)]
-    pub(super) fn apart_from_graphs(&self) -> Option<BiasedRead<'static>> {
-        self.0.shares_arguments.then(shared_arguments::for_launch)
-    }
-
     #[cold]
     #[inline(never)]
     pub(super) fn refuse(&self, problem: impl fmt::Display) -> Error {
@@ -180,48 +173,7 @@ impl Function {
         mut arguments: impl LaunchArguments<K>,
     ) -> Result<()> {
         // SAFETY: the caller's promise.
-        let usual = arguments.lend(
-            #[inline(always)]
-            |lent| unsafe { self.enqueue_at_once(stream, config, lent) },
-        );
-        match usual {
-            Some(Ok(())) => Ok(()),
-            Some(Err(error)) if !wants_its_device(&error) => Err(error),
-            // SAFETY: as above, and nothing has been launched.
-            _ => arguments.lend(|lent| unsafe { self.enqueue_in_full(stream, config, lent) }),
-        }
-    }
-
-    /// The usual launch, in which nothing is wrong, captured, printed or waited for. Any other
-    /// gives `None`.
-    ///
-    /// # Safety
-    /// As for [`Function::enqueue`].
-    // Inlined, the loops over a tuple unroll, as the number and kinds of its arguments are known.
-    #[inline(always)]
-    unsafe fn enqueue_at_once(
-        &self,
-        stream: &Stream,
-        config: &LaunchConfig,
-        lent: Lent<'_>,
-    ) -> Option<Result<()>> {
-        if stream.device() != self.device() || self.0.is_unusual {
-            return None;
-        }
-        self.0.signature.check(lent.shapes()).ok()?;
-        lent.each_memory(|_, memory| memory.region.is_at_home(stream).then_some(()).ok_or(()))
-            .ok()?;
-        stream.launch_at_once(
-            #[inline(always)]
-            |hip, permit, raw| {
-                let _apart = match self.0.shares_arguments {
-                    true => Some(shared_arguments::for_launch_at_once(permit)?),
-                    false => None,
-                };
-                // SAFETY: the device and the arguments are checked; the rest is the caller's.
-                Some(unsafe { self.call(hip, raw, config, &lent) })
-            },
-        )
+        arguments.lend(|lent| unsafe { self.enqueue_in_full(stream, config, lent) })
     }
 
     /// # Safety
@@ -243,8 +195,7 @@ impl Function {
         let raw = hip.raw_stream();
         let is_captured = hip.recording().is_some();
         let launch = |hip: &Hip| {
-            let _alone = is_captured.then(|| shared_arguments::for_graph(device));
-            let _apart = (!is_captured).then(|| self.apart_from_graphs());
+            let _apart = shared_arguments::lock(device, is_captured);
             // SAFETY: the device and the arguments are checked; the rest is the caller's promise.
             unsafe { self.call(hip, raw, config, &lent) }
         };

@@ -98,7 +98,7 @@ impl Device {
     pub fn load_module_file(self, path: impl AsRef<Path>) -> Result<Module> {
         let path = path.as_ref();
         let image = std::fs::read(path)
-            .map_err(|cause| Error::io(format_args!("cannot read {}", path.display()), &cause))?;
+            .map_err(|cause| Error::io(format_args!("cannot read {}", path.display()), cause))?;
         self.load_module(image)
     }
 }

@@ -34,9 +34,8 @@ impl Device {
         let answer = self.attribute(Attribute::HostNativeAtomicSupported);
         match answer.supported()? {
             Some(atomics) => Ok(atomics != 0),
-            None => link_has_atomics(self.properties()?.pci_address()).map_err(|cause| {
-                Error::io(format_args!("cannot read {}", topology::NODES), &cause)
-            }),
+            None => link_has_atomics(self.properties()?.pci_address())
+                .map_err(|cause| Error::io(format_args!("cannot read {}", topology::NODES), cause)),
         }
     }
 

@@ -48,7 +48,7 @@ impl SharedPage {
             checked(unsafe { libc::fcntl(file.as_raw_fd(), libc::F_ADD_SEALS, SEALS) })?;
             Self::map(file, token)
         };
-        create().map_err(|cause| Error::io("cannot make a semaphore's memory", &cause))
+        create().map_err(|cause| Error::io("cannot make a semaphore's memory", cause))
     }
 
     pub(super) fn share(&self) -> SharedHandle {
@@ -82,7 +82,7 @@ impl SharedPage {
             )),
             _ => Error::io(
                 format!("cannot open the semaphore of process {process}"),
-                &cause,
+                cause,
             ),
         })
     }

@@ -12,10 +12,10 @@ use super::bounce;
 use super::pinned::PinnedBuffer;
 use super::rectangle::Rectangle;
 use super::view::{DeviceView, DeviceViewMut};
-use crate::hip::stream::completion::Completion;
 use crate::hip::stream::event::{Event, EventFlags};
 use crate::hip::stream::handle::Stream;
 use crate::hip::stream::idle::sweep;
+use crate::runtime::completion::Completion;
 use crate::types::view::{Access, check_lengths, within};
 use crate::{Error, Result};
 

@@ -13,39 +13,48 @@ use super::start::{self, Current};
 use super::status::has_code;
 use crate::error::Reason;
 use crate::runtime::call::call;
+use crate::runtime::exit::HIP_DRAIN;
 use crate::runtime::workaround::Workaround;
 use crate::runtime::{Client, Lock, Permit, Rank};
 use crate::{Error, Result, Target, Version};
 
-pub(in crate::hip) struct DeviceState {
+struct DeviceState {
     hip: &'static Hip,
     version: Version,
     ordinal: i32,
     properties: OnceLock<Properties>,
-    /// Whether we have had a stream on it.
+    /// Whether we have ever had a stream on it, and so must wait for it at exit.
     used: AtomicBool,
     saw_temp_folder: AtomicBool,
     busy_streams: AtomicUsize,
     /// The GPUs whose memory this one has been given access to.
     peers: Lock<Vec<Device>>,
-    /// Whether a cooperative launch has had HIP make its queue for them.
+    /// Whether HIP has created its queue for cooperative launches.
     has_cooperated: Lock<bool>,
 }
 
-impl DeviceState {
-    pub(in crate::hip) fn new(hip: &'static Hip, version: Version, ordinal: i32) -> Self {
-        Self {
-            hip,
-            version,
-            ordinal,
-            properties: OnceLock::new(),
-            used: AtomicBool::new(false),
-            saw_temp_folder: AtomicBool::new(false),
-            busy_streams: AtomicUsize::new(0),
-            peers: Lock::new(Rank::Peers, Vec::new()),
-            has_cooperated: Lock::new(Rank::Cooperative, false),
-        }
+static DEVICES: OnceLock<Vec<DeviceState>> = OnceLock::new();
+
+/// Starts HIP on first use. A failure is not remembered, so the next call tries again.
+fn states() -> Result<&'static [DeviceState]> {
+    let _permit = Permit::new(Client::Hip)?;
+    if let Some(devices) = DEVICES.get() {
+        return Ok(devices);
     }
+    let (hip, version, count) = start::start()?;
+    HIP_DRAIN.get_or_init(|| drain);
+    let state = |ordinal| DeviceState {
+        hip,
+        version,
+        ordinal,
+        properties: OnceLock::new(),
+        used: AtomicBool::new(false),
+        saw_temp_folder: AtomicBool::new(false),
+        busy_streams: AtomicUsize::new(0),
+        peers: Lock::new(Rank::Peers, Vec::new()),
+        has_cooperated: Lock::new(Rank::Cooperative, false),
+    };
+    Ok(DEVICES.get_or_init(|| (0..count).map(state).collect()))
 }
 
 /// Every GPU that HIP sees, in the order of their ordinals. Never empty.
@@ -63,17 +72,18 @@ impl DeviceState {
 /// [`Error::NoGpu`], each with its remedy.
 #[doc(alias = "hipInit", alias = "hipGetDeviceCount")]
 pub fn devices() -> Result<Vec<Device>> {
-    Ok(start::start()?.iter().map(Device).collect())
+    Ok(states()?.iter().map(Device).collect())
 }
 
 pub(in crate::hip) fn device_count() -> Result<usize> {
-    Ok(start::start()?.len())
+    Ok(states()?.len())
 }
 
-/// `Workaround::ExitUnderWork`: waits for the GPUs that we have used. One that has failed has no
-/// work that could still end.
-pub(super) fn drain(devices: &'static [DeviceState]) {
-    for device in devices.iter().filter(|it| it.used.load(Ordering::Relaxed)) {
+/// `Workaround::ExitUnderWork`: waits for the GPUs that we have used. Errors are ignored, as a
+/// GPU that has failed has no work that could still finish.
+fn drain() {
+    let devices = DEVICES.get().into_iter().flatten();
+    for device in devices.filter(|it| it.used.load(Ordering::Relaxed)) {
         let _ = Device(device).wait_for_all().or_else(|_| {
             // A free waits for the whole GPU too, and is not refused during a capture.
             let (hip, mut memory) = (Device(device).enter()?, std::ptr::null_mut());
@@ -109,7 +119,7 @@ pub(super) fn drain(devices: &'static [DeviceState]) {
 /// # Ok::<(), rocm_safe::Error>(())
 /// ```
 ///
-/// It makes streams, and the memory that belongs to none:
+/// It also creates streams, pinned host memory and semaphores:
 ///
 /// ```no_run
 /// use rocm_safe::hip::{Device, Priority, StreamFlags};
@@ -160,7 +170,7 @@ impl Device {
     /// Those of [`devices`], and [`Error::InvalidArgument`] for an ordinal past the last.
     #[doc(alias = "hipDeviceGet", alias = "hipSetDevice")]
     pub fn new(ordinal: usize) -> Result<Self> {
-        let all = start::start()?;
+        let all = states()?;
         all.get(ordinal).map(Self).ok_or_else(|| {
             let last = all.len() - 1;
             Error::invalid_argument(format!("there is no GPU {ordinal}: HIP sees 0 to {last}"))
@@ -189,7 +199,8 @@ impl Device {
         if let Some(properties) = self.0.properties.get() {
             return Ok(properties);
         }
-        let properties = Properties::read(self)?;
+        let properties =
+            Properties::read(&*self.enter_to_describe()?, self.0.version, self.0.ordinal)?;
         Ok(self.0.properties.get_or_init(|| properties))
     }
 
@@ -231,12 +242,12 @@ impl Device {
         &self.0.busy_streams
     }
 
-    /// Has an exit wait for this GPU's work.
+    /// Makes an exit wait for this GPU's work.
     pub(in crate::hip) fn expect_work(self) {
         self.0.used.store(true, Ordering::Relaxed);
     }
 
-    /// The caller keeps captures away.
+    /// The caller makes sure that no stream is being captured.
     pub(in crate::hip) fn wait_for_all(self) -> Result<()> {
         let hip = self.enter()?;
         // SAFETY: it takes nothing.
@@ -260,8 +271,8 @@ impl Device {
 
     /// Lets kernels on this GPU take buffers of `peer`. Copies between GPUs do not need it.
     ///
-    /// Access goes one way, and lasts for the life of the process, as a kernel in flight may rely
-    /// on it. It does not reach the buffers of another process. A second call does nothing.
+    /// Access is one-way, and cannot be disabled again, as a running kernel may rely on it. It
+    /// does not cover the buffers of another process. A second call does nothing.
     ///
     /// # Errors
     /// [`Error::NotSupported`] when the two are not linked, [`Error::InvalidArgument`] when they
@@ -299,19 +310,13 @@ impl Device {
         self.0.ordinal
     }
 
-    /// For a call that does not look at the current device, which is left unasked.
+    /// For a call that works whichever device is current.
     #[inline]
     pub(in crate::hip) fn call_anywhere(self, call: impl FnOnce(&Hip) -> Result<()>) -> Result<()> {
         let _permit = Permit::new(Client::Hip)?;
         let result = call(self.0.hip);
         crate::runtime::note_hip_call();
         result
-    }
-
-    /// HIP, if [`Device::assume`] would have nothing to ask it. The caller takes the permit.
-    #[inline(always)]
-    pub(in crate::hip) fn hip_if_assumed(self) -> Option<&'static Hip> {
-        Current::was(self.0.ordinal).then_some(self.0.hip)
     }
 
     /// See [`Current::assume`].

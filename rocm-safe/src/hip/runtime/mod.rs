@@ -2,7 +2,6 @@
 
 pub(super) mod attribute;
 pub(super) mod device;
-mod device_watch;
 pub(super) use crate::kernel::dimensions;
 pub(super) mod output;
 pub(super) mod pointer;

@@ -3,13 +3,15 @@
 use std::ffi::c_int;
 use std::mem::MaybeUninit;
 
+use hip_sys::Hip;
+
 use crate::error::Reason;
+use crate::hip::Dim3;
 use crate::hip::runtime::dimensions::MAX_GRID;
-use crate::hip::{Device, Dim3};
 use crate::runtime::call::call;
 use crate::runtime::workaround::Workaround;
 use crate::types::text::from_field as text;
-use crate::{Error, PciAddress, Result, ResultExt, Target};
+use crate::{Error, PciAddress, Result, ResultExt, Target, Version};
 
 /// What HIP counts as one multiprocessor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -62,10 +64,8 @@ fn wgp_mode() -> bool {
 }
 
 impl Properties {
-    pub(in crate::hip) fn read(device: Device) -> Result<Self> {
-        let hip = device.enter_to_describe()?;
-        let ordinal = device.raw();
-        let fills_integrated = !Workaround::IntegratedUnfilled.applies(crate::hip::version()?);
+    pub(super) fn read(hip: &Hip, version: Version, ordinal: i32) -> Result<Self> {
+        let fills_integrated = !Workaround::IntegratedUnfilled.applies(version);
         let mut bus_id = [0; 32];
         let mut uuid = hip_sys::hipUUID { bytes: [0; 16] };
         // SAFETY: the pointers are to locals, and the length is the array's.

@@ -3,20 +3,16 @@
 use std::cell::Cell;
 use std::fmt;
 use std::ops::Deref;
-use std::sync::OnceLock;
 
 use hip_sys::Hip;
 
-use super::device::{self, DeviceState};
-use super::device_watch;
 use crate::error::{Library, Status};
 use crate::runtime::call::call;
+use crate::runtime::exit::{HIP_TEARDOWN, Teardown};
 use crate::runtime::startup;
 use crate::runtime::workaround::Workaround;
-use crate::runtime::{Client, Lock, Permit, Rank, Teardown};
+use crate::runtime::{Client, Lock, Permit, Rank};
 use crate::{Result, Version};
-
-static DEVICES: OnceLock<Vec<DeviceState>> = OnceLock::new();
 
 /// The version of the HIP runtime. Needs the library, but no driver and no GPU.
 ///
@@ -50,21 +46,16 @@ fn load() -> Result<(&'static Hip, Version)> {
         number / 100_000 % 100,
         number % 100_000,
     );
-    crate::runtime::set_teardown(Teardown {
-        drain: || device::drain(DEVICES.get().map_or(&[], Vec::as_slice)),
+    HIP_TEARDOWN.get_or_init(|| Teardown {
         frees_twice: Workaround::ExitFreesTwice.applies(version),
         opener: opened_here.then(|| std::thread::current().id()),
     });
     Ok((hip, version))
 }
 
-/// Starts HIP, once, and gives its GPUs. A failure is not remembered.
-pub(in crate::hip) fn start() -> Result<&'static [DeviceState]> {
+/// Starts HIP, and returns it with its version and its number of GPUs. The caller holds a [`Permit`].
+pub(super) fn start() -> Result<(&'static Hip, Version, i32)> {
     static STARTING: Lock<()> = Lock::new(Rank::Start, ());
-    let _permit = Permit::new(Client::Hip)?;
-    if let Some(devices) = DEVICES.get() {
-        return Ok(devices);
-    }
     let _alone = STARTING.lock();
     let (hip, version) = load()?;
     let mut count = 0;
@@ -75,58 +66,27 @@ pub(in crate::hip) fn start() -> Result<&'static [DeviceState]> {
         let status = Status::new(Library::Hip, "hipGetDeviceCount", 0);
         return Err(startup::diagnose(status));
     }
-    device_watch::find(hip, version);
-    Ok(DEVICES.get_or_init(|| {
-        (0..count)
-            .map(|n| DeviceState::new(hip, version, n))
-            .collect()
-    }))
+    Ok((hip, version, count))
 }
 
 /// HIP, with one device current on this thread until this is dropped.
 pub(in crate::hip) struct Current {
     hip: &'static Hip,
     previous: Option<i32>,
-    permit: Permit,
+    _permit: Permit,
 }
 
-// This thread's current device as we last knew it. Other code may have changed it since.
+// This thread's current device when we last asked. Other code may have changed it since.
 thread_local!(static LAST_SEEN: Cell<i32> = const { Cell::new(-1) });
 
 impl Current {
-    #[inline(always)]
-    pub(in crate::hip) fn permit(&self) -> &Permit {
-        &self.permit
-    }
-
-    /// Whether the device was current on this thread when we last looked.
-    #[inline(always)]
-    pub(in crate::hip) fn was(ordinal: i32) -> bool {
-        LAST_SEEN.get() == ordinal
-    }
-
-    /// Saves asking where the device was current last time. Only for a call that works, or fails
-    /// cleanly, if it no longer is.
-    #[inline(always)]
-    pub(in crate::hip) fn assume(hip: &'static Hip, ordinal: i32) -> Result<Self> {
-        if !Self::was(ordinal) {
-            return Self::new(hip, ordinal);
-        }
-        Ok(Self {
-            hip,
-            previous: None,
-            permit: Permit::new(Client::Hip)?,
-        })
-    }
-
-    /// Other code may change the current device at any time, so it is checked at every call.
-    #[inline(always)]
-    pub(in crate::hip) fn new(hip: &'static Hip, ordinal: i32) -> Result<Self> {
-        let permit = Permit::new(Client::Hip)?;
-        let found = match device_watch::is_current(ordinal) {
-            true => ordinal,
-            false => ask(hip)?,
-        };
+    /// Other code may change the current device at any time, so HIP is asked at every call.
+    pub(super) fn new(hip: &'static Hip, ordinal: i32) -> Result<Self> {
+        let _permit = Permit::new(Client::Hip)?;
+        let mut found = 0;
+        // SAFETY: the pointer is to a local.
+        unsafe { call!(hip.hipGetDevice(&mut found))? };
+        crate::runtime::note_hip_call();
         LAST_SEEN.set(found);
         if found != ordinal {
             switch(hip, ordinal)?;
@@ -134,7 +94,21 @@ impl Current {
         Ok(Self {
             hip,
             previous: (found != ordinal).then_some(found),
-            permit,
+            _permit,
+        })
+    }
+
+    /// Does not ask HIP if the device was current last time. Only for a call that works, or fails
+    /// cleanly, when another device is current.
+    #[inline]
+    pub(super) fn assume(hip: &'static Hip, ordinal: i32) -> Result<Self> {
+        if LAST_SEEN.get() != ordinal {
+            return Self::new(hip, ordinal);
+        }
+        Ok(Self {
+            hip,
+            previous: None,
+            _permit: Permit::new(Client::Hip)?,
         })
     }
 }
@@ -152,19 +126,9 @@ impl Drop for Current {
     #[inline]
     fn drop(&mut self) {
         if let Some(previous) = self.previous {
-            let _ = switch(self.hip, previous);
+            crate::runtime::drops::report(switch(self.hip, previous));
         }
     }
-}
-
-#[inline(never)]
-fn ask(hip: &Hip) -> Result<i32> {
-    let mut found = 0;
-    // SAFETY: the pointer is to a local.
-    unsafe { call!(hip.hipGetDevice(&mut found))? };
-    crate::runtime::note_hip_call();
-    device_watch::remember(hip, found);
-    Ok(found)
 }
 
 #[cold]

@@ -30,5 +30,5 @@ pub(in crate::hip) fn check() -> Result<()> {
         "HIP compiles GPU code in a temporary folder. Create it, or set TMPDIR to another: cannot \
          write to {shown}"
     );
-    Err(Error::io(what, &cause))
+    Err(Error::io(what, cause))
 }

@@ -3,18 +3,20 @@
 //! `Workaround::FreesByAddress`: HIP frees such memory once for each GPU, looking its address up
 //! each time. If another thread is given that address in between, HIP frees the new allocation too.
 
+use std::sync::RwLockReadGuard;
+
 use crate::Result;
 use crate::hip::runtime::device::{Device, device_count};
 use crate::hip::runtime::start::Current;
-use crate::runtime::{BiasedLock, BiasedRead};
+use crate::runtime::SharedLock;
 
-static ADDRESSES: BiasedLock = BiasedLock::new();
+static ADDRESSES: SharedLock = SharedLock::new();
 
 /// Held around a call that gives HIP a new address. Pinned and managed allocations need none: HIP
 /// itself keeps those apart from the frees.
 #[inline(always)]
-pub(in crate::hip) fn allocating(hip: &Current) -> BiasedRead<'static> {
-    ADDRESSES.read(hip.permit())
+pub(in crate::hip) fn allocating(_hip: &Current) -> RwLockReadGuard<'static, ()> {
+    ADDRESSES.read()
 }
 
 /// Runs a free of pinned or managed memory, which waits for all work on `device`.

@@ -6,9 +6,10 @@
 mod holdings;
 
 use std::any::Any;
+use std::cell::Cell;
 use std::collections::HashSet;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, RwLockWriteGuard};
 use std::thread::{self, ThreadId};
 use std::{mem, ptr, slice};
 
@@ -18,14 +19,18 @@ use hip_sys::{
 
 pub(in crate::hip) use self::holdings::{Claim, Holdings, KeepAlive, Ordered};
 use super::handle::Stream;
-use super::operation::WORKED_LIVE;
 use super::order::Access;
 use super::queue::{self, Mode};
 use crate::hip::runtime::start::Handle;
 use crate::hip::runtime::status;
 use crate::runtime::call::call;
-use crate::runtime::{BiasedWrite, Lock, Rank};
+use crate::runtime::{Lock, Rank};
 use crate::{Error, Result};
+
+thread_local! {
+    /// Whether this thread has put work on a stream that is not captured, since its capture began.
+    pub(super) static WORKED_LIVE: Cell<bool> = const { Cell::new(false) };
+}
 
 /// The one capture that is under way.
 pub(super) static RECORDING: Lock<Option<Recording>> = Lock::new(Rank::Recording, None);
@@ -181,7 +186,7 @@ impl Stream {
     }
 
     /// The waiting is done outside the lock, where other threads' calls go on.
-    fn exclude_calls_when_idle(&self, hip: &Hip) -> Result<BiasedWrite<'_>> {
+    fn exclude_calls_when_idle(&self, hip: &Hip) -> Result<RwLockWriteGuard<'_, ()>> {
         let (raw, mut tries) = (self.queue.raw(), 0);
         loop {
             self.queue.synchronize()?;
@@ -276,8 +281,8 @@ impl Stream {
         self.wait_for(other)
     }
 
-    /// Ends the capture that this stream began. With `once`, the stream takes no more work.
-    pub(in crate::hip) fn end_recording(&self, once: bool) -> Result<Captured> {
+    /// Ends the capture that this stream began.
+    pub(in crate::hip) fn end_recording(&self) -> Result<Captured> {
         let hip = self.device().enter()?;
         let mut current = RECORDING.lock();
         let recording = current.take();
@@ -290,7 +295,7 @@ impl Stream {
         // SAFETY: the stream is alive, the lock keeps its calls away, and the pointer is to a local.
         let ended = unsafe { call!(hip.hipStreamEndCapture(self.queue.raw(), &mut graph)) };
         for stream in &recording.streams {
-            let spent = once && stream == self || ended.is_err() && !has_left(&hip, stream);
+            let spent = ended.is_err() && !has_left(&hip, stream);
             (stream.queue).set_mode(if spent { Mode::Spent } else { Mode::Live });
         }
         // The recording's drops take other locks.

@@ -13,6 +13,8 @@ use crate::hip::runtime::device::Device;
 use crate::hip::runtime::start::Handle;
 use crate::hip::runtime::{output, status};
 use crate::runtime::call::call;
+use crate::runtime::completion::{Awaited, Completion};
+use crate::runtime::wait;
 use crate::{Error, Result};
 
 bitflags::bitflags! {
@@ -85,10 +87,27 @@ impl Stream {
         self.begin_live("an event")?.record_event(flags)
     }
 
+    /// As [`synchronize`](Self::synchronize), but returns `false` if the work has not finished
+    /// after `limit`. It polls, so it can return up to 1 ms after the work has finished.
+    ///
+    /// ```no_run
+    /// # let stream = rocm_safe::hip::Device::new(0)?.create_stream()?;
+    /// let _zeros = stream.alloc_zeroed::<u8>(1024)?;
+    /// assert!(stream.synchronize_timeout(std::time::Duration::from_secs(60))?);
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`Error::Call`] when that work failed, [`Error::InvalidState`] in a capture.
+    pub fn synchronize_timeout(&self, limit: Duration) -> Result<bool> {
+        let end = self.record_event_with(EventFlags::DISABLE_TIMING)?;
+        end.synchronize_timeout(limit)
+    }
+
     /// Makes later work on this stream wait for `event`, of any GPU. The host does not wait.
     ///
-    /// While another thread is in [`Event::synchronize`] of that event, this stream waits for all
-    /// that the event's stream has been given by now, as HIP would block the call.
+    /// If another thread is blocked in [`Event::synchronize`] on the same event, HIP would block this
+    /// call too. So in that case this stream waits for all work that is now on the event's stream.
     ///
     /// # Errors
     /// [`Error::InvalidState`] in a capture.
@@ -162,14 +181,6 @@ impl Event {
         unsafe { waiter.wait_for_raw(self.as_raw()) }
     }
 
-    /// Events with one first number complete in the order of the second.
-    pub(super) fn sequence(&self) -> (usize, u64) {
-        match self.0.place {
-            Some(place) => (Arc::as_ptr(&self.0.queue).addr(), place),
-            None => (Arc::as_ptr(&self.0).addr(), 0),
-        }
-    }
-
     /// Takes over an event that other code created, and destroys it in the end.
     ///
     /// ```no_run
@@ -225,6 +236,15 @@ impl Event {
         result.inspect(|()| self.note_complete())
     }
 
+    /// As [`synchronize`](Self::synchronize), but returns `false` if the event is still not complete
+    /// after `limit`. It polls, so it can return up to 1 ms after the work has finished.
+    ///
+    /// # Errors
+    /// [`Error::Call`] when the work before it failed.
+    pub fn synchronize_timeout(&self, limit: Duration) -> Result<bool> {
+        wait::until(Some(limit), || self.is_complete()).inspect(|_| output::after_wait())
+    }
+
     fn note_complete(&self) {
         self.0.seen_complete.store(true, Ordering::Release);
         self.0.queue.mark_idle(self.as_raw().addr());
@@ -241,7 +261,7 @@ impl Event {
             return Ok(true);
         }
         let Ok(_no_wait) = self.0.waiting.try_read() else {
-            // The thread that is waiting for it will tell.
+            // Another thread is waiting for it, and marks the queue idle when it is complete.
             return Ok(!self.0.queue.may_have_work());
         };
         // SAFETY: the event and its stream are alive.
@@ -283,6 +303,52 @@ impl Event {
             let late = -milliseconds;
             Error::invalid_argument(format!("the start event came {late} ms after the end"))
         })
+    }
+}
+
+impl Awaited for Event {
+    fn is_finished(&self) -> Result<bool> {
+        self.is_complete()
+    }
+
+    fn position(&self) -> (usize, u64) {
+        match self.0.place {
+            Some(place) => (Arc::as_ptr(&self.0.queue).addr(), place),
+            None => (Arc::as_ptr(&self.0).addr(), 0),
+        }
+    }
+
+    fn after_wait(&self) {
+        output::after_wait();
+    }
+}
+
+impl IntoFuture for Event {
+    type Output = Result<()>;
+    type IntoFuture = Completion;
+
+    fn into_future(self) -> Completion {
+        Completion::new(Ok(Arc::new(self)))
+    }
+}
+
+impl IntoFuture for &Event {
+    type Output = Result<()>;
+    type IntoFuture = Completion;
+
+    fn into_future(self) -> Completion {
+        self.clone().into_future()
+    }
+}
+
+/// Waits for the work that is on the stream when the future is created.
+impl IntoFuture for &Stream {
+    type Output = Result<()>;
+    type IntoFuture = Completion;
+
+    fn into_future(self) -> Completion {
+        let end = self.record_event_with(EventFlags::DISABLE_TIMING);
+        end.map_or_else(|error| Completion::new(Err(error)), Event::into_future)
     }
 }
 

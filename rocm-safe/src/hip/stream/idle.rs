@@ -1,7 +1,8 @@
 //! Waiting for a whole GPU, and keeping such waits apart from captures.
 //!
-//! `Workaround::WaitSpoilsCapture`. The long part of a wait is done stream by stream, which spoils
-//! nothing, so that a capture need not wait for a busy GPU.
+//! `Workaround::WaitSpoilsCapture`: `hipDeviceSynchronize` invalidates any capture in progress, so
+//! the two exclude each other. We first wait for each stream, which is harmless, so that the
+//! exclusive part is short.
 
 use std::cell::RefCell;
 use std::sync::atomic::Ordering;
@@ -46,7 +47,7 @@ fn after_capture(what: &str) -> Result<Guard<'static, Turns>> {
     Ok(turns)
 }
 
-/// The right to capture, which one has at a time.
+/// The right to capture. Only one exists at a time.
 #[derive(Debug)]
 pub(in crate::hip) struct CaptureTurn(());
 
@@ -104,8 +105,8 @@ impl Device {
         }
     }
 
-    /// Comes before a call that waits for the whole GPU under a lock, so that the lock is held only
-    /// briefly. That call reports any failure.
+    /// Call this before a HIP call that waits for the whole GPU while holding a lock, so that the
+    /// lock is held only briefly. Errors are left for that call to report.
     pub(in crate::hip) fn wait_for_our_streams(self) {
         // Other threads may go on adding work for ever.
         for _ in 0..2 {
@@ -135,7 +136,7 @@ pub(in crate::hip) fn dispose_when_idle(
     };
     if crate::runtime::may_wait() {
         device.wait_for_our_streams();
-        if !matches!(attempt(), Ok(false)) {
+        if crate::runtime::drops::report(attempt()) != Some(false) {
             return;
         }
     }
@@ -150,9 +151,9 @@ struct Sweep {
     events: Option<Vec<Event>>,
 }
 
-/// For the worker: tells, without blocking, whether our streams on `device` have been seen idle
-/// since the first asking. On a GPU that never is, it settles for the end of the work that they had
-/// a few sweeps later.
+/// Returns a non-blocking test for the worker: have all our streams on `device` been seen idle since
+/// the test's first call? A sweep records an event on each busy stream and polls those. If the GPU
+/// is never idle, the test passes after a few sweeps.
 pub(in crate::hip) fn sweep(device: Device) -> impl FnMut() -> bool + Send + 'static {
     thread_local!(static SWEEPS: RefCell<Vec<Sweep>> = RefCell::default());
     const MOST_SWEEPS: u64 = 4;

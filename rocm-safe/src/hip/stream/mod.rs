@@ -3,7 +3,6 @@
 pub(super) mod address_reuse;
 pub(super) mod callback;
 pub(super) mod capture;
-pub(super) mod completion;
 pub(super) mod event;
 pub(super) mod handle;
 pub(super) mod idle;
@@ -13,4 +12,3 @@ pub(super) mod queue;
 pub(super) mod shared_event;
 mod spans;
 mod units;
-mod watcher;

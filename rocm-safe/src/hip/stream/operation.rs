@@ -1,20 +1,12 @@
-//! The frame that every piece of work on a stream shares.
+//! The guard that is held while any piece of work is put on a stream.
 
-use std::cell::Cell;
 use std::ops::Deref;
 
-use hip_sys::{Hip, hipStream_t};
-
-use super::capture::{RECORDING, Recording};
+use super::capture::{RECORDING, Recording, WORKED_LIVE};
 use super::handle::Stream;
 use super::queue::{Entered, Mode, Queue};
-use crate::runtime::{Guard, Permit};
+use crate::runtime::Guard;
 use crate::{Error, Result};
-
-thread_local! {
-    /// Whether this thread has given a stream work that really runs, since this was last cleared.
-    pub(super) static WORKED_LIVE: Cell<bool> = const { Cell::new(false) };
-}
 
 /// One piece of work being put on a stream.
 pub(in crate::hip) struct Operation<'a> {
@@ -61,26 +53,7 @@ impl Stream {
         self.begin()
     }
 
-    /// Runs `launch` as [`Stream::begin_launch`] would frame it, if that takes no call and no wait.
-    /// With no other case to allow for, the frame stays in registers.
-    #[inline(always)]
-    pub(in crate::hip) fn launch_at_once<R>(
-        &self,
-        launch: impl FnOnce(&Hip, &Permit, hipStream_t) -> Option<R>,
-    ) -> Option<R> {
-        let queue = &*self.queue;
-        let hip = queue.device.hip_if_assumed()?;
-        let permit = Permit::for_hip_at_once()?;
-        let _no_new_capture = queue.calls.read_at_once(&permit)?;
-        if queue.raw().is_null() || queue.mode() != Mode::Live {
-            return None;
-        }
-        WORKED_LIVE.with(|worked| worked.set(true));
-        let _added = Added(queue);
-        launch(hip, &permit, queue.raw())
-    }
-
-    /// Starts an operation that must really happen, and that a capture therefore refuses.
+    /// Starts an operation that cannot be captured, such as a copy to host memory.
     #[inline]
     pub(in crate::hip) fn begin_live(&self, what: &str) -> Result<Operation<'_>> {
         Ok(self.live(self.enter_live(what)?))
@@ -88,7 +61,7 @@ impl Stream {
 
     #[inline(always)]
     fn live<'a>(&'a self, entered: Entered<'a>) -> Operation<'a> {
-        WORKED_LIVE.with(|worked| worked.set(true));
+        WORKED_LIVE.set(true);
         Operation {
             stream: self,
             recording: None,
@@ -102,7 +75,9 @@ impl Stream {
         let mut recording = RECORDING.lock();
         match self.queue.mode() {
             Mode::Live => Ok(self.live(entered)),
-            Mode::Spent => Err(Error::invalid_state("this stream's capture has ended")),
+            Mode::Spent => Err(Error::invalid_state(
+                "a failed capture has left this stream unusable",
+            )),
             Mode::Capturing => {
                 recording.as_mut().map_or(Ok(()), |it| it.turn_to(self))?;
                 Ok(Operation {
@@ -123,7 +98,7 @@ impl<'a> Operation<'a> {
         self.recording.as_mut()?.as_mut()
     }
 
-    /// For what comes after the work.
+    /// Ends the operation, but keeps the stream entered.
     pub(super) fn into_entered(self) -> Entered<'a> {
         self.entered
     }

@@ -1,12 +1,12 @@
-//! HIP's own stream object, which the crate may hold for longer than the user does.
+//! The `hipStream_t` behind a `Stream`, which can outlive the user's last clone.
 //!
-//! A [`Queue`] that we own is dropped only after its work has ended. So a buffer lists it weakly,
-//! and one that is gone need not be waited for.
+//! A [`Queue`] that we own is dropped only after its work has finished. So a buffer keeps only weak
+//! references to the queues that used it, and need not wait for one that no longer exists.
 
 use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, RwLockReadGuard, Weak};
 use std::{mem, ptr};
 
 use hip_sys::{Hip, hipEvent_t, hipStream_t, ihipEvent_t, ihipStream_t};
@@ -17,7 +17,7 @@ use crate::hip::runtime::start::{Current, Handle};
 use crate::hip::runtime::{output, status};
 use crate::runtime::call::call;
 use crate::runtime::workaround::Workaround;
-use crate::runtime::{BiasedLock, BiasedRead, Lock, Rank};
+use crate::runtime::{Lock, Rank, SharedLock};
 
 #[derive(Debug)]
 pub(in crate::hip) struct Queue {
@@ -25,15 +25,16 @@ pub(in crate::hip) struct Queue {
     raw: Handle<ihipStream_t>,
     pub(super) owned: bool,
     /// Read around every call on the stream, so that a capture does not begin in the middle.
-    pub(super) calls: BiasedLock,
+    pub(super) calls: SharedLock,
     mode: AtomicU8,
-    /// [`IDLE`], [`BUSY`], or the address of a wait or an event that comes after all the work.
+    /// [`IDLE`], [`BUSY`], or the address of a wait or event that follows all queued work. When that
+    /// one finishes and is still stored here, the queue is idle.
     activity: AtomicUsize,
-    /// The events of it that users hold.
+    /// How many of its events the user holds.
     pub(super) held_events: AtomicUsize,
-    /// Weak references that are not a buffer's.
+    /// How many weak references to it do not belong to a buffer.
     other_lists: AtomicUsize,
-    /// Also held when a capture begins.
+    /// Also locked while a capture begins.
     pub(super) events: Lock<Events>,
 }
 
@@ -55,12 +56,12 @@ impl Events {
     }
 }
 
-/// What becomes of new work. In all but the first, every earlier piece has ended.
+/// What happens to new work. Unless the mode is `Live`, all earlier work has finished.
 #[derive(Clone, Copy, PartialEq)]
 pub(in crate::hip) enum Mode {
     Live,
     Capturing,
-    /// It was made for one capture, which has ended.
+    /// A capture failed, and HIP has left the stream unusable.
     Spent,
 }
 
@@ -72,14 +73,15 @@ type QueueKey = (usize, usize, bool);
 static QUEUES: Lock<BTreeMap<QueueKey, Weak<Queue>>> = Lock::new(Rank::Streams, BTreeMap::new());
 
 impl Queue {
-    /// There is one for each handle, so that borrowing a stream again and again piles nothing up.
+    /// Returns the handle's existing queue if there is one, so that borrowing a stream repeatedly
+    /// uses no more memory.
     pub(super) fn of(device: Device, raw: hipStream_t, owned: bool) -> Arc<Self> {
         let new = || {
             Arc::new(Self {
                 device,
                 raw: Handle::new(raw),
                 owned,
-                calls: BiasedLock::new(),
+                calls: SharedLock::new(),
                 mode: AtomicU8::new(Mode::Live as u8),
                 activity: AtomicUsize::new(IDLE),
                 held_events: AtomicUsize::new(0),
@@ -105,7 +107,8 @@ impl Queue {
         })
     }
 
-    /// Those of `device` that may have work, but for the ones that other code may destroy.
+    /// The queues of `device` that may have work. Borrowed ones are left out, as their owner may
+    /// destroy them.
     pub(super) fn busy_on(device: Device) -> Vec<Arc<Self>> {
         let ordinal = device.ordinal();
         let mut found: Vec<_> = (QUEUES.lock())
@@ -149,7 +152,7 @@ impl Queue {
         }
     }
 
-    /// Unless work has been added since the activity was `seen`.
+    /// Does nothing if work was added since `activity` held `seen`.
     pub(super) fn mark_idle(&self, seen: usize) {
         let order = Ordering::SeqCst;
         if seen != IDLE && (self.activity.compare_exchange(seen, IDLE, order, order)).is_ok() {
@@ -157,7 +160,7 @@ impl Queue {
         }
     }
 
-    /// A hint, which misses what other code adds through a handle that it has kept.
+    /// Only a hint: it misses work that other code adds through a raw handle that it has kept.
     #[inline]
     pub(super) fn may_have_work(&self) -> bool {
         self.activity.load(Ordering::Relaxed) != IDLE
@@ -173,7 +176,7 @@ impl Queue {
     pub(super) fn enter_with(&self, hip: Current) -> Entered<'_> {
         Entered {
             queue: self,
-            _no_new_capture: self.calls.read(hip.permit()),
+            _no_new_capture: self.calls.read(),
             hip,
         }
     }
@@ -182,14 +185,14 @@ impl Queue {
         self.enter()?.synchronize()
     }
 
-    /// Whether a wait would return at once, be it with an error.
+    /// Whether a wait would return at once, with or without an error.
     fn has_ended(&self) -> bool {
         !matches!(self.enter().and_then(|it| it.is_complete()), Ok(false))
     }
 
-    /// Lets go of a queue that will get no more work, once its work has ended.
+    /// Destroys a queue that will get no more work, once its work has finished.
     ///
-    /// It waits for that only if no buffer or event is left through which the user could wait.
+    /// It blocks only if the user has no buffer or event left to wait on. Otherwise the worker waits.
     pub(super) fn retire(self: Arc<Self>) {
         if !self.owned {
             return;
@@ -197,7 +200,7 @@ impl Queue {
         let unused = self.held_events.load(Ordering::Relaxed) == 0
             && Arc::weak_count(&self) == self.other_lists.load(Ordering::Relaxed);
         if crate::runtime::may_wait() && (unused || !self.may_have_work()) {
-            let _ = self.finish();
+            crate::runtime::drops::report(self.finish());
         } else {
             let queue = Arc::clone(&self);
             crate::runtime::defer(move || self.has_ended(), move || queue.finish());
@@ -248,7 +251,8 @@ impl Drop for Queue {
         let (owned, has_event) = (self.owned, self.events.get_mut().handoff.is_some());
         let destroy = self.destroyer();
         if owned {
-            // This may be in any call, and streams share hardware queues, so even this could wait.
+            // This drop can happen inside any call, and destroying a stream can block on other
+            // streams that share its hardware queue.
             crate::runtime::defer(|| true, destroy);
         } else if has_event {
             crate::runtime::dispose(|| true, destroy);
@@ -259,7 +263,7 @@ impl Drop for Queue {
 /// HIP with a queue's device current, and no capture beginning on that queue.
 pub(in crate::hip) struct Entered<'a> {
     pub(super) queue: &'a Queue,
-    _no_new_capture: BiasedRead<'a>,
+    _no_new_capture: RwLockReadGuard<'a, ()>,
     hip: Current,
 }
 
@@ -280,7 +284,7 @@ impl Entered<'_> {
         }
         let apart =
             self.queue.may_have_work() && self.queue.device.has(Workaround::WaitHoldsStream);
-        // No two waiting threads have one address on their stacks.
+        // A stack address tells this wait apart from other threads' waits.
         let (activity, mark) = (&self.queue.activity, ptr::from_ref(self).addr());
         self.queue.set_activity(mark);
         let waited = apart && self.wait_by_event().is_ok();
@@ -384,11 +388,12 @@ pub(super) fn create_event(hip: &Hip, flags: u32) -> Result<Handle<ihipEvent_t>>
     Ok(Handle::new(raw))
 }
 
-/// A stream as a buffer remembers it.
+/// A buffer's reference to a stream that has used it.
 #[derive(Clone, Debug)]
 pub(in crate::hip) enum Listed {
     Owned(Weak<Queue>),
-    /// Its owner keeps it only while our buffers need it, so nothing may watch it to its end.
+    /// The owner keeps the stream alive only as long as our buffers, so they must wait for it
+    /// themselves.
     Borrowed(Arc<Queue>),
 }
 
@@ -401,7 +406,7 @@ impl Listed {
         }
     }
 
-    /// Says that this is kept by something other than a buffer, for as long as the stream lives.
+    /// Marks this reference as held, for the stream's whole life, by something that is not a buffer.
     pub(in crate::hip) fn for_good(self) -> Self {
         if let Some(queue) = self.get() {
             queue.other_lists.fetch_add(1, Ordering::Relaxed);

@@ -13,7 +13,7 @@ use hsa_sys::{
 
 use crate::error::Reason;
 use crate::hsa::runtime::{self, ROOM, collect, query, text};
-use crate::hsa::{Access, Cache, Limits, Link, MemoryPool, Segment};
+use crate::hsa::{Cache, Limits};
 use crate::runtime::call::call;
 use crate::units::Frequency;
 use crate::{Error, PciAddress, Result, Target};
@@ -315,36 +315,6 @@ impl Agent {
             size: size as usize,
         };
         Ok(levels.map(cache).collect())
-    }
-
-    /// The memory that it owns.
-    ///
-    /// # Errors
-    /// Only those that [`Agent`] lists.
-    #[doc(alias = "hsa_amd_agent_iterate_memory_pools")]
-    pub fn memory_pools(&self) -> Result<Vec<MemoryPool>> {
-        let hsa = runtime::start()?;
-        // SAFETY: the handle is the runtime's own; `collect` gives a callback and its data.
-        let pools = collect(|each, data| unsafe {
-            call!(hsa.hsa_amd_agent_iterate_memory_pools(self.0.handle, each, data))
-        })?;
-        let read = |pool| MemoryPool::read(self, pool);
-        pools.into_iter().map(read).collect()
-    }
-
-    /// The link over which this agent reaches the memory of `owner`: `None` if it cannot, or if
-    /// they are the same.
-    ///
-    /// # Errors
-    /// Only those that [`Agent`] lists.
-    #[doc(alias = "HSA_AMD_AGENT_MEMORY_POOL_INFO_LINK_INFO")]
-    pub fn link_to(&self, owner: &Agent) -> Result<Option<Link>> {
-        for pool in owner.memory_pools()? {
-            if pool.segment() == Segment::Global && pool.access(self)? != Access::Never {
-                return Link::read(self, &pool);
-            }
-        }
-        Ok(None)
     }
 
     /// The `handle` of its `hsa_agent_t`.

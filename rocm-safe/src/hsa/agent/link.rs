@@ -2,18 +2,11 @@
 
 use std::mem::offset_of;
 
-use hsa_sys::{
-    hsa_amd_agent_memory_pool_info_t as Relation, hsa_amd_link_info_type_t as RawKind,
-    hsa_amd_memory_pool_link_info_t as RawLink,
-};
+use hsa_sys::{hsa_amd_link_info_type_t as RawKind, hsa_amd_memory_pool_link_info_t as RawLink};
 
-use crate::error::Reason;
-use crate::hsa::runtime::ROOM;
-use crate::hsa::{Agent, MemoryPool};
 use crate::units::Bandwidth;
-use crate::{Error, Result};
 
-/// The path from one [`Agent`] to the memory of another.
+/// The path from one [`Agent`](crate::hsa::Agent) to the memory of another.
 ///
 /// ```no_run
 /// let gpu = &rocm_safe::hsa::gpus()?[0];
@@ -47,22 +40,10 @@ pub enum LinkKind {
 }
 
 impl Link {
-    pub(in crate::hsa) fn read(from: &Agent, pool: &MemoryPool) -> Result<Option<Self>> {
-        // The runtime may write a record for each hop. So far it sums up the path in one.
-        let hops: u32 =
-            pool.relation(from, Relation::HSA_AMD_AGENT_MEMORY_POOL_INFO_NUM_LINK_HOPS)?;
-        if hops == 0 {
-            return Ok(None);
-        }
-        if hops as usize > ROOM / size_of::<RawLink>() {
-            let why = format!("the runtime reports {hops} hops");
-            return Err(Error::not_supported("this link", Reason::Device, why));
-        }
-        // Read as bytes, since a C `bool` need not be a valid Rust one.
-        let raw: [u8; size_of::<RawLink>()] =
-            pool.relation(from, Relation::HSA_AMD_AGENT_MEMORY_POOL_INFO_LINK_INFO)?;
+    /// Takes bytes, since a C `bool` need not be a valid Rust one.
+    pub(super) fn parse(raw: [u8; size_of::<RawLink>()]) -> Self {
         let word = |offset: usize| bytemuck::pod_read_unaligned::<u32>(&raw[offset..offset + 4]);
-        Ok(Some(Self {
+        Self {
             kind: match RawKind(word(offset_of!(RawLink, link_type))) {
                 RawKind::HSA_AMD_LINK_INFO_TYPE_PCIE => LinkKind::Pcie,
                 RawKind::HSA_AMD_LINK_INFO_TYPE_XGMI => LinkKind::Xgmi,
@@ -73,7 +54,7 @@ impl Link {
             atomics: raw[offset_of!(RawLink, atomic_support_32bit)] != 0
                 && raw[offset_of!(RawLink, atomic_support_64bit)] != 0,
             coherent: raw[offset_of!(RawLink, coherent_support)] != 0,
-        }))
+        }
     }
 
     /// Its technology.

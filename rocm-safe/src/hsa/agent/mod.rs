@@ -3,4 +3,5 @@
 pub(super) mod handle;
 pub(super) mod limits;
 pub(super) mod link;
+pub(super) mod list;
 pub(super) mod pool;

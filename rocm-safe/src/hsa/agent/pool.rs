@@ -4,7 +4,7 @@ use bytemuck::Pod;
 use hsa_sys::{
     hsa_amd_agent_memory_pool_info_t as Relation, hsa_amd_memory_pool_access_t as RawAccess,
     hsa_amd_memory_pool_global_flag_t as Flag, hsa_amd_memory_pool_info_t as Info,
-    hsa_amd_memory_pool_t, hsa_amd_segment_t,
+    hsa_amd_memory_pool_link_info_t as RawLink, hsa_amd_memory_pool_t, hsa_amd_segment_t,
 };
 
 use crate::error::Reason;
@@ -100,6 +100,36 @@ fn info<T: Pod>(pool: hsa_amd_memory_pool_t, attribute: Info) -> Result<T> {
 }
 
 impl Agent {
+    /// The memory that it owns.
+    ///
+    /// # Errors
+    /// Only those that [`Agent`] lists.
+    #[doc(alias = "hsa_amd_agent_iterate_memory_pools")]
+    pub fn memory_pools(&self) -> Result<Vec<MemoryPool>> {
+        let hsa = runtime::start()?;
+        // SAFETY: the handle is the runtime's own; `collect` gives a callback and its data.
+        let pools = runtime::collect(|each, data| unsafe {
+            call!(hsa.hsa_amd_agent_iterate_memory_pools(self.handle(), each, data))
+        })?;
+        let read = |pool| MemoryPool::read(self, pool);
+        pools.into_iter().map(read).collect()
+    }
+
+    /// The link over which this agent reaches the memory of `owner`: `None` if it cannot, or if
+    /// they are the same.
+    ///
+    /// # Errors
+    /// Only those that [`Agent`] lists.
+    #[doc(alias = "HSA_AMD_AGENT_MEMORY_POOL_INFO_LINK_INFO")]
+    pub fn link_to(&self, owner: &Agent) -> Result<Option<Link>> {
+        for pool in owner.memory_pools()? {
+            if pool.segment() == Segment::Global && pool.access(self)? != Access::Never {
+                return pool.link_from(self);
+            }
+        }
+        Ok(None)
+    }
+
     /// The [pool](MemoryPool) for a GPU's ordinary buffers: its own coarse-grained memory.
     ///
     /// # Errors
@@ -135,7 +165,7 @@ impl Agent {
             if let Some(pool) = cpu.find_pool(wanted)?
                 && pool.access(self)? != Access::Never
             {
-                let link = Link::read(self, &pool)?;
+                let link = pool.link_from(self)?;
                 found.push((
                     (cpu != self, link.map_or(u32::MAX, |it| it.distance())),
                     pool,
@@ -229,12 +259,29 @@ impl MemoryPool {
         self.handle
     }
 
-    pub(in crate::hsa) fn relation<T: Pod>(&self, agent: &Agent, attribute: Relation) -> Result<T> {
+    fn link_from(&self, agent: &Agent) -> Result<Option<Link>> {
+        // The runtime may write a record for each hop. So far it sums up the path in one.
+        let hops: u32 = self.relation(
+            agent,
+            Relation::HSA_AMD_AGENT_MEMORY_POOL_INFO_NUM_LINK_HOPS,
+        )?;
+        if hops == 0 {
+            return Ok(None);
+        }
+        if hops as usize > runtime::ROOM / size_of::<RawLink>() {
+            let why = format!("the runtime reports {hops} hops");
+            return Err(Error::not_supported("this link", Reason::Device, why));
+        }
+        let raw = self.relation(agent, Relation::HSA_AMD_AGENT_MEMORY_POOL_INFO_LINK_INFO)?;
+        Ok(Some(Link::parse(raw)))
+    }
+
+    fn relation<T: Pod>(&self, agent: &Agent, attribute: Relation) -> Result<T> {
         let hsa = runtime::start()?;
         let handle = self.handle;
         let pool = hsa_amd_memory_pool_t { handle };
         // SAFETY: both handles are the runtime's own. `query` gives room for any attribute, and
-        // `Link::read` checks that the one of variable length fits.
+        // `link_from` checks that the one of variable length fits.
         query(|value| unsafe {
             call!(hsa.hsa_amd_agent_memory_pool_get_info(agent.handle(), pool, attribute, value))
         })

@@ -15,8 +15,8 @@ use hsa_sys::{
 use crate::code_object::{CodeObject, Kernel};
 use crate::error::{Detail, NotSupported, Reason};
 use crate::hsa::Agent;
+use crate::hsa::runtime::fault;
 use crate::hsa::runtime::{self, query};
-use crate::hsa::sync::fault;
 use crate::hsa::sync::usage::Usage;
 use crate::runtime::call::call;
 use crate::{Error, Result};

@@ -9,10 +9,11 @@ use crate::code_object::signature::{Hidden, Signature};
 use crate::code_object::{CodeObject, Kernel};
 use crate::error::Reason;
 use crate::hsa::kernel::arguments::Argument;
+use crate::hsa::kernel::packet::{DIMENSIONS, Packet};
 use crate::hsa::memory::allocation::PAGE;
-use crate::hsa::queue::packet::{DIMENSIONS, Packet};
+use crate::hsa::sync::timeline::Timeline;
 use crate::hsa::sync::usage::Usage;
-use crate::hsa::{Executable, LaunchConfig, Queue, Segment};
+use crate::hsa::{Agent, Executable, LaunchConfig, Segment};
 use crate::kernel::dimensions::Bounds;
 use crate::{Error, Result};
 
@@ -220,13 +221,14 @@ impl Function {
     #[inline]
     pub(in crate::hsa) fn check(
         &self,
-        queue: &Queue,
+        queue_gpu: &Agent,
+        timeline: &Arc<Timeline>,
         config: &LaunchConfig,
         arguments: &[Argument<'_>],
     ) -> Result<()> {
         let (gpu, bounds) = (self.executable().agent(), &self.shared.bounds);
-        if gpu != queue.agent() {
-            let (ours, other) = (gpu.label(), queue.agent().label());
+        if gpu != queue_gpu {
+            let (ours, other) = (gpu.label(), queue_gpu.label());
             return Err(self.refuse(format_args!("it is on {ours}, but the queue is on {other}")));
         }
         (bounds.check(config)).map_err(|excess| self.refuse(bounds.explain(config, excess)))?;
@@ -235,7 +237,7 @@ impl Function {
         for (number, argument) in (1_usize..).zip(arguments) {
             // Access is never taken back, so work on this queue proves it.
             if let Some((buffer, _)) = argument.memory()
-                && !buffer.usage.has_home(queue.timeline())
+                && !buffer.usage.has_home(timeline)
                 && !buffer.is_open_to(gpu)
             {
                 return Err(self.refuse(format_args!(

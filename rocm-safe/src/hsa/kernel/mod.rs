@@ -3,3 +3,4 @@
 pub(super) mod arguments;
 pub(super) mod executable;
 pub(super) mod function;
+pub(super) mod packet;

@@ -8,7 +8,6 @@ use std::{fmt, mem};
 use hsa_sys::{hsa_amd_memory_pool_t, hsa_status_t};
 
 use crate::error::{Detail, Reason};
-use crate::hsa::sync::release;
 use crate::hsa::sync::usage::{Usage, Use};
 use crate::hsa::{Access, Agent, AgentKind, MemoryPool, PoolFlags, runtime};
 use crate::runtime::call::call;
@@ -66,7 +65,7 @@ impl Allocation {
         let mut allocate =
             || unsafe { call!(hsa.hsa_amd_memory_pool_allocate(raw, size, 0, &mut base)) };
         let result = allocate().or_else(|_| {
-            release::sweep();
+            crate::runtime::drops::retry();
             allocate()
         });
         let too_large = [

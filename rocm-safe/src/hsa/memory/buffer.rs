@@ -10,7 +10,7 @@ use bytemuck::Pod;
 use super::allocation::{Allocation, Loan, PAGE, Region};
 use super::copy;
 use super::view::{BufferView, BufferViewMut};
-use crate::hsa::sync::fault;
+use crate::hsa::runtime::fault;
 use crate::hsa::sync::usage::Use;
 use crate::hsa::{Agent, DeviceAddress, MemoryPool, runtime};
 use crate::runtime::call::call;

@@ -11,7 +11,7 @@ use hsa_sys::hsa_signal_t;
 
 use super::allocation::{Allocation, Region, TURN};
 use super::view::{BufferView, BufferViewMut};
-use crate::hsa::sync::fault;
+use crate::hsa::runtime::fault;
 use crate::hsa::sync::timeline::Timeline;
 use crate::hsa::sync::usage::{Usage, Use};
 use crate::hsa::{Agent, runtime};

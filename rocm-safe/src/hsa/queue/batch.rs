@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use crate::hsa::kernel::arguments::Argument;
 use crate::hsa::kernel::function::Kernargs;
+use crate::hsa::kernel::packet::Packet;
 use crate::hsa::memory::allocation::{Allocation, TURN};
 use crate::hsa::queue::handle::Attempt;
-use crate::hsa::queue::packet::Packet;
 use crate::hsa::queue::ring::SPARE;
 use crate::hsa::sync::usage::Use;
 use crate::hsa::{DispatchArguments, Executable, Function, LaunchConfig, Queue, runtime};
@@ -95,7 +95,7 @@ impl Batch {
         arguments: &[Argument<'_>],
     ) -> Result<()> {
         let _hsa = runtime::start()?;
-        function.check(&self.queue, config, arguments)?;
+        function.check(self.queue.agent(), self.queue.timeline(), config, arguments)?;
         if self.len() == self.queue.capacity() {
             return Err(Error::invalid_argument(format!(
                 "the batch is full: its queue holds {} dispatches. Use a larger queue",

@@ -1,20 +1,22 @@
 //! Giving work to a GPU.
 
+use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use crate::hsa::kernel::arguments::Argument;
 use crate::hsa::kernel::function::{Kernargs, QueueFields};
+use crate::hsa::kernel::packet::DEPENDENCIES;
 use crate::hsa::memory::allocation::{Allocation, TURN};
-use crate::hsa::queue::packet::DEPENDENCIES;
-use crate::hsa::queue::ring::{Ring, SPARE};
+use crate::hsa::queue::ring::{Ring, SPARE, SharedRing};
+use crate::hsa::runtime::fault;
 use crate::hsa::runtime::{self, Started};
-use crate::hsa::sync::fault;
 use crate::hsa::sync::timeline::{self, Point, Timeline};
 use crate::hsa::sync::usage::Use;
 use crate::hsa::sync::wait;
 use crate::hsa::{Agent, Completion, DispatchArguments, Function, LaunchConfig, Signal};
+use crate::runtime::{Lock, Rank};
 use crate::{Error, Result};
 
 /// A hardware queue of one GPU, whose packets run one after another.
@@ -65,12 +67,13 @@ pub struct Queue(Arc<Shared>);
 
 struct Shared {
     timeline: Arc<Timeline>,
+    ring: Arc<SharedRing>,
     gpu: Agent,
     size: u64,
     fields: QueueFields,
 }
 
-/// What came of an attempt to add work.
+/// The outcome of an attempt to add work.
 pub(in crate::hsa) enum Attempt {
     Added,
     Full,
@@ -102,9 +105,11 @@ impl Agent {
         let ring = create().or_else(|_| timeline::await_destruction().and_then(|()| create()))?;
         timeline.activate(&hsa);
         let (size, fields) = (ring.size(), ring.fields());
-        *timeline.ring.lock() = Some(ring);
+        let ring = Arc::new(Lock::new(Rank::HsaRing, Some(ring)));
+        timeline.queue.get_or_init(|| ring.clone());
         Ok(Queue(Arc::new(Shared {
             timeline,
+            ring,
             gpu: self.clone(),
             size,
             fields,
@@ -168,7 +173,7 @@ impl Queue {
         let (timeline, kernargs) = (self.timeline(), function.kernargs());
         let buffers = || arguments.iter().filter_map(Argument::memory);
         self.add(|hsa, ring| {
-            function.check(self, config, arguments)?;
+            function.check(self.agent(), timeline, config, arguments)?;
             if !ring.has_room(hsa, timeline, 1 + SPARE, kernargs)? {
                 return Ok(Attempt::Full);
             }
@@ -289,7 +294,7 @@ impl Queue {
         let timeline = self.timeline();
         let added = wait::until(None, |hsa| {
             timeline.check(hsa)?;
-            let outcome = match &mut *timeline.ring.lock() {
+            let outcome = match &mut *self.0.ring.lock() {
                 Some(ring) => attempt(hsa, ring)?,
                 None => return Err(Error::invalid_state("the queue is destroyed")),
             };
@@ -303,7 +308,7 @@ impl Queue {
         added.map(drop)
     }
 
-    /// Work of another timeline that such a use conflicts with, and that this queue has not followed.
+    /// Conflicting work of another queue or copy, which this queue does not yet wait for.
     #[inline]
     pub(in crate::hsa) fn obstacle(
         &self,
@@ -326,12 +331,16 @@ impl Queue {
         if other.poll_obstacle(hsa, ticket)? || other.failure().is_some() {
             return Ok(());
         }
-        let mark = match &mut *other.ring.lock() {
-            Some(ring) => ring.mark(hsa, &other, ticket)?,
-            None => other.is_copy().then(|| (ticket, other.counter.clone())),
+        let queue = other.queue.get().map(|queue| &**queue as &dyn Any);
+        let mark = match queue.and_then(<dyn Any>::downcast_ref::<SharedRing>) {
+            Some(ring) => {
+                (ring.lock().as_mut()).map_or(Ok(None), |it| it.mark(hsa, &other, ticket))?
+            }
+            // A copy's counter reaches 0 when it finishes.
+            None => Some((ticket, Signal::of(other.counter.clone()))),
         };
         if let Some((covered, signal)) = mark
-            && let Some(ring) = &mut *self.timeline().ring.lock()
+            && let Some(ring) = &mut *self.0.ring.lock()
             && ring.wait_for_any(hsa, self.timeline(), &[&signal])?
         {
             ring.note_following(hsa, (other, covered));
@@ -347,13 +356,25 @@ impl IntoFuture for &Queue {
 
     fn into_future(self) -> Completion {
         let (timeline, ticket) = (Arc::clone(self.timeline()), self.timeline().issued());
-        Completion::new(move |hsa| timeline.poll(hsa, ticket))
+        wait::future((Arc::as_ptr(&timeline).addr(), ticket), move |hsa| {
+            timeline.poll(hsa, ticket)
+        })
     }
 }
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        Arc::clone(&self.timeline).abandon();
+        let ring = Arc::clone(&self.ring);
+        Arc::clone(&self.timeline).abandon(move |hsa, timeline| {
+            // Checked under the lock, as another queue may still add a mark.
+            let mut ring = ring.lock();
+            if !timeline.is_over(hsa)? {
+                return Ok(false);
+            }
+            let idle = ring.take();
+            drop(ring);
+            idle.map_or(Ok(()), |ring| ring.destroy(hsa)).map(|()| true)
+        });
     }
 }
 

@@ -2,5 +2,4 @@
 
 pub(super) mod batch;
 pub(super) mod handle;
-pub(super) mod packet;
 pub(super) mod ring;

@@ -11,16 +11,17 @@ use hsa_sys::{hsa_queue_t, hsa_queue_type_t, hsa_signal_t, hsa_status_t};
 
 use crate::Result;
 use crate::hsa::kernel::function::{Kernargs, QueueFields};
+use crate::hsa::kernel::packet::Packet;
 use crate::hsa::memory::allocation::Allocation;
-use crate::hsa::queue::packet::Packet;
 use crate::hsa::runtime::Started;
-use crate::hsa::sync::timeline::{Failure, Point, Timeline};
+use crate::hsa::runtime::fault::Failure;
+use crate::hsa::sync::timeline::{Barriers, Point, Timeline};
 use crate::hsa::sync::usage::Use;
 use crate::hsa::{Agent, Signal};
 use crate::runtime::call::call;
-use crate::runtime::startup;
+use crate::runtime::{Lock, startup};
 
-/// Slots that work leaves free: two for a [mark](Ring::mark), so that another queue never waits
+/// Slots that are kept free: two for a [mark](Ring::mark), so that another queue never has to wait
 /// for room here, and one so that a full ring cannot look empty, as in HIP.
 pub(in crate::hsa) const SPARE: u64 = 3;
 /// Where `amd_queue_t` has the high halves of the shared and the private aperture.
@@ -224,7 +225,7 @@ impl Ring {
         unsafe { hsa.hsa_queue_store_write_index_screlease(self.raw.as_ptr(), end) }
             .map_err(startup::missing)?;
         self.written = end;
-        let last = last.signalling(&timeline.counter);
+        let last = last.signalling(timeline.counter.as_raw());
         let packets = || (start..).zip(first.iter().chain([&last]));
         let kernargs_end = self.kernargs_end;
         for (index, packet) in packets() {
@@ -266,7 +267,15 @@ impl Ring {
         let (ticket, empty) = (timeline.issue(), Packet::barrier(&[]));
         signal.usage().record(hsa, timeline, Use::Write, ticket);
         // SAFETY: the caller's promise; and the signal now lives until the ticket.
-        unsafe { self.submit(hsa, timeline, ticket, &[empty.signalling(signal)], empty)? };
+        unsafe {
+            self.submit(
+                hsa,
+                timeline,
+                ticket,
+                &[empty.signalling(signal.as_raw())],
+                empty,
+            )?
+        };
         Ok(ticket)
     }
 
@@ -317,43 +326,10 @@ impl Ring {
         }
         let kept = signals.iter().map(|&signal| signal.clone()).collect();
         self.barriers.push_back((ticket, kept));
+        let handles: Vec<_> = signals.iter().map(|signal| signal.as_raw()).collect();
         // SAFETY: there is room, and the signals now live until the ticket.
-        unsafe { self.submit(hsa, timeline, ticket, &[], Packet::barrier(signals))? };
+        unsafe { self.submit(hsa, timeline, ticket, &[], Packet::barrier(&handles))? };
         Ok(true)
-    }
-
-    /// The signals of the barrier that comes next after `reached`, if a barrier does.
-    fn next_barrier(&self, reached: u64) -> &[Signal] {
-        let found = self.barriers.iter().find(|it| it.0 == reached + 1);
-        found.map_or(&[], |(_, signals)| signals)
-    }
-
-    /// Whether a barrier keeps the queue at `reached`.
-    pub(in crate::hsa) fn is_held(&self, hsa: &Started, reached: u64) -> Result<bool> {
-        let signals = self.next_barrier(reached);
-        (signals.iter()).try_fold(!signals.is_empty(), |held, it| {
-            Ok(held && it.value(hsa)? != 0)
-        })
-    }
-
-    /// The failure of a queue without which this one cannot get past `reached`.
-    pub(in crate::hsa) fn awaited_failure(
-        &self,
-        hsa: &Started,
-        reached: u64,
-    ) -> Result<Option<Failure>> {
-        let mut failure = None;
-        for signal in self.next_barrier(reached) {
-            failure = signal.usage().failed_write(hsa)?;
-            if failure.is_none() {
-                return Ok(None);
-            }
-        }
-        Ok(if self.is_held(hsa, reached)? {
-            failure
-        } else {
-            None
-        })
     }
 
     /// Whether the next packet comes after that ticket of another timeline.
@@ -368,5 +344,37 @@ impl Ring {
             !is_older && !other.has_reached(hsa, *ticket).unwrap_or(false)
         });
         self.followed.push(point);
+    }
+}
+
+/// `None` once the queue is destroyed.
+pub(super) type SharedRing = Lock<Option<Ring>>;
+
+/// The signals of the barrier that comes next after `reached`, if a barrier does.
+fn next_barrier(ring: &SharedRing, reached: u64) -> Vec<Signal> {
+    let ring = ring.lock();
+    let mut barriers = ring.iter().flat_map(|ring| &ring.barriers);
+    let found = barriers.find(|it| it.0 == reached + 1);
+    found.map_or(Vec::new(), |(_, signals)| signals.clone())
+}
+
+impl Barriers for SharedRing {
+    fn is_held(&self, hsa: &Started, reached: u64) -> Result<bool> {
+        let signals = next_barrier(self, reached);
+        (signals.iter()).try_fold(!signals.is_empty(), |held, it| {
+            Ok(held && it.value(hsa)? != 0)
+        })
+    }
+
+    fn awaited_failure(&self, hsa: &Started, reached: u64) -> Result<Option<Failure>> {
+        let mut failure = None;
+        for signal in next_barrier(self, reached) {
+            failure = signal.usage().failed_write(hsa)?;
+            if failure.is_none() {
+                return Ok(None);
+            }
+        }
+        let is_held = self.is_held(hsa, reached)?;
+        Ok(failure.filter(|_| is_held))
     }
 }

@@ -1,7 +1,6 @@
 //! Signals, and tracking when queued work has finished.
 
-pub(super) mod fault;
-pub(super) mod release;
+mod counter;
 pub(super) mod signal;
 pub(super) mod timeline;
 pub(super) mod usage;

@@ -2,17 +2,15 @@
 
 use std::sync::Arc;
 use std::time::Duration;
-use std::{fmt, mem, ptr};
+use std::{fmt, mem};
 
-use hsa_sys::{hsa_amd_signal_attribute_t as Attribute, hsa_signal_t};
-
+use super::counter::Counter;
 use crate::Result;
 use crate::hsa::Completion;
 use crate::hsa::runtime::{self, Started};
 use crate::hsa::sync::timeline;
 use crate::hsa::sync::usage::Usage;
 use crate::hsa::sync::wait;
-use crate::runtime::call::call;
 use crate::runtime::startup;
 
 /// A number that the host and the GPUs change, and wait on until it is 0.
@@ -41,7 +39,7 @@ use crate::runtime::startup;
 pub struct Signal(Arc<Shared>);
 
 struct Shared {
-    raw: hsa_signal_t,
+    counter: Arc<Counter>,
     /// A packet that waits for it reads, and one that decrements it writes.
     usage: Usage,
 }
@@ -53,14 +51,12 @@ impl Signal {
     /// Those of [`agents`](crate::hsa::agents).
     #[doc(alias = "hsa_amd_signal_create", alias = "hsa_signal_create")]
     pub fn new(value: i64) -> Result<Self> {
-        let hsa = runtime::start()?;
-        let mut raw = hsa_signal_t { handle: 0 };
-        // It then raises no interrupt, and takes none of the driver's few events.
-        let polled = Attribute::HSA_AMD_SIGNAL_AMD_GPU_ONLY.0.into();
-        // SAFETY: there are no consumers to list, and the result goes to a local.
-        unsafe { call!(hsa.hsa_amd_signal_create(value, 0, ptr::null(), polled, &mut raw))? };
+        Ok(Self::of(Arc::new(Counter::new(value)?)))
+    }
+
+    pub(in crate::hsa) fn of(counter: Arc<Counter>) -> Self {
         let usage = Usage::default();
-        Ok(Self(Arc::new(Shared { raw, usage })))
+        Self(Arc::new(Shared { counter, usage }))
     }
 
     /// Its value now.
@@ -79,11 +75,10 @@ impl Signal {
     #[doc(alias = "hsa_signal_store_screlease")]
     pub fn store(&self, value: i64) -> Result<()> {
         let hsa = runtime::start()?;
-        if timeline::has_any_failed() {
+        if runtime::fault::has_any_failed() {
             self.0.usage.excuse_failures(&hsa)?;
         }
-        // SAFETY: the signal is alive.
-        unsafe { hsa.hsa_signal_store_screlease(self.0.raw, value) }.map_err(startup::missing)
+        self.0.counter.store(value)
     }
 
     /// Subtracts from its value, atomically.
@@ -94,7 +89,8 @@ impl Signal {
     pub fn subtract(&self, amount: i64) -> Result<()> {
         let hsa = runtime::start()?;
         // SAFETY: the signal is alive.
-        unsafe { hsa.hsa_signal_subtract_screlease(self.0.raw, amount) }.map_err(startup::missing)
+        unsafe { hsa.hsa_signal_subtract_screlease(self.0.counter.0, amount) }
+            .map_err(startup::missing)
     }
 
     /// Blocks until it is 0. A value that is 0 only for a moment can be missed.
@@ -117,12 +113,11 @@ impl Signal {
 
     /// The `handle` of its `hsa_signal_t`, which lives as long as this. It raises no interrupt.
     pub fn as_raw(&self) -> u64 {
-        self.0.raw.handle
+        self.0.counter.as_raw()
     }
 
     pub(in crate::hsa) fn value(&self, hsa: &Started) -> Result<i64> {
-        // SAFETY: the signal is alive.
-        unsafe { hsa.hsa_signal_load_scacquire(self.0.raw) }.map_err(startup::missing)
+        self.0.counter.value(hsa)
     }
 
     pub(in crate::hsa) fn usage(&self) -> &Usage {
@@ -149,15 +144,20 @@ impl IntoFuture for &Signal {
 
     fn into_future(self) -> Completion {
         let signal = self.clone();
-        Completion::new(move |hsa| signal.is_zero(hsa))
+        wait::future((Arc::as_ptr(&self.0).addr(), 0), move |hsa| {
+            signal.is_zero(hsa)
+        })
     }
 }
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        let raw = self.raw;
-        // SAFETY: no packet names it any more, and neither does the host.
-        mem::take(&mut self.usage).then(move |hsa| unsafe { call!(hsa.hsa_signal_destroy(raw)) });
+        let counter = Arc::clone(&self.counter);
+        // The closure keeps the signal until no packet refers to it.
+        mem::take(&mut self.usage).then(move |_| {
+            let _ = &counter;
+            Ok(())
+        });
     }
 }
 

@@ -1,34 +1,30 @@
-//! How far a queue or a copy has come, and whether it has failed.
+//! How far a queue or a copy has got, and whether it has failed.
 //!
-//! A queue's packets run one after another. Most of them decrement one signal as they end, so its
-//! value counts them. A *ticket* is the count at which a piece of work has ended. The read index
-//! cannot tell that: it may pass a packet whose kernel still runs.
+//! A queue's packets run one after another. Most of them decrement one signal as they finish, so
+//! its value counts them. A *ticket* is the count at which a piece of work has finished. The queue's
+//! read index cannot tell that, because it may pass a packet whose kernel is still running.
 
+use std::any::Any;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use hsa_sys::hsa_status_t;
-
-use crate::error::{Detail, Library, Reason, Status};
-use crate::hsa::Signal;
-use crate::hsa::queue::ring::Ring;
+use super::counter::Counter;
+use super::wait;
+use crate::Result;
+use crate::hsa::runtime::fault::{self, Failure};
 use crate::hsa::runtime::{self, Started};
-use crate::hsa::sync::fault;
-use crate::hsa::sync::wait;
+use crate::runtime::exit::HSA_DRAIN;
 use crate::runtime::{Lock, Rank};
-use crate::{Error, Result};
 
 /// The first value of a queue's counter: enough for a century of dispatches.
 const QUEUE_START: i64 = 1 << 62;
-const MEMORY_FAULT: u32 = hsa_sys::HSA_STATUS_ERROR_MEMORY_FAULT.0;
 
 /// Every queue that is not destroyed, and every copy that may be under way.
 static ACTIVE: Lock<Vec<Arc<Timeline>>> = Lock::new(Rank::HsaLists, Vec::new());
-static ANY_FAILED: AtomicBool = AtomicBool::new(false);
 
 pub(in crate::hsa) struct Timeline {
-    pub(in crate::hsa) counter: Signal,
+    pub(in crate::hsa) counter: Arc<Counter>,
     start: i64,
     /// The newest ticket.
     issued: AtomicU64,
@@ -37,52 +33,21 @@ pub(in crate::hsa) struct Timeline {
     abandoned: AtomicBool,
     /// The queue is gone, so what it has not run never will.
     destroyed: AtomicBool,
-    /// A copy has none, and neither has a queue that is gone.
-    pub(in crate::hsa) ring: Lock<Option<Ring>>,
+    /// A copy has none.
+    pub(in crate::hsa) queue: OnceLock<Arc<dyn Barriers>>,
 }
 
-/// A ticket, and whose it is.
+/// What a timeline asks its queue about the barrier that comes next after the ticket `reached`.
+pub(in crate::hsa) trait Barriers: Any + Send + Sync {
+    /// Whether there is such a barrier, and none of its signals is 0.
+    fn is_held(&self, hsa: &Started, reached: u64) -> Result<bool>;
+
+    /// The failure of another queue that was to release that barrier.
+    fn awaited_failure(&self, hsa: &Started, reached: u64) -> Result<Option<Failure>>;
+}
+
+/// A timeline and one of its tickets.
 pub(in crate::hsa) type Point = (Arc<Timeline>, u64);
-
-#[derive(Clone, Copy)]
-pub(in crate::hsa) enum Failure {
-    /// The runtime has stopped this queue.
-    Own(hsa_status_t),
-    /// It has stopped a queue that this one waits for.
-    Awaited(hsa_status_t),
-    /// The counter has a value that no packet accounts for.
-    Miscounted,
-    /// Some kernel of the process has touched memory that it may not.
-    MemoryFault,
-    /// The driver has reset some GPU.
-    Reset,
-}
-
-impl Failure {
-    #[cold]
-    pub(in crate::hsa) fn error(self, hsa: &Started) -> Error {
-        let failed = |who, code| {
-            let message = format!("{who} has failed: {}", runtime::describe(hsa, code));
-            (message, "hsa_queue_create", code.0)
-        };
-        let stopped = |what, code| {
-            let message = format!("{what}, so this process can use no GPU any more");
-            (message, "hsa_amd_register_system_event_handler", code)
-        };
-        let (message, function, code) = match self {
-            Self::Own(code) => failed("the queue", code),
-            Self::Awaited(code) => failed("a queue that this one waits for", code),
-            Self::MemoryFault => stopped("a GPU has had a memory fault", MEMORY_FAULT),
-            Self::Reset => stopped("a GPU was reset", hsa_status_t::HSA_STATUS_ERROR.0),
-            Self::Miscounted => {
-                let why = "this GPU does not count packets by decrementing a signal";
-                return Error::not_supported("direct dispatch", Reason::Device, why);
-            }
-        };
-        let status = Status::new(Library::Hsa, function, code);
-        Error::Call(Detail::new(message).with_status(status))
-    }
-}
 
 impl Timeline {
     pub(in crate::hsa) fn for_queue() -> Result<Arc<Self>> {
@@ -96,19 +61,19 @@ impl Timeline {
 
     fn new(start: i64, issued: u64) -> Result<Arc<Self>> {
         Ok(Arc::new(Self {
-            counter: Signal::new(start)?,
+            counter: Arc::new(Counter::new(start)?),
             start,
             issued: AtomicU64::new(issued),
             failure: OnceLock::new(),
             abandoned: AtomicBool::new(false),
             destroyed: AtomicBool::new(false),
-            ring: Lock::new(Rank::HsaRing, None),
+            queue: OnceLock::new(),
         }))
     }
 
-    /// Keeps it alive while the runtime may use it, and has an exit wait for its work.
+    /// Keeps it alive while the runtime may use it, and makes an exit wait for its work.
     pub(in crate::hsa) fn activate(self: &Arc<Self>, hsa: &Started) {
-        crate::runtime::set_hsa_drain(drain);
+        HSA_DRAIN.get_or_init(|| drain);
         let mut active = ACTIVE.lock();
         active.retain(|other| match other.is_copy() {
             true => !other.has_reached(hsa, 1).unwrap_or(false),
@@ -163,8 +128,9 @@ impl Timeline {
         }
     }
 
-    /// As [`poll`](Self::poll), for work that is in the way of an object's next use. A failed queue
-    /// that is being destroyed gives `false`: look for the obstacle again, as its reads go with it.
+    /// As [`poll`](Self::poll), for work that an object's next use must wait for. For a failed
+    /// queue that is about to be destroyed it returns `false`, because that queue's reads stop
+    /// mattering once it is gone.
     pub(in crate::hsa) fn poll_obstacle(&self, hsa: &Started, ticket: u64) -> Result<bool> {
         match self.poll(hsa, ticket) {
             Err(_) if self.failure().is_some() && self.is_abandoned() => Ok(false),
@@ -182,45 +148,39 @@ impl Timeline {
         self.failure.get().copied()
     }
 
-    /// The first failure counts. This calls nothing, so the runtime's thread may use it.
+    /// Only the first failure is kept. This calls nothing, so the runtime's thread may use it.
     pub(in crate::hsa) fn fail(&self, failure: Failure) {
         let _ = self.failure.set(failure);
-        note_failure();
+        fault::note_failure();
     }
 
     fn is_abandoned(&self) -> bool {
         self.abandoned.load(Ordering::Acquire)
     }
 
-    /// Has the worker destroy the queue. `Workaround::DestroyWaitsForEvents`.
-    pub(in crate::hsa) fn abandon(self: Arc<Self>) {
+    /// The worker calls `destroy` until that returns `true`. An error leaks the queue.
+    /// `Workaround::DestroyWaitsForEvents`.
+    pub(in crate::hsa) fn abandon(
+        self: Arc<Self>,
+        destroy: impl Fn(&Started, &Self) -> Result<bool> + Send + 'static,
+    ) {
+        let attempt = move |timeline: &Self| {
+            let hsa = runtime::start()?;
+            // `Workaround::FaultHangsDestroy`.
+            fault::check(&hsa)?;
+            spread_failures(&hsa)?;
+            destroy(&hsa, timeline)
+        };
         self.abandoned.store(true, Ordering::Release);
         crate::runtime::defer_until_done(move || {
-            let outcome = self.try_to_destroy();
-            outcome.inspect_err(|_| self.abandoned.store(false, Ordering::Release))
+            attempt(&self)
+                .inspect(|&is_done| self.destroyed.store(is_done, Ordering::Release))
+                .inspect_err(|_| self.abandoned.store(false, Ordering::Release))
         });
     }
 
-    /// Gives `false` while the queue has work that can still end. An error leaks it.
-    fn try_to_destroy(&self) -> Result<bool> {
-        let hsa = runtime::start()?;
-        // `Workaround::FaultHangsDestroy`.
-        fault::check(&hsa)?;
-        spread_failures(&hsa)?;
-        // Under the lock, as another queue may still add a mark.
-        let mut ring = self.ring.lock();
-        if !self.is_over(&hsa)? {
-            return Ok(false);
-        }
-        let idle = ring.take();
-        drop(ring);
-        idle.map_or(Ok(()), |ring| ring.destroy(&hsa))?;
-        self.destroyed.store(true, Ordering::Release);
-        Ok(true)
-    }
-
     /// Whether its work has ended, or it has failed for a reason of its own or of another queue.
-    fn is_over(&self, hsa: &Started) -> Result<bool> {
+    pub(in crate::hsa) fn is_over(&self, hsa: &Started) -> Result<bool> {
         let has_failed = || self.failure().is_some() && fault::seen().is_none();
         Ok(self.has_reached(hsa, self.issued())? || has_failed())
     }
@@ -228,16 +188,6 @@ impl Timeline {
     pub(in crate::hsa) fn is_destroyed(&self) -> bool {
         self.destroyed.load(Ordering::Acquire)
     }
-}
-
-/// Has waits look for failures from now on.
-pub(in crate::hsa) fn note_failure() {
-    ANY_FAILED.store(true, Ordering::Release);
-}
-
-#[inline]
-pub(in crate::hsa) fn has_any_failed() -> bool {
-    ANY_FAILED.load(Ordering::Acquire)
 }
 
 /// Gives the worker a moment to destroy the queues that are dropped and idle.
@@ -253,7 +203,7 @@ pub(in crate::hsa) fn await_destruction() -> Result<()> {
 /// Fails each queue that waits for a signal from a failed one, or all after a [`fault`]. A longer
 /// chain takes several calls, which every wait makes.
 pub(in crate::hsa) fn spread_failures(hsa: &Started) -> Result<()> {
-    if !has_any_failed() {
+    if !fault::has_any_failed() {
         return Ok(());
     }
     let active = ACTIVE.lock();
@@ -261,8 +211,8 @@ pub(in crate::hsa) fn spread_failures(hsa: &Started) -> Result<()> {
         let reached = timeline.reached(hsa)?;
         if let Some(fault) = fault::seen() {
             timeline.fail(fault);
-        } else if let Some(ring) = &*timeline.ring.lock()
-            && let Some(failure) = ring.awaited_failure(hsa, reached)?
+        } else if let Some(queue) = timeline.queue.get()
+            && let Some(failure) = queue.awaited_failure(hsa, reached)?
             // It may have passed the barrier meanwhile.
             && timeline.reached(hsa)? == reached
         {
@@ -284,8 +234,8 @@ fn drain() {
         let mut total = 0;
         for timeline in active.iter().filter(|it| it.failure().is_none()) {
             let reached = timeline.reached(hsa)?;
-            let is_held = match &*timeline.ring.lock() {
-                Some(ring) => ring.is_held(hsa, reached)?,
+            let is_held = match timeline.queue.get() {
+                Some(queue) => queue.is_held(hsa, reached)?,
                 None => false,
             };
             if reached < timeline.issued() && !is_held {

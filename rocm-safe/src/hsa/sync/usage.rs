@@ -4,8 +4,9 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use crate::Result;
+use crate::hsa::runtime::fault::Failure;
 use crate::hsa::runtime::{self, Started};
-use crate::hsa::sync::timeline::{Failure, Point, Timeline};
+use crate::hsa::sync::timeline::{Point, Timeline};
 use crate::hsa::sync::wait;
 use crate::runtime::{Lock, Rank};
 
@@ -21,7 +22,7 @@ struct Lane {
     timeline: Arc<Timeline>,
     read: AtomicU64,
     write: AtomicU64,
-    /// A signal was set anew after this queue failed, so nobody waits for its lost decrements.
+    /// A signal was set anew after this queue failed, so its lost decrements no longer count.
     is_excused: AtomicBool,
 }
 
@@ -66,7 +67,7 @@ impl Lane {
 /// Its atomics are relaxed: uses that conflict are kept apart by a borrow, or by
 /// [`TURN`](crate::hsa::memory::allocation::TURN), and either orders them.
 pub(in crate::hsa) struct Usage {
-    /// The first queue, which needs no lock while it is the only one.
+    /// The first queue to use the object. No lock is needed while it is the only one.
     home: OnceLock<Lane>,
     has_others: AtomicBool,
     others: Lock<Vec<Lane>>,
@@ -211,7 +212,7 @@ impl Usage {
         mut self,
         mut release: impl FnMut(&Started) -> Result<()> + Send + 'static,
     ) {
-        crate::hsa::sync::release::until_done(move || {
+        crate::runtime::dispose_without_waiting(move || {
             let hsa = runtime::start()?;
             for lane in self.home.get().into_iter().chain(&*self.others.get_mut()) {
                 if !lane.timeline.is_destroyed() && lane.obstacle(&hsa, Use::Write)?.is_some() {

@@ -74,7 +74,7 @@ pub(crate) fn check_rccl_reports() -> Result<(), String> {
 /// `risk` takes no lock that another thread may hold, except the allocator's.
 pub(crate) unsafe fn survives(risk: impl FnOnce()) -> Result<bool> {
     const TIMEOUT: Duration = Duration::from_secs(60);
-    let failed = |cause: io::Error| Error::io("cannot try rocprofiler-sdk in a child", &cause);
+    let failed = |cause: io::Error| Error::io("cannot try rocprofiler-sdk in a child", cause);
     // The result comes over a socket, not as an exit status: the program may reap children itself.
     let (mut verdict, mut report) = UnixStream::pair().map_err(failed)?;
     verdict.set_read_timeout(Some(TIMEOUT)).map_err(failed)?;

@@ -52,7 +52,7 @@ impl Trace {
         let mut out = BufWriter::new(writer);
         writeln!(out, "{document}")
             .and_then(|()| out.flush())
-            .map_err(|cause| Error::io("cannot write the trace", &cause))
+            .map_err(|cause| Error::io("cannot write the trace", cause))
     }
 
     fn write_events(&self, events: &mut JsonArrayFormatter) -> fmt::Result {

@@ -98,7 +98,8 @@ impl Cache {
     fn find_more(&self, stream: &Stream, bytes: usize) -> Result<Block> {
         let reclaim = |wait: bool| {
             self.reclaim(wait)?;
-            Ok(self.blocks()?.take(stream.id(), bytes))
+            self.blocks()
+                .map(|mut blocks| blocks.take(stream.id(), bytes))
         };
         let allocate = || {
             let base = heap::allocate(self.device, blocks::segment_size(bytes))?;

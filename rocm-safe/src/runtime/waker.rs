@@ -1,23 +1,38 @@
 //! The one thread that wakes futures.
 //!
-//! It asks HIP about their events. A host callback would stall its stream behind the waker, and
-//! would never come from a queue that has failed. A stream's events complete in order, so only the
-//! oldest of each stream is asked about.
+//! It polls their work. A host callback or an interrupt would stall the stream behind the waker,
+//! and would never come from a queue that has failed. The work of one stream or queue finishes in
+//! order, so only the oldest of each is polled.
 
 use std::collections::{BTreeMap, HashMap};
 use std::hash::{BuildHasherDefault, DefaultHasher};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Condvar;
+use std::sync::{Arc, Condvar};
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
-use super::event::Event;
-use crate::runtime::{Lock, Place, Rank};
+use super::lock::{Lock, Rank};
+use super::state;
+use super::thread::Place;
+use super::wait::{LONGEST_PAUSE, SHORTEST_PAUSE};
 use crate::{Error, Result};
 
-const SHORTEST_PAUSE: Duration = Duration::from_micros(20);
-const LONGEST_PAUSE: Duration = Duration::from_millis(1);
-/// With many streams the longest pause grows, so that asking takes a small share of one core.
+/// GPU work that a future can wait for.
+pub(crate) trait Awaited: Send + Sync {
+    /// Must not block.
+    fn is_finished(&self) -> Result<bool>;
+
+    /// Returns (stream id, position). The work of one stream finishes in order of position.
+    fn position(&self) -> (usize, u64);
+
+    /// Runs on the awaiting task once the work has finished.
+    fn after_wait(&self);
+}
+
+/// A future's work, and the waker of its task.
+type Task = (Arc<dyn Awaited>, Waker);
+
+/// With many streams the longest pause grows, so that polling takes a small share of one core.
 const PAUSE_FOR_EACH_STREAM: Duration = Duration::from_micros(20);
 
 struct Pending {
@@ -30,8 +45,8 @@ struct Pending {
 
 /// The futures of one stream.
 struct Lane {
-    /// By the event's place in the stream, and the watch's number.
-    tasks: BTreeMap<(u64, u64), (Event, Waker)>,
+    /// By the work's position, and then by the order of registration.
+    tasks: BTreeMap<(u64, u64), Task>,
     newest: Instant,
     due: Instant,
 }
@@ -47,7 +62,7 @@ static PENDING: Lock<Pending> = Lock::new(
 );
 static ARRIVAL: Condvar = Condvar::new();
 
-/// A task that is woken once when an event is complete, unless this is dropped first.
+/// A task that is woken once when its work has finished, unless this is dropped first.
 #[derive(Debug)]
 pub(super) struct Watch {
     lane: usize,
@@ -55,20 +70,20 @@ pub(super) struct Watch {
 }
 
 impl Watch {
-    /// The longer ago `since` is, the less often HIP is asked.
-    pub(super) fn new(event: &Event, since: Instant, waker: &Waker) -> Result<Self> {
-        let task = (event.clone(), waker.clone());
+    /// The longer ago `since` is, the less often the work is polled.
+    pub(super) fn new(work: &Arc<dyn Awaited>, since: Instant, waker: &Waker) -> Result<Self> {
+        let task = (work.clone(), waker.clone());
         let mut pending = PENDING.lock();
         if !pending.has_thread {
             // It never ends, as HIP keeps a little memory for each thread that has called it.
             std::thread::Builder::new()
                 .name("rocm-safe-await".into())
                 .spawn(|| Place::without_waiting(run))
-                .map_err(|cause| Error::io("cannot start the thread that wakes futures", &cause))?;
+                .map_err(|cause| Error::io("cannot start the thread that wakes futures", cause))?;
             pending.has_thread = true;
         }
         pending.watches_made += 1;
-        let (lane, place) = event.sequence();
+        let (lane, place) = work.position();
         let key = (place, pending.watches_made);
         let due = Instant::now() + pause(since, pending.lanes.len());
         let futures = pending.lanes.entry(lane).or_insert_with(|| Lane {
@@ -87,14 +102,14 @@ impl Watch {
 
 impl Drop for Watch {
     fn drop(&mut self) {
-        if !crate::runtime::is_forked() {
+        if !state::is_forked() {
             drop(remove(self.lane, self.key));
         }
     }
 }
 
 /// A waker's drop is the executor's code, so it is left to the caller, outside the lock.
-fn remove(lane: usize, key: (u64, u64)) -> Option<(Event, Waker)> {
+fn remove(lane: usize, key: (u64, u64)) -> Option<Task> {
     let mut pending = PENDING.lock();
     let tasks = &mut pending.lanes.get_mut(&lane)?.tasks;
     let task = tasks.remove(&key);
@@ -130,7 +145,7 @@ fn due_lanes() -> Vec<usize> {
     let (now, count) = (Instant::now(), pending.lanes.len());
     let due = pending.lanes.iter_mut().filter_map(|(&id, lane)| {
         let pause = pause(lane.newest, count);
-        // One that is nearly due comes along, so that the lanes share their wakings.
+        // A lane that is nearly due is polled now too, so that the thread wakes less often.
         (lane.due <= now + pause / 2).then(|| {
             lane.due = now + pause;
             id
@@ -142,12 +157,12 @@ fn due_lanes() -> Vec<usize> {
 fn wake_complete(lane: usize) {
     let oldest = || {
         let pending = PENDING.lock();
-        let (&key, (event, _)) = pending.lanes.get(&lane)?.tasks.first_key_value()?;
-        Some((key, event.clone()))
+        let (&key, (work, _)) = pending.lanes.get(&lane)?.tasks.first_key_value()?;
+        Some((key, work.clone()))
     };
-    // The task finds an error for itself.
-    while let Some((key, event)) = oldest()
-        && !matches!(event.is_complete(), Ok(false))
+    // After an error the task is woken too, and its own poll returns that error.
+    while let Some((key, work)) = oldest()
+        && !matches!(work.is_finished(), Ok(false))
     {
         let wake = || remove(lane, key).map(|(_, waker)| waker.wake());
         // One executor's panic must not strand the rest.

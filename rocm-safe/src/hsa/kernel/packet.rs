@@ -5,7 +5,6 @@ use hsa_sys::{
     hsa_fence_scope_t as Scope, hsa_packet_header_t as Field, hsa_packet_type_t as Kind,
 };
 
-use crate::hsa::Signal;
 use crate::kernel::dimensions::LaunchConfig;
 
 /// The signals that one barrier can wait for.
@@ -66,7 +65,7 @@ impl Packet {
     }
 
     /// A barrier that ends when any of the signals is 0, or at once if there is none.
-    pub(in crate::hsa) fn barrier(signals: &[&Signal]) -> Self {
+    pub(in crate::hsa) fn barrier(signals: &[u64]) -> Self {
         let kind = match signals.len() {
             0 | 1 => Kind::HSA_PACKET_TYPE_BARRIER_AND,
             _ => Kind::HSA_PACKET_TYPE_BARRIER_OR,
@@ -74,18 +73,18 @@ impl Packet {
         let mut words = [0; 8];
         words[0] = header(kind, Scope::HSA_FENCE_SCOPE_AGENT).into();
         for (word, signal) in words[1..=DEPENDENCIES].iter_mut().zip(signals) {
-            *word = signal.as_raw();
+            *word = *signal;
         }
         bytemuck::cast(words)
     }
 
-    /// Has it decrement `signal` as it ends. Any agent may act on that, so its writes, and those of
+    /// Makes it decrement `signal` when it finishes. Any agent may act on that, so its writes, and those of
     /// the packets before it, are first released to the whole system.
     #[inline]
-    pub(in crate::hsa) fn signalling(mut self, signal: &Signal) -> Self {
+    pub(in crate::hsa) fn signalling(mut self, signal: u64) -> Self {
         self.head &= !(0b11 << RELEASE_SHIFT);
         self.head |= Scope::HSA_FENCE_SCOPE_SYSTEM.0 << RELEASE_SHIFT;
-        [self.body[13], self.body[14]] = bytemuck::cast::<_, [u32; 2]>(signal.as_raw());
+        [self.body[13], self.body[14]] = bytemuck::cast::<_, [u32; 2]>(signal);
         self
     }
 }
