@@ -57,19 +57,18 @@ mod kernel;
 #[cfg(any(feature = "blas", feature = "rand", feature = "rccl"))]
 pub(crate) mod foreign;
 
+pub use crate::kernel::argument_list::ArgumentList;
+pub use crate::kernel::arguments::{KernelArgument, LaunchArguments, MemoryArgument};
 pub use crate::runtime::completion::Completion;
+pub use crate::types::address::DeviceAddress;
 pub use compile::Compiled;
 pub use compile::link::Bitcode;
 pub use compile::program::{Program, compile};
 pub use graph::capture::Capture;
 pub use graph::executable::Graph;
 pub use graph::node::{GraphNode, GraphNodeKind};
-pub use kernel::arguments::{
-    DeviceAddress, KernelArgument, KernelArguments, LaunchArguments, MemoryArgument,
-};
 pub use kernel::function::{Function, FunctionAttribute};
 pub use kernel::launch::PreparedLaunch;
-pub use kernel::list::ArgumentList;
 pub use kernel::module::Module;
 pub use kernel::occupancy::OccupancyFlags;
 pub use memory::advice::{Advice, Location};

@@ -80,6 +80,8 @@ mod queue;
 mod runtime;
 mod sync;
 
+pub use crate::kernel::argument_list::ArgumentList;
+pub use crate::kernel::arguments::{KernelArgument, LaunchArguments, MemoryArgument};
 pub use crate::kernel::dimensions::{Dim3, LaunchConfig};
 pub use crate::runtime::completion::Completion;
 pub use crate::types::address::DeviceAddress;
@@ -87,7 +89,6 @@ pub use agent::handle::{Agent, AgentKind};
 pub use agent::limits::{Cache, Limits};
 pub use agent::link::{Link, LinkKind};
 pub use agent::pool::{Access, MemoryPool, PoolFlags, Segment};
-pub use kernel::arguments::{DispatchArguments, KernelArgument};
 pub use kernel::executable::Executable;
 pub use kernel::function::Function;
 pub use memory::buffer::{Buffer, HostSlice, HostSliceMut};

@@ -5,7 +5,7 @@ use bytemuck::{Pod, Zeroable};
 /// An address that a kernel takes as it is, with no check and no ordering.
 ///
 /// It is [`Pod`], so it can be a field of an argument, or an element of a buffer.
-/// `hip::ArgumentList::address_of` gives that of a buffer, and keeps the order of the work on it.
+/// `ArgumentList::address_of` returns the address of a buffer, and keeps the work on it ordered.
 ///
 /// ```
 /// use rocm_safe::hip::DeviceAddress;

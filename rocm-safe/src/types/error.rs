@@ -121,7 +121,6 @@ impl Error {
     /// `None` if the error holds no `T`, or is a clone. Otherwise it is dropped with the error.
     ///
     /// ```no_run
-    /// # #[cfg(feature = "hip")] {
     /// use rocm_safe::hip::{Device, PinnedBuffer};
     ///
     /// let stream = Device::new(0)?.create_stream()?;
@@ -129,7 +128,6 @@ impl Error {
     /// let mut error = stream.start_copy_to_device(data, &mut too_short).unwrap_err();
     /// let data: PinnedBuffer<u8> = error.take_value().expect("the copy gives it back");
     /// assert_eq!(data[..], [1, 2]);
-    /// # }
     /// # Ok::<(), rocm_safe::Error>(())
     /// ```
     pub fn take_value<T: Any>(&mut self) -> Option<T> {

@@ -18,7 +18,7 @@ pub enum Access {
 }
 
 /// An allocation of `hip` or of `hsa`.
-pub trait Memory: fmt::Debug {
+pub trait Memory: fmt::Debug + Send + Sync + 'static {
     /// The address of its first byte.
     fn base(&self) -> *mut c_void;
 }

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use bytemuck::Pod;
 use rocm_safe::hip::{Compiled, Device};
 use rocm_safe::hsa::{
-    Buffer, Executable, Function, KernelArgument, LaunchConfig, MemoryPool, Queue,
+    ArgumentList, Buffer, Executable, Function, LaunchConfig, MemoryPool, Queue,
 };
 use rocm_safe::system::Gpu;
 
@@ -60,15 +60,15 @@ impl Backend for OnQueue {
         config: LaunchConfig,
         arguments: impl IntoIterator<Item = Argument<'a, Self>>,
     ) -> Result<()> {
-        let boxed = |argument: Argument<'a, Self>| -> Box<dyn KernelArgument + 'a> {
+        let mut list = ArgumentList::new();
+        for argument in arguments {
             match argument {
-                Argument::Read(buffer) => Box::new(buffer),
-                Argument::Write(buffer) => Box::new(buffer),
-                Argument::Ids(buffer) => Box::new(buffer),
-                Argument::Count(count) => Box::new(count),
-            }
-        };
-        let mut list: Vec<_> = arguments.into_iter().map(boxed).collect();
+                Argument::Read(buffer) => list.push(buffer),
+                Argument::Write(buffer) => list.push(buffer),
+                Argument::Ids(buffer) => list.push(buffer),
+                Argument::Count(count) => list.push(count),
+            };
+        }
         // SAFETY: the caller's promise.
         Ok(unsafe { self.queue.dispatch(function, config, &mut list) }?)
     }

@@ -3,14 +3,14 @@
 use bytemuck::{Pod, Zeroable};
 use half::{bf16, f16};
 use rocm_safe::hip::{
-    self, ArgumentList, DeviceAddress, DeviceBuffer, Function, KernelArgument, KernelArguments,
-    LaunchArguments, LaunchConfig, Module, PreparedLaunch, Stream,
+    self, ArgumentList, DeviceAddress, DeviceBuffer, Function, KernelArgument, LaunchArguments,
+    LaunchConfig, Module, PreparedLaunch, Stream,
 };
 
 use crate::support::*;
 
 static_assertions::assert_impl_all!(ArgumentList<'static>: Send, Sync);
-static_assertions::assert_not_impl_any!(&ArgumentList<'static>: KernelArguments);
+static_assertions::assert_not_impl_any!(&ArgumentList<'static>: LaunchArguments<()>);
 
 fn kernels() -> Module {
     let compiled = hip::compile(include_str!("arguments.hip"), gpu(0).target().unwrap());
@@ -33,16 +33,18 @@ struct Addresses {
     to: DeviceAddress,
 }
 
-/// Code that is generic as it could be in the first release still compiles.
-fn _generic<T: Pod>(value: T, other: impl KernelArgument) -> impl KernelArguments {
-    (value, other, DeviceAddress::NULL)
-}
-
-unsafe fn _passed_on(kernel: &PreparedLaunch, stream: &Stream, all: impl KernelArguments) {
+/// Generic code can build arguments, and pass them on.
+unsafe fn _generic<T: Pod>(
+    kernel: &PreparedLaunch,
+    stream: &Stream,
+    value: T,
+    other: impl KernelArgument,
+) {
     // SAFETY: it is never called.
     unsafe {
-        kernel.launch(stream, all).unwrap();
-        kernel.launch(stream, _generic(1, 2.0)).unwrap();
+        kernel
+            .launch(stream, (value, other, DeviceAddress::NULL))
+            .unwrap();
         (kernel.launch(stream, (std::num::NonZeroU32::new(1),))).unwrap();
     }
 }

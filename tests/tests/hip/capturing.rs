@@ -236,3 +236,34 @@ fn an_exit_during_a_capture_runs_older_handlers() {
     });
     assert!(harness::stdout(&output.unwrap()).contains("an older handler ran"));
 }
+
+#[test]
+fn work_outside_a_capture_cannot_use_what_the_capture_writes() {
+    simulated().run(|| {
+        let [captured, live] = streams(gpu(0));
+        let [mut x, mut y] = [(); 2].map(|()| live.alloc_zeroed::<u32>(2).unwrap());
+        let mut managed = live.alloc_managed::<u32>(1).unwrap();
+        let mut earlier = live.capture(|live| live.copy(&x, &mut y)).unwrap();
+        let record = |stream: &rocm_safe::hip::Stream| {
+            stream.fill(x.slice_mut(..1)?, 7)?;
+            stream.fill(&mut managed, 7)?;
+            invalid_state(live.copy(&x, &mut y), "join_capture");
+            invalid_state(live.download(&x), "join_capture");
+            invalid_state(managed.host_slice(), "join_capture");
+            // SAFETY: the graph has no kernel, and no other thread uses its buffers.
+            invalid_state(unsafe { earlier.launch(&live) }, "join_capture");
+            std::thread::scope(|scope| {
+                scope.spawn(|| invalid_state(live.download(&x), "join_capture"));
+            });
+            // The other element is not the capture's.
+            live.fill(x.slice_mut(1..)?, 3)?;
+            live.join_capture(stream)?;
+            live.copy(&x, &mut y)
+        };
+        let mut graph = captured.capture(record).unwrap();
+        assert_eq!(live.download(&x).unwrap(), [0, 3]);
+        // SAFETY: as above.
+        unsafe { graph.launch(&captured) }.unwrap();
+        assert_eq!(live.download(&y).unwrap(), [7, 3]);
+    });
+}

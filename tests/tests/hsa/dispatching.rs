@@ -256,3 +256,38 @@ fn a_kernel_that_needs_hip_is_not_supported() {
         assert_refused(load(managed), "NotSupported", "`count`");
     });
 }
+
+#[test]
+fn a_dispatch_takes_what_a_launch_takes() {
+    simulated().run(|| {
+        let (mixer, config) = (Mixer::new(&gpu(0)), LaunchConfig::new(1, 2));
+        let (queue, mix) = (&mixer.queue, &mixer.function);
+        let (x, mut y) = (mixer.upload(&[1, 2, 3]), mixer.upload(&[0; 4]));
+        let none: Option<&hsa::Buffer<u32>> = None;
+        // SAFETY: the kernel takes these types, and stays within the count that it is given.
+        unsafe {
+            let (tail, head) = (Some(x.slice(1..).unwrap()), y.slice_mut(..2).unwrap());
+            queue
+                .dispatch(mix, config, (tail, head, 10u32, 2u32))
+                .unwrap();
+            queue
+                .dispatch(mix, config, (none, &mut y, 0u32, 0u32))
+                .unwrap();
+
+            // A buffer that is passed by its address is ordered too: the read below waits for it.
+            let hold = harness::sim::hold_next();
+            let mut list = hsa::ArgumentList::new();
+            let out = list.address_of(y.slice_mut(2..).unwrap());
+            list.push(&x).push(out).push(20u32).push(2u32);
+            queue.dispatch(mix, config, &mut list).unwrap();
+            std::thread::spawn(move || (std::thread::sleep(MOMENT), drop(hold)));
+        }
+        assert_eq!(y.to_vec().unwrap(), [12, 13, 21, 22]);
+
+        let hips = rocm_safe::hip::Device::new(0).unwrap().default_stream();
+        let hips = hips.alloc::<u32>(2).unwrap();
+        // SAFETY: it is refused.
+        let refusal = unsafe { queue.dispatch(mix, config, (&hips, &mut y, 0u32, 2u32)) };
+        assert!(format!("{refusal:?}").contains("argument 1 is a buffer of the other"));
+    });
+}

@@ -8,9 +8,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use hip_sys::Hip;
 
 use crate::error::Reason;
-use crate::hip::kernel::arguments::{Lent, Memory};
-use crate::hip::kernel::printf;
+use crate::hip::graph::shared_arguments;
 use crate::hip::{self, Attribute, Device, Function, LaunchArguments, LaunchConfig, Stream};
+use crate::kernel::arguments::Packed;
 use crate::occupancy::Calculator;
 use crate::runtime::call::call;
 use crate::runtime::topology;
@@ -144,7 +144,7 @@ impl Function {
         mut arguments: impl LaunchArguments<K>,
     ) -> Result<()> {
         // SAFETY: the caller's promise.
-        arguments.lend(|lent| unsafe { self.enqueue_cooperative(stream, config, lent) })
+        arguments.pack(|packed| unsafe { self.enqueue_cooperative(stream, config, &packed) })
     }
 
     /// # Safety
@@ -153,17 +153,17 @@ impl Function {
         &self,
         stream: &Stream,
         config: LaunchConfig,
-        lent: Lent<'_>,
+        packed: &Packed<'_>,
     ) -> Result<()> {
         self.0.printing.check()?;
-        self.check_bounds(&config)?;
+        self.0.checks.config(&config)?;
         self.check_stream(stream)?;
-        self.check_arguments(&lent)?;
+        self.check_arguments(packed)?;
         let (grid, block, shared_bytes) = (config.grid(), config.block(), config.shared_bytes());
         // HIP's own count wraps at 2^32 threads.
         let most = self.max_cooperative_blocks(block.volume() as u32, shared_bytes)?;
         if grid.volume() > most.into() {
-            return Err(self.refuse(format_args!(
+            return Err(self.0.checks.refuse(format_args!(
                 "grid {grid} is over the {most} blocks of {block} that {} runs at once",
                 self.device()
             )));
@@ -181,9 +181,9 @@ impl Function {
         if self.device().has(Workaround::CooperativeQueueOutlivesHsa) {
             keep_hsa_running(&hip);
         }
-        lent.each_memory(|_, Memory { region, access }| hip.uses(region, access))?;
+        (packed.buffers()).try_for_each(|(region, access)| hip.uses(region, access))?;
         let launch = || {
-            let _apart = crate::hip::graph::shared_arguments::lock(self.device(), false);
+            let _apart = shared_arguments::lock(self.device(), false);
             // SAFETY: the device, the configuration and the arguments are checked; the rest is the
             // caller's promise.
             unsafe {
@@ -197,10 +197,11 @@ impl Function {
                     block.z(),
                     shared_bytes as u32,
                     hip.raw_stream(),
-                    lent.locations,
+                    packed.as_params(),
                 ))
             }
         };
-        printf::around_launch(&self.0.printing, || first_alone(self.device(), launch))
+        self.0.printing.before_launch();
+        first_alone(self.device(), launch)
     }
 }

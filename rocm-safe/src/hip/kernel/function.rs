@@ -7,14 +7,12 @@ use hip_sys::{hipFunction_attribute, hipFunction_t, ihipModuleSymbol_t};
 
 use crate::Result;
 use crate::code_object::Kernel;
-use crate::code_object::signature::Signature;
-use crate::hip::kernel::printf::{self, Printing};
-use crate::hip::runtime::dimensions::Bounds;
+use crate::hip::kernel::printf::Printing;
 use crate::hip::runtime::start::Handle;
 use crate::hip::runtime::status::c_string;
 use crate::hip::{Device, Module};
+use crate::kernel::checks::{Checks, DeviceLimits};
 use crate::runtime::call::call;
-use crate::runtime::workaround::Workaround;
 
 /// A kernel that can be [launched](Function::launch). It keeps its module loaded.
 ///
@@ -44,15 +42,9 @@ pub struct Function(pub(in crate::hip) Arc<Shared>);
 pub(in crate::hip) struct Shared {
     module: Module,
     raw: Handle<ihipModuleSymbol_t>,
-    kernel: Kernel,
-    pub(in crate::hip) signature: Signature,
-    pub(in crate::hip) bounds: Bounds,
-    pub(in crate::hip) printing: Printing,
+    pub(super) checks: Checks,
+    pub(super) printing: Printing,
     pub(super) syncs_grid: bool,
-    /// `Workaround::GraphSharesArguments`.
-    pub(super) shares_arguments: bool,
-    /// Whether it prints or waits for its grid. One flag is one test.
-    pub(super) is_unusual: bool,
 }
 
 /// A figure that [`Function::attribute`] reads from HIP.
@@ -88,26 +80,17 @@ impl Module {
         let mut raw = ptr::null_mut();
         // SAFETY: the module is alive and its device is current; the pointers are to locals.
         unsafe { call!(hip.hipModuleGetFunction(&mut raw, self.as_raw(), symbol.as_ptr()))? };
-        let printing = Printing::of(self, kernel)?;
-        let syncs_grid = self.code_object().syncs_grid(kernel);
-        let shares_arguments = self.device().has(Workaround::GraphSharesArguments)
-            && printf::check_capture(self).is_ok();
+        let limits = DeviceLimits {
+            max_block: properties.max_block(),
+            max_block_size: properties.max_block_size(),
+            max_shared_bytes: properties.max_shared_bytes(),
+        };
         Ok(Function(Arc::new(Shared {
             module: self.clone(),
             raw: Handle::new(raw),
-            signature: Signature::of(kernel),
-            bounds: Bounds {
-                max_block: properties.max_block(),
-                max_block_size: properties.max_block_size().min(kernel.max_block_size()),
-                required_block: kernel.required_block_size().map(Into::into),
-                max_shared_bytes: properties.max_shared_bytes(),
-                static_shared_bytes: kernel.static_shared_bytes(),
-            },
-            is_unusual: printing.prints() || syncs_grid,
-            printing,
-            syncs_grid,
-            shares_arguments,
-            kernel: kernel.clone(),
+            checks: Checks::new(kernel, "launch", limits),
+            printing: Printing::of(self.device(), kernel),
+            syncs_grid: self.code_object().syncs_grid(kernel),
         })))
     }
 }
@@ -115,12 +98,12 @@ impl Module {
 impl Function {
     /// The kernel's name in the code object.
     pub fn name(&self) -> &str {
-        self.0.kernel.name()
+        self.0.checks.kernel.name()
     }
 
     /// Its arguments, registers and shared memory, as the compiler recorded them.
     pub fn kernel(&self) -> &Kernel {
-        &self.0.kernel
+        &self.0.checks.kernel
     }
 
     /// The module that it is part of.

@@ -1,18 +1,22 @@
 //! Launching a kernel.
 
-use std::{fmt, ptr};
+use std::ptr;
 
-use hip_sys::{Hip, hipError_t, hipStream_t};
+use hip_sys::{Hip, hipError_t};
 
+use super::function::Function;
+#[cfg(doc)]
+use crate::Error;
+use crate::Result;
 use crate::hip::graph::shared_arguments;
-use crate::hip::kernel::arguments::{Lent, Memory};
-use crate::hip::kernel::printf;
+use crate::hip::memory::allocation::Region;
 use crate::hip::runtime::status::has_code;
-use crate::hip::{Device, Function, LaunchArguments, LaunchConfig, Stream};
+use crate::hip::stream::handle::Stream;
+use crate::kernel::arguments::{LaunchArguments, Packed};
+use crate::kernel::dimensions::LaunchConfig;
 use crate::runtime::call::call;
-use crate::{Error, Result};
 
-/// A kernel with a configuration that has been checked once.
+/// A kernel together with a launch configuration. Launching it is the same as [`Function::launch`].
 ///
 /// ```no_run
 /// # use rocm_safe::hip::{Device, LaunchConfig};
@@ -73,14 +77,13 @@ impl Function {
         &self,
         stream: &Stream,
         config: LaunchConfig,
-        arguments: impl LaunchArguments<K>,
+        mut arguments: impl LaunchArguments<K>,
     ) -> Result<()> {
-        self.check_config(&config)?;
-        // SAFETY: the configuration is checked; the rest is the caller's promise.
-        unsafe { self.enqueue(stream, &config, arguments) }
+        // SAFETY: the caller's promise.
+        arguments.pack(|packed| unsafe { self.enqueue(stream, &config, &packed) })
     }
 
-    /// Checks `config` once, for many launches. See [`PreparedLaunch`].
+    /// Pairs the kernel with `config`, which is checked now. See [`PreparedLaunch`].
     ///
     /// # Errors
     /// [`Error::InvalidArgument`] for a dimension that is 0 or too large, a block that the kernel's
@@ -93,154 +96,84 @@ impl Function {
         Ok(PreparedLaunch { function, config })
     }
 
-    #[inline(always)]
     pub(super) fn check_config(&self, config: &LaunchConfig) -> Result<()> {
-        if self.0.is_unusual {
-            self.check_unusual()?;
-        }
-        self.check_bounds(config)
-    }
-
-    #[inline(never)]
-    fn check_unusual(&self) -> Result<()> {
         if self.0.syncs_grid {
-            return Err(
-                self.refuse("it waits for its whole grid, which needs `launch_cooperative`")
-            );
+            let problem = "it waits for its whole grid, which needs `launch_cooperative`";
+            return Err(self.0.checks.refuse(problem));
         }
-        self.0.printing.check()
+        self.0.printing.check()?;
+        self.0.checks.config(config)
     }
 
-    #[inline(always)]
-    pub(super) fn check_bounds(&self, config: &LaunchConfig) -> Result<()> {
-        let bounds = &self.0.bounds;
-        (bounds.check(config)).map_err(|excess| self.refuse(bounds.explain(config, excess)))
-    }
-
-    #[inline(always)]
     pub(super) fn check_stream(&self, stream: &Stream) -> Result<()> {
-        match stream.device() == self.device() {
-            true => Ok(()),
-            false => Err(self.refuse_stream(stream)),
+        let (ours, other) = (self.device(), stream.device());
+        if ours == other {
+            return Ok(());
         }
+        let problem = format!("it is on {ours}, but the stream is on {other}");
+        Err(self.0.checks.refuse(problem))
     }
 
-    #[inline(always)]
-    pub(super) fn check_arguments(&self, lent: &Lent<'_>) -> Result<()> {
-        (self.0.signature.check(lent.shapes())).map_err(|mismatch| self.refuse(mismatch))?;
-        lent.each_memory(|index, Memory { region, .. }| {
-            match region.is_reachable_from(self.device()) {
-                true => Ok(()),
-                false => Err(self.refuse_memory(index, region.allocation.device)),
-            }
+    #[inline]
+    pub(super) fn check_arguments(&self, packed: &Packed<'_>) -> Result<()> {
+        let ours = self.device();
+        self.0.checks.arguments(packed, |region: Region<'_>| {
+            (!region.is_reachable_from(ours)).then(|| {
+                format!(
+                    "is on {}, but the kernel is on {ours}: copy it there, or enable peer access",
+                    region.allocation.device
+                )
+            })
         })
     }
 
-    #[cold]
-    #[inline(never)]
-    pub(super) fn refuse(&self, problem: impl fmt::Display) -> Error {
-        Error::invalid_argument(format!("cannot launch `{}`: {problem}", self.name()))
-    }
-
-    #[cold]
-    fn refuse_stream(&self, stream: &Stream) -> Error {
-        let (ours, other) = (self.device(), stream.device());
-        self.refuse(format_args!(
-            "it is on {ours}, but the stream is on {other}"
-        ))
-    }
-
-    /// `index` is that of the argument, if the memory is one.
-    #[cold]
-    fn refuse_memory(&self, index: Option<usize>, other: Device) -> Error {
-        let what = match index {
-            Some(index) => format!("argument {}", index + 1),
-            None => "a buffer given to `address_of`".to_owned(),
-        };
-        self.refuse(format_args!(
-            "{what} is on {other}, but the kernel is on {}: copy it there, or enable peer access",
-            self.device()
-        ))
-    }
-
     /// # Safety
-    /// As for [`Function::launch`], and `config` is checked.
-    #[inline(always)]
-    unsafe fn enqueue<K>(
+    /// As for [`Function::launch`].
+    unsafe fn enqueue(
         &self,
         stream: &Stream,
         config: &LaunchConfig,
-        mut arguments: impl LaunchArguments<K>,
+        packed: &Packed<'_>,
     ) -> Result<()> {
-        // SAFETY: the caller's promise.
-        arguments.lend(|lent| unsafe { self.enqueue_in_full(stream, config, lent) })
-    }
-
-    /// # Safety
-    /// As for [`Function::enqueue`].
-    #[inline(never)]
-    unsafe fn enqueue_in_full(
-        &self,
-        stream: &Stream,
-        config: &LaunchConfig,
-        lent: Lent<'_>,
-    ) -> Result<()> {
-        let device = self.device();
+        self.check_config(config)?;
         self.check_stream(stream)?;
-        self.check_arguments(&lent)?;
+        self.check_arguments(packed)?;
 
         let mut hip = stream.begin_launch()?;
         hip.runs(self.module())?;
-        lent.each_memory(|_, Memory { region, access }| hip.uses(region, access))?;
-        let raw = hip.raw_stream();
-        let is_captured = hip.recording().is_some();
+        (packed.buffers()).try_for_each(|(region, access)| hip.uses(region, access))?;
+        self.0.printing.before_launch();
+        let (grid, block) = (config.grid(), config.block());
+        let (raw_stream, is_captured) = (hip.raw_stream(), !hip.is_live());
         let launch = |hip: &Hip| {
-            let _apart = shared_arguments::lock(device, is_captured);
-            // SAFETY: the device and the arguments are checked; the rest is the caller's promise.
-            unsafe { self.call(hip, raw, config, &lent) }
+            let _apart = shared_arguments::lock(self.device(), is_captured);
+            // SAFETY: the device, the configuration and the arguments are checked, and HIP copies
+            // the arguments. The rest is the caller's promise.
+            unsafe {
+                call!(hip.hipModuleLaunchKernel(
+                    self.as_raw(),
+                    grid.x(),
+                    grid.y(),
+                    grid.z(),
+                    block.x(),
+                    block.y(),
+                    block.z(),
+                    config.shared_bytes() as u32,
+                    raw_stream,
+                    packed.as_params(),
+                    ptr::null_mut(),
+                ))
+            }
         };
-        printf::around_launch(&self.0.printing, || match launch(&hip) {
-            Err(error) if wants_its_device(&error) => launch(&*device.enter()?),
-            result => result,
-        })?;
+        match launch(&hip) {
+            // `Workaround::LaunchNeedsCurrentDevice`: HIP refuses like this before it does anything.
+            Err(error) if has_code(&error, hipError_t::hipErrorInvalidHandle) => {
+                launch(&*self.device().enter()?)?;
+            }
+            result => result?,
+        }
         (hip.recording()).map_or(Ok(()), |recording| recording.add_launch(self.name()))
     }
-
-    /// # Safety
-    /// As for [`Function::enqueue`]. The stream is of the function's device, and the arguments
-    /// match its signature.
-    #[inline(always)]
-    unsafe fn call(
-        &self,
-        hip: &Hip,
-        stream: hipStream_t,
-        config: &LaunchConfig,
-        lent: &Lent<'_>,
-    ) -> Result<()> {
-        let (grid, block) = (config.grid(), config.block());
-        // SAFETY: each location holds a value of its parameter's size, which HIP copies.
-        unsafe {
-            call!(hip.hipModuleLaunchKernel(
-                self.as_raw(),
-                grid.x(),
-                grid.y(),
-                grid.z(),
-                block.x(),
-                block.y(),
-                block.z(),
-                config.shared_bytes() as u32,
-                stream,
-                lent.locations,
-                ptr::null_mut(),
-            ))
-        }
-    }
-}
-
-/// `Workaround::LaunchNeedsCurrentDevice`: HIP refuses like this before it does anything.
-#[cold]
-fn wants_its_device(error: &Error) -> bool {
-    has_code(error, hipError_t::hipErrorInvalidHandle)
 }
 
 impl PreparedLaunch {
@@ -269,8 +202,7 @@ impl PreparedLaunch {
         stream: &Stream,
         arguments: impl LaunchArguments<K>,
     ) -> Result<()> {
-        let Self { function, config } = self;
-        // SAFETY: `prepare` checked the configuration; the rest is the caller's promise.
-        unsafe { function.enqueue(stream, config, arguments) }
+        // SAFETY: the caller's promise.
+        unsafe { self.function.launch(stream, self.config, arguments) }
     }
 }

@@ -210,7 +210,7 @@ impl Operation<'_> {
     #[inline(always)]
     pub(super) fn runs(&mut self, module: &Module) -> Result<()> {
         if let Some(recording) = self.recording() {
-            printf::check_capture(module)?;
+            printf::check_capture(module.code_object())?;
             recording.keep(module.0.clone());
         }
         Ok(())

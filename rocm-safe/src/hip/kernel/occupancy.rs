@@ -164,7 +164,7 @@ impl Function {
     pub fn launch_config(&self, elements: usize) -> Result<LaunchConfig> {
         let config = self.best_block_size(0, None)?.launch_config(elements)?;
         self.0.printing.check()?;
-        self.check_bounds(&config).map(|()| config)
+        self.0.checks.config(&config).map(|()| config)
     }
 }
 

@@ -2,10 +2,10 @@
 
 use std::io;
 
-use crate::code_object::Kernel;
+use crate::code_object::{CodeObject, Kernel};
 use crate::error::Reason;
 use crate::hip::runtime::output;
-use crate::hip::{Attribute, Device, Limit, Module};
+use crate::hip::{Attribute, Device, Limit};
 use crate::printf::{Buffer, Kind};
 use crate::runtime::topology;
 use crate::{Error, PciAddress, Result, ResultExt};
@@ -79,9 +79,9 @@ pub(in crate::hip) struct Printing {
 }
 
 impl Printing {
-    pub(in crate::hip) fn of(module: &Module, kernel: &Kernel) -> Result<Self> {
-        let (device, kind) = (module.device(), kernel.printf_kind());
-        // Where there is no telling, HIP has the last word at the launch.
+    pub(in crate::hip) fn of(device: Device, kernel: &Kernel) -> Self {
+        let kind = kernel.printf_kind();
+        // If we cannot tell, the launch goes ahead and HIP decides.
         let unserved = kind.is_some_and(|kind| matches!(device.supports_printf(kind), Ok(false)));
         let refusal = unserved.then(|| {
             Error::not_supported(
@@ -94,40 +94,30 @@ impl Printing {
                 ),
             )
         });
-        Ok(Self {
+        Self {
             prints: kind.is_some(),
             refusal,
-        })
-    }
-
-    /// Whether a launch has anything to do about it.
-    #[inline(always)]
-    pub(in crate::hip) fn prints(&self) -> bool {
-        self.prints
+        }
     }
 
     /// Refuses a launch that the device cannot serve.
     #[inline]
-    pub(in crate::hip) fn check(&self) -> Result<()> {
+    pub(super) fn check(&self) -> Result<()> {
         self.refusal.clone().map_or(Ok(()), Err)
     }
-}
 
-/// Keeps the kernel's output after what Rust has printed so far, and before what it prints next.
-#[inline(always)]
-pub(in crate::hip) fn around_launch(
-    printing: &Printing,
-    launch: impl FnOnce() -> Result<()>,
-) -> Result<()> {
-    if printing.prints {
-        output::expect();
+    /// Keeps the kernel's output after what Rust has printed so far.
+    #[inline]
+    pub(super) fn before_launch(&self) {
+        if self.prints {
+            output::expect();
+        }
     }
-    launch()
 }
 
 /// `Workaround::GraphLosesPrintf`.
-pub(in crate::hip) fn check_capture(module: &Module) -> Result<()> {
-    let mut kernels = module.code_object().kernels().iter();
+pub(in crate::hip) fn check_capture(code: &CodeObject) -> Result<()> {
+    let mut kernels = code.kernels().iter();
     match kernels.find(|kernel| kernel.printf_kind() == Some(Kind::Buffered)) {
         None => Ok(()),
         Some(kernel) => Err(Error::not_supported(

@@ -2,7 +2,7 @@
 
 use crate::Result;
 use crate::hip::graph::update::Use;
-use crate::hip::kernel::arguments::{Lent, Memory};
+use crate::hip::memory::allocation::Allocation;
 use crate::hip::{Function, Graph, LaunchArguments, LaunchConfig};
 
 impl Graph {
@@ -44,28 +44,19 @@ impl Graph {
         config: LaunchConfig,
         mut arguments: impl LaunchArguments<K>,
     ) -> Result<()> {
-        arguments.lend(|lent| self.set_lent(node, function, config, lent))
-    }
-
-    fn set_lent(
-        &mut self,
-        node: usize,
-        function: &Function,
-        config: LaunchConfig,
-        lent: Lent<'_>,
-    ) -> Result<()> {
-        self.check_launch(node, function.as_raw(), function.name())?;
-        function.check_config(&config)?;
-        function.check_arguments(&lent)?;
-        // Tracking takes locks, which a forked child must not get as far as.
-        let _hip = self.device().enter()?;
-        let mut uses: Vec<Use> = Vec::new();
-        lent.each_memory(|_, Memory { region, access }| -> Result<()> {
-            region.allocation.open_to(self.device())?;
-            uses.push((region.allocation.clone(), region.range(), access));
-            Ok(())
-        })?;
-        // SAFETY: the node, the configuration and the arguments are checked.
-        unsafe { self.set_kernel(node, (function.as_raw(), config), lent.locations, uses) }
+        arguments.pack(|packed| {
+            self.check_launch(node, function.as_raw(), function.name())?;
+            function.check_config(&config)?;
+            function.check_arguments(&packed)?;
+            // A forked child must fail here, before it takes a lock.
+            let _hip = self.device().enter()?;
+            let mut uses: Vec<Use> = Vec::new();
+            for (region, access) in packed.buffers::<Allocation>() {
+                region.allocation.open_to(self.device())?;
+                uses.push((region.allocation.clone(), region.range(), access));
+            }
+            // SAFETY: the node, the configuration and the arguments are checked.
+            unsafe { self.set_kernel(node, (function.as_raw(), config), packed.as_params(), uses) }
+        })
     }
 }

@@ -184,12 +184,6 @@ unsafe fn release(
 pub type Region<'a> = view::Region<'a, Allocation>;
 
 impl Region<'_> {
-    /// Whether only `stream` uses the memory, on its own GPU: work there needs no check or wait.
-    #[inline(always)]
-    pub(in crate::hip) fn is_at_home(self, stream: &Stream) -> bool {
-        self.allocation.order().is_home(stream.id()) && self.allocation.device == stream.device()
-    }
-
     /// Whether the memory is `device`'s own, or managed.
     #[inline]
     pub(super) fn is_on(self, device: Device) -> bool {

@@ -171,3 +171,5 @@ impl<T: Pod> DeviceBuffer<T> {
 }
 
 slice_methods!(DeviceBuffer, DeviceView, DeviceViewMut);
+
+crate::kernel::arguments::memory_arguments!(DeviceBuffer);

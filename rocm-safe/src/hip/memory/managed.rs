@@ -96,3 +96,5 @@ impl<T: Pod> ManagedBuffer<T> {
 }
 
 slice_methods!(ManagedBuffer, DeviceView, DeviceViewMut);
+
+crate::kernel::arguments::memory_arguments!(ManagedBuffer);

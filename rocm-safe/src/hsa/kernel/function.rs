@@ -5,16 +5,16 @@ use std::sync::Arc;
 
 use hsa_sys::hsa_executable_symbol_info_t as Info;
 
-use crate::code_object::signature::{Hidden, Signature};
+use crate::code_object::signature::Hidden;
 use crate::code_object::{CodeObject, Kernel};
 use crate::error::Reason;
-use crate::hsa::kernel::arguments::Argument;
 use crate::hsa::kernel::packet::{DIMENSIONS, Packet};
-use crate::hsa::memory::allocation::PAGE;
+use crate::hsa::memory::allocation::{PAGE, Region};
 use crate::hsa::sync::timeline::Timeline;
 use crate::hsa::sync::usage::Usage;
 use crate::hsa::{Agent, Executable, LaunchConfig, Segment};
-use crate::kernel::dimensions::Bounds;
+use crate::kernel::arguments::Packed;
+use crate::kernel::checks::{Checks, DeviceLimits};
 use crate::{Error, Result};
 
 /// What HIP gives a thread whose stack the compiler cannot bound.
@@ -26,7 +26,7 @@ const KERNARG_ALIGNMENT: usize = 128;
 
 /// A kernel of an [`Executable`], which it keeps loaded. Cheap to clone.
 ///
-/// The [module](super) has an example.
+/// The [module](crate::hsa) has an example.
 #[derive(Clone)]
 #[doc(alias = "hsa_executable_symbol_t")]
 pub struct Function {
@@ -36,9 +36,7 @@ pub struct Function {
 
 struct Shared {
     executable: Executable,
-    kernel: Kernel,
-    signature: Signature,
-    bounds: Bounds,
+    checks: Checks,
     descriptor: u64,
     kernargs: Kernargs,
     /// Those that are not 0.
@@ -90,17 +88,17 @@ impl Executable {
         let dynamic_stack = Info::HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_DYNAMIC_CALLSTACK;
         let mut hidden = kernel.hidden().to_vec();
         hidden.retain(|&(kind, _)| kind != Hidden::Zero);
+        let limits = DeviceLimits {
+            max_block: limits.max_workgroup_dimensions().into(),
+            max_block_size: limits.max_workgroup_size(),
+            max_shared_bytes: lds.map_or(0, |pool| pool.size_bytes()),
+        };
+        let mut checks = Checks::new(kernel, "dispatch", limits);
+        // Assembly may state it differently in the descriptor and the metadata.
+        checks.static_shared_bytes = checks.static_shared_bytes.max(shared_bytes as usize);
         let shared = Shared {
             executable: self.clone(),
-            signature: Signature::of(kernel),
-            bounds: Bounds {
-                max_block: limits.max_workgroup_dimensions().into(),
-                max_block_size: limits.max_workgroup_size().min(kernel.max_block_size()),
-                required_block: kernel.required_block_size().map(Into::into),
-                max_shared_bytes: lds.map_or(0, |pool| pool.size_bytes()),
-                // Assembly may state it differently in the descriptor and the metadata.
-                static_shared_bytes: kernel.static_shared_bytes().max(shared_bytes as usize),
-            },
+            checks,
             descriptor: self.info(kernel, Info::HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT)?,
             kernargs: Kernargs {
                 bytes: kernel.kernarg_bytes(),
@@ -109,7 +107,6 @@ impl Executable {
             hidden: hidden.into(),
             fixed_private_bytes: kernel.private_bytes() as u32,
             has_dynamic_stack: self.info::<u8>(kernel, dynamic_stack)? != 0,
-            kernel: kernel.clone(),
         };
         Ok(Function {
             private_bytes: shared.private_bytes(DEFAULT_STACK_BYTES),
@@ -160,7 +157,7 @@ impl Shared {
 impl Function {
     /// Its name, arguments, registers and shared memory, as the compiler recorded them.
     pub fn kernel(&self) -> &Kernel {
-        &self.shared.kernel
+        &self.shared.checks.kernel
     }
 
     /// The executable that it is part of.
@@ -211,43 +208,28 @@ impl Function {
         self.executable().usage()
     }
 
-    #[cold]
-    #[inline(never)]
-    fn refuse(&self, problem: impl fmt::Display) -> Error {
-        let name = self.kernel().name();
-        Error::invalid_argument(format!("cannot dispatch `{name}`: {problem}"))
-    }
-
     #[inline]
     pub(in crate::hsa) fn check(
         &self,
         queue_gpu: &Agent,
         timeline: &Arc<Timeline>,
         config: &LaunchConfig,
-        arguments: &[Argument<'_>],
+        packed: &Packed<'_>,
     ) -> Result<()> {
-        let (gpu, bounds) = (self.executable().agent(), &self.shared.bounds);
+        let (gpu, checks) = (self.executable().agent(), &self.shared.checks);
         if gpu != queue_gpu {
             let (ours, other) = (gpu.label(), queue_gpu.label());
-            return Err(self.refuse(format_args!("it is on {ours}, but the queue is on {other}")));
+            return Err(checks.refuse(format_args!("it is on {ours}, but the queue is on {other}")));
         }
-        (bounds.check(config)).map_err(|excess| self.refuse(bounds.explain(config, excess)))?;
-        let shapes = arguments.iter().map(Argument::shape);
-        (self.shared.signature.check(shapes)).map_err(|mismatch| self.refuse(mismatch))?;
-        for (number, argument) in (1_usize..).zip(arguments) {
-            // Access is never taken back, so work on this queue proves it.
-            if let Some((buffer, _)) = argument.memory()
-                && !buffer.usage.has_home(timeline)
-                && !buffer.is_open_to(gpu)
-            {
-                return Err(self.refuse(format_args!(
-                    "argument {number} is on {}, and {} has no access: call `grant_access`",
-                    buffer.pool.owner().label(),
-                    gpu.label()
-                )));
-            }
-        }
-        Ok(())
+        checks.config(config)?;
+        checks.arguments(packed, |Region { allocation, .. }: Region<'_>| {
+            // Access is never revoked, so earlier work on this queue proves it without a lock.
+            let is_open = allocation.usage.has_home(timeline) || allocation.is_open_to(gpu);
+            (!is_open).then(|| {
+                let (owner, gpu) = (allocation.pool.owner().label(), gpu.label());
+                format!("is on {owner}, and {gpu} has no access: call `grant_access`")
+            })
+        })
     }
 
     /// Writes all arguments into `room`, and gives the packet. They have passed
@@ -257,20 +239,14 @@ impl Function {
         &self,
         queue: &QueueFields,
         config: &LaunchConfig,
-        arguments: &[Argument<'_>],
+        packed: &Packed<'_>,
         room: &mut [u8],
     ) -> Packet {
         let shared = &*self.shared;
         // The metadata was checked: each argument lies within the room, and has its kind's size.
         room.fill(0);
-        for (argument, place) in arguments.iter().zip(shared.kernel.arguments()) {
-            match *argument {
-                Argument::Value(_, bytes) => put(room, place.offset(), bytes),
-                Argument::Memory(region, _) => {
-                    let address = region.address().expose_provenance();
-                    put(room, place.offset(), &address.to_le_bytes());
-                }
-            }
+        for (bytes, place) in packed.values().zip(self.kernel().arguments()) {
+            put(room, place.offset(), bytes);
         }
         let [grid, block]: [[u32; 3]; 2] = [config.grid().into(), config.block().into()];
         for &(kind, at) in &shared.hidden {
@@ -293,7 +269,7 @@ impl Function {
         Packet::dispatch(
             config,
             self.private_bytes,
-            shared.bounds.static_shared_bytes,
+            shared.checks.static_shared_bytes,
             shared.descriptor,
             room.as_mut_ptr().expose_provenance() as u64,
         )

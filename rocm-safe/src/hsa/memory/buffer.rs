@@ -240,3 +240,5 @@ impl<T> DerefMut for HostSliceMut<'_, T> {
         unsafe { self.0.elements.as_mut() }
     }
 }
+
+crate::kernel::arguments::memory_arguments!(Buffer);

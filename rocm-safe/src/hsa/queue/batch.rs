@@ -3,14 +3,14 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::hsa::kernel::arguments::Argument;
 use crate::hsa::kernel::function::Kernargs;
 use crate::hsa::kernel::packet::Packet;
 use crate::hsa::memory::allocation::{Allocation, TURN};
 use crate::hsa::queue::handle::Attempt;
 use crate::hsa::queue::ring::SPARE;
 use crate::hsa::sync::usage::Use;
-use crate::hsa::{DispatchArguments, Executable, Function, LaunchConfig, Queue, runtime};
+use crate::hsa::{Executable, Function, LaunchArguments, LaunchConfig, Queue, runtime};
+use crate::kernel::arguments::Packed;
 use crate::{Error, Result};
 
 /// Arguments are kept in pieces of this size, which the largest fit in.
@@ -19,7 +19,7 @@ const PIECE: usize = 64 << 10;
 /// A list of dispatches that is prepared once, and submitted any number of times with one doorbell.
 ///
 /// It keeps its queue, executables and buffers alive, and does not borrow them: between
-/// submissions you can read and write the buffers as usual, with the same [order](super#order).
+/// submissions you can read and write the buffers as usual, with the same [order](crate::hsa#order).
 ///
 /// ```no_run
 /// use rocm_safe::hsa::{self, LaunchConfig};
@@ -79,23 +79,23 @@ impl Batch {
     /// # Errors
     /// [`Error::InvalidArgument`] for what [`Queue::dispatch`] refuses, and for more dispatches
     /// than the queue's [capacity](Queue::capacity).
-    pub fn push(
+    pub fn push<K>(
         &mut self,
         function: &Function,
         config: LaunchConfig,
-        arguments: impl DispatchArguments,
+        mut arguments: impl LaunchArguments<K>,
     ) -> Result<()> {
-        self.push_erased(function, &config, arguments.erase().as_ref())
+        arguments.pack(|packed| self.push_packed(function, &config, &packed))
     }
 
-    fn push_erased(
+    fn push_packed(
         &mut self,
         function: &Function,
         config: &LaunchConfig,
-        arguments: &[Argument<'_>],
+        packed: &Packed<'_>,
     ) -> Result<()> {
         let _hsa = runtime::start()?;
-        function.check(self.queue.agent(), self.queue.timeline(), config, arguments)?;
+        function.check(self.queue.agent(), self.queue.timeline(), config, packed)?;
         if self.len() == self.queue.capacity() {
             return Err(Error::invalid_argument(format!(
                 "the batch is full: its queue holds {} dispatches. Use a larger queue",
@@ -112,13 +112,14 @@ impl Batch {
         let piece = &self.kernargs[self.kernargs.len() - 1];
         // SAFETY: these bytes are host memory of ours, which no packet names yet.
         let room = unsafe { piece.host_bytes(offset, bytes).as_mut() };
-        (self.packets).push(function.encode(self.queue.fields(), config, arguments, room));
+        (self.packets).push(function.encode(self.queue.fields(), config, packed, room));
 
         let executable = function.executable();
         if !self.executables.iter().any(|it| it.is(executable)) {
             self.executables.push(executable.clone());
         }
-        for (buffer, how) in arguments.iter().filter_map(Argument::memory) {
+        for (region, how) in packed.buffers::<Allocation>() {
+            let buffer = region.allocation;
             buffer.mark_batched();
             match (self.buffers).binary_search_by_key(&Arc::as_ptr(buffer), |it| Arc::as_ptr(&it.0))
             {

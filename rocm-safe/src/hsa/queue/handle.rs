@@ -5,7 +5,6 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::hsa::kernel::arguments::Argument;
 use crate::hsa::kernel::function::{Kernargs, QueueFields};
 use crate::hsa::kernel::packet::DEPENDENCIES;
 use crate::hsa::memory::allocation::{Allocation, TURN};
@@ -15,7 +14,8 @@ use crate::hsa::runtime::{self, Started};
 use crate::hsa::sync::timeline::{self, Point, Timeline};
 use crate::hsa::sync::usage::Use;
 use crate::hsa::sync::wait;
-use crate::hsa::{Agent, Completion, DispatchArguments, Function, LaunchConfig, Signal};
+use crate::hsa::{Agent, Completion, Function, LaunchArguments, LaunchConfig, Signal};
+use crate::kernel::arguments::Packed;
 use crate::runtime::{Lock, Rank};
 use crate::{Error, Result};
 
@@ -129,9 +129,10 @@ impl Queue {
         (self.0.size - SPARE) as usize
     }
 
-    /// Puts a kernel on the queue. See the [module](super) for an example.
+    /// Puts a kernel on the queue. See the [module](crate::hsa) for an example.
     ///
-    /// `arguments` is a tuple of [`KernelArgument`](crate::hsa::KernelArgument)s. Their number and sizes
+    /// `arguments` is a tuple of [`KernelArgument`](crate::hsa::KernelArgument)s, or a `&mut` to an
+    /// [`ArgumentList`](crate::hsa::ArgumentList). Their number and sizes
     /// are checked against the kernel's metadata, which does not record types. The grid counts
     /// blocks, as with HIP.
     ///
@@ -152,28 +153,32 @@ impl Queue {
         alias = "launch"
     )]
     #[inline]
-    pub unsafe fn dispatch(
+    pub unsafe fn dispatch<K>(
         &self,
         function: &Function,
         config: LaunchConfig,
-        arguments: impl DispatchArguments,
+        mut arguments: impl LaunchArguments<K>,
     ) -> Result<()> {
         // SAFETY: the caller's promise.
-        unsafe { self.dispatch_erased(function, &config, arguments.erase().as_ref()) }
+        arguments.pack(|packed| unsafe { self.dispatch_packed(function, &config, &packed) })
     }
 
     /// # Safety
     /// As for [`Queue::dispatch`].
-    unsafe fn dispatch_erased(
+    unsafe fn dispatch_packed(
         &self,
         function: &Function,
         config: &LaunchConfig,
-        arguments: &[Argument<'_>],
+        packed: &Packed<'_>,
     ) -> Result<()> {
         let (timeline, kernargs) = (self.timeline(), function.kernargs());
-        let buffers = || arguments.iter().filter_map(Argument::memory);
+        let buffers = || {
+            packed
+                .buffers::<Allocation>()
+                .map(|(it, how)| (it.allocation, how))
+        };
         self.add(|hsa, ring| {
-            function.check(self.agent(), timeline, config, arguments)?;
+            function.check(self.agent(), timeline, config, packed)?;
             if !ring.has_room(hsa, timeline, 1 + SPARE, kernargs)? {
                 return Ok(Attempt::Full);
             }
@@ -186,7 +191,7 @@ impl Queue {
             }
             // SAFETY: there is room.
             let room = unsafe { ring.take_kernargs(kernargs) };
-            let packet = function.encode(self.fields(), config, arguments, room);
+            let packet = function.encode(self.fields(), config, packed, room);
             let ticket = timeline.issue();
             function.usage().record(hsa, timeline, Use::Read, ticket);
             for (buffer, how) in buffers() {
@@ -201,7 +206,7 @@ impl Queue {
 
     /// Makes later work wait until `signal` is 0. The host does not wait.
     ///
-    /// Buffers need no such call: their work is [ordered already](super#order). See [`Signal`] for
+    /// Buffers need no such call: their work is [ordered already](crate::hsa#order). See [`Signal`] for
     /// an example.
     ///
     /// # Errors

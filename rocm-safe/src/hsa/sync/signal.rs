@@ -62,7 +62,7 @@ impl Signal {
     /// Its value now.
     ///
     /// # Errors
-    /// Only those that the [module](super#errors) lists.
+    /// Only those that the [module](crate::hsa#errors) lists.
     #[doc(alias = "hsa_signal_load_scacquire")]
     pub fn load(&self) -> Result<i64> {
         self.value(&runtime::start()?)
@@ -71,7 +71,7 @@ impl Signal {
     /// Sets its value. Waits then no longer count on a decrement that a failed queue has lost.
     ///
     /// # Errors
-    /// Only those that the [module](super#errors) lists.
+    /// Only those that the [module](crate::hsa#errors) lists.
     #[doc(alias = "hsa_signal_store_screlease")]
     pub fn store(&self, value: i64) -> Result<()> {
         let hsa = runtime::start()?;
@@ -84,7 +84,7 @@ impl Signal {
     /// Subtracts from its value, atomically.
     ///
     /// # Errors
-    /// Only those that the [module](super#errors) lists.
+    /// Only those that the [module](crate::hsa#errors) lists.
     #[doc(alias = "hsa_signal_subtract_screlease")]
     pub fn subtract(&self, amount: i64) -> Result<()> {
         let hsa = runtime::start()?;

@@ -9,13 +9,7 @@ use crate::hsa::runtime::{self, Started};
 use crate::hsa::sync::timeline::{Point, Timeline};
 use crate::hsa::sync::wait;
 use crate::runtime::{Lock, Rank};
-
-/// What work does with an object.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Use {
-    Read,
-    Write,
-}
+pub(in crate::hsa) use crate::types::view::Access as Use;
 
 /// One timeline's newest tickets for one object. 0 is none.
 struct Lane {

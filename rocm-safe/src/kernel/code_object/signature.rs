@@ -31,10 +31,19 @@ impl Shape {
         }
     }
 
+    /// The bytes that an argument of this shape has.
+    #[inline]
+    pub(crate) fn size(self) -> usize {
+        match self {
+            Self::POINTER | Self::OPEN_CL => size_of::<usize>(),
+            Self(bytes) => bytes,
+        }
+    }
+
     /// Whether this is a value that does not fit in 8 bytes.
     #[inline]
     pub(crate) fn is_wide(self) -> bool {
-        (9..Self::OPEN_CL.0).contains(&self.0)
+        self.size() > size_of::<usize>()
     }
 }
 

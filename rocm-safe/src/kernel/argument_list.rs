@@ -2,15 +2,17 @@
 
 use std::fmt;
 
-use crate::hip::kernel::arguments::{Argument, DeviceAddress, Lent, Memory, sealed};
-use crate::hip::{KernelArgument, KernelArguments, LaunchArguments, MemoryArgument};
+use super::arguments::{
+    Argument, Buffer, KernelArgument, LaunchArguments, MemoryArgument, Packed, sealed,
+};
+use crate::types::address::DeviceAddress;
 
 const WORD: usize = size_of::<usize>();
 
 /// Any number of arguments, for a launch whose kernel is known only at run time.
 ///
-/// A launch takes `&mut list` in place of a tuple, with the same checks and the same order between
-/// streams. It leaves the list as it is, to be launched again. The list borrows its buffers until
+/// A HIP launch or an HSA dispatch takes `&mut list` in place of a tuple, with the same checks and
+/// ordering. It leaves the list unchanged, so you can launch it again. The list borrows its buffers until
 /// it is dropped or [recycled](Self::recycle).
 ///
 /// ```no_run
@@ -36,16 +38,12 @@ const WORD: usize = size_of::<usize>();
 /// ```
 #[derive(Default)]
 #[doc(alias = "LaunchArgs", alias = "launch_builder", alias = "kernelParams")]
-// Boxed, as a list is moved at each reuse.
-pub struct ArgumentList<'a>(Option<Box<Gathered<'a>>>);
-
-#[derive(Default)]
-struct Gathered<'a> {
-    /// A value is in its `word` if it fits. If not, that has its index in `wide`.
+pub struct ArgumentList<'a> {
+    /// A value is stored in its `word` if it fits. Otherwise `word` is its index in `wide`.
     arguments: Vec<Argument<'a>>,
     wide: Vec<usize>,
-    indirect: Vec<Memory<'a>>,
-    /// Room for HIP's array of pointers, which each launch writes, as the others may have moved.
+    indirect: Vec<Buffer<'a>>,
+    /// Rewritten at each launch, because the other vectors may have moved.
     locations: Vec<usize>,
 }
 
@@ -60,18 +58,17 @@ impl<'a> ArgumentList<'a> {
     #[doc(alias = "arg")]
     #[inline]
     pub fn push<K>(&mut self, argument: impl KernelArgument<K> + 'a) -> &mut Self {
-        let gathered = self.gathered();
-        let word = argument.value_bytes().map(|bytes| gathered.keep(bytes));
+        let word = argument.value_bytes().map(|bytes| self.keep(bytes));
         let erased = argument.into_erased();
         let word = word.unwrap_or(erased.word);
-        gathered.arguments.push(Argument { word, ..erased });
+        self.arguments.push(Argument { word, ..erased });
         self
     }
 
-    /// The address of memory that the kernel reaches by way of a struct, or of a table of addresses.
+    /// Returns the address of a buffer, for you to put in a struct or a table of pointers.
     ///
-    /// This adds no argument, but the launch checks and orders the memory as if it were one. If
-    /// the address is on the GPU already, call this all the same, and ignore the result.
+    /// This adds no argument, but the launch checks and orders the buffer as if it were one. So
+    /// call it also when the GPU already has the address, and ignore the result.
     ///
     /// ```no_run
     /// use rocm_safe::hip::{self, ArgumentList, Device, DeviceAddress, LaunchConfig};
@@ -99,18 +96,18 @@ impl<'a> ArgumentList<'a> {
     #[inline]
     pub fn address_of(&mut self, memory: impl MemoryArgument + 'a) -> DeviceAddress {
         let erased = memory.into_erased();
-        self.gathered().indirect.extend(erased.memory);
+        self.indirect.extend(erased.buffer);
         DeviceAddress(erased.word)
     }
 
     /// The number of arguments.
     pub fn len(&self) -> usize {
-        self.arguments().len()
+        self.arguments.len()
     }
 
     /// Whether there are no arguments.
     pub fn is_empty(&self) -> bool {
-        self.arguments().is_empty()
+        self.arguments.is_empty()
     }
 
     /// Empties the list and ends its borrows, but keeps its capacity for other buffers.
@@ -118,26 +115,13 @@ impl<'a> ArgumentList<'a> {
     #[inline]
     #[must_use]
     pub fn recycle<'b>(mut self) -> ArgumentList<'b> {
-        if let Some(gathered) = &mut self.0 {
-            gathered.arguments.clear();
-            gathered.wide.clear();
-            gathered.indirect.clear();
-        }
+        self.arguments.clear();
+        self.wide.clear();
+        self.indirect.clear();
         // SAFETY: only the lifetime changes, and nothing that has it is left.
         unsafe { std::mem::transmute::<Self, ArgumentList<'b>>(self) }
     }
 
-    fn arguments(&self) -> &[Argument<'a>] {
-        self.0.as_ref().map_or(&[], |gathered| &gathered.arguments)
-    }
-
-    #[inline(always)]
-    fn gathered(&mut self) -> &mut Gathered<'a> {
-        self.0.get_or_insert_default()
-    }
-}
-
-impl Gathered<'_> {
     /// Copies a value, and gives the `word` of its argument.
     #[inline]
     fn keep(&mut self, bytes: &[u8]) -> usize {
@@ -157,39 +141,30 @@ fn padded(bytes: &[u8]) -> usize {
     usize::from_ne_bytes(word)
 }
 
-// Shared, a list that writes a buffer could be launched by two threads at once.
+// Not for `&`: two threads could then launch a list that writes a buffer at the same time.
 impl LaunchArguments<()> for &mut ArgumentList<'_> {}
-
-impl KernelArguments for &mut ArgumentList<'_> {}
-
-impl sealed::Kinds for &mut ArgumentList<'_> {
-    type Plain = ();
-}
 
 impl sealed::Arguments<()> for &mut ArgumentList<'_> {
     #[inline(always)]
-    fn lend<R>(&mut self, to: impl FnOnce(Lent<'_>) -> R) -> R {
-        let gathered = self.gathered();
-        let wide = gathered.wide.as_ptr();
+    fn pack<R>(&mut self, then: impl FnOnce(Packed<'_>) -> R) -> R {
+        let wide = self.wide.as_ptr();
         let location = |argument: &Argument<'_>| match argument.shape.is_wide() {
             true => wide.wrapping_add(argument.word).expose_provenance(),
             false => (&raw const argument.word).expose_provenance(),
         };
-        gathered.locations.clear();
-        gathered
-            .locations
-            .extend(gathered.arguments.iter().map(location));
-        to(Lent {
-            arguments: &gathered.arguments,
-            indirect: &gathered.indirect,
-            locations: gathered.locations.as_mut_ptr().cast(),
+        self.locations.clear();
+        self.locations.extend(self.arguments.iter().map(location));
+        then(Packed {
+            arguments: &self.arguments,
+            indirect: &self.indirect,
+            locations: &self.locations,
         })
     }
 }
 
 impl fmt::Debug for ArgumentList<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let shapes = self.arguments().iter().map(|it| it.shape.to_string());
+        let shapes = self.arguments.iter().map(|it| it.shape.to_string());
         f.debug_list().entries(shapes).finish()
     }
 }

@@ -1,15 +1,14 @@
-//! What can be passed to a kernel.
+//! What can be passed to a kernel, through HIP or HSA.
 
+use std::any::Any;
 use std::ffi::c_void;
+use std::slice;
 
 use bytemuck::{NoUninit, Pod};
 
 use self::sealed::{Optional, Plain};
-use crate::code_object::signature::Shape;
-use crate::hip::memory::allocation::Region;
-use crate::hip::stream::order::Access;
-use crate::hip::{DeviceBuffer, DeviceView, DeviceViewMut, ManagedBuffer};
-pub use crate::types::address::DeviceAddress;
+use super::code_object::signature::Shape;
+use crate::types::view::{Access, Memory, Region, View, ViewMut};
 
 /// One argument of a kernel.
 ///
@@ -18,13 +17,15 @@ pub use crate::types::address::DeviceAddress;
 /// | a number, or a struct by value | any [`Pod`] of the same size; derive it with `bytemuck` |
 /// | `bool`, or an enum | `bool`, or any other [`NoUninit`] of the same size |
 /// | `__half`, `__hip_bfloat16` | `half::f16`, `half::bf16`, with that crate's feature `bytemuck` |
-/// | `const T*` | `&buffer`, or a [`DeviceView`] |
-/// | `T*` | `&mut buffer`, or a [`DeviceViewMut`] |
+/// | `const T*` | `&buffer`, or a view from `buffer.slice(..)` |
+/// | `T*` | `&mut buffer`, or a view from `buffer.slice_mut(..)` |
 /// | a pointer that may be null | an `Option` of one of those |
-/// | a pointer of other code, or one in a struct | a [`DeviceAddress`] |
+/// | a pointer from another library, or one inside a struct | a `DeviceAddress` |
 ///
 /// An integer literal with no suffix is an `i32`, and a float an `f64`. The types of `half` can be
-/// the elements of buffers too. `K` is inferred: it only keeps an `Option` apart from a value.
+/// the elements of buffers too. A HIP launch takes HIP's buffers, and an HSA dispatch takes HSA's.
+///
+/// You never write `K`. It is inferred, and only exists so that `Option` can implement this trait.
 ///
 /// ```no_run
 /// use rocm_safe::hip::{self, Device, DeviceBuffer, LaunchConfig};
@@ -59,7 +60,7 @@ pub trait KernelArgument<K = Plain>: sealed::Argument<K> {}
 pub trait MemoryArgument: KernelArgument {}
 
 /// The arguments of a launch: a tuple of up to 32 [`KernelArgument`]s, or a `&mut` to an
-/// [`ArgumentList`](crate::hip::ArgumentList). One argument alone is `(x,)`.
+/// [`ArgumentList`](super::argument_list::ArgumentList). One argument alone is `(x,)`.
 ///
 /// `K` is inferred. A function that only passes arguments on can take `<K>` and
 /// `impl LaunchArguments<K>`.
@@ -88,23 +89,35 @@ pub trait MemoryArgument: KernelArgument {}
 )]
 pub trait LaunchArguments<K>: sealed::Arguments<K> {}
 
-/// [`LaunchArguments`] that have no `Option` in a tuple, for a bound that needs no `K`.
-pub trait KernelArguments: sealed::Kinds + LaunchArguments<<Self as sealed::Kinds>::Plain> {}
-
-/// Memory of ours that a kernel touches.
+/// A buffer that a kernel uses, without its types.
 #[derive(Clone, Copy, Debug)]
-pub struct Memory<'a> {
-    pub(super) region: Region<'a>,
-    pub(super) access: Access,
+pub(super) struct Buffer<'a> {
+    /// The `Arc` of HIP's or HSA's allocation.
+    allocation: &'a (dyn Any + Send + Sync),
+    offset: usize,
+    bytes: usize,
+    access: Access,
+}
+
+impl<'a> Buffer<'a> {
+    /// `None` if the buffer belongs to another library than `M` does.
+    #[inline]
+    pub(super) fn region<M: 'static>(self) -> Option<Region<'a, M>> {
+        Some(Region {
+            allocation: self.allocation.downcast_ref()?,
+            offset: self.offset,
+            bytes: self.bytes,
+        })
+    }
 }
 
 /// An argument without its type.
 #[derive(Clone, Copy, Debug)]
 pub struct Argument<'a> {
     pub(super) shape: Shape,
-    /// The address of `memory`, or 0. A list keeps its values here too.
+    /// The address of `buffer`, or 0. An `ArgumentList` keeps its values here too.
     pub(super) word: usize,
-    pub(super) memory: Option<Memory<'a>>,
+    pub(super) buffer: Option<Buffer<'a>>,
 }
 
 impl<'a> Argument<'a> {
@@ -113,56 +126,64 @@ impl<'a> Argument<'a> {
         Self {
             shape,
             word: 0,
-            memory: None,
+            buffer: None,
         }
     }
 
     #[inline]
-    fn memory(region: Region<'a>, access: Access) -> Self {
+    pub(crate) fn of_view<T, M: Memory>(view: View<'a, T, M>, access: Access) -> Self {
+        let region = view.region;
         Self {
             shape: Shape::POINTER,
             word: region.address().expose_provenance(),
-            memory: Some(Memory { region, access }),
+            buffer: Some(Buffer {
+                allocation: region.allocation,
+                offset: region.offset,
+                bytes: region.bytes,
+                access,
+            }),
         }
     }
 }
 
-/// The arguments of one launch.
+/// The arguments of one launch, in the same form whether they came from a tuple or a list.
 #[derive(Debug)]
-pub struct Lent<'a> {
+pub struct Packed<'a> {
     pub(super) arguments: &'a [Argument<'a>],
-    /// What the kernel reaches through addresses in its values or its buffers.
-    pub(super) indirect: &'a [Memory<'a>],
-    /// HIP's array: where each argument's bytes are.
-    pub(super) locations: *mut *mut c_void,
+    /// Buffers that the kernel reaches through addresses inside its values or other buffers.
+    pub(super) indirect: &'a [Buffer<'a>],
+    /// The exposed address of each argument's bytes, which stay valid for `'a`.
+    pub(super) locations: &'a [usize],
 }
 
-impl Lent<'_> {
-    #[inline(always)]
-    pub(super) fn shapes(&self) -> impl ExactSizeIterator<Item = Shape> {
-        self.arguments.iter().map(|argument| argument.shape)
+impl<'a> Packed<'a> {
+    /// Every buffer of the library of `M` that the kernel uses.
+    #[inline]
+    pub(crate) fn buffers<M: 'static>(&self) -> impl Iterator<Item = (Region<'a, M>, Access)> {
+        let direct = self.arguments.iter().filter_map(|argument| argument.buffer);
+        let all = direct.chain(self.indirect.iter().copied());
+        all.filter_map(|buffer| Some((buffer.region()?, buffer.access)))
     }
 
-    /// Visits all that the kernel touches, with the index of each that is an argument.
-    #[inline(always)]
-    pub(super) fn each_memory<E>(
-        &self,
-        mut visit: impl FnMut(Option<usize>, Memory<'_>) -> Result<(), E>,
-    ) -> Result<(), E> {
-        for (index, argument) in self.arguments.iter().enumerate() {
-            if let Some(memory) = argument.memory {
-                visit(Some(index), memory)?;
-            }
-        }
-        for memory in self.indirect {
-            visit(None, *memory)?;
-        }
-        Ok(())
+    /// The bytes of each argument.
+    #[inline]
+    pub(crate) fn values(&self) -> impl Iterator<Item = &'a [u8]> {
+        (self.arguments.iter().zip(self.locations)).map(|(argument, &location)| {
+            let start = std::ptr::with_exposed_provenance(location);
+            // SAFETY: each location holds a value of its argument's size.
+            unsafe { slice::from_raw_parts(start, argument.shape.size()) }
+        })
+    }
+
+    /// The `kernelParams` of a HIP launch, which HIP only reads.
+    #[inline]
+    pub(crate) fn as_params(&self) -> *mut *mut c_void {
+        self.locations.as_ptr().cast_mut().cast()
     }
 }
 
-pub(super) mod sealed {
-    use super::Lent;
+pub(crate) mod sealed {
+    use super::Packed;
 
     #[derive(Debug)]
     pub enum Plain {}
@@ -170,10 +191,6 @@ pub(super) mod sealed {
     /// Rust refuses an `impl` for `Option` beside one for every `Pod`, unless their traits differ.
     #[derive(Debug)]
     pub enum Optional {}
-
-    pub trait Kinds {
-        type Plain;
-    }
 
     pub trait Argument<K> {
         fn erase(&self) -> super::Argument<'_>;
@@ -191,7 +208,7 @@ pub(super) mod sealed {
     }
 
     pub trait Arguments<K> {
-        fn lend<R>(&mut self, to: impl FnOnce(Lent<'_>) -> R) -> R;
+        fn pack<R>(&mut self, then: impl FnOnce(Packed<'_>) -> R) -> R;
     }
 }
 
@@ -233,48 +250,57 @@ impl<A: MemoryArgument> sealed::Argument<Optional> for Option<A> {
     }
 }
 
+/// Makes types that borrow a buffer into kernel arguments. `$view` gives the borrowed range.
 macro_rules! memory_arguments {
-    ($($type:ty: $access:ident, |$this:ident| $view:expr;)*) => {$(
-        impl<T: Pod> KernelArgument for $type {}
+    ($([$($generics:tt)*] $type:ty: $access:ident, |$this:ident| $view:expr;)*) => {$(
+        const _: () = {
+            use $crate::kernel::arguments::{Argument, KernelArgument, MemoryArgument, sealed};
+            use $crate::types::view::Access;
 
-        impl<T: Pod> MemoryArgument for $type {}
+            impl<$($generics)*> KernelArgument for $type {}
 
-        impl<T: Pod> sealed::Argument<Plain> for $type {
-            #[inline]
-            fn erase(&self) -> Argument<'_> {
-                let $this = self;
-                Argument::memory($view.region, Access::$access)
+            impl<$($generics)*> MemoryArgument for $type {}
+
+            impl<$($generics)*> sealed::Argument<sealed::Plain> for $type {
+                #[inline]
+                fn erase(&self) -> Argument<'_> {
+                    let $this = self;
+                    Argument::of_view($view, Access::$access)
+                }
+
+                #[inline]
+                fn into_erased<'a>(self) -> Argument<'a>
+                where
+                    Self: 'a,
+                {
+                    let $this = self;
+                    Argument::of_view($view, Access::$access)
+                }
             }
-
-            #[inline]
-            fn into_erased<'a>(self) -> Argument<'a>
-            where
-                Self: 'a,
-            {
-                let $this = self;
-                Argument::memory($view.region, Access::$access)
-            }
-        }
+        };
     )*};
+    ($buffer:ident) => {
+        $crate::kernel::arguments::memory_arguments! {
+            [T: bytemuck::Pod] &$buffer<T>: Read, |buffer| buffer.view();
+            [T: bytemuck::Pod] &mut $buffer<T>: Write, |buffer| $buffer::view(buffer);
+        }
+    };
 }
+pub(crate) use memory_arguments;
 
 memory_arguments! {
-    &DeviceBuffer<T>: Read, |buffer| buffer.view();
-    &ManagedBuffer<T>: Read, |buffer| buffer.view();
-    DeviceView<'_, T>: Read, |view| view;
-    &DeviceView<'_, T>: Read, |view| view;
-    &DeviceViewMut<'_, T>: Read, |view| view.0;
-    &mut DeviceBuffer<T>: Write, |buffer| DeviceBuffer::view(buffer);
-    &mut ManagedBuffer<T>: Write, |buffer| ManagedBuffer::view(buffer);
-    DeviceViewMut<'_, T>: Write, |view| view.0;
-    &mut DeviceViewMut<'_, T>: Write, |view| view.0;
+    [T: Pod, M: Memory] View<'_, T, M>: Read, |view| view.to_owned();
+    [T: Pod, M: Memory] &View<'_, T, M>: Read, |view| View::clone(view);
+    [T: Pod, M: Memory] &ViewMut<'_, T, M>: Read, |view| view.0;
+    [T: Pod, M: Memory] ViewMut<'_, T, M>: Write, |view| view.0;
+    [T: Pod, M: Memory] &mut ViewMut<'_, T, M>: Write, |view| view.0;
 }
 
-/// Where HIP reads an argument of a tuple from.
-#[inline(always)]
-fn location(bytes: Option<&[u8]>, address: &usize) -> *mut c_void {
+/// Where the bytes of a tuple's argument are: in the tuple for a value, and in `address` otherwise.
+#[inline]
+fn location(bytes: Option<&[u8]>, address: &usize) -> usize {
     let bytes = bytes.unwrap_or(bytemuck::bytes_of(address));
-    bytes.as_ptr().cast_mut().cast()
+    bytes.as_ptr().expose_provenance()
 }
 
 macro_rules! tuples {
@@ -285,16 +311,7 @@ macro_rules! tuples {
         tuples!(@one $first $kind $($rest)*);
         tuples!($($rest)*);
     };
-    (@plain $name:ident) => {
-        Plain
-    };
     (@one $($name:ident $kind:ident)*) => {
-        impl<$($name: KernelArgument),*> KernelArguments for ($($name,)*) {}
-
-        impl<$($name),*> sealed::Kinds for ($($name,)*) {
-            type Plain = ($(tuples!(@plain $name),)*);
-        }
-
         impl<$($kind, $name: KernelArgument<$kind>),*> LaunchArguments<($($kind,)*)>
             for ($($name,)*) {}
 
@@ -303,15 +320,14 @@ macro_rules! tuples {
         {
             #[inline(always)]
             #[allow(non_snake_case)]
-            fn lend<R>(&mut self, to: impl FnOnce(Lent<'_>) -> R) -> R {
+            fn pack<R>(&mut self, then: impl FnOnce(Packed<'_>) -> R) -> R {
                 let ($($name,)*) = &*self;
                 let arguments = [$($name.erase()),*];
                 $(let $name = ($name.value_bytes(), $name.erase().word);)*
-                let locations: &mut [*mut c_void] = &mut [$(location($name.0, &$name.1)),*];
-                to(Lent {
+                then(Packed {
                     arguments: &arguments,
                     indirect: &[],
-                    locations: locations.as_mut_ptr(),
+                    locations: &[$(location($name.0, &$name.1)),*],
                 })
             }
         }

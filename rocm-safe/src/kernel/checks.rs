@@ -1,0 +1,105 @@
+//! What a launch must satisfy, whether it goes through HIP or HSA, or into a graph.
+
+use std::fmt;
+
+use super::arguments::{Buffer, Packed};
+use super::code_object::Kernel;
+use super::code_object::signature::Signature;
+use super::dimensions::{Dim3, LaunchConfig, MAX_GRID};
+use crate::types::view::Region;
+use crate::{Error, Result};
+
+/// What one GPU allows any kernel.
+pub(crate) struct DeviceLimits {
+    pub(crate) max_block: Dim3,
+    pub(crate) max_block_size: u32,
+    pub(crate) max_shared_bytes: usize,
+}
+
+/// What one kernel allows on one GPU.
+pub(crate) struct Checks {
+    pub(crate) kernel: Kernel,
+    pub(crate) static_shared_bytes: usize,
+    /// What messages call a launch.
+    verb: &'static str,
+    signature: Signature,
+    limits: DeviceLimits,
+}
+
+impl Checks {
+    pub(crate) fn new(kernel: &Kernel, verb: &'static str, mut limits: DeviceLimits) -> Self {
+        limits.max_block_size = limits.max_block_size.min(kernel.max_block_size());
+        Self {
+            kernel: kernel.clone(),
+            static_shared_bytes: kernel.static_shared_bytes(),
+            verb,
+            signature: Signature::of(kernel),
+            limits,
+        }
+    }
+
+    #[cold]
+    pub(crate) fn refuse(&self, problem: impl fmt::Display) -> Error {
+        let (verb, name) = (self.verb, self.kernel.name());
+        Error::invalid_argument(format!("cannot {verb} `{name}`: {problem}"))
+    }
+
+    /// HIP's releases disagree on these limits, and some silently truncate a size.
+    pub(crate) fn config(&self, config: &LaunchConfig) -> Result<()> {
+        let (grid, block, limits) = (config.grid(), config.block(), &self.limits);
+        let [blocks, threads, most_blocks, most_threads] =
+            [grid, block, MAX_GRID, limits.max_block].map(<[u32; 3]>::from);
+        let on_any_axis = |is_wrong: &dyn Fn(usize) -> bool| (0..3).any(is_wrong);
+        let required = self.kernel.required_block_size().map(Dim3::from);
+        let (dynamic, fixed) = (config.shared_bytes(), self.static_shared_bytes);
+        let problem = if on_any_axis(&|axis| blocks[axis] == 0 || threads[axis] == 0) {
+            format!("a dimension is 0 in grid {grid}, block {block}")
+        } else if on_any_axis(&|axis| threads[axis] > most_threads[axis]) {
+            format!("block {block} is over the limit of {}", limits.max_block)
+        } else if on_any_axis(&|axis| blocks[axis] > most_blocks[axis]) {
+            format!("grid {grid} is over the limit of {MAX_GRID}")
+        } else if on_any_axis(&|axis| blocks[axis].checked_mul(threads[axis]).is_none()) {
+            let most = u32::MAX;
+            format!("grid {grid} of block {block} has over {most} threads along one dimension")
+        } else if block.volume() > limits.max_block_size.into() {
+            let most = limits.max_block_size;
+            format!("block {block} is over the kernel's limit of {most} threads")
+        } else if let Some(required) = required.filter(|&required| required != block) {
+            format!("the block is {block}, but the kernel requires {required}")
+        } else if dynamic.saturating_add(fixed) > limits.max_shared_bytes {
+            format!(
+                "{dynamic} dynamic and {fixed} static bytes of shared memory are over the limit of {}",
+                limits.max_shared_bytes
+            )
+        } else {
+            return Ok(());
+        };
+        Err(self.refuse(problem))
+    }
+
+    /// `unreachable` says why the kernel cannot use a buffer, as the rest of a sentence about it.
+    #[inline]
+    pub(crate) fn arguments<M: 'static>(
+        &self,
+        packed: &Packed<'_>,
+        unreachable: impl Fn(Region<'_, M>) -> Option<String>,
+    ) -> Result<()> {
+        let shapes = packed.arguments.iter().map(|argument| argument.shape);
+        (self.signature.check(shapes)).map_err(|mismatch| self.refuse(mismatch))?;
+        let problem = |buffer: Buffer<'_>| match buffer.region() {
+            Some(region) => unreachable(region),
+            None => {
+                Some("is a buffer of the other of HIP and HSA: pass its `DeviceAddress`".into())
+            }
+        };
+        for (number, argument) in (1_usize..).zip(packed.arguments) {
+            if let Some(problem) = argument.buffer.and_then(problem) {
+                return Err(self.refuse(format_args!("argument {number} {problem}")));
+            }
+        }
+        match packed.indirect.iter().copied().find_map(problem) {
+            Some(it) => Err(self.refuse(format_args!("a buffer given to `address_of` {it}"))),
+            None => Ok(()),
+        }
+    }
+}
