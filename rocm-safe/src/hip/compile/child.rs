@@ -70,7 +70,7 @@ impl<'a> Running<'a> {
         };
         // This fails, after the child has ended, in a program that ignores SIGCHLD.
         let ending = process.child.wait().map(|status| format!(" ({status})"));
-        let unreadable = |cause| Error::io("cannot read the compiler's output", &cause);
+        let unreadable = |cause| Error::io("cannot read the compiler's output", cause);
         let reply = contents(&process.exchange).map_err(unreadable)?;
         let printed = contents(&process.printed).map_err(unreadable)?;
         let printed = String::from_utf8_lossy(&printed).into_owned();

@@ -81,12 +81,12 @@ impl Stream {
     ///
     /// Launches, fills, copies between device buffers and allocations from a
     /// [`MemoryPool`](crate::hip::MemoryPool) can be captured, and so can a library's calls on
-    /// [`Stream::as_raw`]. What involves the host cannot. Other streams go on as usual, unless they
-    /// [join](Self::join_capture).
+    /// [`Stream::as_raw`]. What involves the host cannot. Other streams keep running as usual, but
+    /// using a buffer that the capture writes is an error unless they [join](Self::join_capture).
     ///
-    /// One capture runs at a time, and [`Device::synchronize`] waits for it: do not wait for a
-    /// thread that calls either before you end it. The thread that began the capture gets an error
-    /// from them instead, wherever the [`Capture`] has moved since.
+    /// Only one capture runs at a time. On other threads, `begin_capture` and
+    /// [`Device::synchronize`] block until it ends, so do not wait for such a thread while you
+    /// capture. On the thread that began the capture they return an error.
     ///
     /// ```no_run
     /// let stream = rocm_safe::hip::Device::new(0)?.create_stream()?;
@@ -121,9 +121,9 @@ impl Capture {
     /// Makes the graph, and gives the streams back. Any thread may end a capture.
     ///
     /// # Errors
-    /// [`Error::InvalidState`] when nothing was captured because this thread gave its work to other
-    /// streams, which ran it. [`Error::Call`] when another library's call has spoilt the capture;
-    /// most releases of HIP then take no more work on the stream.
+    /// [`Error::InvalidState`] if nothing was recorded but this thread used another stream, since the
+    /// work probably went to the wrong one. [`Error::Call`] when another library's call has invalidated the capture;
+    /// on most releases of HIP the stream is then unusable.
     #[doc(alias = "hipStreamEndCapture", alias = "end_capture")]
     #[doc(alias = "hipGraphInstantiate", alias = "hipGraphInstantiateWithFlags")]
     pub fn end(self) -> Result<Graph> {
@@ -135,7 +135,7 @@ impl Capture {
     }
 
     pub(super) fn into_template(mut self) -> Result<Template> {
-        // On a thread that may not call HIP, the drop ends it elsewhere.
+        // If this thread may not call HIP, fail here, so that the drop has the worker end it.
         drop(self.stream.device().enter()?);
         let turn = self.turn.take();
         let captured = self.stream.end_recording()?;

@@ -42,9 +42,9 @@ pub(super) enum Work {
         function: usize,
         config: LaunchConfig,
     },
-    /// HIP's class for it, if we can tell.
-    Copy(Option<usize>),
-    /// What decides how many kernels HIP makes of it.
+    /// Whether it is 2D. That is unknown for another library's copy.
+    Copy(Option<bool>),
+    /// The alignment, element size, width and height, which decide how many kernels HIP runs.
     Fill([usize; 4]),
     Other,
 }
@@ -52,7 +52,7 @@ pub(super) enum Work {
 impl GraphNode {
     /// # Safety
     /// The node is alive.
-    pub(super) unsafe fn read(hip: &Hip, raw: hipGraphNode_t, is_object: bool) -> Result<Self> {
+    pub(super) unsafe fn read(hip: &Hip, raw: hipGraphNode_t, is_2d: Option<bool>) -> Result<Self> {
         let mut kind = hipGraphNodeType::hipGraphNodeTypeEmpty;
         // SAFETY: the pointers are to locals, for which zeros are a value, and each call is given
         // only the kind of node that it is for.
@@ -76,11 +76,7 @@ impl GraphNode {
                     let unit = found.elementSize as usize;
                     Work::Fill([found.dst.addr() % 16, unit, found.width, found.height])
                 }
-                // `Workaround::UpdateConfusesCopies`. No call tells a linear copy from a
-                // rectangular one, but a C++ object begins with the address of its class's table.
-                hipGraphNodeType::hipGraphNodeTypeMemcpy => {
-                    Work::Copy(is_object.then(|| raw.cast::<usize>().read()))
-                }
+                hipGraphNodeType::hipGraphNodeTypeMemcpy => Work::Copy(is_2d),
                 _ => Work::Other,
             }
         };

@@ -9,7 +9,7 @@ use hip_sys::{Hip, ihipGraph};
 
 use super::node::GraphNode;
 use crate::hip::runtime::device::Device;
-use crate::hip::runtime::start::{self, Handle};
+use crate::hip::runtime::start::Handle;
 use crate::hip::runtime::status::c_string;
 use crate::hip::stream::capture::{Captured, Holdings};
 use crate::runtime::call::call;
@@ -89,12 +89,10 @@ impl Template {
             handle,
             nodes: 0,
         };
-        // A node's handle is known to point at a C++ object in these releases.
-        let is_object = start::version()?.major() <= 7;
         let (hip, graph) = (device.enter()?, handle.get());
         // SAFETY: the graph is alive. With no list, HIP only counts.
         unsafe { call!(hip.hipGraphGetNodes(graph, ptr::null_mut(), &mut raw.nodes))? };
-        // One edge more than a chain has, to see that there is none.
+        // There is room for one edge more than a chain has, so that an extra edge is noticed.
         let [mut handles, mut from, mut to] = [(); 3].map(|()| vec![ptr::null_mut(); raw.nodes]);
         let (mut count, mut edges) = (raw.nodes, raw.nodes);
         if count > 0 {
@@ -112,8 +110,9 @@ impl Template {
         let mut launches = captured.launches.into_iter().peekable();
         let mut nodes = Vec::with_capacity(count);
         for handle in handles {
+            let is_2d = captured.copies.get(&handle.addr()).copied();
             // SAFETY: the node is one of the graph's.
-            let mut node = unsafe { GraphNode::read(&hip, handle, is_object)? };
+            let mut node = unsafe { GraphNode::read(&hip, handle, is_2d)? };
             node.launched = launches.next_if(|launch| launch.node.get() == handle);
             nodes.push(node);
         }

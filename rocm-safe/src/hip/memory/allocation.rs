@@ -83,6 +83,7 @@ impl Allocation {
     /// Blocks until the host may have `access`.
     pub(super) fn wait(&self, access: Access) -> Result<()> {
         runtime::check_not_forked()?;
+        self.order.check_not_captured(&(0..usize::MAX))?;
         heap::wait_for(&self.order().before(access))
     }
 

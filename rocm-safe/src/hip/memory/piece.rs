@@ -97,10 +97,13 @@ impl Piece {
         let (to_pitch, from_pitch) = (self.shape.destination_pitch, self.shape.source_pitch);
         // SAFETY: the caller's promise.
         unsafe {
-            if height == 1 {
-                return call!(hip.hipMemcpyAsync(to, from, width, kind, stream));
+            match height {
+                1 => call!(hip.hipMemcpyAsync(to, from, width, kind, stream))?,
+                _ => call!(hip.hipMemcpy2DAsync(
+                    to, to_pitch, from, from_pitch, width, height, kind, stream
+                ))?,
             }
-            call!(hip.hipMemcpy2DAsync(to, to_pitch, from, from_pitch, width, height, kind, stream))
         }
+        hip.note_copy(height != 1)
     }
 }

@@ -1,13 +1,13 @@
 //! Streams whose work goes into a graph, and what that work refers to.
 //!
-//! A stream is waited for before it enters a capture. Until it leaves, its earlier work and events
-//! are then known to be complete, and HIP need not be asked: `Workaround::EventSpoilsCapture`.
+//! We wait for a stream before it enters a capture. Its earlier work and events are then known to be
+//! complete, so we never ask HIP about them during the capture (`Workaround::EventSpoilsCapture`).
 
 mod holdings;
 
 use std::any::Any;
 use std::cell::Cell;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::sync::{Arc, RwLockWriteGuard};
 use std::thread::{self, ThreadId};
@@ -20,7 +20,7 @@ use hip_sys::{
 pub(in crate::hip) use self::holdings::{Claim, Holdings, KeepAlive, Ordered};
 use super::handle::Stream;
 use super::order::Access;
-use super::queue::{self, Mode};
+use super::queue::{self, Entered, Mode, Queue};
 use crate::hip::runtime::start::Handle;
 use crate::hip::runtime::status;
 use crate::runtime::call::call;
@@ -39,14 +39,14 @@ pub(in crate::hip) struct Recording {
     /// The one that began the capture, and those that have joined.
     streams: Vec<Stream>,
     thread: ThreadId,
-    /// `Workaround::BranchesFail`: all work goes into one chain, whose end this stream has.
+    /// `Workaround::BranchesFail`: all work goes into one chain of nodes. This stream added the last.
     last: Stream,
-    /// The addresses of nodes that were once its end.
+    /// The addresses of nodes that are already in the chain.
     passed: HashSet<usize>,
     /// What pools have allocated in the capture.
     temporaries: Vec<Temporary>,
     holdings: Holdings,
-    /// Those of the operation that is under way.
+    /// The memory that the current operation uses.
     claims: Vec<Claim>,
     launches: Vec<Launched>,
 }
@@ -73,12 +73,15 @@ impl Recording {
         range: Range<usize>,
         access: Access,
     ) {
+        if access == Access::Write {
+            memory.order().add_captured_write(range.clone());
+        }
         (self.claims).push(self.holdings.claim(memory.clone(), range, access));
     }
 
     /// Ends an operation that has launched the kernel `name`.
     pub(in crate::hip) fn add_launch(&mut self, name: &str) -> Result<()> {
-        if let [node] = last_nodes(&*self.last.device().enter()?, &self.last)?[..] {
+        if let [node] = last_nodes(&*self.last.device().enter()?, &self.last.queue)?[..] {
             self.launches.push(Launched {
                 node: Handle::new(node),
                 name: name.to_owned(),
@@ -97,10 +100,10 @@ impl Recording {
             return Ok(());
         }
         let hip = stream.device().enter()?;
-        let mut nodes = last_nodes(&hip, &self.last)?;
+        let mut nodes = last_nodes(&hip, &self.last.queue)?;
         self.passed.extend(nodes.iter().map(|node| node.addr()));
-        // What another library has put on the stream behind our back joins the chain here.
-        let own = last_nodes(&hip, stream)?.into_iter();
+        // Nodes that another library has added through the raw handle join the chain here.
+        let own = last_nodes(&hip, &stream.queue)?.into_iter();
         nodes.extend(own.filter(|node| self.passed.insert(node.addr())));
         self.last = stream.clone();
         if nodes.is_empty() {
@@ -137,15 +140,29 @@ impl Recording {
     }
 }
 
-/// The nodes that the next work on `stream` will follow.
-fn last_nodes(hip: &Hip, stream: &Stream) -> Result<Vec<hipGraphNode_t>> {
+impl Entered<'_> {
+    /// Call this after a copy. `Workaround::UpdateConfusesCopies`: HIP has no call that tells a
+    /// graph's linear copies from its 2D ones, so a capture remembers which is which.
+    pub(in crate::hip) fn note_copy(&self, is_2d: bool) -> Result<()> {
+        if !self.is_live()
+            && let [node] = last_nodes(self, self.queue)?[..]
+        {
+            let copies = &mut self.queue.events.lock().captured_copies;
+            copies.push((node.addr(), is_2d));
+        }
+        Ok(())
+    }
+}
+
+/// The nodes that the next work on `queue` will follow.
+fn last_nodes(hip: &Hip, queue: &Queue) -> Result<Vec<hipGraphNode_t>> {
     let mut status = hipStreamCaptureStatus::hipStreamCaptureStatusNone;
     let (mut id, mut graph, mut nodes, mut count) = (0, ptr::null_mut(), ptr::null(), 0);
     // SAFETY: the pointers are to locals. HIP's list lasts until the stream's next work, which the
     // recording's lock keeps away.
     unsafe {
         call!(hip.hipStreamGetCaptureInfo_v2(
-            stream.queue.raw(),
+            queue.raw(),
             &mut status,
             &mut id,
             &mut graph,
@@ -165,6 +182,8 @@ pub(in crate::hip) struct Captured {
     pub(in crate::hip) holdings: Holdings,
     /// In the order of their nodes.
     pub(in crate::hip) launches: Vec<Launched>,
+    /// For the address of each node that is one of our copies, whether the copy is 2D.
+    pub(in crate::hip) copies: HashMap<usize, bool>,
     /// Whether the capturing thread has meanwhile given work to streams outside the capture.
     pub(in crate::hip) worked_elsewhere: bool,
 }
@@ -234,8 +253,9 @@ impl Stream {
     /// Adds this stream to the capture that `other` is in, so that its work goes into the same graph.
     ///
     /// It first waits for this stream's own work, and the end of the capture gives the stream back.
-    /// The graph runs its streams' work one piece after another, in the order of your calls: most
-    /// releases of HIP replay branches that cross wrongly, or crash on them.
+    /// The graph runs the work of all its streams one piece after another, in the order of your
+    /// calls, because most releases of HIP give wrong results or crash when parallel branches
+    /// depend on each other.
     ///
     /// ```no_run
     /// let device = rocm_safe::hip::Device::new(0)?;
@@ -294,7 +314,10 @@ impl Stream {
         let mut graph = ptr::null_mut();
         // SAFETY: the stream is alive, the lock keeps its calls away, and the pointer is to a local.
         let ended = unsafe { call!(hip.hipStreamEndCapture(self.queue.raw(), &mut graph)) };
+        recording.holdings.end_capture();
+        let mut copies = HashMap::new();
         for stream in &recording.streams {
+            copies.extend(mem::take(&mut stream.queue.events.lock().captured_copies));
             let spent = ended.is_err() && !has_left(&hip, stream);
             (stream.queue).set_mode(if spent { Mode::Spent } else { Mode::Live });
         }
@@ -309,12 +332,13 @@ impl Stream {
             graph: Handle::new(graph),
             holdings: recording.holdings,
             launches: recording.launches,
+            copies,
             worked_elsewhere: recording.thread == thread::current().id() && WORKED_LIVE.get(),
         })
     }
 }
 
-/// After a spoilt capture, some releases leave the stream in it for good.
+/// After a failed capture, some releases leave the stream in capture mode for ever.
 fn has_left(hip: &Hip, stream: &Stream) -> bool {
     let mut status = hipStreamCaptureStatus::hipStreamCaptureStatusActive;
     // SAFETY: the stream is alive, and the pointer is to a local.

@@ -5,14 +5,14 @@
 //! streams have already been given their work on it, and an event recorded now comes after that.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use super::handle::Stream;
 use super::queue::{Entered, Listed};
 use super::spans::{Spans, User};
-use crate::Result;
 use crate::runtime::{Lock, Rank};
 pub(in crate::hip) use crate::types::view::Access;
+use crate::{Error, Result};
 
 impl User for Listed {
     fn id(&self) -> usize {
@@ -38,6 +38,9 @@ pub(in crate::hip) struct Order {
     home: AtomicUsize,
     bytes: usize,
     users: Lock<Users>,
+    /// The ranges that the capture in progress writes, and whether there is any.
+    captured: Lock<Vec<Range<usize>>>,
+    is_captured: AtomicBool,
 }
 
 impl Order {
@@ -48,6 +51,8 @@ impl Order {
             home: AtomicUsize::new(first.as_ref().map_or(0, Listed::id)),
             bytes,
             users: Lock::new(Rank::Order, Users::First(first)),
+            captured: Lock::new(Rank::Order, Vec::new()),
+            is_captured: AtomicBool::new(false),
         }
     }
 
@@ -74,6 +79,34 @@ impl Order {
         self.home() == stream
     }
 
+    /// Records that the capture in progress writes `range`.
+    pub(super) fn add_captured_write(&self, range: Range<usize>) {
+        let mut captured = self.captured.lock();
+        if captured.last() != Some(&range) {
+            captured.push(range);
+        }
+        self.is_captured.store(true, Ordering::Release);
+    }
+
+    pub(super) fn end_capture(&self) {
+        *self.captured.lock() = Vec::new();
+        self.is_captured.store(false, Ordering::Release);
+    }
+
+    /// Captured work does not run until its graph is launched, so work outside the capture would
+    /// see the old contents of the bytes that it writes.
+    #[inline]
+    pub(in crate::hip) fn check_not_captured(&self, range: &Range<usize>) -> Result<()> {
+        let overlaps = |it: &Range<usize>| it.start.max(range.start) < it.end.min(range.end);
+        if self.is_captured.load(Ordering::Acquire) && self.captured.lock().iter().any(overlaps) {
+            return Err(Error::invalid_state(
+                "the buffer is written by captured work, which has not run yet: add this stream \
+                 to the capture with `join_capture`, or end the capture and launch its graph first",
+            ));
+        }
+        Ok(())
+    }
+
     /// Makes `stream` wait for the work that `access` conflicts with, and records the access.
     /// `hip` is that stream, which is not being captured.
     #[inline]
@@ -84,6 +117,7 @@ impl Order {
         range: Range<usize>,
         access: Access,
     ) -> Result<()> {
+        self.check_not_captured(&range)?;
         if self.is_home(stream.id()) || range.is_empty() {
             return Ok(());
         }

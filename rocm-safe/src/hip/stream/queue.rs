@@ -44,6 +44,8 @@ pub(super) struct Events {
     handoff: Option<Handle<ihipEvent_t>>,
     /// How many have been recorded.
     pub(super) count: u64,
+    /// The graph nodes of the copies in this stream's capture, and whether each is 2D.
+    pub(super) captured_copies: Vec<(usize, bool)>,
 }
 
 impl Events {

@@ -63,6 +63,10 @@ impl Holdings {
         Ok(())
     }
 
+    pub(super) fn end_capture(&self) {
+        (self.memory.values()).for_each(|usage| usage.memory.order().end_capture());
+    }
+
     /// Holds `memory`, and gives its key.
     pub(super) fn hold(&mut self, memory: Arc<dyn Ordered>) -> usize {
         let key = Arc::as_ptr(&memory).addr();
