@@ -260,5 +260,25 @@ fn amds_tools_hear_our_calls_through_libroctx64() {
             *HEARD.lock().unwrap(),
             expected.map(|(a, b, c)| (a, b.to_owned(), c))
         );
+
+        // A pop ends the newest range, whichever guard was dropped.
+        let open = || {
+            let mut stack = Vec::new();
+            for (operation, text, _) in HEARD.lock().unwrap().iter() {
+                match operation {
+                    1 => stack.push(text.clone()),
+                    2 => drop(stack.pop().unwrap()),
+                    _ => {}
+                }
+            }
+            stack
+        };
+        let [epoch, load, step, layer] = ["epoch", "lôad", "step", "layer"].map(trace::range);
+        drop(load);
+        assert_eq!(open(), ["epoch", "step", "layer"]);
+        drop(epoch);
+        assert_eq!(open(), ["step", "layer"]);
+        drop((layer, step));
+        assert!(open().is_empty());
     });
 }

@@ -57,6 +57,7 @@ mod sdk;
 mod session;
 mod sink;
 mod timing;
+mod tools;
 
 pub use domains::{Backend, Domains};
 pub use list::DomainList;

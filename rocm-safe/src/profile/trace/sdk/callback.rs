@@ -13,7 +13,7 @@ use crate::profile::trace::ranges::{
 };
 use crate::profile::trace::sink::{self, Awaited, Sink};
 use crate::profile::trace::timing::Timing;
-use crate::profile::trace::{Activity, Dispatch, MemoryCopy, Record, roctx};
+use crate::profile::trace::{Activity, Dispatch, MemoryCopy, Record, tools};
 use crate::runtime::{Lock, Rank};
 use crate::types::text;
 
@@ -155,7 +155,7 @@ impl Listener {
         notice: &Notice,
         call: Option<&mut rocprofiler_user_data_t>,
     ) -> Option<()> {
-        if roctx::is_own_call() {
+        if tools::is_own_call() {
             return Some(());
         }
         // SAFETY: the caller's promise.
