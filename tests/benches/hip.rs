@@ -18,15 +18,6 @@ fn main() -> anyhow::Result<()> {
     let raw = unsafe { Baseline::new(stream.as_raw(), add.as_raw(), pointers) };
     let config = LaunchConfig::new(1, 64);
 
-    let prepared = add.prepare(config)?;
-    let ours = || {
-        raw.time_launches(|| {
-            // SAFETY: with `n` at 0, the kernel touches nothing.
-            unsafe { prepared.launch(&stream, (&a, &b, &mut sum, 0u32)) }.unwrap()
-        })
-    };
-    report("launch_prepared", ratio(ROUNDS, ours, || raw.launch()));
-
     // The list is filled anew for each launch, as a framework would.
     let mut spare = ArgumentList::new();
     let ours = || {
@@ -69,6 +60,18 @@ fn main() -> anyhow::Result<()> {
 
     let allocations = || -> Duration { time(ALLOCATIONS, || drop(new_buffer())) };
     report("alloc", ratio(ROUNDS, allocations, || raw.alloc()));
+
+    // A request as a server makes it, among idle streams. HIP's own free visits every stream.
+    let request = || {
+        let stream = device.create_stream().unwrap();
+        let buffer = stream.alloc::<f32>(LEN).unwrap();
+        buffer.device_ptr(&stream).unwrap();
+    };
+    let among = |live: usize| {
+        let _idle: Vec<_> = (0..live).map(|_| device.create_stream().unwrap()).collect();
+        ratio(101, || time(2, request), || raw.request(2))
+    };
+    report("stream_growth", among(2000) / among(10));
 
     // Each use moves one slice, of a buffer that has many with gaps between, to the other stream.
     let streams = [device.create_stream()?, device.create_stream()?];

@@ -128,4 +128,17 @@ impl Baseline {
             ok!(hip.hipFree(buffer));
         })
     }
+
+    /// Creates a stream and a buffer, and destroys both, `count` times.
+    pub fn request(&self, count: usize) -> Duration {
+        let hip = self.hip;
+        time(count, || {
+            let (mut stream, mut buffer) = (null_mut(), null_mut());
+            ok!(hip.hipStreamCreateWithFlags(&mut stream, 1));
+            ok!(hip.hipMalloc(&mut buffer, BYTES));
+            ok!(hip.hipStreamSynchronize(stream));
+            ok!(hip.hipFree(buffer));
+            ok!(hip.hipStreamDestroy(stream));
+        })
+    }
 }

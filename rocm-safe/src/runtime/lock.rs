@@ -72,6 +72,8 @@ pub(crate) enum Rank {
     KernelNames,
     /// What a trace has recorded.
     Trace,
+    /// The list of streams that may have work.
+    BusyStreams,
     /// Drops that are waiting to run, and their errors. A drop can happen under any other lock.
     Deferred,
 }

@@ -169,6 +169,7 @@ impl World<'_, '_> {
                 let stream = self.stream_of(random, &tracked);
                 tracked.grow(stream, random.usize(1..30), random.u32(..));
             }
+            45..47 => self.capture(random, &mut self.slots[slot].write().unwrap()),
             42..45 => self.signal(random, &mut self.slots[slot].write().unwrap()),
             _ => {
                 let other = (slot + random.usize(1..SLOTS)) % SLOTS;
@@ -203,6 +204,26 @@ impl World<'_, '_> {
             assert_eq!(semaphore.load().unwrap(), 2);
             assert!(written.is_complete().unwrap());
         }
+    }
+
+    /// Captures a write, which no stream may get ahead of, and then replays it.
+    fn capture(&self, random: &mut Rng, tracked: &mut Tracked) {
+        // A graph that is dropped during another capture is freed too late for the count of calls.
+        static ALONE: Mutex<()> = Mutex::new(());
+        let _alone = ALONE.lock().unwrap();
+        let len = length(random, tracked.model.len());
+        let (part, value) = (range(random, tracked.model.len(), len), random.u32(..));
+        let live = self.stream_of(random, tracked);
+        let graph = live.device().capture(|captured| {
+            captured.fill(tracked.view_mut(&part), value)?;
+            invalid_state(live.download(tracked.view(&part)), "join_capture");
+            let before = live.download(tracked.view(&(0..part.start)))?;
+            assert_eq!(before, tracked.model[..part.start]);
+            Ok(())
+        });
+        // SAFETY: the graph has no kernel, and this thread has the buffer's lock.
+        unsafe { graph.unwrap().launch(self.stream_of(random, tracked)) }.unwrap();
+        tracked.model[part].fill(value);
     }
 
     fn check(&self, random: &mut Rng, tracked: &Tracked) {

@@ -3,7 +3,7 @@
 //! A [`Queue`] that we own is dropped only after its work has finished. So a buffer keeps only weak
 //! references to the queues that used it, and need not wait for one that no longer exists.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Deref;
 use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering};
 use std::sync::{Arc, RwLockReadGuard, Weak};
@@ -73,6 +73,8 @@ const BUSY: usize = 1;
 /// A GPU, a handle, and whether we own it.
 type QueueKey = (usize, usize, bool);
 static QUEUES: Lock<BTreeMap<QueueKey, Weak<Queue>>> = Lock::new(Rank::Streams, BTreeMap::new());
+/// Those that may have work, so that a wait for a whole GPU costs nothing for an idle stream.
+static BUSY_QUEUES: Lock<BTreeSet<QueueKey>> = Lock::new(Rank::BusyStreams, BTreeSet::new());
 
 impl Queue {
     /// Returns the handle's existing queue if there is one, so that borrowing a stream repeatedly
@@ -113,13 +115,31 @@ impl Queue {
     /// destroy them.
     pub(super) fn busy_on(device: Device) -> Vec<Arc<Self>> {
         let ordinal = device.ordinal();
-        let mut found: Vec<_> = (QUEUES.lock())
+        let keys: Vec<QueueKey> = (BUSY_QUEUES.lock())
             .range((ordinal, 0, false)..(ordinal + 1, 0, false))
-            .filter(|((_, raw, owned), _)| *owned || *raw == 0)
-            .filter_map(|(_, queue)| queue.upgrade())
+            .filter(|(_, raw, owned)| *owned || *raw == 0)
+            .copied()
             .collect();
-        found.retain(|queue| queue.may_have_work());
-        found
+        let queues = QUEUES.lock();
+        let found = keys.iter().filter_map(|key| queues.get(key)?.upgrade());
+        found.collect()
+    }
+
+    fn key(&self) -> QueueKey {
+        (self.device.ordinal(), self.raw().addr(), self.owned)
+    }
+
+    /// Call this after the queue has become busy or idle.
+    fn update_busy_list(&self) {
+        if crate::runtime::is_forked() {
+            return;
+        }
+        // The activity is read under the lock, as another thread may have changed it again.
+        let (mut busy, count) = (BUSY_QUEUES.lock(), self.device.busy_streams());
+        match self.may_have_work() {
+            true => count.fetch_add(busy.insert(self.key()).into(), Ordering::Relaxed),
+            false => count.fetch_sub(busy.remove(&self.key()).into(), Ordering::Relaxed),
+        };
     }
 
     #[inline(always)]
@@ -150,7 +170,7 @@ impl Queue {
     #[inline(never)]
     pub(super) fn set_activity(&self, not_idle: usize) {
         if self.activity.swap(not_idle, Ordering::SeqCst) == IDLE {
-            self.device.busy_streams().fetch_add(1, Ordering::Relaxed);
+            self.update_busy_list();
         }
     }
 
@@ -158,7 +178,7 @@ impl Queue {
     pub(super) fn mark_idle(&self, seen: usize) {
         let order = Ordering::SeqCst;
         if seen != IDLE && (self.activity.compare_exchange(seen, IDLE, order, order)).is_ok() {
-            self.device.busy_streams().fetch_sub(1, Ordering::Relaxed);
+            self.update_busy_list();
         }
     }
 
@@ -224,7 +244,8 @@ impl Queue {
 
     /// The first call takes the handles, so that later ones destroy nothing.
     fn destroyer(&mut self) -> impl FnOnce() -> Result<()> + Send + use<> {
-        let key = (self.device.ordinal(), self.raw().addr(), self.owned);
+        self.mark_idle(self.activity.load(Ordering::Relaxed));
+        let key = self.key();
         let mut queues = QUEUES.lock();
         if queues.get(&key).is_some_and(|it| it.strong_count() == 0) {
             queues.remove(&key);
@@ -249,7 +270,6 @@ impl Drop for Queue {
         if crate::runtime::is_forked() {
             return;
         }
-        self.mark_idle(self.activity.load(Ordering::Relaxed));
         let (owned, has_event) = (self.owned, self.events.get_mut().handoff.is_some());
         let destroy = self.destroyer();
         if owned {

@@ -1,5 +1,7 @@
 //! The rules of `docs/internals.md` that can be read off the source.
 
+mod imports;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -26,33 +28,60 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
 }
 
 #[test]
-fn hips_folders_depend_one_way() {
-    let folders = [
+fn each_folder_imports_only_the_layers_below_it() {
+    let layers: [&[&str]; 7] = [
+        &["types"],
+        &["kernel"],
+        &["runtime"],
+        &["hip", "hsa", "smi"],
+        &["profile"],
+        &["blas", "rand", "rccl"],
+        &["system"],
+    ];
+    let hip = [
         "runtime", "compile", "stream", "graph", "memory", "kernel", "foreign",
     ];
-    let exports = &sources("hip/mod.rs")[0].1;
-    for (place, folder) in folders.iter().enumerate() {
-        // A later folder is reached by its name, or by a type that `hip` exports from it.
-        let mut later = folders[place + 1..].to_vec();
-        for export in exports.split("pub use ").skip(1) {
-            let mut names = words(export.split(';').next().unwrap());
-            if folders[place + 1..].contains(&names.next().unwrap()) {
-                later.extend(names.filter(|name| name.starts_with(char::is_uppercase)));
-            }
-        }
-        for (path, text) in sources(&format!("hip/{folder}")) {
-            let code = text.lines().filter(|line| !line.trim().starts_with("//"));
-            let code: String = code.collect();
-            for rest in code.split("crate::hip::").skip(1) {
-                let named = match rest.strip_prefix('{') {
-                    Some(list) => list.split('}').next(),
-                    None => words(rest).next(),
-                };
-                let wrong = words(named.unwrap()).find(|word| later.contains(word));
-                assert_eq!(wrong, None, "in {}", path.display());
-            }
+    let hsa = ["runtime", "agent", "sync", "memory", "kernel", "queue"];
+    let layer = |name: &String| layers.iter().position(|it| it.contains(&&**name)).unwrap();
+    let mut checked = 0;
+    for (from, imports) in imports::graph().iter().filter(|it| !it.0.is_empty()) {
+        for to in imports {
+            let folders = match &*from[0] {
+                "hip" => &hip[..],
+                "hsa" => &hsa[..],
+                _ => &[],
+            };
+            let place = |path: &[String]| {
+                folders
+                    .iter()
+                    .position(|it| path.get(1).is_some_and(|name| name == it))
+            };
+            let is_allowed = match from[0] == to[0] {
+                true => from.len() == 1 || place(to) <= place(from),
+                false => layer(&to[0]) < layer(&from[0]),
+            };
+            assert!(is_allowed, "{from:?} imports {to:?}");
+            checked += 1;
         }
     }
+    assert!(checked > 500, "{checked}");
+}
+
+#[test]
+fn no_files_import_each_other_in_a_circle() {
+    let mut graph = imports::graph();
+    // What imports nothing that is left, or is imported by nothing that is left, is in no circle.
+    loop {
+        let left = graph.clone();
+        graph.retain(|file, imports| {
+            imports.retain(|it| left.contains_key(it));
+            !imports.is_empty() && left.values().any(|others| others.contains(file))
+        });
+        if graph.len() == left.len() {
+            break;
+        }
+    }
+    assert!(graph.is_empty(), "{graph:#?}");
 }
 
 #[test]
@@ -73,7 +102,7 @@ fn each_workaround_is_named_where_it_is_done() {
 }
 
 #[test]
-fn only_the_process_module_meets_exit_and_fork_or_makes_a_mutex() {
+fn only_the_runtime_folder_meets_exit_and_fork_or_makes_a_mutex() {
     for (path, text) in sources("") {
         let code = text.split("#[cfg(test)]").next().unwrap();
         let found = words(code).find(|word| ["atexit", "pthread_atfork", "Mutex"].contains(word));
