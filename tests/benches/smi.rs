@@ -1,8 +1,10 @@
-//! What an event set and the event table cost, against the raw calls of rocm_smi.
+//! What an event set and the event table cost, against the raw calls of rocm_smi, and how the cost
+//! of a snapshot grows with the number of GPUs.
 //!
 //! The raw side makes each call once, however many events it serves, and makes no call that fails.
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::hint::black_box;
 use std::mem::MaybeUninit;
 
@@ -20,6 +22,9 @@ struct Options {
     /// Measure only the table, and report it under this name
     #[arg(long)]
     only_table: Option<String>,
+    /// Print only the cost of a snapshot of every GPU, in reads of one file
+    #[arg(long)]
+    only_snapshots: bool,
     /// Cargo passes this
     #[arg(long, hide = true)]
     bench: bool,
@@ -170,11 +175,43 @@ fn table_ratio(table: &EventTable) -> Result<f64> {
     Ok(ratio(rounds, || time(1, ours), || time(1, &raw)))
 }
 
+/// Each node needs a process of its own. Measuring against the same work in both cancels the load
+/// of the machine.
+fn snapshot_cost() -> Result<f64> {
+    let all = || smi::devices().expect("it has GPUs").into_iter();
+    let ours = || all().for_each(|gpu| drop(black_box(gpu.snapshot())));
+    let path = "/sys/class/drm/renderD128/device/vendor";
+    let unit = || drop(black_box(std::fs::read(path)));
+    let reads = 40 * smi::devices()?.len();
+    Ok(ratio(101, || time(1, ours), || time(reads, unit)) * reads as f64)
+}
+
+fn snapshot_ratio(program: &OsStr) -> Result<f64> {
+    let eight = tempfile::NamedTempFile::new()?;
+    std::fs::write(&eight, "[[gpu]]\nboard = \"mi210\"\ncount = 8\nhive = 1\n")?;
+    let cost = |node: &str| {
+        let output = harness::on(node).exec(program, &["--only-snapshots"]);
+        harness::stdout(&output).trim().parse::<f64>()
+    };
+    Ok(cost("many")? / cost(&eight.path().to_string_lossy())?)
+}
+
 fn main() -> Result<()> {
     let options = Options::parse();
+    if options.only_snapshots {
+        println!("{}", snapshot_cost()?);
+        return Ok(());
+    }
     ensure!(
         smi::backend()? == Backend::RocmSmi,
         "the raw side needs rocm_smi"
+    );
+    // SAFETY: nothing else in this process uses the library. The flag keeps its locks in this
+    // process, which is the faster way.
+    let status = unsafe { load()?.rsmi_init(1 << 58) };
+    ensure!(
+        status == Ok(rsmi_status_t::RSMI_STATUS_SUCCESS),
+        "rocm_smi did not start"
     );
     let table = EventTable::new()?;
     if let Some(name) = options.only_table {
@@ -184,7 +221,8 @@ fn main() -> Result<()> {
     report("smi_read", read_ratio(&table)?);
     report("smi_table", table_ratio(&table)?);
     let program = std::env::args_os().next().unwrap_or_default();
-    let many = harness::on("many").exec(program, &["--only-table", "smi_table_64_gpus"]);
+    let many = harness::on("many").exec(&program, &["--only-table", "smi_table_64_gpus"]);
     print!("{}", harness::stdout(&many));
+    report("smi_snapshot_64_over_8_gpus", snapshot_ratio(&program)?);
     Ok(())
 }

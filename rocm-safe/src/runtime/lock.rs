@@ -52,10 +52,6 @@ pub(crate) enum Rank {
     HsaTurn,
     /// The work on one of HSA's objects, or the GPUs that may use it.
     HsaUsage,
-    /// An SMI library's buffers, which its GPUs share.
-    SmiBuffers,
-    /// The files from which one GPU has given a reading.
-    Answered,
     /// The threads that are free to run a host callback.
     Callbacks,
     /// The futures that are pending.

@@ -181,35 +181,6 @@ workarounds! {
     /// A fill that does not start on 16 bytes uses some of the sequence's integers twice.
     UnalignedFillRepeats: Rocrand ..;
 
-    // Telemetry. rocm_smi's own version does not tell its release, so no code asks these rows.
-
-    /// A file that fails is taken for 0, or for a feature that is lacking, and stays so.
-    DropsErrno: RocmSmi ..;
-    /// Builds with assertions abort on text that they do not expect, at the start too.
-    AbortsOnText: RocmSmi ..;
-    /// When `gpu_metrics` fails, the last table that was read is given, be it another GPU's.
-    StaleMetrics: RocmSmi (6, 0)..;
-    /// Threads that read different GPUs' metrics share one buffer.
-    SharedMetricsBuffer: RocmSmi (6, 2)..;
-    /// Partitions are listed as copies of the first, or with no sensors, or not at all.
-    MislistsPartitions: RocmSmi ..;
-    /// With no graphics card at all, the start never ends.
-    StartNeverEnds: RocmSmi (6, 1)..(6, 2);
-    /// Setting a clock that is in deep sleep fails or aborts.
-    DeepSleepAborts: RocmSmi ..(6, 0);
-    /// A direct link between GPUs that is not XGMI aborts.
-    DirectLinkAborts: RocmSmi ..;
-    /// A process that lacks a file for any one GPU has no figures for the others.
-    ProcessNeedsEveryGpu: RocmSmi ..(6, 2);
-    /// Notifications are cut at their first space, and all listeners share one queue.
-    CutsNotifications: RocmSmi ..;
-    /// Setting the memory partition unloads the driver, under every process that uses it.
-    ReloadsDriver: RocmSmi ..;
-    /// Calls that only name a GPU may open it, which wakes it.
-    WakesGpu: AmdSmi ..;
-    /// RDNA 3 and 4 boards say that their hotspot throttles them, even when they are idle.
-    IdleHotspot: Firmware ..;
-
     // Counters and tracing.
 
     /// The tracer hook reports a graph's kernels after a wait has ended, with the graph's own names.

@@ -1,20 +1,21 @@
 //! Clocks, utilisation, and how the driver chooses between levels.
 
-use super::fault::{Fault, NO_VALUE, Raw};
-use super::files::{Attribute, Field, parse};
-use super::item::Item;
-use super::round::Round;
+use super::fault::{Fault, Raw, optional};
+use super::sysfs::{Attribute, Field, Level, Levels, Number, Profiles, Reader, Table, parse};
 use super::{Clock, Device, PerformanceLevel, PowerProfile};
 use crate::Result;
 use crate::units::{Frequency, Percent};
 
 record! {
-    /// The frequencies at which a clock can run.
+    /// The levels among which the driver chooses for a clock. [`Device::clock`] is the frequency
+    /// at which it really runs, which can be far below the chosen level.
+    ///
+    /// A clock that varies freely, as the system clock of RDNA and of MI200 and later does, has two
+    /// levels: its minimum and its maximum.
     #[doc(alias = "rsmi_frequencies_t")]
     ClockLevels {
-        /// The frequency in use, which may be that of deep sleep, or lie between two levels.
-        current: Option<Frequency>,
-        /// The place in [`ClockLevels::levels`] of the level in use; `None` in deep sleep, and between levels.
+        /// The index in [`ClockLevels::levels`] of the chosen level. `None` in deep sleep, between
+        /// levels, and if the driver marks none.
         current_level: Option<usize>,
         /// The frequency of deep sleep, where the driver lists it.
         deep_sleep: Option<Frequency>,
@@ -50,7 +51,10 @@ impl PowerProfiles {
 
 /// Clocks and utilisation.
 impl Device {
-    /// A clock's frequency now.
+    /// A clock's measured frequency. The system clock is 0 while an idle GPU has turned it off.
+    ///
+    /// The driver has a sensor for the system clock, and on discrete GPUs for the memory clock. For
+    /// the others this is the frequency that it marks as current, or else the firmware's figure.
     ///
     /// ```no_run
     /// use rocm_safe::ResultExt;
@@ -64,15 +68,15 @@ impl Device {
     /// ```
     ///
     /// # Errors
-    /// As [`Device::clock_levels`], and [`Unreadable`](crate::Error::Unreadable) while the driver
-    /// marks no level as the one in use.
+    /// `NotSupported` if the GPU has no such clock, and [`Unreadable`](crate::Error::Unreadable)
+    /// while the driver gives no figure for it.
     pub fn clock(self, clock: Clock) -> Result<Frequency> {
-        self.read(format_args!("the {clock} clock"), |round| {
-            round.clock(clock)
+        self.read(format_args!("the {clock} clock"), |reader| {
+            reader.clock(clock)
         })
     }
 
-    /// A clock's levels, and the one in use.
+    /// A clock's levels, and the one that the driver has chosen.
     ///
     /// ```no_run
     /// use rocm_safe::ResultExt;
@@ -89,18 +93,16 @@ impl Device {
     /// ```
     ///
     /// # Errors
-    /// `NotSupported` if the GPU has no such clock, or if it has more than 32 levels.
+    /// `NotSupported` if the GPU has no such clock.
     #[doc(alias("rsmi_dev_gpu_clk_freq_get", "amdsmi_get_clk_freq"))]
     pub fn clock_levels(self, clock: Clock) -> Result<ClockLevels> {
-        self.read(format_args!("the {clock} clock"), |round| {
-            let rows = round.levels(Some(clock))?;
-            let at = |row: usize| Frequency::from_hertz(rows.rates[row]);
-            let first = usize::from(rows.sleeps);
+        self.read(format_args!("the {clock} clock"), |reader| {
+            let (levels, table) = (reader.choices(Some(clock))?, reader.levels(Some(clock))?);
+            let frequency = |level: &Level| Frequency::from_hertz(level.rate);
             Ok(ClockLevels {
-                current: rows.rate.map(Frequency::from_hertz),
-                current_level: rows.current.and_then(|row| row.checked_sub(first)),
-                deep_sleep: rows.sleeps.then(|| at(0)),
-                levels: (first..rows.rates.len()).map(at).collect(),
+                current_level: levels.iter().position(|level| level.has_star),
+                deep_sleep: table.deep_sleep().map(Frequency::from_hertz),
+                levels: levels.iter().map(frequency).collect(),
             })
         })
     }
@@ -122,7 +124,7 @@ impl Device {
     /// `NotSupported` for a partition, if the driver's metrics table is older than 1.6.
     #[doc(alias("rsmi_dev_busy_percent_get", "amdsmi_get_gpu_busy_percent"))]
     pub fn utilization(self) -> Result<Percent> {
-        self.number("the utilisation", Item::Busy).map(Percent::new)
+        self.read("the utilisation", Reader::load)
     }
 
     /// The share of time in which the memory controller is busy.
@@ -141,7 +143,7 @@ impl Device {
     /// `NotSupported` on most APUs.
     #[doc(alias = "rsmi_dev_memory_busy_percent_get")]
     pub fn memory_utilization(self) -> Result<Percent> {
-        self.number("the memory utilisation", Item::MemoryBusy)
+        self.number("the memory utilisation", Number::MEMORY_BUSY)
             .map(Percent::new)
     }
 
@@ -162,8 +164,7 @@ impl Device {
     /// `NotSupported` if the driver does not measure it.
     #[doc(alias("vcn_activity", "mm_activity", "rsmi_dev_activity_avg_mm_get"))]
     pub fn video_utilization(self) -> Result<Percent> {
-        let load = self.read("the video utilisation", Round::video_load)?;
-        Ok(Percent::new(load as u32))
+        self.read("the video utilisation", Reader::video_load)
     }
 
     /// How the driver chooses clocks.
@@ -183,7 +184,7 @@ impl Device {
     /// `NotSupported` if the driver names a level that is not known.
     #[doc(alias("rsmi_dev_perf_level_get", "amdsmi_get_gpu_perf_level"))]
     pub fn performance_level(self) -> Result<PerformanceLevel> {
-        self.read("the performance level", Round::performance_level)
+        self.read("the performance level", Reader::performance_level)
     }
 
     /// How far the system clock may go above its rating.
@@ -203,7 +204,7 @@ impl Device {
     /// `NotSupported` on Instinct boards.
     #[doc(alias("rsmi_dev_overdrive_level_get", "amdsmi_get_gpu_overdrive_level"))]
     pub fn overdrive(self) -> Result<Percent> {
-        self.number("the overdrive", Item::Overdrive)
+        self.number("the overdrive", Number::OVERDRIVE)
             .map(Percent::new)
     }
 
@@ -221,58 +222,130 @@ impl Device {
     /// ```
     ///
     /// # Errors
-    /// `NotSupported` on most Instinct boards, and if the library does not know the one in use.
+    /// `NotSupported` on most Instinct boards, and if the one in use is newer than this crate.
     #[doc(alias(
         "rsmi_dev_power_profile_presets_get",
         "amdsmi_get_gpu_power_profile_presets"
     ))]
     pub fn power_profiles(self) -> Result<PowerProfiles> {
-        self.read("the table of power profiles", |round| {
-            let within = |mask: u64| {
-                PowerProfile::ALL
-                    .iter()
-                    .copied()
-                    .filter(move |profile| mask & profile.bit() != 0)
-            };
+        self.read("the table of power profiles", |reader| {
+            let Profiles { available, current } = reader.profiles()?;
             Ok(PowerProfiles {
-                current: within(round.number(Item::Profile)?)
-                    .next()
-                    .ok_or(NO_VALUE)?,
-                available: within(round.number(Item::Profiles)?).collect(),
+                current: current?,
+                available: available.iter().map(|(profile, _)| *profile).collect(),
             })
         })
     }
 }
 
-impl Round {
+fn percent(load: u64) -> Percent {
+    Percent::new(load as u32)
+}
+
+impl Reader {
     pub(super) fn clock(&mut self, clock: Clock) -> Raw<Frequency> {
-        self.levels(Some(clock))?
-            .rate_in_use()
-            .map(Frequency::from_hertz)
+        if let Some(sensor @ Number(file, _)) = Number::frequency(clock) {
+            let hertz = self.number(sensor);
+            // A sensor that fails is no reason to give a level in its place.
+            if !hertz.is_err_and(Fault::is_unsupported) || self.has(file).is_ok() {
+                return hertz.map(Frequency::from_hertz);
+            }
+        }
+        if let Ok(hertz) = self.levels(Some(clock))?.starred_rate() {
+            return Ok(Frequency::from_hertz(hertz));
+        }
+        // The newest APUs mark a level only if the measured clock equals it exactly.
+        let fields: &[Field] = match clock {
+            Clock::System => &[Field::SystemClock, Field::AverageSystemClock],
+            Clock::Memory => &[Field::MemoryClock, Field::AverageMemoryClock],
+            Clock::Soc => &[Field::SocClock],
+            Clock::DataFabric => &[Field::FabricClock],
+            Clock::DisplayEngine => &[],
+        };
+        let measured = |table: Table| fields.iter().find_map(|&field| table.get(field));
+        let megahertz = optional(self.table())?.and_then(measured);
+        let megahertz = megahertz.and_then(|megahertz| megahertz.try_into().ok());
+        Ok(Frequency::from_megahertz(megahertz.ok_or(Levels::NO_STAR)?))
+    }
+
+    /// The levels that can be chosen for a clock, or with `None` for the PCIe link.
+    pub(super) fn choices(&mut self, clock: Option<Clock>) -> Raw<Vec<Level>> {
+        let mut levels = self.levels(clock)?.rows;
+        // A clock that varies freely has three rows: its minimum, its value now, and its maximum.
+        // The middle row of the system clock is never a level, even when it has no star. APUs'
+        // other clocks, and all memory clocks, have real levels.
+        if let (
+            Some(clock),
+            &[
+                Level {
+                    number: Some(_), ..
+                },
+                middle,
+                _,
+            ],
+        ) = (clock, &levels[..])
+        {
+            let is_apu = self.has(Attribute::NORTHBRIDGE_VOLTAGE).is_ok();
+            if clock == Clock::System || clock != Clock::Memory && middle.has_star && !is_apu {
+                levels.remove(1);
+                // Whatever its label, a discrete GPU's maximum is level 1. MI200 refuses a 2.
+                if !is_apu {
+                    levels[1].number = Some(1);
+                }
+            }
+        }
+        levels.retain(|level| level.number.is_some());
+        match levels.iter().map(|level| level.rate).max() {
+            None => Err(Levels::NONE),
+            // Some drivers list zeros while an idle GPU has turned the clock off.
+            Some(0) => Err(Fault::Unreadable("the driver lists only levels of 0 MHz")),
+            Some(_) => Ok(levels),
+        }
     }
 
     pub(super) fn performance_level(&mut self) -> Raw<PerformanceLevel> {
-        let level = self.number(Item::PerformanceLevel)? as usize;
-        PerformanceLevel::ALL.get(level).copied().ok_or(NO_VALUE)
+        self.file(Attribute::PERFORMANCE_LEVEL, parse::performance_level)
     }
 
-    fn video_load(&mut self) -> Raw<u64> {
+    pub(super) fn profiles(&mut self) -> Raw<Profiles> {
+        self.file(Attribute::PROFILES, Profiles::parse)
+    }
+
+    pub(super) fn load(&mut self) -> Raw<Percent> {
+        match self.location.partition {
+            Some(id) => self.partition_load(Field::DieBusy, Field::PartitionBusy(id)),
+            None => self.number(Number::BUSY).map(percent),
+        }
+    }
+
+    fn video_load(&mut self) -> Raw<Percent> {
         if let Some(id) = self.location.partition {
             return self.partition_load(Field::VideoBusy, Field::PartitionVideoBusy(id));
         }
-        match self.file(Attribute::VIDEO_BUSY, parse::percent) {
-            Err(fault) if fault.is_lack() => {}
-            load => return load,
+        if let Some(load) = optional(self.number(Number::VIDEO_BUSY))? {
+            return Ok(percent(load));
         }
-        self.field(Field::MediaBusy, 0, |round| {
-            let table = round.table()?;
-            let whole = super::GpuMetrics::new(table).media_utilization;
-            let is_engine =
-                |field| matches!(field, Field::VideoBusy | Field::PartitionVideoBusy(_));
-            let load = whole
-                .map(|load| load.percent().into())
-                .or_else(|| table.mean(is_engine));
+        // Each version of the table has one of these.
+        let is_video = |field| {
+            use Field::{MediaBusy, PartitionVideoBusy, VideoBusy};
+            matches!(field, MediaBusy | VideoBusy | PartitionVideoBusy(_))
+        };
+        self.field(Field::MediaBusy, 0, |reader| {
+            let load = reader.table()?.mean(is_video).map(percent);
             load.ok_or(Fault::device("the driver does not measure it"))
+        })
+    }
+
+    /// The mean of `own` in the partition's table, or failing that of `shared` in the chip's.
+    fn partition_load(&mut self, own: Field, shared: Field) -> Raw<Percent> {
+        self.field(own, 0, |reader| {
+            let table = optional(reader.bytes(Attribute::PARTITION_METRICS, Table::of_partition))?;
+            let load = match table.and_then(|table| table.mean(|field| field == own)) {
+                None => reader.table()?.mean(|field| field == shared),
+                load => load,
+            };
+            let none = Fault::device("this driver's metrics table has no load for a partition");
+            load.map(percent).ok_or(none)
         })
     }
 }

@@ -1,14 +1,13 @@
-//! A GPU, and what it is.
+//! The list of GPUs, and each one's identity.
 
 use std::fmt::{self, Display};
 
-use super::fault::{Fault, NO_VALUE, Raw};
-use super::item::{Item, Text};
-use super::round::Round;
-use super::{FirmwareBlock, GpuState, inventory};
+use super::fault::{Fault, NO_VALUE, Raw, optional};
+use super::sysfs::{self, Attribute, Number, Reader, parse, pci_ids};
+use super::{FirmwareBlock, GpuState};
 use crate::{Error, PciAddress, Result, Target};
 
-/// Every AMD GPU in the machine, in the library's order, with each partition once. Visibility
+/// Every AMD GPU in the machine, by PCI address, with each partition as a device. Visibility
 /// masks do not apply. The list is made once: a GPU that is lost stays in it.
 ///
 /// ```no_run
@@ -17,7 +16,7 @@ use crate::{Error, PciAddress, Result, Target};
 /// match smi::devices() {
 ///     Ok(gpus) => println!("watching {} GPUs", gpus.len()),
 ///     // A program that also runs on machines with no AMD GPU goes on without.
-///     Err(why @ (Error::LibraryNotFound(_) | Error::NoDriver(_) | Error::NoGpu(_))) => {
+///     Err(why @ (Error::NoDriver(_) | Error::NoGpu(_))) => {
 ///         println!("no telemetry: {why}");
 ///         # return Err(why);
 ///     }
@@ -27,14 +26,28 @@ use crate::{Error, PciAddress, Result, Target};
 /// ```
 ///
 /// # Errors
-/// [`Error::LibraryNotFound`], [`Error::NoDriver`] or [`Error::NoGpu`], each with its remedy, and
-/// [`Error::Parse`] if `ROCM_SAFE_SMI` names neither library. A later call tries again.
+/// [`Error::NoDriver`] or [`Error::NoGpu`], each with its remedy. A later call tries again.
 #[doc(alias("rsmi_num_monitor_devices", "amdsmi_get_processor_handles"))]
-#[doc(alias("rsmi_shut_down", "amdsmi_shut_down"))]
+#[doc(alias("rsmi_init", "amdsmi_init", "rsmi_shut_down", "amdsmi_shut_down"))]
 #[doc(alias("amdsmi_get_socket_handles", "amdsmi_get_processor_type"))]
 pub fn devices() -> Result<Vec<Device>> {
-    let indices = 0..inventory::start(None)?.locations.len() as u32;
+    let indices = 0..sysfs::locations()?.len() as u32;
     Ok(indices.map(|index| Device { index }).collect())
+}
+
+/// The version of the amdgpu driver, or of the kernel if the driver came with it.
+///
+/// ```no_run
+/// println!("amdgpu {}", rocm_safe::smi::driver_version()?);
+/// # Ok::<(), rocm_safe::Error>(())
+/// ```
+///
+/// # Errors
+/// As [`devices`].
+#[doc(alias = "rsmi_version_str_get")]
+pub fn driver_version() -> Result<String> {
+    sysfs::locations()?;
+    sysfs::driver_version().map_err(|fault| fault.error("the driver's version"))
 }
 
 /// A GPU, or one partition of a GPU.
@@ -71,18 +84,16 @@ pub fn devices() -> Result<Vec<Device>> {
 /// ```
 ///
 /// # Errors
-/// A reading can be missing for four reasons, of which only the first is for good:
+/// A reading can be missing for four reasons, of which only the first is permanent:
 ///
 /// | Error | The reading is missing because |
 /// |---|---|
-/// | [`Error::NotSupported`] | The board, its driver or the library lacks it. Each method names the usual cases |
+/// | [`Error::NotSupported`] | The board or its driver lacks it. Each method names the usual cases |
 /// | [`Error::Asleep`] | The GPU is suspended, and reading would wake it |
 /// | [`Error::Lost`] | The GPU has gone |
 /// | [`Error::Unreadable`] | The driver gave an error or nonsense, as it does during a reset |
 ///
-/// Where the driver or the library refuses, it is [`Error::PermissionDenied`] or [`Error::Call`].
-///
-/// With the `serde` feature it serializes as its index, and deserializes with no GPU or library.
+/// With the `serde` feature it serializes as its index, and deserializes on a machine with no GPU.
 /// It then stands for whichever GPU has that index on this machine.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 #[cfg_attr(
@@ -133,14 +144,13 @@ impl Device {
     /// ```
     #[doc(alias = "runtime_status")]
     pub fn state(self) -> GpuState {
-        self.round()
-            .map_or(GpuState::Lost, |mut round| round.state())
+        self.reader()
+            .map_or(GpuState::Lost, |mut reader| reader.state())
     }
 
-    pub(super) fn round(self) -> Result<Round> {
-        let inventory = inventory::get()?;
-        let absent = || no_such_gpu(self.index(), inventory.locations.len());
-        Round::new(inventory, self.index).ok_or_else(absent)
+    pub(super) fn reader(self) -> Result<Reader> {
+        let all = sysfs::locations()?;
+        Reader::new(all, self.index()).ok_or_else(|| no_such_gpu(self.index(), all.len()))
     }
 
     pub(super) fn error(self, what: impl Display, fault: Fault) -> Error {
@@ -150,19 +160,17 @@ impl Device {
     pub(super) fn read<T>(
         self,
         what: impl Display,
-        read: impl FnOnce(&mut Round) -> Raw<T>,
+        read: impl FnOnce(&mut Reader) -> Raw<T>,
     ) -> Result<T> {
-        read(&mut self.round()?).map_err(|fault| self.error(what, fault))
+        read(&mut self.reader()?).map_err(|fault| self.error(what, fault))
     }
 
-    pub(super) fn number<T: TryFrom<u64>>(self, what: impl Display, item: Item) -> Result<T> {
-        self.read(what, |round| {
-            round.number(item)?.try_into().or(Err(NO_VALUE))
-        })
+    pub(super) fn number<T: TryFrom<u64>>(self, what: impl Display, file: Number) -> Result<T> {
+        self.read(what, |reader| reader.narrow(file))
     }
 
-    fn text(self, what: &str, text: Text) -> Result<String> {
-        self.read(what, |round| round.text(text))
+    fn text(self, what: &str, file: Attribute) -> Result<String> {
+        self.read(what, |reader| reader.file(file, parse::name))
     }
 }
 
@@ -183,7 +191,7 @@ impl Device {
     /// `NotSupported` if neither the board nor the system's `pci.ids` has one.
     #[doc(alias("rsmi_dev_name_get", "amdsmi_get_gpu_board_info"))]
     pub fn name(self) -> Result<String> {
-        self.read("the name", Round::name)
+        self.read("the name", Reader::name)
     }
 
     /// The processor that this GPU runs code for, such as `gfx90a`, with no features.
@@ -194,10 +202,8 @@ impl Device {
     /// See [`Device`].
     #[doc(alias = "rsmi_dev_target_graphics_version_get")]
     pub fn target(self) -> Result<Target> {
-        // Releases of the library encode it in ways that cannot be told apart, so ask the driver.
-        let name = self.read("the target", |round| {
-            let version = Some(round.location.node()?.gfx_version);
-            let version = version.filter(|&version| version != 0).ok_or(NO_VALUE)?;
+        let name = self.read("the target", |reader| {
+            let version = reader.location.node()?.gfx_version.ok_or(NO_VALUE)?;
             let (major, minor, step) = (version / 10_000, version / 100 % 100, version % 100);
             Ok(format!("gfx{major}{minor:x}{step:x}"))
         })?;
@@ -212,7 +218,7 @@ impl Device {
     /// See [`Device`].
     #[doc(alias("rsmi_dev_pci_id_get", "amdsmi_get_gpu_bdf_id"))]
     pub fn pci_address(self) -> Result<PciAddress> {
-        self.read("the PCI address", Round::pci_address)
+        self.read("the PCI address", |reader| Ok(reader.pci_address()))
     }
 
     /// The chip's serial number, which HSA and HIP show as `GPU-` and 16 hexadecimal digits.
@@ -232,7 +238,7 @@ impl Device {
     /// `NotSupported` on chips that have none.
     #[doc(alias = "rsmi_dev_unique_id_get")]
     pub fn unique_id(self) -> Result<u64> {
-        self.number("the unique id", Item::UniqueId)
+        self.number("the unique id", Number::UNIQUE_ID)
     }
 
     /// The GPU's node in the compute driver's topology. Each partition has its own.
@@ -243,7 +249,9 @@ impl Device {
     /// See [`Device`].
     #[doc(alias("rsmi_dev_node_id_get", "amdsmi_get_gpu_kfd_info"))]
     pub fn node_id(self) -> Result<u32> {
-        self.number("the KFD node", Item::KfdNode)
+        self.read("the KFD node", |reader| {
+            Ok(reader.location.node()?.current()?.number)
+        })
     }
 
     /// The compute driver's `gpu_id`, which AMD's tools call the GUID. Each partition has its own.
@@ -254,29 +262,7 @@ impl Device {
     /// See [`Device`].
     #[doc(alias("rsmi_dev_guid_get", "guid"))]
     pub fn kfd_gpu_id(self) -> Result<u32> {
-        self.number("the KFD id", Item::KfdGpuId)
-    }
-
-    /// Which partition of its GPU this is; 0 for a whole GPU.
-    ///
-    /// Needs ROCm 6.2 or later, for a GPU that is not split.
-    ///
-    /// ```no_run
-    /// # // Tested on the node mi300x.
-    /// use rocm_safe::ResultExt;
-    ///
-    /// # let gpu = rocm_safe::smi::Device::new(3)?;
-    /// let id = gpu.partition_id().supported()?.unwrap_or(0);
-    /// println!("{gpu} is partition {id} of its chip");
-    /// # assert_eq!(id, 3);
-    /// # Ok::<(), rocm_safe::Error>(())
-    /// ```
-    ///
-    /// # Errors
-    /// `NotSupported` for a GPU that is not split, before rocm_smi 6.2.
-    #[doc(alias = "rsmi_dev_partition_id_get")]
-    pub fn partition_id(self) -> Result<u32> {
-        self.number("the partition id", Item::PartitionId)
+        self.read("the KFD id", |reader| Ok(reader.location.node()?.gpu_id))
     }
 
     /// The N of `/dev/dri/renderDN`. Each partition has its own.
@@ -292,7 +278,7 @@ impl Device {
     /// See [`Device`].
     #[doc(alias("rsmi_dev_drm_render_minor_get", "amdsmi_get_gpu_enumeration_info"))]
     pub fn render_minor(self) -> Result<u32> {
-        self.number("the render node", Item::RenderMinor)
+        Ok(self.reader()?.location.render_minor())
     }
 
     /// The PCI vendor id.
@@ -303,7 +289,7 @@ impl Device {
     /// See [`Device`].
     #[doc(alias = "rsmi_dev_vendor_id_get")]
     pub fn vendor_id(self) -> Result<u16> {
-        self.number("the vendor id", Item::VendorId)
+        self.number("the vendor id", Number::VENDOR_ID)
     }
 
     /// The PCI device id.
@@ -314,7 +300,7 @@ impl Device {
     /// See [`Device`].
     #[doc(alias("rsmi_dev_id_get", "amdsmi_get_gpu_id"))]
     pub fn device_id(self) -> Result<u16> {
-        self.number("the device id", Item::DeviceId)
+        self.number("the device id", Number::DEVICE_ID)
     }
 
     /// The PCI subsystem's vendor id: the board's maker.
@@ -325,7 +311,7 @@ impl Device {
     /// See [`Device`].
     #[doc(alias = "rsmi_dev_subsystem_vendor_id_get")]
     pub fn subsystem_vendor_id(self) -> Result<u16> {
-        self.number("the subsystem vendor id", Item::SubsystemVendorId)
+        self.number("the subsystem vendor id", Number::SUBSYSTEM_VENDOR_ID)
     }
 
     /// The PCI subsystem id.
@@ -336,7 +322,7 @@ impl Device {
     /// See [`Device`].
     #[doc(alias("rsmi_dev_subsystem_id_get", "amdsmi_get_gpu_subsystem_id"))]
     pub fn subsystem_id(self) -> Result<u16> {
-        self.number("the subsystem id", Item::SubsystemId)
+        self.number("the subsystem id", Number::SUBSYSTEM_ID)
     }
 
     /// The PCI revision.
@@ -347,7 +333,7 @@ impl Device {
     /// See [`Device`].
     #[doc(alias("rsmi_dev_revision_get", "amdsmi_get_gpu_revision"))]
     pub fn revision(self) -> Result<u8> {
-        self.number("the revision", Item::Revision)
+        self.number("the revision", Number::REVISION)
     }
 
     /// The NUMA node nearest to the GPU.
@@ -366,7 +352,7 @@ impl Device {
     /// `NotSupported` if the machine assigns it to none.
     #[doc(alias("rsmi_topo_numa_affinity_get", "amdsmi_get_gpu_topo_numa_affinity"))]
     pub fn numa_node(self) -> Result<u32> {
-        self.number("the NUMA node", Item::NumaNode)
+        self.number("the NUMA node", Number::NUMA_NODE)
     }
 
     /// The board's serial number.
@@ -377,7 +363,7 @@ impl Device {
     /// `NotSupported` on most Radeon boards.
     #[doc(alias = "rsmi_dev_serial_number_get")]
     pub fn serial_number(self) -> Result<String> {
-        self.text("the serial number", Text::Serial)
+        self.text("the serial number", Attribute::SERIAL_NUMBER)
     }
 
     /// The version of the video BIOS.
@@ -388,7 +374,7 @@ impl Device {
     /// See [`Device`].
     #[doc(alias = "rsmi_dev_vbios_version_get")]
     pub fn vbios_version(self) -> Result<String> {
-        self.text("the VBIOS version", Text::Vbios)
+        self.text("the VBIOS version", Attribute::VBIOS)
     }
 
     /// The maker of the memory, in lower case.
@@ -399,48 +385,7 @@ impl Device {
     /// `NotSupported` on APUs.
     #[doc(alias("rsmi_dev_vram_vendor_get", "amdsmi_get_gpu_vram_vendor"))]
     pub fn vram_vendor(self) -> Result<String> {
-        self.text("the memory vendor", Text::VramVendor)
-    }
-
-    /// How the compute dies are split into devices, such as "SPX" or "CPX".
-    ///
-    /// ```no_run
-    /// # // Tested on the node mixed.
-    /// use rocm_safe::ResultExt;
-    /// use rocm_safe::smi::ComputePartition;
-    ///
-    /// # let gpu = rocm_safe::smi::Device::new(1)?;
-    /// if let Some(mode) = gpu.compute_partition().supported()? {
-    ///     println!("it is split: {}", mode.parse::<ComputePartition>()? != ComputePartition::Spx);
-    /// }
-    /// # Ok::<(), rocm_safe::Error>(())
-    /// ```
-    ///
-    /// # Errors
-    /// `NotSupported` before MI300.
-    #[doc(alias("rsmi_dev_compute_partition_get", "amdsmi_get_gpu_compute_partition"))]
-    pub fn compute_partition(self) -> Result<String> {
-        self.text("the compute partition", Text::ComputePartition)
-    }
-
-    /// How the memory is split into NUMA nodes, such as "NPS1".
-    ///
-    /// ```no_run
-    /// # // Tested on the node mixed.
-    /// use rocm_safe::ResultExt;
-    ///
-    /// # let gpu = rocm_safe::smi::Device::new(1)?;
-    /// if let Some(mode) = gpu.memory_partition().supported()? {
-    ///     println!("its memory is in {mode}");
-    /// }
-    /// # Ok::<(), rocm_safe::Error>(())
-    /// ```
-    ///
-    /// # Errors
-    /// `NotSupported` before MI300.
-    #[doc(alias("rsmi_dev_memory_partition_get", "amdsmi_get_gpu_memory_partition"))]
-    pub fn memory_partition(self) -> Result<String> {
-        self.text("the memory partition", Text::MemoryPartition)
+        self.text("the memory vendor", Attribute::VRAM_VENDOR)
     }
 
     /// The version of one block's firmware.
@@ -463,22 +408,38 @@ impl Device {
     /// `NotSupported` if the GPU has no such block.
     #[doc(alias("rsmi_dev_firmware_version_get", "amdsmi_get_fw_info"))]
     pub fn firmware_version(self, block: FirmwareBlock) -> Result<u64> {
-        self.number(format_args!("the {block} firmware"), Item::Firmware(block))
+        // Older drivers have a file for every block, with 0 for those that the GPU lacks.
+        let version = |reader: &mut Reader| parse::nonzero(reader.number(Number::firmware(block)));
+        self.read(format_args!("the {block} firmware"), version)
     }
 }
 
-impl Round {
-    pub(super) fn name(&mut self) -> Raw<String> {
-        // In place of a name, the library gives a PCI id.
-        let name = Some(self.text(Text::Name)?).filter(|name| !name.starts_with("0x"));
-        name.ok_or(Fault::device(
-            "neither the board nor the system's pci.ids names it",
-        ))
+impl Reader {
+    pub(super) fn narrow<T: TryFrom<u64>>(&mut self, file: Number) -> Raw<T> {
+        self.number(file)?.try_into().or(Err(NO_VALUE))
     }
 
-    pub(super) fn pci_address(&mut self) -> Raw<PciAddress> {
-        let id = self.number(Item::PciId)?;
-        Ok(PciAddress::from_location((id >> 32) as u32, id as u16))
+    pub(super) fn name(&mut self) -> Raw<String> {
+        if let Some(name) = optional(self.file(Attribute::PRODUCT_NAME, parse::name))? {
+            return Ok(name);
+        }
+        let vendor = self.number(Number::VENDOR_ID)?;
+        let unnamed = Fault::device("neither the board nor the system's pci.ids names it");
+        pci_ids::device(vendor, self.number(Number::DEVICE_ID)?).ok_or(unnamed)
+    }
+
+    /// The address as rocm_smi packs it. It stays known when the GPU is lost.
+    pub(super) fn pci_id(&self) -> u64 {
+        let node = self
+            .location
+            .partition
+            .and_then(|_| self.location.node().ok());
+        node.map_or(self.location.address.packed(), |node| node.pci_id)
+    }
+
+    pub(super) fn pci_address(&self) -> PciAddress {
+        let id = self.pci_id();
+        PciAddress::from_location((id >> 32) as u32, id as u16)
     }
 }
 

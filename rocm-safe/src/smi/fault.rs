@@ -1,24 +1,18 @@
-//! Failures that cost nothing until they are shown. Building the event table meets many.
+//! Why a reading failed. A `Fault` allocates nothing, which matters because building the event
+//! table tries many readings that a GPU lacks. It becomes an [`Error`] when a user is to see it.
 
 use std::fmt::Display;
 use std::io;
 
-use rocm_loader::MissingSymbol;
-
 use crate::Error;
-use crate::error::{Detail, NotSupported, Reason, Status};
-use crate::runtime::startup;
-use crate::runtime::{Client, Permit};
+use crate::error::{Detail, Reason};
 
 pub(super) type Raw<T> = Result<T, Fault>;
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Fault {
-    Status(Status, Meaning),
-    Missing(MissingSymbol),
+pub(super) enum Fault {
+    /// Becomes `NotSupported`.
     Lacks(Reason, &'static str),
-    /// The library may not be called any more, for this reason.
-    Closed(&'static str),
     Asleep,
     Lost,
     Unreadable(&'static str),
@@ -26,37 +20,17 @@ pub(crate) enum Fault {
     Errno(i32),
 }
 
-/// What a library's status comes to.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Meaning {
-    Unsupported,
-    /// The library cannot parse what the driver gave it.
-    NotUnderstood,
-    Denied,
-    /// A list has more entries than there was room for.
-    MoreEntries,
-    Failed,
-}
-
-const DENIED: &str = "is not permitted. Run as root; in a container, /sys must also be writable";
-
-/// A sentinel, or an output that the library did not write.
 pub(super) const NO_VALUE: Fault = Fault::device("the driver gives no value for it");
 pub(super) const NO_FILE: Fault = Fault::device("the device or its driver lacks it");
 pub(super) const MALFORMED: Fault =
     Fault::Unreadable("the driver's file is empty, malformed or out of range");
-
-/// Leave to use the library and the module's locks. An exit waits for it.
-pub(super) fn permit() -> Raw<Permit> {
-    Permit::request(Client::Smi).map_err(Fault::Closed)
-}
 
 impl From<io::Error> for Fault {
     fn from(cause: io::Error) -> Self {
         /// The kernel's own `ENOTSUPP`, which leaks out of some drivers.
         const NOT_SUPPORTED: i32 = 524;
         match cause.raw_os_error() {
-            // Older drivers have a file for every sensor, and answer so for one that is not there.
+            // Older drivers have a file for every sensor, and give one of these if it is absent.
             Some(
                 libc::ENOENT | libc::EOPNOTSUPP | NOT_SUPPORTED | libc::EINVAL | libc::ENODATA,
             ) => NO_FILE,
@@ -67,92 +41,54 @@ impl From<io::Error> for Fault {
 }
 
 impl Fault {
+    /// The GPU or its driver lacks what was asked.
     pub const fn device(why: &'static str) -> Self {
         Self::Lacks(Reason::Device, why)
     }
 
-    pub const fn library(why: &'static str) -> Self {
+    /// The driver has a value, in a form that is newer than this crate.
+    pub const fn too_new(why: &'static str) -> Self {
         Self::Lacks(Reason::LibraryVersion, why)
     }
 
-    /// Whether the machine lacks what was asked. Any other fault may pass.
-    pub fn is_lack(self) -> bool {
-        match self {
-            Self::Lacks(..) | Self::Missing(_) => true,
-            Self::Status(_, meaning) => {
-                matches!(meaning, Meaning::Unsupported | Meaning::NotUnderstood)
-            }
-            Self::Closed(_) | Self::Asleep | Self::Lost | Self::Unreadable(_) | Self::Errno(_) => {
-                false
-            }
-        }
+    pub fn is_unsupported(self) -> bool {
+        matches!(self, Self::Lacks(..))
     }
 
-    /// Whether it comes from the GPU's state at this moment, and so leaves open what the GPU has.
-    pub fn is_passing(self) -> bool {
-        matches!(self, Self::Asleep | Self::Lost | Self::Unreadable(_))
-            || matches!(self, Self::Errno(errno) if errno != libc::EACCES)
-    }
-
-    pub fn means(self, wanted: Meaning) -> bool {
-        matches!(self, Self::Status(_, meaning) if meaning == wanted)
-    }
-
-    /// The error of a library that did not start.
-    pub fn diagnose(self) -> Error {
-        match self {
-            Self::Status(status, _) => startup::diagnose(status),
-            _ => self.error("telemetry"),
-        }
+    /// Whether trying again later may succeed.
+    pub fn is_temporary(self) -> bool {
+        !matches!(self, Self::Lacks(..) | Self::Errno(libc::EACCES))
     }
 
     #[cold]
     pub fn error(self, what: impl Display) -> Error {
-        let what = what.to_string();
-        let because = |why: &dyn Display| Detail::new(format!("{what} cannot be had: {why}"));
-        let (status, meaning) = match self {
-            Self::Asleep => return Error::Asleep(because(&"the GPU is asleep")),
-            Self::Lost => {
-                return Error::Lost(because(&"the GPU is lost; `sudo dmesg` may say why"));
-            }
-            Self::Unreadable(why) => return Error::Unreadable(because(&why)),
+        let because = |why: &str| Detail::new(format!("{what} is not available: {why}"));
+        match self {
+            Self::Lacks(reason, why) => Error::not_supported(what.to_string(), reason, why),
+            Self::Asleep => Error::Asleep(because("the GPU is asleep")),
+            Self::Lost => Error::Lost(because("the GPU is lost; `sudo dmesg` may say why")),
+            Self::Unreadable(why) => Error::Unreadable(because(why)),
             Self::Errno(libc::EACCES | libc::EROFS) => {
-                return Error::PermissionDenied(Detail::new(format!("{what} {DENIED}")));
+                Error::PermissionDenied(Detail::new(format!(
+                    "{what} is not permitted. Run as root; in a container, /sys must also be writable"
+                )))
             }
             Self::Errno(errno) => {
                 let cause = io::Error::from_raw_os_error(errno);
-                // Drivers refuse with either while they reset a GPU.
-                let hint = match matches!(errno, libc::EBUSY | libc::EPERM) {
-                    true => ", as it does during a reset",
-                    false => "",
+                let hint = match errno {
+                    libc::EBUSY | libc::EPERM => ", as it does during a reset",
+                    _ => "",
                 };
-                let why = format!("the driver answers \"{cause}\"{hint}");
-                return Error::Unreadable(because(&why));
+                Error::Unreadable(because(&format!("the driver answers \"{cause}\"{hint}")))
             }
-            Self::Status(status, meaning) => (status, meaning),
-            Self::Lacks(reason, why) => return Error::not_supported(what, reason, why),
-            Self::Closed(why) => return Error::invalid_state(format!("{what} is refused: {why}")),
-            Self::Missing(symbol) => {
-                let why = format!(
-                    "the installed {} has no {}",
-                    symbol.library(),
-                    symbol.name()
-                );
-                return Error::not_supported(what, Reason::MissingSymbol, why);
-            }
-        };
-        let lacks = |reason, why| {
-            Error::NotSupported(NotSupported::new(&what, reason, why).with_status(status))
-        };
-        let detail = |text| Detail::new(format!("{what} {text}")).with_status(status);
-        match meaning {
-            Meaning::Unsupported => lacks(Reason::Device, "the device or its driver lacks it"),
-            Meaning::NotUnderstood => lacks(
-                Reason::LibraryVersion,
-                "the library cannot read what the driver gives",
-            ),
-            Meaning::Denied => Error::PermissionDenied(detail(DENIED)),
-            Meaning::MoreEntries | Meaning::Failed => Error::Call(detail("failed")),
         }
+    }
+}
+
+/// `None` for a reading that the GPU lacks, as `ResultExt::supported` gives for an [`Error`].
+pub(super) fn optional<T>(reading: Raw<T>) -> Raw<Option<T>> {
+    match reading {
+        Err(fault) if fault.is_unsupported() => Ok(None),
+        reading => reading.map(Some),
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::{Error, Result};
 
-/// The place in `names` of the variant that `text` spells. Each has its own name and Rust's.
+/// The index of the variant that `text` names. Each has two names: its display name and Rust's.
 fn find(text: &str, names: &[[&str; 2]]) -> Result<usize> {
     fn letters(text: &str) -> impl Iterator<Item = char> {
         let kept = |c: &char| !c.is_whitespace() && !matches!(c, '-' | '_');
@@ -17,7 +17,7 @@ fn find(text: &str, names: &[[&str; 2]]) -> Result<usize> {
 }
 
 kind! {
-    /// The library behind this module.
+    /// One of AMD's two SMI libraries. See [`backend`](super::backend).
     Backend {
         RocmSmi "rocm_smi" "`librocm_smi64`, from ROCm 5.7 to 7.x.",
         AmdSmi "amd-smi" "`libamd_smi.so.26` or later, its successor. Needs ROCm 7.0 or later.",
@@ -129,6 +129,12 @@ kind! {
         Mp0 "MP0" "The security processor.",
         Mp1 "MP1" "The power-management processor.",
         Fuse "FUSE" "The fuses.",
+        Mca "MCA" "The machine-check banks of MI200's management processors.",
+        Vcn "VCN" "The video engine.",
+        Jpeg "JPEG" "The JPEG engine.",
+        Ih "IH" "The interrupt handler.",
+        Mpio "MPIO" "The I/O management processor.",
+        Mmsch "MMSCH" "The multimedia scheduler.",
     }
 }
 
@@ -169,6 +175,9 @@ kind! {
         Vr "vr" "Virtual reality.",
         FullScreen3d "3d_full_screen" "Games.",
         BootDefault "boot_default" "What the GPU starts with.",
+        Window3d "window_3d" "3D programs in a window.",
+        Capped "capped" "Games with a limited frame rate, on Van Gogh.",
+        Uncapped "uncapped" "Games with no limit on the frame rate, on Van Gogh.",
     }
 }
 
@@ -187,7 +196,7 @@ kind! {
     LinkKind {
         Pcie "PCIe" "PCI Express, through the host.",
         Xgmi "XGMI" "AMD's Infinity Fabric.",
-        Other "other" "Another, or one that the library does not name.",
+        Other "other" "Another kind of link.",
     }
 }
 
@@ -251,7 +260,9 @@ kind! {
     MemoryPartition {
         Nps1 "NPS1" "One node.",
         Nps2 "NPS2" "Two.",
+        Nps3 "NPS3" "Three.",
         Nps4 "NPS4" "Four.",
+        Nps6 "NPS6" "Six.",
         Nps8 "NPS8" "Eight.",
     }
 }
@@ -344,16 +355,6 @@ kind! {
         CoreTemperature "core_thermal" "The temperature of its cores.",
         GfxTemperature "gfx_thermal" "That of its compute units.",
         SocTemperature "soc_thermal" "That of the rest of it.",
-    }
-}
-
-impl XgmiEvent {
-    /// The C enums' values for this event's group and for itself. The second group starts at 10.
-    pub(super) fn codes(self) -> (u32, u32) {
-        match self as u32 {
-            event @ ..8 => (0, event),
-            event => (10, event + 2),
-        }
     }
 }
 

@@ -2,14 +2,13 @@
 
 use std::ops::RangeInclusive;
 
-use super::fault::{Fault, NO_VALUE, Raw};
-use super::files::Field;
-use super::item::Item;
-use super::round::Round;
-use super::{Device, GpuMetrics, LinkKind, XgmiLinkStatus};
-use crate::runtime::topology;
+use super::fault::{Fault, MALFORMED, NO_VALUE, Raw, optional};
+use super::sysfs::{Attribute, Field, KfdLink, KfdNode, Level, Number, Reader, parse};
+use super::{Device, GpuMetrics, GpuState, LinkKind, XgmiLinkStatus};
 use crate::units::{Bandwidth, Bytes, TransferRate};
 use crate::{Error, Result};
+
+const NO_XGMI: Fault = Fault::device("no XGMI link joins them");
 
 record! {
     /// One setting of a PCIe link.
@@ -22,11 +21,22 @@ record! {
     }
 }
 
+impl PcieLevel {
+    fn of(level: &Level) -> Self {
+        let (rate, lanes) = (
+            TransferRate::from_transfers_per_second(level.rate),
+            level.lanes,
+        );
+        Self { rate, lanes }
+    }
+}
+
 record! {
     /// The settings at which a PCIe link can run.
     #[doc(alias = "rsmi_pcie_bandwidth_t")]
     PcieBandwidth {
-        /// The setting in use.
+        /// The setting that the driver has chosen. [`Device::pcie_link`] is what the link really
+        /// runs at, which a narrow slot can lower.
         current: Option<PcieLevel>,
         ..
         levels: Vec<PcieLevel>,
@@ -69,7 +79,7 @@ record! {
 
 /// PCIe, XGMI and topology.
 impl Device {
-    /// The PCIe link's levels, and the one in use.
+    /// The PCIe link's levels, and the one that the driver has chosen.
     ///
     /// ```no_run
     /// # // Tested on the node mixed.
@@ -90,16 +100,11 @@ impl Device {
     /// still tell the rate and lanes in use.
     #[doc(alias("rsmi_dev_pci_bandwidth_get", "amdsmi_get_gpu_pci_bandwidth"))]
     pub fn pcie_bandwidth(self) -> Result<PcieBandwidth> {
-        self.read("the PCIe bandwidth", |round| {
-            let rows = round.levels(None)?;
-            let level = |(&rate, &lanes)| PcieLevel {
-                rate: TransferRate::from_transfers_per_second(rate),
-                lanes,
-            };
-            let levels: Vec<_> = rows.rates.iter().zip(&rows.lanes).map(level).collect();
+        self.read("the PCIe bandwidth", |reader| {
+            let levels = reader.levels(None)?;
             Ok(PcieBandwidth {
-                current: rows.current.and_then(|row| levels.get(row).copied()),
-                levels,
+                current: levels.starred().ok().map(PcieLevel::of),
+                levels: levels.rows.iter().map(PcieLevel::of).collect(),
             })
         })
     }
@@ -120,7 +125,7 @@ impl Device {
     /// `NotSupported` on APUs.
     #[doc(alias = "amdsmi_get_pcie_info")]
     pub fn pcie_link(self) -> Result<PcieLevel> {
-        self.read("the PCIe link", Round::pcie_link)
+        self.read("the PCIe link", Reader::pcie_link)
     }
 
     /// Counts PCIe packets. **This blocks for a second**, while the driver counts.
@@ -141,11 +146,13 @@ impl Device {
     /// `NotSupported` on APUs and on Radeon boards since RDNA.
     #[doc(alias("rsmi_dev_pci_throughput_get", "amdsmi_get_gpu_pci_throughput"))]
     pub fn pcie_throughput(self) -> Result<PcieThroughput> {
-        self.read("the PCIe throughput", |round| {
+        self.read("the PCIe throughput", |reader| {
+            let [received, sent, payload] =
+                reader.file(Attribute::THROUGHPUT, parse::throughput)?;
             Ok(PcieThroughput {
-                packets_sent: round.number(Item::PcieSent)?,
-                packets_received: round.number(Item::PcieReceived)?,
-                max_payload: Bytes::new(round.number(Item::PciePayload)?),
+                packets_sent: sent,
+                packets_received: received,
+                max_payload: Bytes::new(payload),
             })
         })
     }
@@ -166,7 +173,7 @@ impl Device {
     /// See [`Device`].
     #[doc(alias("rsmi_dev_pci_replay_counter_get", "amdsmi_get_gpu_pci_replay_counter"))]
     pub fn pcie_replays(self) -> Result<u64> {
-        self.number("the PCIe replay count", Item::PcieReplays)
+        self.number("the PCIe replay count", Number::PCIE_REPLAYS)
     }
 
     /// The id that GPUs joined by XGMI share.
@@ -186,7 +193,9 @@ impl Device {
     /// `NotSupported` if the GPU is in no hive.
     #[doc(alias("rsmi_dev_xgmi_hive_id_get", "amdsmi_get_xgmi_info"))]
     pub fn xgmi_hive_id(self) -> Result<u64> {
-        self.number("the XGMI hive", Item::Hive)
+        self.read("the XGMI hive", |reader| {
+            parse::nonzero(Ok(reader.location.node()?.hive))
+        })
     }
 
     /// The state of each of the chip's XGMI links, by its number.
@@ -206,16 +215,17 @@ impl Device {
     /// ```
     ///
     /// # Errors
-    /// `NotSupported` but on MI300 with a metrics table of 1.7 or later.
+    /// `NotSupported` except on MI300 and later, with a metrics table of 1.7 or later.
     #[doc(alias = "amdsmi_get_gpu_xgmi_link_status")]
     pub fn xgmi_links(self) -> Result<Vec<XgmiLinkStatus>> {
-        self.read("the XGMI links", |round| {
-            let codes = round.field(Field::XgmiStatus, 0, |round| {
-                let table = round.table()?;
+        self.read("the XGMI links", |reader| {
+            let codes = reader.field(Field::XgmiStatus, 0, |reader| {
+                let table = reader.table()?;
                 let codes: Vec<_> = (0..8)
                     .map(|link| table.at(Field::XgmiStatus, link))
                     .collect();
-                if codes.iter().all(Option::is_none) {
+                // In a virtual machine the driver gives 2, for "not available", on every link.
+                if codes.iter().all(|code| matches!(code, None | Some(2))) {
                     return Err(Fault::device("its metrics table has no state for them"));
                 }
                 Ok(codes)
@@ -225,7 +235,7 @@ impl Device {
                 Some(code) => XgmiLinkStatus::ALL
                     .get(code as usize)
                     .copied()
-                    .ok_or(super::fault::MALFORMED),
+                    .ok_or(MALFORMED),
             };
             codes.into_iter().map(status).collect()
         })
@@ -252,11 +262,8 @@ impl Device {
         "amdsmi_get_minmax_bandwidth_between_processors"
     ))]
     pub fn xgmi_bandwidth(self, peer: Device) -> Result<RangeInclusive<Bandwidth>> {
-        let range = self.toward(peer, "XGMI bandwidth", |round, peer| {
-            round.range(Item::XgmiMin(peer), Item::XgmiMax(peer))
-        })?;
-        let [least, greatest] = range
-            .map(|megabytes| Bandwidth::from_bytes_per_second(megabytes.saturating_mul(1_000_000)));
+        let range = self.toward(peer, "XGMI bandwidth", Reader::xgmi_bandwidth)?;
+        let [least, greatest] = range.map(|mb| Bandwidth::from_bytes_per_second(mb * 1_000_000));
         Ok(least..=greatest)
     }
 
@@ -276,7 +283,7 @@ impl Device {
     ///
     /// # Errors
     /// [`Error::InvalidArgument`] if `peer` is this GPU.
-    /// `NotSupported` if the library knows of no path.
+    /// `NotSupported` if the compute driver knows of no path, or both are partitions of one chip.
     #[doc(alias(
         "rsmi_topo_get_link_type",
         "rsmi_topo_get_link_weight",
@@ -284,23 +291,7 @@ impl Device {
         "amdsmi_topo_get_link_weight"
     ))]
     pub fn link_to(self, peer: Device) -> Result<Link> {
-        self.toward(peer, "the link", |round, peer_index| {
-            if self.has_direct_link_other_than_xgmi(peer) {
-                return Err(Fault::library("the library knows no direct link but XGMI"));
-            }
-            let peer = peer_index;
-            Ok(Link {
-                kind: match round.number(Item::LinkKind(peer))? {
-                    1 => LinkKind::Pcie,
-                    2 => LinkKind::Xgmi,
-                    // amd-smi's "not applicable".
-                    3 => return Err(NO_VALUE),
-                    _ => LinkKind::Other,
-                },
-                hops: round.number(Item::LinkHops(peer))?,
-                distance: u32::try_from(round.number(Item::LinkWeight(peer))?).or(Err(NO_VALUE))?,
-            })
-        })
+        self.toward(peer, "the link", Reader::link_to)
     }
 
     /// Whether this GPU can reach the memory of `peer` directly.
@@ -318,28 +309,19 @@ impl Device {
     /// [`Error::InvalidArgument`] if `peer` is this GPU.
     #[doc(alias("rsmi_is_P2P_accessible", "amdsmi_is_P2P_accessible"))]
     pub fn can_access_peer(self, peer: Device) -> Result<bool> {
-        self.toward(peer, "peer access", |round, peer| {
-            Ok(round.number(Item::PeerAccess(peer))? != 0)
+        self.toward(peer, "peer access", |reader, peer| {
+            let [own, peer] = reader.ends(peer)?;
+            let indirect =
+                || KfdLink::find(&KfdLink::all(own.number, KfdLink::INDIRECT), peer.number);
+            Ok(KfdLink::find(reader.links()?, peer.number)?.is_some() || indirect()?.is_some())
         })
-    }
-
-    /// `Workaround::DirectLinkAborts`.
-    fn has_direct_link_other_than_xgmi(self, peer: Device) -> bool {
-        const XGMI: u64 = 11;
-        let node = |gpu: Device| gpu.round().ok()?.location.node().ok();
-        let (Some(from), Some(to)) = (node(self), node(peer)) else {
-            return false;
-        };
-        let (from, to) = (topology::Entry::node(from.number.into()), to.number);
-        let mut links = from.links().into_iter().flatten();
-        links.any(|link| link.get("node_to") == Some(to.into()) && link.get("type") != Some(XGMI))
     }
 
     fn toward<T>(
         self,
         peer: Device,
         what: &str,
-        read: impl FnOnce(&mut Round, u32) -> Raw<T>,
+        read: impl FnOnce(&mut Reader, u32) -> Raw<T>,
     ) -> Result<T> {
         let (from, to) = (self.index, peer.index);
         if from == to {
@@ -347,37 +329,85 @@ impl Device {
                 "{what} needs two GPUs, but both are GPU {from}"
             )));
         }
-        let mut round = self.round()?;
-        round
-            .vet_links(to)
-            .and_then(|()| read(&mut round, to))
-            .map_err(|fault| fault.error(format_args!("{what} from GPU {from} to GPU {to}")))
+        let mut reader = self.reader()?;
+        let outcome = match peer.reader()?.state() {
+            GpuState::Lost => Err(Fault::Lost),
+            GpuState::Active | GpuState::Asleep => read(&mut reader, to),
+        };
+        outcome.map_err(|fault| fault.error(format_args!("{what} from GPU {from} to GPU {to}")))
     }
 }
 
-impl Round {
+impl Reader {
+    /// The kernel's `current_link_speed` is not used: on most boards it describes a link inside the
+    /// board, between the GPU and its own PCIe bridge.
     pub(super) fn pcie_link(&mut self) -> Raw<PcieLevel> {
-        self.field(Field::PcieRate, 0, Self::link_in_use)
+        self.field(Field::PcieRate, 0, |reader| {
+            let metrics = optional(reader.table())?.as_ref().map(GpuMetrics::new);
+            match metrics.and_then(|all| all.pcie_rate.zip(all.pcie_lanes)) {
+                Some((rate, lanes)) => Ok(PcieLevel { rate, lanes }),
+                None => reader.levels(None)?.starred().map(PcieLevel::of),
+            }
+        })
     }
 
-    /// The kernel's `current_link_speed` will not do: on most boards it is that of a link inside.
-    fn link_in_use(&mut self) -> Raw<PcieLevel> {
-        match self
-            .table()
-            .map(GpuMetrics::new)
-            .map(|all| all.pcie_rate.zip(all.pcie_lanes))
-        {
-            Ok(Some((rate, lanes))) => return Ok(PcieLevel { rate, lanes }),
-            Err(fault) if !fault.is_lack() => return Err(fault),
-            Ok(None) | Err(_) => {}
+    /// The KFD nodes of this GPU and of the one whose index is `peer`.
+    fn ends(&mut self, peer: u32) -> Raw<[KfdNode; 2]> {
+        self.check_present()?;
+        let peer = self.all.get(peer as usize).ok_or(NO_VALUE)?;
+        if peer.address == self.location.address {
+            return Err(Fault::device("they are partitions of one GPU"));
         }
-        let levels = self.levels(None)?;
-        Ok(PcieLevel {
-            rate: TransferRate::from_transfers_per_second(levels.rate_in_use()?),
-            lanes: *levels
-                .current
-                .and_then(|row| levels.lanes.get(row))
-                .ok_or(NO_VALUE)?,
-        })
+        Ok([self.location.node()?.current()?, peer.node()?.current()?])
+    }
+
+    /// The least and the greatest, in MB/s.
+    pub(super) fn xgmi_bandwidth(&mut self, peer: u32) -> Raw<[u64; 2]> {
+        self.check_present()?;
+        // This spares the event table a search for each pair of a large machine.
+        let (hive, other) = (self.location.node()?.hive, self.all.get(peer as usize));
+        if hive == 0 || hive != other.ok_or(NO_VALUE)?.node()?.hive {
+            return Err(NO_XGMI);
+        }
+        let [_, peer] = self.ends(peer)?;
+        let link = KfdLink::find(self.links()?, peer.number)?;
+        let link = link
+            .filter(|link| link.kind == KfdLink::XGMI)
+            .ok_or(NO_XGMI)?;
+        let [least, greatest] = link.bandwidth.map(u64::from);
+        Ok([least, parse::nonzero(Ok(greatest))?])
+    }
+
+    /// Hops and distances are counted as rocm_smi counts them.
+    fn link_to(&mut self, peer: u32) -> Raw<Link> {
+        let [_, peer] = self.ends(peer)?;
+        let path = |kind, hops, distance| {
+            Ok(Link {
+                kind,
+                hops,
+                distance,
+            })
+        };
+        if let Some(link) = KfdLink::find(self.links()?, peer.number)? {
+            return match link.kind {
+                KfdLink::XGMI => path(LinkKind::Xgmi, 1, link.weight),
+                KfdLink::PCIE => path(LinkKind::Pcie, 1, link.weight),
+                _ => path(LinkKind::Other, 1, link.weight),
+            };
+        }
+        let no_path = Fault::device("the driver knows of no path between them");
+        let to_cpu = |links: &[Raw<KfdLink>]| *links.first().ok_or(no_path)?;
+        let up = to_cpu(self.links()?)?;
+        let down = to_cpu(&KfdLink::all(peer.number, KfdLink::DIRECT))?;
+        if up.kind != KfdLink::PCIE {
+            return Err(no_path);
+        }
+        let (hops, between_cpus) = match up.to == down.to {
+            true => (2, 0),
+            false => KfdLink::find(&KfdLink::all(up.to, KfdLink::DIRECT), down.to)?
+                .map_or((4, 10), |link| (3, link.weight)),
+        };
+        let distance = up.weight.saturating_add(down.weight);
+        path(LinkKind::Pcie, hops, distance.saturating_add(between_cpus))
     }
 }

@@ -1,4 +1,4 @@
-//! The two shapes that most of this module's types have.
+//! Macros that define this module's plain structs and enums.
 
 /// A struct of private `Copy` fields, each with a getter. Fields after `..` get none.
 macro_rules! record {
@@ -28,7 +28,7 @@ macro_rules! record {
 
 /// An enum whose variants are listed in `ALL`, and that displays, parses and serializes by name.
 ///
-/// Variants are in the order of the C enum where there is one, so `as u32` gives its value.
+/// Variants are in the order of the C enum where there is one, since PAPI's events use its values.
 macro_rules! kind {
     ($(#[$attribute:meta])* $name:ident { $($variant:ident $text:literal $doc:literal,)* }) => {
         $(#[$attribute])*

@@ -1,9 +1,7 @@
-//! Memory: how much there is, and what has gone wrong with it.
+//! Memory sizes, ECC counts and bad pages.
 
-use super::fault::{NO_VALUE, Raw};
-use super::files::{Attribute, parse};
-use super::item::Item;
-use super::round::Round;
+use super::fault::{NO_FILE, NO_VALUE, Raw, optional};
+use super::sysfs::{Attribute, Number, Reader, accounts, parse};
 use super::{Device, EccBlock, MemoryKind, PageStatus};
 use crate::Result;
 use crate::units::Bytes;
@@ -36,14 +34,14 @@ record! {
     }
 }
 
-impl BadPage {
-    pub(super) fn new(number: u64, size: u64, status: u32) -> Raw<Self> {
-        let status = *PageStatus::ALL.get(status as usize).ok_or(NO_VALUE)?;
-        Ok(Self {
-            number,
-            size: Bytes::new(size),
-            status,
-        })
+impl EccCounts {
+    fn plus(self, other: Self) -> Self {
+        let deferred = self.deferred.into_iter().chain(other.deferred);
+        Self {
+            correctable: self.correctable.saturating_add(other.correctable),
+            uncorrectable: self.uncorrectable.saturating_add(other.uncorrectable),
+            deferred: deferred.reduce(u64::saturating_add),
+        }
     }
 }
 
@@ -65,11 +63,13 @@ impl Device {
     /// See [`Device`].
     #[doc(alias("rsmi_dev_memory_total_get", "amdsmi_get_gpu_memory_total"))]
     pub fn memory_total(self, kind: MemoryKind) -> Result<Bytes> {
-        self.number(format_args!("the {kind} size"), Item::MemoryTotal(kind))
-            .map(Bytes::new)
+        self.read(format_args!("the {kind} size"), |reader| {
+            reader.memory_total(kind)
+        })
     }
 
-    /// How much of a kind of memory is in use, by all processes.
+    /// How much of a kind of memory is in use, by all processes. For the VRAM of a partition and of
+    /// an MI300A, the driver counts only compute processes.
     ///
     /// ```no_run
     /// use rocm_safe::smi::MemoryKind;
@@ -85,8 +85,9 @@ impl Device {
     /// See [`Device`].
     #[doc(alias("rsmi_dev_memory_usage_get", "amdsmi_get_gpu_memory_usage"))]
     pub fn memory_used(self, kind: MemoryKind) -> Result<Bytes> {
-        self.number(format_args!("the {kind} usage"), Item::MemoryUsed(kind))
-            .map(Bytes::new)
+        self.read(format_args!("the {kind} usage"), |reader| {
+            reader.memory_used(kind)
+        })
     }
 
     /// The blocks in which error correction is on.
@@ -109,7 +110,7 @@ impl Device {
         "amdsmi_get_gpu_ecc_enabled"
     ))]
     pub fn ecc_blocks(self) -> Result<Vec<EccBlock>> {
-        self.read("the ECC", Round::ecc_blocks)
+        self.read("the ECC", Reader::ecc_blocks)
     }
 
     /// The errors that a block has counted.
@@ -131,8 +132,8 @@ impl Device {
     /// `NotSupported` if the block does not count them.
     #[doc(alias("rsmi_dev_ecc_count_get", "amdsmi_get_gpu_ecc_count"))]
     pub fn ecc_counts(self, block: EccBlock) -> Result<EccCounts> {
-        self.read(format_args!("the {block} error count"), |round| {
-            round.ecc_counts(block)
+        self.read(format_args!("the {block} error count"), |reader| {
+            reader.ecc_counts(block)
         })
     }
 
@@ -156,35 +157,78 @@ impl Device {
         "retired_pages"
     ))]
     pub fn bad_pages(self) -> Result<Vec<BadPage>> {
-        self.read("the list of bad pages", |round| {
-            let ask = |round: &mut Round| round.consult(|smi, gpu| smi.bad_pages(gpu));
-            if round.location.files.is_none() {
-                return ask(round);
-            }
-            let vetted = round.file(Attribute::BAD_PAGES, parse::bad_pages)?;
-            Ok(ask(round).unwrap_or(vetted))
-        })
+        let read = |reader: &mut Reader| reader.file(Attribute::BAD_PAGES, parse::bad_pages);
+        let page = |(number, size, status)| BadPage {
+            number,
+            size: Bytes::new(size),
+            status,
+        };
+        let pages = self.read("the list of bad pages", read)?;
+        Ok(pages.into_iter().map(page).collect())
     }
 }
 
-impl Round {
+impl Reader {
+    pub(super) fn memory_total(&mut self, kind: MemoryKind) -> Raw<Bytes> {
+        let size = match self.memory(kind, Number::memory_total(kind))? {
+            Some(size) => size,
+            None => self.location.node()?.vram_size()?,
+        };
+        Ok(Bytes::new(size))
+    }
+
+    pub(super) fn memory_used(&mut self, kind: MemoryKind) -> Raw<Bytes> {
+        let size = match self.memory(kind, Number::memory_used(kind))? {
+            Some(size) => size,
+            None => accounts::vram_in_use(self.location.node()?.gpu_id)?,
+        };
+        Ok(Bytes::new(size))
+    }
+
+    /// The figure in the chip's file, or `None` where only the compute driver has the right one:
+    /// for the VRAM of a partition, and for that of an MI300A, whose files are absent or hold 0.
+    fn memory(&mut self, kind: MemoryKind, file: Number) -> Raw<Option<u64>> {
+        if kind == MemoryKind::Vram && self.location.partition.is_some() {
+            return self.check_present().and(Ok(None));
+        }
+        let size = self.number(file);
+        if kind != MemoryKind::Vram || matches!(size, Ok(1..)) {
+            return size.map(Some);
+        }
+        let is_host_memory = match optional(self.number(Number::memory_total(kind))) {
+            Ok(None) => self.has(Number::memory_used(kind).0).is_err(),
+            total => matches!(total, Ok(Some(0))),
+        };
+        (!is_host_memory).then_some(size).transpose()
+    }
+
     pub(super) fn ecc_blocks(&mut self) -> Raw<Vec<EccBlock>> {
-        let (mask, blocks) = (
-            self.number(Item::EccEnabled)?,
-            EccBlock::ALL.iter().copied(),
-        );
+        let mask = self.number(Number::ECC_BLOCKS)?;
+        let blocks = EccBlock::ALL.iter().copied();
         Ok(blocks.filter(|block| mask & block.bit() != 0).collect())
     }
 
     pub(super) fn ecc_counts(&mut self, block: EccBlock) -> Raw<EccCounts> {
-        Ok(EccCounts {
-            correctable: self.number(Item::Correctable(block))?,
-            uncorrectable: self.number(Item::Uncorrectable(block))?,
-            // rocm_smi has no place for it.
-            deferred: self
-                .file(Attribute::errors(block), parse::errors)
-                .ok()
-                .and_then(|own| own.deferred),
-        })
+        self.sum_errors(Attribute::errors(block))?.ok_or(NO_FILE)
+    }
+
+    /// The sum over all blocks that count errors.
+    pub(super) fn ecc_total(&mut self) -> Raw<EccCounts> {
+        let files = self.ecc_blocks()?.into_iter().flat_map(Attribute::errors);
+        self.sum_errors(files)?.ok_or(NO_VALUE)
+    }
+
+    /// `None` if the GPU has none of these files.
+    fn sum_errors(&mut self, files: impl Iterator<Item = Attribute>) -> Raw<Option<EccCounts>> {
+        let mut found = Vec::new();
+        for file in files {
+            found.extend(optional(self.file(file, parse::errors))?);
+        }
+        let counts = |(uncorrectable, correctable, deferred)| EccCounts {
+            correctable,
+            uncorrectable,
+            deferred,
+        };
+        Ok(found.into_iter().map(counts).reduce(EccCounts::plus))
     }
 }

@@ -1,12 +1,15 @@
-//! The firmware's own table of readings.
+//! The firmware's `gpu_metrics` table, in typed units.
 
 use std::array::from_fn;
 use std::time::Duration;
 
 use super::Device;
-use super::files::{Field, Table};
+use super::sysfs::{Field, Table};
 use crate::Result;
 use crate::units::{Bytes, Energy, Frequency, Percent, Power, Temperature, TransferRate, Voltage};
+
+/// A smaller reading comes from a die with no power sensor, or is in the wrong unit.
+pub(super) const LEAST_MICROWATTS: u64 = 200_000;
 
 record! {
     /// The `gpu_metrics` table: many readings, all taken at one moment.
@@ -42,7 +45,7 @@ record! {
         average_power: Option<Power>,
         /// Power at this instant.
         current_power: Option<Power>,
-        /// The energy used since the firmware started.
+        /// See [`Device::energy`].
         energy: Option<Energy>,
         /// The compute units' clock; on MI300, that of the first die.
         system_clock: Option<Frequency>,
@@ -68,14 +71,14 @@ record! {
         /// The rate of each PCIe lane.
         pcie_rate: Option<TransferRate>,
         ..
-        hbm_temperatures: [Option<Temperature>; 4],
+        hbm_temperatures: Vec<Option<Temperature>>,
         xgmi_read: [Option<Bytes>; 8],
         xgmi_written: [Option<Bytes>; 8],
     }
 }
 
 impl GpuMetrics {
-    /// The temperature of each stack of HBM.
+    /// The temperature of each stack of HBM. It has four entries, or more on MI350 and later.
     pub fn hbm_temperatures(&self) -> &[Option<Temperature>] {
         &self.hbm_temperatures
     }
@@ -108,16 +111,10 @@ impl GpuMetrics {
                 .then_some(Temperature::from_millicelsius(heat as i64))
         };
         let heat = |field| heat_at(field, 0);
-        let share = |field| {
-            // And hundredths of a percent, which 3.0 keeps for the video load alone.
-            let is_fine = format == 2 || format == 3 && field == Field::MediaBusy;
-            let percent = small(field)? / if is_fine { 100 } else { 1 };
-            (percent <= 100).then_some(Percent::new(percent))
-        };
-        // Less than this is no sensor, or an older APU's firmware that counts whole watts.
+        let share = |field| small(field).filter(|&share| share <= 100).map(Percent::new);
         let power = |field| {
             let power = u64::from(small(field)?) * microwatts;
-            (power >= 200_000).then_some(Power::from_microwatts(power))
+            (power >= LEAST_MICROWATTS).then_some(Power::from_microwatts(power))
         };
         let clock = |field| small(field).map(Frequency::from_megahertz);
         let volts = |field| {
@@ -125,12 +122,13 @@ impl GpuMetrics {
             Some(Voltage::from_millivolts(millivolts.into()))
         };
         let data = |field| from_fn(|link| table.at(field, link)?.checked_mul(1024).map(Bytes::new));
-        // A tick is 2^-16 J, which the libraries round to 15.3 µJ.
+        // A tick is 2^-16 J, which the libraries reader to 15.3 µJ.
         let microjoules = |ticks| ((u128::from(ticks) * 1_000_000) >> 16).try_into().ok();
         // Tenths of a GT/s. Some drivers put the PCIe generation here, which is no rate.
         let tenths = table
             .get(Field::PcieRate)
             .filter(|tenths| (25..=2560).contains(tenths));
+        let stacks = 0..table.count(Field::HbmHeat).max(4);
         Self {
             version: table.version,
             timestamp: table
@@ -140,7 +138,7 @@ impl GpuMetrics {
             edge_temperature: heat(Field::EdgeHeat),
             junction_temperature: heat(Field::JunctionHeat),
             memory_temperature: heat(Field::MemoryHeat),
-            hbm_temperatures: from_fn(|stack| heat_at(Field::HbmHeat, stack)),
+            hbm_temperatures: stacks.map(|stack| heat_at(Field::HbmHeat, stack)).collect(),
             gfx_regulator_temperature: heat(Field::GfxRegulatorHeat),
             soc_regulator_temperature: heat(Field::SocRegulatorHeat),
             memory_regulator_temperature: heat(Field::MemoryRegulatorHeat),
@@ -149,7 +147,8 @@ impl GpuMetrics {
             media_utilization: share(Field::MediaBusy),
             average_power: power(Field::AveragePower),
             current_power: power(Field::CurrentPower),
-            energy: energy_ticks(table)
+            energy: table
+                .get(Field::Energy)
                 .and_then(microjoules)
                 .map(Energy::from_microjoules),
             system_clock: clock(Field::SystemClock),
@@ -170,13 +169,6 @@ impl GpuMetrics {
     }
 }
 
-/// Some drivers widen a 32-bit "no value" as it is.
-pub(super) fn energy_ticks(table: &Table) -> Option<u64> {
-    table
-        .get(Field::Energy)
-        .filter(|&ticks| ticks != 0 && ticks != u64::from(u32::MAX))
-}
-
 impl Device {
     /// The firmware's table of readings, in versions 1.0 to 1.9, 2.0 to 2.4 and 3.0. That of a
     /// partition is its whole chip's.
@@ -195,15 +187,15 @@ impl Device {
     /// ```
     ///
     /// # Errors
-    /// `NotSupported` if the table's version is newer than those, and than the library.
+    /// `NotSupported` if the table's version is newer than those.
     #[doc(alias(
         "rsmi_dev_gpu_metrics_info_get",
         "amdsmi_get_gpu_metrics_info",
         "gpu_metrics"
     ))]
     pub fn metrics(self) -> Result<GpuMetrics> {
-        self.read("the metrics table", |round| {
-            round.table().map(GpuMetrics::new)
+        self.read("the metrics table", |reader| {
+            Ok(GpuMetrics::new(&reader.table()?))
         })
     }
 }

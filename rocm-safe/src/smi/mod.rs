@@ -1,4 +1,4 @@
-//! Telemetry and control, from the driver's files and through rocm_smi or amd-smi.
+//! Telemetry and control, through the amdgpu driver's files. It needs no ROCm library.
 //!
 //! The manual has more on [telemetry](crate::manual::telemetry) and
 //! [events](crate::manual::telemetry#the-event-table).
@@ -58,14 +58,10 @@
 //! | Read by name, as PAPI does | [`events`] |
 //! | Find the GPU behind a HIP device | [`system::Gpu`](crate::system::Gpu) |
 //!
-//! # Threads and exits
+//! # Threads, exits and forks
 //!
-//! Neither HIP nor HSA is loaded, and visibility masks do not apply. The library starts on first
-//! use and runs until the process ends. Any thread may call anything.
-//!
-//! An exit waits for calls that are under way. Later ones give
-//! [`InvalidState`](crate::Error::InvalidState), as do those of a child that was forked while
-//! another thread was in a call.
+//! Neither HIP nor HSA is loaded, and visibility masks do not apply. Readings and settings take no
+//! lock, so they work on any thread, in an exit handler, and in a forked child.
 
 // cargo-fuzz sets `fuzzing`.
 #![allow(unexpected_cfgs)]
@@ -78,112 +74,41 @@ mod control;
 mod device;
 pub mod events;
 mod fault;
-mod files;
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]
 pub mod fuzzing;
-mod inventory;
-mod item;
 mod kinds;
 mod library;
 mod links;
-mod location;
 mod memory;
 mod metrics;
 mod notifications;
 mod partition;
 mod process;
-mod round;
 mod sensors;
 mod snapshot;
+mod sysfs;
 mod throttle;
+mod usage;
 mod xgmi;
 
 pub use clocks::{ClockLevels, PowerProfiles};
-pub use device::{Device, devices};
+pub use device::{Device, devices, driver_version};
 pub use kinds::{
     Backend, Clock, ComputePartition, EccBlock, Engine, FirmwareBlock, GpuState, LinkKind,
     MemoryKind, MemoryPartition, NotificationKind, PageStatus, PerformanceLevel, PowerKind,
     PowerProfile, TemperatureMetric, TemperatureSensor, ThrottleReason, Violation, XgmiEvent,
     XgmiLinkStatus,
 };
+pub use library::{backend, library_version, set_backend};
 pub use links::{Link, PcieBandwidth, PcieLevel, PcieThroughput};
 pub use memory::{BadPage, EccCounts};
 pub use metrics::GpuMetrics;
 pub use notifications::{Listener, Notification};
 pub use partition::Partition;
-pub use process::{Process, ProcessUsage, process_usage, processes};
+pub use process::{Process, processes};
 pub use sensors::PowerDraw;
 pub use snapshot::Snapshot;
 pub use throttle::{Throttling, Violations};
+pub use usage::{ProcessUsage, process_usage};
 pub use xgmi::XgmiCounter;
-
-use crate::{Result, Version};
-
-/// The library in use, which this call starts if need be.
-///
-/// It is the one that [`set_backend`] chose, or else the one that the variable `ROCM_SAFE_SMI`
-/// names, or else rocm_smi where that is installed and amd-smi where it is not.
-///
-/// ```no_run
-/// println!("telemetry comes through {}", rocm_safe::smi::backend()?);
-/// # Ok::<(), rocm_safe::Error>(())
-/// ```
-///
-/// # Errors
-/// As [`devices`].
-#[doc(alias("rsmi_init", "amdsmi_init"))]
-pub fn backend() -> Result<Backend> {
-    Ok(inventory::start(None)?.backend)
-}
-
-/// Starts this library. Call it before anything else in the module: a process can load only one.
-///
-/// ```no_run
-/// use rocm_safe::smi::{self, Backend};
-///
-/// // As from a configuration file.
-/// let wanted: Backend = "rocm-smi".parse()?;
-/// # let wanted = smi::backend()?;
-/// smi::set_backend(wanted)?;
-/// assert_eq!(smi::backend()?, wanted);
-/// # Ok::<(), rocm_safe::Error>(())
-/// ```
-///
-/// # Errors
-/// [`InvalidState`](crate::Error::InvalidState) if the other is loaded, and otherwise as
-/// [`devices`].
-pub fn set_backend(backend: Backend) -> Result<()> {
-    inventory::start(Some(backend)).map(drop)
-}
-
-/// The version that the library gives for itself. It is not ROCm's.
-///
-/// ```no_run
-/// use rocm_safe::smi;
-///
-/// println!("{} {}", smi::backend()?, smi::library_version()?);
-/// # Ok::<(), rocm_safe::Error>(())
-/// ```
-///
-/// # Errors
-/// As [`devices`].
-#[doc(alias("rsmi_version_get", "amdsmi_get_lib_version"))]
-pub fn library_version() -> Result<Version> {
-    Ok(inventory::start(None)?.version)
-}
-
-/// The version of the amdgpu driver, or of the kernel if the driver came with it.
-///
-/// ```no_run
-/// println!("amdgpu {}", rocm_safe::smi::driver_version()?);
-/// # Ok::<(), rocm_safe::Error>(())
-/// ```
-///
-/// # Errors
-/// As [`devices`].
-#[doc(alias = "rsmi_version_str_get")]
-pub fn driver_version() -> Result<String> {
-    inventory::start(None)?;
-    files::driver_version().map_err(|fault| fault.error("the driver's version"))
-}

@@ -1,6 +1,4 @@
 //! The driver's messages about resets, faults and heat.
-//!
-//! They are taken from the compute driver itself (`Workaround::CutsNotifications`).
 
 use std::collections::VecDeque;
 use std::fs::File;
@@ -8,7 +6,8 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::{AsRawFd, FromRawFd};
 use std::time::{Duration, Instant};
 
-use super::fault::{Fault, Raw};
+use super::fault::Raw;
+use super::sysfs::{accounts, fdinfo};
 use super::{Device, NotificationKind};
 use crate::error::Detail;
 use crate::runtime::startup;
@@ -27,44 +26,60 @@ record! {
         device: Device,
         /// What happened.
         kind: NotificationKind,
+        /// The process whose kernel faulted, by its id on the host. The driver names a thread, so
+        /// this is `None` if the process ended before the notification was received. In a container
+        /// it is also `None` unless that thread is the main one.
+        pid: Option<u32>,
         ..
         message: String,
     }
 }
 
 impl Notification {
-    /// The driver's own words, in which numbers are hexadecimal: `PID:NAME` for a fault,
+    /// The driver's own words, in which numbers are hexadecimal: `THREAD:NAME` for a fault,
     /// `REASONS:COUNT` for throttling, and for a reset its number and perhaps its cause.
     pub fn message(&self) -> &str {
         &self.message
     }
 
-    /// The process whose kernel faulted, by its id on the host.
-    ///
-    /// [`Listener`] has an example.
-    pub fn pid(&self) -> Option<u32> {
-        let (pid, _) = self.message.split_once(':')?;
-        u32::from_str_radix(pid, 16)
-            .ok()
-            .filter(|_| self.kind == NotificationKind::VmFault)
+    /// The thread that the driver names in a VM fault, by its id on the host.
+    pub fn thread_id(&self) -> Option<u32> {
+        let (id, _) = self.message.split_once(':')?;
+        let id = u32::from_str_radix(id, 16).ok();
+        id.filter(|_| self.kind == NotificationKind::VmFault)
     }
 
     /// A line is the event's number, from 1, and the message.
     pub(super) fn parse(device: Device, line: &str) -> Option<Self> {
         let (number, message) = line.split_once(' ')?;
         let place = usize::from_str_radix(number, 16).ok()?.checked_sub(1)?;
-        Some(Self {
+        let mut news = Self {
             device,
+            pid: None,
             kind: *NotificationKind::ALL.get(place)?,
             message: message.trim_end().to_owned(),
-        })
+        };
+        news.pid = news.thread_id().and_then(process_of);
+        Some(news)
     }
+}
+
+fn process_of(thread: u32) -> Option<u32> {
+    // A process has the id of its main thread.
+    if accounts::pids().is_ok_and(|pids| pids.contains(&thread)) {
+        return Some(thread);
+    }
+    fdinfo::has_host_pids().then(|| fdinfo::process_of(thread))?
 }
 
 /// Receives the notifications of some GPUs, from when it is made until it is dropped.
 ///
 /// Each listener gets every notification. The driver queues about a hundred for each GPU, and
-/// drops those that do not fit.
+/// drops those that do not fit. From Linux 7.3, other processes' faults need `CAP_SYS_ADMIN`.
+///
+/// This is the only part of `smi` that opens `/dev/kfd`. The kernel then counts the process as a
+/// user of the GPUs until it exits, even after the drop, and refuses to repartition them. Listen in
+/// a process of its own if that matters.
 ///
 /// ```no_run
 /// use std::time::Duration;
@@ -104,11 +119,9 @@ impl Listener {
         let mut queues: Vec<(Device, File)> = Vec::new();
         for device in devices {
             if queues.iter().all(|(known, _)| *known != device) {
-                let queue = device.read("notifications", |round| {
-                    if round.state() == super::GpuState::Lost {
-                        return Err(Fault::Lost);
-                    }
-                    listen(&kfd, round.location.node()?.gpu_id)
+                let queue = device.read("notifications", |reader| {
+                    reader.check_present()?;
+                    listen(&kfd, reader.location.node()?.gpu_id)
                 });
                 queues.push((device, queue?));
             }
@@ -179,10 +192,10 @@ impl Listener {
     }
 }
 
-/// Forgives what only means "try again".
+/// Ignores the errors that only mean "try again".
 fn again(cause: io::Error) -> io::Result<()> {
-    let is_passing = matches!(cause.kind(), ErrorKind::Interrupted | ErrorKind::WouldBlock);
-    is_passing.then_some(()).ok_or(cause)
+    let is_temporary = matches!(cause.kind(), ErrorKind::Interrupted | ErrorKind::WouldBlock);
+    is_temporary.then_some(()).ok_or(cause)
 }
 
 fn listen(kfd: &File, gpu_id: u32) -> Raw<File> {

@@ -1,16 +1,11 @@
 //! Chips that are split into several devices, as MI300 can be.
 
 use std::fmt::Display;
-use std::io::Write;
 
-use super::fault::{Fault, NO_VALUE, Raw};
-use super::files::{Attribute, Field, Table, parse};
-use super::item::{Item, Text};
-use super::library::Setting;
-use super::round::Round;
-use super::{ComputePartition, Device, MemoryKind, MemoryPartition, process};
-use crate::runtime::topology;
-use crate::{PciAddress, Result};
+use super::fault::{Fault, Raw, optional};
+use super::sysfs::{Attribute, Reader, parse};
+use super::{ComputePartition, Device, MemoryPartition};
+use crate::{Error, PciAddress, Result};
 
 record! {
     /// A device's place in a chip that can be split.
@@ -24,8 +19,6 @@ record! {
         parent: PciAddress,
     }
 }
-
-const NO_OWN_LOAD: Fault = Fault::device("this driver's metrics table has no load for a partition");
 
 /// Partitions.
 impl Device {
@@ -49,11 +42,72 @@ impl Device {
     /// # Errors
     /// `NotSupported` before MI300.
     pub fn partition(self) -> Result<Partition> {
-        self.read("the partition", Round::partition)
+        self.read("the partition", Reader::partition)
     }
 
-    /// Splits the chip's compute dies anew. No process may be using it. What
-    /// [`devices`](super::devices) listed of it is then lost, and a new process sees the new ones.
+    /// Which partition of its chip this is, from 0. Unlike [`Device::partition`] it needs no file,
+    /// and so is known for a GPU that cannot be split, where it is 0, and for one that is lost.
+    ///
+    /// ```no_run
+    /// # // Tested on the node mi300x.
+    /// # let gpu = rocm_safe::smi::Device::new(3)?;
+    /// println!("{gpu} is partition {} of its chip", gpu.partition_id()?);
+    /// # assert_eq!(gpu.partition_id()?, 3);
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// As [`Device::new`].
+    #[doc(alias = "rsmi_dev_partition_id_get")]
+    pub fn partition_id(self) -> Result<u32> {
+        Ok(self.reader()?.location.partition.unwrap_or(0))
+    }
+
+    /// How the chip's compute dies are split into devices.
+    ///
+    /// ```no_run
+    /// # // Tested on the node mixed.
+    /// use rocm_safe::ResultExt;
+    /// use rocm_safe::smi::ComputePartition;
+    ///
+    /// # let gpu = rocm_safe::smi::Device::new(1)?;
+    /// if let Some(mode) = gpu.compute_partition().supported()? {
+    ///     println!("it is split: {}", mode != ComputePartition::Spx);
+    /// }
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// `NotSupported` before MI300.
+    #[doc(alias("rsmi_dev_compute_partition_get", "amdsmi_get_gpu_compute_partition"))]
+    pub fn compute_partition(self) -> Result<ComputePartition> {
+        Ok(self.partition()?.mode)
+    }
+
+    /// How the chip's memory is split into NUMA nodes.
+    ///
+    /// ```no_run
+    /// # // Tested on the node mixed.
+    /// use rocm_safe::ResultExt;
+    ///
+    /// # let gpu = rocm_safe::smi::Device::new(1)?;
+    /// if let Some(mode) = gpu.memory_partition().supported()? {
+    ///     println!("its memory is in {mode}");
+    /// }
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// `NotSupported` before MI300.
+    #[doc(alias("rsmi_dev_memory_partition_get", "amdsmi_get_gpu_memory_partition"))]
+    pub fn memory_partition(self) -> Result<MemoryPartition> {
+        self.read("the memory partition", |reader| {
+            reader.file(Attribute::MEMORY_MODE, parse::mode)
+        })
+    }
+
+    /// Changes how the chip's compute dies are split. The devices that this process has listed for
+    /// the chip are then lost, and a new process sees the new ones.
     ///
     /// ```no_run
     /// # // Tested on the node mixed, as root.
@@ -70,20 +124,22 @@ impl Device {
     /// ```
     ///
     /// # Errors
-    /// As [`Device::set_power_cap`].
+    /// As [`Device::set_power_cap`], and [`Error::InvalidState`] while any running process has
+    /// opened `/dev/kfd`, as HIP, HSA and a [`Listener`](super::Listener) do.
     #[doc(alias("rsmi_dev_compute_partition_set", "amdsmi_set_gpu_compute_partition"))]
     pub fn set_compute_partition(self, mode: ComputePartition) -> Result<()> {
-        // The library reads the present mode first, and fails on one that it does not know.
-        self.partition()?;
         self.check_offered(Attribute::COMPUTE_MODES, "compute partition", mode)?;
-        self.write(
-            "setting the compute partition",
-            Setting::ComputePartition(mode),
-        )
+        match self.reader()?.write(Attribute::COMPUTE_MODE, mode) {
+            Err(Fault::Errno(libc::EBUSY)) => Err(Error::invalid_state(format!(
+                "{self} cannot be partitioned until every process that has opened /dev/kfd has \
+                 ended; /sys/class/kfd/kfd/proc lists them"
+            ))),
+            outcome => outcome.map_err(|fault| self.error("setting the compute partition", fault)),
+        }
     }
 
-    /// Asks for the memory of every chip in the hive to be split anew. It takes effect when the
-    /// driver is next loaded, which this call, unlike AMD's, leaves to you.
+    /// Asks for the memory of every chip in the hive to be split in this way. It takes effect when
+    /// you next load the driver. AMD's libraries reload it themselves; this call does not.
     ///
     /// ```no_run
     /// # // Tested on the node mixed, as root.
@@ -101,23 +157,15 @@ impl Device {
     /// As [`Device::set_power_cap`].
     #[doc(alias("rsmi_dev_memory_partition_set", "amdsmi_set_gpu_memory_partition"))]
     pub fn set_memory_partition(self, mode: MemoryPartition) -> Result<()> {
-        self.memory_partition()?;
         self.check_offered(Attribute::MEMORY_MODES, "memory partition", mode)?;
-        // `Workaround::ReloadsDriver`.
-        self.read("setting the memory partition", |round| {
-            let path = round.location.files()?.path(Attribute::MEMORY_MODE);
-            let mut file = std::fs::File::options()
-                .write(true)
-                .truncate(true)
-                .open(path)?;
-            Ok(file.write_all(format!("{mode}\n").as_bytes())?)
+        self.read("setting the memory partition", |reader| {
+            reader.write(Attribute::MEMORY_MODE, mode)
         })
     }
 
-    /// Older drivers do not list the modes, and are left to refuse.
+    /// Older drivers do not list their modes. They refuse a wrong one when it is written.
     fn check_offered(self, list: Attribute, what: &str, mode: impl Display) -> Result<()> {
-        let offered = self.read(what, |round| round.file(list, parse::name));
-        match crate::ResultExt::supported(offered)? {
+        match self.read(what, |reader| optional(reader.file(list, parse::name)))? {
             Some(offered) if !offered.contains(&mode.to_string()) => {
                 Err(self.refuse(what, mode, offered))
             }
@@ -126,58 +174,12 @@ impl Device {
     }
 }
 
-impl Round {
+impl Reader {
     pub(super) fn partition(&mut self) -> Raw<Partition> {
-        let unknown = Fault::device("the driver names a mode that is not known");
         Ok(Partition {
-            mode: self
-                .text(Text::ComputePartition)?
-                .parse()
-                .or(Err(unknown))?,
+            mode: self.file(Attribute::COMPUTE_MODE, parse::mode)?,
             id: self.location.partition.unwrap_or(0),
-            parent: self.location.address.ok_or(NO_VALUE)?,
+            parent: self.location.address,
         })
-    }
-
-    /// A partition's own value, where the chip's file would give that of the whole chip.
-    pub(super) fn partition_number(&mut self, item: Item) -> Option<Raw<u64>> {
-        let id = self.location.partition?;
-        Some(match item {
-            Item::PartitionId => Ok(id.into()),
-            Item::Busy => self.partition_load(Field::DieBusy, Field::PartitionBusy(id)),
-            Item::MemoryTotal(MemoryKind::Vram) => self.kfd_vram(false),
-            Item::MemoryUsed(MemoryKind::Vram) => self.kfd_vram(true),
-            // The rest are the chip's.
-            _ => return None,
-        })
-    }
-
-    /// The mean of `own` in the partition's table, or failing that of `shared` in the chip's.
-    pub(super) fn partition_load(&mut self, own: Field, shared: Field) -> Raw<u64> {
-        self.field(own, 0, |round| {
-            let table = round.bytes(Attribute::PARTITION_METRICS, Table::of_partition);
-            match table.map(|table| table.mean(|field| field == own)) {
-                Ok(Some(load)) => Ok(load),
-                Err(fault) if !fault.is_lack() => Err(fault),
-                Ok(None) | Err(_) => round
-                    .table()?
-                    .mean(|field| field == shared)
-                    .ok_or(NO_OWN_LOAD),
-            }
-        })
-    }
-
-    /// The VRAM that the compute driver has for this device, or with `used` has given out.
-    pub(super) fn kfd_vram(&mut self, used: bool) -> Raw<u64> {
-        if self.state() == super::GpuState::Lost {
-            return Err(Fault::Lost);
-        }
-        let node = self.location.node()?;
-        if used {
-            return process::vram_in_use(node.gpu_id);
-        }
-        let size = topology::Entry::read(node.directory().join("mem_banks/0")).get("size_in_bytes");
-        size.filter(|size| (1..=1 << 46).contains(size))
-            .ok_or(super::fault::MALFORMED)
     }
 }

@@ -2,11 +2,10 @@
 
 use std::ops::RangeInclusive;
 
-use super::fault::{Fault, NO_VALUE, Raw};
-use super::files::Field;
-use super::item::Item;
-use super::round::Round;
-use super::{Device, GpuMetrics, PowerKind, TemperatureMetric, TemperatureSensor};
+use super::fault::{Fault, NO_VALUE, Raw, optional};
+use super::metrics::{GpuMetrics, LEAST_MICROWATTS};
+use super::sysfs::{Attribute, Field, Number, Reader, parse};
+use super::{Device, PowerKind, TemperatureMetric, TemperatureSensor};
 use crate::Result;
 use crate::units::{Energy, Power, Rpm, Temperature, Voltage};
 
@@ -16,7 +15,7 @@ record! {
     PowerDraw {
         /// The power.
         power: Power,
-        /// Whether it is an average or an instant's.
+        /// Whether it is averaged or instantaneous.
         kind: PowerKind,
     }
 }
@@ -71,10 +70,10 @@ impl Device {
         sensor: TemperatureSensor,
         metric: TemperatureMetric,
     ) -> Result<Temperature> {
-        self.read(format_args!("the {metric} {sensor} temperature"), |round| {
-            round.temperature(sensor, metric)
-        })
-        .map(Temperature::from_millicelsius)
+        self.read(
+            format_args!("the {metric} {sensor} temperature"),
+            |reader| reader.temperature(sensor, metric),
+        )
     }
 
     /// The compute units' voltage.
@@ -93,7 +92,7 @@ impl Device {
     /// `NotSupported` on MI300.
     #[doc(alias("rsmi_dev_volt_metric_get", "amdsmi_get_gpu_volt_metric"))]
     pub fn voltage(self) -> Result<Voltage> {
-        self.number("the voltage", Item::Voltage)
+        self.number("the voltage", Number::VOLTAGE)
             .map(Voltage::from_millivolts)
     }
 
@@ -115,7 +114,7 @@ impl Device {
     /// `NotSupported` on a board with no fan.
     #[doc(alias("rsmi_dev_fan_rpms_get", "amdsmi_get_gpu_fan_rpms"))]
     pub fn fan_rpm(self) -> Result<Rpm> {
-        self.number("the fan speed", Item::FanRpm).map(Rpm::new)
+        self.number("the fan speed", Number::FAN_RPM).map(Rpm::new)
     }
 
     /// How hard the fan is driven, from 0 to [`Device::fan_duty_max`].
@@ -135,7 +134,7 @@ impl Device {
     /// `NotSupported` on a board with no fan.
     #[doc(alias("rsmi_dev_fan_speed_get", "amdsmi_get_gpu_fan_speed", "pwm"))]
     pub fn fan_duty(self) -> Result<u32> {
-        self.number("the fan duty", Item::FanDuty)
+        self.number("the fan duty", Number::FAN_DUTY)
     }
 
     /// The duty of a fan at full speed, usually 255.
@@ -155,10 +154,10 @@ impl Device {
     /// `NotSupported` on a board with no fan.
     #[doc(alias("rsmi_dev_fan_speed_max_get", "amdsmi_get_gpu_fan_speed_max"))]
     pub fn fan_duty_max(self) -> Result<u32> {
-        self.number("the greatest fan duty", Item::FanDutyMax)
+        self.number("the greatest fan duty", Number::FAN_DUTY_MAX)
     }
 
-    /// The board's power: the average where it has one, and else that of this instant.
+    /// The board's power: averaged if it has such a sensor, and otherwise instantaneous.
     ///
     /// ```no_run
     /// use rocm_safe::ResultExt;
@@ -178,7 +177,7 @@ impl Device {
         "rsmi_dev_current_socket_power_get"
     ))]
     pub fn power(self) -> Result<PowerDraw> {
-        self.read("the power", Round::power)
+        self.read("the power", Reader::power)
     }
 
     /// The power that the board keeps under.
@@ -197,7 +196,7 @@ impl Device {
     /// `NotSupported` on a die with no power sensor.
     #[doc(alias("rsmi_dev_power_cap_get", "amdsmi_get_power_cap_info"))]
     pub fn power_cap(self) -> Result<Power> {
-        self.number("the power cap", Item::PowerCap)
+        self.number("the power cap", Number::CAP)
             .map(Power::from_microwatts)
     }
 
@@ -217,7 +216,7 @@ impl Device {
     /// `NotSupported` on a die with no power sensor.
     #[doc(alias = "rsmi_dev_power_cap_default_get")]
     pub fn default_power_cap(self) -> Result<Power> {
-        self.number("the default power cap", Item::PowerCapDefault)
+        self.number("the default power cap", Number::DEFAULT_CAP)
             .map(Power::from_microwatts)
     }
 
@@ -237,14 +236,12 @@ impl Device {
     /// `NotSupported` on a die with no power sensor.
     #[doc(alias = "rsmi_dev_power_cap_range_get")]
     pub fn power_cap_range(self) -> Result<RangeInclusive<Power>> {
-        let range = self.read("the range of power caps", |round| {
-            round.range(Item::PowerCapMin, Item::PowerCapMax)
-        })?;
+        let range = self.read("the range of power caps", Reader::power_cap_range)?;
         let [least, greatest] = range.map(Power::from_microwatts);
         Ok(least..=greatest)
     }
 
-    /// The energy used since the firmware started.
+    /// The energy used since the firmware started. It does not wrap, but a reset restarts it.
     ///
     /// ```no_run
     /// use rocm_safe::ResultExt;
@@ -262,46 +259,58 @@ impl Device {
     /// ```
     ///
     /// # Errors
-    /// `NotSupported` on most Radeon boards, and where [`Device::metrics`] is.
+    /// `NotSupported` except on MI200 and later Instinct boards. The counter of Radeons and of
+    /// MI100 has no known unit, and wraps at 32 bits.
     #[doc(alias("rsmi_dev_energy_count_get", "amdsmi_get_energy_count"))]
     pub fn energy(self) -> Result<Energy> {
-        self.read("the energy", Round::energy)
+        self.read("the energy", Reader::energy)
     }
 }
 
-impl Round {
-    /// Thousandths of a degree. One metrics table serves every stack of HBM.
+impl Reader {
     pub(super) fn temperature(
         &mut self,
         sensor: TemperatureSensor,
         metric: TemperatureMetric,
-    ) -> Raw<i64> {
-        match (sensor as usize).checked_sub(TemperatureSensor::Hbm0 as usize) {
-            None => Ok(self.number(Item::Temperature(sensor, metric))? as i64),
-            Some(stack) if metric == TemperatureMetric::Current => {
-                self.field(Field::HbmHeat, stack, |round| {
-                    let temperature = GpuMetrics::new(round.table()?).hbm_temperatures[stack];
-                    Ok(temperature.ok_or(NO_VALUE)?.millicelsius())
-                })
-            }
-            Some(_) => Err(Fault::device(
-                "HBM sensors tell only the current temperature",
-            )),
+    ) -> Raw<Temperature> {
+        if let Some(file) = Attribute::temperature(sensor, metric) {
+            let millicelsius = self.file(file, parse::temperature)?;
+            return Ok(Temperature::from_millicelsius(millicelsius));
         }
+        if metric != TemperatureMetric::Current {
+            return Err(Fault::device("HBM sensors have no limits"));
+        }
+        let stack = sensor as usize - TemperatureSensor::Hbm0 as usize;
+        self.field(Field::HbmHeat, stack, |reader| {
+            GpuMetrics::new(&reader.table()?).hbm_temperatures[stack].ok_or(NO_VALUE)
+        })
     }
 
     pub(super) fn power(&mut self) -> Raw<PowerDraw> {
-        let (microwatts, kind) = match self.number(Item::AveragePower) {
-            Err(fault) if fault.is_lack() => (self.number(Item::CurrentPower)?, PowerKind::Current),
-            average => (average?, PowerKind::Average),
+        let (microwatts, kind) = match optional(self.number(Number::AVERAGE_POWER))? {
+            Some(average) => (average, PowerKind::Average),
+            None => (self.number(Number::CURRENT_POWER)?, PowerKind::Current),
         };
-        let power = Power::from_microwatts(microwatts);
+        let power = match microwatts {
+            LEAST_MICROWATTS.. => Power::from_microwatts(microwatts),
+            // Some drivers take an APU's watts for milliwatts. Its table has the original number.
+            _ => GpuMetrics::new(&self.table()?)
+                .average_power
+                .ok_or(NO_VALUE)?,
+        };
         Ok(PowerDraw { power, kind })
     }
 
+    /// The least and the greatest cap, in microwatts.
+    pub(super) fn power_cap_range(&mut self) -> Raw<[u64; 2]> {
+        let least = self.number(Number::LEAST_CAP)?;
+        Ok([least, self.number(Number::GREATEST_CAP)?])
+    }
+
     pub(super) fn energy(&mut self) -> Raw<Energy> {
-        self.field(Field::Energy, 0, |round| {
-            GpuMetrics::new(round.table()?).energy.ok_or(NO_VALUE)
+        let none = Fault::device("only MI200 and later count energy in a known unit");
+        self.field(Field::Energy, 0, |reader| {
+            GpuMetrics::new(&reader.table()?).energy.ok_or(none)
         })
     }
 }

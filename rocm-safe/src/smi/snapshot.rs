@@ -1,8 +1,7 @@
 //! The usual readings of a GPU, in one value.
 
-use super::fault::{Fault, NO_VALUE, Raw};
-use super::item::Item;
-use super::round::Round;
+use super::fault::{Fault, Raw};
+use super::sysfs::{Number, Reader};
 use super::{
     Clock, Device, EccCounts, GpuState, MemoryKind, Partition, PcieLevel, PerformanceLevel,
     PowerDraw, TemperatureMetric, TemperatureSensor, Throttling,
@@ -38,9 +37,9 @@ record! {
         voltage: Option<Voltage>,
         /// See [`Device::fan_rpm`].
         fan_rpm: Option<Rpm>,
-        /// See [`Clock::System`].
+        /// See [`Device::clock`].
         system_clock: Option<Frequency>,
-        /// See [`Clock::Memory`].
+        /// See [`Device::clock`].
         memory_clock: Option<Frequency>,
         /// See [`Device::performance_level`].
         performance_level: Option<PerformanceLevel>,
@@ -58,7 +57,7 @@ record! {
         ecc_counts: Option<EccCounts>,
         /// The host memory that is mapped to the GPU.
         gtt_used: Option<Bytes>,
-        /// The most that can be.
+        /// The most host memory that can be mapped to it.
         gtt_total: Option<Bytes>,
         /// See [`Device::pcie_link`].
         pcie_link: Option<PcieLevel>,
@@ -67,17 +66,10 @@ record! {
         ..
         name: Option<String>,
         failures: Failures,
-        #[cfg_attr(feature = "serde", serde(default = "active"))]
         state: GpuState,
         throttling: Option<Throttling>,
         unique_id: Option<UniqueId>,
     }
-}
-
-/// The state of a snapshot that was written before snapshots had one.
-#[cfg(feature = "serde")]
-fn active() -> GpuState {
-    GpuState::Active
 }
 
 impl Snapshot {
@@ -92,7 +84,7 @@ impl Snapshot {
     }
 
     /// See [`Device::unique_id`]. It serializes as 16 hexadecimal digits, since many readers of
-    /// JSON round a number of this size.
+    /// JSON reader a number of this size.
     pub fn unique_id(&self) -> Option<u64> {
         self.unique_id.map(|id| id.0)
     }
@@ -171,40 +163,33 @@ impl<'de> serde::Deserialize<'de> for Failures {
 /// A snapshot that is being taken.
 struct Taking {
     device: Device,
-    round: Option<Round>,
+    reader: Option<Reader>,
     failures: Vec<Error>,
     has_told_state: bool,
 }
 
 impl Taking {
-    fn read<T>(&mut self, what: &str, read: impl FnOnce(&mut Round) -> Raw<T>) -> Option<T> {
-        let fault = match read(self.round.as_mut()?) {
+    fn read<T>(&mut self, what: &str, read: impl FnOnce(&mut Reader) -> Raw<T>) -> Option<T> {
+        let fault = match read(self.reader.as_mut()?) {
             Ok(value) => return Some(value),
             Err(fault) => fault,
         };
         let is_repeat = matches!(fault, Fault::Asleep | Fault::Lost)
             && std::mem::replace(&mut self.has_told_state, true);
-        if !fault.is_lack() && !is_repeat {
+        if !fault.is_unsupported() && !is_repeat {
             self.failures.push(self.device.error(what, fault));
         }
         None
     }
 
-    fn number<T: TryFrom<u64>>(&mut self, what: &str, item: Item) -> Option<T> {
-        self.read(what, |round| {
-            round.number(item)?.try_into().or(Err(NO_VALUE))
-        })
+    fn number<T: TryFrom<u64>>(&mut self, what: &str, file: Number) -> Option<T> {
+        self.read(what, |reader| reader.narrow(file))
     }
 
     fn heat(&mut self, what: &str, sensor: TemperatureSensor) -> Option<Temperature> {
-        let heat = self.read(what, |round| {
-            round.temperature(sensor, TemperatureMetric::Current)
-        });
-        heat.map(Temperature::from_millicelsius)
-    }
-
-    fn memory(&mut self, what: &str, item: Item) -> Option<Bytes> {
-        self.number(what, item).map(Bytes::new)
+        self.read(what, |gpu| {
+            gpu.temperature(sensor, TemperatureMetric::Current)
+        })
     }
 }
 
@@ -225,70 +210,52 @@ impl Device {
     /// # Ok::<(), rocm_safe::Error>(())
     /// ```
     pub fn snapshot(self) -> Snapshot {
-        let round = self.round();
+        let reader = self.reader();
         let mut take = Taking {
             device: self,
-            failures: Vec::from_iter(round.as_ref().err().cloned()),
-            round: round.ok(),
+            failures: Vec::from_iter(reader.as_ref().err().cloned()),
+            reader: reader.ok(),
             has_told_state: false,
         };
         Snapshot {
             device: self,
-            name: take.read("the name", Round::name),
-            pci_address: take.read("the PCI address", Round::pci_address),
-            unique_id: take.number("the unique id", Item::UniqueId).map(UniqueId),
-            partition: take.read("the partition", Round::partition),
+            name: take.read("the name", Reader::name),
+            pci_address: take.read("the PCI address", |gpu| Ok(gpu.pci_address())),
+            unique_id: take
+                .number("the unique id", Number::UNIQUE_ID)
+                .map(UniqueId),
+            partition: take.read("the partition", Reader::partition),
             edge_temperature: take.heat("the edge temperature", TemperatureSensor::Edge),
             junction_temperature: take
                 .heat("the junction temperature", TemperatureSensor::Junction),
             memory_temperature: take.heat("the memory temperature", TemperatureSensor::Memory),
-            power: take.read("the power", Round::power),
+            power: take.read("the power", Reader::power),
             power_cap: take
-                .number("the power cap", Item::PowerCap)
+                .number("the power cap", Number::CAP)
                 .map(Power::from_microwatts),
-            energy: take.read("the energy", Round::energy),
+            energy: take.read("the energy", Reader::energy),
             voltage: take
-                .number("the voltage", Item::Voltage)
+                .number("the voltage", Number::VOLTAGE)
                 .map(Voltage::from_millivolts),
-            fan_rpm: take.number("the fan speed", Item::FanRpm).map(Rpm::new),
-            system_clock: take.read("the system clock", |round| round.clock(Clock::System)),
-            memory_clock: take.read("the memory clock", |round| round.clock(Clock::Memory)),
-            performance_level: take.read("the performance level", Round::performance_level),
-            throttling: take.read("the throttling", Round::throttling),
-            utilization: take.number("the utilisation", Item::Busy).map(Percent::new),
+            fan_rpm: take.number("the fan speed", Number::FAN_RPM).map(Rpm::new),
+            system_clock: take.read("the system clock", |reader| reader.clock(Clock::System)),
+            memory_clock: take.read("the memory clock", |reader| reader.clock(Clock::Memory)),
+            performance_level: take.read("the performance level", Reader::performance_level),
+            throttling: take.read("the throttling", Reader::throttling),
+            utilization: take.read("the utilisation", Reader::load),
             memory_utilization: take
-                .number("the memory utilisation", Item::MemoryBusy)
+                .number("the memory utilisation", Number::MEMORY_BUSY)
                 .map(Percent::new),
-            vram_used: take.memory("the VRAM usage", Item::MemoryUsed(MemoryKind::Vram)),
-            vram_total: take.memory("the VRAM size", Item::MemoryTotal(MemoryKind::Vram)),
-            gtt_used: take.memory("the GTT usage", Item::MemoryUsed(MemoryKind::Gtt)),
-            gtt_total: take.memory("the GTT size", Item::MemoryTotal(MemoryKind::Gtt)),
-            pcie_link: take.read("the PCIe link", Round::pcie_link),
-            pcie_replays: take.number("the PCIe replay count", Item::PcieReplays),
-            ecc_counts: take.read("the error counts", ecc_total),
+            vram_used: take.read("the VRAM usage", |gpu| gpu.memory_used(MemoryKind::Vram)),
+            vram_total: take.read("the VRAM size", |gpu| gpu.memory_total(MemoryKind::Vram)),
+            gtt_used: take.read("the GTT usage", |gpu| gpu.memory_used(MemoryKind::Gtt)),
+            gtt_total: take.read("the GTT size", |gpu| gpu.memory_total(MemoryKind::Gtt)),
+            pcie_link: take.read("the PCIe link", Reader::pcie_link),
+            pcie_replays: take.number("the PCIe replay count", Number::PCIE_REPLAYS),
+            ecc_counts: take.read("the error counts", Reader::ecc_total),
             // Last, since the GPU may have gone while it was being read.
-            state: take.round.as_mut().map_or(GpuState::Lost, Round::state),
+            state: take.reader.as_mut().map_or(GpuState::Lost, Reader::state),
             failures: Failures(take.failures),
         }
     }
-}
-
-fn ecc_total(round: &mut Round) -> Raw<EccCounts> {
-    let mut counts = Vec::new();
-    for block in round.ecc_blocks()? {
-        match round.ecc_counts(block) {
-            Err(fault) if fault.is_lack() => {}
-            found => counts.push(found?),
-        }
-    }
-    let sum = counts.into_iter().reduce(|a, b| EccCounts {
-        correctable: a.correctable.saturating_add(b.correctable),
-        uncorrectable: a.uncorrectable.saturating_add(b.uncorrectable),
-        deferred: a
-            .deferred
-            .into_iter()
-            .chain(b.deferred)
-            .reduce(u64::saturating_add),
-    });
-    sum.ok_or(NO_VALUE)
 }

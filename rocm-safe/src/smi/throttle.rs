@@ -1,10 +1,9 @@
-//! Why a GPU is slowing itself, and how much it has.
+//! Why a GPU is throttled, and how often it has been.
 
 use std::fmt;
 
 use super::fault::{Fault, Raw};
-use super::files::Field;
-use super::round::Round;
+use super::sysfs::{Field, Reader};
 use super::{Device, ThrottleReason, Violation};
 use crate::Result;
 use crate::units::Percent;
@@ -35,7 +34,8 @@ const APU_BITS: [ThrottleReason; 13] = {
     ]
 };
 
-/// Ten degrees under the limit of the boards with `Workaround::IdleHotspot`.
+/// RDNA 3 and 4 boards report hotspot throttling even when they are idle. We believe them only from
+/// this temperature, which is ten degrees under their limit.
 const HOT_CELSIUS: u64 = 100;
 
 /// The limits that are holding a GPU back. It displays as their names, or as "none".
@@ -88,7 +88,7 @@ record! {
     /// ```
     #[doc(alias = "amdsmi_violation_status_t")]
     Violations {
-        /// How often it has looked. APUs do not say.
+        /// How many samples the firmware has taken. APUs do not say.
         samples: Option<u32>,
         ..
         counts: Vec<(Violation, u32)>,
@@ -102,7 +102,7 @@ impl Violations {
     }
 
     /// The share of the time since `earlier` that was spent at a limit, which AMD's tools call
-    /// PVIOL and TVIOL. `None` if the firmware has not looked since, or has restarted.
+    /// PVIOL and TVIOL. `None` if the firmware has taken no sample since, or has restarted.
     ///
     /// [`Violations`] has an example.
     pub fn share_since(&self, earlier: &Self, limit: Violation) -> Option<Percent> {
@@ -134,7 +134,7 @@ impl Device {
     /// `NotSupported` on MI300 and the newest APUs, which have [`Device::violations`], and on Vega.
     #[doc(alias("indep_throttle_status", "throttle_reasons"))]
     pub fn throttling(self) -> Result<Throttling> {
-        self.read("the throttling", Round::throttling)
+        self.read("the throttling", Reader::throttling)
     }
 
     /// The firmware's counts of the times that each limit was reached.
@@ -153,16 +153,16 @@ impl Device {
     /// ```
     ///
     /// # Errors
-    /// `NotSupported` but on MI300 with a metrics table of 1.6 or later, and on APUs with 3.0.
+    /// `NotSupported` except on MI300 with a metrics table of 1.6 or later, and on APUs with 3.0.
     #[doc(alias("amdsmi_get_violation_status", "residency"))]
     pub fn violations(self) -> Result<Violations> {
-        self.read("the violation counts", |round| {
-            round.field(Field::Samples, 0, Round::violations)
+        self.read("the violation counts", |reader| {
+            reader.field(Field::Samples, 0, Reader::violations)
         })
     }
 }
 
-impl Round {
+impl Reader {
     fn violations(&mut self) -> Raw<Violations> {
         let table = self.table()?;
         let count = |&limit: &Violation| Some((limit, table.get(Field::Violations(limit))? as u32));
@@ -179,7 +179,7 @@ impl Round {
     }
 
     fn throttle_reasons(&mut self) -> Raw<Throttling> {
-        let node = self.location.node();
+        let is_before_rdna3 = self.location.gfx_version().is_some_and(|gfx| gfx < 110_000);
         let table = self.table()?;
         let is_set = |bits: u64, bit: u8| bits >> bit & 1 != 0;
         let mut reasons: Vec<_> = if let Some(bits) = table.get(Field::ThrottleReasons) {
@@ -198,7 +198,7 @@ impl Round {
         let is_cool = table
             .get(Field::JunctionHeat)
             .is_some_and(|heat| heat < HOT_CELSIUS);
-        if is_cool && !node.is_ok_and(|node| (1..110_000).contains(&node.gfx_version)) {
+        if is_cool && !is_before_rdna3 {
             reasons.retain(|reason| *reason != ThrottleReason::HotspotTemperature);
         }
         reasons.sort();

@@ -1,12 +1,11 @@
 //! Counters of the traffic between GPUs.
 
-use std::fmt;
+use std::fs::File;
 
-use super::fault::{Raw, permit};
-use super::library::{Command, Smi};
-use super::round::Round;
+use super::fault::Raw;
+use super::sysfs::{Reader, perf};
 use super::{Device, XgmiEvent};
-use crate::{Error, Result};
+use crate::Result;
 
 /// A running counter of XGMI traffic. Dropping it stops it and frees the hardware's counter.
 ///
@@ -28,14 +27,11 @@ use crate::{Error, Result};
 /// # Ok::<(), rocm_safe::Error>(())
 /// ```
 #[doc(alias("rsmi_dev_counter_destroy", "amdsmi_gpu_destroy_counter"))]
+#[derive(Debug)]
 pub struct XgmiCounter {
-    library: &'static dyn Smi,
     device: Device,
     event: XgmiEvent,
-    handle: usize,
-    total: u64,
-    /// A forked child shares the kernel's counter, and must not stop it.
-    owner: u32,
+    file: File,
 }
 
 impl Device {
@@ -56,8 +52,8 @@ impl Device {
     /// ```
     ///
     /// # Errors
-    /// [`Error::NotSupported`] if the GPU cannot count it, [`Error::PermissionDenied`] without
-    /// root, and [`Error::Call`] if the kernel has no counter free.
+    /// `NotSupported` if the GPU cannot count it, and `PermissionDenied` without
+    /// root or `CAP_PERFMON`.
     #[doc(alias(
         "rsmi_dev_counter_create",
         "rsmi_counter_control",
@@ -69,27 +65,23 @@ impl Device {
         "amdsmi_gpu_counter_group_supported"
     ))]
     pub fn start_xgmi_counter(self, event: XgmiEvent) -> Result<XgmiCounter> {
-        self.read(format_args!("the XGMI counter {event}"), |round| {
-            XgmiCounter::start(self, round, event)
+        self.read(format_args!("the XGMI counter {event}"), |reader| {
+            XgmiCounter::start(self, reader, event)
         })
     }
 }
 
 impl XgmiCounter {
-    pub(super) fn start(device: Device, round: &mut Round, event: XgmiEvent) -> Raw<Self> {
-        round.check_active()?;
-        let (library, handle) = round.ask(|smi, gpu| Ok((smi, smi.create_counter(gpu, event)?)))?;
-        let mut counter = Self {
-            library,
+    pub(super) fn start(device: Device, reader: &mut Reader, event: XgmiEvent) -> Raw<Self> {
+        reader.check_present()?;
+        let request = perf::Request::new(reader.location, event)?;
+        reader.check_active()?;
+        let file = request.start()?;
+        Ok(Self {
             device,
             event,
-            handle,
-            total: 0,
-            owner: std::process::id(),
-        };
-        // Creating succeeds for any event. Only starting tells.
-        counter.command(Command::Start)?;
-        Ok(counter)
+            file,
+        })
     }
 
     /// What is being counted.
@@ -102,15 +94,10 @@ impl XgmiCounter {
     /// [`XgmiCounter`] has an example.
     ///
     /// # Errors
-    /// [`Error::Call`] if the kernel does not answer. [`Error::PermissionDenied`] if the process
-    /// has given up root: the library then also refuses to free the counter.
+    /// [`Unreadable`](crate::Error::Unreadable) if the GPU had no counter free for all of the time.
     #[doc(alias("rsmi_counter_read", "amdsmi_gpu_read_counter"))]
     pub fn read(&mut self) -> Result<u64> {
-        // The library gives the change since the last read.
-        let change = self.command(Command::Read);
-        let change = change.map_err(|fault| self.device.error("reading an XGMI counter", fault))?;
-        self.total = self.total.wrapping_add(change);
-        Ok(self.total)
+        perf::count(&self.file).map_err(|fault| self.device.error("an XGMI counter", fault))
     }
 
     /// Stops the counter, and gives its last count.
@@ -119,32 +106,7 @@ impl XgmiCounter {
     ///
     /// # Errors
     /// As [`XgmiCounter::read`]. The counter is freed either way.
-    pub fn stop(mut self) -> Result<u64, Error> {
+    pub fn stop(mut self) -> Result<u64> {
         self.read()
-    }
-
-    fn command(&mut self, command: Command) -> Raw<u64> {
-        let _permit = permit()?;
-        // SAFETY: this value owns the handle, which only `drop` destroys.
-        unsafe { self.library.counter(self.handle, command) }
-    }
-}
-
-impl fmt::Debug for XgmiCounter {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("XgmiCounter")
-            .field("device", &self.device)
-            .field("event", &self.event)
-            .field("total", &self.total)
-            .finish_non_exhaustive()
-    }
-}
-
-impl Drop for XgmiCounter {
-    fn drop(&mut self) {
-        if self.owner == std::process::id() {
-            // It fails for a counter that never started, and frees it all the same.
-            let _ = self.command(Command::Destroy);
-        }
     }
 }

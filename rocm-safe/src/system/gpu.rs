@@ -1,10 +1,8 @@
-//! The driver's list of GPUs, on which the libraries' lists are hung.
+//! The driver's list of GPUs, and how HSA's agents and SMI's devices map to it.
 
 use std::io::ErrorKind;
 
 use crate::error::Detail;
-#[cfg(feature = "hip")]
-use crate::hip;
 #[cfg(feature = "hsa")]
 use crate::hsa;
 use crate::runtime::startup;
@@ -15,7 +13,7 @@ use crate::{Error, PciAddress, Result};
 
 /// A GPU, or one partition of a GPU, as the kernel driver lists it.
 ///
-/// Each method that leads to a library starts that library, and no other that it does not need.
+/// A method that gives a library's device starts only the libraries that it needs.
 ///
 /// ```no_run
 /// use rocm_safe::system::{self, Gpu};
@@ -119,45 +117,11 @@ fn find(device: impl std::fmt::Debug, is_it: impl Fn(&Gpu) -> bool) -> Result<Gp
     })
 }
 
-/// A library that sees no GPU at all does not see this one.
-fn or_none<T>(devices: Result<Vec<T>>) -> Result<Vec<T>> {
+/// Turns `NoGpu` into an empty list, since a mask may hide every GPU from a library.
+pub(super) fn or_none<T>(devices: Result<Vec<T>>) -> Result<Vec<T>> {
     match devices {
         Err(Error::NoGpu(_)) => Ok(Vec::new()),
         other => other,
-    }
-}
-
-#[cfg(feature = "hip")]
-impl Gpu {
-    /// The GPU behind a HIP device.
-    ///
-    /// HIP tells partitions apart only by their order, which is worked out from the visibility
-    /// masks. These must still be as they were when HIP started.
-    ///
-    /// [`Gpu`] has an example.
-    ///
-    /// # Errors
-    /// Those of [`gpus`] and [`hip::Device::properties`]. [`Error::NotSupported`] for a partition,
-    /// if the masks do not account for HIP's list.
-    pub fn from_hip(device: hip::Device) -> Result<Self> {
-        super::hip_order::identify(device, &gpus()?)
-    }
-
-    /// Its HIP device, or `None` if a mask hides it or HIP cannot drive it.
-    ///
-    /// [`Gpu`] has an example.
-    ///
-    /// # Errors
-    /// Those of [`hip::devices`] but `NoGpu`, and those of [`Gpu::from_hip`].
-    pub fn hip(&self) -> Result<Option<hip::Device>> {
-        for device in or_none(hip::devices())? {
-            // Another GPU's trouble is not this one's.
-            let is_near = |p: &hip::Properties| super::hip_order::same_chip(p.pci_address(), self);
-            if device.properties().is_ok_and(is_near) && Self::from_hip(device)? == *self {
-                return Ok(Some(device));
-            }
-        }
-        Ok(None)
     }
 }
 
@@ -174,7 +138,7 @@ impl Gpu {
         })
     }
 
-    /// On WSL 2 there is no driver to give ids, and the node is all that tells.
+    /// On WSL 2 there are no driver ids, so the node numbers are compared.
     fn is_behind(&self, agent: &hsa::Agent) -> Result<bool> {
         Ok(match self.gpu_id {
             0 => agent.node_id() == self.node_id,
@@ -236,7 +200,6 @@ impl Gpu {
     /// Those of [`gpus`] and [`smi::Device::render_minor`]. [`Error::NoGpu`] for a GPU that SMI
     /// sees from inside a container that was not given it.
     pub fn from_smi(device: smi::Device) -> Result<Self> {
-        // Of what each partition has to itself, only this is in every release of SMI.
         let minor = device.render_minor()?;
         find(device, |gpu| gpu.render_minor == minor)
     }
@@ -246,19 +209,9 @@ impl Gpu {
     /// [`Gpu`] has an example.
     ///
     /// # Errors
-    /// Those of [`smi::devices`] but `NoGpu`. That of [`smi::Device::render_minor`], if a device at
-    /// this address cannot be told.
+    /// Those of [`smi::devices`] but `NoGpu`.
     pub fn smi(&self) -> Result<Option<smi::Device>> {
-        let mut doubt = Ok(None);
-        for device in or_none(smi::devices())? {
-            match device.render_minor() {
-                Ok(minor) if minor == self.render_minor => return Ok(Some(device)),
-                Err(error) if device.pci_address().is_ok_and(|at| at == self.pci_address) => {
-                    doubt = Err(error);
-                }
-                _ => {}
-            }
-        }
-        doubt
+        let is_it = |gpu: &smi::Device| gpu.render_minor().ok() == Some(self.render_minor);
+        Ok(or_none(smi::devices())?.into_iter().find(is_it))
     }
 }

@@ -1,20 +1,53 @@
 //! Which GPU a HIP ordinal stands for.
 //!
-//! HIP gives a PCI address and a UUID, and partitions can share both. Their order is all that is
-//! left, so for them the masks are applied as the runtimes apply them, and the result is checked
+//! HIP gives a PCI address and a UUID, and partitions can share both. Only their order tells them
+//! apart, so the masks are applied as the runtimes apply them, and the result is checked
 //! against every address that HIP gives.
 
-use super::Gpu;
+use super::gpu::{Gpu, gpus, or_none};
 use crate::error::Reason;
 use crate::{Error, PciAddress, Result, hip};
 
-/// The driver may put a partition's number where the function is.
-pub(super) fn same_chip(address: PciAddress, gpu: &Gpu) -> bool {
+impl Gpu {
+    /// The GPU behind a HIP device.
+    ///
+    /// HIP tells partitions apart only by their order, which is worked out from the visibility
+    /// masks. These must still be as they were when HIP started.
+    ///
+    /// [`Gpu`] has an example.
+    ///
+    /// # Errors
+    /// Those of [`gpus`] and [`hip::Device::properties`]. [`Error::NotSupported`] for a partition,
+    /// if the masks do not account for HIP's list.
+    pub fn from_hip(device: hip::Device) -> Result<Self> {
+        identify(device, &gpus()?)
+    }
+
+    /// Its HIP device, or `None` if a mask hides it or HIP cannot drive it.
+    ///
+    /// [`Gpu`] has an example.
+    ///
+    /// # Errors
+    /// Those of [`hip::devices`] but `NoGpu`, and those of [`Gpu::from_hip`].
+    pub fn hip(&self) -> Result<Option<hip::Device>> {
+        for device in or_none(hip::devices())? {
+            // A failure on another GPU must not fail this call.
+            let is_near = |p: &hip::Properties| same_chip(p.pci_address(), self);
+            if device.properties().is_ok_and(is_near) && Self::from_hip(device)? == *self {
+                return Ok(Some(device));
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// The driver may put a partition's number in place of the PCI function.
+fn same_chip(address: PciAddress, gpu: &Gpu) -> bool {
     let chip = |at: PciAddress| (at.domain(), at.bus(), at.device());
     chip(address) == chip(gpu.pci_address())
 }
 
-pub(super) fn identify(device: hip::Device, all: &[Gpu]) -> Result<Gpu> {
+fn identify(device: hip::Device, all: &[Gpu]) -> Result<Gpu> {
     let address = device.properties()?.pci_address();
     let mut candidates = all.iter().filter(|gpu| same_chip(address, gpu));
     if let (Some(only), None) = (candidates.next(), candidates.next()) {

@@ -21,11 +21,13 @@
 //! [`gpus`] lists them all, and needs no ROCm library. When something does not work, print
 //! [`report`]: it says what this machine can do, and why it cannot do the rest.
 
+mod child;
 mod gpu;
 #[cfg(feature = "hip")]
 mod hip_order;
 mod report;
 mod support;
+mod text;
 
 pub use gpu::{Gpu, gpus};
 pub use report::{Report, report};

@@ -1,11 +1,12 @@
 //! What a bug report needs, as text.
 
 use std::fmt::{self, Display};
+use std::io::Write;
 
 use rocm_loader::{Library, LoadErrorKind};
 
-use super::{gpus, support};
-use crate::Result;
+use super::text::Text;
+use super::{child, gpus, support};
 use crate::error::Detail;
 use crate::runtime::startup;
 
@@ -24,14 +25,30 @@ impl Display for Report {
 ///
 /// It never fails, since every failure is a line of the report. It starts each library that the
 /// crate's features include, and compiles a kernel for each GPU, which can take seconds. It asks
-/// rocprofiler-sdk only if a `ProfilerSetup` was installed first, and none can follow it.
+/// rocprofiler-sdk only if a `ProfilerSetup` was installed first.
+///
+/// If this process has not loaded HIP, HSA or rocprofiler-sdk, the work is done in a forked child.
+/// So a monitor that prints the report does not become a user of `/dev/kfd`, which would keep the
+/// GPUs from being repartitioned, and a library that crashes ends only the report.
 ///
 /// ```no_run
 /// println!("{}", rocm_safe::system::report());
 /// # Ok::<(), rocm_safe::Error>(())
 /// ```
 pub fn report() -> Report {
-    let mut report = Report(format!("rocm-safe {}\n", env!("CARGO_PKG_VERSION")));
+    let mut bytes = format!("rocm-safe {}\n", env!("CARGO_PKG_VERSION")).into_bytes();
+    if child::has_runtime() {
+        examine(&mut bytes);
+    } else if let Err(cause) = child::run(examine, &mut bytes) {
+        let mut report = Text(&mut bytes);
+        report.heading("The report is incomplete");
+        report.row("its process", format_args!("failed: {cause}"));
+    }
+    Report(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+fn examine(output: &mut dyn Write) {
+    let mut report = Text(output);
     report.libraries();
     report.driver();
     report.environment();
@@ -54,7 +71,6 @@ pub fn report() -> Report {
             report.row("none", error);
         }
     }
-    report
 }
 
 /// The libraries that this build can use.
@@ -89,41 +105,10 @@ const VARIABLES: [&str; 10] = [
     "ROCM_SAFE_ROCPROFILER_SDK",
 ];
 
-const LABEL_WIDTH: usize = 26;
-
-impl Report {
-    fn heading(&mut self, title: impl Display) {
-        self.0 += &format!("\n{title}\n");
-    }
-
-    pub(super) fn row(&mut self, label: impl Display, value: impl Display) {
-        let indent = format!("\n  {:LABEL_WIDTH$}", "");
-        let value = value.to_string().trim_end().replace('\n', &indent);
-        self.0 += &format!("  {:<LABEL_WIDTH$}{value}\n", format!("{label} "));
-    }
-
-    /// A row with the value, or with why there is none.
-    pub(super) fn outcome(&mut self, label: impl Display, outcome: Result<impl Display>) {
-        match outcome {
-            Ok(value) => self.row(label, value),
-            Err(crate::Error::NotSupported(absent)) => {
-                self.row(label, format_args!("no: {}", absent.why()))
-            }
-            // The list of places is long, and stands once under "Libraries".
-            Err(crate::Error::LibraryNotFound(detail)) => {
-                let text = detail.to_string();
-                let cause = text.split(". ").next().unwrap_or_default();
-                self.row(label, format_args!("no: {cause}"));
-            }
-            Err(crate::Error::Asleep(_)) => self.row(label, "unknown: the GPU is asleep"),
-            Err(error) => self.row(label, format_args!("failed: {error}")),
-        }
-    }
-
+impl Text<'_> {
     fn libraries(&mut self) {
         self.heading("Libraries");
         const SMI: [Library; 2] = [Library::RocmSmi, Library::AmdSmi];
-        let has_smi = SMI.iter().any(|&smi| rocm_loader::locate(smi).is_ok());
         let mut first_absent = None;
         for &library in LIBRARIES {
             match rocm_loader::locate(library) {
@@ -135,8 +120,8 @@ impl Report {
                 }
                 Err(error) if error.kind() == LoadErrorKind::NotFound => {
                     self.row(library, "not found");
-                    // Either SMI library will do.
-                    if !(SMI.contains(&library) && has_smi) {
+                    // Telemetry needs neither SMI library.
+                    if !SMI.contains(&library) {
                         first_absent.get_or_insert(error);
                     }
                 }

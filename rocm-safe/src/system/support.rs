@@ -2,10 +2,11 @@
 
 use std::fmt::Display;
 
-use super::{Gpu, Report};
+use super::Gpu;
+use super::text::Text;
 use crate::Result;
 
-pub(super) fn describe(report: &mut Report, gpu: &Gpu) {
+pub(super) fn describe(report: &mut Text, gpu: &Gpu) {
     #[cfg(feature = "hsa")]
     hsa(report, gpu);
     #[cfg(feature = "hip")]
@@ -16,7 +17,7 @@ pub(super) fn describe(report: &mut Report, gpu: &Gpu) {
 
 /// The library's device, after a row that names it or says why there is none.
 fn device<T, N: Display>(
-    report: &mut Report,
+    report: &mut Text,
     library: &str,
     found: Result<Option<T>>,
     name: impl FnOnce(&T) -> Result<N>,
@@ -36,7 +37,7 @@ fn device<T, N: Display>(
 }
 
 #[cfg(feature = "hsa")]
-fn hsa(report: &mut Report, gpu: &Gpu) {
+fn hsa(report: &mut Text, gpu: &Gpu) {
     let Some(agent) = device(report, "HSA", gpu.hsa(), |agent| {
         let (name, units) = (agent.product_name(), agent.compute_units());
         Ok(format!(
@@ -52,7 +53,7 @@ fn hsa(report: &mut Report, gpu: &Gpu) {
 }
 
 #[cfg(feature = "profiler")]
-fn counters(report: &mut Report, agent: &crate::hsa::Agent) {
+fn counters(report: &mut Text, agent: &crate::hsa::Agent) {
     use crate::counters;
 
     let mut all = crate::hsa::gpus().into_iter().flatten();
@@ -73,7 +74,7 @@ fn counters(report: &mut Report, agent: &crate::hsa::Agent) {
 }
 
 #[cfg(feature = "hip")]
-fn hip(report: &mut Report, gpu: &Gpu) {
+fn hip(report: &mut Text, gpu: &Gpu) {
     use crate::hip::{self, Attribute};
 
     let Some(device) = device(report, "HIP", gpu.hip(), |device| {
@@ -120,7 +121,7 @@ fn hip(report: &mut Report, gpu: &Gpu) {
 }
 
 #[cfg(feature = "smi")]
-fn smi(report: &mut Report, gpu: &Gpu) {
+fn smi(report: &mut Text, gpu: &Gpu) {
     use crate::smi::{Clock, MemoryKind, TemperatureSensor};
 
     fn yes<T>(reading: Result<T>) -> Result<&'static str> {
@@ -142,7 +143,7 @@ fn smi(report: &mut Report, gpu: &Gpu) {
         ("  power", yes(device.power())),
         ("  energy", yes(device.energy())),
         ("  fan", yes(device.fan_rpm())),
-        ("  clocks", yes(device.clock_levels(Clock::System))),
+        ("  clocks", yes(device.clock(Clock::System))),
         ("  utilization", yes(device.utilization())),
         ("  PCIe bandwidth", yes(device.pcie_bandwidth())),
         ("  XGMI", yes(device.xgmi_hive_id())),

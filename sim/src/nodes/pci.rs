@@ -124,11 +124,14 @@ fn memory(device: &Dir, gpu: &Gpu) -> io::Result<()> {
     };
     ras.put_bytes("gpu_vram_bad_pages", pages.as_bytes())?;
     for (n, (block, _)) in (0..).zip(board.ras) {
-        let mut counts = format!("ue: {}\nce: {}", n + index, 10 * (n + 1) + index);
-        if matches!(board.metrics, Metrics::V1_7) && *block == "umc" {
-            counts += &format!("\nde: {}", 3 + index);
+        let counts = format!("ue: {}\nce: {}", n + index, 10 * (n + 1) + index);
+        // The drivers that have this table also have ACA, which renames the files.
+        if matches!(board.metrics, Metrics::V1_7) {
+            let deferred = if *block == "umc" { 3 + index } else { 0 };
+            ras.put(format!("aca_{block}"), format!("{counts}\nde: {deferred}"))?;
+        } else {
+            ras.put(format!("{block}_err_count"), counts)?;
         }
-        ras.put(format!("{block}_err_count"), counts)?;
     }
     Ok(())
 }
@@ -228,11 +231,13 @@ fn sensors(hwmon: &Dir, gpu: &Gpu) -> io::Result<()> {
         ("power1_label", &"PPT"),
         ("freq1_label", &"sclk"),
         ("freq1_input", &(gpu.mhz("sclk").0 * MEGA)),
-        ("freq2_label", &"mclk"),
-        ("freq2_input", &(gpu.mhz("mclk").0 * MEGA)),
     ])?;
-    if !board.is_integrated() {
+    if board.is_integrated() {
+        hwmon.put_all(&[("in1_label", &"vddnb"), ("in1_input", &750)])?;
+    } else {
         hwmon.put_all(&[
+            ("freq2_label", &"mclk"),
+            ("freq2_input", &(gpu.mhz("mclk").0 * MEGA)),
             ("power1_cap", &default),
             ("power1_cap_default", &default),
             ("power1_cap_min", &least),

@@ -1,7 +1,5 @@
 //! Settings, judged by what reaches the driver's files.
 
-use std::fs;
-
 use rocm_safe::Error;
 use rocm_safe::smi::events::EventTable;
 use rocm_safe::smi::{Clock, PerformanceLevel, PowerProfile};
@@ -31,8 +29,7 @@ fn settings_reach_the_driver() {
             [get(RX_7900, "pp_dpm_mclk"), get(RX_7900, LEVEL)],
             ["1 3", "manual"]
         );
-        card.set_pcie_levels(&[2]).unwrap();
-        assert_eq!(get(RX_7900, "pp_dpm_pcie"), "2");
+        let vega = gpu(RADEON_VII);
         card.set_power_profile(PowerProfile::Compute).unwrap();
         assert_eq!(get(RX_7900, "pp_power_profile_mode"), "5");
 
@@ -47,6 +44,8 @@ fn settings_reach_the_driver() {
         card.reset_fan().unwrap();
         assert_eq!(get(RX_7900, "hwmon/pwm1_enable"), "2");
         assert_eq!(get(RADEON_VII, LEVEL), "auto");
+        vega.set_pcie_levels(&[1]).unwrap();
+        assert_eq!(get(RADEON_VII, "pp_dpm_pcie"), "1");
     });
 }
 
@@ -54,13 +53,9 @@ fn settings_reach_the_driver() {
 fn deep_sleep_is_not_a_level() {
     on("mixed").run(|| {
         let set = |level| gpu(MI300A).set_clock_levels(Clock::System, &[level]);
-        if is_5_7() {
-            unsupported(set(1));
-        } else {
-            invalid(set(2));
-            set(1).unwrap();
-            assert_eq!(get(MI300A, "pp_dpm_sclk"), "1");
-        }
+        invalid(set(2));
+        set(1).unwrap();
+        assert_eq!(get(MI300A, "pp_dpm_sclk"), "1");
     });
 }
 
@@ -102,36 +97,14 @@ fn no_permission_is_its_own_error() {
             card.set_power_cap(Power::from_watts(300)),
             card.set_performance_level(PerformanceLevel::High),
             card.set_clock_levels(Clock::System, &[0]),
-            card.set_pcie_levels(&[0]),
+            gpu(RADEON_VII).set_pcie_levels(&[0]),
             card.set_fan_duty(9),
-            card.set_power_profile(PowerProfile::Video), ].into_iter()
-        // 5.7 leaves this one to the file's mode, which the simulated user does not change.
-        .chain((!is_5_7()).then(|| card.reset_fan())) {
+            card.set_power_profile(PowerProfile::Video),
+            card.reset_fan(),
+        ] {
             assert!(matches!(&result, Err(Error::PermissionDenied(why)) if why.to_string().contains("root")), "{result:?}");
         }
         assert_eq!(get(RX_7900, LEVEL), "auto");
-    });
-}
-
-#[test]
-fn a_virtual_machine_never_pretends_to_set() {
-    let guest = on("mixed").edit(|root| {
-        let text = fs::read_to_string(root.join("cpuinfo")).unwrap();
-        fs::write(
-            root.join("cpuinfo"),
-            text.replace("sse2", "sse2 hypervisor"),
-        )
-        .unwrap();
-    });
-    guest.run(|| {
-        let result = gpu(RX_7900).set_power_cap(Power::from_watts(300));
-        let was_set = get(RX_7900, "hwmon/power1_cap") == "300000000";
-        assert!(!was_set || harness::tree().name() != "conda-6.3");
-        if was_set {
-            result.unwrap()
-        } else {
-            drop(unsupported(result))
-        }
     });
 }
 

@@ -97,7 +97,6 @@ fn a_counter_adds_up_its_reads_and_frees_itself() {
         assert_eq!(open_files(), before + 2);
         assert_eq!(counter.stop().unwrap(), 3000);
         std::thread::spawn(|| drop(other)).join().unwrap();
-        // The library creates this one, and only fails to start it.
         unsupported(card.start_xgmi_counter(XgmiEvent::DataOut5));
         unsupported(gpu(MI250X).start_xgmi_counter(XgmiEvent::Nops0));
         EventTable::new().unwrap();
@@ -143,4 +142,15 @@ fn without_root_no_counter_is_listed_and_the_table_says_why() {
         unsupported(table.event("xgmi_nop_sent_to_neighbor0:device=0"));
         EventSet::new(table.events()).unwrap().read().unwrap();
     });
+}
+
+/// Without the file `euid`, the node's counters are the real kernel's CPU clock.
+#[test]
+fn the_real_kernel_takes_our_request_or_denies_it() {
+    harness::on("mixed").run(
+        || match gpu(RADEON_VII).start_xgmi_counter(XgmiEvent::Nops0) {
+            Ok(mut counter) => assert!(counter.read().unwrap() < counter.stop().unwrap()),
+            Err(error) => assert!(matches!(error, Error::PermissionDenied(_)), "{error}"),
+        },
+    );
 }

@@ -100,7 +100,9 @@ const DEPENDENTS: &[(&str, &[&str])] = &[
     ("mem_info_vis_", &["VIS_VRAM"]),
     ("mem_info_gtt_", &["GTT", "gtt_"]),
     ("vram_vendor", &["vram_vendor"]),
-    ("pp_dpm_sclk", &["freq_System", "system_clock", "clock_levels"]),
+    ("freq1_input", &["system_clock"]),
+    ("freq2_input", &["memory_clock"]),
+    ("pp_dpm_sclk", &["freq_System", "clock_levels"]),
     ("pp_dpm_mclk", &["freq_Memory", "memory_clock"]),
     ("pp_dpm_fclk", &["freq_DataFabric"]),
     ("pp_dpm_socclk", &["freq_SOC"]),
@@ -117,6 +119,7 @@ const DEPENDENTS: &[(&str, &[&str])] = &[
     ]),
     ("ras/features", &["ecc_"]),
     ("_err_count", &["ecc_count"]),
+    ("ras/aca_", &["ecc_count"]),
     ("bad_pages", &["bad_pages"]),
     ("_fw_version", &["firmware_version"]),
     ("product_name", &["device_name", "device_brand", "snapshot.name"]),
@@ -125,7 +128,7 @@ const DEPENDENTS: &[(&str, &[&str])] = &[
     ("unique_id", &["unique_id"]),
     ("numa_node", &["numa_node"]),
     ("revision", &["revision"]),
-    ("_partition", &["partition"]),
+    ("_partition", &["snapshot.partition", "memory_partition"]),
     // Names are looked up by the ids.
     (".0/vendor", &["vendor_id", "_name", "brand"]),
     (".0/device", &["device_id", "_name", "brand"]),
@@ -133,18 +136,9 @@ const DEPENDENTS: &[(&str, &[&str])] = &[
     ("amdgpu/version", &["driver_version"]),
     ("/proc/", &["process.", "usage_VRAM", "vram_used"]),
     ("mem_banks", &["total_VRAM", "vram_total"]),
-    ("topology/nodes", &["link_to", "can_access_peer"]),
+    ("topology/nodes", &["link_to", "can_access_peer", "xgmi_internode"]),
 ];
 
-/// What only the library gives. It is not started while a file that it would abort on is damaged.
-const FROM_LIBRARY: &[&str] = &[
-    "_name",
-    "brand",
-    "link_to",
-    "can_access_peer",
-    "xgmi_internode",
-    "partition_id",
-];
 /// What is taken from a GPU's node in the topology, once.
 const FROM_NODE: &[&str] = &[
     "target",
@@ -154,6 +148,9 @@ const FROM_NODE: &[&str] = &[
     "process.",
     "VRAM",
     "vram_",
+    // The unit of an APU's load depends on the chip.
+    "/metrics",
+    "video",
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -165,6 +162,8 @@ enum Damage {
     Huge,
     Errno(i32),
     Gone,
+    /// A few random edits of the healthy bytes, which may well leave a valid file.
+    Mutated,
 }
 
 struct Case {
@@ -192,8 +191,44 @@ impl Case {
             Damage::Words | Damage::Negative | Damage::Huge => is_free_text,
             Damage::Empty => is(&["bad_pages"]),
             Damage::Gone => is(&["amdgpu/version", "/vram_"]),
-            Damage::Garbage | Damage::Errno(_) => false,
+            Damage::Garbage | Damage::Errno(_) | Damage::Mutated => false,
         }
+    }
+
+    /// Whether a changed reading is one that the mutated file holds. This has its own crude parser.
+    /// It checks the events, whose values are plain; the typed readings come from the same code.
+    fn holds(&self, name: &str, value: &str) -> bool {
+        let derived = [
+            ":count",
+            "power_profiler",
+            "perf_level",
+            "ecc_status",
+            "energy",
+        ];
+        if !name.contains(":device=") || derived.iter().any(|part| name.contains(part)) {
+            return true;
+        }
+        let bytes = fs::read(&self.file).unwrap();
+        let text = String::from_utf8_lossy(&bytes);
+        let Ok(value) = value.parse::<i64>() else {
+            // A name falls back on an id.
+            return text.contains(value) || value.starts_with("0x") || name.contains("brand");
+        };
+        if self.name().ends_with("gpu_metrics") {
+            let is_it =
+                |pair: &[u8]| i64::from(u16::from_le_bytes([pair[0], pair[1]])) * 1000 == value;
+            return name.contains("busy") || bytes.windows(2).any(is_it);
+        }
+        let mut decimals = text.split(|c: char| !c.is_ascii_digit() && !"-.".contains(c));
+        let mut hexadecimals = text.split(|c: char| !c.is_ascii_hexdigit());
+        let is_it = |number: f64| {
+            [1.0, 1e6, 1e9]
+                .iter()
+                .any(|unit| (number * unit).round() == value as f64)
+        };
+        decimals.any(|word| word.parse().is_ok_and(is_it))
+            || hexadecimals.any(|word| u64::from_str_radix(word, 16) == Ok(value as u64))
+            || text.trim_end().parse() == Ok(value)
     }
 
     /// Gives the way to undo it.
@@ -236,12 +271,14 @@ impl Case {
             )),
             Damage::Errno(errno) => rocm_sim::fail_file(&self.file, errno).unwrap(),
             Damage::Gone => fs::remove_file(&self.file).unwrap(),
+            Damage::Mutated => write(mutate(healthy.clone(), &mut random)),
         }
         move || fs::write(&self.file, healthy).unwrap()
     }
 
-    fn judge(&self, healthy: &Survey, damaged: &Survey, excused: &[&str]) {
+    fn judge(&self, healthy: &Survey, damaged: &Survey, is_before_start: bool) {
         let (file, damage) = (self.name(), self.damage);
+        let is_of_node = is_before_start && file.contains("topology");
         let rows = DEPENDENTS.iter().filter(|(part, _)| file.contains(part));
         let dependents: Vec<_> = rows.flat_map(|(_, names)| *names).collect();
         // A chip's file serves the devices on its bus, and no other.
@@ -254,11 +291,15 @@ impl Case {
             let depends = dependents.iter().any(|part| name.contains(*part)) && is_near(name);
             let is_fine = match damaged.get(name) {
                 now if now == healthy.get(name) => true,
-                None => depends || excused.iter().any(|part| name.contains(part)),
+                _ if is_of_node && FROM_NODE.iter().any(|part| name.contains(part)) => {
+                    !damaged.contains_key(name) || name.contains("/metrics")
+                }
+                None => depends,
+                Some(now) if damage == Damage::Mutated => depends && self.holds(name, now),
                 // PAPI's name for a board that has none is its PCI id.
-                Some(now) if !excused.is_empty() && now.starts_with("0x") => depends,
+                Some(now) if is_before_start && now.starts_with("0x") => depends,
                 // A block whose file was never there is one that does not count.
-                Some(_) if !excused.is_empty() && name.contains("snapshot.ecc") => depends,
+                Some(_) if is_before_start && name.contains("snapshot.ecc") => depends,
                 Some(_) => depends && self.is_another_truth(),
             };
             assert!(
@@ -287,6 +328,22 @@ impl Case {
     }
 }
 
+fn mutate(mut bytes: Vec<u8>, random: &mut fastrand::Rng) -> Vec<u8> {
+    for _ in 0..random.usize(1..4) {
+        let at = random.usize(..=bytes.len());
+        let end = bytes.len().min(at + random.usize(..4));
+        let likely = *random.choice(b"0123456789 \n\0*:-.xS").unwrap();
+        match random.u8(..5) {
+            0 => bytes.truncate(at),
+            1 => bytes.extend_from_within(at..),
+            2 => bytes[at..end].fill_with(|| random.u8(..)),
+            3 => bytes[at..end].fill(likely),
+            _ => bytes.insert(at, likely),
+        }
+    }
+    bytes
+}
+
 fn files(directory: &Path, all: &mut Vec<PathBuf>) {
     for entry in fs::read_dir(directory).unwrap().flatten() {
         match entry.file_type().unwrap() {
@@ -297,7 +354,7 @@ fn files(directory: &Path, all: &mut Vec<PathBuf>) {
     }
 }
 
-fn cases(usual: usize) -> Vec<Case> {
+fn cases(usual: usize, is_mutating: bool) -> Vec<Case> {
     let setting = |name| Some(std::env::var(name).ok()?.trim().parse::<usize>().unwrap());
     let mut random = fastrand::Rng::with_seed(setting("ROCM_SAFE_DAMAGE_SEED").unwrap_or(1) as u64);
     let mut all = Vec::new();
@@ -317,7 +374,13 @@ fn cases(usual: usize) -> Vec<Case> {
         let errno = random
             .choice([EBUSY, EIO, EINVAL, EOPNOTSUPP, ENODEV, ETIME, ENODATA])
             .unwrap();
-        for damage in [Empty, Garbage, Words, Negative, Huge, Errno(errno), Gone] {
+        // Only a GPU's own files are mutated. Another number in the topology is another machine.
+        let damages = match (is_mutating, file.to_string_lossy().contains("/pci0000")) {
+            (false, _) => vec![Empty, Garbage, Words, Negative, Huge, Errno(errno), Gone],
+            (true, true) => vec![Mutated; 20],
+            (true, false) => Vec::new(),
+        };
+        for damage in damages {
             let (file, seed) = (file.clone(), random.u64(..));
             cases.push(Case { file, damage, seed });
         }
@@ -345,16 +408,16 @@ fn awake(node: &str) -> harness::Setup {
         .edit(|root| fs::write(file(root, 0, "power/runtime_status"), "active\n").unwrap())
 }
 
-fn while_we_run(node: &str, usual: usize) {
+fn while_we_run(node: &str, usual: usize, is_mutating: bool) {
     awake(node).run(|| {
         let mut set = EventSet::new(EventTable::new().unwrap().events()).unwrap();
         let healthy = survey(&mut set);
         assert!(healthy.len() > 150);
-        for case in cases(usual) {
-            // An abort leaves no other trace of its cause.
+        for case in cases(usual, is_mutating) {
+            // A panic's message would not name the case.
             println!("{:?} in {}", case.damage, case.name());
             let mend = case.apply();
-            case.judge(&healthy, &survey(&mut set), &[]);
+            case.judge(&healthy, &survey(&mut set), false);
             mend();
             case.judge_mended(&healthy, &survey(&mut set));
         }
@@ -364,7 +427,7 @@ fn while_we_run(node: &str, usual: usize) {
 fn before_we_start(node: &str, usual: usize) {
     let everything = |table: &EventTable| survey(&mut EventSet::new(table.events()).unwrap());
     awake(node).run(|| {
-        // The library starts once in a process, so this one leaves that to its children.
+        // A process lists its GPUs once, so this one leaves that to its children.
         let saved = root().join("healthy.json");
         assert!(holds_in_a_child(|| {
             let healthy = everything(&EventTable::new().unwrap());
@@ -372,21 +435,17 @@ fn before_we_start(node: &str, usual: usize) {
         }));
         let healthy: Survey = serde_json::from_slice(&fs::read(saved).unwrap()).unwrap();
         let mut failed = Vec::new();
-        for case in cases(usual) {
+        for case in cases(usual, false) {
+            // A later partition is known only from these two files, so it is not listed without them.
+            let parent = case.file.parent().unwrap();
+            if node == "mi300x" && parent.join("gpu_id").exists() && !case.file.ends_with("name") {
+                continue;
+            }
             let before = fs::read(&case.file).unwrap();
             let holds = holds_in_a_child(|| {
                 let mend = case.apply();
                 let table = EventTable::new().unwrap();
-                let of_node = if case.name().contains("topology") {
-                    FROM_NODE
-                } else {
-                    &[]
-                };
-                case.judge(
-                    &healthy,
-                    &everything(&table),
-                    &[FROM_LIBRARY, of_node].concat(),
-                );
+                case.judge(&healthy, &everything(&table), true);
                 mend();
                 // What seemed lacking is not listed, until someone asks for it.
                 for name in healthy.keys().filter(|name| name.contains(":device=")) {
@@ -402,13 +461,18 @@ fn before_we_start(node: &str, usual: usize) {
     });
 }
 
-/// Each node has both tests, with this many cases unless the variable says otherwise.
+/// Each node has the three tests, with this many cases unless the variable says otherwise.
 macro_rules! nodes {
     ($($node:ident $usual:literal),*) => {$(
         mod $node {
             #[test]
             fn a_file_that_is_damaged_while_we_run_spoils_only_its_own_readings() {
-                super::while_we_run(stringify!($node), $usual);
+                super::while_we_run(stringify!($node), $usual, false);
+            }
+
+            #[test]
+            fn whatever_bytes_it_holds_no_value_is_invented() {
+                super::while_we_run(stringify!($node), $usual, true);
             }
 
             #[test]

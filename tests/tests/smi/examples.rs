@@ -83,3 +83,20 @@ fn monitor_shows_a_table_or_json_lines() {
     assert_eq!(busy, [12, 19, 26, 33, 12, 19, 26, 33]);
     assert!(refusal(run(&["--interval=-1"])).contains("negative"));
 }
+
+#[test]
+fn monitor_and_exporter_need_no_rocm_and_never_touch_the_compute_device() {
+    for node in ["mixed", "mi300x"] {
+        // The simulated driver aborts a program that looks at /dev/kfd while this file is nonsense.
+        let bare = on(node).env("ROCM_PATH", "/no/rocm");
+        let bare = bare.edit(|root| std::fs::write(root.join("kfd"), "trap").unwrap());
+        for (name, arguments) in [
+            ("monitor", &["--count", "1"][..]),
+            ("exporter", &["--once"]),
+        ] {
+            let text = stdout(&bare.example(name, arguments));
+            assert!(text.contains("AMD Instinct"), "{text}");
+            assert_eq!(text, stdout(&on(node).example(name, arguments)));
+        }
+    }
+}

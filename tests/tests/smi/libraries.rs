@@ -1,9 +1,11 @@
 //! What we read from the driver's files, against what AMD's library makes of the same files.
 
 use std::fs;
+use std::sync::Once;
 
 use rocm_safe::smi::{
-    self, Clock, Device, GpuState, MemoryKind, TemperatureMetric, TemperatureSensor,
+    self, Clock, Device, EccBlock, FirmwareBlock, GpuState, LinkKind, MemoryKind,
+    TemperatureMetric, TemperatureSensor,
 };
 use rocm_safe::{Result, ResultExt};
 
@@ -12,49 +14,52 @@ use crate::node::*;
 /// Room for any output of any release.
 type Room = [u64; 2048];
 
-/// Calls rocm_smi's function or amd-smi's, with the GPU and then these numbers and the output.
-fn raw(gpu: Device, names: [&str; 2], arguments: &[u64]) -> Option<Box<Room>> {
+/// Calls one of the library's functions, and tells whether it succeeded.
+fn call(name: &str, mut words: Vec<u64>) -> Option<()> {
     let kind = if is_amd_smi() {
         rocm_loader::Library::AmdSmi
     } else {
         rocm_loader::Library::RocmSmi
     };
     let library = rocm_loader::opened(kind).unwrap();
-    let call = |name: &str, mut words: Vec<u64>| {
-        words.resize(4, 0);
-        // SAFETY: each of these functions takes up to four integers or pointers, in registers.
-        let function: extern "C" fn(u64, u64, u64, u64) -> u32 =
-            unsafe { std::mem::transmute(library.symbol(name)?) };
-        (function(words[0], words[1], words[2], words[3]) == 0).then_some(())
+    words.resize(4, 0);
+    // SAFETY: each of these functions takes up to four integers or pointers, in registers.
+    let function: extern "C" fn(u64, u64, u64, u64) -> u32 =
+        unsafe { std::mem::transmute(library.symbol(name)?) };
+    (function(words[0], words[1], words[2], words[3]) == 0).then_some(())
+}
+
+/// The library's index or handle for a GPU.
+fn handle(gpu: Device) -> u64 {
+    static START: Once = Once::new();
+    START.call_once(|| {
+        smi::backend().unwrap();
+        match is_amd_smi() {
+            true => call("amdsmi_init", vec![2]).unwrap(),
+            false => call("rsmi_init", vec![0]).unwrap(),
+        }
+    });
+    let mut found = 0_u64;
+    let out = &raw mut found as u64;
+    if is_amd_smi() {
+        let address = u64::from(gpu.pci_address().unwrap().bus()) << 8;
+        call("amdsmi_get_processor_handle_from_bdf", vec![address, out]).unwrap();
+        return found;
+    }
+    let is_it = |index: &u64| {
+        let mut minor = 0_u32;
+        let arguments = vec![*index, &raw mut minor as u64];
+        call("rsmi_dev_drm_render_minor_get", arguments).unwrap();
+        minor == gpu.render_minor().unwrap()
     };
+    (0..).find(is_it).unwrap()
+}
+
+/// Calls rocm_smi's function or amd-smi's, with the GPU and then these numbers and the output.
+fn raw(gpu: Device, names: [&str; 2], arguments: &[u64]) -> Option<Box<Room>> {
     let mut room = Box::new([0; 2048]);
-    let out = room.as_mut_ptr() as u64;
-    let handle = if is_amd_smi() {
-        let at = gpu.pci_address().unwrap();
-        call(
-            "amdsmi_get_processor_handle_from_bdf",
-            vec![u64::from(at.bus()) << 8, out],
-        )
-        .unwrap();
-        std::mem::take(&mut room[0])
-    } else {
-        let is_it = |index: &u64| {
-            let mut minor = 0_u32;
-            call(
-                "rsmi_dev_drm_render_minor_get",
-                vec![*index, &raw mut minor as u64],
-            )
-            .unwrap();
-            minor == gpu.render_minor().unwrap()
-        };
-        (0..).find(is_it).unwrap()
-    };
-    let out = room.as_mut_ptr() as u64;
-    call(
-        names[usize::from(is_amd_smi())],
-        [&[handle], arguments, &[out]].concat(),
-    )?;
-    Some(room)
+    let words = [&[handle(gpu)], arguments, &[room.as_mut_ptr() as u64]].concat();
+    call(names[usize::from(is_amd_smi())], words).map(|()| room)
 }
 
 /// Gives how many readings were compared.
@@ -88,8 +93,9 @@ fn compare_plain_readings(gpu: Device) -> usize {
         }
     }
     // A partition's own share is not what the library gives.
-    let is_whole =
-        gpu.compute_partition().is_ok_and(|mode| mode == "SPX") || gpu.partition().is_err();
+    let is_whole = !gpu
+        .compute_partition()
+        .is_ok_and(|mode| mode != smi::ComputePartition::Spx);
     for (&kind, k) in MemoryKind::ALL.iter().zip(0..).skip(usize::from(!is_whole)) {
         same(
             ["rsmi_dev_memory_total_get", "amdsmi_get_gpu_memory_total"],
@@ -174,15 +180,43 @@ fn compare_plain_readings(gpu: Device) -> usize {
         gpu.pcie_replays(),
     );
 
+    let wide = |id: Result<u16>| id.map(u64::from);
+    for (name, ours) in [
+        ("id", wide(gpu.device_id())),
+        ("vendor_id", wide(gpu.vendor_id())),
+        ("subsystem_id", wide(gpu.subsystem_id())),
+        ("subsystem_vendor_id", wide(gpu.subsystem_vendor_id())),
+        ("revision", gpu.revision().map(u64::from)),
+        ("unique_id", gpu.unique_id()),
+    ] {
+        same([&format!("rsmi_dev_{name}_get"), "-"], &[], ours);
+    }
+    // 5.7 numbers the later blocks differently.
+    let blocks = if is_5_7() { 7 } else { usize::MAX };
+    for (&block, b) in FirmwareBlock::ALL.iter().zip(0..).take(blocks) {
+        let names = ["rsmi_dev_firmware_version_get", "-"];
+        same(names, &[b], gpu.firmware_version(block));
+    }
+    for (&block, b) in EccBlock::ALL[..14].iter().zip(0..) {
+        let names = ["rsmi_dev_ecc_count_get", "amdsmi_get_gpu_ecc_count"];
+        let ours = gpu.ecc_counts(block).map(|counts| counts.correctable());
+        same(names, &[1 << b], ours);
+    }
+    let bits = |all: smi::PowerProfiles| all.available().iter().map(|&p| 1 << p as u32).sum();
+    let names = [
+        "rsmi_dev_power_profile_presets_get",
+        "amdsmi_get_gpu_power_profile_presets",
+    ];
+    same(names, &[0], gpu.power_profiles().map(bits));
+
+    // PAPI's events have every row of a table, as the library has.
+    let table = smi::events::EventTable::new().unwrap();
     for (&clock, c) in Clock::ALL.iter().zip(0..) {
         // 5.7 aborts on deep sleep.
-        let Some(ours) = gpu
-            .clock_levels(clock)
-            .ok()
-            .filter(|ours| !is_5_7() || ours.deep_sleep().is_none())
-        else {
+        let is_safe = |ours: smi::ClockLevels| !is_5_7() || ours.deep_sleep().is_none();
+        if !gpu.clock_levels(clock).is_ok_and(is_safe) {
             continue;
-        };
+        }
         let room = raw(
             gpu,
             ["rsmi_dev_gpu_clk_freq_get", "amdsmi_get_clk_freq"],
@@ -195,15 +229,14 @@ fn compare_plain_readings(gpu: Device) -> usize {
         } else {
             (words[1], words[2], &room[2..])
         };
-        let all = ours
-            .deep_sleep()
-            .into_iter()
-            .chain(ours.levels().iter().copied());
-        assert_eq!(
-            all.map(|level| level.hertz()).collect::<Vec<_>>(),
-            rows[..count as usize]
-        );
-        assert_eq!(ours.current().unwrap().hertz(), rows[current as usize]);
+        let event = |qualifier: &str| {
+            let name = format!("gpu_clk_freq_{clock}:device={}:{qualifier}", gpu.index());
+            let values = table.event_set([name]).unwrap().read().unwrap();
+            values[0].as_i64().unwrap() as u64
+        };
+        let ours = (0..event("count")).map(|row| event(&format!("idx={row}")));
+        assert_eq!(ours.collect::<Vec<_>>(), rows[..count as usize]);
+        assert_eq!(event("current"), rows[current as usize]);
         compared += 1;
     }
     compared
@@ -226,6 +259,93 @@ fn plain_readings_are_the_librarys() {
             }
         });
     }
+}
+
+#[test]
+fn paths_between_gpus_are_the_librarys() {
+    // The second hive is moved to another CPU, which the first reaches with a weight of 32.
+    let two_sockets = on("twohives").edit(|root| {
+        let nodes = root.join("sys/class/kfd/kfd/topology/nodes");
+        let mut copy = std::process::Command::new("cp");
+        copy.args(["-r", "0", "5"]).current_dir(&nodes);
+        assert!(copy.status().unwrap().success());
+        let replace = |link: &str, changes: &[(&str, &str)]| {
+            let path = nodes.join(link).join("properties");
+            let edit = |text: String, (old, new): &(&str, &str)| text.replace(old, new);
+            let text = changes
+                .iter()
+                .fold(fs::read_to_string(&path).unwrap(), edit);
+            fs::write(path, text).unwrap();
+        };
+        replace("3/io_links/0", &[("node_to 0", "node_to 5")]);
+        replace("4/io_links/0", &[("node_to 0", "node_to 5")]);
+        replace(
+            "0/io_links/3",
+            &[("node_to 4", "node_to 5"), ("weight 20", "weight 32")],
+        );
+        for link in 0..4 {
+            replace(
+                &format!("5/io_links/{link}"),
+                &[("node_from 0", "node_from 5")],
+            );
+        }
+    });
+    for node in [on("mixed"), on("twohives"), two_sockets] {
+        node.run(|| {
+            let all = smi::devices().unwrap();
+            let pairs = all.iter().flat_map(|&a| all.iter().map(move |&b| (a, b)));
+            for (from, to) in pairs.filter(|(from, to)| from != to) {
+                let (peer, mut hops) = (handle(to), 0_u64);
+                let names = ["rsmi_topo_get_link_type", "amdsmi_topo_get_link_type"];
+                let kind = raw(from, names, &[peer, &raw mut hops as u64]).map(|room| room[0]);
+                let names = ["rsmi_topo_get_link_weight", "amdsmi_topo_get_link_weight"];
+                let theirs = kind.zip(raw(from, names, &[peer]));
+                let theirs = theirs.map(|(kind, weight)| (kind == 2, hops, weight[0] as u32));
+                let ours = from.link_to(to).supported().unwrap();
+                let ours = ours.map(|l| (l.kind() == LinkKind::Xgmi, l.hops(), l.distance()));
+                assert_eq!(ours, theirs, "{from} to {to}");
+                let names = ["rsmi_is_P2P_accessible", "amdsmi_is_P2P_accessible"];
+                let theirs = raw(from, names, &[peer]).unwrap()[0] != 0;
+                assert_eq!(from.can_access_peer(to).unwrap(), theirs, "{from} to {to}");
+            }
+        });
+    }
+}
+
+#[test]
+fn names_from_pci_ids_are_rocm_smis() {
+    let ids = "# A comment\n1001  Before\n\t66af  Not ours\n1002  AMD\n\t66af  Vega 20\n\
+               \t\t1002 081e  Radeon VII\n# Another\n\t7408  Aldebaran\n1003  After\n";
+    let node = on("mixed").edit(move |root| fs::write(root.join("pci.ids"), ids).unwrap());
+    node.run(|| {
+        let table = smi::events::EventTable::new().unwrap();
+        for (index, event, function, name) in [
+            (RADEON_VII, "device_name", "name", "Vega 20"),
+            (RADEON_VII, "device_brand", "brand", "Vega 20"),
+            (RADEON_VII, "vendor_name", "vendor_name", "AMD"),
+            (
+                RADEON_VII,
+                "device_subsystem_name",
+                "subsystem_name",
+                "Radeon VII",
+            ),
+            (RX_7900, "device_name", "name", "0x744c"),
+            (RX_7900, "device_subsystem_name", "subsystem_name", "0xe3b"),
+        ] {
+            let mut set = table
+                .event_set([format!("{event}:device={index}")])
+                .unwrap();
+            assert_eq!(set.read().unwrap()[0].as_text(), Some(name));
+            // amd-smi has other names for boards, and PAPI does not use it.
+            if !is_amd_smi() {
+                let mut text = [0_u8; 256];
+                let words = vec![handle(gpu(index)), text.as_mut_ptr() as u64, 256];
+                call(&format!("rsmi_dev_{function}_get"), words).unwrap();
+                let theirs = std::ffi::CStr::from_bytes_until_nul(&text).unwrap();
+                assert_eq!(theirs.to_str().unwrap(), name);
+            }
+        }
+    });
 }
 
 /// A table in which the two bytes at each offset hold a number of their own, from 26 to 98.
@@ -506,7 +626,7 @@ fn a_table_that_describes_itself_is_decoded() {
 }
 
 #[test]
-fn a_gpu_with_no_sensor_files_is_left_to_the_library() {
+fn a_gpu_with_few_files_gives_what_those_hold() {
     let bare = on("mi210x2").edit(|root| {
         fs::remove_dir_all(file(root, 0, "hwmon")).unwrap();
         for name in [
@@ -520,13 +640,7 @@ fn a_gpu_with_no_sensor_files_is_left_to_the_library() {
     });
     bare.run(|| {
         assert_eq!(gpu(0).clock(Clock::Memory).unwrap().megahertz(), 1600.0);
-        // 5.7 aborts on a table that it does not know, and so is not asked for one unseen.
-        let energy = gpu(0)
-            .energy()
-            .supported()
-            .unwrap()
-            .map(|energy| energy.joules());
-        assert_eq!(energy, (!is_5_7()).then_some(42.0 * 86_400.0));
+        assert_eq!(gpu(0).energy().unwrap().joules(), 42.0 * 86_400.0);
         unsupported(gpu(0).temperature(TemperatureSensor::Edge));
     });
 }

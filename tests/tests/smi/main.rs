@@ -1,4 +1,4 @@
-//! Telemetry, control and events, on the SMI library of the tree under test.
+//! Telemetry, control and events, on the simulated driver's files.
 
 mod any_gpu;
 mod control;
@@ -6,6 +6,7 @@ mod counters;
 mod damage;
 mod examples;
 mod exporter;
+mod formats;
 mod libraries;
 mod monitoring;
 mod names;

@@ -1,4 +1,4 @@
-//! The node's files, and what the tree's library is known to lack.
+//! The node's files, and which SMI library the tree has.
 
 use std::ffi::CString;
 use std::fmt::Debug;
@@ -20,10 +20,6 @@ pub const RX_7900: usize = 3;
 
 pub fn is_5_7() -> bool {
     harness::tree().name() == "conda-smi-5.7"
-}
-
-pub fn is_6_1() -> bool {
-    harness::tree().name() == "trixie"
 }
 
 pub fn is_amd_smi() -> bool {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rocm_safe::smi::events::{EventSet, EventTable};
 
-use crate::node::{is_amd_smi, on};
+use crate::node::on;
 
 const WRITE_ONLY: &str = "-18";
 
@@ -58,17 +58,6 @@ pub fn corrected() -> BTreeMap<String, String> {
     let sentinels = ["-273150", "9223372036854775807"];
     table.retain(|_, value| !value.starts_with("ERROR") && !sentinels.contains(&&**value));
 
-    let lacking: &[&str] = if is_amd_smi() {
-        &[
-            "device_name:device=2",
-            "device_name:device=3",
-            "device_brand:device=2",
-            "device_brand:device=3",
-        ]
-    } else {
-        &[]
-    };
-    table.retain(|name, _| !lacking.iter().any(|part| name.contains(part)));
     if harness::tree().name() != "conda-6.3" {
         table.remove("rsmi_version");
     }

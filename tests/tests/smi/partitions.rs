@@ -167,7 +167,7 @@ fn a_partitions_own_table_comes_first() {
 }
 
 #[test]
-fn modes_are_set_under_both_numberings() {
+fn modes_are_set() {
     on("mixed").run(|| {
         let apu = gpu(MI300A);
         for mode in [

@@ -25,8 +25,8 @@ fn identity() {
         assert_eq!(apu.serial_number().unwrap(), "692221004101");
         assert_eq!(apu.render_minor().unwrap(), 129);
         assert_eq!(apu.numa_node().unwrap(), 0);
-        assert_eq!(apu.compute_partition().unwrap(), "SPX");
-        assert_eq!(apu.memory_partition().unwrap(), "NPS1");
+        assert_eq!(apu.compute_partition().unwrap(), ComputePartition::Spx);
+        assert_eq!(apu.memory_partition().unwrap(), MemoryPartition::Nps1);
         unsupported(apu.vram_vendor());
 
         let card = gpu(RX_7900);
@@ -47,10 +47,7 @@ fn identity() {
             (card.node_id().unwrap(), card.kfd_gpu_id().unwrap()),
             (4, 23_963)
         );
-        assert_eq!(
-            card.partition_id().supported().unwrap(),
-            (!is_5_7() && !is_6_1()).then_some(0)
-        );
+        assert_eq!(card.partition_id().unwrap(), 0);
         for (index, name) in ["gfx90a", "gfx942", "gfx906", "gfx1100"]
             .into_iter()
             .enumerate()
@@ -61,7 +58,7 @@ fn identity() {
 }
 
 #[test]
-fn firmware_blocks_are_right_under_both_numberings() {
+fn firmware_versions() {
     on("mixed").run(|| {
         let version = |block| gpu(RADEON_VII).firmware_version(block);
         let blocks = [
@@ -137,7 +134,7 @@ fn power_reads_on_mi200_and_mi300_and_says_which_kind_it_is() {
 }
 
 #[test]
-fn clocks_are_right_under_both_layouts() {
+fn clocks() {
     on("mixed").run(|| {
         let mhz = Frequency::from_megahertz;
         let memory = gpu(MI250X).clock_levels(Clock::Memory).unwrap();
@@ -152,7 +149,7 @@ fn clocks_are_right_under_both_layouts() {
         let asleep = gpu(MI300A).clock_levels(Clock::System).unwrap();
         assert_eq!(asleep.levels(), [500, 2100].map(mhz));
         assert_eq!(
-            (asleep.current(), asleep.deep_sleep()),
+            (gpu(MI300A).clock(Clock::System).ok(), asleep.deep_sleep()),
             (Some(mhz(94)), Some(mhz(94)))
         );
         assert_eq!(asleep.current_level(), None);
@@ -304,8 +301,8 @@ fn metrics_of_each_version() {
 fn processes_have_their_memory_on_all_gpus() {
     for (node, gpus) in [("mi210x2", 2), ("mixed", 4)] {
         on(node).run(|| {
-            let [one, all] = &smi::processes().unwrap()[..] else {
-                panic!("the node has two processes")
+            let [.., one, all] = &smi::processes().unwrap()[..] else {
+                panic!("the node has two processes that compute")
             };
             assert_eq!((one.pid(), one.devices()), (4242, &[gpu(0)][..]));
             assert_eq!(

@@ -21,6 +21,7 @@ fn names(table: &EventTable) -> Vec<String> {
 fn a_clock_between_its_levels_has_a_row_with_no_number() {
     on("mi210x2").run(|| {
         put(0, "pp_dpm_mclk", "0: 400Mhz\n1: 1333Mhz\n   1200Mhz *\n");
+        fs::remove_file(file(&root(), 0, "hwmon/freq2_input")).unwrap();
         let clock = gpu(0).clock_levels(Clock::Memory).unwrap();
         assert_eq!(clock.levels(), [400, 1333].map(Frequency::from_megahertz));
         assert_eq!(clock.current_level(), None);
@@ -30,8 +31,7 @@ fn a_clock_between_its_levels_has_a_row_with_no_number() {
             .event_set(["gpu_clk_freq_Memory:device=0:current"])
             .unwrap();
         assert_eq!(set.read().unwrap(), [Value::Integer(1_200_000_000)]);
-        // The library would read the table before it wrote.
-        unsupported(gpu(0).set_clock_levels(Clock::Memory, &[0]));
+        gpu(0).set_clock_levels(Clock::Memory, &[0]).unwrap();
     });
 }
 
@@ -41,9 +41,11 @@ fn a_table_with_no_star_still_has_its_levels() {
     on("mi210x2").run(|| {
         put(0, "pp_dpm_mclk", "0: 400Mhz \n1: 1333Mhz \n");
         let clock = gpu(0).clock_levels(Clock::Memory).unwrap();
-        assert_eq!((clock.levels().len(), clock.current()), (2, None));
-        unreadable(gpu(0).clock(Clock::Memory));
-        unsupported(gpu(0).set_clock_levels(Clock::Memory, &[0]));
+        assert_eq!((clock.levels().len(), clock.current_level()), (2, None));
+        assert_eq!(gpu(0).clock(Clock::Memory).unwrap().megahertz(), 1600.0);
+        gpu(0).set_clock_levels(Clock::Memory, &[0]).unwrap();
+        put(0, "pp_dpm_fclk", "0: 400Mhz \n1: 1333Mhz \n");
+        unreadable(gpu(0).clock(Clock::DataFabric));
     });
 }
 
@@ -228,7 +230,12 @@ fn a_gpu_that_comes_back_under_other_numbers_is_read_again() {
                 .celsius(),
             41.0
         );
-        unreadable(gpu(0).set_performance_level(smi::PerformanceLevel::High));
+        assert_eq!(gpu(0).render_minor().unwrap(), 140);
+        let level = smi::PerformanceLevel::High;
+        gpu(0).set_performance_level(level).unwrap();
+        let levels = [0, 1].map(|index| gpu(index).performance_level().ok());
+        assert_eq!(levels[0], Some(level));
+        assert_ne!(levels[1], Some(level));
     });
 }
 
@@ -309,6 +316,7 @@ fn a_preloaded_library_is_used_or_the_clash_is_named() {
                 matches!(clash, Error::InvalidState(_)) && clash.to_string().contains(file),
                 "{clash}"
             );
+            assert_ne!(smi::backend().unwrap(), other.parse().unwrap());
             assert_eq!(gpu(1).name().unwrap(), "AMD Instinct MI210");
         });
     }

@@ -1,10 +1,9 @@
-//! Choosing and starting the library.
+//! Finding the GPUs, and the optional library.
 
 use std::fs;
 
 use rocm_loader::Library;
 use rocm_safe::Error;
-use rocm_safe::error::Reason;
 use rocm_safe::smi::events::{EventSet, EventTable};
 use rocm_safe::smi::{self, Backend};
 
@@ -17,13 +16,16 @@ fn is_loaded(library: &str) -> bool {
 }
 
 #[test]
-fn one_smi_library_is_loaded_and_neither_hip_nor_hsa() {
+fn one_smi_library_is_loaded_for_its_version_alone_and_neither_hip_nor_hsa() {
     on("mixed").run(|| {
+        gpu(0).snapshot();
+        smi::processes().unwrap();
+        gpu(RX_7900).reset_fan().unwrap();
+        assert!(!is_loaded("librocm_smi64") && !is_loaded("libamd_smi"));
+        // One event is the library's version.
         EventSet::new(EventTable::new().unwrap().events())
             .unwrap()
             .read_each();
-        gpu(0).snapshot();
-        smi::processes().unwrap();
         assert!(!is_loaded("libamdhip64") && !is_loaded("libhsa-runtime64"));
         assert_eq!(is_loaded("libamd_smi"), is_amd_smi());
         assert_eq!(is_loaded("librocm_smi64"), !is_amd_smi());
@@ -58,9 +60,10 @@ fn amd_smi_is_used_where_the_user_asks_for_it() {
     on("mi210x2").run(|| judge(smi::set_backend(Backend::AmdSmi)));
     on("mi210x2")
         .env("ROCM_SAFE_SMI", " AMD_smi")
-        .run(|| judge(smi::devices().map(drop)));
+        .run(|| judge(smi::backend().map(drop)));
     on("mi210x2").env("ROCM_SAFE_SMI", "nvml").run(|| {
-        let error = smi::devices().unwrap_err().to_string();
+        assert_eq!(gpu(1).utilization().unwrap().percent(), 19);
+        let error = smi::backend().unwrap_err().to_string();
         assert_eq!(
             error,
             "ROCM_SAFE_SMI: \"nvml\" is not one of rocm_smi, amd-smi"
@@ -78,9 +81,9 @@ fn a_failed_start_can_be_tried_again() {
     unloaded.run(|| {
         let start = || smi::devices().unwrap_err();
         assert!(matches!(start(), Error::NoDriver(_)));
-        // With another maker's card, the library itself is asked.
+        // Another maker's card.
         fs::create_dir(root().join("sys/class/drm/card0")).unwrap();
-        assert!(matches!(start(), error @ Error::NoDriver(_) if error.status().is_some()));
+        assert!(matches!(start(), Error::NoDriver(_)));
         fs::create_dir_all(root().join("sys/module/amdgpu")).unwrap();
         assert!(matches!(start(), Error::NoGpu(_)));
         fs::remove_dir_all(root().join("sys")).unwrap();
@@ -91,29 +94,14 @@ fn a_failed_start_can_be_tried_again() {
 }
 
 #[test]
-fn many_threads_cause_one_start() {
+fn many_threads_may_make_the_first_call() {
     on("mi210x2").run(|| {
         std::thread::scope(|scope| {
             for _ in 0..8 {
                 scope.spawn(|| assert_eq!(gpu(1).snapshot().pcie_replays(), Some(3)));
             }
         });
-        // Starts are counted, so one shut-down ends one start, and the library then has no GPU.
-        let mut count = 0;
-        // SAFETY: no other call is under way, and none follows but the count.
-        unsafe {
-            if is_amd_smi() {
-                let raw = amd_smi_sys::load().unwrap();
-                assert_eq!(raw.amdsmi_shut_down().unwrap().0, 0);
-                raw.amdsmi_get_socket_handles(&mut count, std::ptr::null_mut())
-                    .unwrap();
-            } else {
-                let raw = rocm_smi_sys::load().unwrap();
-                assert_eq!(raw.rsmi_shut_down().unwrap().0, 0);
-                raw.rsmi_num_monitor_devices(&mut count).unwrap();
-            }
-        }
-        assert_eq!(count, 0);
+        assert_eq!(smi::devices().unwrap().len(), 2);
     });
 }
 
@@ -128,51 +116,41 @@ fn masks_and_a_closed_kfd_hide_nothing() {
         });
 }
 
+/// A lock in /dev/shm is one that another process can hold, and so block every reading.
 #[test]
-fn a_missing_symbol_fails_only_its_own_call() {
-    on("mixed").run(|| {
-        let result = gpu(MI300A).partition_id();
-        if is_5_7() || is_6_1() {
-            let Err(Error::NotSupported(lack)) = result else {
-                panic!("{result:?}")
-            };
-            assert_eq!(lack.reason(), Reason::MissingSymbol);
-            assert!(lack.why().contains("rsmi_dev_partition_id_get"));
-        } else {
-            assert_eq!(result.unwrap(), 0);
-        }
-        assert_eq!(gpu(MI300A).compute_partition().unwrap(), "SPX");
-    });
-}
-
-/// A lock in /dev/shm is one that another process can hold, and so block every getter.
-#[test]
-fn no_lock_is_shared_with_other_processes_from_6_1_on() {
+fn no_lock_is_shared_with_other_processes() {
     on("mi210x2").run(|| {
-        gpu(0).utilization().unwrap();
-        let shared = fs::read_dir("/dev/shm").unwrap().count();
-        assert_eq!(shared, if is_5_7() { 2 } else { 0 });
+        EventTable::new().unwrap();
+        assert_eq!(fs::read_dir("/dev/shm").unwrap().count(), 0);
     });
 }
 
 #[test]
-fn a_library_that_does_not_start_is_not_a_lack() {
-    // rocm_smi 5.7 does not start without the cards. We look for render nodes.
-    let node = on("mi210x2").edit(|root| {
-        for card in ["card0", "card1"] {
-            fs::remove_file(root.join("sys/class/drm").join(card)).unwrap();
-        }
-        fs::create_dir(root.join("sys/class/drm/card0")).unwrap();
+fn with_no_rocm_only_the_librarys_version_is_missing() {
+    on("mixed").env("ROCM_PATH", "/no/rocm").run(|| {
+        assert!(matches!(smi::backend(), Err(Error::LibraryNotFound(_))));
+        let table = EventTable::new().unwrap();
+        unsupported(table.event("rsmi_version"));
+        let mut set = EventSet::new(table.events()).unwrap();
+        set.start().unwrap();
+        let rows = table.events().zip(set.read().unwrap());
+        let ours = rows.map(|(event, value)| (event.name().to_owned(), value.to_string()));
+        let mut papi = crate::papi::corrected();
+        papi.retain(|name, value| name != "rsmi_version" && value != "-18");
+        assert_eq!(papi, ours.collect());
+        assert!(!is_loaded("librocm_smi64") && !is_loaded("libamd_smi"));
+    });
+}
+
+#[test]
+fn a_gpu_that_the_compute_driver_does_not_list_has_its_sensors() {
+    let node = on("mixed").edit(|root| {
+        fs::remove_dir_all(root.join("sys/class/kfd/kfd/topology/nodes/4")).unwrap();
     });
     node.run(|| {
-        let link = gpu(0).link_to(gpu(1));
-        if is_5_7() {
-            assert!(unreadable(link).contains("did not start"));
-        } else if is_6_1() {
-            assert!(unsupported(link).contains("does not list"));
-        } else {
-            assert_eq!(link.unwrap().hops(), 1);
-        }
-        assert_eq!(gpu(1).utilization().unwrap().percent(), 19);
+        let now = gpu(RX_7900).snapshot();
+        assert_eq!(now.utilization().unwrap().percent(), 33);
+        assert!(now.failures().is_empty(), "{now:?}");
+        unsupported(gpu(RX_7900).node_id());
     });
 }

@@ -1,4 +1,4 @@
-//! What the libraries get wrong with a status of success, or by crashing.
+//! Inputs on which AMD's libraries give a wrong value with a status of success, or crash.
 
 use std::fs;
 
@@ -73,34 +73,30 @@ fn an_invented_pcie_table_is_not_a_reading() {
 }
 
 #[test]
-fn a_clock_table_longer_than_the_struct_is_refused() {
+fn a_clock_table_longer_than_the_libraries_struct_is_read_whole() {
     on("mi210x2").run(|| {
-        put(0, "pp_dpm_sclk", clock_rows(40));
-        put(1, "pp_dpm_sclk", clock_rows(32));
-        assert!(unsupported(gpu(0).clock_levels(Clock::System)).contains("more levels"));
-        assert_eq!(
-            gpu(1).clock_levels(Clock::System).unwrap().levels().len(),
-            32
-        );
+        for rows in [32, 40, 250] {
+            put(0, "pp_dpm_sclk", clock_rows(rows));
+            let levels = gpu(0).clock_levels(Clock::System).unwrap();
+            assert_eq!(levels.levels().len(), rows);
+        }
         let table = EventTable::new().unwrap();
-        unsupported(table.event("gpu_clk_freq_System:device=0:count"));
-        table.event("gpu_clk_freq_Memory:device=0:count").unwrap();
-        put(1, "pp_dpm_sclk", clock_rows(250));
-        assert!(unsupported(gpu(1).clock_levels(Clock::System)).contains("more levels"));
+        table.event("gpu_clk_freq_System:device=0:idx=249").unwrap();
     });
 }
 
 #[test]
 fn a_clock_may_fall_asleep_and_wake_between_reads() {
     on("mi210x2").run(|| {
-        for (table, megahertz) in [
-            ("0: 500Mhz \n1: 1700Mhz *\n", 1700.0),
-            ("S: 19Mhz *\n0: 500Mhz \n1: 1700Mhz \n", 19.0),
-            ("0: 500Mhz *\n1: 1700Mhz \n", 500.0),
+        for (table, level, sleep) in [
+            ("0: 500Mhz \n1: 1700Mhz *\n", Some(1), None),
+            ("S: 19Mhz *\n0: 500Mhz \n1: 1700Mhz \n", None, Some(19.0)),
+            ("0: 500Mhz *\n1: 1700Mhz \n", Some(0), None),
         ] {
             put(0, "pp_dpm_sclk", table);
             let clock = gpu(0).clock_levels(Clock::System).unwrap();
-            assert_eq!(clock.current().unwrap().megahertz(), megahertz);
+            assert_eq!(clock.current_level(), level);
+            assert_eq!(clock.deep_sleep().map(|rate| rate.megahertz()), sleep);
             assert_eq!(clock.levels().len(), 2);
         }
     });
@@ -112,22 +108,6 @@ fn one_degree_of_frost_is_not_a_sentinel() {
         put(0, "hwmon/temp1_input", "-1000\n");
         let edge = gpu(0).temperature(TemperatureSensor::Edge);
         assert_eq!(edge.unwrap().celsius(), -1.0);
-    });
-}
-
-#[test]
-fn a_table_of_profiles_that_the_library_would_abort_on_is_refused() {
-    on("mixed").run(|| {
-        let usual = get(RX_7900, "pp_power_profile_mode");
-        for table in [
-            usual.replace("BOOTUP_DEFAULT*", "WINDOW_3D*"),
-            usual.replace("VIDEO :", "VIDEO*:"),
-            usual.clone() + &"\n   0(  GFXCLK) 0 1 0".repeat(60),
-        ] {
-            put(RX_7900, "pp_power_profile_mode", table);
-            unsupported(gpu(RX_7900).power_profiles());
-            unsupported(gpu(RX_7900).set_power_profile(PowerProfile::Compute));
-        }
     });
 }
 
@@ -198,7 +178,7 @@ fn one_bad_device_spoils_only_its_own_readings() {
         for name in [
             "hwmon/temp1_input",
             "mem_info_vram_used",
-            "pp_dpm_mclk",
+            "hwmon/freq2_input",
             "gpu_metrics",
         ] {
             put(0, name, "");
@@ -232,7 +212,7 @@ fn a_pci_id_is_not_a_name_and_a_long_name_is_whole() {
 }
 
 #[test]
-fn no_index_or_enum_value_crashes_the_library() {
+fn every_index_and_enum_value_gives_a_reading_or_an_error() {
     on("mixed").run(|| {
         assert!(invalid(Device::new(4)).contains("0 to 3"));
         invalid(Device::new(1 << 32));
@@ -263,7 +243,8 @@ fn a_direct_pcie_link_between_gpus_does_not_abort() {
         fs::write(link, text.replace("type 11", "type 2")).unwrap();
     });
     node.run(|| {
-        unsupported(gpu(0).link_to(gpu(1)));
+        let link = gpu(0).link_to(gpu(1)).unwrap();
+        assert_eq!((link.kind(), link.hops()), (LinkKind::Pcie, 1));
         unsupported(gpu(0).xgmi_bandwidth(gpu(1)));
         assert_eq!(gpu(1).link_to(gpu(0)).unwrap().kind(), LinkKind::Xgmi);
         assert!(EventTable::new().is_ok());

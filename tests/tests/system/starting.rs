@@ -1,7 +1,6 @@
 //! Why HIP does not start, and what starts with what.
 
 use harness::Setup;
-use rocm_safe::error::Reason;
 use rocm_safe::{Error, hip, hsa, smi, system};
 
 pub fn kfd(state: &'static str) -> Setup {
@@ -64,19 +63,6 @@ fn dropping_every_agent_leaves_hip_working() {
             drop(hsa::agents().unwrap());
         }
         assert!(device.memory_info().unwrap().total_bytes() > 0);
-    });
-}
-
-#[test]
-#[cfg_attr(not(debian), ignore = "needs the tree trixie, and so Debian's apt")]
-fn a_missing_symbol_is_not_supported_for_that_call_alone() {
-    harness::on("mixed").tree("trixie").run(|| {
-        let device = smi::Device::new(1).unwrap();
-        let error = device.partition_id().unwrap_err();
-        let lacks_symbol =
-            matches!(&error, Error::NotSupported(e) if e.reason() == Reason::MissingSymbol);
-        assert!(lacks_symbol, "{error}");
-        assert_eq!(device.compute_partition().unwrap(), "SPX");
     });
 }
 
@@ -153,5 +139,34 @@ fn on_wsl_the_gpus_are_hsas() {
         assert_eq!(system::Gpu::from_hip(device).unwrap(), gpus[1]);
         assert_eq!(system::Gpu::from_hsa(&agents[1]).unwrap(), gpus[1]);
         assert_eq!(gpus[1].hsa_index().unwrap(), Some(1));
+    });
+}
+
+#[test]
+fn the_report_leaves_no_runtime_in_a_process_that_had_none() {
+    // No GPU is left to HIP, which spares a compilation.
+    harness::on("mi210x2")
+        .env("HIP_VISIBLE_DEVICES", "-1")
+        .run(|| {
+            let words = |report: system::Report| {
+                let text = report.to_string();
+                text.split_whitespace().collect::<Vec<_>>().join(" ")
+            };
+            let from_child = words(system::report());
+            assert!(from_child.contains("HSA GPUs 2"), "{from_child}");
+            let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
+            assert!(!maps.contains("libamdhip64") && !maps.contains("libhsa-runtime64"));
+            assert_eq!(hsa::gpus().unwrap().len(), 2);
+            assert_eq!(words(system::report()), from_child);
+        });
+}
+
+#[test]
+fn a_crash_while_opening_the_driver_ends_only_the_report() {
+    // The simulated driver aborts a process that opens /dev/kfd in this state, so ours did not.
+    kfd("trap").run(|| {
+        let report = system::report().to_string();
+        let parts = ["Libraries", "The report is incomplete", "SIGABRT"];
+        assert!(parts.iter().all(|part| report.contains(part)), "{report}");
     });
 }

@@ -1,18 +1,16 @@
-//! The one description of every event. Rows that share a name are neighbours.
+//! The definition of every event. Rows that share a name must be next to each other.
 
 use std::sync::LazyLock;
 
 use super::Value;
 use super::row::{Key, Row, Source};
 use crate::Error;
-use crate::smi::fault::{Fault, NO_VALUE, Raw};
-use crate::smi::files::{self, Attribute, Field};
-use crate::smi::item::{Item, Text};
-use crate::smi::metrics::energy_ticks;
-use crate::smi::round::Round;
+use crate::error::Reason;
+use crate::smi::fault::{Fault, NO_VALUE, Raw, optional};
+use crate::smi::sysfs::{self, Attribute, Field, Level, Number, Reader, parse, pci_ids};
 use crate::smi::{
     Clock, Device, EccBlock, FirmwareBlock, MemoryKind, PerformanceLevel, PowerProfile,
-    TemperatureMetric, TemperatureSensor, XgmiEvent,
+    TemperatureMetric, TemperatureSensor, XgmiEvent, library_version,
 };
 use crate::units::Power;
 
@@ -36,17 +34,96 @@ pub(super) fn families() -> impl Iterator<Item = &'static [Row]> {
 /// Boards have one fan and one power sensor.
 const FIRST_SENSOR: Key = Key::Sensor(1);
 const NO_LEVEL: Fault = Fault::device("it has no such level");
+/// rocm_smi's brand for the boards that have this part number in their VBIOS version.
+const BRANDS: [(&str, &str); 6] = [
+    ("D05121", "mi25"),
+    ("D05131", "mi25"),
+    ("D05133", "mi25"),
+    ("D05151", "mi25"),
+    ("D16304", "mi50"),
+    ("D16302", "mi60"),
+];
 
 struct Catalog(Vec<Row>);
 
 /// PAPI's values are signed, so an id with its top bit set is negative.
-fn integer(value: Raw<u64>) -> Raw<Value> {
-    value.map(|value| Value::Integer(value as i64))
+fn integer(read: impl Fn(&mut Reader, u32) -> Raw<u64> + Send + Sync + 'static) -> Source {
+    Source::Read(Box::new(move |gpu, qualifier| {
+        Ok(Value::Integer(read(gpu, qualifier)? as i64))
+    }))
 }
 
-/// The places of the bits that are set.
-fn bits(mask: u64) -> Vec<usize> {
-    (0..64).filter(|bit| mask >> bit & 1 != 0).collect()
+fn file(number: Number) -> Source {
+    integer(move |gpu, _| gpu.number(number))
+}
+
+fn text(read: fn(&mut Reader) -> Raw<String>) -> Source {
+    Source::Read(Box::new(move |gpu, _| read(gpu).map(Value::Text)))
+}
+
+/// In place of a name that `pci.ids` lacks, PAPI gives an id: the vendor's, if that has no name
+/// either.
+fn name_or_id(gpu: &mut Reader, name: Option<String>, id: Number) -> Raw<String> {
+    if let Some(name) = name {
+        return Ok(name);
+    }
+    let vendor = gpu.number(Number::VENDOR_ID)?;
+    let id = pci_ids::vendor(vendor).map_or(Ok(vendor), |_| gpu.number(id))?;
+    Ok(format!("{id:#x}"))
+}
+
+fn device_name(gpu: &mut Reader) -> Raw<String> {
+    let name = optional(gpu.name())?;
+    name_or_id(gpu, name, Number::DEVICE_ID)
+}
+
+fn brand(gpu: &mut Reader) -> Raw<String> {
+    let vbios = optional(gpu.file(Attribute::VBIOS, parse::name))?.unwrap_or_default();
+    let part = vbios.get(4..10).filter(|_| vbios.len() == 16);
+    let known = BRANDS.iter().find(|(known, _)| part == Some(known));
+    known.map_or_else(|| device_name(gpu), |&(_, brand)| Ok(brand.to_owned()))
+}
+
+fn subsystem_name(gpu: &mut Reader) -> Raw<String> {
+    let name = pci_ids::subsystem(
+        gpu.number(Number::VENDOR_ID)?,
+        gpu.number(Number::DEVICE_ID)?,
+        gpu.number(Number::SUBSYSTEM_VENDOR_ID)?,
+        gpu.number(Number::SUBSYSTEM_ID)?,
+    );
+    name_or_id(gpu, name, Number::SUBSYSTEM_ID)
+}
+
+fn vendor_name(gpu: &mut Reader) -> Raw<String> {
+    let name = pci_ids::vendor(gpu.number(Number::VENDOR_ID)?);
+    name_or_id(gpu, name, Number::VENDOR_ID)
+}
+
+fn packed_library_version() -> Raw<u64> {
+    let why = "no SMI library can be loaded; `smi::library_version` says why";
+    let version = library_version().or(Err(Fault::Lacks(Reason::MissingLibrary, why)))?;
+    let parts = [version.major(), version.minor(), version.patch()];
+    let pack = |packed: u64, part: u32| packed << 16 | u64::from(part as u16);
+    Ok(parts.into_iter().fold(0, pack))
+}
+
+/// One row of a table of levels, counting deep sleep and all other rows as PAPI does.
+fn level(gpu: &mut Reader, clock: Option<Clock>, row: u32) -> Raw<Level> {
+    let rows = gpu.levels(clock)?.rows;
+    rows.get(row as usize).copied().ok_or(NO_LEVEL)
+}
+
+/// Bit N of the mask is the level that the driver numbers N.
+fn write_mask(device: Device, clock: Option<Clock>, mask: u64) -> Result<(), Error> {
+    let rows = device
+        .read("choosing levels", |gpu| gpu.levels(clock))?
+        .rows;
+    let valid: Vec<u64> = rows.iter().filter_map(|row| row.number).collect();
+    let bits: Vec<u64> = (0..64).filter(|bit| mask >> bit & 1 != 0).collect();
+    if bits.is_empty() || !bits.iter().all(|bit| valid.contains(bit)) {
+        return Err(device.refuse("mask", mask, format_args!("the bits {valid:?}")));
+    }
+    device.write_levels(clock, bits)
 }
 
 impl Catalog {
@@ -71,439 +148,244 @@ impl Catalog {
         &mut self.0[place]
     }
 
-    fn read(
-        &mut self,
-        name: &str,
-        key: Key,
-        unit: &'static str,
-        about: &str,
-        read: impl Fn(&mut Round, u32) -> Raw<u64> + Send + Sync + 'static,
-    ) -> &mut Row {
-        let source = Source::Read(Box::new(move |round, value| integer(read(round, value))));
-        self.add(name, key, unit, about, source)
+    /// An event whose only qualifier is the device.
+    fn plain(&mut self, name: &str, unit: &'static str, about: &str, source: Source) -> &mut Row {
+        self.add(name, Key::Device, unit, about, source)
     }
 
-    fn item(
-        &mut self,
-        name: &str,
-        key: Key,
-        unit: &'static str,
-        about: &str,
-        item: Item,
-    ) -> &mut Row {
-        self.read(name, key, unit, about, move |round, _| round.number(item))
-    }
-
-    fn text(&mut self, name: &str, key: Key, about: &str, text: Text) {
-        let source = Source::Read(Box::new(move |round, _| round.text(text).map(Value::Text)));
-        self.add(name, key, "", about, source);
+    /// An event of the first fan or power sensor.
+    fn sensor(&mut self, name: &str, unit: &'static str, about: &str, source: Source) -> &mut Row {
+        self.add(name, FIRST_SENSOR, unit, about, source)
     }
 
     fn identity(&mut self) {
-        self.read(
-            "NUMDevices",
-            Key::Machine,
-            "",
-            "Number of GPUs",
-            |round, _| Ok(round.gpus().into()),
-        );
+        let count = integer(|gpu, _| Ok(gpu.all.len() as u64));
+        self.add("NUMDevices", Key::Machine, "", "Number of GPUs", count);
         let about = "Library version: major << 32 | minor << 16 | patch";
-        self.read("rsmi_version", Key::Machine, "", about, |round, _| {
-            let version = round.inventory.version;
-            let parts = [version.major(), version.minor(), version.patch()];
-            Ok(parts
-                .iter()
-                .fold(0, |packed, &part| packed << 16 | u64::from(part as u16)))
-        });
-        let source = Source::Read(Box::new(|_, _| files::driver_version().map(Value::Text)));
-        self.add(
-            "driver_version_str",
-            Key::Machine,
-            "",
-            "Driver version",
-            source,
-        );
-        for (name, about, text) in [
-            ("device_name", "Product name", Text::Name),
-            ("device_brand", "Brand", Text::Brand),
-            ("device_serial_number", "Serial number", Text::Serial),
-            ("device_subsystem_name", "Board name", Text::SubsystemName),
-            ("vendor_name", "Vendor name", Text::VendorName),
-            ("vbios_version", "Video BIOS version", Text::Vbios),
-        ] {
-            self.text(name, Key::Device, about, text);
-        }
-        for (name, about, item) in [
-            ("device_id", "PCI device id", Item::DeviceId),
-            ("vendor_id", "PCI vendor id", Item::VendorId),
-            ("subsystem_id", "PCI subsystem id", Item::SubsystemId),
+        let version = integer(|_, _| packed_library_version());
+        self.add("rsmi_version", Key::Machine, "", about, version);
+        let (about, version) = ("Driver version", text(|_| sysfs::driver_version()));
+        self.add("driver_version_str", Key::Machine, "", about, version);
+
+        let serial = text(|gpu| gpu.file(Attribute::SERIAL_NUMBER, parse::name));
+        let vbios = text(|gpu| gpu.file(Attribute::VBIOS, parse::name));
+        let maker = file(Number::SUBSYSTEM_VENDOR_ID);
+        let address = integer(|gpu, _| Ok(gpu.pci_id()));
+        let minor = integer(|gpu, _| Ok(gpu.location.render_minor().into()));
+        for (name, about, source) in [
+            ("device_name", "Product name", text(device_name)),
+            ("device_brand", "Brand", text(brand)),
+            ("device_serial_number", "Serial number", serial),
+            ("device_subsystem_name", "Board name", text(subsystem_name)),
+            ("vendor_name", "Vendor name", text(vendor_name)),
+            ("vbios_version", "Video BIOS version", vbios),
+            ("device_id", "PCI device id", file(Number::DEVICE_ID)),
+            ("vendor_id", "PCI vendor id", file(Number::VENDOR_ID)),
             (
-                "subsystem_vendor_id",
-                "PCI subsystem vendor id",
-                Item::SubsystemVendorId,
+                "subsystem_id",
+                "PCI subsystem id",
+                file(Number::SUBSYSTEM_ID),
             ),
-            ("unique_id", "The chip's serial number", Item::UniqueId),
-            ("pci_id", "Packed PCI address", Item::PciId),
-            (
-                "drm_render_minor",
-                "N of /dev/dri/renderDN",
-                Item::RenderMinor,
-            ),
+            ("subsystem_vendor_id", "PCI subsystem vendor id", maker),
+            ("unique_id", "Chip serial number", file(Number::UNIQUE_ID)),
+            ("pci_id", "Packed PCI address", address),
+            ("drm_render_minor", "N of /dev/dri/renderDN", minor),
         ] {
-            self.item(name, Key::Device, "", about, item);
+            self.plain(name, "", about, source);
         }
-        let firmware = |round: &mut Round, block| {
-            round.number(Item::Firmware(FirmwareBlock::ALL[block as usize]))
-        };
-        self.read(
-            "firmware_version",
-            Key::Firmware,
-            "",
-            "Firmware version",
-            firmware,
-        );
+        let version =
+            integer(|gpu, n| gpu.number(Number::firmware(FirmwareBlock::ALL[n as usize])));
+        let about = "Firmware version";
+        self.add("firmware_version", Key::Firmware, "", about, version);
     }
 
     fn sensors(&mut self) {
         let sensors = Key::Sensor(TemperatureSensor::ALL.len() as u32);
-        let heat = |round: &mut Round, sensor: u32, metric| {
-            round.temperature(TemperatureSensor::ALL[sensor as usize], metric)
+        let heat = |gpu: &mut Reader, sensor: u32, metric| {
+            let heat = gpu.temperature(TemperatureSensor::ALL[sensor as usize], metric)?;
+            Ok(heat.millicelsius() as u64)
         };
         for &metric in TemperatureMetric::ALL {
             let about =
                 format!("Temperature ({metric}); sensors are edge, junction, memory, HBM 0-3");
-            let read = move |round: &mut Round, sensor| Ok(heat(round, sensor, metric)? as u64);
-            self.read(&format!("temp_{metric}"), sensors, "m°C", &about, read)
-                .requires(move |round, sensor| {
-                    heat(round, sensor, TemperatureMetric::Current).map(drop)
-                });
+            let read = integer(move |gpu, sensor| heat(gpu, sensor, metric));
+            self.add(&format!("temp_{metric}"), sensors, "m°C", &about, read)
+                .requires(move |gpu, n| heat(gpu, n, TemperatureMetric::Current).map(drop));
         }
 
-        let has_fan = |round: &mut Round, _| round.number(Item::FanDutyMax).map(drop);
-        self.item("fan_rpms", FIRST_SENSOR, "RPM", "Fan speed", Item::FanRpm);
-        self.item(
-            "fan_speed_max",
-            FIRST_SENSOR,
-            "",
-            "Full fan duty",
-            Item::FanDutyMax,
-        );
-        self.item("fan_speed", FIRST_SENSOR, "", "Fan duty", Item::FanDuty)
+        self.sensor("fan_rpms", "RPM", "Fan speed", file(Number::FAN_RPM));
+        let greatest = file(Number::FAN_DUTY_MAX);
+        self.sensor("fan_speed_max", "", "Full fan duty", greatest);
+        self.sensor("fan_speed", "", "Fan duty", file(Number::FAN_DUTY))
             .write(|gpu, duty| gpu.set_fan_duty(duty.try_into().unwrap_or(u32::MAX)));
         let about = "Write anything to give the fan back to the driver";
-        self.add("fan_reset", FIRST_SENSOR, "", about, Source::WriteOnly)
-            .requires(has_fan)
+        self.sensor("fan_reset", "", about, Source::WriteOnly)
+            .requires(|gpu, _| gpu.number(Number::FAN_DUTY_MAX).map(drop))
             .write(|gpu, _| gpu.reset_fan());
     }
 
     fn power(&mut self) {
-        self.item(
-            "power_average",
-            FIRST_SENSOR,
-            "µW",
-            "Average power",
-            Item::AveragePower,
-        );
-        let about = "Power at this instant";
-        self.item(
-            "current_socket_power",
-            Key::Device,
-            "µW",
-            about,
-            Item::CurrentPower,
-        );
-        self.item("power_cap", FIRST_SENSOR, "µW", "Power cap", Item::PowerCap)
+        let (average, now) = (file(Number::AVERAGE_POWER), file(Number::CURRENT_POWER));
+        self.sensor("power_average", "µW", "Average power", average);
+        self.plain("current_socket_power", "µW", "Power at this instant", now);
+        self.sensor("power_cap", "µW", "Power cap", file(Number::CAP))
             .write(|gpu, cap| gpu.set_power_cap(Power::from_microwatts(cap)));
-        for (end, name, about) in [
-            (0, "power_cap_range_min", "Least power cap"),
-            (1, "power_cap_range_max", "Greatest power cap"),
-        ] {
-            let read = move |round: &mut Round, _| {
-                Ok(round.range(Item::PowerCapMin, Item::PowerCapMax)?[end])
-            };
-            self.read(name, FIRST_SENSOR, "µW", about, read);
-        }
-        self.read(
-            "energy_count",
-            Key::Device,
-            "µJ",
-            "Energy used",
-            |round, _| {
-                // The libraries' rounded size of a tick, so that figures compare with PAPI's.
-                let ticks = round.field(Field::Energy, 0, |round| {
-                    energy_ticks(round.table()?).ok_or(NO_VALUE)
-                })?;
-                Ok((ticks as f64 * f64::from(15.3_f32)) as i64 as u64)
-            },
-        );
+        let end = |end: usize| integer(move |gpu, _| Ok(gpu.power_cap_range()?[end]));
+        self.sensor("power_cap_range_min", "µW", "Least power cap", end(0));
+        self.sensor("power_cap_range_max", "µW", "Greatest power cap", end(1));
+        let energy = integer(|gpu, _| {
+            gpu.energy()?;
+            let ticks = gpu.table()?.get(Field::Energy).ok_or(NO_VALUE)?;
+            // The libraries' rounded size of a tick, so that figures compare with PAPI's.
+            Ok((ticks as f64 * f64::from(15.3_f32)) as i64 as u64)
+        });
+        self.plain("energy_count", "µJ", "Energy used", energy);
     }
 
     fn performance(&mut self) {
-        self.item("busy_percent", Key::Device, "%", "Time busy", Item::Busy);
-        self.item(
-            "overdrive_level",
-            Key::Device,
-            "%",
-            "Overclock",
-            Item::Overdrive,
-        );
+        let load = integer(|gpu, _| Ok(gpu.load()?.percent().into()));
+        self.plain("busy_percent", "%", "Time busy", load);
+        self.plain("overdrive_level", "%", "Overclock", file(Number::OVERDRIVE));
         let about = "Performance level: 0 auto, 1 low, 2 high, 3 manual, 4-7 stable, 8 determinism";
-        self.item("perf_level", Key::Device, "", about, Item::PerformanceLevel)
-            .write(|gpu, level| {
-                let known = PerformanceLevel::ALL
-                    .iter()
-                    .find(|known| **known as u64 == level);
-                let unknown = || Error::invalid_argument("the performance levels are 0 to 8");
-                gpu.set_performance_level(*known.ok_or_else(unknown)?)
-            });
+        let level = integer(|gpu, _| Ok(gpu.performance_level()? as u64));
+        self.plain("perf_level", "", about, level).write(|gpu, n| {
+            let known = PerformanceLevel::ALL
+                .iter()
+                .find(|known| **known as u64 == n);
+            let unknown = || Error::invalid_argument("the performance levels are 0 to 8");
+            gpu.set_performance_level(*known.ok_or_else(unknown)?)
+        });
 
         for &clock in Clock::ALL {
-            let name = format!("gpu_clk_freq_{clock}");
-            self.levels(&name, "Hz", "idx", Some(clock));
-            self.mask(&name, Some(clock))
-                .write(move |gpu, mask| gpu.set_clock_levels(clock, &bits(mask)));
+            self.levels(&format!("gpu_clk_freq_{clock}"), "Hz", "idx", Some(clock));
         }
 
-        let name = "power_profiler_presets";
-        // The library's own count is of the lines in the driver's table.
-        let count = |round: &mut Round, _| Ok(round.number(Item::Profiles)?.count_ones().into());
-        self.read(
-            name,
-            Key::Word("count"),
-            "",
-            "Number of power profiles",
-            count,
-        );
-        let about = "Mask of the power profiles";
-        self.item(name, Key::Word("avail_profiles"), "", about, Item::Profiles);
-        self.item(
-            name,
-            Key::Word("current"),
-            "",
-            "Bit of the profile in use",
-            Item::Profile,
-        );
+        let mask = |gpu: &mut Reader, _| {
+            let available = gpu.profiles()?.available;
+            Ok(available.iter().fold(0, |mask, (one, _)| mask | one.bit()))
+        };
+        let count = integer(move |gpu, n| Ok(mask(gpu, n)?.count_ones().into()));
+        let current = integer(|gpu, _| Ok(gpu.profiles()?.current?.bit()));
+        for (word, about, source) in [
+            ("count", "Number of power profiles", count),
+            (
+                "avail_profiles",
+                "Mask of the power profiles",
+                integer(mask),
+            ),
+            ("current", "Bit of the profile in use", current),
+        ] {
+            self.add("power_profiler_presets", Key::Word(word), "", about, source);
+        }
         let about = "Write a power profile's bit to choose it";
-        self.add(
-            "power_profile_set",
-            Key::Device,
-            "",
-            about,
-            Source::WriteOnly,
-        )
-        .requires(|round, _| round.number(Item::Profiles).map(drop))
-        .write(|gpu, bit| {
-            let known = PowerProfile::ALL.iter().find(|known| known.bit() == bit);
-            let unknown = || Error::invalid_argument("a power profile is one bit, 1 to 64");
-            gpu.set_power_profile(*known.ok_or_else(unknown)?)
-        });
+        self.plain("power_profile_set", "", about, Source::WriteOnly)
+            .requires(|gpu, _| gpu.profiles().map(drop))
+            .write(|gpu, bit| {
+                let known = PowerProfile::ALL.iter().find(|known| known.bit() == bit);
+                let unknown = || Error::invalid_argument("a power profile is one bit, 1 to 512");
+                gpu.set_power_profile(*known.ok_or_else(unknown)?)
+            });
     }
 
-    /// The rows of a clock's table of levels, or with `None` of the PCIe link's.
-    fn levels(
-        &mut self,
-        name: &str,
-        unit: &'static str,
-        index: &'static str,
-        clock: Option<Clock>,
-    ) {
-        let count = move |round: &mut Round, _| Ok(round.levels(clock)?.rates.len() as u64);
-        self.read(name, Key::Word("count"), "", "Number of levels", count);
-        self.read(
-            name,
-            Key::Word("current"),
-            unit,
-            "Level in use",
-            move |round, _| round.levels(clock)?.rate_in_use(),
-        );
-        self.read(
-            name,
-            Key::Index(index),
-            unit,
-            "One level",
-            move |round, row| {
-                round
-                    .levels(clock)?
-                    .rates
-                    .get(row as usize)
-                    .copied()
-                    .ok_or(NO_LEVEL)
-            },
-        );
-    }
-
-    fn mask(&mut self, name: &str, clock: Option<Clock>) -> &mut Row {
+    /// The events of a clock's table of levels, or with `None` of the PCIe link's.
+    fn levels(&mut self, name: &str, unit: &'static str, idx: &'static str, clock: Option<Clock>) {
+        let count = integer(move |gpu, _| Ok(gpu.levels(clock)?.rows.len() as u64));
+        self.add(name, Key::Word("count"), "", "Number of levels", count);
+        let about = "The level that the driver marks, which is not a measurement";
+        let current = integer(move |gpu, _| gpu.levels(clock)?.starred_rate());
+        self.add(name, Key::Word("current"), unit, about, current);
+        let rate = integer(move |gpu, row| Ok(level(gpu, clock, row)?.rate));
+        self.add(name, Key::Index(idx), unit, "One level", rate);
+        if clock.is_none() {
+            let lanes = integer(|gpu, row| Ok(level(gpu, None, row)?.lanes.into()));
+            let about = "One level's width";
+            self.add(name, Key::Index("lane_idx"), "lanes", about, lanes);
+        }
         let about = "Write a mask of the levels to allow";
         self.add(name, Key::Word("mask"), "", about, Source::WriteOnly)
-            .requires(move |round, _| round.levels(clock).map(drop))
+            .requires(move |gpu, _| gpu.levels(clock).map(drop))
+            .write(move |gpu, mask| write_mask(gpu, clock, mask));
     }
 
     fn memory(&mut self) {
         let about = "Time in which the memory is busy";
-        self.item(
-            "memory_busy_percent",
-            Key::Device,
-            "%",
-            about,
-            Item::MemoryBusy,
-        );
+        self.plain("memory_busy_percent", "%", about, file(Number::MEMORY_BUSY));
         for &kind in MemoryKind::ALL {
-            let (total, used) = (format!("mem_total_{kind}"), format!("mem_usage_{kind}"));
-            self.item(
-                &total,
-                Key::Device,
-                "B",
-                "Size of the memory",
-                Item::MemoryTotal(kind),
-            );
-            self.item(
-                &used,
-                Key::Device,
-                "B",
-                "Memory in use",
-                Item::MemoryUsed(kind),
-            );
+            let total = integer(move |gpu, _| Ok(gpu.memory_total(kind)?.bytes()));
+            self.plain(&format!("mem_total_{kind}"), "B", "Size of memory", total);
+            let used = integer(move |gpu, _| Ok(gpu.memory_used(kind)?.bytes()));
+            self.plain(&format!("mem_usage_{kind}"), "B", "Memory in use", used);
         }
 
-        let block = |block: u32| EccBlock::ALL[block as usize];
-        let is_on = move |round: &mut Round, n| {
-            Raw::Ok(round.number(Item::EccEnabled)? & block(n).bit() != 0)
-        };
-        let on = move |round: &mut Round, n| {
-            is_on(round, n)?
-                .then_some(())
-                .ok_or(Fault::device("the block has no ECC"))
-        };
         let about = "Mask of the blocks with ECC";
-        self.item("ecc_enabled_get", Key::Device, "", about, Item::EccEnabled);
-        let status = move |round: &mut Round, n| Ok(if is_on(round, n)? { 6 } else { 1 });
-        self.read("ecc_status", Key::Ecc, "", "ECC state: 1 off, 6 on", status)
-            .requires(on);
-        let corrected = move |round: &mut Round, n| round.number(Item::Correctable(block(n)));
-        self.read(
-            "ecc_count_correctable",
-            Key::Ecc,
-            "",
-            "Corrected errors",
-            corrected,
-        )
-        .requires(on);
-        let lost = move |round: &mut Round, n| round.number(Item::Uncorrectable(block(n)));
-        self.read(
-            "ecc_count_uncorrectable",
-            Key::Ecc,
-            "",
-            "Uncorrected errors",
-            lost,
-        )
-        .requires(on);
+        self.plain("ecc_enabled_get", "", about, file(Number::ECC_BLOCKS));
+        let block = |n: u32| EccBlock::ALL[n as usize];
+        let is_on = move |gpu: &mut Reader, n| {
+            Raw::Ok(gpu.number(Number::ECC_BLOCKS)? & block(n).bit() != 0)
+        };
+        let status = integer(move |gpu, n| Ok(if is_on(gpu, n)? { 6 } else { 1 }));
+        let corrected = integer(move |gpu, n| Ok(gpu.ecc_counts(block(n))?.correctable));
+        let lost = integer(move |gpu, n| Ok(gpu.ecc_counts(block(n))?.uncorrectable));
+        for (name, about, source) in [
+            ("ecc_status", "ECC state: 1 off, 6 on", status),
+            ("ecc_count_correctable", "Corrected errors", corrected),
+            ("ecc_count_uncorrectable", "Uncorrected errors", lost),
+        ] {
+            let off = Fault::device("the block has no ECC");
+            self.add(name, Key::Ecc, "", about, source)
+                .requires(move |gpu, n| is_on(gpu, n)?.then_some(()).ok_or(off));
+        }
     }
 
     fn pcie(&mut self) {
-        let name = "pci_bandwidth_rate";
-        self.levels(name, "T/s", "rate_idx", None);
-        self.read(
-            name,
-            Key::Index("lane_idx"),
-            "lanes",
-            "One level's width",
-            |round, row| {
-                let lanes = round.levels(None)?.lanes.get(row as usize);
-                Ok((*lanes.ok_or(NO_LEVEL)?).into())
-            },
-        );
-        self.mask(name, None)
-            .write(|gpu: Device, mask| gpu.set_pcie_levels(&bits(mask)));
-        self.item(
-            "pci_replay_counter",
-            Key::Device,
-            "",
-            "Packets sent again",
-            Item::PcieReplays,
-        );
-        for (name, unit, about, item) in [
-            (
-                "pci_throughput_sent",
-                "packets/s",
-                "Packets sent",
-                Item::PcieSent,
-            ),
+        self.levels("pci_bandwidth_rate", "T/s", "rate_idx", None);
+        let replays = file(Number::PCIE_REPLAYS);
+        self.plain("pci_replay_counter", "", "Packets sent again", replays);
+        for (name, unit, about, place) in [
+            ("pci_throughput_sent", "packets/s", "Packets sent", 1),
             (
                 "pci_throughput_received",
                 "packets/s",
                 "Packets received",
-                Item::PcieReceived,
+                0,
             ),
-            (
-                "pci_max_packet_size",
-                "B",
-                "Greatest payload",
-                Item::PciePayload,
-            ),
+            ("pci_max_packet_size", "B", "Greatest payload", 2),
         ] {
-            let source = Source::Slow(Box::new(move |round, _| integer(round.number(item))));
-            self.add(
-                name,
-                Key::Device,
-                unit,
-                &format!("{about}; a read takes a second"),
-                source,
-            )
-            .requires(|round, _| round.has_file(Attribute::THROUGHPUT));
+            let source = Source::Slow(Box::new(move |gpu, _| {
+                let numbers = gpu.file(Attribute::THROUGHPUT, parse::throughput)?;
+                Ok(Value::Integer(numbers[place] as i64))
+            }));
+            let about = format!("{about}; a read takes a second");
+            self.plain(name, unit, &about, source)
+                .requires(|gpu, _| gpu.has(Attribute::THROUGHPUT));
         }
     }
 
     fn xgmi(&mut self) {
-        for (end, name, about) in [
-            (0, "min_xgmi_internode_bw", "Least bandwidth to the target"),
-            (
-                1,
-                "max_xgmi_internode_bw",
-                "Greatest bandwidth to the target",
-            ),
+        for (end, name, which) in [
+            (0, "min_xgmi_internode_bw", "Least"),
+            (1, "max_xgmi_internode_bw", "Greatest"),
         ] {
-            let read = move |round: &mut Round, peer| {
-                Ok(round.range(Item::XgmiMin(peer), Item::XgmiMax(peer))?[end])
-            };
-            self.read(name, Key::Target, "MB/s", about, read);
+            let about = format!("{which} bandwidth to the target");
+            let read = integer(move |gpu, peer| Ok(gpu.xgmi_bandwidth(peer)?[end]));
+            self.add(name, Key::Target, "MB/s", &about, read);
         }
 
-        let mut counter = |name: String, unit, events: Vec<XgmiEvent>| {
-            self.add(
-                &name,
-                Key::Device,
-                unit,
-                "XGMI traffic since the start",
-                Source::Counter(events),
-            );
-        };
         let (fabric, outbound) = XgmiEvent::ALL.split_at(XgmiEvent::DataOut0 as usize);
         for (link, &data_out) in outbound.iter().enumerate() {
+            let mut counter = |kind: &str, unit, events: Vec<XgmiEvent>| {
+                let name = format!("xgmi_{kind}_to_neighbor{link}");
+                let about = "XGMI traffic since the start";
+                self.plain(&name, unit, about, Source::Counter(events));
+            };
             let fabric = fabric.chunks(4).nth(link).unwrap_or_default();
-            for (kind, &event) in ["nop", "req", "res"].iter().zip(fabric) {
-                counter(
-                    format!("xgmi_{kind}_sent_to_neighbor{link}"),
-                    "",
-                    vec![event],
-                );
+            for (kind, &event) in ["nop_sent", "req_sent", "res_sent"].iter().zip(fabric) {
+                counter(kind, "", vec![event]);
             }
-            // PAPI gives this name to an event of each range, so the second also has its own.
-            let beats = fabric
-                .last()
-                .copied()
-                .into_iter()
-                .chain([data_out])
-                .collect();
-            counter(
-                format!("xgmi_data_beats_sent_to_neighbor{link}"),
-                "beats",
-                beats,
-            );
-            counter(
-                format!("xgmi_data_out_to_neighbor{link}"),
-                "beats",
-                vec![data_out],
-            );
+            // PAPI gives this name to an event of each PMU, so the second also has its own name.
+            let beats = fabric.last().copied().into_iter().chain([data_out]);
+            counter("data_beats_sent", "beats", beats.collect());
+            counter("data_out", "beats", vec![data_out]);
         }
     }
 }

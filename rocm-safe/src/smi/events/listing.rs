@@ -1,4 +1,4 @@
-//! The events of one GPU, as far as they could be told.
+//! The list of one GPU's events. It is made again if the GPU was asleep or a file was unreadable.
 
 use std::fmt::Write;
 use std::sync::OnceLock;
@@ -9,7 +9,7 @@ use super::{Event, EventName};
 use crate::Result;
 use crate::smi::Device;
 use crate::smi::fault::Fault;
-use crate::smi::round::Round;
+use crate::smi::sysfs::Reader;
 
 pub(super) const NO_PEER: Fault = Fault::device("there is no other GPU");
 
@@ -18,9 +18,10 @@ pub(super) struct Listing {
     device: Device,
     pub events: Vec<Event>,
     pub omitted: Vec<(EventName, Fault)>,
-    /// The events, by row and qualifier, that the GPU's state kept us from trying.
+    /// The events, by row and qualifier, whose read failed for a reason that may pass.
     doubts: Vec<(&'static Row, u32)>,
-    /// A later listing, with fewer doubts or more events. This one stays, since its events may be borrowed.
+    /// A later listing, with fewer doubts or more events. It cannot replace this one, whose events
+    /// may be borrowed.
     better: OnceLock<Box<Listing>>,
 }
 
@@ -33,10 +34,10 @@ impl Listing {
             doubts: Vec::new(),
             better: OnceLock::new(),
         };
-        let mut round = device.round()?;
+        let mut reader = device.reader()?;
         for family in families().filter(|family| family[0].key != Key::Machine || device.index == 0)
         {
-            listing.add(family, &mut round);
+            listing.add(family, &mut reader);
         }
         Ok(listing)
     }
@@ -65,16 +66,16 @@ impl Listing {
 
     fn can_settle_a_doubt(&self) -> bool {
         !self.doubts.is_empty()
-            && self.device.round().is_ok_and(|mut round| {
+            && self.device.reader().is_ok_and(|mut reader| {
                 let mut tries = self
                     .doubts
                     .iter()
-                    .map(|(row, value)| row.probe(self.device, &mut round, *value));
-                tries.any(|outcome| !outcome.is_err_and(Fault::is_passing))
+                    .map(|(row, value)| row.probe(self.device, &mut reader, *value));
+                tries.any(|outcome| !outcome.is_err_and(Fault::is_temporary))
             })
     }
 
-    fn add(&mut self, family: &'static [Row], round: &mut Round) {
+    fn add(&mut self, family: &'static [Row], reader: &mut Reader) {
         let device = self.device;
         let stem = EventName {
             family,
@@ -83,13 +84,14 @@ impl Listing {
         };
         let (before, mut first_fault) = (self.events.len(), None);
         for row in family {
-            for value in row.key.values(device.index, round.gpus()) {
-                let mut outcome = row.probe(device, round, value);
+            for value in row.key.values(device.index, reader.all.len() as u32) {
+                let mut outcome = row.probe(device, reader, value);
                 if let Err(fault) = outcome
-                    && fault.is_passing()
+                    && fault.is_temporary()
                 {
                     self.doubts.push((row, value));
-                    // Of these, a file's being there does not tell which there are.
+                    // An event is listed on the strength of its file, except for these kinds,
+                    // where only a read tells how many there are.
                     let is_open_ended = matches!(row.key, Key::Index(_) | Key::Target)
                         || matches!(row.source, Source::Counter(_));
                     if !is_open_ended && !matches!(fault, Fault::Lost) {

@@ -34,8 +34,10 @@ mod name;
 mod row;
 mod set;
 mod table;
+mod value;
 
-pub use event::{Event, Value};
+pub use event::Event;
 pub use name::EventName;
 pub use set::EventSet;
 pub use table::EventTable;
+pub use value::Value;

@@ -1,13 +1,13 @@
 //! How one kind of event is named, found, read and written.
 
-use super::Value;
+use super::value::Value;
 use crate::Result;
 use crate::smi::fault::Raw;
-use crate::smi::round::Round;
+use crate::smi::sysfs::Reader;
 use crate::smi::{Device, EccBlock, FirmwareBlock, XgmiEvent};
 
 // Each takes the value of the row's qualifier, or 0.
-type Reader<T> = Box<dyn Fn(&mut Round, u32) -> Raw<T> + Send + Sync>;
+type Getter<T> = Box<dyn Fn(&mut Reader, u32) -> Raw<T> + Send + Sync>;
 type Writer = Box<dyn Fn(Device, u64) -> Result<()> + Send + Sync>;
 
 pub(super) struct Row {
@@ -17,14 +17,14 @@ pub(super) struct Row {
     pub description: String,
     pub source: Source,
     /// A cheap test that spares the table a read which is bound to fail.
-    pub requires: Option<Reader<()>>,
+    pub requires: Option<Getter<()>>,
     pub write: Option<Writer>,
 }
 
 pub(super) enum Source {
-    Read(Reader<Value>),
-    /// Reading blocks for a second, so the table goes by `requires` alone.
-    Slow(Reader<Value>),
+    Read(Getter<Value>),
+    /// Reading blocks for a second, so `requires` alone decides whether it is listed.
+    Slow(Getter<Value>),
     /// The first of these that starts.
     Counter(Vec<XgmiEvent>),
     WriteOnly,
@@ -77,7 +77,8 @@ impl Key {
         let count = match self {
             Self::Machine | Self::Device | Self::Word(_) => 1,
             Self::Sensor(count) => count,
-            Self::Index(_) => 33,
+            // More rows than fit in the driver's file.
+            Self::Index(_) => 512,
             Self::Firmware => FirmwareBlock::ALL.len() as u32,
             Self::Ecc => EccBlock::ALL.len() as u32,
             Self::Target => gpus,
@@ -89,7 +90,7 @@ impl Key {
 impl Row {
     pub fn requires(
         &mut self,
-        test: impl Fn(&mut Round, u32) -> Raw<()> + Send + Sync + 'static,
+        test: impl Fn(&mut Reader, u32) -> Raw<()> + Send + Sync + 'static,
     ) -> &mut Self {
         self.requires = Some(Box::new(test));
         self
@@ -99,24 +100,24 @@ impl Row {
         self.write = Some(Box::new(write));
     }
 
-    /// Whether the GPU has this event, and for a counter, which one it is. Only a read tells:
-    /// the libraries claim to support calls that always fail.
-    pub fn probe(&self, device: Device, round: &mut Round, value: u32) -> Raw<Option<XgmiEvent>> {
+    /// Whether the GPU has this event, and for a counter, which one it is. Only a read tells,
+    /// since the driver has files that always fail.
+    pub fn probe(&self, device: Device, reader: &mut Reader, value: u32) -> Raw<Option<XgmiEvent>> {
         let required = self
             .requires
             .as_ref()
-            .map_or(Ok(()), |test| test(round, value));
+            .map_or(Ok(()), |test| test(reader, value));
         match required {
             // Only the event's own read can tell whether the GPU lacks it.
-            Err(fault) if fault.is_passing() && matches!(self.source, Source::Read(_)) => {}
+            Err(fault) if fault.is_temporary() && matches!(self.source, Source::Read(_)) => {}
             required => required?,
         }
         match &self.source {
-            Source::Read(read) => read(round, value).map(|_| None),
+            Source::Read(read) => read(reader, value).map(|_| None),
             Source::Slow(_) | Source::WriteOnly => Ok(None),
             Source::Counter(events) => {
                 let mut start = |&event| {
-                    crate::smi::XgmiCounter::start(device, round, event).map(|_| Some(event))
+                    crate::smi::XgmiCounter::start(device, reader, event).map(|_| Some(event))
                 };
                 let first = start(&events[0]);
                 events[1..]

@@ -4,13 +4,13 @@ use std::fmt;
 
 use super::row::Source;
 use super::{Event, Value};
-use crate::smi::round::Round;
+use crate::smi::sysfs::Reader;
 use crate::smi::{Device, XgmiCounter, XgmiEvent};
 use crate::{Error, Result};
 
 /// Events that are resolved once and read many times.
 ///
-/// A read reads each of the driver's files, and makes each call of the library, at most once,
+/// A read reads each of the driver's files at most once,
 /// however many events it serves. The files stay open between reads: all sets together hold at most
 /// 512, or a quarter of the process's limit, and open the rest each time. Only XGMI
 /// counters need the set to be started; every other event reads at any time, and gives its value
@@ -35,9 +35,9 @@ use crate::{Error, Result};
 #[doc(alias = "PAPI_create_eventset")]
 pub struct EventSet {
     events: Vec<Event>,
-    /// Each event's place in `rounds`, or for a counter in `counters`.
+    /// Each event's place in `readers`, or for a counter in `counters`.
     places: Vec<usize>,
-    rounds: Vec<Round>,
+    readers: Vec<Reader>,
     counters: Vec<Counter>,
     is_running: bool,
 }
@@ -85,9 +85,9 @@ impl EventSet {
         };
         Ok(Self {
             places: places.collect(),
-            rounds: devices
+            readers: devices
                 .into_iter()
-                .map(Device::round)
+                .map(Device::reader)
                 .collect::<Result<_>>()?,
             counters: counters.into_iter().map(counter).collect(),
             events,
@@ -141,7 +141,7 @@ impl EventSet {
         Ok(())
     }
 
-    /// One value for each event.
+    /// One value for each event: [`EventSet::read_each`], for a caller that needs them all.
     ///
     /// [`EventSet`] has an example.
     ///
@@ -149,11 +149,7 @@ impl EventSet {
     /// The first error that [`EventSet::read_each`] would give.
     #[doc(alias = "PAPI_read")]
     pub fn read(&mut self) -> Result<Vec<Value>> {
-        let mut values = Vec::with_capacity(self.events.len());
-        for value in self.values() {
-            values.push(value?);
-        }
-        Ok(values)
+        self.read_each().into_iter().collect()
     }
 
     /// One result for each event, so that a GPU that sleeps or resets does not hide the others.
@@ -174,21 +170,16 @@ impl EventSet {
     /// # Ok::<(), rocm_safe::Error>(())
     /// ```
     pub fn read_each(&mut self) -> Vec<Result<Value>> {
-        self.values().collect()
-    }
-
-    fn values(&mut self) -> impl Iterator<Item = Result<Value>> {
-        self.rounds.iter_mut().for_each(Round::restart);
+        self.readers.iter_mut().for_each(Reader::refresh);
         for counter in &mut self.counters {
             if let Some(running) = &mut counter.running {
                 counter.count = Some(running.read());
             }
         }
         let events = self.events.iter().zip(&self.places);
-        events.map(|(event, &place)| match &event.row.source {
-            Source::Read(read) | Source::Slow(read) => {
-                read(&mut self.rounds[place], event.value).map_err(|fault| fault.error(&event.name))
-            }
+        let values = events.map(|(event, &place)| match &event.row.source {
+            Source::Read(read) | Source::Slow(read) => read(&mut self.readers[place], event.value)
+                .map_err(|fault| fault.error(&event.name)),
             Source::Counter(_) => match self.counters[place].count.clone() {
                 Some(count) => Ok(Value::Integer(count? as i64)),
                 None => Err(Error::invalid_state(format!(
@@ -197,7 +188,8 @@ impl EventSet {
                 ))),
             },
             Source::WriteOnly => Err(write_only(event)),
-        })
+        });
+        values.collect()
     }
 }
 

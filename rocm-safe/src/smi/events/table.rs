@@ -46,7 +46,7 @@ impl EventTable {
     /// counters are listed if this process can start them, which takes root.
     ///
     /// While a GPU is asleep or a file is unreadable, an event is listed if the driver has a file
-    /// for it, but for the rows of a table of levels. The table corrects itself once it can.
+    /// for it. The rows of a table of levels are not. The table corrects itself once it can.
     ///
     /// [`EventTable`] has an example.
     ///
@@ -198,17 +198,17 @@ impl EventTable {
         let Some((row, value)) = name.qualifier else {
             return Error::invalid_argument(format!("{name} needs a qualifier; valid: {valid}"));
         };
-        let mut round = match device.round() {
-            Ok(round) => round,
+        let mut reader = match device.reader() {
+            Ok(reader) => reader,
             Err(error) => return error,
         };
         let known = row
             .key
-            .values(device.index, round.gpus())
+            .values(device.index, reader.all.len() as u32)
             .find(|&known| value == known.into());
-        let fault = known.and_then(|value| row.probe(device, &mut round, value).err());
+        let fault = known.and_then(|value| row.probe(device, &mut reader, value).err());
         let is_past_table =
-            matches!(row.key, Key::Index(_)) && !fault.is_some_and(Fault::is_passing);
+            matches!(row.key, Key::Index(_)) && !fault.is_some_and(Fault::is_temporary);
         if known.is_none() || is_past_table {
             return Error::invalid_argument(format!("{name} is out of range; valid: {valid}"));
         }

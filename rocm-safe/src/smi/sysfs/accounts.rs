@@ -1,19 +1,20 @@
-//! The compute driver's account of each process (`Workaround::ProcessNeedsEveryGpu`).
+//! What the compute driver reports of each process that has it open.
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use super::directory::numbered;
+use super::parse;
 use crate::smi::fault::{Fault, Raw};
-use crate::smi::files::{numbered, parse};
 
 const PROCESSES: &str = "/sys/class/kfd/kfd/proc";
 
 /// The processes that have the compute driver open, by their ids on the host.
-pub(super) fn pids() -> Raw<Vec<u32>> {
-    Ok(numbered(Path::new(PROCESSES), "")?)
+pub fn pids() -> Raw<Vec<u32>> {
+    Ok(numbered(PROCESSES, "")?)
 }
 
-pub(super) struct Account(PathBuf);
+pub struct Account(PathBuf);
 
 impl Account {
     pub fn of(pid: u32) -> Self {
@@ -41,18 +42,14 @@ impl Account {
             .ok()
     }
 
-    /// The sum over the GPUs that have a file `{prefix}ID`, unless one is unreadable.
-    pub fn total(&self, prefix: &str) -> Option<u64> {
-        let ids = numbered(&self.0, prefix).ok()?;
-        let parts = ids
-            .iter()
-            .map(|id| self.number(&format!("{prefix}{id}")).ok()?);
-        parts.reduce(|sum, part| sum?.checked_add(part?))?
+    /// The microseconds for which it has used the DMA engines.
+    pub fn sdma_time(&self, gpu_id: u32) -> Option<u64> {
+        self.number(&format!("sdma_{gpu_id}")).ok()?
     }
 
     /// The id of the GPU of each of its queues.
     pub fn queues(&self) -> Vec<u32> {
-        let queues = numbered(&self.0.join("queues"), "").unwrap_or_default();
+        let queues = numbered(self.0.join("queues"), "").unwrap_or_default();
         let gpu = |queue| {
             self.number(&format!("queues/{queue}/gpuid"))
                 .ok()??
@@ -68,7 +65,7 @@ fn has_gone(cause: &io::Error) -> bool {
 }
 
 /// The VRAM that all compute processes hold on one device.
-pub(in crate::smi) fn vram_in_use(gpu_id: u32) -> Raw<u64> {
+pub fn vram_in_use(gpu_id: u32) -> Raw<u64> {
     let add = |sum: u64, pid| Ok(sum.saturating_add(Account::of(pid).vram(gpu_id)?.unwrap_or(0)));
     pids()?.into_iter().try_fold(0, add)
 }

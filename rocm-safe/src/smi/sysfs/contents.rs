@@ -1,4 +1,4 @@
-//! What a file held when it was last read, and the descriptor by which it is read again.
+//! The bytes of one file, and a descriptor that is kept open to read it again.
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Read};
@@ -48,7 +48,7 @@ impl Drop for Kept {
 }
 
 #[derive(Default)]
-pub(in crate::smi) struct Contents {
+pub(super) struct Contents {
     bytes: Vec<u8>,
     kept: Option<Kept>,
 }

@@ -1,11 +1,16 @@
 //! The binary `gpu_metrics` file: where each version of it keeps each field.
 
-use crate::smi::fault::{MALFORMED, NO_VALUE, Raw};
+use crate::smi::fault::{Fault, MALFORMED, NO_VALUE, Raw};
 use crate::smi::{Violation, Violation as V};
 use Field::*;
 
-/// In the table's own units, which [`GpuMetrics`](crate::smi::GpuMetrics) converts.
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// `gfx_target_version` of the chips that need special treatment.
+const MI200: u64 = 90_010;
+const VAN_GOGH: u64 = 100_303;
+
+/// Loads are in percent, clocks in MHz, and energy in 2^-16 J. Temperature and power are in °C and
+/// W in format 1, and in hundredths of a degree and mW in the formats of APUs.
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
 pub(in crate::smi) enum Field {
     Timestamp,
     EdgeHeat,
@@ -24,6 +29,7 @@ pub(in crate::smi) enum Field {
     SystemClock,
     SocClock,
     MemoryClock,
+    FabricClock,
     AverageSystemClock,
     AverageMemoryClock,
     GfxVoltage,
@@ -31,7 +37,7 @@ pub(in crate::smi) enum Field {
     MemoryVoltage,
     /// In bits that differ between chips.
     ThrottleStatus,
-    /// In the driver's own bits.
+    /// In bits that are the same on every chip.
     ThrottleReasons,
     /// How often the firmware has looked for violations.
     Samples,
@@ -113,13 +119,14 @@ mod layout {
     pub const V2_CLOCKS: &[Position] = &[
         (AveragePower, 40, 2, 1), (AverageSystemClock, 64, 2, 1), (AverageMemoryClock, 68, 2, 1),
         (SystemClock, 76, 2, 1), (SocClock, 78, 2, 1), (MemoryClock, 80, 2, 1),
-        (ThrottleStatus, 108, 4, 1),
+        (FabricClock, 82, 2, 1), (ThrottleStatus, 108, 4, 1),
     ];
     pub const V2_2: &[Position] = &[(ThrottleReasons, 120, 8, 1)];
     pub const V2_4: &[Position] = &[(SocVoltage, 154, 2, 1), (GfxVoltage, 156, 2, 1)];
     pub const V3_0: &[Position] = &[
         (EdgeHeat, 4, 2, 1), (Busy, 42, 2, 1), (MediaBusy, 44, 2, 1), (Timestamp, 104, 8, 1),
         (AveragePower, 112, 4, 1), (AverageSystemClock, 174, 2, 1), (AverageMemoryClock, 186, 2, 1),
+        (SocClock, 176, 2, 1), (FabricClock, 182, 2, 1),
         (Violations(V::ProcessorHot), 228, 4, 1), (Violations(V::SustainedPower), 232, 4, 1),
         (Violations(V::FastPower), 236, 4, 1), (Violations(V::SlowPower), 240, 4, 1),
         (Violations(V::CoreTemperature), 244, 4, 1), (Violations(V::GfxTemperature), 248, 4, 1),
@@ -129,7 +136,7 @@ mod layout {
     /// A partition's own table, `xcp_metrics`.
     pub const PARTITION_1_0: &[Position] = &[(DieBusy, 48, 4, 8), (VideoBusy, 160, 2, 4)];
 
-    /// The numbers of the fields in a table that describes itself.
+    /// The tag of each field in version 1.9, where every field comes with its tag and type.
     pub const TAGS: &[(u64, Field)] = &[
         (0, JunctionHeat), (1, MemoryHeat), (2, SocRegulatorHeat), (3, CurrentPower), (4, Busy),
         (5, MemoryBusy), (7, Energy), (8, Timestamp), (9, Samples), (10, Violations(V::ProcessorHot)),
@@ -137,6 +144,7 @@ mod layout {
         (13, Violations(V::RegulatorTemperature)), (14, Violations(V::HbmTemperature)),
         (16, PcieLanes), (17, PcieRate), (29, XgmiRead), (30, XgmiWritten), (31, XgmiStatus),
         (33, SystemClock), (34, SocClock), (37, MemoryClock), (40, DieBusy), (42, VideoBusy),
+        (48, HbmHeat),
     ];
 }
 
@@ -149,17 +157,6 @@ pub(in crate::smi) struct Table {
 }
 
 impl Table {
-    pub fn empty(version: (u8, u8)) -> Self {
-        let values = Vec::with_capacity(32);
-        Self { version, values }
-    }
-
-    pub fn add(&mut self, field: Field, values: impl IntoIterator<Item = Option<u64>>) {
-        let values = values.into_iter().enumerate();
-        self.values
-            .extend(values.filter_map(|(place, value)| Some((field, place, value?))));
-    }
-
     pub fn at(&self, field: Field, place: usize) -> Option<u64> {
         let is_it = |value: &&(Field, usize, u64)| (value.0, value.1) == (field, place);
         Some(self.values.iter().find(is_it)?.2)
@@ -167,6 +164,12 @@ impl Table {
 
     pub fn get(&self, field: Field) -> Option<u64> {
         self.at(field, 0)
+    }
+
+    /// The length of a field's array, up to its last value.
+    pub fn count(&self, field: Field) -> usize {
+        let last = self.values.iter().rfind(|value| value.0 == field);
+        last.map_or(0, |value| value.1 + 1)
     }
 
     /// The mean of the percentages in the fields that `is_wanted` picks.
@@ -179,13 +182,8 @@ impl Table {
         (sum + count / 2).checked_div(count)
     }
 
-    /// Whether any field has a value. None has, in a version that we do not know.
-    pub fn is_known(&self) -> bool {
-        !self.values.is_empty()
-    }
-
-    /// Reads `gpu_metrics`.
-    pub fn of_chip(file: &[u8]) -> Raw<Self> {
+    /// Reads `gpu_metrics`. The chip's `gfx_target_version` decides some of the units.
+    pub fn of_chip(file: &[u8], gfx_version: Option<u64>) -> Raw<Self> {
         use layout::*;
 
         let (mut table, bytes) = Self::header(file)?;
@@ -197,26 +195,58 @@ impl Table {
             (1, 5) => &[(MI300, 0), (V1_5, 0)],
             (1, 6) => &[(MI300, 0), (V1_6_SUMS, 0), (V1_6_CLOCKS, 0)],
             (1, 7 | 8) => &[(MI300, 0), (V1_6_SUMS, 8), (V1_7, 0), (V1_6_CLOCKS, 32)],
-            (1, 9) => return table.tagged(bytes).and_then(|()| table.filled()),
+            (1, 9) => &[],
             (2, 0) => &[(V2_0, 0), (V2_CLOCKS, 4)],
             (2, 1) => &[(V2_1, 0), (V2_CLOCKS, 0)],
             (2, 2 | 3) => &[(V2_1, 0), (V2_CLOCKS, 0), (V2_2, 0)],
             (2, 4) => &[(V2_1, 0), (V2_CLOCKS, 0), (V2_2, 0), (V2_4, 0)],
             (3, 0) => &[(V3_0, 0)],
-            _ => return Ok(table),
+            _ => {
+                return Err(Fault::too_new(
+                    "the table's version is newer than rocm-safe",
+                ));
+            }
         };
         for &(places, shift) in parts {
             table.take(bytes, places, shift)?;
         }
-        if let (1, revision @ 6..=8) = table.version {
-            table.take_partitions(bytes, revision)?;
+        match table.version {
+            (1, revision @ 6..=8) => table.take_partitions(bytes, revision)?,
+            (1, 9) => table.tagged(bytes)?,
+            _ => {}
         }
-        table.filled()
+        if table.values.is_empty() {
+            return Err(NO_VALUE);
+        }
+        table.correct_units(gfx_version);
+        Ok(table)
     }
 
-    /// A blank table of a version that we know must not pass for one of a newer version.
-    fn filled(self) -> Raw<Self> {
-        self.is_known().then_some(self).ok_or(NO_VALUE)
+    /// The driver copies the firmware's numbers as they are, so one field has several units.
+    fn correct_units(&mut self, gfx_version: Option<u64>) {
+        let (format, _) = self.version;
+        // MI200 is the only chip before 1.4 that counts energy in 64 bits of a stated unit, and the
+        // only one with HBM temperatures. Radeons and MI100 count 32 bits of an unknown unit.
+        let is_mi200 = self.count(HbmHeat) > 0 && gfx_version.is_none_or(|gfx| gfx == MI200);
+        let has_energy = self.version >= (1, 4) || is_mi200;
+        // Van Gogh counts whole percent, except with its earliest firmware, which has no clocks.
+        let is_whole = gfx_version == Some(VAN_GOGH) && self.get(SystemClock).is_some();
+        let fabric_clock = self.get(FabricClock);
+        let correct = |field, value: u64| match (format, field) {
+            // Some drivers widen a 32-bit "no value" to 64 bits.
+            (_, Energy) => (has_energy && value != 0 && value != 0xffff_ffff).then_some(value),
+            (2, Busy | MediaBusy) if is_whole => Some(value),
+            (2, Busy | MediaBusy) => gfx_version.map(|_| value / 100),
+            (3, MediaBusy) => Some(value / 100),
+            // Renoir, Cezanne and Raphael count watts or milliwatts, depending on their firmware.
+            // No APU that is awake draws under 0.4 W or over 400 W, so the number tells which.
+            (2, AveragePower) if value <= 400 => Some(value * 1000),
+            // Renoir and Cezanne put 6 here. For their memory the driver reports the fabric's clock.
+            (2, MemoryClock) if value < 50 => fabric_clock,
+            _ => Some(value),
+        };
+        let corrected = |&(field, place, value): &_| Some((field, place, correct(field, value)?));
+        self.values = self.values.iter().filter_map(corrected).collect();
     }
 
     /// Reads `xcp_metrics`.
@@ -235,19 +265,25 @@ impl Table {
         let &[low, high, format, content] = file.first_chunk().ok_or(MALFORMED)?;
         let bytes = file.get(..u16::from_le_bytes([low, high]).into());
         let bytes = bytes.filter(|bytes| bytes.len() >= 8 && format != 0);
-        Ok((Self::empty((format, content)), bytes.ok_or(MALFORMED)?))
+        let (version, values) = ((format, content), Vec::with_capacity(32));
+        Ok((Self { version, values }, bytes.ok_or(MALFORMED)?))
     }
 
     fn take(&mut self, bytes: &[u8], places: &[Position], shift: usize) -> Raw<()> {
         for &(field, offset, width, count) in places {
             let array = bytes.get(shift + offset..shift + offset + width * count);
-            let value = |bytes: &[u8]| bytes.iter().any(|&b| b != 0xff).then(|| number(bytes));
-            self.add(field, array.ok_or(MALFORMED)?.chunks(width).map(value));
+            for (place, value) in array.ok_or(MALFORMED)?.chunks(width).enumerate() {
+                // All ones means that the chip has no such value.
+                if value.iter().any(|&byte| byte != 0xff) {
+                    self.values.push((field, place, number(value)));
+                }
+            }
         }
         Ok(())
     }
 
-    /// Eight records end the table, but for one number. Drivers have lengthened them within a version.
+    /// The table ends with a record for each of eight partitions, and then one number. Drivers have
+    /// lengthened the records without a new version, so their length comes from the table's.
     fn take_partitions(&mut self, bytes: &[u8], revision: u8) -> Raw<()> {
         let start = if revision == 6 { 312 } else { 344 };
         let video = if revision == 8 { 112 } else { 96 };

@@ -1,15 +1,16 @@
-//! The graphics driver's account of each open GPU, in `/proc/PID/fdinfo`.
+//! Processes in `/proc`, and the memory and engine times that DRM reports in their `fdinfo`.
 
 use std::fs;
 use std::path::Path;
 use std::time::Duration;
 
+use super::directory::numbered;
+use super::parse;
 use crate::PciAddress;
 use crate::smi::Engine;
-use crate::smi::files::{numbered, parse};
 
-/// One opening of a GPU by a process, however many descriptors lead to it.
-pub(in crate::smi) struct Opening {
+/// A DRM client: one `open` of a GPU, which duplicated descriptors share.
+pub struct Client {
     pub chip: PciAddress,
     /// `None` for a `/dev/dri/cardN`.
     pub render_minor: Option<u32>,
@@ -21,24 +22,32 @@ pub(in crate::smi) struct Opening {
 }
 
 /// The processes that we can see.
-pub(super) fn pids() -> Vec<u32> {
-    numbered(Path::new("/proc"), "").unwrap_or_default()
+pub fn pids() -> Vec<u32> {
+    numbered("/proc", "").unwrap_or_default()
 }
 
 /// Whether process ids are the host's. In a container, the compute driver's are not ours.
-pub(super) fn has_host_pids() -> bool {
+pub fn has_host_pids() -> bool {
     fs::read_link("/proc/self/ns/pid").is_ok_and(|link| link == Path::new("pid:[4026531836]"))
 }
 
+/// The process that a thread belongs to.
+pub fn process_of(thread: u32) -> Option<u32> {
+    let status = fs::read(format!("/proc/{thread}/status")).ok()?;
+    let status = String::from_utf8_lossy(&status);
+    let id = status.lines().find_map(|line| line.strip_prefix("Tgid:"))?;
+    id.trim().parse().ok()
+}
+
 /// A name may hold any byte but NUL, a newline included.
-pub(super) fn name(pid: u32) -> Option<String> {
+pub fn name(pid: u32) -> Option<String> {
     let bytes = fs::read(format!("/proc/{pid}/comm")).ok()?;
     let name = bytes.strip_suffix(b"\n").unwrap_or(&bytes);
     (!name.is_empty()).then(|| String::from_utf8_lossy(name).into_owned())
 }
 
-/// Whether it has the compute driver open, and so has an account there under the host's id for it.
-pub(super) fn computes(pid: u32) -> bool {
+/// Whether the process has `/dev/kfd` open. The compute driver then lists it, by its id on the host.
+pub fn computes(pid: u32) -> bool {
     let entries = fs::read_dir(format!("/proc/{pid}/fd"))
         .into_iter()
         .flatten();
@@ -48,24 +57,24 @@ pub(super) fn computes(pid: u32) -> bool {
 }
 
 /// Empty for another user's process, unless we are root.
-pub(super) fn openings(pid: u32) -> Vec<Opening> {
-    let mut openings: Vec<Opening> = Vec::new();
-    let descriptors = numbered(Path::new(&format!("/proc/{pid}/fd")), "").unwrap_or_default();
+pub fn clients(pid: u32) -> Vec<Client> {
+    let mut clients: Vec<Client> = Vec::new();
+    let descriptors = numbered(format!("/proc/{pid}/fd"), "").unwrap_or_default();
     for new in descriptors
         .into_iter()
-        .filter_map(|descriptor| Opening::read(pid, descriptor))
+        .filter_map(|descriptor| Client::read(pid, descriptor))
     {
-        let is_same = |old: &Opening| {
+        let is_same = |old: &Client| {
             (old.chip, old.render_minor, old.id) == (new.chip, new.render_minor, new.id)
         };
-        if !openings.iter().any(is_same) {
-            openings.push(new);
+        if !clients.iter().any(is_same) {
+            clients.push(new);
         }
     }
-    openings
+    clients
 }
 
-impl Opening {
+impl Client {
     fn read(pid: u32, descriptor: u32) -> Option<Self> {
         let target = fs::read_link(format!("/proc/{pid}/fd/{descriptor}")).ok()?;
         let device = target.to_str()?.strip_prefix("/dev/dri/")?;
@@ -79,7 +88,7 @@ impl Opening {
     pub fn parse(text: &str, render_minor: Option<u32>) -> Option<Self> {
         let pairs = || text.lines().filter_map(|line| line.split_once(':'));
         let get = |key: &str| Some(pairs().find(|pair| pair.0 == key)?.1.trim());
-        // The first key is the older driver's.
+        // Older drivers have only the first key.
         let memory = |pool: &str| {
             let older = get(&format!("drm-memory-{pool}"));
             bytes(older.or_else(|| get(&format!("drm-resident-{pool}")))?)

@@ -2,12 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use super::drm::{self, Opening};
-use super::kfd::{self, Account};
+use super::sysfs::accounts::{self, Account};
+use super::sysfs::fdinfo::{self, Client};
+use super::sysfs::{self, Location, Reader};
+use super::{Device, Engine, GpuState, devices};
 use crate::Result;
-use crate::smi::fault::Fault;
-use crate::smi::location::Location;
-use crate::smi::{Device, Engine, GpuState, devices, inventory};
 use crate::units::{Bytes, Percent};
 
 /// One process's use of one GPU, at one moment.
@@ -37,6 +36,7 @@ pub struct ProcessUsage {
     gtt: Option<Bytes>,
     has_compute_queue: bool,
     occupancy: Option<Percent>,
+    sdma_time: Option<Duration>,
     engine_times: Option<Vec<(Engine, Duration)>>,
     #[cfg_attr(feature = "serde", serde(skip))]
     taken: Instant,
@@ -68,7 +68,7 @@ impl ProcessUsage {
         self.gtt
     }
 
-    /// Whether it has a queue of the compute driver's here, as a HIP or HSA program does.
+    /// Whether it has a compute queue on this GPU, as a HIP or HSA program does.
     pub fn has_compute_queue(&self) -> bool {
         self.has_compute_queue
     }
@@ -78,6 +78,11 @@ impl ProcessUsage {
     #[doc(alias = "cu_occupancy")]
     pub fn occupancy(&self) -> Option<Percent> {
         self.occupancy
+    }
+
+    /// How long its compute queues have used the DMA engines.
+    pub fn sdma_time(&self) -> Option<Duration> {
+        self.sdma_time
     }
 
     /// How long it has kept each engine busy, for those that it has used. The driver does not time
@@ -153,22 +158,19 @@ impl Device {
     /// # Errors
     /// See [`Device`].
     pub fn process_usage(self) -> Result<Vec<ProcessUsage>> {
-        self.read("the processes", |round| match round.state() {
-            GpuState::Lost => Err(Fault::Lost),
-            GpuState::Active | GpuState::Asleep => Ok(()),
-        })?;
+        self.read("the processes", Reader::check_present)?;
         usage_of(&[self])
     }
 }
 
 fn usage_of(devices: &[Device]) -> Result<Vec<ProcessUsage>> {
-    let locations = &inventory::get()?.locations;
-    // Both lists ascend.
-    let computing = kfd::pids().unwrap_or_default();
-    let (visible, has_host_pids) = (drm::pids(), drm::has_host_pids());
+    let locations = sysfs::locations()?;
+    // Both lists are sorted.
+    let computing = accounts::pids().unwrap_or_default();
+    let (visible, has_host_pids) = (fdinfo::pids(), fdinfo::has_host_pids());
     let mut all = Vec::new();
-    // Each id, whether it is one of our /proc's, and whether it is one of the compute driver's. In
-    // a container the same number is two processes.
+    // Each entry is an id, whether /proc knows it, and whether the compute driver does. In a
+    // container the two number processes differently, so equal ids must not be joined.
     let ids: Vec<_> = if has_host_pids {
         let both = |&pid| (pid, true, computing.binary_search(&pid).is_ok());
         let unseen = computing
@@ -182,24 +184,26 @@ fn usage_of(devices: &[Device]) -> Result<Vec<ProcessUsage>> {
             .collect()
     };
     for (pid, is_visible, has_account) in ids {
-        let openings = if is_visible {
-            drm::openings(pid)
+        let clients = if is_visible {
+            fdinfo::clients(pid)
         } else {
             Vec::new()
         };
         let (account, taken) = (has_account.then(|| Account::of(pid)), Instant::now());
-        if openings.is_empty() && account.is_none() {
+        if clients.is_empty() && account.is_none() {
             continue;
         }
-        // Then it is listed, with its VRAM, under an id of the host's that we cannot tell.
-        let has_alias = !has_host_pids && is_visible && !computing.is_empty() && drm::computes(pid);
+        // Such a process is also listed under its id on the host, with its VRAM. We cannot tell
+        // which entry that is, so this one leaves the VRAM out, lest it be counted twice.
+        let has_alias =
+            !has_host_pids && is_visible && !computing.is_empty() && fdinfo::computes(pid);
         let queues = account.as_ref().map(Account::queues).unwrap_or_default();
-        let name = is_visible.then(|| drm::name(pid)).flatten();
+        let name = is_visible.then(|| fdinfo::name(pid)).flatten();
         for &device in devices {
             let location = &locations[device.index()];
-            let own: Vec<_> = openings
+            let own: Vec<_> = clients
                 .iter()
-                .filter(|opening| is_of(opening, location))
+                .filter(|client| is_of(client, location))
                 .collect();
             let computes = account.as_ref().zip(location.node().ok());
             let computed = computes.map_or(Ok(None), |(account, node)| account.vram(node.gpu_id));
@@ -211,9 +215,9 @@ fn usage_of(devices: &[Device]) -> Result<Vec<ProcessUsage>> {
             if has_alias && engine_times.as_ref().is_none_or(Vec::is_empty) {
                 continue;
             }
-            let sum = |part: fn(&Opening) -> Option<u64>| {
+            let sum = |part: fn(&Client) -> Option<u64>| {
                 own.iter()
-                    .map(|opening| part(opening))
+                    .map(|client| part(client))
                     .reduce(|a, b| a?.checked_add(b?))?
             };
             let occupancy = computes.and_then(|(account, node)| {
@@ -221,18 +225,20 @@ fn usage_of(devices: &[Device]) -> Result<Vec<ProcessUsage>> {
                 let all = node.compute_units.filter(|&all| filled <= all)?;
                 Some(Percent::new((filled * 100).checked_div(all)? as u32))
             });
+            let sdma_time = computes.and_then(|(account, node)| account.sdma_time(node.gpu_id));
             all.push(ProcessUsage {
                 device,
                 pid,
                 name: name.clone(),
                 // The graphics driver's figure, where it has one, includes the compute driver's.
-                vram: sum(|opening| opening.vram)
+                vram: sum(|client| client.vram)
                     .max(computed.ok().flatten())
                     .filter(|_| !has_alias)
                     .map(Bytes::new),
-                gtt: sum(|opening| opening.gtt).map(Bytes::new),
+                gtt: sum(|client| client.gtt).map(Bytes::new),
                 has_compute_queue,
                 occupancy,
+                sdma_time: sdma_time.map(Duration::from_micros),
                 engine_times,
                 taken,
             });
@@ -243,19 +249,19 @@ fn usage_of(devices: &[Device]) -> Result<Vec<ProcessUsage>> {
 }
 
 /// Partitions share their chip's address, and are told apart by the render node.
-fn is_of(opening: &Opening, location: &Location) -> bool {
-    match (location.partition, opening.render_minor) {
-        (Some(_), Some(minor)) => location.render_minor == Some(minor),
-        (None | Some(0), _) => location.address == Some(opening.chip),
+fn is_of(client: &Client, location: &Location) -> bool {
+    match (location.partition, client.render_minor) {
+        (Some(_), Some(minor)) => location.render_minor() == minor,
+        (None | Some(0), _) => location.address == client.chip,
         (Some(_), None) => false,
     }
 }
 
-fn engine_times(openings: &[&Opening]) -> Option<Vec<(Engine, Duration)>> {
+fn engine_times(clients: &[&Client]) -> Option<Vec<(Engine, Duration)>> {
     let mut sums = [None::<Duration>; Engine::ALL.len()];
-    openings.first()?;
-    for opening in openings {
-        for &(engine, time) in opening.times.as_ref()? {
+    clients.first()?;
+    for client in clients {
+        for &(engine, time) in client.times.as_ref()? {
             let sum = sums[engine as usize].get_or_insert_default();
             *sum = sum.saturating_add(time);
         }
