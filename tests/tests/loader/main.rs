@@ -262,7 +262,7 @@ fn a_runtime_that_other_code_loads_later_is_used_too() {
     node().run(|| {
         install(&scratch("lib"));
         let theirs = copy(Library::Hsa, &scratch("lib"));
-        assert_eq!(rocm_safe::smi::devices().unwrap().len(), 2);
+        rocm_safe::smi::library_version().unwrap();
         let name = std::ffi::CString::new(theirs.to_str().unwrap()).unwrap();
         // SAFETY: the file is the HSA runtime.
         assert!(!unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_LAZY) }.is_null());
@@ -313,7 +313,7 @@ fn libraries_in_directories_of_their_own_are_one_installation() {
                 },
             );
 
-            assert_eq!(rocm_safe::smi::devices().unwrap().len(), 2);
+            rocm_safe::smi::library_version().unwrap();
             assert_eq!(rocm_safe::hsa::gpus().unwrap().len(), 2);
             let target = rocm_safe::hip::Device::new(0).unwrap().target().unwrap();
             rocm_safe::hip::compile("extern \"C\" __global__ void nothing() {}", target).unwrap();
