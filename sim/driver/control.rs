@@ -29,6 +29,7 @@ struct State {
 /// Called before each kernel. Sleeps if jitter is on, and returns the hold that is to stall this
 /// queue: the oldest that has not stalled one yet.
 pub fn before_dispatch() -> Option<u64> {
+    memory::late::update();
     let mut state = lock(&STATE);
     let hold = state
         .holds

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use crate::devices::{self, Device};
 use crate::memory::sharing::{self, Metadata};
-use crate::memory::{self, Buffer};
+use crate::memory::{self, Buffer, late};
 use crate::topology::Gpu;
-use crate::{Errno, c_result, lock, paths};
+use crate::{Errno, c_result, paths};
 
 const GEM_MMAP: c_ulong = 1;
 const VA_MAP: u32 = 1;
@@ -113,11 +113,11 @@ simulate! {
         status(sharing::write_metadata(&(*object).buffer, &*metadata));
     amdgpu_bo_va_op(object: *const Object, offset: u64, size: u64, address: u64, flags: u64, operation: u32) -> c_int = {
         let Object { gpu, buffer } = &*object;
-        let mut pages = lock(&gpu.pages);
+        let (gpu, writable) = (*gpu, flags & PAGE_WRITABLE != 0);
         status(match operation {
-            VA_MAP => pages.map(address, buffer, offset, size, flags & PAGE_WRITABLE != 0),
+            VA_MAP => late::map(late::Request { gpu, address, buffer: buffer.clone(), offset, size, writable }),
             VA_UNMAP => {
-                pages.unmap(address, buffer);
+                late::unmap(gpu, address, buffer);
                 Ok(())
             }
             _ => Err(libc::EINVAL),

@@ -1,5 +1,6 @@
 //! Allocations.
 
+pub mod late;
 pub mod sharing;
 pub mod svm;
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use harness::baseline::{ALLOCATIONS, Baseline, COPIES, COPY_ROUNDS, LEN, ROUNDS, SOURCE};
 use harness::bench::{ratio, report, time};
-use rocm_safe::hip::{self, ArgumentList, Device, LaunchConfig};
+use rocm_safe::hip::{self, ArgumentList, Device, LaunchConfig, MemoryPool};
 
 fn main() -> anyhow::Result<()> {
     let device = Device::new(0)?;
@@ -72,6 +72,35 @@ fn main() -> anyhow::Result<()> {
         ratio(101, || time(2, request), || raw.request(2))
     };
     report("stream_growth", among(2000) / among(10));
+
+    let pool = device.create_pool()?;
+    let pooled = |pool: &MemoryPool| {
+        time(ALLOCATIONS, || {
+            drop(pool.alloc::<f32>(&stream, LEN).unwrap())
+        })
+    };
+    report(
+        "pool_alloc",
+        ratio(ROUNDS, || pooled(&pool), || raw.alloc()),
+    );
+
+    // Of every eleven buffers one is dropped, so that the free blocks are many too.
+    let crowded = |live: usize| {
+        let pool = device.create_pool().unwrap();
+        let new = |index: usize| {
+            pool.alloc::<f32>(&stream, LEN / 4 * (1 + index % 7))
+                .unwrap()
+        };
+        let mut buffers: Vec<_> = (0..live + live / 10).map(|it| (it, new(it))).collect();
+        buffers.retain(|(index, _)| index % 11 != 10);
+        (pool, buffers)
+    };
+    let (many, few) = (crowded(100_000), crowded(1000));
+    report(
+        "pool_alloc_growth",
+        ratio(ROUNDS, || pooled(&many.0), || pooled(&few.0)),
+    );
+    drop((many, few));
 
     // Each use moves one slice, of a buffer that has many with gaps between, to the other stream.
     let streams = [device.create_stream()?, device.create_stream()?];

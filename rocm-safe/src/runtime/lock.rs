@@ -32,7 +32,7 @@ pub(crate) enum Rank {
     Bounce,
     /// The pieces of one growable buffer.
     Mappings,
-    /// One memory pool's blocks, or the list of all pools.
+    /// One memory pool's blocks, the list of all pools, or that of modules' variables.
     Pool,
     /// The first cooperative launch on one GPU.
     Cooperative,

@@ -19,5 +19,7 @@ pub(crate) use drops::{defer, defer_until_done, dispose, dispose_without_waiting
 pub(crate) use exit::close_hip_first;
 pub(crate) use lock::{Guard, Lock, Rank, SharedLock};
 pub(crate) use permit::{Permit, mark_started};
+#[cfg(any(feature = "hip", feature = "hsa"))]
+pub(crate) use state::keep_across_fork;
 pub(crate) use state::{Client, check_not_forked, is_forked, started};
 pub(crate) use thread::{Place, note_hip_call, on_large_stack};

@@ -115,6 +115,18 @@ pub(crate) fn check_not_forked() -> Result<()> {
     Ok(())
 }
 
+/// Lets a forked child have its own copy of host memory that a runtime has allocated for us, as it
+/// has of any `Vec`. Before ROCm 7 such memory is left out, and a slice of it would dangle there.
+///
+/// # Safety
+/// The bytes are the caller's, and start on a page.
+#[cfg(any(feature = "hip", feature = "hsa"))]
+pub(crate) unsafe fn keep_across_fork(start: *mut std::ffi::c_void, bytes: usize) {
+    // SAFETY: the caller's promise, and the advice changes nothing in this process. It fails only
+    // for a device's mapping, which `HSA_USERPTR_FOR_PAGED_MEM=0` asks for and no child can have.
+    unsafe { libc::madvise(start, bytes, libc::MADV_DOFORK) };
+}
+
 /// Refuses new calls by every other thread.
 pub(super) fn begin_exit() {
     PRIVILEGE.set(Privilege::UntilClosed);

@@ -66,6 +66,8 @@ workarounds! {
     VirtualMemoryUnfinished: Hip ..(6, 3);
     /// A mapping that fails is reported as a success, and undoing it crashes.
     MapHidesFailure: Hip ..;
+    /// Mapping memory returns before the GPU sees it, and stores are lost meanwhile.
+    MappingIsLate: Hip ..;
     /// Access is refused unless the range is as long as the first few pieces of its reservation.
     AccessCountsFromStart: Hip (7, 0)..;
     /// A fill or a 2D copy is refused when it crosses from one mapped piece into the next.
@@ -74,6 +76,10 @@ workarounds! {
     CopyChangesGpu: Hip ..;
     /// Closing another process's memory can leave a freed record at its address, which crashes later.
     CloseLeavesRecord: Hip ..(7, 2);
+    /// Closing another process's memory unmaps the wrong address, so the memory stays in use.
+    CloseKeepsMapping: Hip ..(6, 2);
+    /// Memory that is shared as a dma-buf is never freed: HSA keeps a reference in both processes.
+    SharingLeaks: Hip (7, 2)..;
     /// Some time after a range of addresses is freed, HIP forgets whatever has been put there since.
     AddressFreeHitsOthers: Hip ..;
     /// Unmapping looks at whatever follows the piece, and is refused if that is registered memory.

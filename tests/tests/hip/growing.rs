@@ -205,3 +205,19 @@ fn other_gpus_reach_it_by_the_rules_of_any_buffer() {
         );
     });
 }
+
+#[test]
+fn new_memory_is_not_handed_out_before_the_gpu_sees_it() {
+    simulated().env("ROCM_SIM_MAP_DELAY_MS", "300").run(|| {
+        let (write, [stream]) = (kernel(gpu(0), "store"), streams(gpu(0)));
+        if !can_grow(&stream) {
+            return;
+        }
+        let mut cache = stream.alloc_growable::<u32>(8 * PAGE).unwrap();
+        for pages in [1, 2] {
+            cache.grow_to(pages * PAGE).unwrap();
+            store(&write, &stream, cache.view_mut(), 7);
+            assert!(stream.download(&cache).unwrap() == vec![7; pages * PAGE]);
+        }
+    });
+}

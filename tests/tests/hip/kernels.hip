@@ -1,4 +1,5 @@
 __device__ unsigned counter[2] = {5, 6};
+__device__ unsigned table[100];
 __constant__ float factor = 3;
 
 static __device__ unsigned index_of_thread() { return blockIdx.x * blockDim.x + threadIdx.x; }

@@ -1,6 +1,7 @@
 //! Random work on 4 streams, 2 GPUs and 3 threads, against a model on the CPU.
 //!
-//! Buffers are ordinary, growable or another process's. Each GPU has a stream with a mask.
+//! Buffers are ordinary, growable, another process's, or a module's variable that has two
+//! buffers. Each GPU has a stream with a mask.
 //!
 //! `ROCM_SAFE_MODEL_OPERATIONS` and `ROCM_SAFE_MODEL_SEED` choose a longer or another run.
 
@@ -29,6 +30,8 @@ struct Tracked {
     start: usize,
     model: Vec<u32>,
     is_opened: bool,
+    /// A second buffer of the same variable. Reads go through it, and each write swaps the two.
+    twin: Option<DeviceBuffer<u32>>,
 }
 
 impl Tracked {
@@ -38,16 +41,24 @@ impl Tracked {
             start,
             model,
             is_opened: false,
+            twin: None,
         }
     }
 
     fn view(&self, part: &Range<usize>) -> DeviceView<'_, u32> {
         let range = self.start + part.start..self.start + part.end;
-        self.buffer.slice(range).unwrap()
+        self.twin
+            .as_ref()
+            .unwrap_or(&self.buffer)
+            .slice(range)
+            .unwrap()
     }
 
     fn view_mut(&mut self, part: &Range<usize>) -> DeviceViewMut<'_, u32> {
         let range = self.start + part.start..self.start + part.end;
+        if let Some(twin) = &mut self.twin {
+            std::mem::swap(twin, &mut self.buffer);
+        }
         self.buffer.slice_mut(range).unwrap()
     }
 
@@ -140,6 +151,15 @@ fn fresh(
         };
     }
     let start = 0;
+    if random.usize(..3) == 0 {
+        let module = module(stream.device());
+        let other = &streams[2 * stream.device().ordinal() + random.usize(..2)];
+        let [buffer, twin] = [stream, other].map(|it| module.global(it, "table").unwrap());
+        return Tracked {
+            twin: Some(twin),
+            ..Tracked::new(buffer, start, vec![0; 100])
+        };
+    }
     if random.bool() {
         let (buffer, model) = (stream.alloc_zeroed(len).unwrap(), vec![0; len]);
         return Tracked::new(buffer, start, model);
@@ -257,6 +277,11 @@ impl World<'_, '_> {
     }
 
     fn combine(&self, random: &mut Rng, from: &Tracked, to: &mut Tracked) {
+        // Such a copy frees memory in the background, which the count of calls would miss.
+        let has_variable = from.twin.is_some() || to.twin.is_some();
+        if has_variable && from.buffer.device() != to.buffer.device() {
+            return;
+        }
         let len = length(random, from.model.len().min(to.model.len()));
         let source = range(random, from.model.len(), len);
         let target = range(random, to.model.len(), len);

@@ -114,3 +114,42 @@ fn a_global_is_copied_to_and_from_another_gpu() {
         }
     });
 }
+
+#[test]
+fn buffers_of_one_global_are_ordered_with_each_other() {
+    simulated().run(|| {
+        let (module, [busy, other]) = (module(gpu(0)), streams(gpu(0)));
+        let nothing = module.function("nothing").unwrap();
+        let mut first = module.global::<u32>(&busy, "counter").unwrap();
+        let mut second = module.clone().global::<u32>(&other, "counter").unwrap();
+
+        let hold = stall(&busy, &nothing);
+        busy.fill(&mut first, 1).unwrap();
+        assert_eq!(
+            blocked_by([hold], || other.download(&second).unwrap()),
+            [1, 1]
+        );
+
+        let hold = stall(&busy, &nothing);
+        busy.fill(&mut first, 2).unwrap();
+        other.fill(&mut second, 3).unwrap();
+        blocked_by([hold], || other.synchronize().unwrap());
+        assert_eq!(busy.download(&first).unwrap(), [3, 3]);
+        refused(busy.copy(&first, &mut second), "overlap");
+        drop(second);
+
+        // In a capture's closure, a drop does not wait for the buffer's work.
+        let hold = stall(&busy, &nothing);
+        busy.fill(&mut first, 4).unwrap();
+        let record = |_: &_| {
+            drop(first);
+            Ok::<_, Error>(())
+        };
+        let _graph = other.capture(record).unwrap();
+        let third = module.global::<u32>(&other, "counter").unwrap();
+        assert_eq!(
+            blocked_by([hold], || other.download(&third).unwrap()),
+            [4, 4]
+        );
+    });
+}

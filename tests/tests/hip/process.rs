@@ -2,7 +2,6 @@
 
 use std::any::Any;
 use std::cell::RefCell;
-use std::panic::AssertUnwindSafe;
 use std::sync::Mutex;
 use std::thread;
 
@@ -100,8 +99,7 @@ fn a_forked_child_gets_an_error_and_may_drop() {
         unsafe {
             let child = libc::fork();
             if child == 0 {
-                let readable = std::panic::catch_unwind(AssertUnwindSafe(|| pinned[0])).is_ok();
-                if readable || registered[0] != 5 {
+                if pinned[0] != 0 || registered[0] != 5 {
                     libc::_exit(2);
                 }
                 let results = [
@@ -140,5 +138,33 @@ fn the_error_of_a_drop_is_kept() {
             .collect();
         assert_eq!(calls, ["hipFree"]);
         assert!(rocm_safe::take_drop_errors().is_empty());
+    });
+}
+
+#[test]
+fn slices_that_were_taken_before_a_fork_are_the_childs_own_copy() {
+    simulated().run(|| {
+        let [stream] = streams(gpu(0));
+        let mut managed = stream.alloc_managed::<u8>(5000).unwrap();
+        let mut pinned = gpu(0).alloc_pinned::<u8>(5000).unwrap();
+        let mut slices = [managed.host_slice_mut().unwrap(), &mut pinned[..]];
+        slices.iter_mut().for_each(|slice| slice.fill(5));
+        // SAFETY: the child only uses the slices, and leaves by `_exit`.
+        unsafe {
+            let child = libc::fork();
+            if child == 0 {
+                let is_inherited = slices.iter().all(|slice| **slice == [5; 5000]);
+                std::hint::black_box(slices.map(|slice| slice.fill(6)));
+                libc::_exit(i32::from(!is_inherited));
+            }
+            let mut status = -1;
+            libc::waitpid(child, &mut status, 0);
+            assert_eq!(status, 0);
+        }
+        // The child's writes stayed there, and the GPU still sees the parent's pages.
+        pinned[4999] = 7;
+        let copy = stream.start_copy_to_device(pinned, managed.view_mut());
+        drop(copy.unwrap().wait().unwrap());
+        assert_eq!(managed.host_slice().unwrap()[4998..], [5, 7]);
     });
 }

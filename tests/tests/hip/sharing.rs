@@ -6,6 +6,7 @@ use std::os::unix::net::UnixStream;
 use std::process::Command;
 use std::{env, io, thread};
 
+use harness::sim;
 use rocm_safe::Error;
 use rocm_safe::hip::{self, Condition, SharedHandle};
 
@@ -182,4 +183,63 @@ fn a_guest_on_another_gpu_waits_for_the_owners_event() {
         owner.meet();
     };
     harness::on("mi210x2").run(|| two_processes(owner, guest));
+}
+
+/// The descriptors of this process, the driver's bytes, and the bytes of GPU memory that it maps.
+fn footprint() -> (usize, u64, u64) {
+    let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
+    let sizes = maps.lines().filter(|line| line.contains("memfd:rocm-sim"));
+    let sizes = sizes.map(|line| {
+        let mut bounds = line.split(['-', ' ']).map(|it| u64::from_str_radix(it, 16));
+        let start = bounds.next().unwrap().unwrap();
+        bounds.next().unwrap().unwrap() - start
+    });
+    (count_in_proc("fd"), sim::stats().bytes, sizes.sum())
+}
+
+#[track_caller]
+fn assert_no_growth(first: (usize, u64, u64)) {
+    let last = footprint();
+    let is_flat = last.0 <= first.0 && last.1 <= first.1 && last.2 <= first.2;
+    assert!(is_flat, "{first:?} became {last:?}");
+}
+
+#[test]
+fn opening_and_dropping_leaves_nothing_behind_in_either_process() {
+    let (buffers, opens) = (4, setting("ROCM_SAFE_OPENS", 1000) / 4);
+    let owner = |guest: &mut Channel| {
+        let ([stream], mut first) = (streams(gpu(0)), None);
+        for value in 0..buffers {
+            let mut buffer = stream.alloc::<u8>(16 << 20).unwrap();
+            stream.fill(buffer.slice_mut(..1).unwrap(), value).unwrap();
+            guest.send(buffer.share().unwrap());
+            guest.meet();
+            drop(buffer);
+            first.get_or_insert_with(footprint);
+        }
+        assert_no_growth(first.unwrap());
+    };
+    let guest = |owner: &mut Channel| {
+        let ([stream], mut first) = (streams(gpu(0)), None);
+        for value in 0..buffers {
+            let handle = owner.receive();
+            for round in 0..opens {
+                // SAFETY: the owner keeps the buffer until we meet.
+                let buffer = unsafe { gpu(0).open_buffer::<u8>(&handle) }.unwrap();
+                if round == 0 {
+                    assert_eq!(
+                        stream.download(buffer.slice(..1).unwrap()).unwrap(),
+                        [value]
+                    );
+                }
+            }
+            first.get_or_insert_with(footprint);
+            owner.meet();
+        }
+        assert_no_growth(first.unwrap());
+    };
+    for legacy in ["1", "0"] {
+        let setup = harness::on("mi210x2").env("HSA_ENABLE_IPC_MODE_LEGACY", legacy);
+        setup.run(|| two_processes(owner, guest));
+    }
 }

@@ -136,3 +136,17 @@ fn parts_of_one_buffer_go_into_copies_and_kernels() {
         }
     });
 }
+
+#[test]
+fn new_host_memory_holds_zeros() {
+    any_gpu().run(|| {
+        let pool = gpu(0).host_pool().unwrap();
+        // While this lives, the runtime may keep the block that it cuts small buffers from.
+        let _neighbour = pool.alloc::<u8>(1).unwrap();
+        for len in [1, 4096, 100_000, 3 << 20] {
+            drop(pool.upload(&vec![0xa5u8; len]).unwrap());
+            let fresh = pool.alloc::<u8>(len).unwrap();
+            assert!(fresh.host_slice().unwrap().iter().all(|&byte| byte == 0));
+        }
+    });
+}

@@ -1,6 +1,5 @@
 //! Exit and fork.
 
-use std::panic::{self, AssertUnwindSafe};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::thread;
@@ -51,7 +50,8 @@ fn a_forked_child_gets_errors_and_may_drop() {
         let (one, mut x) = (mixer.upload(&[1]), mixer.upload(&[0]));
         let shared = gpu(0).host_pool().unwrap().upload(&[1]).unwrap();
         let mut other = gpu(0).host_pool().unwrap().upload(&[2]).unwrap();
-        let mut slice = other.host_slice_mut().unwrap();
+        let mut guard = other.host_slice_mut().unwrap();
+        let slice: &mut [i32] = &mut guard;
         mixer.queue.wait_for(&gate).unwrap();
         mixer.mix(&one, &mut x, 0).unwrap();
         // SAFETY: the child ends with `_exit`.
@@ -64,18 +64,16 @@ fn a_forked_child_gets_errors_and_may_drop() {
                 x.to_vec().map(drop),
                 shared.host_slice().map(drop),
             ];
-            panic::set_hook(Box::new(|_| ()));
-            let panics = panic::catch_unwind(AssertUnwindSafe(|| slice[0])).is_err()
-                && panic::catch_unwind(AssertUnwindSafe(|| slice[0] = 3)).is_err();
+            let is_inherited = std::mem::replace(&mut slice[0], 3) == 2;
             drop((mixer, gate, one, x, shared));
             let is_refused = |it: &rocm_safe::Result<()>| format!("{it:?}").contains("forked");
             // SAFETY: it takes only a number.
-            unsafe { libc::_exit(i32::from(!panics || !results.iter().all(is_refused))) };
+            unsafe { libc::_exit(i32::from(!is_inherited || !results.iter().all(is_refused))) };
         }
         let mut status = -1;
         // SAFETY: the pointer is to a local.
         unsafe { libc::waitpid(child, &mut status, 0) };
-        assert_eq!(status, 0);
+        assert_eq!((status, slice[0]), (0, 2));
         gate.store(0).unwrap();
         assert_eq!(x.to_vec().unwrap(), [1]);
     });

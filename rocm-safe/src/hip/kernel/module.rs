@@ -11,7 +11,7 @@ use hip_sys::{hipModule_t, ihipModule_t};
 use super::printf;
 use crate::code_object::CodeObject;
 use crate::error::{NotSupported, Reason};
-use crate::hip::memory::allocation::Origin;
+use crate::hip::memory::global;
 use crate::hip::runtime::start::Handle;
 use crate::hip::runtime::status::c_string;
 use crate::hip::stream::address_reuse;
@@ -176,8 +176,9 @@ impl Module {
 
     /// A `__device__`, `__constant__` or `__managed__` variable, as a buffer of its elements.
     ///
-    /// A kernel that names the variable does not take this buffer, so nothing orders the two but
-    /// their stream. Pass the stream that those kernels run on.
+    /// All buffers of one variable are ordered with each other, as if they were one buffer. A kernel
+    /// that uses the variable by name is ordered with them only by its stream, so pass the stream
+    /// that such kernels run on.
     ///
     /// # Errors
     /// [`Error::InvalidArgument`] when there is no such variable, it is not a whole number of
@@ -198,10 +199,8 @@ impl Module {
                 "`{name}` has {bytes} bytes, which are not whole, aligned elements of {size} bytes"
             )));
         }
-        let origin = Origin::Global {
-            _module: self.0.clone(),
-        };
-        Ok(DeviceBuffer::adopt(stream, base, bytes / size, origin))
+        let allocation = global::allocation(stream, base, bytes, self.0.clone())?;
+        Ok(DeviceBuffer::over(allocation, bytes / size))
     }
 }
 

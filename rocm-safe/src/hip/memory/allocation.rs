@@ -5,9 +5,9 @@ use std::fmt;
 use std::mem::{self, ManuallyDrop};
 use std::sync::Arc;
 
-use super::heap;
 use super::pool::cache::Lease;
 use super::reservation::Reservation;
+use super::{heap, ipc};
 use crate::hip::runtime::device::Device;
 use crate::hip::runtime::start::Handle;
 use crate::hip::stream::address_reuse;
@@ -17,7 +17,6 @@ use crate::hip::stream::operation::Operation;
 use crate::hip::stream::order::{Access, Order};
 use crate::hip::stream::queue::Listed;
 use crate::runtime::call::call;
-use crate::runtime::workaround::Workaround;
 use crate::types::view::{self, Memory};
 use crate::{Error, Result, runtime};
 
@@ -26,10 +25,7 @@ pub(in crate::hip) enum Origin {
     Device,
     Managed,
     Pool(Lease),
-    /// A variable, which lives as long as this module.
-    Global {
-        _module: KeepAlive,
-    },
+    Global(Arc<Variable>),
     Growable(Box<Reservation>),
     /// Another process's buffer.
     Opened,
@@ -41,11 +37,18 @@ pub(in crate::hip) enum Origin {
     Foreign,
 }
 
+/// What the buffers of one of a module's variables share.
+pub(in crate::hip) struct Variable {
+    pub(super) order: Order,
+    pub(super) _module: KeepAlive,
+}
+
 /// The memory of one buffer. The graphs that captured the buffer share it.
 pub struct Allocation {
     base: Handle<c_void>,
     pub(in crate::hip) device: Device,
     pub(super) origin: Origin,
+    /// Not used for a variable, which has its own.
     order: Order,
 }
 
@@ -83,7 +86,7 @@ impl Allocation {
     /// Blocks until the host may have `access`.
     pub(super) fn wait(&self, access: Access) -> Result<()> {
         runtime::check_not_forked()?;
-        self.order.check_not_captured(&(0..usize::MAX))?;
+        self.order().check_not_captured(&(0..usize::MAX))?;
         heap::wait_for(&self.order().before(access))
     }
 
@@ -107,7 +110,10 @@ impl Memory for Allocation {
 impl Ordered for Allocation {
     #[inline]
     fn order(&self) -> &Order {
-        &self.order
+        match &self.origin {
+            Origin::Global(variable) => &variable.order,
+            _ => &self.order,
+        }
     }
 
     fn is_local_to(&self, device: Device) -> bool {
@@ -123,17 +129,20 @@ impl fmt::Debug for Allocation {
 
 impl Drop for Allocation {
     fn drop(&mut self) {
-        let (device, base) = (self.device, self.base);
-        let origin = mem::replace(&mut self.origin, Origin::Foreign);
         // After a fork, a thread that is gone may hold any lock.
         if runtime::is_forked() {
-            return mem::forget(origin);
+            return mem::forget(mem::replace(&mut self.origin, Origin::Foreign));
         }
-        match origin {
+        let users = match self.origin {
+            Origin::Pool(_) => Vec::new(),
+            _ => self.order().before(Access::Write),
+        };
+        let (device, base) = (self.device, self.base);
+        match mem::replace(&mut self.origin, Origin::Foreign) {
             Origin::Pool(lease) => lease.end(&self.order),
-            origin => heap::dispose(device, self.order.before(Access::Write), move |users| {
-                // SAFETY: its last owner is gone, and the order lists every stream that used it.
-                unsafe { release(device, base, origin, users) }
+            // SAFETY: its last owner is gone, and the order lists every stream that used it.
+            origin => heap::dispose(device, users, move |users| unsafe {
+                release(device, base, origin, users)
             }),
         }
     }
@@ -160,21 +169,13 @@ unsafe fn release(
         match &*origin {
             Origin::Managed => address_reuse::freeing(device, |hip| call!(hip.hipFree(base.get()))),
             Origin::Growable(reservation) => reservation.free(),
-            // A free unmaps such memory too, and removes HIP's record of it first.
-            Origin::Opened if device.has(Workaround::CloseLeavesRecord) => {
-                heap::free(device, base, &[])
-            }
-            Origin::Opened => {
-                let hip = device.enter()?;
-                device.wait_before_free();
-                call!(hip.hipIpcCloseMemHandle(base.get()))
-            }
+            Origin::Opened => ipc::close(device, base),
             Origin::Page { .. } => {
                 let hip = device.enter()?;
                 device.wait_before_free();
                 call!(hip.hipHostUnregister(base.get()))
             }
-            Origin::Device | Origin::Pool(_) | Origin::Global { .. } | Origin::Foreign => Ok(()),
+            Origin::Device | Origin::Pool(_) | Origin::Global(_) | Origin::Foreign => Ok(()),
         }?;
     }
     drop(ManuallyDrop::into_inner(origin));
@@ -198,7 +199,7 @@ impl Region<'_> {
 
     #[inline]
     pub(super) fn is_global(self) -> bool {
-        matches!(self.allocation.origin, Origin::Global { .. })
+        matches!(self.allocation.origin, Origin::Global(_))
     }
 
     /// Whether a kernel on `device` can address the memory.
@@ -228,6 +229,10 @@ impl Operation<'_> {
     pub(in crate::hip) fn uses(&mut self, region: Region<'_>, access: Access) -> Result<()> {
         let (allocation, range) = (region.allocation, region.range());
         allocation.open_to(self.stream.device())?;
+        if region.is_global() {
+            let start = region.address().addr();
+            self.uses_variable(start..start + region.bytes, access == Access::Write)?;
+        }
         if let Some(recording) = self.recording() {
             recording.add_memory(allocation, range, access);
             return Ok(());

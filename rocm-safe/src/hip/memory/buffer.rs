@@ -90,12 +90,7 @@ impl Stream {
 
 impl<T: Pod> DeviceBuffer<T> {
     /// `base` holds `len` elements, and `stream` may have work on them.
-    pub(in crate::hip) fn adopt(
-        stream: &Stream,
-        base: *mut c_void,
-        len: usize,
-        origin: Origin,
-    ) -> Self {
+    pub(super) fn adopt(stream: &Stream, base: *mut c_void, len: usize, origin: Origin) -> Self {
         let order = Order::new(Some(stream.listed()), len * size_of::<T>());
         Self::over(Allocation::new(stream.device(), base, origin, order), len)
     }

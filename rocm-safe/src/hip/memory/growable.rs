@@ -69,8 +69,10 @@ impl<T: Pod> DeviceBuffer<T> {
     /// held.
     ///
     /// Nothing moves, so work in flight, graphs and addresses stay valid. It is not work on a
-    /// stream, and happens at once in a capture too. Memory is added in steps of up to 2 MiB; for
-    /// each, HIP waits for the [null stream](crate::hip::Device::default_stream).
+    /// stream, and happens at once in a capture too. Memory is added in steps of up to 2 MiB.
+    ///
+    /// A call that adds memory blocks until the GPU can use it, which is at least 2 ms on a Radeon.
+    /// It also waits for the default stream and for every blocking stream.
     ///
     /// ```no_run
     /// # let stream = rocm_safe::hip::Device::new(0)?.create_stream()?;

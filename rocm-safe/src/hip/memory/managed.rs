@@ -47,9 +47,14 @@ impl Stream {
         let hip = self.enter_live("allocating managed memory")?;
         let mut base = ptr::null_mut();
         if bytes > 0 {
-            // SAFETY: the pointer is to a local.
-            unsafe { call!(hip.hipMallocManaged(&mut base, bytes, hip_sys::hipMemAttachGlobal)) }
-                .map_err(|error| explain_shortage(error, bytes, "managed memory", self.device()))?;
+            // SAFETY: the pointer is to a local, and what HIP gives holds `bytes` bytes.
+            unsafe {
+                call!(hip.hipMallocManaged(&mut base, bytes, hip_sys::hipMemAttachGlobal))
+                    .map_err(|error| {
+                        explain_shortage(error, bytes, "managed memory", self.device())
+                    })?;
+                crate::runtime::keep_across_fork(base, bytes);
+            }
         }
         let mut buffer = DeviceBuffer::adopt(self, base, len, Origin::Managed);
         drop(hip);

@@ -35,10 +35,6 @@ use crate::{Result, runtime};
 /// assert_eq!(stream.download(&x)?, staging.into_vec()?);
 /// # Ok::<(), rocm_safe::Error>(())
 /// ```
-///
-/// # Panics
-/// A forked child does not inherit the memory that HIP allocates, so using it as a slice there
-/// panics. A [registered](Device::register) vector is inherited as usual.
 #[doc(
     alias = "PinnedHostSlice",
     alias = "hipHostFree",
@@ -77,6 +73,7 @@ impl Device {
                 call!(hip.hipHostMalloc(&mut base, bytes, hipHostMallocPortable))
                     .map_err(|error| explain_shortage(error, bytes, "pinned memory", self))?;
                 base.write_bytes(0, bytes);
+                runtime::keep_across_fork(base, bytes);
             }
         }
         let start = NonNull::new(base.cast()).unwrap_or(NonNull::dangling());
@@ -121,16 +118,6 @@ impl<T: Pod> PinnedBuffer<T> {
         };
         let element = PhantomData;
         Self { pages, element }
-    }
-
-    /// The child may since have mapped something else at the address.
-    #[inline]
-    #[track_caller]
-    fn assert_mapped(&self) {
-        assert!(
-            self.pages.capacity.is_some() || !crate::runtime::is_forked(),
-            "a forked child does not inherit pinned memory"
-        );
     }
 
     /// Unpins the memory. A registered vector comes back with no copy.
@@ -191,7 +178,6 @@ impl<T: Pod> Deref for PinnedBuffer<T> {
     type Target = [T];
 
     fn deref(&self) -> &[T] {
-        self.assert_mapped();
         // SAFETY: the memory is aligned, initialised and ours. While a copy is in flight, a
         // `Transfer` owns the buffer.
         unsafe { &*self.pages.as_raw() }
@@ -200,7 +186,6 @@ impl<T: Pod> Deref for PinnedBuffer<T> {
 
 impl<T: Pod> DerefMut for PinnedBuffer<T> {
     fn deref_mut(&mut self) -> &mut [T] {
-        self.assert_mapped();
         // SAFETY: as in `deref`, and the borrow is unique.
         unsafe { &mut *self.pages.as_raw() }
     }

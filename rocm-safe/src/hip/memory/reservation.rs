@@ -1,12 +1,14 @@
-//! A range of addresses, with memory mapped at its start piece by piece.
+//! A growable buffer's range of addresses. Each growth maps one more piece of memory into it.
 
 use std::ffi::c_void;
-use std::{mem, ptr};
+use std::time::Duration;
+use std::{mem, ptr, thread};
 
 use hip_sys::{Hip, hipMemAccessDesc, hipMemAccessFlags, hipMemAllocationGranularity_flags};
 use hip_sys::{hipMemAllocationProp, hipMemAllocationType, hipMemLocation, hipMemLocationType};
 
 use super::heap::explain_shortage;
+use super::visibility::{self, Probe};
 use crate::error::Reason;
 use crate::hip::runtime::attribute::Attribute;
 use crate::hip::runtime::device::Device;
@@ -27,6 +29,7 @@ pub(in crate::hip) struct Reservation {
     bytes: usize,
     /// Every piece is a multiple of it.
     step: usize,
+    probe: Probe,
     mapped: Lock<Mapped>,
 }
 
@@ -35,7 +38,9 @@ struct Mapped {
     pieces: Vec<Piece>,
     /// The GPUs that have access to every piece.
     devices: Vec<Device>,
-    /// Whether HIP failed with one more piece, which may or may not be mapped.
+    /// The longest [`visibility::delay`] among them.
+    delay: Duration,
+    /// Set after a failure to map a piece, when it is unknown whether that piece is mapped.
     is_spoilt: bool,
 }
 
@@ -79,12 +84,12 @@ fn check_support(device: Device) -> Result<()> {
     Err(Error::not_supported(what, reason, why))
 }
 
-/// Ranges that have no memory any more. `Workaround::AddressFreeHitsOthers`: none is given back.
+/// The address ranges of dropped buffers, kept for new ones. `Workaround::AddressFreeHitsOthers`.
 static SPARE: Lock<Vec<(Handle<c_void>, usize)>> = Lock::new(Rank::Mappings, Vec::new());
 
 /// The start and the size of a range with at least `least` bytes, which are whole pages.
 fn take_addresses(hip: &Current, device: Device, least: usize) -> Result<(Handle<c_void>, usize)> {
-    // There are eight sizes for each power of two, so that spare ranges soon fit.
+    // Rounding to eight sizes for each power of two makes it likely that a spare range fits.
     let bytes = least.next_multiple_of((1 << least.ilog2() >> 3).max(1));
     let mut spare = SPARE.lock();
     let fitting = (0..spare.len()).filter(|&index| spare[index].1 >= bytes);
@@ -110,15 +115,17 @@ impl Reservation {
         unsafe {
             call!(hip.hipMemGetAllocationGranularity(&mut page, &properties(device), which))?
         };
-        // Many small steps then make few pieces, and waste little.
+        // Growing in steps keeps the number of pieces low, and wastes a thousandth of the capacity.
         let step = (capacity / 1024).next_power_of_two().min(LONGEST_STEP);
         let step = step.next_multiple_of(page.max(1));
         // `Workaround::UnmapReadsNeighbour`: the page after the last piece is ours, and stays empty.
         let least = capacity.max(1).next_multiple_of(step) + page;
+        let probe = Probe::of(device)?;
         let (base, bytes) = take_addresses(&hip, device, least)?;
         let mapped = Mapped {
             pieces: Vec::new(),
             devices: vec![device],
+            delay: visibility::delay(device)?,
             is_spoilt: false,
         };
         Ok(Self {
@@ -126,6 +133,7 @@ impl Reservation {
             base,
             bytes,
             step,
+            probe,
             mapped: Lock::new(Rank::Mappings, mapped),
         })
     }
@@ -134,7 +142,7 @@ impl Reservation {
         self.base.get().wrapping_byte_add(offset)
     }
 
-    /// Sees that the first `bytes`, which are within the capacity, have memory.
+    /// Maps memory for the first `bytes`, which are within the capacity.
     pub(super) fn map_to(&self, bytes: usize) -> Result<()> {
         let (device, hip) = (self.device, self.device.enter()?);
         let mut mapped = self.mapped.lock();
@@ -150,7 +158,7 @@ impl Reservation {
         // SAFETY: the pointers are to locals.
         unsafe { call!(hip.hipMemCreate(&mut memory, size, &properties(device), 0)) }
             .map_err(|error| explain_shortage(error, size, "device memory", device))?;
-        // `Workaround::MapHidesFailure`: only the access shows that the piece is mapped.
+        // `Workaround::MapHidesFailure`: a failure to map shows only when access is set.
         mapped.is_spoilt = true;
         // SAFETY: the range is ours and has no memory yet, and the memory has its size.
         unsafe { call!(hip.hipMemMap(self.at(start), size, 0, memory, 0))? };
@@ -159,6 +167,9 @@ impl Reservation {
             false => start,
         };
         (mapped.devices.iter()).try_for_each(|&user| self.allow(&hip, user, first, end))?;
+        thread::sleep(mapped.delay);
+        // SAFETY: the piece is mapped, and no buffer's length covers it yet.
+        unsafe { self.probe.wait_for(self.at(end - 4))? };
         mapped.is_spoilt = false;
         let memory = Handle::new(memory);
         mapped.pieces.push(Piece { start, end, memory });
@@ -176,6 +187,7 @@ impl Reservation {
 
     /// Gives `device` access from now on. HIP's own peer access does not reach this memory.
     pub(super) fn open_to(&self, device: Device) -> Result<()> {
+        let delay = visibility::delay(device)?;
         let mut mapped = self.mapped.lock();
         if mapped.devices.contains(&device) {
             return Ok(());
@@ -190,8 +202,10 @@ impl Reservation {
         }
         if mapped.end() > 0 {
             self.allow(&*self.device.enter()?, device, 0, mapped.end())?;
+            thread::sleep(delay);
         }
         mapped.devices.push(device);
+        mapped.delay = mapped.delay.max(delay);
         Ok(())
     }
 

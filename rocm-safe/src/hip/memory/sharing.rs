@@ -8,6 +8,7 @@ use hip_sys::{hipError_t, hipIpcMemHandle_t};
 
 use super::allocation::{Allocation, Origin, Region};
 use super::buffer::DeviceBuffer;
+use super::ipc;
 use crate::error::Reason;
 use crate::hip::runtime::device::Device;
 use crate::hip::runtime::shared_handle::{Kind, SharedHandle};
@@ -50,6 +51,7 @@ fn share(region: Region<'_>) -> Result<SharedHandle> {
                        not empty can be shared";
         return Err(Error::invalid_argument(message));
     }
+    ipc::check_support(allocation.device)?;
     allocation.wait(Access::Write)?;
     let hip = allocation.device.enter()?;
     let mut raw = hipIpcMemHandle_t { reserved: [0; 64] };
@@ -115,6 +117,7 @@ impl Device {
             let message = format!("the buffer's {bytes} bytes are not whole elements of {size}");
             return Err(Error::invalid_argument(message));
         }
+        ipc::check_support(self)?;
         // The one flag that HIP takes changed its number at 6.0.
         let flags = u32::from(self.release() >= (6, 0));
         let (hip, mut base) = (self.enter()?, ptr::null_mut());

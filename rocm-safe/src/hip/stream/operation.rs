@@ -1,6 +1,6 @@
 //! The guard that is held while any piece of work is put on a stream.
 
-use std::ops::Deref;
+use std::ops::{Deref, Range};
 
 use super::capture::{RECORDING, Recording, WORKED_LIVE};
 use super::handle::Stream;
@@ -13,6 +13,8 @@ pub(in crate::hip) struct Operation<'a> {
     pub(in crate::hip) stream: &'a Stream,
     /// Held throughout, so that a capture cannot end between the record and the HIP call.
     recording: Option<Guard<'static, Option<Recording>>>,
+    /// The addresses of modules' variables that it uses, and whether it writes them.
+    variables: Vec<(Range<usize>, bool)>,
     added: Added<'a>,
     entered: Entered<'a>,
 }
@@ -65,6 +67,7 @@ impl Stream {
         Operation {
             stream: self,
             recording: None,
+            variables: Vec::new(),
             added: Added(&self.queue),
             entered,
         }
@@ -83,6 +86,7 @@ impl Stream {
                 Ok(Operation {
                     stream: self,
                     recording: Some(recording),
+                    variables: Vec::new(),
                     added: Added(&self.queue),
                     entered,
                 })
@@ -92,6 +96,25 @@ impl Stream {
 }
 
 impl<'a> Operation<'a> {
+    /// Refuses to write bytes of a module's variable that the operation also uses otherwise. Borrows
+    /// rule that out for other memory, but one variable can have two buffers.
+    #[cold]
+    pub(in crate::hip) fn uses_variable(
+        &mut self,
+        bytes: Range<usize>,
+        writes: bool,
+    ) -> Result<()> {
+        let conflicts = |(other, other_writes): &(Range<usize>, bool)| {
+            (writes || *other_writes) && other.start.max(bytes.start) < other.end.min(bytes.end)
+        };
+        if self.variables.iter().any(conflicts) {
+            let message = "two buffers of one module's variable overlap, and one is written";
+            return Err(Error::invalid_argument(message));
+        }
+        self.variables.push((bytes, writes));
+        Ok(())
+    }
+
     /// The capture that the work goes into, if there is one.
     #[inline(always)]
     pub(in crate::hip) fn recording(&mut self) -> Option<&mut Recording> {

@@ -14,7 +14,7 @@ use crate::hsa::runtime::fault;
 use crate::hsa::sync::usage::Use;
 use crate::hsa::{Agent, DeviceAddress, MemoryPool, runtime};
 use crate::runtime::call::call;
-use crate::types::view::{host_vec, slice_methods};
+use crate::types::view::{Memory, host_vec, slice_methods};
 use crate::{Error, Result};
 
 /// Elements in a [`MemoryPool`], of a GPU or of the host.
@@ -44,7 +44,8 @@ pub struct Buffer<T> {
 }
 
 impl MemoryPool {
-    /// A [`Buffer`] of `len` elements, whose values are whatever the memory held.
+    /// A [`Buffer`] of `len` elements. On a GPU they hold whatever the memory last held. On the host
+    /// they are zeros, since Rust may not read uninitialised memory.
     ///
     /// # Errors
     /// [`Error::OutOfMemory`] when it does not fit. [`Error::NotSupported`] for a pool from which
@@ -56,8 +57,17 @@ impl MemoryPool {
             let message = "elements cannot be aligned to more than 4096 bytes";
             return Err(Error::invalid_argument(message));
         }
+        let bytes = len.saturating_mul(size_of::<T>());
+        let allocation = Arc::new(Allocation::new(self, bytes)?);
+        if allocation.is_on_host() {
+            // SAFETY: the memory is new, is the host's, and holds that many bytes.
+            unsafe {
+                allocation.base().write_bytes(0, bytes);
+                crate::runtime::keep_across_fork(allocation.base(), bytes);
+            }
+        }
         Ok(Buffer {
-            allocation: Arc::new(Allocation::new(self, len.saturating_mul(size_of::<T>()))?),
+            allocation,
             len,
             elements: PhantomData,
         })
@@ -70,8 +80,14 @@ impl MemoryPool {
     #[doc(alias = "hsa_amd_memory_fill")]
     pub fn alloc_zeroed<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
         let buffer = self.alloc(len)?;
-        // SAFETY: the buffer is new.
-        unsafe { zero(buffer.region()) }.map(|()| buffer)
+        let region = buffer.region();
+        if !region.allocation.is_on_host() && region.bytes > 0 {
+            let (hsa, words) = (runtime::start()?, region.bytes.div_ceil(4));
+            fault::check(&hsa)?;
+            // SAFETY: the buffer is new, and an allocation has whole words. The call blocks.
+            unsafe { call!(hsa.hsa_amd_memory_fill(region.address(), 0, words))? };
+        }
+        Ok(buffer)
     }
 
     /// A [`Buffer`] with a copy of `data`.
@@ -82,20 +98,6 @@ impl MemoryPool {
         let mut buffer = self.alloc(data.len())?;
         copy::copy_from_host(data, &mut buffer).map(|()| buffer)
     }
-}
-
-/// # Safety
-/// The region is a whole allocation, which nothing uses.
-unsafe fn zero(region: Region<'_>) -> Result<()> {
-    if region.allocation.is_on_host() || region.bytes == 0 {
-        // SAFETY: the caller's promise, and the host can write these bytes if there are any.
-        unsafe { region.address().cast::<u8>().write_bytes(0, region.bytes) };
-        return Ok(());
-    }
-    let (hsa, words) = (runtime::start()?, region.bytes.div_ceil(4));
-    fault::check(&hsa)?;
-    // SAFETY: the caller's promise, and an allocation has whole words. The call blocks.
-    unsafe { call!(hsa.hsa_amd_memory_fill(region.address().cast(), 0, words)) }
 }
 
 impl<T: Pod> Buffer<T> {
@@ -181,9 +183,6 @@ slice_methods!(Buffer, BufferView, BufferViewMut);
 /// The elements of a [`Buffer`] of host memory. Made by [`Buffer::host_slice`].
 ///
 /// While it lives, a [`Batch`](crate::hsa::Batch) that writes the buffer cannot be submitted.
-///
-/// # Panics
-/// When it is dereferenced in a forked child, which does not inherit the memory.
 #[derive(Debug)]
 pub struct HostSlice<'a, T> {
     /// Not a reference, which would have to stay true for a moment after the loan has ended.
@@ -202,22 +201,10 @@ unsafe impl<T: Send + Sync> Send for HostSlice<'_, T> {}
 // SAFETY: as above.
 unsafe impl<T: Sync> Sync for HostSlice<'_, T> {}
 
-/// The child may since have mapped something else at the address.
-#[inline]
-#[track_caller]
-fn assert_mapped() {
-    assert!(
-        !crate::runtime::is_forked(),
-        "a forked child does not inherit a buffer's memory"
-    );
-}
-
 impl<T> Deref for HostSlice<'_, T> {
     type Target = [T];
 
-    #[track_caller]
     fn deref(&self) -> &[T] {
-        assert_mapped();
         // SAFETY: it is aligned host memory. The buffer's borrow and the loan keep writers away.
         unsafe { self.elements.as_ref() }
     }
@@ -226,16 +213,13 @@ impl<T> Deref for HostSlice<'_, T> {
 impl<T> Deref for HostSliceMut<'_, T> {
     type Target = [T];
 
-    #[track_caller]
     fn deref(&self) -> &[T] {
         &self.0
     }
 }
 
 impl<T> DerefMut for HostSliceMut<'_, T> {
-    #[track_caller]
     fn deref_mut(&mut self) -> &mut [T] {
-        assert_mapped();
         // SAFETY: the loan is one to write, and lasts as long as this borrow.
         unsafe { self.0.elements.as_mut() }
     }

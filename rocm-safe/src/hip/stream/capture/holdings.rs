@@ -30,8 +30,9 @@ pub(in crate::hip) trait Ordered:
 
 #[derive(Default)]
 pub(in crate::hip) struct Holdings {
-    /// Both maps have the address of the `Arc` as their key.
+    /// By the address of its order, which the buffers of one variable share.
     memory: HashMap<usize, Usage>,
+    /// By the value's address.
     kept: HashMap<usize, KeepAlive>,
 }
 
@@ -69,7 +70,7 @@ impl Holdings {
 
     /// Holds `memory`, and gives its key.
     pub(super) fn hold(&mut self, memory: Arc<dyn Ordered>) -> usize {
-        let key = Arc::as_ptr(&memory).addr();
+        let key = std::ptr::from_ref(memory.order()).addr();
         let ranges = HashMap::new();
         self.memory.entry(key).or_insert(Usage { memory, ranges });
         key
