@@ -154,10 +154,12 @@ fn describe(gpu: &Gpu) -> [u32; 104] {
     info[family_id] = match gpu.version / 10000 {
         9 => 141,
         10 => 143,
-        _ => 145,
+        11 if gpu.version / 100 == 1105 => 150,
+        11 => 145,
+        _ => 152,
     };
-    // Flag 1 marks an APU. Only the Radeon 780M, which has this device id, gets it.
-    info[ids_flags] = u32::from(gpu.device_id == 0x15bf);
+    // Flag 1 marks an APU: the Radeon 780M and 8060S, which have these device ids.
+    info[ids_flags] = u32::from(matches!(gpu.device_id, 0x15bf | 0x1586));
     info[counter_kilohertz] = 100_000;
     info
 }

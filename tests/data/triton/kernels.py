@@ -50,7 +50,7 @@ def build(kernel: triton.JITFunction, types: list[str], constant: int, target: G
     print(f"{path.name}: {compiled.metadata.num_warps} waves, {compiled.metadata.shared} bytes of LDS")
 
 
-for processor, width in [("gfx90a", 64), ("gfx942", 64), ("gfx1100", 32)]:
+for processor, width in [("gfx90a", 64), ("gfx942", 64), ("gfx950", 64), ("gfx1100", 32), ("gfx1201", 32)]:
     gpu = GPUTarget("hip", processor, width)
     build(softmax, ["*fp32", "*fp32", "i32"], 512, gpu)
     build(matmul, ["*fp32", "*fp16", "*fp16", "i32", "i32", "i32"], 64, gpu)

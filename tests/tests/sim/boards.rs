@@ -2,18 +2,25 @@
 
 use rocm_safe::hip::{Device, Module, Program, Stream};
 
-/// A GPU of the node `mixed`, and the width of the waves that its code is compiled for.
+/// A GPU of a simulated machine, and the width of the waves that its code is compiled for.
 #[derive(Clone, Copy)]
 pub struct Board {
     pub processor: &'static str,
+    node: &'static str,
     pub ordinal: usize,
     pub width: usize,
+    /// The installations whose HIP is older than the processor.
+    too_old: &'static [&'static str],
 }
 
-pub const GFX90A: Board = Board::new("gfx90a", 0, 64);
-pub const GFX942: Board = Board::new("gfx942", 1, 64);
-pub const GFX1100: Board = Board::new("gfx1100", 3, 32);
-pub const GFX1100_WAVE64: Board = Board::new("gfx1100", 3, 64);
+pub const GFX90A: Board = Board::mixed("gfx90a", 0, 64);
+pub const GFX942: Board = Board::mixed("gfx942", 1, 64);
+pub const GFX950: Board = Board::alone("gfx950", 64, &["trixie", "conda-6.3", "forky"]);
+pub const GFX1100: Board = Board::mixed("gfx1100", 3, 32);
+pub const GFX1100_WAVE64: Board = Board::mixed("gfx1100", 3, 64);
+pub const GFX1151: Board = Board::alone("gfx1151", 32, &["trixie"]);
+pub const GFX1201: Board = Board::alone("gfx1201", 32, &["trixie"]);
+pub const GFX1201_WAVE64: Board = Board::alone("gfx1201", 64, &["trixie"]);
 
 /// HIP 5.7 links a Radeon's code with a library for waves of 32, whatever width is asked for. These
 /// keep a kernel from calling it.
@@ -25,16 +32,42 @@ const INDICES: &str = "
 ";
 
 impl Board {
-    const fn new(processor: &'static str, ordinal: usize, width: usize) -> Self {
+    const fn mixed(processor: &'static str, ordinal: usize, width: usize) -> Self {
+        Self {
+            node: "mixed",
+            ordinal,
+            ..Self::alone(processor, width, &[])
+        }
+    }
+
+    const fn alone(
+        processor: &'static str,
+        width: usize,
+        too_old: &'static [&'static str],
+    ) -> Self {
         Self {
             processor,
-            ordinal,
+            node: processor,
+            ordinal: 0,
             width,
+            too_old,
+        }
+    }
+
+    /// Runs `test` on this board's machine.
+    pub fn run(self, test: fn(Self)) {
+        let tree = harness::tree().name();
+        match self.too_old.contains(&tree) {
+            true => eprintln!(
+                "not run: the HIP of {tree} does not know {}",
+                self.processor
+            ),
+            false => harness::on(self.node).run(|| test(self)),
         }
     }
 
     pub fn is_radeon(self) -> bool {
-        self.processor == "gfx1100"
+        self.processor.starts_with("gfx1")
     }
 
     pub fn device(self) -> Device {
@@ -70,20 +103,24 @@ impl Board {
     }
 }
 
-/// Makes a test of a function of a [`Board`], for the three processors and any further boards.
-macro_rules! on_each_board {
-    ($function:ident $(, $name:ident = $board:ident)*) => {
-        mod $function {
-            crate::boards::on_each_board!(
-                @$function: gfx90a = GFX90A, gfx942 = GFX942, gfx1100 = GFX1100 $(, $name = $board)*
-            );
-        }
+/// Makes a test of a function of a [`Board`], for each of these boards.
+macro_rules! on_boards {
+    ($function:ident: $($board:ident),*) => {
+        #[allow(non_snake_case, reason = "each test is named for its board's constant")]
+        mod $function {$(
+            #[test]
+            fn $board() {
+                crate::boards::$board.run(super::$function);
+            }
+        )*}
     };
-    (@$function:ident: $($name:ident = $board:ident),*) => {$(
-        #[test]
-        fn $name() {
-            harness::on("mixed").run(|| super::$function(crate::boards::$board));
-        }
-    )*};
+}
+pub(crate) use on_boards;
+
+/// The same, for one processor of each instruction set, and any further boards.
+macro_rules! on_each_board {
+    ($function:ident $(, $board:ident)*) => {
+        crate::boards::on_boards!($function: GFX90A, GFX942, GFX950, GFX1100, GFX1201 $(, $board)*);
+    };
 }
 pub(crate) use on_each_board;

@@ -11,7 +11,7 @@ use rocm_safe::hip::{LaunchConfig, Module, Pod, Stream};
 use crate::boards::{Board, on_each_board};
 
 on_each_board!(integers);
-on_each_board!(floats);
+on_each_board!(floats, GFX1151);
 
 const SAMPLES: usize = 128;
 
@@ -203,6 +203,16 @@ fn add_builtins(suite: &mut Suite, board: Board) {
                 |a, b, c| c & 0xffff | (0x58 + a % 8) << 16 | [0x01, 0xff][b as usize & 1] << 24),
             ("__builtin_amdgcn_cvt_pk_bf8_f32(a % 4 + 3.75f, b & 1 ? 57344.f : -0.f, c, false)",
                 |a, b, c| c & !0xffff | (0x48 + a % 4) | [0, 0x7f][b as usize & 1] << 8),
+        ]);
+    }
+    if board.processor == "gfx950" {
+        cases.extend_from_slice(&[
+            (r#"({ T r; asm("v_sat_pk_u8_i16 %0, %1" : "=v"(r) : "v"(a & 0x81ff81ff)); r & 0xffff; })"#,
+                |a, _, _| u16::from_le_bytes([a, a >> 16].map(|x| ((x & 0x81ff) as i16).clamp(0, 255) as u8)).into()),
+            ("__builtin_amdgcn_bitop3_b32(a, b, c, 0xb8)", |a, b, c| a & !b | c & b),
+            ("__builtin_amdgcn_ashr_pk_i8_i32(a, b, 23)", |a, b, _| {
+                u16::from_le_bytes([a, b].map(|x| (x as i32 >> 23).clamp(-128, 127) as u8)).into()
+            }),
         ]);
     }
     suite.add::<u32>("unsigned", |rng| rng.u32(..), |a, b| a == b, &cases);

@@ -4,7 +4,7 @@ use rocm_safe::hip::LaunchConfig;
 
 use crate::boards::{Board, on_each_board};
 
-on_each_board!(agree_with_the_cpu, gfx1100_wave64 = GFX1100_WAVE64);
+on_each_board!(agree_with_the_cpu, GFX1100_WAVE64, GFX1201_WAVE64);
 
 fn agree_with_the_cpu(board: Board) {
     let (module, stream) = board.load(include_str!("kernels.hip"));

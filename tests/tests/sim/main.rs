@@ -3,6 +3,7 @@
 mod barriers;
 mod boards;
 mod control;
+mod conversions;
 mod expressions;
 mod faults;
 mod files;

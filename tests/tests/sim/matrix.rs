@@ -1,6 +1,6 @@
 //! Every matrix instruction, through the compiler's builtin, against a product on the CPU.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
 use fastrand::Rng;
@@ -50,6 +50,11 @@ impl Format {
             "bf16" => float(8, 7, 127),
             "amd_fp8" => float(4, 3, 8),
             "amd_bf8" => float(5, 2, 16),
+            "fp8" => float(4, 3, 7),
+            "bf8" => float(5, 2, 15),
+            "fp6" => float(2, 3, 1),
+            "bf6" => float(3, 2, 3),
+            "fp4" => float(2, 1, 1),
             "int32" => integer(32, true),
             "int8" => integer(8, true),
             "iu8" => integer(8, signed),
@@ -130,6 +135,8 @@ struct Matrix {
     /// The bits from one of a lane's elements to the next, and before the first.
     step: usize,
     shift: usize,
+    /// The bits after a lane's last element.
+    padding: usize,
     width: usize,
 }
 
@@ -151,24 +158,34 @@ impl Matrix {
             coordinates: coordinates.collect(),
             step: format.bits(),
             shift: 0,
+            padding: 0,
             width,
         }
     }
 
     /// Where an element starts in an array that has each lane's registers in turn.
     fn bit(&self, number: usize) -> usize {
-        let each = self.coordinates.len() / self.width;
-        (number % self.width * each + number / self.width) * self.step + self.shift
+        number % self.width * self.lane_bits() + number / self.width * self.step + self.shift
+    }
+
+    fn in_lane(&self) -> usize {
+        self.coordinates.len() / self.width
+    }
+
+    fn lane_bits(&self) -> usize {
+        self.in_lane() * self.step + self.padding
     }
 
     fn random(&self, rng: &mut Rng) -> Vec<u64> {
-        let mut words = vec![0; self.coordinates.len() * self.step / 64];
+        let mut words = vec![0; self.width * self.lane_bits() / 64];
         let mut chosen = BTreeMap::new();
         for (number, coordinates) in self.coordinates.iter().enumerate() {
             let bits = *chosen
                 .entry(coordinates)
                 .or_insert_with(|| self.format.random(rng));
-            words[self.bit(number) / 64] |= bits << (self.bit(number) % 64);
+            for (from, to) in (0..self.format.bits()).zip(self.bit(number)..) {
+                words[to / 64] |= (bits >> from & 1) << (to % 64);
+            }
         }
         words
     }
@@ -178,7 +195,9 @@ impl Matrix {
         let value = |number: usize| {
             let lane = number % self.width;
             let bit = self.bit(number - lane + source(lane));
-            self.format.value(words[bit / 64] >> (bit % 64))
+            let next = words.get(bit / 64 + 1).unwrap_or(&0);
+            let above = next.unbounded_shl(64 - bit as u32 % 64);
+            self.format.value(words[bit / 64] >> (bit % 64) | above)
         };
         self.coordinates
             .iter()
@@ -189,7 +208,7 @@ impl Matrix {
 }
 
 /// What an instruction takes besides its matrices.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Modifiers {
     cbsz: usize,
     abid: usize,
@@ -198,6 +217,8 @@ struct Modifiers {
     negated: usize,
     signed: [bool; 2],
     high_half: bool,
+    /// Which part of the extra register has the indices of a sparse A, or the scales of A.
+    part: usize,
 }
 
 struct Case {
@@ -209,24 +230,50 @@ struct Case {
 
 /// Each instruction plainly, and once more with modifiers that change from one to the next.
 fn cases(board: Board) -> Vec<Case> {
-    let rows = LAYOUTS
-        .lines()
-        .filter_map(|line| line.strip_prefix(&format!("{}\t{}\t", board.processor, board.width)));
+    let processors = match board.processor {
+        "gfx950" => vec!["gfx942", "gfx950"],
+        "gfx1151" => vec!["gfx1100"],
+        processor => vec![processor],
+    };
+    let rows = LAYOUTS.lines().filter_map(|line| {
+        let mut starts = processors
+            .iter()
+            .map(|name| format!("{name}\t{}\t", board.width));
+        starts.find_map(|start| line.strip_prefix(&start))
+    });
+    let is_gfx950 = board.processor == "gfx950";
     let mut cases = Vec::new();
     for (number, row) in rows.enumerate() {
         let [mnemonic, builtin, types, a, b, d] = row.split('\t').collect::<Vec<_>>()[..] else {
             panic!("{row}")
         };
+        // gfx950 has dropped `xf32`, and AMD's own formats of 8 bits.
+        if is_gfx950 && types.contains("xf32") {
+            continue;
+        }
+        let types = types.replace(if is_gfx950 { "amd_" } else { "\t" }, "");
         let types: Vec<&str> = types.split(' ').collect();
+        let (is_sparse, is_scaled) = (mnemonic.starts_with("v_s"), mnemonic.contains("scale"));
+        let index_bits = 2 * (1 << a.split(' ').count()) / board.width;
         let (plain, cbsz) = (
             Modifiers::default(),
             a.matches('b').count().min(1 + number % 3),
         );
-        let modified = match (board.processor, types[2]) {
-            ("gfx1100", "int32") => Modifiers {
+        let modified = match (processors[0], types[2]) {
+            _ if is_scaled => Modifiers {
+                part: 1 + number % 3,
+                ..plain
+            },
+            _ if is_sparse => Modifiers {
+                signed: [number % 2 == 0, number % 2 == 1],
+                part: 32 / index_bits - 1,
+                ..plain
+            },
+            ("gfx1100" | "gfx1201", "int32") => Modifiers {
                 signed: [number % 2 == 0, number % 2 == 1],
                 ..plain
             },
+            ("gfx1201", _) => plain,
             ("gfx1100", output) => Modifiers {
                 high_half: output != "fp32",
                 ..plain
@@ -245,15 +292,29 @@ fn cases(board: Board) -> Vec<Case> {
                 ..plain
             },
         };
-        for modifiers in [plain, modified] {
+        for modifiers in BTreeSet::from([plain, modified]) {
             let Modifiers {
                 cbsz,
                 abid,
                 signed: [left, right],
                 high_half,
+                part,
                 ..
             } = modifiers;
+            let format = |n: usize| {
+                ["fp8", "bf8", "fp6", "bf6", "fp4"]
+                    .iter()
+                    .position(|&x| x == types[n])
+            };
+            let indices = format!("x >> {}", part * index_bits);
             let arguments = match types[2] {
+                _ if is_scaled => {
+                    let [a, b] = [0, 1].map(|n| format(n).unwrap());
+                    format!("a, b, c, {a}, {b}, {part}, x, {}, x", 3 - part)
+                }
+                _ if is_sparse && !board.is_radeon() => format!("a, b, c, x, 0, {part}"),
+                "int32" if is_sparse => format!("{left}, a, {right}, b, c, {indices}, false"),
+                _ if is_sparse => format!("a, b, c, {indices}"),
                 _ if !board.is_radeon() => {
                     format!(
                         "a, b, c, {cbsz}, {abid}, {}",
@@ -262,13 +323,20 @@ fn cases(board: Board) -> Vec<Case> {
                 }
                 "fp32" => "a, b, c".into(),
                 "int32" => format!("{left}, a, {right}, b, c, false"),
+                _ if board.processor == "gfx1201" => "a, b, c".into(),
                 _ => format!("a, b, c, {high_half}"),
             };
             let mut matrices =
                 [(0, a, left), (1, b, right), (2, d, true)].map(|(n, layout, signed)| {
                     Matrix::new(Format::parse(types[n], signed), layout, board.width)
                 });
-            matrices[2].step = matrices[2].step.max(32);
+            if board.processor != "gfx1201" {
+                matrices[2].step = matrices[2].step.max(32);
+            }
+            // The builtin takes eight registers, whatever the format.
+            for matrix in matrices[..2].iter_mut().filter(|_| is_scaled) {
+                matrix.padding = 256 - matrix.lane_bits();
+            }
             matrices[2].shift = 16 * usize::from(high_half);
             cases.push(Case {
                 mnemonic,
@@ -282,24 +350,76 @@ fn cases(board: Board) -> Vec<Case> {
 }
 
 impl Case {
-    fn product(&self, inputs: &[Vec<u64>; 3]) -> BTreeMap<Coordinates, f64> {
+    /// Each lane's extra register: four scales from 1/2 to 2, or eight pairs of rising indices.
+    fn extra(&self, rng: &mut Rng) -> Vec<u32> {
+        let (choices, bits): (&[u32], u32) = match self.mnemonic.contains("scale") {
+            true => (&[126, 127, 128], 8),
+            false => (&[0b0100, 0b1000, 0b1100, 0b1001, 0b1101, 0b1110], 4),
+        };
+        let mut part = |word: u32, _| word << bits | rng.choice(choices).unwrap();
+        (0..64).map(|_| (0..32 / bits).fold(0, &mut part)).collect()
+    }
+
+    /// Moves the elements of a sparse A to the columns that their indices give.
+    fn spread(
+        &self,
+        kept: &BTreeMap<Coordinates, f64>,
+        indices: &[u32],
+    ) -> BTreeMap<Coordinates, f64> {
+        let (matrix, mut seen) = (&self.matrices[0], BTreeSet::new());
+        let elements = matrix.coordinates.iter().enumerate();
+        let elements = elements.filter(|(_, place)| seen.insert(*place));
+        let moved = elements.map(|(number, place @ &[block, i, j, k])| {
+            let index = self.modifiers.part * matrix.in_lane() + number / matrix.width;
+            let column = indices[number % matrix.width] as usize >> (2 * index) & 3;
+            ([block, i, j, k & !3 | column], kept[place])
+        });
+        moved.collect()
+    }
+
+    fn product(&self, inputs: &[Vec<u64>; 3], extra: &[u32]) -> BTreeMap<Coordinates, f64> {
         let Modifiers {
             cbsz,
             abid,
             blgp,
             negated,
+            part,
             ..
         } = self.modifiers;
-        let a = self.matrices[0].values(&inputs[0], |lane| lane);
-        let b = self.matrices[1].values(&inputs[1], |lane| {
+        let mut a = self.matrices[0].values(&inputs[0], |lane| lane);
+        let mut b = self.matrices[1].values(&inputs[1], |lane| {
             LANE_GROUPS[blgp][lane / 16] * 16 + lane % 16
         });
+        if self.mnemonic.starts_with("v_s") {
+            a = self.spread(&a, extra);
+        }
+        if self.mnemonic.contains("scale") {
+            let rows = a.keys().map(|[_, i, ..]| i + 1).max().unwrap();
+            for (matrix, byte) in [(&mut a, part), (&mut b, 3 - part)] {
+                for ([_, i, j, k], value) in matrix {
+                    let scale = extra[i + j + k / 32 * rows].to_le_bytes()[byte];
+                    *value *= 2f64.powi(i32::from(scale) - 127);
+                }
+            }
+        }
         let mut d = self.matrices[2].values(&inputs[2], |lane| lane);
         let sign = |matrix: usize| [1.0, -1.0][negated >> matrix & 1];
-        let inner = a.keys().map(|[.., k]| *k).max().unwrap();
+        // Rows and columns as vectors, since a map is too slow in a debug build.
+        let inner = b.keys().map(|[.., k]| k + 1).max().unwrap();
+        let lines = |matrix: BTreeMap<Coordinates, f64>| {
+            let mut lines = BTreeMap::new();
+            for ([block, i, j, k], value) in matrix {
+                lines.entry((block, i + j)).or_insert(vec![0.0; inner])[k] = value;
+            }
+            lines
+        };
+        let (a, b) = (lines(a), lines(b));
         for (&[block, i, j, _], sum) in &mut d {
             let of_a = block - block % (1 << cbsz) + abid;
-            let products = (0..=inner).map(|k| a[&[of_a, i, 0, k]] * b[&[block, 0, j, k]]);
+            let products = a[&(of_a, i)]
+                .iter()
+                .zip(&b[&(block, j)])
+                .map(|(a, b)| a * b);
             *sum = sign(0) * sign(1) * products.sum::<f64>() + sign(2) * *sum;
         }
         d
@@ -308,15 +428,16 @@ impl Case {
 
 fn products_agree_with_the_cpu(board: Board) {
     let cases = cases(board);
-    assert!(cases.len() >= 12);
+    assert!(cases.len() >= 10);
     // It becomes whatever type the builtin takes.
     let mut source = String::from(
         "struct Any {
             const void* lanes;
             template <class T> __device__ operator T() const { return ((const T*)lanes)[threadIdx.x]; }
         };
-        extern \"C\" __global__ void product(int which, void* pa, void* pb, void* pc) {
-            Any a{pa}, b{pb}, c{pc};\n",
+        extern \"C\" __global__ void product(int which, void* pa, void* pb, void* pc, unsigned* px) {
+            Any a{pa}, b{pb}, c{pc};
+            unsigned x = px[threadIdx.x];\n",
     );
     for (which, Case { call, .. }) in cases.iter().enumerate() {
         let store = "((decltype(d)*)pc)[threadIdx.x] = d;";
@@ -335,12 +456,14 @@ fn products_agree_with_the_cpu(board: Board) {
             .each_ref()
             .map(|matrix| matrix.random(&mut rng));
         let [a, b, mut c] = inputs.each_ref().map(|words| stream.upload(words).unwrap());
+        let extra = case.extra(&mut rng);
+        let x = stream.upload(&extra).unwrap();
         let config = LaunchConfig::new(1, board.width as u32);
         // SAFETY: each buffer has the registers of one wave.
-        unsafe { kernel.launch(&stream, config, (which, &a, &b, &mut c)) }.unwrap();
+        unsafe { kernel.launch(&stream, config, (which, &a, &b, &mut c, &x)) }.unwrap();
         let d = &case.matrices[2];
         let got = d.values(&stream.download(&c).unwrap(), |lane| lane);
-        for (place, expected) in case.product(&inputs) {
+        for (place, expected) in case.product(&inputs, &extra) {
             assert!(
                 (got[&place] - expected).abs() <= d.format.error() * expected.abs(),
                 "{} at {place:?}: {}, not {expected}",
@@ -352,4 +475,9 @@ fn products_agree_with_the_cpu(board: Board) {
     }
 }
 
-on_each_board!(products_agree_with_the_cpu, gfx1100_wave64 = GFX1100_WAVE64);
+on_each_board!(
+    products_agree_with_the_cpu,
+    GFX1100_WAVE64,
+    GFX1151,
+    GFX1201_WAVE64
+);

@@ -55,7 +55,12 @@ fn matrix_product(board: Board) {
     let (a, b) = (random(m * k), random(k * n));
     let (left, right) = (stream.upload(&a).unwrap(), stream.upload(&b).unwrap());
     let mut c = stream.alloc_zeroed::<f32>(m * n).unwrap();
-    let config = LaunchConfig::new((2, 3), 4 * board.width as u32).with_shared_bytes(8192);
+    let shared = if board.processor == "gfx950" {
+        16384
+    } else {
+        8192
+    };
+    let config = LaunchConfig::new((2, 3), 4 * board.width as u32).with_shared_bytes(shared);
     let arguments = (
         &mut c,
         &left,

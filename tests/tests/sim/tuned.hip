@@ -15,7 +15,7 @@ __device__ int add(int value, Int4, int offset, int scalar, int) INTRINSIC("raw.
 
 // A buffer of so many bytes, or with a stride, of so many elements.
 __device__ Int4 buffer(const void* base, int records, int stride = 0) {
-#ifdef __GFX11__
+#if WIDTH == 32
     int flags = 0x01027000 | (stride ? 1 : 3) << 28;
 #else
     int flags = 0x00027000;
@@ -45,6 +45,25 @@ KERNEL(swaps) {
 __device__ Int4 load_scalars(Int4, int offset, int) INTRINSIC("s.buffer.load.v4i32");
 KERNEL(scalars) { ((Int4*)out)[LANE] = load_scalars(buffer(in, 4 * 6), 16, 0); }
 
+#ifdef __gfx950__
+
+KERNEL(swapped_rows) {
+    auto by_16 = __builtin_amdgcn_permlane16_swap(in[LANE], in[64 + LANE], false, false);
+    auto by_32 = __builtin_amdgcn_permlane32_swap(in[LANE], in[64 + LANE], false, false);
+    for (int row = 0; row < 4; row++) out[64 * row + LANE] = (row < 2 ? by_16 : by_32)[row % 2];
+}
+
+#endif
+#ifdef __gfx1201__
+
+KERNEL(newer) {
+    out[LANE] = __builtin_amdgcn_permlanex16_var(0, in[LANE], in[64 + LANE], false, false);
+    int byte = ((const signed char*)in)[7 + blockIdx.x], half = ((const unsigned short*)in)[5];
+    out[64 + LANE] = byte * half;
+    out[128 + LANE] = __builtin_bit_cast(int, __builtin_amdgcn_sqrtf(49.f + blockIdx.y + blockIdx.z));
+}
+
+#endif
 #ifdef __gfx942__
 
 KERNEL(packed_bf16) {
@@ -52,7 +71,7 @@ KERNEL(packed_bf16) {
 }
 
 #endif
-#ifdef __GFX11__
+#if WIDTH == 32
 
 // 2 * 3 + 5 * -4 + 24, in each format.
 #define DOT(row, name, a, b, c) \
@@ -83,6 +102,9 @@ KERNEL(rows) {
 #define ON_HALVES(row, code) \
     asm("v_mov_b32 v1, %1\n v_mov_b32 v2, %2\n" code "\n v_mov_b32 %0, v1" \
         : "=v"(out[64 * row + LANE]) : "v"(Half2{_Float16(LANE), 1}), "v"(Half2{2, 4}) : "v1", "v2")
+
+// v_swap_b16 v1.h, v2.l
+KERNEL(swapped_halves) { ON_HALVES(0, ".long 0x7f02cd02"); }
 
 KERNEL(halves) {
     ON_HALVES(0, ".long 0x65030581");              // v_add_f16 v1.h, v1.h, v2.h

@@ -67,6 +67,28 @@ fn instructions_do_as_the_isa_guides_say(board: Board) {
         // 64 times 1 and -2.
         assert_eq!(run("packed_bf16", 0)[0] as u32, 0xc300_4280);
     }
+    if board.processor == "gfx950" {
+        check("swapped_rows", &|i| {
+            let (row, is_second, lane) = ([16, 32][i / 128], i / 64 % 2 == 1, i % 64);
+            match (is_second, lane & row != 0) {
+                (false, true) => x[64 + lane - row],
+                (true, false) => x[lane + row],
+                _ => x[i % 128],
+            }
+        });
+    }
+    if board.processor == "gfx1201" {
+        check("newer", &|i| match i / 64 {
+            0 => x[(i & !15 ^ 16) + (x[64 + i] & 15) as usize],
+            1 => (x[1] >> 24) * (x[2] >> 16 & 0xffff),
+            2 => 7f32.to_bits() as i32,
+            _ => UNTOUCHED,
+        });
+    }
+    // Only the newest compiler emits it, and only its disassembler knows it.
+    if board.processor == "gfx1100" && harness::tree().name() == "experimental" {
+        assert_eq!(run("swapped_halves", 0)[9], half(9) | half(2) << 16);
+    }
     if board.is_radeon() {
         let ten = 10f32.to_bits() as i32;
         check("dots", &|i| [ten, ten, ten >> 16, half(10)][i / 64]);

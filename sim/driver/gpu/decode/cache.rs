@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{LazyLock, Mutex};
 
 use super::comgr::Disassembler;
-use super::encoding::{Code, Reading, read_gfx11};
+use super::encoding::{Code, Reading, has_four_words, read_gfx11};
 use super::syntax::Syntax;
 use crate::gpu::Action;
 use crate::gpu::instructions::memory::load_store;
@@ -47,7 +47,7 @@ fn decode(memory: &Tlb, code: Code) -> Result<&'static Instruction, Fault> {
         Some(Reading { text, size, high })
     };
     let reading = match memory.gpu.version / 10_000 {
-        11 => read_gfx11(code, disassemble),
+        11 | 12 => read_gfx11(code, disassemble),
         _ => disassemble(code),
     };
     let Reading { text, size, high } = reading.ok_or_else(|| {
@@ -56,10 +56,10 @@ fn decode(memory: &Tlb, code: Code) -> Result<&'static Instruction, Fault> {
             code[0]
         )
     })?;
-    let is_rdna = memory.gpu.version >= 100_000;
+    let version = memory.gpu.version;
     let action =
-        action(&text, is_rdna, high).ok_or_else(|| format!("unknown instruction `{text}`"))?;
-    let mnemonic = Syntax::parse(&text, is_rdna).mnemonic.to_owned();
+        action(&text, version, high).ok_or_else(|| format!("unknown instruction `{text}`"))?;
+    let mnemonic = Syntax::parse(&text, version).mnemonic.to_owned();
     let instruction = Box::leak(Box::new(Instruction {
         text,
         mnemonic,
@@ -70,14 +70,14 @@ fn decode(memory: &Tlb, code: Code) -> Result<&'static Instruction, Fault> {
     Ok(instruction)
 }
 
-fn action(text: &str, is_rdna: bool, high: [bool; 4]) -> Option<Action> {
+fn action(text: &str, version: u32, high: [bool; 4]) -> Option<Action> {
     if let Some((first, second)) = text.replace("v_dual_", "v_").split_once(" :: ") {
         return vector::dual(
-            &Syntax::parse(first, is_rdna),
-            &Syntax::parse(second, is_rdna),
+            &Syntax::parse(first, version),
+            &Syntax::parse(second, version),
         );
     }
-    let mut syntax = Syntax::parse(text, is_rdna);
+    let mut syntax = Syntax::parse(text, version);
     syntax.choose_high_halves(high);
     let families = [
         flow::decode,
@@ -86,6 +86,7 @@ fn action(text: &str, is_rdna: bool, high: [bool; 4]) -> Option<Action> {
         matrix::decode,
         load_store::decode,
         crosslane::decode,
+        vector::convert::decode,
         vector::decode,
     ];
     families.iter().find_map(|family| family(&syntax))
@@ -139,9 +140,14 @@ impl Cache {
         index: usize,
         address: u64,
     ) -> Result<&'static Instruction, Fault> {
-        let code = memory
+        let [first, second, third] = memory
             .read(address)
             .or_else(|_| last_words(memory, address))?;
+        let fourth = match has_four_words(first, memory.gpu.version) {
+            true => memory.read(address + 12)?,
+            false => 0,
+        };
+        let code = [first, second, third, fourth];
         let instruction = match self.lines.get(index) {
             Some(Some(line)) if line.code == code => line.instruction,
             _ => decode(memory, code)?,
@@ -176,7 +182,7 @@ impl Cache {
 
 /// Code at the very end of its mapping.
 #[cold]
-fn last_words(memory: &mut Tlb, address: u64) -> Result<Code, Fault> {
+fn last_words(memory: &mut Tlb, address: u64) -> Result<[u32; 3], Fault> {
     Ok([
         memory.read(address)?,
         memory.read(address + 4).unwrap_or(0),

@@ -1,12 +1,19 @@
-//! What new compilers put in gfx11 code, and an older comgr refuses or silently drops.
+//! What new compilers put in gfx11 and gfx12 code, and an older comgr refuses or silently drops.
 //!
 //! They put the constant 0 in the fields of unused sources, and they address the high half of a
 //! register. Both are taken out of the bits here, so every release reads the code alike.
 
+use std::ops::RangeInclusive;
+
 use crate::gpu::instructions::value::Type;
 
-/// The longest instruction; a shorter one comes with the start of the next.
-pub type Code = [u32; 3];
+/// The longest instruction. One of under three words comes with the start of the next.
+pub type Code = [u32; 4];
+
+/// Only gfx950's scaled matrix instructions do, which start with a `v_mfma_ld_scale_b32`.
+pub fn has_four_words(first: u32, version: u32) -> bool {
+    version == 90500 && first >> 16 == 0xd3ac
+}
 
 /// What the disassembler made of an instruction.
 pub struct Reading {
@@ -23,11 +30,20 @@ const HIGH: u32 = 0x80;
 const VOP1_OPCODE: u32 = 0xfe01_fe00;
 const V_MOV_B32: u32 = 0x7e00_0200;
 const V_MOV_B16: u32 = 0x7e00_3800;
+/// The upper halves of the first words of gfx12's sparse matrix instructions.
+const SWMMAC: RangeInclusive<u32> = 0xcc50..=0xcc5a;
 
 pub fn read_gfx11(
     code: Code,
     mut disassemble: impl FnMut(Code) -> Option<Reading>,
 ) -> Option<Reading> {
+    if SWMMAC.contains(&(code[0] >> 16)) {
+        // comgr assumes waves of 32, and refuses the keys that only those of 64 have.
+        let (key, [first, second, third, fourth]) = (code[0] >> 11 & 3, code);
+        let mut reading = disassemble([first & !(3 << 11), second, third, fourth])?;
+        reading.text += &format!(" index_key:{key}");
+        return Some(reading);
+    }
     let mut read = |mut code: Code| {
         let is_long = code[0] >> 26 == 0x35 || code[0] >> 24 == 0xcc;
         let mut reading = disassemble(code);

@@ -1,6 +1,6 @@
 //! The disassembler's text, parsed.
 
-use crate::gpu::execution::wave::{ACCUMULATORS, EXEC, FLAT_SCRATCH, M0, VCC};
+use crate::gpu::execution::wave::{ACCUMULATORS, EXEC, FLAT_SCRATCH, M0, TTMP, VCC};
 use crate::gpu::instructions::value::Type;
 use crate::gpu::{LDS_APERTURE, PRIVATE_APERTURE};
 
@@ -63,6 +63,14 @@ impl Operand {
         })
     }
 
+    /// As [`Self::place`], for a `bf16`, which is the high half of an `f32`.
+    pub fn place_of_bf16(self) -> Place {
+        match self.token {
+            Token::Float(value) => Place::Constant(Type::Float(32).round(value) >> 16),
+            _ => self.place(Type::WORD),
+        }
+    }
+
     fn parse(text: &str) -> Option<Self> {
         let inside =
             |open: &str, close: &str| Self::parse(text.strip_prefix(open)?.strip_suffix(close)?);
@@ -121,15 +129,16 @@ fn named_pair(text: &str) -> Option<Place> {
         })
 }
 
-/// `s4`, `v[2:3]` or `a0`.
+/// `s4`, `v[2:3]`, `a0` or `ttmp9`.
 fn registers(text: &str) -> Option<Place> {
-    let (file, range) = text.split_at_checked(1)?;
+    let (file, range) = text.split_at(text.find(|c: char| !c.is_alphabetic())?);
     let range = range.trim_matches(['[', ']']);
     let (first, last) = range.split_once(':').unwrap_or((range, range));
     let (first, last): (usize, usize) = (first.parse().ok()?, last.parse().ok()?);
     let count = last.checked_sub(first)? + 1;
     match file {
         "s" => Some(Place::Scalar(first, count)),
+        "ttmp" => Some(Place::Scalar(TTMP + first, count)),
         "v" => Some(Place::Vector(first, count)),
         "a" => Some(Place::Vector(ACCUMULATORS + first, count)),
         _ => None,
@@ -152,10 +161,12 @@ pub struct Syntax<'a> {
     pub modifiers: Vec<&'a str>,
     /// Whether it is for gfx10 or later, where some mnemonics mean something else.
     pub is_rdna: bool,
+    /// The processor, in KFD's decimal form: gfx90a is 90010.
+    pub version: u32,
 }
 
 impl<'a> Syntax<'a> {
-    pub fn parse(text: &'a str, is_rdna: bool) -> Self {
+    pub fn parse(text: &'a str, version: u32) -> Self {
         let mut depth = 0;
         let separates = |character: char| {
             depth += i32::from("([".contains(character)) - i32::from(")]".contains(character));
@@ -177,7 +188,8 @@ impl<'a> Syntax<'a> {
             mnemonic,
             operands,
             modifiers,
-            is_rdna,
+            is_rdna: version >= 100_000,
+            version,
         }
     }
 

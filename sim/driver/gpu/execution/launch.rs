@@ -1,8 +1,9 @@
 //! Reads a dispatch packet and its kernel's descriptor, and gives waves their first state.
 
-use super::wave::{EXEC, State, Wave};
+use super::wave::{EXEC, State, TTMP, Wave};
 use crate::gpu::decode::syntax::Place;
 use crate::gpu::instructions::memory::buffer::ADD_THREAD_ID;
+use crate::gpu::instructions::mode::Mode;
 use crate::pages::{Fault, Tlb};
 
 const LDS_GRANULE: u32 = 512;
@@ -36,7 +37,8 @@ struct Packet {
 struct Descriptor {
     sizes: [u32; 4],
     entry_offset: u64,
-    reserved: [u32; 7],
+    reserved: [u32; 6],
+    resources1: u32,
     resources2: u32,
     properties: u16,
     preload: u16,
@@ -132,6 +134,14 @@ impl Launch {
             .iter_mut()
             .zip(values)
             .for_each(|(register, value)| *register = value);
+        // gfx12 reads the workgroup's id, and the wave's number in it, from here instead.
+        let ids = [
+            group[2] << 16 | group[1] & 0xffff,
+            (index as u32) << 25,
+            group[0],
+        ];
+        wave.sgprs[TTMP + 7..][..3].copy_from_slice(&ids);
+        wave.mode = Mode::at_launch(self.descriptor.resources1);
         let first = (index * width) as u32;
         let count = (size.iter().product::<u32>() - first).min(width as u32);
         wave.write(Place::Scalar(EXEC, 2), 0, u64::MAX >> (64 - count));

@@ -4,10 +4,13 @@ use super::code_object::Kernel;
 use crate::gpu::decode::syntax::Place;
 use crate::gpu::instructions::grid_barrier::{GridBarriers, Ticket};
 use crate::gpu::instructions::memory::address::{Addresses, Memories};
+use crate::gpu::instructions::mode::Mode;
 
 // Scalar registers that have names.
 pub const FLAT_SCRATCH: usize = 102;
 pub const VCC: usize = 106;
+/// The first of the trap handler's registers, in which gfx12 passes the workgroup's id.
+pub const TTMP: usize = 108;
 pub const M0: usize = 124;
 pub const EXEC: usize = 126;
 /// Where `a0` lies among the vector registers.
@@ -35,6 +38,7 @@ pub struct Wave {
     /// The address of the next instruction.
     pub pc: u64,
     pub scc: bool,
+    pub mode: Mode,
     pub sgprs: [u32; 128],
     pub vgprs: Vec<Register>,
     /// 32 or 64.
@@ -51,6 +55,7 @@ impl Wave {
             state: State::Ended,
             pc: 0,
             scc: false,
+            mode: Mode::default(),
             sgprs: [0; 128],
             vgprs: vec![[0; 64]; SPARE + 6],
             width: 64,

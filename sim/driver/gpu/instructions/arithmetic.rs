@@ -109,6 +109,27 @@ fn distances(a: u32, b: u32, sum: u32, width: u32) -> u32 {
     })
 }
 
+/// The step of gfx950's generator of random bits.
+pub fn next_random(bits: u32) -> u32 {
+    bits << 1 ^ ((bits >> 31) * 197)
+}
+
+/// Any function of three bits. `table` has its result for each, with `a` as the highest.
+pub fn by_truth_table(table: u32) -> impl Fn(u32, u32, u32) -> u32 + Copy {
+    move |a, b, c| {
+        let all = |bits: u32| (bits & 1).wrapping_neg();
+        let holds = |row: u32| !((a ^ all(row >> 2)) | (b ^ all(row >> 1)) | (c ^ all(row)));
+        (0..8).fold(0, |result, row| result | holds(row) & all(table >> row))
+    }
+}
+
+/// Shifts two words right, and saturates each to a byte.
+fn shift_into_bytes(least: i32) -> Operation {
+    op(move |a: i32, b: i32, by: u32| {
+        u16::from_le_bytes([a, b].map(|x| x.wrapping_shr(by).clamp(least, least + 255) as u8))
+    })
+}
+
 /// By mnemonic, without `v_`.
 #[rustfmt::skip]
 pub fn by_name(name: &str) -> Option<Operation> {
@@ -155,6 +176,9 @@ pub fn by_name(name: &str) -> Option<Operation> {
         "lshlrev_b64" => op(|by: u32, a: u64| a.wrapping_shl(by)),
         "lshrrev_b64" => op(|by: u32, a: u64| a.wrapping_shr(by)),
         "ashrrev_i64" => op(|by: u32, a: i64| a.wrapping_shr(by)),
+        "ashr_pk_i8_i32" => shift_into_bytes(-128),
+        "ashr_pk_u8_i32" => shift_into_bytes(0),
+        "prng_b32" => op(next_random),
         "lshl_or_b32" => op(|a: u32, by: u32, c: u32| a.wrapping_shl(by) | c),
         "lshl_add_u32" => op(|a: u32, by: u32, c: u32| a.wrapping_shl(by).wrapping_add(c)),
         "lshl_add_u64" => op(|a: u64, by: u32, c: u64| (a << (by & 7)).wrapping_add(c)),
@@ -177,14 +201,15 @@ pub fn by_name(name: &str) -> Option<Operation> {
         "mad_i32_i24" => op(|a: i32, b: i32, c: i32| c.wrapping_add((i24(a) * i24(b)) as i32)),
         "mad_u32_u16" => op(|a: u16, b: u16, c: u32| c.wrapping_add(u32::from(a) * u32::from(b))),
         "mad_i32_i16" => op(|a: i16, b: i16, c: i32| c.wrapping_add(i32::from(a) * i32::from(b))),
-        "mad_u64_u32" => op(|a: u32, b: u32, c: u64| add_wide(c, u64::from(a) * u64::from(b))),
-        "mad_i64_i32" => op(|a: i32, b: i32, c: i64| c.overflowing_add(i64::from(a) * i64::from(b))),
+        "mad_u64_u32" | "mad_co_u64_u32" => op(|a: u32, b: u32, c: u64| add_wide(c, u64::from(a) * u64::from(b))),
+        "mad_i64_i32" | "mad_co_i64_i32" => op(|a: i32, b: i32, c: i64| c.overflowing_add(i64::from(a) * i64::from(b))),
         "sad_u8" => op(|a: u32, b: u32, sum: u32| distances(a, b, sum, 8)),
         "sad_u16" => op(|a: u32, b: u32, sum: u32| distances(a, b, sum, 16)),
         "sad_u32" => op(|a: u32, b: u32, sum: u32| sum.wrapping_add(a.abs_diff(b))),
 
         "cvt_u32_u16" => op(|a: u16| u32::from(a)),
         "cvt_i32_i16" => op(|a: i16| i32::from(a)),
+        "sat_pk_u8_i16" => op(|a: i32| u16::from_le_bytes([a << 16 >> 16, a >> 16].map(|x| x.clamp(0, 255) as u8))),
         "cvt_pk_u16_u32" => op(|a: u32, b: u32| a.min(0xffff) | b.min(0xffff) << 16),
         "cvt_pk_i16_i32" => op(|a: i32, b: i32| a.clamp(-0x8000, 0x7fff) & 0xffff | b.clamp(-0x8000, 0x7fff) << 16),
         _ => return None,

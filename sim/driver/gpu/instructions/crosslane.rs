@@ -1,17 +1,18 @@
 //! Instructions by which lanes see each other.
 
-use super::value::Type;
+use super::value::{Type, read_field, write_field};
 use crate::gpu::decode::syntax::{Place, Syntax, integer};
-use crate::gpu::execution::wave::{join, lanes};
+use crate::gpu::execution::wave::{SPARE, join, lanes};
 use crate::gpu::{Action, on_wave};
 
 const WORD: Type = Type::WORD;
 
 pub fn decode(syntax: &Syntax) -> Option<Action> {
     let offset = syntax.number("offset").unwrap_or(0) as u64;
-    // From gfx10 on, the halves of a wave of 64 cannot reach each other this way.
-    let span = if syntax.is_rdna { 32 } else { 64 };
-    let lane_at = move |lane: usize, address: u64| {
+    // On gfx10 and gfx11, the halves of a wave of 64 cannot reach each other this way.
+    let is_split = (100_000..120_000).contains(&syntax.version);
+    let lane_at = move |lane: usize, address: u64, width: usize| {
+        let span = if is_split { 32 } else { width };
         lane / span * span + (address.wrapping_add(offset) / 4) as usize % span
     };
     match syntax.mnemonic {
@@ -55,16 +56,61 @@ pub fn decode(syntax: &Syntax) -> Option<Action> {
                 }
             })
         }
-        "v_permlane16_b32" | "v_permlanex16_b32" => {
-            let [to, from, low, high] = syntax.places(WORD)?;
+        "v_swap_b16" => {
+            let ([Place::Vector(a, _), Place::Vector(b, _)], [x, y]) =
+                (syntax.places(WORD)?, &syntax.operands[..])
+            else {
+                return None;
+            };
+            let bit = |register: usize, half: Option<u32>| {
+                32 * register + 16 * half.unwrap_or(0) as usize
+            };
+            let bits = [bit(a, x.half), bit(b, y.half)];
+            on_wave(move |wave| {
+                for lane in lanes(wave.exec()) {
+                    let [first, second] = bits.map(|bit| read_field(&wave.vgprs, lane, bit, 16));
+                    write_field(&mut wave.vgprs, lane, bits[0], 16, second);
+                    write_field(&mut wave.vgprs, lane, bits[1], 16, first);
+                }
+            })
+        }
+        "v_permlane16_swap_b32" | "v_permlane32_swap_b32" => {
+            let [a, b] = syntax.places(WORD)?;
+            let row = if syntax.mnemonic.contains("16") {
+                16
+            } else {
+                32
+            };
+            // The odd rows of the first change places with the even rows of the second.
+            on_wave(move |wave| {
+                let (first, second) = (*wave.words(a), *wave.words(b));
+                for lane in lanes(wave.exec()) {
+                    let (to, from) = if lane & row == 0 {
+                        (b, &first)
+                    } else {
+                        (a, &second)
+                    };
+                    wave.write(to, lane, from[lane ^ row].into());
+                }
+            })
+        }
+        "v_permlane16_b32"
+        | "v_permlanex16_b32"
+        | "v_permlane16_var_b32"
+        | "v_permlanex16_var_b32" => {
+            // Either two scalars have four bits for each column, or each lane has its own.
+            let [to, from, low] = [0, 1, 2].map(|n| Some(syntax.operands.get(n)?.place(WORD)));
+            let (to, from, low) = (to?, from?, low?);
+            let high = syntax.operands.get(3).map(|high| high.place(WORD));
             let other_row = if syntax.mnemonic.contains('x') { 16 } else { 0 };
             let [reads_idle, zero_fills] = [0, 1].map(|n| syntax.element("op_sel", n) == Some(1));
             on_wave(move |wave| {
-                let selectors = join(wave.read(high, 0) as u32, wave.read(low, 0) as u32);
+                let all =
+                    high.map(|high| join(wave.read(high, 0) as u32, wave.read(low, 0) as u32));
                 let (active, before) = (wave.exec(), *wave.words(from));
                 for lane in lanes(active) {
-                    let column = (selectors >> (lane % 16 * 4)) as usize % 16;
-                    let source = (lane & !15 ^ other_row) + column;
+                    let column = all.map_or(wave.read(low, lane), |all| all >> (lane % 16 * 4));
+                    let source = (lane & !15 ^ other_row) + column as usize % 16;
                     if reads_idle || active >> source & 1 != 0 {
                         wave.write(to, lane, before[source].into());
                     } else if zero_fills {
@@ -102,22 +148,25 @@ pub fn decode(syntax: &Syntax) -> Option<Action> {
                 }
             })
         }
-        "ds_bpermute_b32" => {
+        "ds_bpermute_b32" | "ds_bpermute_fi_b32" => {
             let [to, address, from] = syntax.places(WORD)?;
-            shuffle(to, from, address, move |lane, address| {
-                (lane_at(lane, address), lane)
-            })
+            let reads_idle = syntax.mnemonic.contains("_fi");
+            shuffle(
+                [to, from, address],
+                reads_idle,
+                move |lane, address, width| (lane_at(lane, address, width), lane),
+            )
         }
         "ds_permute_b32" => {
             let [to, address, from] = syntax.places(WORD)?;
-            shuffle(to, from, address, move |lane, address| {
-                (lane, lane_at(lane, address))
+            shuffle([to, from, address], false, move |lane, address, width| {
+                (lane, lane_at(lane, address, width))
             })
         }
         "ds_swizzle_b32" => {
             let [to, from] = syntax.places(WORD)?;
             let sources = swizzle(syntax.value("offset").unwrap_or("swizzle(BROADCAST,32,0)"))?;
-            shuffle(to, from, Place::Nowhere, move |lane, _| {
+            shuffle([to, from, Place::Nowhere], false, move |lane, _, _| {
                 (sources[lane], lane)
             })
         }
@@ -125,18 +174,19 @@ pub fn decode(syntax: &Syntax) -> Option<Action> {
     }
 }
 
-/// `route` gives, for a lane and its address, which lane's value goes to which. Idle lanes send 0.
+/// `route` gives, for a lane, its address and the wave's width, which lane's value goes to which.
+/// Idle lanes send 0, unless it `reads_idle`.
 fn shuffle(
-    to: Place,
-    from: Place,
-    address: Place,
-    route: impl Fn(usize, u64) -> (usize, usize) + Send + Sync + 'static,
+    [to, from, address]: [Place; 3],
+    reads_idle: bool,
+    route: impl Fn(usize, u64, usize) -> (usize, usize) + Send + Sync + 'static,
 ) -> Option<Action> {
     on_wave(move |wave| {
         let (active, mut received) = (wave.exec(), [0; 64]);
         for lane in lanes(active) {
-            let (sender, receiver) = route(lane, wave.read(address, lane));
-            received[receiver] = wave.read(from, sender) * (active >> sender & 1);
+            let (sender, receiver) = route(lane, wave.read(address, lane), wave.width);
+            received[receiver] =
+                wave.read(from, sender) * (active >> sender & 1 | u64::from(reads_idle));
         }
         lanes(active).for_each(|lane| wave.write(to, lane, received[lane]));
     })
@@ -171,4 +221,29 @@ fn swizzle(pattern: &str) -> Option<[usize; 64]> {
         .collect::<Option<Vec<_>>>()?
         .try_into()
         .ok()
+}
+
+/// What a transposing load does once each lane has loaded its `bits`-bit elements into `to`.
+///
+/// The elements of each `group` of lanes, taken in order, are a matrix with a column for each of
+/// those lanes. Each lane gets its column.
+pub fn transpose(to: Place, bits: usize, group: usize) -> Option<Action> {
+    let Place::Vector(first, count @ ..=4) = to else {
+        return None;
+    };
+    let in_lane = 32 * count / bits;
+    on_wave(move |wave| {
+        wave.vgprs.copy_within(first..first + count, SPARE);
+        for lane in lanes(wave.exec()) {
+            for row in 0..in_lane {
+                let number = row * group + lane % group;
+                let (source, bit) = (
+                    lane - lane % group + number / in_lane,
+                    number % in_lane * bits,
+                );
+                let value = read_field(&wave.vgprs[SPARE..], source, bit, bits);
+                write_field(&mut wave.vgprs[first..], lane, row * bits, bits, value);
+            }
+        }
+    })
 }

@@ -3,6 +3,7 @@
 use std::sync::atomic::{Ordering::SeqCst, fence};
 
 use super::arithmetic::unsigned_field;
+use super::mode::Mode;
 use super::value::Type;
 use crate::gpu::decode::syntax::{Place, Syntax};
 use crate::gpu::execution::wave::{M0, State, VCC, Wave};
@@ -24,35 +25,28 @@ pub fn decode(syntax: &Syntax) -> Option<Action> {
     };
     match syntax.mnemonic {
         // Every instruction is complete before the next starts, and there are no caches.
-        "s_nop"
-        | "v_nop"
-        | "s_waitcnt"
-        | "s_waitcnt_vscnt"
-        | "s_waitcnt_vmcnt"
-        | "s_waitcnt_lgkmcnt"
-        | "s_waitcnt_expcnt"
-        | "s_waitcnt_depctr"
-        | "s_wait_idle"
-        | "s_gl1_inv"
-        | "s_inst_prefetch"
-        | "s_clause"
-        | "s_delay_alu"
-        | "s_setprio"
-        | "s_icache_inv"
-        | "s_dcache_inv"
-        | "s_dcache_wb"
-        | "s_set_inst_prefetch_distance" => on_wave(|_| {}),
+        name if name.starts_with("s_wait") || name.contains("_prefetch") => on_wave(|_| {}),
+        "s_nop" | "v_nop" | "s_gl1_inv" | "s_clause" | "s_delay_alu" | "s_singleuse_vdst"
+        | "s_setprio" | "s_icache_inv" | "s_dcache_inv" | "s_dcache_wb" => on_wave(|_| {}),
         // A sleep lasts one turn, and subnormals are always kept.
         "s_wakeup" | "s_denorm_mode" => on_wave(|_| {}),
-        "s_setreg_b32" | "s_setreg_imm32_b32" if syntax.modifiers.iter().any(is_subnormal_mode) => {
-            on_wave(|_| {})
+        "s_round_mode" => set_mode(operand(0)?, 0, 4),
+        "s_setreg_b32" | "s_setreg_imm32_b32" => {
+            match hardware_register(syntax.modifiers.first()?)? {
+                ("MODE", offset, width) => set_mode(operand(0)?, offset, width),
+                _ => None,
+            }
         }
         "buffer_wbl2" | "buffer_invl2" | "buffer_inv" | "buffer_wbinvl1" | "buffer_wbinvl1_vol"
-        | "buffer_gl0_inv" | "buffer_gl1_inv" => on_wave(|_| fence(SeqCst)),
+        | "buffer_gl0_inv" | "buffer_gl1_inv" | "global_inv" | "global_wb" | "global_wbinv" => {
+            on_wave(|_| fence(SeqCst))
+        }
 
         "s_endpgm" => enter(State::Ended),
-        "s_barrier" => enter(State::AtBarrier),
-        "s_sleep" => enter(State::Sleeping),
+        // gfx12 splits the barrier in two. Here a wave arrives only when it comes to wait.
+        "s_barrier_signal" if operand(0)? == Place::Constant(u64::MAX) => on_wave(|_| {}),
+        "s_barrier" | "s_barrier_wait" => enter(State::AtBarrier),
+        "s_sleep" | "s_sleep_var" => enter(State::Sleeping),
         "s_trap" => Some(Box::new(|_, _| {
             Err(Fault::from("the kernel trapped").into())
         })),
@@ -63,16 +57,18 @@ pub fn decode(syntax: &Syntax) -> Option<Action> {
         "s_getreg_b32" => {
             let (to, (name, offset, width)) =
                 (operand(0)?, hardware_register(syntax.modifiers.first()?)?);
-            let value: fn() -> u64 = match name {
+            let value: fn(&Wave) -> u64 = match name {
                 // Every wave is the first of the first compute unit.
-                "HW_ID" | "HW_ID1" | "XCC_ID" => || 0,
-                // Round to nearest, keep subnormals, and follow IEEE 754.
-                "MODE" => || 0x3f0,
-                "SH_MEM_BASES" => || LDS_APERTURE >> 32 | PRIVATE_APERTURE >> 48,
-                "SHADER_CYCLES" => || ticks() & 0xf_ffff,
+                "HW_ID" | "HW_ID1" | "XCC_ID" => |_| 0,
+                // Keep subnormals, and follow IEEE 754.
+                "MODE" => |wave| (0x3f0 | wave.mode.0).into(),
+                "SH_MEM_BASES" => |_| LDS_APERTURE >> 32 | PRIVATE_APERTURE >> 48,
+                "SHADER_CYCLES" => |_| ticks() & 0xf_ffff,
+                "SHADER_CYCLES_LO" => |_| ticks(),
+                "SHADER_CYCLES_HI" => |_| ticks() >> 32,
                 _ => return None,
             };
-            on_wave(move |wave| wave.write(to, 0, unsigned_field(value(), offset, width)))
+            on_wave(move |wave| wave.write(to, 0, unsigned_field(value(wave), offset, width)))
         }
         "s_sendmsg_rtn_b64" if syntax.has("sendmsg(MSG_RTN_GET_REALTIME)") => {
             let to = operand(0)?;
@@ -129,6 +125,7 @@ pub fn decode(syntax: &Syntax) -> Option<Action> {
 /// The name, first bit and width in `hwreg(HW_REG_MODE, 4, 2)`.
 fn hardware_register(text: &str) -> Option<(&str, u32, u32)> {
     let inside = text.strip_prefix("hwreg(HW_REG_")?.strip_suffix(')')?;
+    let inside = inside.strip_prefix("WAVE_").unwrap_or(inside);
     match inside.split(", ").collect::<Vec<_>>()[..] {
         [name] => Some((name, 0, 32)),
         [name, offset, width] => Some((name, offset.parse().ok()?, width.parse().ok()?)),
@@ -136,6 +133,15 @@ fn hardware_register(text: &str) -> Option<(&str, u32, u32)> {
     }
 }
 
-fn is_subnormal_mode(text: &&str) -> bool {
-    matches!(hardware_register(text), Some(("MODE", offset @ 4.., width)) if offset + width <= 8)
+/// Writes a field of `MODE`. The bits for subnormals are accepted, and have no effect.
+fn set_mode(value: Place, offset: u32, width: u32) -> Option<Action> {
+    const SUBNORMALS: u32 = 0xf0;
+    let field = !u32::MAX.unbounded_shl(width) << offset;
+    if field & !(Mode::KNOWN | SUBNORMALS) != 0 {
+        return None;
+    }
+    on_wave(move |wave| {
+        let bits = (wave.read(value, 0) as u32) << offset;
+        wave.mode = Mode((wave.mode.0 & !field | bits & field) & Mode::KNOWN);
+    })
 }

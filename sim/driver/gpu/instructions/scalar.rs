@@ -1,4 +1,4 @@
-//! Scalar arithmetic.
+//! Scalar arithmetic on integers and bits. That on floats shares the vector unit's tables.
 
 use super::arithmetic::{signed_field, unsigned_field};
 use super::compare::Condition;
@@ -52,8 +52,10 @@ fn operation(name: &str, signed: bool) -> Option<(Function, Flag)> {
         "cselect" => (|x| if x.scc { x.a } else { x.b }, Kept),
         "add" => (|x| x.a.wrapping_add(x.b), Overflow),
         "sub" => (|x| x.a.wrapping_sub(x.b), Overflow),
-        "addc" => (|x| x.a + x.b + u64::from(x.scc), Overflow),
-        "subb" => (|x| x.a.wrapping_sub(x.b + u64::from(x.scc)), Overflow),
+        "add_nc" => (|x| x.a.wrapping_add(x.b), Kept),
+        "sub_nc" => (|x| x.a.wrapping_sub(x.b), Kept),
+        "addc" | "add_ci" => (|x| x.a + x.b + u64::from(x.scc), Overflow),
+        "subb" | "sub_ci" => (|x| x.a.wrapping_sub(x.b + u64::from(x.scc)), Overflow),
         "lshl1_add" => (|x| (x.a << 1) + x.b, Overflow),
         "lshl2_add" => (|x| (x.a << 2) + x.b, Overflow),
         "lshl3_add" => (|x| (x.a << 3) + x.b, Overflow),
@@ -107,7 +109,9 @@ fn leading(x: Inputs) -> u64 {
 }
 
 pub fn decode(syntax: &Syntax) -> Option<Action> {
-    let (name, suffix) = syntax.mnemonic.strip_prefix("s_")?.rsplit_once('_')?;
+    // gfx12 marks the operations that set a carry with `co`.
+    let mnemonic = syntax.mnemonic.replace("_co_", "_");
+    let (name, suffix) = mnemonic.strip_prefix("s_")?.rsplit_once('_')?;
     let kind = if name.starts_with("pack") {
         Type::Unsigned(32)
     } else {

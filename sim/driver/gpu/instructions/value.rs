@@ -2,6 +2,8 @@
 
 use half::{bf16, f16};
 
+use crate::gpu::execution::wave::{Register, join};
+
 /// With the width in bits.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Type {
@@ -65,6 +67,25 @@ impl Type {
             _ => value.store(),
         }
     }
+}
+
+/// A lane's `width` bits from `bit` on, which may run into the next register. Higher bits are junk.
+#[inline(always)]
+pub fn read_field(registers: &[Register], lane: usize, bit: usize, width: usize) -> u64 {
+    let (word, shift) = (bit / 32, bit % 32);
+    match shift + width {
+        ..=32 => (registers[word][lane] >> shift).into(),
+        _ => join(registers[word + 1][lane], registers[word][lane]) >> shift,
+    }
+}
+
+/// Replaces up to 32 of a lane's bits, from `bit` on.
+#[inline]
+pub fn write_field(registers: &mut [Register], lane: usize, bit: usize, width: usize, bits: u64) {
+    let (word, shift) = (bit / 32, bit % 32);
+    let field = !(u64::MAX << width) << shift;
+    let new = read_field(registers, lane, 32 * word, 64) & !field | bits << shift & field;
+    (registers[word][lane], registers[word + 1][lane]) = (new as u32, (new >> 32) as u32);
 }
 
 /// What a lane of a register can hold.

@@ -19,8 +19,8 @@ type Update = fn(Type, u64, u64, u64) -> u64;
 fn update(name: &str, kind: Type) -> Option<Update> {
     Some(match (name, kind) {
         ("add", Type::Float(_)) => |t, old, x, _| t.round(t.to_float(old) + t.to_float(x)),
-        ("min", Type::Float(_)) => |t, old, x, _| t.round(float::min(t.to_float(old), t.to_float(x))),
-        ("max", Type::Float(_)) => |t, old, x, _| t.round(float::max(t.to_float(old), t.to_float(x))),
+        ("min" | "min_num", Type::Float(_)) => |t, old, x, _| t.round(float::min(t.to_float(old), t.to_float(x))),
+        ("max" | "max_num", Type::Float(_)) => |t, old, x, _| t.round(float::max(t.to_float(old), t.to_float(x))),
         (_, Type::Float(_)) => return None,
         ("pk_add_f16", _) => |_, old, x, _| add_halves::<f16>(old, x),
         ("pk_add_bf16", _) => |_, old, x, _| add_halves::<bf16>(old, x),
@@ -30,6 +30,8 @@ fn update(name: &str, kind: Type) -> Option<Update> {
         ("umax" | "max", _) => |_, old, x, _| old.max(x),
         ("add", _) => |_, old, x, _| old.wrapping_add(x),
         ("sub", _) => |_, old, x, _| old.wrapping_sub(x),
+        ("csub" | "sub_clamp", _) => |_, old, x, _| old.saturating_sub(x),
+        ("cond_sub", _) => |_, old, x, _| old.checked_sub(x).unwrap_or(old),
         ("and", _) => |_, old, x, _| old & x,
         ("or", _) => |_, old, x, _| old | x,
         ("xor", _) => |_, old, x, _| old ^ x,
@@ -53,8 +55,8 @@ fn add_halves<T: Float>(a: u64, b: u64) -> u64 {
 
 /// `name` is such as `add`, `add_x2` or `add_f32`. The old value goes to `to`.
 pub fn decode(name: &str, address: Address, to: Place, data: &[Place]) -> Option<Action> {
-    let (name, kind) = match name.split_once('_') {
-        None | Some(("pk", _)) => (name, Type::WORD),
+    let (name, kind) = match name.rsplit_once('_') {
+        None | Some(("pk_add", _)) => (name, Type::WORD),
         Some((name, "x2")) => (name, Type::Unsigned(64)),
         Some((name, suffix)) => (name, Type::parse(suffix)?),
     };

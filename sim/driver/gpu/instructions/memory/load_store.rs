@@ -7,10 +7,13 @@ use super::transfer::{Format, load, store};
 use crate::gpu::Action;
 use crate::gpu::decode::syntax::{Place, Syntax};
 use crate::gpu::execution::wave::{M0, SPARE};
+use crate::gpu::instructions::crosslane::transpose;
 use crate::gpu::instructions::value::Type;
+use crate::pages::Fault;
 
 /// Those from `glc` on speak of caches.
-const MODIFIERS: &str = "offset offset0 offset1 offen idxen lds glc slc dlc scc sc0 sc1 nt";
+const MODIFIERS: &str =
+    "offset offset0 offset1 offen idxen lds glc slc dlc scc sc0 sc1 nt th scope";
 
 pub fn decode(syntax: &Syntax) -> Option<Action> {
     let (family, name) = syntax
@@ -43,6 +46,15 @@ fn pointer(syntax: &Syntax, name: &str, space: Space, places: &[Place]) -> Optio
     let at = |vector: Place| Address::new(space, vector, scalar, offset);
     match (verb, places) {
         ("load", &[vector]) => load_into_lds(at(vector), detail.strip_prefix("lds_")?),
+        ("load", &[to, vector]) if detail == "tr_b128" => {
+            // In a wave of 64, this loads half as much, and in another order.
+            let only_32: Action = Box::new(|wave, _| match wave.width {
+                32 => Ok(()),
+                _ => Err(Fault::from("this load is simulated only for waves of 32").into()),
+            });
+            let read = load(vec![at(vector)], Format::Words(4), to)?;
+            both(both(only_32, read)?, transpose(to, 16, 8)?)
+        }
         ("load", &[to, vector]) => load(vec![at(vector)], Format::parse(detail)?, to),
         ("store", &[vector, data]) => store(vec![(at(vector), data)], Format::parse(detail)?),
         ("atomic", &[vector, data]) => atomic::decode(detail, at(vector), Place::Nowhere, &[data]),
@@ -62,36 +74,43 @@ fn buffer(syntax: &Syntax, name: &str, places: &[Place]) -> Option<Action> {
         return None;
     };
     if verb == "atomic" {
-        let returns = syntax.has("glc") || syntax.has("sc0");
+        let returns = syntax.has("glc")
+            || syntax.has("sc0")
+            || syntax
+                .value("th")
+                .is_some_and(|hint| hint.ends_with("RETURN"));
         let to = if returns { data } else { Place::Nowhere };
         return atomic::decode(detail, address, to, &[data]);
     }
-    // Each word is checked against the bounds by itself.
-    let (words, format) = match Format::parse(detail)? {
-        Format::Words(words) => (words, Format::Words(1)),
-        narrow => (1, narrow),
-    };
-    let parts = (0..words).map(|word| {
-        let part = 4 * word as u64;
-        let buffer = address.buffer.map(|buffer| buffer.at(part));
-        (
-            Address { buffer, ..address },
-            Place::Vector(first + word, 1),
-        )
-    });
+    let (format, addresses) = word_by_word(address, Format::parse(detail)?);
+    let registers = (first..).map(|register| Place::Vector(register, 1));
     match verb {
-        "load" => load(parts.map(|(address, _)| address).collect(), format, data),
-        "store" => store(parts.collect(), format),
+        "load" => load(addresses, format, data),
+        "store" => store(addresses.into_iter().zip(registers).collect(), format),
         _ => None,
     }
 }
 
-/// Each lane's value goes to its own word of LDS, from `M0` and the instruction's offset on.
+/// Splits an access to a buffer, as each word is checked against the bounds by itself.
+fn word_by_word(address: Address, format: Format) -> (Format, Vec<Address>) {
+    let (Format::Words(words), Some(buffer)) = (format, address.buffer) else {
+        return (format, vec![address]);
+    };
+    let part = |word: usize| Address {
+        buffer: Some(buffer.at(4 * word as u64)),
+        ..address
+    };
+    (Format::Words(1), (0..words).map(part).collect())
+}
+
+/// Each lane's value goes to its own 4 or 16 bytes of LDS, from `M0` and the instruction's offset
+/// on.
 fn load_into_lds(from: Address, format: &str) -> Option<Action> {
-    let format = Format::parse(format).filter(|format| format.size() <= 4)?;
-    let spare = Place::Vector(SPARE, 1);
+    let format = Format::parse(format)?;
+    let words = format.size().div_ceil(4);
+    let spare = Place::Vector(SPARE, words);
     let to = Address {
-        step: 4,
+        step: if words == 1 { 4 } else { 16 },
         ..Address::new(
             Space::Lds,
             Place::Nowhere,
@@ -99,11 +118,15 @@ fn load_into_lds(from: Address, format: &str) -> Option<Action> {
             from.offset,
         )
     };
-    let read = load(vec![from], format, spare)?;
-    let write = store(vec![(to, spare)], Format::Words(1))?;
+    let (format, addresses) = word_by_word(from, format);
+    let write = store(vec![(to, spare)], Format::Words(words))?;
+    both(load(addresses, format, spare)?, write)
+}
+
+fn both(first: Action, second: Action) -> Option<Action> {
     Some(Box::new(move |wave, unit| {
-        read(wave, unit)?;
-        write(wave, unit)
+        first(wave, unit)?;
+        second(wave, unit)
     }))
 }
 
@@ -111,7 +134,9 @@ fn scalar(syntax: &Syntax, name: &str, places: &[Place]) -> Option<Action> {
     let &[Place::Scalar(first, count), Place::Scalar(base, _), extra] = places else {
         return None;
     };
-    let is_buffer = match name.rsplit_once('_')?.0 {
+    let (verb, format) = name.rsplit_once('_')?;
+    let narrow = Type::parse(format).filter(|kind| kind.bits() < 32);
+    let is_buffer = match verb {
         "load" => false,
         "buffer_load" => true,
         _ => return None,
@@ -132,6 +157,10 @@ fn scalar(syntax: &Syntax, name: &str, places: &[Place]) -> Option<Action> {
                 Some(size) if offset >= size => 0,
                 _ => unit.memories.global.read(base.wrapping_add(offset) & !3)?,
             };
+            if let Some(kind) = narrow {
+                let shift = base.wrapping_add(offset) % 4 * 8;
+                *register = kind.extend((*register >> shift).into()) as u32;
+            }
         }
         Ok(())
     }))
@@ -151,6 +180,11 @@ fn lds(syntax: &Syntax, name: &str, places: &[Place]) -> Option<Action> {
         ["offset0", "offset1"].map(|offset| at(vector, offset, unit))
     };
     match (verb.trim_end_matches("st64"), places, Format::parse(detail)) {
+        ("read", &[to, vector], _) if detail.contains("_tr_") => {
+            let bits = detail.strip_prefix("b64_tr_b")?.parse().ok()?;
+            let read = load(vec![one(vector)], Format::Words(2), to)?;
+            both(read, transpose(to, bits, 16)?)
+        }
         ("read" | "load", &[to, vector], Some(format)) => load(vec![one(vector)], format, to),
         ("write" | "store", &[vector, data], Some(format)) => {
             store(vec![(one(vector), data)], format)

@@ -4,10 +4,18 @@ use half::{bf16, f16};
 
 use super::operation::{Operation, op};
 use crate::gpu::decode::syntax::Syntax;
+use crate::gpu::instructions::float_format::FloatFormat;
 use crate::gpu::instructions::value::{Float, Type};
 
 /// By mnemonic, without `v_`.
 pub fn find(name: &str, syntax: &Syntax) -> Option<Operation> {
+    if let Some((left, right)) = name
+        .strip_prefix("dot4_f32_")
+        .and_then(|x| x.split_once('_'))
+    {
+        let [left, right] = [left, right].map(|name| FloatFormat::parse(name, syntax.version));
+        return Some(bytes(left?, right?));
+    }
     let [count, sum, element] = name.strip_prefix("dot")?.split('_').collect::<Vec<_>>()[..] else {
         return None;
     };
@@ -42,6 +50,13 @@ fn floats<Element: Float, Sum: Float>() -> Operation {
     op(|a: u32, b: u32, sum: Sum| {
         let part = |packed: u32, shift: u32| Element::load((packed >> shift).into()).exact();
         Sum::nearest(part(a, 0) * part(b, 0) + part(a, 16) * part(b, 16) + sum.exact())
+    })
+}
+
+fn bytes(left: FloatFormat, right: FloatFormat) -> Operation {
+    op(move |a: u32, b: u32, sum: f32| {
+        let products = [0, 8, 16, 24].map(|shift| left.value(a >> shift) * right.value(b >> shift));
+        (products.iter().sum::<f64>() + f64::from(sum)) as f32
     })
 }
 

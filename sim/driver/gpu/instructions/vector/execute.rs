@@ -1,22 +1,28 @@
 //! Vector arithmetic: finds an instruction's operation, runs it, and writes its result.
+//!
+//! The scalar unit's float instructions, from gfx11.5 on, run here too, as a wave of one lane.
 
 use half::f16;
 
 use super::dpp::Dpp;
-use super::operation::{Operation, Sources};
+use super::operation::{Operation, Sources, op};
 use super::source::{Field, Source, relative};
-use super::{byte_float, dot, float};
-use crate::gpu::Action;
+use super::{dot, float};
 use crate::gpu::decode::syntax::{Operand, Place, Syntax};
 use crate::gpu::execution::simd::wide;
 use crate::gpu::execution::wave::{EXEC, Pair, Register, SPARE, Unit, VCC, Wave, join, lanes};
 use crate::gpu::instructions::arithmetic;
 use crate::gpu::instructions::compare::Condition;
+use crate::gpu::instructions::float_format::{FloatFormat, Rounding};
+use crate::gpu::instructions::mode::Mode;
 use crate::gpu::instructions::value::Type;
+use crate::gpu::{Action, Stop};
+use crate::pages::Fault;
 
 const MODIFIERS: &str = "clamp mul div op_sel op_sel_hi neg_lo neg_hi dst_sel dst_unused src0_sel \
     src1_sel quad_perm row_shl row_shr row_ror wave_shl wave_shr wave_rol wave_ror row_mirror \
-    row_half_mirror row_bcast row_newbcast row_share row_xmask dpp8 row_mask bank_mask bound_ctrl fi";
+    row_half_mirror row_bcast row_newbcast row_share row_xmask dpp8 row_mask bank_mask bound_ctrl fi \
+    bitop3";
 
 /// By mnemonic, without `v_`. `clamp` is honoured or refused for integers, and left for floats.
 fn find(name: &str, syntax: &Syntax) -> Option<Operation> {
@@ -38,9 +44,19 @@ fn find(name: &str, syntax: &Syntax) -> Option<Operation> {
             _ => None,
         }
     };
+    let by_truth_table = || {
+        let function = arithmetic::by_truth_table(syntax.number("bitop3").unwrap_or(0) as u32);
+        match name {
+            "bitop3_b32" => Some(op(function)),
+            "bitop3_b16" => Some(op(move |a: u16, b: u16, c: u16| {
+                function(a.into(), b.into(), c.into()) as u16
+            })),
+            _ => None,
+        }
+    };
     float::by_name(name)
         .or_else(|| arithmetic::by_name(name).filter(|_| !clamp))
-        .or_else(|| byte_float::by_name(name).filter(|_| !clamp))
+        .or_else(by_truth_table)
         .or_else(|| dot::find(name, syntax))
         .or_else(by_suffix)
 }
@@ -73,13 +89,7 @@ fn written_field(syntax: &Syntax, operation: &Operation) -> Option<(Field, Rest)
         .any(|part| name.contains(part));
     let keeps = syntax.is_rdna
         || operation.sources.len() == 3 && !older
-        || [
-            "v_add_i16",
-            "v_sub_i16",
-            "v_cvt_pk_fp8_f32",
-            "v_cvt_pk_bf8_f32",
-        ]
-        .contains(&name);
+        || ["v_add_i16", "v_sub_i16"].contains(&name);
     let half = (syntax.operands.first()?.half)
         .or(syntax.element("op_sel", operation.sources.len()))
         .unwrap_or(name.contains("mixhi").into());
@@ -102,13 +112,22 @@ struct Instruction {
     /// Where the lanes' carries, or the outcomes of their comparisons, go.
     mask: Place,
     sets_exec: bool,
+    /// It computes one value whatever EXEC holds, and a comparison's outcome goes to SCC.
+    is_scalar: bool,
+    /// The bits of the wave's mode on which the result depends.
+    modes: u32,
+    name: String,
 }
 
 pub fn decode(syntax: &Syntax) -> Option<Action> {
-    let name = syntax
-        .mnemonic
-        .strip_prefix("v_")
-        .filter(|_| syntax.has_only(MODIFIERS))?;
+    let (unit, name) = syntax.mnemonic.split_once('_')?;
+    let is_scalar = unit == "s" || name.starts_with("s_");
+    let has_float = name.contains("_f16") || name.contains("_f32");
+    if !(unit == "v" || unit == "s" && has_float) || !syntax.has_only(MODIFIERS) {
+        return None;
+    }
+    // gfx12 writes `min_num` for the `min` that ignores a NaN.
+    let name = &*name.trim_start_matches("s_").replace("_num_", "_");
     let (clamp, sets_exec) = (syntax.has("clamp"), name.starts_with("cmpx"));
     let packed = name.strip_prefix("pk_").filter(|&name| name != "mov_b32");
     let operation = find(&packed.unwrap_or(name).replace("cmpx", "cmp"), syntax)?;
@@ -116,10 +135,12 @@ pub fn decode(syntax: &Syntax) -> Option<Action> {
     let mut operands = syntax.operands.clone();
     let destinations = 1 + usize::from(operation.carries);
     if operands.len() + 1 == destinations + operation.sources.len() {
-        // Left unsaid: EXEC as the only destination, VCC as the selector, or the destination as
+        // Left unsaid: EXEC or SCC as the only destination, VCC as the selector, or the destination as
         // the addend.
         match operation.sources.last()? {
-            _ if sets_exec => operands.insert(0, Operand::of(Place::Nowhere)),
+            _ if sets_exec || is_scalar && operation.result == Type::Bit => {
+                operands.insert(0, Operand::of(Place::Nowhere))
+            }
             Type::Bit => operands.push(Operand::of(Place::Scalar(VCC, 2))),
             _ => operands.push(*operands.first()?),
         }
@@ -161,18 +182,20 @@ pub fn decode(syntax: &Syntax) -> Option<Action> {
         },
         dpp: Dpp::parse(syntax),
         output: (is_float && (clamp || factor != 1.0)).then_some((factor, clamp)),
-        field: written_field(syntax, &operation),
+        field: written_field(syntax, &operation).filter(|_| !is_scalar),
         result,
         mask,
         sets_exec,
+        is_scalar,
+        modes: Mode::affecting(operation.result),
+        name: name.to_owned(),
         operation,
     };
     Some(Box::new(move |wave, unit| {
         wide(
             #[inline(always)]
             || instruction.run(wave, unit),
-        );
-        Ok(())
+        )
     }))
 }
 
@@ -194,8 +217,9 @@ pub fn dual(first: &Syntax, second: &Syntax) -> Option<Action> {
 
 impl Instruction {
     #[inline(always)]
-    fn run(&self, wave: &mut Wave, unit: &mut Unit) {
-        let (mut active, indexed) = (wave.exec(), wave.indexed | self.indexed);
+    fn run(&self, wave: &mut Wave, unit: &mut Unit) -> Result<(), Stop> {
+        let mut active = if self.is_scalar { 1 } else { wave.exec() };
+        let indexed = wave.indexed | self.indexed;
         let mut mask = 0;
         for (sources, results) in self.halves.iter().zip(&mut unit.results) {
             let mut firsts = [SPARE; 3];
@@ -212,6 +236,9 @@ impl Instruction {
                 mask: wave.read(wave.mask_place(self.selector), 0),
             };
             mask = (self.operation.compute)(&sources, results, active) & active;
+            if wave.mode.0 & self.modes != 0 {
+                self.follow_mode(wave.mode, &sources, &mut results[0], active)?;
+            }
             if let Some((factor, clamp)) = self.output {
                 scale(results, self.operation.result, factor, clamp, active);
             }
@@ -225,11 +252,54 @@ impl Instruction {
             for (register, words) in wave.vgprs[first..first + count].iter_mut().zip(&*results) {
                 blend(register, words, written);
             }
+        } else if self.is_scalar {
+            match self.result {
+                _ if self.operation.result == Type::Bit => wave.scc = mask != 0,
+                result => wave.write(result, 0, unit.results[0][0][0].into()),
+            }
         }
         wave.write(wave.mask_place(self.mask), 0, mask);
         if self.sets_exec {
             wave.write(Place::Scalar(EXEC, wave.width / 32), 0, mask);
         }
+        Ok(())
+    }
+
+    /// Corrects results, which were rounded to nearest and allowed to overflow, for another mode.
+    #[cold]
+    fn follow_mode(
+        &self,
+        mode: Mode,
+        sources: &Sources,
+        results: &mut Register,
+        active: u64,
+    ) -> Result<(), Stop> {
+        let Operation {
+            sources: kinds,
+            result,
+            ..
+        } = &self.operation;
+        let rounding = mode.rounding(*result);
+        for lane in lanes(active) {
+            let source =
+                |index: usize| kinds[index].to_float(sources.registers[index][0][lane].into());
+            if self.name == "cvt_f16_f32" {
+                results[lane] = FloatFormat::F16.round(source(0), rounding, mode.saturates());
+            } else if !matches!(rounding, Rounding::Nearest) {
+                let reason = "only a conversion to f16 is simulated in this rounding mode";
+                return Err(Fault::from(reason).into());
+            } else if result.to_float(results[lane].into()).is_infinite() {
+                // An infinity stays one if it came from another, or from a pole such as 1 / 0.
+                let divisor = usize::from(self.name.starts_with("div_fixup"));
+                let is_pole = (kinds.len() == 1 || divisor == 1) && source(divisor) == 0.0;
+                let is_infinite = |index: usize| {
+                    matches!(kinds[index], Type::Float(_)) && source(index).is_infinite()
+                };
+                let overflows = !is_pole && !(divisor..kinds.len()).any(is_infinite);
+                results[lane] -= u32::from(overflows);
+            }
+        }
+        Ok(())
     }
 
     /// Makes whole registers of a result that is packed with a `second`, or is part of an `old` one.

@@ -35,6 +35,12 @@ pub fn by_type<T: Float>(name: &str) -> Option<Operation> {
         "max3" => of!(3, |a, b, c| max(max(a, b), c)),
         "minmax" => of!(3, |a, b, c| max(min(a, b), c)),
         "maxmin" => of!(3, |a, b, c| min(max(a, b), c)),
+        "minimum" => of!(2, |a, b, _| minimum(a, b)),
+        "maximum" => of!(2, |a, b, _| maximum(a, b)),
+        "minimum3" => of!(3, |a, b, c| minimum(minimum(a, b), c)),
+        "maximum3" => of!(3, |a, b, c| maximum(maximum(a, b), c)),
+        "minimummaximum" => of!(3, |a, b, c| maximum(minimum(a, b), c)),
+        "maximumminimum" => of!(3, |a, b, c| minimum(maximum(a, b), c)),
         "med3" => of!(3, median),
         "floor" => of!(1, |a, _, _| a.floor()),
         "ceil" => of!(1, |a, _, _| a.ceil()),
@@ -88,11 +94,14 @@ pub fn by_name(name: &str) -> Option<Operation> {
         "cvt_u16_f16" => op(|a: f16| a.exact() as u16),
         "cvt_f16_f32" => op(|a: f32| f16::nearest(a.into())),
         "cvt_f32_f16" => op(|a: f16| a.exact() as f32),
+        "cvt_hi_f32_f16" => op(|a: u32| f16::from_bits((a >> 16) as u16).exact() as f32),
+        "cvt_f32_bf16" => op(|a: u16| f32::from_bits(u32::from(a) << 16)),
         "cvt_f32_f64" => op(|a: f64| a as f32),
         "cvt_f64_f32" => op(|a: f32| f64::from(a)),
         "cvt_pkrtz_f16_f32" | "cvt_pk_rtz_f16_f32" => op(|a: f32, b: f32| pack(towards_zero(a), towards_zero(b))),
         "cvt_flr_i32_f32" | "cvt_floor_i32_f32" => op(|a: f32| a.floor() as i32),
         "cvt_rpi_i32_f32" | "cvt_nearest_i32_f32" => op(|a: f32| (a + 0.5).floor() as i32),
+        "cvt_off_f32_i4" => op(|a: i32| (a << 28 >> 28) as f32 / 16.0),
         "cvt_f32_ubyte0" => byte(0),
         "cvt_f32_ubyte1" => byte(1),
         "cvt_f32_ubyte2" => byte(2),
@@ -162,6 +171,21 @@ pub fn min(a: f64, b: f64) -> f64 {
 #[inline]
 pub fn max(a: f64, b: f64) -> f64 {
     -min(-a, -b)
+}
+
+/// As [`min`], but a NaN wins.
+#[inline]
+fn minimum(a: f64, b: f64) -> f64 {
+    if a.is_nan() || b.is_nan() {
+        a + b
+    } else {
+        min(a, b)
+    }
+}
+
+#[inline]
+fn maximum(a: f64, b: f64) -> f64 {
+    -minimum(-a, -b)
 }
 
 fn median(a: f64, b: f64, c: f64) -> f64 {

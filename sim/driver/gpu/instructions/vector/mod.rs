@@ -1,6 +1,6 @@
 //! The vector ALU, which applies one operation to every active lane.
 
-pub mod byte_float;
+pub mod convert;
 pub mod dot;
 pub mod dpp;
 pub mod execute;
