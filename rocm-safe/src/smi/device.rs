@@ -111,7 +111,7 @@ fn no_such_gpu(index: usize, count: usize) -> Error {
 }
 
 impl Device {
-    /// The GPU at this place in [`devices`]. HIP may number them differently.
+    /// The GPU at this index of [`devices`]. HIP may number them differently.
     ///
     /// [`Device`] has an example.
     ///
@@ -124,7 +124,7 @@ impl Device {
             .ok_or_else(|| no_such_gpu(index, all.len()))
     }
 
-    /// This GPU's place in [`devices`].
+    /// This GPU's index in [`devices`].
     pub fn index(self) -> usize {
         self.index as usize
     }

@@ -47,7 +47,8 @@ record! {
         current_power: Option<Power>,
         /// See [`Device::energy`].
         energy: Option<Energy>,
-        /// The compute units' clock; on MI300, that of the first die.
+        /// The compute units' clock; on MI300, that of the first die. Some firmware gives the clock
+        /// that it aims for, so [`Device::clock`] is the better measurement.
         system_clock: Option<Frequency>,
         /// The clock of the rest of the chip.
         soc_clock: Option<Frequency>,

@@ -36,7 +36,7 @@
 //!     let now = gpu.snapshot();
 //!     match now.utilization() {
 //!         Some(load) => println!("{gpu} is {load} busy"),
-//!         None => println!("{gpu} is {}, and tells no load", now.state()),
+//!         None => println!("{gpu} is {}, and reports no load", now.state()),
 //!     }
 //!     for failure in now.failures() {
 //!         eprintln!("  {failure}");
@@ -47,7 +47,7 @@
 //!
 //! No reading wakes a GPU that sleeps. [`Device`] has the four reasons that one can be missing.
 //!
-//! # Going on
+//! # Where to go next
 //!
 //! | To | See |
 //! |---|---|

@@ -180,7 +180,7 @@ impl Device {
         self.read("the power", Reader::power)
     }
 
-    /// The power that the board keeps under.
+    /// The limit on the board's power.
     ///
     /// ```no_run
     /// use rocm_safe::ResultExt;

@@ -14,7 +14,7 @@ const BITS: [u8; ThrottleReason::ALL.len()] = [
     42, 43, 44, 45, 46, 47, 56, 57,
 ];
 
-/// What each of the firmware's bits means on APUs whose table lacks the driver's.
+/// The meaning of each bit of `throttle_status` on older APUs, whose table has no common bits.
 const APU_BITS: [ThrottleReason; 13] = {
     use ThrottleReason::*;
     [

@@ -195,14 +195,14 @@ impl Source<'_> {
                     .iter()
                     .map(|&(sensor, outage)| (first, sensor, outage)),
             );
-            // The bus below each is its bridge's.
+            // Each GPU's bridge takes the bus number just below the GPU's.
             gpu.bus = 5 + 3 * first as u64;
             node.add(&gpu);
         }
         Ok(())
     }
 
-    /// Sets the readings that are numbers, and gives the other sensors.
+    /// Sets the readings that are numbers, and returns the sensors that are absent or fail.
     fn set_sensors(self, table: &Value, gpu: &mut Gpu) -> Result<Vec<(Sensor, Outage)>> {
         let sensors = words::sensors();
         let values = self.fields(

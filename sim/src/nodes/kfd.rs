@@ -142,7 +142,7 @@ fn gpu_node(gpu: &Gpu, gpus: &[Gpu]) -> Node {
             unique_id = gpu.unique_id(),
             num_xcc = geometry.xcc / gpu.partitions,
             simd_id_base = first_simd,
-            // Without bit 29, firmware that can be debugged, HSA from 6.4 cannot start twice.
+            // Bit 29 says that the firmware can be debugged. HSA 6.4 needs it to start a second time.
             capability = 0x2020_a280,
             fw_version = 2000,
             max_waves_per_simd = geometry.waves_per_simd,

@@ -79,7 +79,7 @@ pub fn write(name_or_file: &str, dir: &Path) -> Result<()> {
     Ok(Dir::root(dir)?.put("node", name_or_file)?)
 }
 
-/// What names the same node from any directory.
+/// A built-in name as it is, or a file's absolute path, so that it works from any directory.
 pub fn anchored(name_or_file: &str) -> Result<String> {
     let is_built_in = Node::named(&name_or_file.trim().to_ascii_lowercase()).is_some();
     if is_built_in || !Path::new(name_or_file).is_file() {

@@ -61,10 +61,18 @@ fn the_clock_is_the_measured_one_whatever_level_has_the_star() {
             assert_eq!(now.system_clock().unwrap().hertz(), hertz);
             assert_eq!(now.memory_clock().unwrap().megahertz(), 455.0);
         }
-        // PAPI's event is the starred row.
+        // PAPI's event is the starred row, where there is one.
         let name = "gpu_clk_freq_System:device=3:current";
         let mut set = EventTable::new().unwrap().event_set([name]).unwrap();
         assert_eq!(set.read().unwrap(), [Value::Integer(21_000_000)]);
+        put(RX_7900, "pp_dpm_sclk", "0: 350Mhz \n1: 2000Mhz \n");
+        assert_eq!(set.read().unwrap(), [Value::Integer(640_250_000)]);
+
+        // RDNA 3's table, with an average of 35 MHz and a "current" clock that is stuck.
+        patch_metrics(RX_7900, 40, &35_u16.to_le_bytes());
+        patch_metrics(RX_7900, 54, &1200_u16.to_le_bytes());
+        let clock = card.metrics().unwrap().system_clock();
+        assert_eq!(clock.unwrap().megahertz(), 35.0);
 
         fail(RADEON_VII, "hwmon/freq1_input", libc::EINVAL);
         unsupported(gpu(RADEON_VII).clock(Clock::System));

@@ -113,6 +113,14 @@ fn level(gpu: &mut Reader, clock: Option<Clock>, row: u32) -> Raw<Level> {
     rows.get(row as usize).copied().ok_or(NO_LEVEL)
 }
 
+/// Some boards never mark a level. PAPI fails on those, so we are free to give the measured rate.
+fn current_rate(gpu: &mut Reader, clock: Option<Clock>) -> Raw<u64> {
+    gpu.levels(clock)?.starred_rate().or_else(|_| match clock {
+        Some(clock) => Ok(gpu.clock(clock)?.hertz()),
+        None => Ok(gpu.pcie_link()?.rate.transfers_per_second()),
+    })
+}
+
 /// Bit N of the mask is the level that the driver numbers N.
 fn write_mask(device: Device, clock: Option<Clock>, mask: u64) -> Result<(), Error> {
     let rows = device
@@ -291,8 +299,8 @@ impl Catalog {
     fn levels(&mut self, name: &str, unit: &'static str, idx: &'static str, clock: Option<Clock>) {
         let count = integer(move |gpu, _| Ok(gpu.levels(clock)?.rows.len() as u64));
         self.add(name, Key::Word("count"), "", "Number of levels", count);
-        let about = "The level that the driver marks, which is not a measurement";
-        let current = integer(move |gpu, _| gpu.levels(clock)?.starred_rate());
+        let about = "The level that the driver marks, or the measured rate if it marks none";
+        let current = integer(move |gpu, _| current_rate(gpu, clock));
         self.add(name, Key::Word("current"), unit, about, current);
         let rate = integer(move |gpu, row| Ok(level(gpu, clock, row)?.rate));
         self.add(name, Key::Index(idx), unit, "One level", rate);

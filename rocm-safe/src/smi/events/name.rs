@@ -118,7 +118,7 @@ fn family(name: &str) -> Result<&'static [Row], String> {
         .ok_or_else(|| {
             let typed = name.to_lowercase();
             let names = families().map(|rows| &*rows[0].name);
-            // A part of a name, such as "energy", is nearer to the whole than its letters make it.
+            // Prefer a name that contains the text: "energy" should suggest "energy_count".
             let nearest = names.min_by_key(|known| {
                 let known = known.to_lowercase();
                 (

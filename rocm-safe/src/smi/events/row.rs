@@ -25,12 +25,12 @@ pub(super) enum Source {
     Read(Getter<Value>),
     /// Reading blocks for a second, so `requires` alone decides whether it is listed.
     Slow(Getter<Value>),
-    /// The first of these that starts.
+    /// An XGMI counter: the first of these events that the GPU can start.
     Counter(Vec<XgmiEvent>),
     WriteOnly,
 }
 
-/// What follows the name.
+/// The qualifier that an event's name takes, besides the device.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Key {
     /// Nothing, not even a device.

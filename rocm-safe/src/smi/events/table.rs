@@ -83,7 +83,7 @@ impl EventTable {
         self.all().filter(|event| event.is_writable())
     }
 
-    /// Each name of which a GPU has no event at all, such as `pci_bandwidth_rate:device=1`, and why.
+    /// The names for which a GPU has no event, such as `pci_bandwidth_rate:device=1`, with reasons.
     ///
     /// [`EventTable`] has an example.
     pub fn omitted(&self) -> impl Iterator<Item = (EventName, Error)> {
@@ -110,7 +110,7 @@ impl EventTable {
     /// # Errors
     /// - [`Error::Parse`] for a name that no machine has, with the nearest.
     /// - [`Error::InvalidArgument`] for a missing or out-of-range qualifier, with the valid values.
-    /// - [`Error::NotSupported`], or whatever else kept it out, for an event that the GPU lacks.
+    /// - [`Error::NotSupported`], or the error that its read gave, for an event that the GPU lacks.
     #[doc(alias = "PAPI_event_name_to_code")]
     pub fn event(&self, name: &str) -> Result<&Event> {
         let name: EventName = name.parse()?;

@@ -10,9 +10,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 const PAGE: usize = 4096;
 /// The list of bad pages is longer, and comes in parts.
 const LONGEST: usize = 16 << 20;
-/// Each part has whole rows, so it may fall short of a page by this much and not be the last.
+/// The length of one row of that list. A read gives only whole rows.
 const ROW: usize = 28;
-/// A read of less than this is the whole file.
+/// A read that gives fewer bytes than this has reached the end of the file.
 const WHOLE: usize = PAGE - ROW;
 
 /// How many descriptors all event sets hold.
@@ -75,7 +75,8 @@ impl Contents {
     pub fn read(&mut self, path: &Path, keep: bool) -> io::Result<()> {
         let file = File::open(path)?;
         self.bytes.clear();
-        // Not `read_to_end`, which may offer less room than a row, and takes the 0 for the end.
+        // `read_to_end` may offer less room than one row. The driver then gives 0 bytes, which it
+        // would take for the end.
         let mut page = [0; PAGE];
         loop {
             match (&file).read(&mut page) {

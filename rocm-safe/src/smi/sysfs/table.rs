@@ -7,6 +7,7 @@ use Field::*;
 /// `gfx_target_version` of the chips that need special treatment.
 const MI200: u64 = 90_010;
 const VAN_GOGH: u64 = 100_303;
+const RDNA_3: u64 = 110_000;
 
 /// Loads are in percent, clocks in MHz, and energy in 2^-16 J. Temperature and power are in °C and
 /// W in format 1, and in hundredths of a degree and mW in the formats of APUs.
@@ -231,10 +232,14 @@ impl Table {
         let has_energy = self.version >= (1, 4) || is_mi200;
         // Van Gogh counts whole percent, except with its earliest firmware, which has no clocks.
         let is_whole = gfx_version == Some(VAN_GOGH) && self.get(SystemClock).is_some();
-        let fabric_clock = self.get(FabricClock);
+        let (fabric_clock, average_clock) = (self.get(FabricClock), self.get(AverageSystemClock));
         let correct = |field, value: u64| match (format, field) {
             // Some drivers widen a 32-bit "no value" to 64 bits.
             (_, Energy) => (has_energy && value != 0 && value != 0xffff_ffff).then_some(value),
+            // RDNA 3's firmware can leave this at 1200 MHz. Newer drivers copy the average here.
+            (1, SystemClock) if self.version <= (1, 3) && gfx_version >= Some(RDNA_3) => {
+                average_clock
+            }
             (2, Busy | MediaBusy) if is_whole => Some(value),
             (2, Busy | MediaBusy) => gfx_version.map(|_| value / 100),
             (3, MediaBusy) => Some(value / 100),
