@@ -64,6 +64,8 @@ workarounds! {
     PoolsLoseData: Hip ..;
     /// Virtual memory calls do nothing (5.7), or never give the memory back.
     VirtualMemoryUnfinished: Hip ..(6, 3);
+    /// Before ROCm 6.4.2, whose HIP is 6.4.43484, released virtual memory is never freed.
+    ReleaseKeepsMemory: Hip (6, 4)..(6, 5);
     /// A mapping that fails is reported as a success, and undoing it crashes.
     MapHidesFailure: Hip ..;
     /// Mapping memory returns before the GPU sees it, and stores are lost meanwhile.
@@ -76,10 +78,10 @@ workarounds! {
     CopyChangesGpu: Hip ..;
     /// Closing another process's memory can leave a freed record at its address, which crashes later.
     CloseLeavesRecord: Hip ..(7, 2);
-    /// Closing another process's memory unmaps the wrong address, so the memory stays in use.
-    CloseKeepsMapping: Hip ..(6, 2);
+    /// Opening another process's memory leaks its mapping (before 6.2) or a socket (HSA 6.1, 6.2).
+    OpeningLeaks: Hip ..(6, 3);
     /// Memory that is shared as a dma-buf is never freed: HSA keeps a reference in both processes.
-    SharingLeaks: Hip (7, 2)..;
+    SharingLeaks: Hip (7, 2)..(10, 0);
     /// Some time after a range of addresses is freed, HIP forgets whatever has been put there since.
     AddressFreeHitsOthers: Hip ..;
     /// Unmapping looks at whatever follows the piece, and is refused if that is registered memory.

@@ -18,7 +18,7 @@ use rocm_safe::hip::{
 use rocm_safe::trace::Session;
 
 use crate::growing::{PAGE, can_grow};
-use crate::sharing::{Channel, two_processes};
+use crate::sharing::{Channel, LEGACY, can_share, two_processes};
 use crate::support::*;
 
 const THREADS: u64 = 3;
@@ -351,7 +351,8 @@ fn random_work_matches_the_model_and_leaks_nothing() {
     let seed = setting("ROCM_SAFE_MODEL_SEED", 1);
     let operations = setting("ROCM_SAFE_MODEL_OPERATIONS", 1000);
     let model = |channel: &mut Channel| {
-        let lender = &Mutex::new(Lender { channel, left: 500 });
+        let left = if can_share() { 500 } else { 0 };
+        let lender = &Mutex::new(Lender { channel, left });
         gpu(0).enable_peer_access(gpu(1)).unwrap();
         gpu(1).enable_peer_access(gpu(0)).unwrap();
         sim::jitter(seed);
@@ -399,17 +400,9 @@ fn random_work_matches_the_model_and_leaks_nothing() {
         }
         // The driver agrees, but for the few pools that HIP grows as it goes.
         let after = sim::stats().allocations;
-        // Before 6.2 it unmaps the wrong address for what it has opened, however that is closed.
-        let is_kept = rocm_safe::hip::version().unwrap() < rocm_safe::Version::new(6, 2, 0);
-        let kept = if is_kept {
-            calls("hipIpcOpenMemHandle")
-        } else {
-            0
-        };
-        assert!(
-            after <= before + 16 + kept as u64,
-            "{before} allocations became {after}"
-        );
+        assert!(after <= before + 16, "{before} allocations became {after}");
     };
-    simulated().run(|| two_processes(model, Lender::serve));
+    simulated()
+        .env(LEGACY, "1")
+        .run(|| two_processes(model, Lender::serve));
 }

@@ -7,8 +7,9 @@ use std::process::Command;
 use std::{env, io, thread};
 
 use harness::sim;
-use rocm_safe::Error;
+use rocm_safe::error::Reason;
 use rocm_safe::hip::{self, Condition, SharedHandle};
+use rocm_safe::{Error, Version};
 
 use crate::support::*;
 
@@ -52,9 +53,37 @@ pub fn two_processes(owner: impl FnOnce(&mut Channel), guest: impl FnOnce(&mut C
     assert!(child.wait().unwrap().success());
 }
 
+/// Sharing through the calls of AMD's own driver, which does not leak on ROCm 7.
+pub const LEGACY: &str = "HSA_ENABLE_IPC_MODE_LEGACY";
+
+/// Whether buffers can be shared without a leak. If not, both calls must say so.
+pub fn can_share() -> bool {
+    let (version, is_legacy) = (
+        hip::version().unwrap(),
+        env::var(LEGACY).is_ok_and(|it| it == "1"),
+    );
+    let can = version >= Version::new(6, 3, 0) && (version < Version::new(7, 2, 0) || is_legacy);
+    if !can {
+        let buffer = gpu(0).default_stream().alloc::<u8>(1).unwrap();
+        let handle = gpu(0).create_semaphore(0).unwrap().share();
+        // SAFETY: the call is refused before it looks at the handle.
+        let opened = unsafe { gpu(0).open_buffer::<u8>(&handle) };
+        for result in [buffer.share().map(drop), opened.map(drop)] {
+            let Err(Error::NotSupported(why)) = result else {
+                panic!("{result:?}")
+            };
+            assert!(why.reason() == Reason::LibraryVersion && why.why().starts_with("this ROCm"));
+        }
+    }
+    can
+}
+
 /// The owner writes a number, and the guest's kernel answers, in turns that only the GPU orders.
 fn take_turns() {
     const TURNS: u64 = 3;
+    if !can_share() {
+        return;
+    }
     let [stream] = streams(gpu(0));
     let mix = kernel(gpu(0), "mix");
     let owner = |guest: &mut Channel| {
@@ -129,7 +158,7 @@ fn two_processes_take_turns_on_a_buffer() {
     harness::any_gpu().run(take_turns);
     // HSA shares through dma-bufs, or through calls that only AMD's own driver has.
     for legacy in ["0", "1"] {
-        (harness::on("mi210x2").env("HSA_ENABLE_IPC_MODE_LEGACY", legacy)).run(take_turns);
+        (harness::on("mi210x2").env(LEGACY, legacy)).run(take_turns);
     }
 }
 
@@ -182,7 +211,11 @@ fn a_guest_on_another_gpu_waits_for_the_owners_event() {
         drop(buffer);
         owner.meet();
     };
-    harness::on("mi210x2").run(|| two_processes(owner, guest));
+    harness::on("mi210x2").env(LEGACY, "1").run(|| {
+        if can_share() {
+            two_processes(owner, guest);
+        }
+    });
 }
 
 /// The descriptors of this process, the driver's bytes, and the bytes of GPU memory that it maps.
@@ -201,7 +234,9 @@ fn footprint() -> (usize, u64, u64) {
 fn assert_no_growth(first: (usize, u64, u64)) {
     let last = footprint();
     let is_flat = last.0 <= first.0 && last.1 <= first.1 && last.2 <= first.2;
-    assert!(is_flat, "{first:?} became {last:?}");
+    let files = std::fs::read_dir("/proc/self/fd").unwrap().flatten();
+    let files: Vec<_> = files.flat_map(|it| it.path().read_link()).collect();
+    assert!(is_flat, "{first:?} became {last:?}, with {files:?}");
 }
 
 #[test]
@@ -239,7 +274,11 @@ fn opening_and_dropping_leaves_nothing_behind_in_either_process() {
         assert_no_growth(first.unwrap());
     };
     for legacy in ["1", "0"] {
-        let setup = harness::on("mi210x2").env("HSA_ENABLE_IPC_MODE_LEGACY", legacy);
-        setup.run(|| two_processes(owner, guest));
+        let setup = harness::on("mi210x2").env(LEGACY, legacy);
+        setup.run(|| {
+            if can_share() {
+                two_processes(owner, guest);
+            }
+        });
     }
 }

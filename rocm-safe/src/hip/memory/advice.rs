@@ -44,7 +44,7 @@ pub enum Advice {
     ReadMostly,
     /// It should stay here.
     PreferredLocation(Location),
-    /// This GPU should use it where it is, and not fetch it.
+    /// This GPU should access the pages where they are, without migrating them.
     AccessedBy(Device),
     /// Others need to see a kernel's writes only once it has ended, so its GPU may cache them.
     CoarseGrain,
@@ -86,7 +86,7 @@ impl<T: Pod> ManagedBuffer<T> {
     }
 }
 
-/// `Workaround::AdviceIgnored`.
+/// `Workaround::AdviceIgnored`: HIP would report success and do nothing.
 fn check_migration(what: &str, device: Device) -> Result<()> {
     if device.attribute(Attribute::ManagedMemory)? != 0 {
         return Ok(());
@@ -102,9 +102,9 @@ fn prefetch(region: Region<'_>, stream: &Stream, location: Location) -> Result<(
     if region.bytes == 0 {
         return Ok(());
     }
-    // HIP waits for the stream under its lock, as it does for a copy.
+    // HIP would wait for the stream while it holds the stream's lock, blocking other threads.
     hip.wait_before_copy()?;
-    // On the null stream, HIP would go to the null stream of the GPU that gets the pages.
+    // HIP runs a prefetch for the default stream on the destination GPU's default stream.
     let elsewhere = match location {
         Location::Device(device) if hip.raw_stream().is_null() && device != stream.device() => {
             Some(device.default_stream())

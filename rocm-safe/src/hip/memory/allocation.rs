@@ -5,9 +5,9 @@ use std::fmt;
 use std::mem::{self, ManuallyDrop};
 use std::sync::Arc;
 
+use super::heap;
 use super::pool::cache::Lease;
 use super::reservation::Reservation;
-use super::{heap, ipc};
 use crate::hip::runtime::device::Device;
 use crate::hip::runtime::start::Handle;
 use crate::hip::stream::address_reuse;
@@ -17,6 +17,7 @@ use crate::hip::stream::operation::Operation;
 use crate::hip::stream::order::{Access, Order};
 use crate::hip::stream::queue::Listed;
 use crate::runtime::call::call;
+use crate::runtime::workaround::Workaround;
 use crate::types::view::{self, Memory};
 use crate::{Error, Result, runtime};
 
@@ -169,7 +170,15 @@ unsafe fn release(
         match &*origin {
             Origin::Managed => address_reuse::freeing(device, |hip| call!(hip.hipFree(base.get()))),
             Origin::Growable(reservation) => reservation.free(),
-            Origin::Opened => ipc::close(device, base),
+            // A free unmaps such memory too, and removes HIP's record of it first.
+            Origin::Opened if device.has(Workaround::CloseLeavesRecord) => {
+                heap::free(device, base, &[])
+            }
+            Origin::Opened => {
+                let hip = device.enter()?;
+                device.wait_before_free();
+                call!(hip.hipIpcCloseMemHandle(base.get()))
+            }
             Origin::Page { .. } => {
                 let hip = device.enter()?;
                 device.wait_before_free();

@@ -18,7 +18,7 @@ use crate::hip::stream::handle::Stream;
 use crate::hip::stream::order::Order;
 use crate::types::view::{Memory, slice_methods};
 
-/// Memory on one GPU: its `Box<[T]>`.
+/// Memory on one GPU, owned as a `Box<[T]>` is.
 ///
 /// Dropping it waits for the work that uses it, on every stream. HIP then also waits for all other
 /// work on that GPU; a [`MemoryPool`](crate::hip::MemoryPool) avoids both.

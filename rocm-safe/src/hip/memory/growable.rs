@@ -19,7 +19,7 @@ impl Stream {
     /// It takes the GPU's memory only as it grows, so the capacity may be more than the GPU has.
     /// ROCm 6.3 also asks for that much host memory, and fails if there is less.
     ///
-    /// Needs ROCm 6.3 or later.
+    /// Needs ROCm 6.3, or 6.4.2 or later.
     ///
     /// ```no_run
     /// # let stream = rocm_safe::hip::Device::new(0)?.create_stream()?;

@@ -9,7 +9,6 @@ mod fill;
 pub(super) mod global;
 mod growable;
 mod heap;
-mod ipc;
 pub(super) mod managed;
 mod piece;
 pub(super) mod pinned;

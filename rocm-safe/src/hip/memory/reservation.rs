@@ -12,7 +12,7 @@ use super::visibility::{self, Probe};
 use crate::error::Reason;
 use crate::hip::runtime::attribute::Attribute;
 use crate::hip::runtime::device::Device;
-use crate::hip::runtime::start::{Current, Handle};
+use crate::hip::runtime::start::{self, Current, Handle};
 use crate::hip::stream::address_reuse;
 use crate::runtime::call::call;
 use crate::runtime::workaround::Workaround;
@@ -75,6 +75,11 @@ fn properties(device: Device) -> hipMemAllocationProp {
 fn check_support(device: Device) -> Result<()> {
     let (reason, why) = if device.has(Workaround::VirtualMemoryUnfinished) {
         (Reason::LibraryVersion, "it needs ROCm 6.3 or later")
+    } else if device.has(Workaround::ReleaseKeepsMemory) && start::version()?.patch() < 43484 {
+        (
+            Reason::LibraryVersion,
+            "ROCm 6.4.0 and 6.4.1 never free its memory; use 6.4.2 or later",
+        )
     } else if device.attribute(Attribute::VirtualMemoryManagementSupported)? == 0 {
         (Reason::Device, "HIP has no virtual memory with this driver")
     } else {

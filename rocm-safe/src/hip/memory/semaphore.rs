@@ -21,8 +21,8 @@ use crate::runtime::call::call;
 
 /// A `u64` that streams of any GPU write and wait for, and that the host and other processes see.
 ///
-/// Unlike an event, it can be waited for before the work that will write it exists, and it is used
-/// again and again. It behaves like an atomic: unlike with buffers, one stream's use does not wait
+/// Unlike an event, it is reusable, and a stream can wait for it before the work that writes it has
+/// been enqueued. It behaves like an atomic: unlike with buffers, one stream's use does not wait
 /// for another's.
 /// A clone is the same semaphore. Dropping it does not block; the memory outlasts the work on it.
 ///
@@ -215,7 +215,7 @@ impl Stream {
 
 impl Drop for Word {
     fn drop(&mut self) {
-        // A stream may still be waiting for another process, or for ever.
+        // The drop must not block, since a stream may wait for this value for ever.
         // SAFETY: the field is not used again.
         Place::without_waiting(|| unsafe { ManuallyDrop::drop(&mut self.allocation) });
     }

@@ -1,4 +1,4 @@
-//! A page of host memory that other processes can map, and that nobody can take away.
+//! A page of host memory that other processes can map: a sealed `memfd`.
 
 use std::ffi::{CString, c_void};
 use std::fs::{self, File};
@@ -18,7 +18,7 @@ const SEALS: i32 = libc::F_SEAL_SHRINK | libc::F_SEAL_GROW;
 pub(in crate::hip) struct SharedPage {
     pub(super) address: Handle<c_void>,
     file: File,
-    /// Part of the file's name, as the numbers of processes and descriptors are used again.
+    /// A random part of the file's name. Process ids and descriptors are reused, so they are not enough.
     token: u64,
 }
 
@@ -69,7 +69,7 @@ impl SharedPage {
                 .ok_or(io::Error::from(io::ErrorKind::NotFound))
         };
         let open = || {
-            // Merely opening another file could block, or wake a device.
+            // Check first: opening some other file could block, or wake a device.
             check(&path)?;
             let file = File::options().read(true).write(true).open(&path)?;
             check(&format!("/proc/self/fd/{}", file.as_raw_fd()))?;

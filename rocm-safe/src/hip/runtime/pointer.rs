@@ -44,7 +44,8 @@ impl PointerInfo {
         self.device
     }
 
-    /// The addresses of the whole allocation. In a growable buffer, those of one step.
+    /// The addresses of the whole allocation. For a growable buffer that is one growth, and
+    /// for a pool's buffer the `hipMalloc` allocation that it is a part of.
     pub fn addresses(&self) -> Range<usize> {
         self.addresses.clone()
     }

@@ -120,11 +120,11 @@ impl Cache {
     fn reclaim(&self, wait: bool) -> Result<()> {
         let (streams, frees) = self.blocks()?.streams();
         for stream in streams {
-            let has_finished = match stream.get() {
-                Some(queue) if wait => queue.synchronize().map(|()| true)?,
-                Some(queue) => queue.enter()?.is_complete()?,
-                None => true,
-            };
+            // A stream that has failed keeps its blocks, and the failure is for its own calls.
+            let has_finished = stream.get().is_none_or(|queue| match wait {
+                true => queue.synchronize().is_ok(),
+                false => matches!(queue.enter().and_then(|it| it.is_complete()), Ok(true)),
+            });
             if has_finished {
                 self.blocks()?.mark_idle(&stream, frees);
             }
