@@ -25,7 +25,6 @@ pub(super) fn stop(id: u64) {
 }
 
 /// A copy of this thread's part of ROCTx's stack of ranges.
-#[derive(Default)]
 struct Stack {
     /// The ranges' texts, joined, so that a push need not allocate.
     texts: String,
@@ -34,9 +33,14 @@ struct Stack {
     last_id: u64,
 }
 
-thread_local!(static STACK: RefCell<Stack> = RefCell::default());
+thread_local! {
+    static STACK: RefCell<Stack> = const {
+        RefCell::new(Stack { texts: String::new(), ranges: Vec::new(), last_id: 0 })
+    };
+}
 
 /// Returns `None` while the thread ends.
+#[inline]
 fn with_stack<T>(body: impl FnOnce(&mut Stack) -> Option<T>) -> Option<T> {
     let result = STACK.try_with(|stack| body(&mut *stack.try_borrow_mut().ok()?));
     result.ok().flatten()
@@ -54,6 +58,7 @@ pub(super) fn push(text: &str) -> Option<u64> {
     Some(id.unwrap_or(0))
 }
 
+#[inline]
 fn push_only(text: &str) -> Option<i32> {
     // SAFETY: the text is a C string.
     tell_tools(|roctx| with_c_text(text, |text| unsafe { roctx.roctxRangePushA(text) }))
@@ -62,22 +67,35 @@ fn push_only(text: &str) -> Option<i32> {
 /// ROCTx can end only the newest range. To end an older one, this ends the newer ones too, and then
 /// starts them again.
 pub(super) fn pop(id: u64) {
-    let newer = with_stack(|stack| {
-        let at = stack.ranges.iter().rposition(|range| range.0 == id)?;
-        let (mut newer, mut end) = (Vec::new(), stack.texts.len());
-        for &(_, length) in stack.ranges[at + 1..].iter().rev() {
-            newer.push(stack.texts[end - length..end].to_owned());
-            end -= length;
-        }
-        stack.texts.drain(end - stack.ranges.remove(at).1..end);
-        Some(newer)
+    let was_older = with_stack(|stack| {
+        let Some((_, length)) = stack.ranges.pop_if(|newest| newest.0 == id) else {
+            return pop_older(stack, id);
+        };
+        stack.texts.truncate(stack.texts.len() - length);
+        None
     });
-    let newer = newer.unwrap_or_default();
-    for _ in 0..=newer.len() {
-        // SAFETY: takes no argument.
-        tell_tools(|roctx| unsafe { roctx.roctxRangePop() });
+    if was_older.is_none() {
+        pop_only();
     }
-    newer.iter().rev().for_each(|text| _ = push_only(text));
+}
+
+#[cold]
+fn pop_older(stack: &mut Stack, id: u64) -> Option<()> {
+    let at = stack.ranges.iter().rposition(|range| range.0 == id)?;
+    stack.ranges[at..].iter().for_each(|_| pop_only());
+    let mut start: usize = stack.ranges[..at].iter().map(|range| range.1).sum();
+    stack.texts.drain(start..start + stack.ranges.remove(at).1);
+    for &(_, length) in &stack.ranges[at..] {
+        push_only(&stack.texts[start..start + length]);
+        start += length;
+    }
+    Some(())
+}
+
+#[inline]
+fn pop_only() {
+    // SAFETY: takes no argument.
+    tell_tools(|roctx| unsafe { roctx.roctxRangePop() });
 }
 
 thread_local!(static IN_OWN_CALL: Cell<bool> = const { Cell::new(false) });
