@@ -52,6 +52,8 @@ use crate::{Error, Result};
 pub struct Communicator {
     pub(super) owner: Arc<Owner>,
     pub(super) member: usize,
+    /// Counts the ranks that the user holds. A graph or an abandoned thread may hold `owner` too.
+    _held: Arc<()>,
 }
 
 impl Communicator {
@@ -73,11 +75,14 @@ impl Communicator {
                 return Err(Error::invalid_argument(message));
             }
         }
-        let owner = Arc::new(start(streams, None, 0, streams.len(), timeout)?);
-        let owners = std::iter::repeat_n(owner, streams.len()).enumerate();
-        Ok(owners
-            .map(|(member, owner)| Self { owner, member })
-            .collect())
+        let held = Arc::new(());
+        let owner = Arc::new(start(streams, None, 0, streams.len(), timeout, &held)?);
+        let rank = |member| Self {
+            owner: Arc::clone(&owner),
+            member,
+            _held: Arc::clone(&held),
+        };
+        Ok((0..streams.len()).map(rank).collect())
     }
 
     /// Becomes `rank` of `rank_count`, and waits until all have joined under `id`.
@@ -110,9 +115,13 @@ impl Communicator {
                 "there is no rank {rank} of {rank_count}: ranks count from 0, and fit an i32"
             )));
         }
-        let streams = std::slice::from_ref(stream);
-        let owner = Arc::new(start(streams, Some(id), rank, rank_count, timeout)?);
-        Ok(Self { owner, member: 0 })
+        let (streams, _held) = (std::slice::from_ref(stream), Arc::new(()));
+        let owner = Arc::new(start(streams, Some(id), rank, rank_count, timeout, &_held)?);
+        Ok(Self {
+            owner,
+            member: 0,
+            _held,
+        })
     }
 
     fn team(&self) -> &Team {
@@ -147,13 +156,13 @@ impl Communicator {
         Ok(())
     }
 
-    /// Whether the work that has ended so far can be trusted. It does not wait.
+    /// Fails if the communicator has been aborted. It does not wait.
     ///
     /// # Errors
     /// Why the communicator [was aborted](super#errors).
     #[doc(alias = "ncclCommGetAsyncError")]
     pub fn check(&self) -> Result<()> {
-        self.team().healthy().map(drop)
+        self.team().check()
     }
 
     /// Waits for the stream, and then does [`Communicator::check`].
@@ -163,7 +172,8 @@ impl Communicator {
     /// # Errors
     /// Why the communicator [was aborted](super#errors), or that of [`Stream::synchronize`].
     pub fn synchronize(&self) -> Result<()> {
-        if self.team().healthy()?.was_captured {
+        self.check()?;
+        if self.team().state.lock().was_captured {
             self.team().watch(self.member);
         }
         let waited = self.stream().synchronize();
@@ -172,7 +182,7 @@ impl Communicator {
 
     /// Cancels the work of this rank and of those created with it. Any thread may call it.
     ///
-    /// It does not wait. Waits for that work return soon after, and later calls fail. Other
+    /// It does not wait. Waits for that work [fail](super#when-a-rank-fails) soon after, as do later calls. Other
     /// processes see a lost connection, or their timeout.
     #[doc(alias = "ncclCommAbort")]
     pub fn abort(&self) {

@@ -53,6 +53,15 @@ impl<'a> Call<'a> {
 }
 
 pub(super) fn enqueue(calls: &mut [Call<'_>]) -> Result<()> {
+    submit(calls).or_else(|error| {
+        teams(calls)
+            .into_iter()
+            .try_for_each(Team::check)
+            .and(Err(error))
+    })
+}
+
+fn submit(calls: &mut [Call<'_>]) -> Result<()> {
     let Some(first) = calls.first() else {
         return Ok(());
     };
@@ -225,6 +234,7 @@ impl<'a> Frames<'a> {
         let from = call
             .source
             .map_or(Ok(to.cast_const()), |view| work.reads(view))?;
+        work.belongs_to(&call.team().work)?;
         Ok((from.cast(), to.cast()))
     }
 }

@@ -36,9 +36,12 @@
 //! # When a rank fails
 //!
 //! A thread watches each communicator. When work makes no progress for the timeout, or RCCL reports
-//! a lost connection, it aborts the communicator, so that waits and drops return. The stream knows
-//! nothing of this, and its buffers then hold anything. So wait with
-//! [`Communicator::synchronize`], or call [`Communicator::check`] before you trust a result.
+//! a lost connection, it aborts the communicator, so that waits and drops return.
+//!
+//! The output of unfinished work is then arbitrary, so you cannot read it. Every wait or download
+//! on the rank's stream, or on a stream that has used its results, returns the communicator's error.
+//! To go on, drop all ranks that were created with it, create new ones, and write the buffers again.
+//! If you drop them before you have seen the error, the next such wait still returns it, once.
 //!
 //! # Graphs
 //!

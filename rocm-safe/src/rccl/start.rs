@@ -41,6 +41,7 @@ pub(super) fn start(
     first_rank: usize,
     rank_count: usize,
     timeout: Duration,
+    holders: &Arc<()>,
 ) -> Result<Owner> {
     check_timeout(timeout)?;
     check_calls_block()?;
@@ -59,14 +60,17 @@ pub(super) fn start(
         None => UniqueId::with(rccl, &Inside::new(streams[0].device())?)?,
     };
 
-    let team = Arc::new(Team::new(rccl, streams, first_rank, rank_count, timeout));
+    let team = Arc::new(Team::new(
+        rccl, streams, first_rank, rank_count, timeout, holders,
+    ));
     let (watched, started) = (Arc::clone(&team), Arc::clone(&team));
     team::spawn("rocm-safe-rccl", move || watchdog::run(&watched))?;
     let owner = Owner(team);
     let met = team::apart(&[&owner.0], move || meet(&started, &id));
-    met.map_err(|error| owner.0.fail(error))?;
-    drop(owner.0.healthy()?);
-    Ok(owner)
+    if let Err(error) = met {
+        owner.0.fail(error);
+    }
+    owner.0.check().map(|()| owner)
 }
 
 fn meet(team: &Team, id: &UniqueId) -> Result<()> {

@@ -12,6 +12,7 @@ use rccl_sys::ncclComm_t;
 use super::graphs::Graphs;
 use super::ledger::Ledger;
 use super::library::Loaded;
+use crate::hip::foreign::Abortable;
 use crate::hip::{Event, Stream};
 use crate::runtime::{Guard, Lock, Rank};
 use crate::{Error, Result};
@@ -30,6 +31,8 @@ pub(super) struct Team {
     pub(super) first_rank: usize,
     pub(super) rank_count: usize,
     pub(super) graphs: Graphs,
+    /// Makes waits on streams fail if the work is aborted.
+    pub(super) work: Arc<Abortable>,
     /// No library is called while it is locked.
     pub(super) state: Lock<State>,
     pub(super) change: Condvar,
@@ -90,6 +93,7 @@ impl Team {
         first_rank: usize,
         rank_count: usize,
         timeout: Duration,
+        holders: &Arc<()>,
     ) -> Self {
         let member = |_| Member {
             raw: Raw::NONE,
@@ -113,6 +117,7 @@ impl Team {
             first_rank,
             rank_count,
             graphs: Graphs::default(),
+            work: Abortable::new(holders),
             state: Lock::new(Rank::Communicator, state),
             change: Condvar::new(),
         }
@@ -124,6 +129,11 @@ impl Team {
         crate::runtime::check_not_forked()?;
         let state = self.state.lock();
         state.failure.clone().map_or(Ok(state), Err)
+    }
+
+    /// As [`Team::healthy`], where the error goes to the user.
+    pub(super) fn check(&self) -> Result<()> {
+        (self.healthy().map(drop)).inspect_err(|_| self.work.mark_reported())
     }
 
     /// Has the watchdog abort the team. Returns the team's first error, which may not be this one.

@@ -21,7 +21,10 @@ pub(super) fn run(team: &Arc<Team>) {
     let _ = match watch(team) {
         Ok(()) => destroy(team),
         Err(error) => {
-            team.fail(error);
+            let error = team.fail(error);
+            if may_have_work(team) {
+                team.work.abort(error);
+            }
             abort(team)
         }
     };
@@ -52,7 +55,7 @@ fn inspect(team: &Team, index: usize) -> Result<()> {
     };
     let mut is_waiting = false;
     while !is_waiting && let Some(event) = oldest()? {
-        is_waiting = !event.is_complete()?;
+        is_waiting = !event.has_ended()?;
         if !is_waiting {
             let member = &mut team.state.lock().members[index];
             member.pending.pop_front();
@@ -89,6 +92,16 @@ fn inspect(team: &Team, index: usize) -> Result<()> {
     // SAFETY: only this thread frees the communicator, and RCCL allows this beside other calls.
     unsafe { call!(table.ncclCommGetAsyncError(raw.0, &mut status))? };
     table.judge("ncclCommGetAsyncError", Ok(status))
+}
+
+/// Whether an abort could cut work short. The team has failed, so no new call can begin.
+fn may_have_work(team: &Team) -> bool {
+    let state = team.state.lock();
+    let is_unseen = state.was_captured || state.members.iter().any(|it| it.call_began.is_some());
+    let latest = state.members.iter().filter_map(|it| it.pending.back());
+    let latest: Vec<_> = latest.cloned().collect();
+    drop(state);
+    is_unseen || !latest.iter().all(|it| matches!(it.has_ended(), Ok(true)))
 }
 
 fn take_communicators(members: &mut [Member]) -> Vec<Raw> {
@@ -156,7 +169,7 @@ fn free(team: &Arc<Team>, calls: impl FnOnce() -> Result<()> + Send + 'static) -
     while !team.graphs.are_gone() {
         thread::sleep(TICK);
     }
-    (team.streams.iter()).try_for_each(|stream| stream.device().synchronize())?;
+    (team.streams.iter()).try_for_each(|stream| stream.device().wait_until_idle())?;
     let alive = Arc::clone(team);
     foreign::dispose_when_idle(team.streams[0].device(), move || {
         let _streams = alive;

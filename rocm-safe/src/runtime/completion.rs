@@ -62,8 +62,7 @@ impl Future for Completion {
         let work = this.work.as_ref().map_err(Error::clone)?;
         if work.is_finished()? {
             this.watch = None;
-            work.after_wait();
-            return Poll::Ready(Ok(()));
+            return Poll::Ready(work.after_wait());
         }
         this.watch = Some(Watch::new(work, this.since, context.waker())?);
         Poll::Pending

@@ -58,6 +58,8 @@ pub(crate) enum Rank {
     Futures,
     /// What the ranks of an RCCL communicator are doing.
     Communicator,
+    /// The list of communicators whose work was aborted.
+    Aborted,
     /// One GPU's configurations of counters.
     CounterConfigs,
     /// Starting or stopping a context of rocprofiler-sdk.

@@ -25,8 +25,8 @@ pub(crate) trait Awaited: Send + Sync {
     /// Returns (stream id, position). The work of one stream finishes in order of position.
     fn position(&self) -> (usize, u64);
 
-    /// Runs on the awaiting task once the work has finished.
-    fn after_wait(&self);
+    /// Runs on the awaiting task once the work has finished, and gives the future's result.
+    fn after_wait(&self) -> Result<()>;
 }
 
 /// A future's work, and the waker of its task.

@@ -136,6 +136,8 @@ fn two_gpus_keep_order_refuse_mistakes_and_outlive_failures() {
         a_rank_that_makes_no_call_times_out(&ranks);
         graphs_outlive_an_abort(ranks, graphs);
         an_abort_ends_a_wait();
+        aborted_output_cannot_be_read();
+        an_unseen_failure_outlives_its_communicator();
         a_send_that_is_never_received_times_out();
         let hasty = Communicator::for_streams(&streams(), Duration::from_nanos(1));
         fails!(hasty, TimedOut, "to connect");
@@ -394,6 +396,69 @@ fn an_abort_ends_a_wait() {
     });
 }
 
+fn aborted_output_cannot_be_read() {
+    let ranks = Communicator::for_streams(&streams(), LONG).unwrap();
+    let (stream, device) = (ranks[0].stream().clone(), ranks[0].stream().device());
+    let [reader, waiter, unrelated] = [(); 3].map(|()| device.create_stream().unwrap());
+    let mut values = upload(&ranks, 2, |_, _| 1i32);
+    let mut copy = reader.alloc_zeroed::<i32>(2).unwrap();
+    let pinned = device.alloc_pinned::<i32>(2).unwrap();
+    let mut managed = reader.alloc_managed::<i32>(2).unwrap();
+    let apart = unrelated.upload(&[7]).unwrap();
+
+    // Rank 1 never makes its call. All of this is enqueued before anything has failed.
+    ranks[0].all_reduce_in_place(&mut values[0], Sum).unwrap();
+    let event = stream.record_event().unwrap();
+    waiter.wait_event(&event).unwrap();
+    reader.copy(&values[0], &mut copy).unwrap();
+    let transfer = reader.start_copy_to_host(&copy, pinned).unwrap();
+    reader.copy(&copy, &mut managed).unwrap();
+    ranks[1].abort();
+
+    let why = "aborted by rank 1";
+    fails!(stream.download(&values[0]), InvalidState, why);
+    fails!(ranks[0].check(), InvalidState, why);
+    fails!(stream.synchronize(), InvalidState, why);
+    fails!(stream.is_complete(), InvalidState, why);
+    fails!(event.synchronize(), InvalidState, why);
+    fails!(event.is_complete(), InvalidState, why);
+    fails!(pollster::block_on(event.into_future()), InvalidState, why);
+    fails!(waiter.synchronize(), InvalidState, why);
+    fails!(reader.download(&copy), InvalidState, why);
+    fails!(transfer.wait(), InvalidState, why);
+    fails!(managed.host_slice(), InvalidState, why);
+    fails!(device.synchronize(), InvalidState, why);
+    assert_eq!(unrelated.download(&apart).unwrap(), [7]);
+    // The stream that wrote it is gone, and with it the need to wait.
+    drop(reader);
+    fails!(unrelated.download(&copy), InvalidState, why);
+
+    drop(ranks);
+    stream.fill(&mut values[0], 5).unwrap();
+    assert_eq!(stream.download(&values[0]).unwrap(), [5; 2]);
+}
+
+fn an_unseen_failure_outlives_its_communicator() {
+    let streams = streams();
+    for is_finished in [true, false] {
+        let ranks = Communicator::for_streams(&streams, LONG).unwrap();
+        let mut values = upload(&ranks, 2, |_, _| 1i32);
+        let calling = &ranks[..1 + usize::from(is_finished)];
+        together(calling, &mut values, |g, it, own| {
+            g.all_reduce_in_place(it, own, Sum)
+        })
+        .unwrap();
+        if is_finished {
+            // An abort spoils nothing that has completed.
+            assert_holds(&ranks, &values, |_, _| 2);
+        }
+        ranks[0].abort();
+        drop(ranks);
+        assert_eq!(streams[0].download(&values[0]).is_ok(), is_finished);
+        streams[0].synchronize().unwrap();
+    }
+}
+
 fn an_id_of_no_address_is_an_error() {
     let id = UniqueId::from_raw(rccl::sys::ncclUniqueId { internal: [0; 128] });
     // SAFETY: no call is made.
@@ -407,6 +472,16 @@ fn a_send_that_is_never_received_times_out() {
     let values = upload(&ranks, 2, |_, _| 1i32);
     ranks[0].set_timeout(SHORT).unwrap();
     fails!(ranks[0].send(&values[0], 1), TimedOut, "to connect");
+}
+
+/// RCCL 2.27 has one compressed bundle, of 359 MB. No build has code for a Radeon 780M.
+#[test]
+#[ignore = "needs RCCL: ROCM_SIM_TREE=trixie or experimental"]
+fn a_gpu_that_rccl_has_no_code_for_is_refused() {
+    harness::on("laptop").with("rccl").run(|| {
+        let refused = Communicator::for_streams(&streams()[1..], LONG);
+        fails!(refused, NotSupported, "Install a build for gfx1103");
+    });
 }
 
 #[test]

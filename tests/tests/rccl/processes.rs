@@ -79,9 +79,10 @@ fn a_peer_that_is_absent_silent_or_dead_hangs_nothing() {
 
         silent.set_timeout(SHORT).unwrap();
         silent.all_reduce_in_place(&mut values, Sum).unwrap();
-        // A plain wait ends too.
-        stream.download(&values).unwrap();
+        // A plain wait ends too, and fails.
+        fails!(stream.download(&values), TimedOut, "its work to end");
         fails!(silent.check(), TimedOut, "its work to end");
+        drop(silent);
 
         drop(peer);
         // The lost connection shows long before the timeout.
@@ -89,7 +90,7 @@ fn a_peer_that_is_absent_silent_or_dead_hangs_nothing() {
             .all_reduce_in_place(&mut values, Sum)
             .and_then(|()| dead.synchronize());
         fails!(waited, Call, "ncclCommGetAsyncError");
-        drop((silent, dead, dropped));
+        drop((dead, dropped));
 
         // The process exits under a kernel that waits for the dead peer.
         let _ = left.all_reduce_in_place(&mut values, Sum);

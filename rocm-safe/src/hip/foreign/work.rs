@@ -52,6 +52,16 @@ impl<'a> Work<'a> {
         self.0.raw_stream()
     }
 
+    /// Makes waits for this work fail if `source` is aborted. Fails if earlier work on the stream
+    /// was, so that its output is not passed on.
+    #[cfg(feature = "rccl")]
+    pub(crate) fn belongs_to(&self, source: &crate::hip::stream::aborted::Abortable) -> Result<()> {
+        let sources = self.0.stream.sources();
+        sources.check()?;
+        source.runs_on((!self.is_captured()).then_some(sources));
+        Ok(())
+    }
+
     /// Whether the work goes into a graph.
     #[inline]
     pub(crate) fn is_captured(&self) -> bool {

@@ -10,6 +10,7 @@ use super::pool::cache::Lease;
 use super::reservation::Reservation;
 use crate::hip::runtime::device::Device;
 use crate::hip::runtime::start::Handle;
+use crate::hip::stream::aborted;
 use crate::hip::stream::address_reuse;
 use crate::hip::stream::capture::{KeepAlive, Ordered};
 use crate::hip::stream::handle::Stream;
@@ -88,7 +89,10 @@ impl Allocation {
     pub(super) fn wait(&self, access: Access) -> Result<()> {
         runtime::check_not_forked()?;
         self.order().check_not_captured(&(0..usize::MAX))?;
-        heap::wait_for(&self.order().before(access))
+        let users = self.order().before(access);
+        heap::wait_for(&users)?;
+        (users.iter().filter_map(Listed::get)).try_for_each(|queue| queue.sources.check())?;
+        aborted::check_untracked()
     }
 
     /// Waits for all work, and leaves the call of `hipFree` to other code.

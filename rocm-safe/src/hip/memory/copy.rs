@@ -285,10 +285,15 @@ impl Stream {
             operation.into_blocking()?,
             [region.allocation.reservation(), None],
         );
+        let check_source = || match access {
+            Access::Read => self.sources().check(),
+            Access::Write => Ok(()),
+        };
         if shape.height != 1 || shape.width == 0 {
             // SAFETY: the caller's promise, and the wait outlasts the copy even if a part fails.
             let copied = piece.cut(growable, |part| unsafe { part.enqueue(&hip) });
-            return copied.and(hip.synchronize());
+            copied.and(hip.synchronize())?;
+            return check_source();
         }
         piece.cut(growable, |part| {
             let (bytes, stream) = (part.shape.width, hip.raw_stream());
@@ -296,7 +301,7 @@ impl Stream {
             unsafe { call!(hip.hipMemcpyWithStream(part.to, part.from, bytes, part.kind, stream)) }
         })?;
         output::after_wait();
-        Ok(())
+        check_source()
     }
 }
 

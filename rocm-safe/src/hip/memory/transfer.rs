@@ -232,12 +232,12 @@ impl<T: Pod> Drop for Transfer<T> {
         };
         let event = self.event.take();
         let (asked, mut swept) = (event.clone(), sweep(buffer.pages.device));
-        let is_running = |event: &Event| matches!(event.is_complete(), Ok(false));
+        let is_running = |event: &Event| matches!(event.has_ended(), Ok(false));
         let pages = ManuallyDrop::new(buffer).pages;
         crate::runtime::dispose(
             move || !asked.as_ref().is_some_and(is_running) && swept(),
             move || {
-                event.as_ref().map_or(Ok(()), Event::synchronize)?;
+                event.as_ref().map_or(Ok(()), Event::wait_until_ended)?;
                 // SAFETY: the buffer is gone, and its copies have ended.
                 unsafe { pages.release() }.map(drop)
             },

@@ -169,6 +169,7 @@ impl Event {
     /// Makes later work on `waiter`, which is live, wait for this event.
     pub(in crate::hip) fn order_before(&self, waiter: &Entered<'_>) -> Result<()> {
         let queue = &*self.0.queue;
+        waiter.queue.sources.include(&queue.sources);
         let Ok(_no_wait) = self.0.waiting.try_read() else {
             // This waits for more than was asked, but the host does not.
             return waiter.wait_for(queue);
@@ -223,6 +224,12 @@ impl Event {
     /// [`Error::Call`] when the work before it failed.
     #[doc(alias = "hipEventSynchronize")]
     pub fn synchronize(&self) -> Result<()> {
+        self.wait_until_ended()?;
+        self.0.queue.sources.check()
+    }
+
+    /// As [`Event::synchronize`], but work that was aborted counts as ended.
+    pub(in crate::hip) fn wait_until_ended(&self) -> Result<()> {
         let hip = self.0.queue.enter()?;
         // `Workaround::EventSpoilsCapture`. The capture has waited for the event.
         if !hip.is_live() {
@@ -256,6 +263,12 @@ impl Event {
     /// [`Error::Call`] when that work failed.
     #[doc(alias = "hipEventQuery")]
     pub fn is_complete(&self) -> Result<bool> {
+        let ended = self.has_ended()?;
+        self.0.queue.sources.check().map(|()| ended)
+    }
+
+    /// As [`Event::is_complete`], but work that was aborted counts as ended.
+    pub(crate) fn has_ended(&self) -> Result<bool> {
         let hip = self.0.queue.enter()?;
         if !hip.is_live() || self.0.seen_complete.load(Ordering::Acquire) {
             return Ok(true);
@@ -308,7 +321,7 @@ impl Event {
 
 impl Awaited for Event {
     fn is_finished(&self) -> Result<bool> {
-        self.is_complete()
+        self.has_ended()
     }
 
     fn position(&self) -> (usize, u64) {
@@ -318,8 +331,9 @@ impl Awaited for Event {
         }
     }
 
-    fn after_wait(&self) {
+    fn after_wait(&self) -> Result<()> {
         output::after_wait();
+        self.0.queue.sources.check()
     }
 }
 

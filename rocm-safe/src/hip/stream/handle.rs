@@ -6,6 +6,7 @@ use std::{fmt, ptr};
 
 use hip_sys::hipStream_t;
 
+use super::aborted::Sources;
 use super::queue::{Entered, Listed, Mode, Queue};
 use crate::hip::runtime::device::Device;
 use crate::runtime::call::call;
@@ -280,7 +281,8 @@ impl Stream {
     /// [`Error::Call`] when that work failed, [`Error::InvalidState`] in a capture.
     #[doc(alias = "hipStreamSynchronize")]
     pub fn synchronize(&self) -> Result<()> {
-        self.enter_live("waiting for a stream")?.synchronize()
+        self.enter_live("waiting for a stream")?.synchronize()?;
+        self.sources().check()
     }
 
     /// Whether all work that is on the stream has ended.
@@ -289,7 +291,13 @@ impl Stream {
     /// [`Error::Call`] when that work failed, [`Error::InvalidState`] in a capture.
     #[doc(alias = "hipStreamQuery")]
     pub fn is_complete(&self) -> Result<bool> {
-        self.enter_live("asking about a stream")?.is_complete()
+        let complete = self.enter_live("asking about a stream")?.is_complete()?;
+        self.sources().check().map(|()| complete)
+    }
+
+    #[inline]
+    pub(in crate::hip) fn sources(&self) -> &Sources {
+        &self.queue.sources
     }
 
     /// Makes later work on this stream wait for all that is on `other` now. The host does not wait.

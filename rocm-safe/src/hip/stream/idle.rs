@@ -9,6 +9,7 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, Condvar};
 use std::thread::{self, ThreadId};
 
+use super::aborted;
 use super::event::{Event, EventFlags};
 use super::queue::{Entered, Queue};
 use crate::hip::runtime::device::Device;
@@ -78,6 +79,12 @@ impl Device {
     /// [`Error::InvalidState`] on the thread that has begun a capture.
     #[doc(alias = "hipDeviceSynchronize")]
     pub fn synchronize(self) -> Result<()> {
+        self.wait_until_idle()?;
+        aborted::check_all()
+    }
+
+    /// As [`Device::synchronize`], but work that was aborted counts as ended.
+    pub(crate) fn wait_until_idle(self) -> Result<()> {
         let what = "waiting for a whole GPU";
         drop(after_capture(what)?);
         self.wait_for_our_streams();
@@ -170,7 +177,7 @@ pub(in crate::hip) fn sweep(device: Device) -> impl FnMut() -> bool + Send + 'st
                 || sweep.finished < first + MOST_SWEEPS && (is_busy() || sweep.events.is_some())
             {
                 let events = sweep.events.get_or_insert_with(|| mark_streams(device));
-                let has_ended = |event: &mut Event| !matches!(event.is_complete(), Ok(false));
+                let has_ended = |event: &mut Event| !matches!(event.has_ended(), Ok(false));
                 while events.pop_if(has_ended).is_some() {}
                 if !events.is_empty() {
                     return false;

@@ -1,5 +1,6 @@
 //! Streams, events, callbacks and futures, and the order between streams. Over `runtime`.
 
+pub(super) mod aborted;
 pub(super) mod address_reuse;
 pub(super) mod callback;
 pub(super) mod capture;

@@ -11,6 +11,7 @@ use std::{mem, ptr};
 
 use hip_sys::{Hip, hipEvent_t, hipStream_t, ihipEvent_t, ihipStream_t};
 
+use super::aborted::Sources;
 use crate::Result;
 use crate::hip::runtime::device::Device;
 use crate::hip::runtime::start::{Current, Handle};
@@ -36,6 +37,8 @@ pub(in crate::hip) struct Queue {
     other_lists: AtomicUsize,
     /// Also locked while a capture begins.
     pub(super) events: Lock<Events>,
+    /// The communicators whose abort would spoil its work.
+    pub(in crate::hip) sources: Sources,
 }
 
 #[derive(Debug, Default)]
@@ -91,6 +94,7 @@ impl Queue {
                 held_events: AtomicUsize::new(0),
                 other_lists: AtomicUsize::new(1),
                 events: Lock::new(Rank::Stream, Events::default()),
+                sources: Sources::default(),
             })
         };
         if crate::runtime::is_forked() {
@@ -358,6 +362,7 @@ impl Entered<'_> {
         if ptr::eq(self.queue, other) {
             return Ok(());
         }
+        self.queue.sources.include(&other.sources);
         let mut events = other.events.lock();
         if other.mode() != Mode::Live {
             return Ok(());

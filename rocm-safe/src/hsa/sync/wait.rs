@@ -45,7 +45,8 @@ impl<F: Fn(&Started) -> Result<bool> + Send + Sync> Awaited for Polled<F> {
         self.0
     }
 
-    fn after_wait(&self) {
+    fn after_wait(&self) -> Result<()> {
         drops::retry();
+        Ok(())
     }
 }
