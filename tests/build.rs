@@ -8,12 +8,13 @@ use std::{env, fs};
 
 use anyhow::Result;
 
-const PLACES: [&str; 14] = [
+const PLACES: &[&str] = &[
     "README.md",
     "docs",
     "sim/README.md",
     "sim/src/lib.rs",
     "rocm-safe/src",
+    "rocm-safe-build/src",
     "rocm-loader/src",
     "hip-sys/src",
     "hsa-sys/src",

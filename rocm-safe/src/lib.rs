@@ -34,6 +34,8 @@ mod runtime;
 pub mod smi;
 #[cfg(any(feature = "hip", feature = "hsa", feature = "smi"))]
 pub mod system;
+#[cfg(feature = "hip")]
+pub mod typed;
 mod types;
 
 pub use kernel::{code_object, occupancy, printf};

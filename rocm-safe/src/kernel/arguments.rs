@@ -7,15 +7,17 @@ use std::slice;
 use bytemuck::{NoUninit, Pod};
 
 use self::sealed::{Optional, Plain};
-use super::code_object::signature::Shape;
+use super::signature::Shape;
+use crate::types::address::DeviceAddress;
 use crate::types::view::{Access, Memory, Region, View, ViewMut};
 
 /// One argument of a kernel.
 ///
 /// | Parameter | Argument |
 /// |---|---|
-/// | a number, or a struct by value | any [`Pod`] of the same size; derive it with `bytemuck` |
-/// | `bool`, or an enum | `bool`, or any other [`NoUninit`] of the same size |
+/// | a number | the same kind of number, of either signedness |
+/// | a struct by value | a [`Pod`] struct of the same size; derive it with `bytemuck` |
+/// | `bool`, or an enum | `bool`, or an integer or [`NoUninit`] enum of the same size |
 /// | `__half`, `__hip_bfloat16` | `half::f16`, `half::bf16`, with that crate's feature `bytemuck` |
 /// | `const T*` | `&buffer`, or a view from `buffer.slice(..)` |
 /// | `T*` | `&mut buffer`, or a view from `buffer.slice_mut(..)` |
@@ -24,6 +26,8 @@ use crate::types::view::{Access, Memory, Region, View, ViewMut};
 ///
 /// An integer literal with no suffix is an `i32`, and a float an `f64`. The types of `half` can be
 /// the elements of buffers too. A HIP launch takes HIP's buffers, and an HSA dispatch takes HSA's.
+///
+/// A launch [checks these types](crate::manual::kernels#type-checks), where the code records them.
 ///
 /// You never write `K`. It is inferred, and only exists so that `Option` can implement this trait.
 ///
@@ -96,7 +100,7 @@ pub(super) struct Buffer<'a> {
     allocation: &'a (dyn Any + Send + Sync),
     offset: usize,
     bytes: usize,
-    access: Access,
+    pub(super) access: Access,
 }
 
 impl<'a> Buffer<'a> {
@@ -131,10 +135,10 @@ impl<'a> Argument<'a> {
     }
 
     #[inline]
-    pub(crate) fn of_view<T, M: Memory>(view: View<'a, T, M>, access: Access) -> Self {
+    pub(crate) fn of_view<T: Pod, M: Memory>(view: View<'a, T, M>, access: Access) -> Self {
         let region = view.region;
         Self {
-            shape: Shape::POINTER,
+            shape: Shape::of_buffer::<T>(),
             word: region.address().expose_provenance(),
             buffer: Some(Buffer {
                 allocation: region.allocation,
@@ -157,14 +161,6 @@ pub struct Packed<'a> {
 }
 
 impl<'a> Packed<'a> {
-    /// Every buffer of the library of `M` that the kernel uses.
-    #[inline]
-    pub(crate) fn buffers<M: 'static>(&self) -> impl Iterator<Item = (Region<'a, M>, Access)> {
-        let direct = self.arguments.iter().filter_map(|argument| argument.buffer);
-        let all = direct.chain(self.indirect.iter().copied());
-        all.filter_map(|buffer| Some((buffer.region()?, buffer.access)))
-    }
-
     /// The bytes of each argument.
     #[inline]
     pub(crate) fn values(&self) -> impl Iterator<Item = &'a [u8]> {
@@ -238,7 +234,7 @@ impl<A: MemoryArgument> sealed::Argument<Optional> for Option<A> {
     #[inline]
     fn erase(&self) -> Argument<'_> {
         self.as_ref()
-            .map_or(Argument::empty(Shape::POINTER), A::erase)
+            .map_or(Argument::empty(Shape::of::<DeviceAddress>()), A::erase)
     }
 
     #[inline]
@@ -246,7 +242,10 @@ impl<A: MemoryArgument> sealed::Argument<Optional> for Option<A> {
     where
         Self: 'a,
     {
-        self.map_or(Argument::empty(Shape::POINTER), A::into_erased)
+        self.map_or(
+            Argument::empty(Shape::of::<DeviceAddress>()),
+            A::into_erased,
+        )
     }
 }
 

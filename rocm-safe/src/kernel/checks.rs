@@ -4,9 +4,9 @@ use std::fmt;
 
 use super::arguments::{Buffer, Packed};
 use super::code_object::Kernel;
-use super::code_object::signature::Signature;
 use super::dimensions::{Dim3, LaunchConfig, MAX_GRID};
-use crate::types::view::Region;
+use super::signature::{self, Parameter};
+use crate::types::view::{Access, Region};
 use crate::{Error, Result};
 
 /// What one GPU allows any kernel.
@@ -22,7 +22,7 @@ pub(crate) struct Checks {
     pub(crate) static_shared_bytes: usize,
     /// What messages call a launch.
     verb: &'static str,
-    signature: Signature,
+    parameters: Vec<Parameter>,
     limits: DeviceLimits,
 }
 
@@ -33,7 +33,7 @@ impl Checks {
             kernel: kernel.clone(),
             static_shared_bytes: kernel.static_shared_bytes(),
             verb,
-            signature: Signature::of(kernel),
+            parameters: kernel.arguments().iter().map(Parameter::new).collect(),
             limits,
         }
     }
@@ -77,6 +77,22 @@ impl Checks {
         Err(self.refuse(problem))
     }
 
+    /// Every buffer of the library of `M` that the kernel uses. One that is borrowed with `&`
+    /// counts as written if its parameter is not `const`.
+    #[inline]
+    pub(crate) fn buffers<'a, M: 'static>(
+        &self,
+        packed: &Packed<'a>,
+    ) -> impl Iterator<Item = (Region<'a, M>, Access)> {
+        let direct = packed.arguments.iter().zip(&self.parameters);
+        let direct = direct.filter_map(|(given, wanted)| Some((given.buffer?, wanted.may_write)));
+        let all = direct.chain(packed.indirect.iter().map(|&buffer| (buffer, false)));
+        all.filter_map(|(buffer, may_write)| match buffer.access {
+            Access::Read if may_write => Some((buffer.region()?, Access::SharedWrite)),
+            access => Some((buffer.region()?, access)),
+        })
+    }
+
     /// `unreachable` says why the kernel cannot use a buffer, as the rest of a sentence about it.
     #[inline]
     pub(crate) fn arguments<M: 'static>(
@@ -85,7 +101,9 @@ impl Checks {
         unreachable: impl Fn(Region<'_, M>) -> Option<String>,
     ) -> Result<()> {
         let shapes = packed.arguments.iter().map(|argument| argument.shape);
-        (self.signature.check(shapes)).map_err(|mismatch| self.refuse(mismatch))?;
+        if let Some(problem) = signature::mismatch(&self.kernel, &self.parameters, shapes) {
+            return Err(self.refuse(problem));
+        }
         let problem = |buffer: Buffer<'_>| match buffer.region() {
             Some(region) => unreachable(region),
             None => {

@@ -12,3 +12,5 @@ pub mod code_object;
 pub(crate) mod dimensions;
 pub mod occupancy;
 pub mod printf;
+#[cfg(any(feature = "hip", feature = "hsa"))]
+mod signature;

@@ -14,6 +14,8 @@ use super::error::{Detail, Error, Result};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Access {
     Read,
+    /// A possible write through a `&` borrow, so other threads may be using the memory too.
+    SharedWrite,
     Write,
 }
 

@@ -3,7 +3,8 @@
 use anyhow::{Result, ensure};
 
 use crate::backend::Backend;
-use crate::kernels::{Kernels, TILE, WIDTH};
+use crate::generated::{TILE, WIDTH};
+use crate::kernels::Kernels;
 use crate::weights::{INNER_WIDTH, Weights};
 
 /// The embedding of one text's tokens. Its length is 1.

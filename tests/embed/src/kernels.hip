@@ -1,5 +1,5 @@
 // A BERT encoder. Matrices are row-major, with a row for each token.
-// The host defines WIDTH, HEADS and TILE. Any block size and wave size will do.
+// build.rs defines WIDTH, HEADS and TILE. Any block size and wave size will do.
 
 #include <hip/hip_runtime.h>
 

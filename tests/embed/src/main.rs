@@ -4,6 +4,7 @@ mod backend;
 mod blas;
 mod direct;
 mod encoder;
+mod generated;
 mod hub;
 mod kernels;
 mod stream;
@@ -141,14 +142,13 @@ fn main() -> Result<()> {
     let path = model_file(folder, "model.safetensors")?;
     let file = std::fs::read(&path).with_context(|| damaged(&path))?;
     let tensors = SafeTensors::deserialize(&file).with_context(|| damaged(&path))?;
-    let code = kernels::compile(device)?;
     let vectors = if arguments.direct {
-        let kernels = Kernels::new(OnQueue::new(device, &code)?)?;
+        let kernels = Kernels::new(OnQueue::new(device)?)?;
         embed_all(&kernels, &tensors, &path, &texts)?
     } else {
-        let mut kernels = Kernels::new(OnStream::new(device, &code)?)?;
+        let mut kernels = Kernels::new(OnStream::new(device)?)?;
         if arguments.blas {
-            kernels.products = Box::new(WithBlas::new(&kernels.backend)?);
+            kernels.products = Some(Box::new(WithBlas::new(&kernels.backend)?));
         }
         embed_all(&kernels, &tensors, &path, &texts)?
     };

@@ -4,7 +4,8 @@ use anyhow::{Result, ensure};
 use safetensors::{Dtype, SafeTensors};
 
 use crate::backend::{Backend, Buffer};
-use crate::kernels::{Affine, WIDTH};
+use crate::generated::WIDTH;
+use crate::kernels::Affine;
 
 /// The width of a layer's feed-forward part.
 pub const INNER_WIDTH: usize = 1536;

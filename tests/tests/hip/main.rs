@@ -30,4 +30,5 @@ mod staging;
 mod streams;
 mod support;
 mod threads;
+mod types;
 mod values;

@@ -25,16 +25,20 @@ pub fn gpu(ordinal: usize) -> Device {
     Device::new(ordinal).unwrap()
 }
 
-/// The kernels' code object, compiled once for each HIP and target.
 pub fn image_file(device: Device) -> PathBuf {
+    image_of(KERNELS, device)
+}
+
+/// A source's code object, compiled once for each HIP and target.
+pub fn image_of(source: &str, device: Device) -> PathBuf {
     let target = device.target().unwrap();
     let mut key = DefaultHasher::new();
-    (KERNELS, target, hip::version().unwrap()).hash(&mut key);
+    (source, target, hip::version().unwrap()).hash(&mut key);
     let directory = Path::new(env!("CARGO_TARGET_TMPDIR"));
-    let path = directory.join(format!("kernels-{:x}.hsaco", key.finish()));
+    let path = directory.join(format!("typed-kernels-{:x}.hsaco", key.finish()));
     if !path.exists() {
         let file = tempfile::NamedTempFile::new_in(directory).unwrap();
-        fs::write(&file, hip::compile(KERNELS, target).unwrap()).unwrap();
+        fs::write(&file, hip::compile(source, target).unwrap()).unwrap();
         file.persist(&path).unwrap();
     }
     path

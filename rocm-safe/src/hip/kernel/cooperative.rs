@@ -181,7 +181,8 @@ impl Function {
         if self.device().has(Workaround::CooperativeQueueOutlivesHsa) {
             keep_hsa_running(&hip);
         }
-        (packed.buffers()).try_for_each(|(region, access)| hip.uses(region, access))?;
+        (self.0.checks.buffers(packed))
+            .try_for_each(|(region, access)| hip.uses(region, access))?;
         let launch = || {
             let _apart = shared_arguments::lock(self.device(), false);
             // SAFETY: the device, the configuration and the arguments are checked; the rest is the

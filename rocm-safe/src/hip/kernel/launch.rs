@@ -141,7 +141,8 @@ impl Function {
 
         let mut hip = stream.begin_launch()?;
         hip.runs(self.module())?;
-        (packed.buffers()).try_for_each(|(region, access)| hip.uses(region, access))?;
+        (self.0.checks.buffers(packed))
+            .try_for_each(|(region, access)| hip.uses(region, access))?;
         self.0.printing.before_launch();
         let (grid, block) = (config.grid(), config.block());
         let (raw_stream, is_captured) = (hip.raw_stream(), !hip.is_live());

@@ -51,7 +51,7 @@ impl Graph {
             // A forked child must fail here, before it takes a lock.
             let _hip = self.device().enter()?;
             let mut uses: Vec<Use> = Vec::new();
-            for (region, access) in packed.buffers::<Allocation>() {
+            for (region, access) in function.0.checks.buffers::<Allocation>(&packed) {
                 region.allocation.open_to(self.device())?;
                 uses.push((region.allocation.clone(), region.range(), access));
             }

@@ -263,7 +263,9 @@ impl Stream {
         }
         operation.uses(region, access)?;
         let (to, from, kind) = match access {
-            Access::Write => (region.address(), host, hipMemcpyKind::hipMemcpyHostToDevice),
+            Access::SharedWrite | Access::Write => {
+                (region.address(), host, hipMemcpyKind::hipMemcpyHostToDevice)
+            }
             Access::Read => (host, region.address(), hipMemcpyKind::hipMemcpyDeviceToHost),
         };
         let piece = Piece::new(to, from, shape);

@@ -158,7 +158,7 @@ impl Stream {
         let range = within(range, pinned.len())?;
         match access {
             Access::Read => check_lengths(view.len(), range.len())?,
-            Access::Write => check_lengths(range.len(), view.len())?,
+            Access::SharedWrite | Access::Write => check_lengths(range.len(), view.len())?,
         }
         let host = pinned.cast::<T>().wrapping_add(range.start).cast();
         let (region, shape) = (view.region, Rectangle::new(view.region.bytes, 1));

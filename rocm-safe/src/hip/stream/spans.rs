@@ -17,13 +17,17 @@ pub(super) trait User: Clone {
 struct Users<U> {
     writer: Option<U>,
     readers: Vec<U>,
+    /// Users from before an [`Access::SharedWrite`]. Their threads may not have queued their work
+    /// yet when the writer waited for them, so the next exclusive access waits for them again.
+    overtaken: Vec<U>,
 }
 
 impl<U: User> Users<U> {
     /// Those whose work must end before `access`.
     fn before(&self, access: Access) -> impl Iterator<Item = &U> {
-        let readers = self.readers.iter().filter(move |_| access == Access::Write);
-        self.writer.iter().chain(readers)
+        let readers = self.readers.iter().filter(move |_| access != Access::Read);
+        let overtaken = (self.overtaken.iter()).filter(move |_| access == Access::Write);
+        self.writer.iter().chain(readers).chain(overtaken)
     }
 
     /// Whether `access` by this user needs no wait, and would change nothing here.
@@ -31,19 +35,22 @@ impl<U: User> Users<U> {
         let wrote = self.writer.as_ref().is_some_and(|user| user.id() == id);
         match access {
             Access::Read => wrote || self.readers.iter().any(|user| user.id() == id),
-            Access::Write => wrote && self.readers.is_empty(),
+            Access::SharedWrite => wrote && self.readers.is_empty(),
+            Access::Write => wrote && self.readers.is_empty() && self.overtaken.is_empty(),
         }
     }
 
     fn forget_gone(&mut self) {
         self.writer.take_if(|user| user.is_gone());
         self.readers.retain(|user| !user.is_gone());
+        self.overtaken.retain(|user| !user.is_gone());
     }
 
     fn equal(&self, other: &Self) -> bool {
         let readers = self.readers.iter().map(U::id);
         self.writer.as_ref().map(U::id) == other.writer.as_ref().map(U::id)
             && readers.eq(other.readers.iter().map(U::id))
+            && (self.overtaken.iter().map(U::id)).eq(other.overtaken.iter().map(U::id))
     }
 }
 
@@ -59,10 +66,17 @@ pub(super) struct Spans<U> {
 
 impl<U: User> Spans<U> {
     pub(super) fn new(writer: Option<U>, bytes: usize) -> Self {
-        let readers = Vec::new();
+        let (readers, overtaken) = (Vec::new(), Vec::new());
         Self {
             bytes,
-            spans: BTreeMap::from([(0, Users { writer, readers })]),
+            spans: BTreeMap::from([(
+                0,
+                Users {
+                    writer,
+                    readers,
+                    overtaken,
+                },
+            )]),
             tidy_at: 64,
         }
     }
@@ -98,7 +112,11 @@ impl<U: User> Spans<U> {
             match access {
                 Access::Read if users.allow(user.id(), access) => {}
                 Access::Read => users.readers.push(user.clone()),
-                Access::Write => {
+                Access::SharedWrite | Access::Write => {
+                    let others = users
+                        .before(Access::Write)
+                        .filter(|it| it.id() != user.id());
+                    users.overtaken = distinct(others.filter(|_| access == Access::SharedWrite));
                     users.writer = Some(user.clone());
                     users.readers.clear();
                 }
@@ -134,8 +152,8 @@ impl<U: User> Spans<U> {
     /// The writer of all the bytes, if there is one and nobody else has read any.
     pub(super) fn only_user(&self) -> Option<&U> {
         let (_, users) = self.spans.first_key_value()?;
-        let alone = self.spans.len() == 1 && users.readers.is_empty();
-        users.writer.as_ref().filter(|_| alone)
+        let alone = |user: &&U| self.spans.len() == 1 && users.allow(user.id(), Access::Write);
+        users.writer.as_ref().filter(alone)
     }
 
     /// Those whose work must end before `access` to all the bytes.
@@ -230,6 +248,23 @@ mod tests {
             looks.get() / slices
         };
         assert!(looks_for_each(100_000) <= 2 * looks_for_each(1000));
+    }
+
+    #[test]
+    fn a_shared_write_forgets_nobody() {
+        let gone = Cell::new(0);
+        let mut spans = Spans::new(Some((1, &gone)), 8);
+        let mut waits = |id, access| {
+            let found = spans.conflicts(id, 0..8, access).into_iter().flatten();
+            spans.add(&(id, &gone), 0..8, access);
+            found.map(|user| user.0).collect::<Vec<_>>()
+        };
+        assert_eq!(waits(2, Access::Read), [1]);
+        assert_eq!(waits(3, Access::SharedWrite), [1, 2]);
+        assert_eq!(waits(3, Access::SharedWrite), [0; 0]);
+        assert_eq!(waits(4, Access::Read), [3]);
+        assert_eq!(waits(3, Access::Write), [1, 2, 4]);
+        assert_eq!(waits(2, Access::Write), [3]);
     }
 
     #[test]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use hsa_sys::hsa_executable_symbol_info_t as Info;
 
-use crate::code_object::signature::Hidden;
+use crate::code_object::Hidden;
 use crate::code_object::{CodeObject, Kernel};
 use crate::error::Reason;
 use crate::hsa::kernel::packet::{DIMENSIONS, Packet};
@@ -158,6 +158,10 @@ impl Function {
     /// Its name, arguments, registers and shared memory, as the compiler recorded them.
     pub fn kernel(&self) -> &Kernel {
         &self.shared.checks.kernel
+    }
+
+    pub(in crate::hsa) fn checks(&self) -> &Checks {
+        &self.shared.checks
     }
 
     /// The executable that it is part of.

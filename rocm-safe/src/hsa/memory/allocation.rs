@@ -155,7 +155,7 @@ impl Allocation {
 
     /// Waits for the work that conflicts with such a use by the host, and keeps batches away.
     pub(in crate::hsa) fn lend(&self, how: Use) -> Result<Loan<'_>> {
-        let count = &self.loans[how as usize];
+        let count = &self.loans[usize::from(how != Use::Read)];
         {
             let (_hsa, _turn) = (runtime::start()?, TURN.lock());
             count.fetch_add(1, Ordering::Relaxed);
@@ -167,8 +167,9 @@ impl Allocation {
     /// Refuses a batch whose use conflicts with a host slice. The caller holds [`TURN`].
     #[inline]
     pub(in crate::hsa) fn check_not_lent(&self, how: Use) -> Result<()> {
-        let is_lent = |how: Use| self.loans[how as usize].load(Ordering::Acquire) != 0;
-        if is_lent(Use::Write) || how == Use::Write && is_lent(Use::Read) {
+        let is_lent =
+            |how: Use| self.loans[usize::from(how != Use::Read)].load(Ordering::Acquire) != 0;
+        if is_lent(Use::Write) || how != Use::Read && is_lent(Use::Read) {
             return Err(Error::invalid_state(
                 "the host is using one of the batch's buffers: drop its slice first",
             ));

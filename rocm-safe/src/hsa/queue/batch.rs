@@ -118,7 +118,7 @@ impl Batch {
         if !self.executables.iter().any(|it| it.is(executable)) {
             self.executables.push(executable.clone());
         }
-        for (region, how) in packed.buffers::<Allocation>() {
+        for (region, how) in function.checks().buffers::<Allocation>(packed) {
             let buffer = region.allocation;
             buffer.mark_batched();
             match (self.buffers).binary_search_by_key(&Arc::as_ptr(buffer), |it| Arc::as_ptr(&it.0))

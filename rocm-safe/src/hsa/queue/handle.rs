@@ -173,9 +173,8 @@ impl Queue {
     ) -> Result<()> {
         let (timeline, kernargs) = (self.timeline(), function.kernargs());
         let buffers = || {
-            packed
-                .buffers::<Allocation>()
-                .map(|(it, how)| (it.allocation, how))
+            let all = function.checks().buffers::<Allocation>(packed);
+            all.map(|(it, how)| (it.allocation, how))
         };
         self.add(|hsa, ring| {
             function.check(self.agent(), timeline, config, packed)?;

@@ -39,7 +39,7 @@ impl Lane {
     fn record(&self, how: Use, ticket: u64) {
         match how {
             Use::Read => self.read.store(ticket, Relaxed),
-            Use::Write => self.write.store(ticket, Relaxed),
+            Use::SharedWrite | Use::Write => self.write.store(ticket, Relaxed),
         }
     }
 
@@ -51,7 +51,7 @@ impl Lane {
             if self.is_excused.load(Relaxed) {
                 return Ok(None);
             }
-        } else if how == Use::Write {
+        } else if how != Use::Read {
             ticket = ticket.max(self.read.load(Relaxed));
         }
         Ok((ticket != 0 && !self.timeline.has_reached(hsa, ticket)?).then_some(ticket))

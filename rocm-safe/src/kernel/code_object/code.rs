@@ -287,7 +287,6 @@ impl CodeObject {
     }
 
     /// The bytes to hand to HIP: a copy whose printf table the runtime can use.
-    #[cfg_attr(not(any(feature = "hip", feature = "hsa")), allow(dead_code))]
     pub(crate) fn loadable(&self) -> Result<Vec<u8>> {
         if let Some(kernel) = self.kernels().iter().find(|kernel| kernel.acts_on_load) {
             return Err(Error::not_supported(

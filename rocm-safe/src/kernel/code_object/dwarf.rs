@@ -194,11 +194,14 @@ impl<'a> Reader<'_, 'a> {
         name: &str,
         at: Position,
     ) -> Option<TypeKind> {
+        let pair_of = |name: &str, kind| TypeKind::Array(Type::new(name.into(), 2, kind).into());
         // HIP's headers define these numbers as structs.
         match name {
             "char" => return Some(TypeKind::Char),
             "__half" => return Some(TypeKind::Float),
             "__bf16" | "__hip_bfloat16" | "hip_bfloat16" => return Some(TypeKind::Bfloat16),
+            "__half2" => return Some(pair_of("__half", TypeKind::Float)),
+            "__hip_bfloat162" => return Some(pair_of("__hip_bfloat16", TypeKind::Bfloat16)),
             _ => {}
         }
         if let Some(AttributeValue::Encoding(encoding)) = entry.attr_value(gimli::DW_AT_encoding) {

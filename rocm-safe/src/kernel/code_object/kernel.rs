@@ -162,6 +162,19 @@ impl Kernel {
     pub fn printf_kind(&self) -> Option<printf::Kind> {
         self.printf_kind
     }
+
+    /// The arguments that a runtime adds, each with its offset.
+    pub(crate) fn hidden(&self) -> &[(Hidden, usize)] {
+        &self.hidden
+    }
+
+    pub(crate) fn kernarg_alignment(&self) -> usize {
+        self.kernarg_alignment
+    }
+
+    pub(crate) fn descriptor_symbol(&self) -> &str {
+        &self.descriptor
+    }
 }
 
 /// One argument of a [`Kernel`].

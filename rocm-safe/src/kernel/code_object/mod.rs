@@ -65,13 +65,12 @@ pub(crate) mod library;
 mod metadata;
 mod refusal;
 mod saved_types;
-#[cfg(any(feature = "hip", feature = "hsa"))]
-pub(crate) mod signature;
 mod symbols;
 mod target;
 mod types;
 
 pub use code::CodeObject;
+pub(crate) use kernel::Hidden;
 pub use kernel::{Argument, ArgumentKind, Kernel};
 pub use symbols::Global;
 #[cfg(feature = "hip")]

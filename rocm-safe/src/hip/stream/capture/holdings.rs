@@ -38,8 +38,8 @@ pub(in crate::hip) struct Holdings {
 
 struct Usage {
     memory: Arc<dyn Ordered>,
-    /// How many reads and how many writes each range has.
-    ranges: HashMap<Range<usize>, [usize; 2]>,
+    /// How many uses of each [`Access`] each range has.
+    ranges: HashMap<Range<usize>, [usize; 3]>,
 }
 
 /// One recorded use of memory. A change to the graph gives it to [`Holdings::release`].
@@ -54,8 +54,9 @@ impl Holdings {
     pub(in crate::hip) fn acquire(&self, hip: &Entered<'_>, stream: &Stream) -> Result<()> {
         for Usage { memory, ranges } in self.memory.values() {
             for (range, counts) in ranges {
-                let access = match counts[Access::Write as usize] {
-                    0 => Access::Read,
+                let access = match counts {
+                    [_, 0, 0] => Access::Read,
+                    [_, _, 0] => Access::SharedWrite,
                     _ => Access::Write,
                 };
                 memory.order().acquire(hip, stream, range.clone(), access)?;
@@ -100,7 +101,7 @@ impl Holdings {
         };
         if let Some(counts) = usage.ranges.get_mut(&claim.range) {
             counts[claim.access as usize] -= 1;
-            if *counts == [0, 0] {
+            if *counts == [0; 3] {
                 usage.ranges.remove(&claim.range);
             }
         }
