@@ -31,6 +31,7 @@ macro_rules! next {
 }
 
 mod attributes;
+mod comgr;
 mod control;
 mod devices;
 mod drm;
@@ -43,8 +44,10 @@ mod memory;
 mod notifications;
 mod pages;
 mod paths;
+mod pools;
 mod privilege;
 mod queue;
+mod sanitizer;
 mod topology;
 
 /// An `errno` value.

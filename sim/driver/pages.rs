@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Instant;
 
 use crate::memory::{Buffer, svm};
+use crate::sanitizer::allocations::Mapped;
 use crate::topology::Gpu;
 use crate::{Errno, lock};
 
@@ -17,6 +19,7 @@ struct Mapping {
     size: u64,
     host: usize,
     writable: bool,
+    since: Instant,
     /// Keeps `host` mapped.
     buffer: Arc<Buffer>,
 }
@@ -29,6 +32,7 @@ impl Mapping {
             size: buffer.size,
             host: buffer.host,
             writable: true,
+            since: Instant::now(),
             buffer,
         }
     }
@@ -68,6 +72,7 @@ impl PageTable {
                     size,
                     host,
                     writable,
+                    since: Instant::now(),
                     buffer,
                 },
             )
@@ -218,6 +223,16 @@ impl Tlb {
         let place = format!("{address:#x}, which is {state} on GPU {}", self.gpu.id);
         let nearest = pages.describe_nearest(address);
         Err(format!("memory fault: {access} of {size} bytes at {place}\n  {nearest}").into())
+    }
+
+    /// The mapping that has `address`.
+    pub fn mapped(&mut self, address: u64) -> Option<Mapped> {
+        self.window(address, 1, Access::Read).ok()?;
+        let mapping = self.recent.iter().find(|it| it.window(1).holds(address))?;
+        Some(Mapped {
+            range: mapping.address..mapping.address + mapping.size,
+            since: mapping.since,
+        })
     }
 
     /// Reads a plain value: one for which any bits are valid.

@@ -2,6 +2,7 @@
 //! packets in order.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex};
@@ -11,6 +12,7 @@ use std::time::{Duration, Instant};
 use crate::gpu::{Dispatch, Processor, ticks};
 use crate::memory::Buffer;
 use crate::pages::{Access, Fault, Tlb};
+use crate::topology::Gpu;
 use crate::{Errno, control, events, fatal, lock, topology};
 
 const COMPUTE_AQL: u32 = 2;
@@ -31,7 +33,8 @@ const SIGNAL_MAILBOX: u64 = 16;
 const SIGNAL_EVENT: u64 = 24;
 const SIGNAL_START: u64 = 32;
 const SIGNAL_END: u64 = 40;
-/// The offset of the read index in `amd_queue_t`.
+// Offsets in `amd_queue_t`.
+const WRITE_INDEX: u64 = 56;
 const READ_INDEX: u64 = 128;
 
 /// Offsets in `kfd_context_save_area_header`: where the runtime wants a queue's errors.
@@ -49,7 +52,13 @@ struct Flags {
     cooperative: AtomicBool,
 }
 
-type Server = (Arc<Flags>, JoinHandle<()>);
+struct Server {
+    flags: Arc<Flags>,
+    thread: JoinHandle<()>,
+    gpu: &'static Gpu,
+    /// The address of its `amd_queue_t`.
+    address: u64,
+}
 
 static QUEUES: Mutex<BTreeMap<u32, Server>> = Mutex::new(BTreeMap::new());
 static DOORBELL_PAGES: Mutex<BTreeMap<u32, &Buffer>> = Mutex::new(BTreeMap::new());
@@ -106,7 +115,13 @@ pub fn create(request: &mut Request) -> Result<(), Errno> {
     let thread = thread::Builder::new()
         .name(format!("sim-queue-{id}"))
         .spawn(serve);
-    queues.insert(id, (flags, thread.or(Err(libc::ENOMEM))?));
+    let server = Server {
+        flags,
+        thread: thread.or(Err(libc::ENOMEM))?,
+        gpu,
+        address: request.read_index - READ_INDEX,
+    };
+    queues.insert(id, server);
     request.id = id;
     request.doorbell_offset = page.offset.unwrap_or(0) + u64::from(id) * 8;
     Ok(())
@@ -115,7 +130,7 @@ pub fn create(request: &mut Request) -> Result<(), Errno> {
 pub fn destroy(id: u32) -> Result<(), Errno> {
     // Hold the lock until the thread has ended, so that no new queue gets this id and its doorbell.
     let mut queues = lock(&QUEUES);
-    let (flags, thread) = queues.remove(&id).ok_or(libc::EINVAL)?;
+    let Server { flags, thread, .. } = queues.remove(&id).ok_or(libc::EINVAL)?;
     flags.destroyed.store(true, Relaxed);
     thread.thread().unpark();
     thread.join().or(Err(libc::EIO))
@@ -125,9 +140,23 @@ pub fn destroy(id: u32) -> Result<(), Errno> {
 /// sends cooperative launches.
 pub fn set_grid_barriers([id, count]: [u32; 2]) -> Result<(), Errno> {
     let queues = lock(&QUEUES);
-    let (flags, _) = queues.get(&id).ok_or(libc::EINVAL)?;
+    let Server { flags, .. } = queues.get(&id).ok_or(libc::EINVAL)?;
     flags.cooperative.store(count != 0, Release);
     Ok(())
+}
+
+/// The address of each queue that has unfinished packets, and their indices.
+pub fn backlog() -> Vec<(u64, Range<u64>)> {
+    let unfinished = |server: &Server| {
+        let mut memory = Tlb::new(server.gpu);
+        let mut index = |offset: u64| {
+            let word = memory.word(server.address + offset, Access::Read);
+            word.ok().map(|word| word.load(Acquire))
+        };
+        let packets = index(READ_INDEX)?..index(WRITE_INDEX)?;
+        (!packets.is_empty()).then_some((server.address, packets))
+    };
+    lock(&QUEUES).values().filter_map(unfinished).collect()
 }
 
 struct Queue {

@@ -30,6 +30,10 @@ struct Cli {
     /// Add a simulated rocprofiler-sdk, which hardware counters need
     #[arg(long)]
     sdk: bool,
+    /// Do not check kernels for races, accesses out of bounds and other such bugs [env:
+    /// ROCM_SIM_SANITIZER=0]
+    #[arg(long)]
+    no_sanitizer: bool,
     #[command(subcommand)]
     action: Action,
 }
@@ -117,7 +121,7 @@ fn run(cli: Cli) -> Result<ExitCode> {
     match &cli.action {
         Action::Fetch => println!("{}", cli.tree()?.dir().display()),
         Action::Sensor { gpu, sensor, state } => rocm_sim::set_sensor(*gpu, sensor, state)?,
-        Action::Exec { words } => return exec(&cli.machine()?, &words[0], &words[1..]),
+        Action::Exec { words } => return exec(&cli, &words[0], &words[1..]),
         Action::Run(rest) => return cargo(&cli, "run", rest),
         Action::Test(rest) => return cargo(&cli, "test", rest),
         Action::Bench(rest) => return cargo(&cli, "bench", rest),
@@ -132,7 +136,7 @@ fn cargo(cli: &Cli, verb: &str, rest: &CargoArguments) -> Result<ExitCode> {
     for word in arguments.iter().take_while(|word| *word != "--") {
         let word = word.to_string_lossy();
         let option = word.split('=').next().unwrap_or_default();
-        let ours = ["--rocm", "--with", "--node", "--sdk"].contains(&option);
+        let ours = ["--rocm", "--with", "--node", "--sdk", "--no-sanitizer"].contains(&option);
         ensure!(
             !ours,
             "put {option} before `{verb}`: what follows goes to cargo"
@@ -148,6 +152,7 @@ fn cargo(cli: &Cli, verb: &str, rest: &CargoArguments) -> Result<ExitCode> {
     let extras = tree.extras();
     runner.extend(["--with", &extras]);
     runner.extend(cli.sdk.then_some("--sdk"));
+    runner.extend(cli.no_sanitizer.then_some("--no-sanitizer"));
     runner.push("exec");
     let runner = serde_json::to_string(&runner)?;
     let mut cargo = rocm_sim::cargo();
@@ -174,11 +179,13 @@ extern "C" fn pass_on(signal: c_int) {
     unsafe { libc::kill(CHILD.load(Ordering::Relaxed), signal) };
 }
 
-fn exec(machine: &Machine, program: &OsString, arguments: &[OsString]) -> Result<ExitCode> {
+fn exec(cli: &Cli, program: &OsString, arguments: &[OsString]) -> Result<ExitCode> {
     // A rocprofiler-sdk that the user has named takes precedence over the simulated one.
     const SDK: &str = "ROCM_SAFE_ROCPROFILER_SDK";
     let own_sdk = std::env::var_os(SDK).filter(|file| !file.is_empty());
+    let machine = cli.machine()?;
     let mut command = machine.command(program)?;
+    command.envs(cli.no_sanitizer.then_some(("ROCM_SIM_SANITIZER", "0")));
     command.envs(own_sdk.map(|file| (SDK, file)));
     let mut child = command.args(arguments).spawn()?;
     // Forward these signals instead of dying of them, so that we can remove the machine's files.

@@ -157,6 +157,12 @@ fn the_users_own_sdk_is_left_in_place() {
 }
 
 #[test]
+fn an_option_turns_the_sanitizer_off() {
+    let words = ["--no-sanitizer", "exec", "printenv", "ROCM_SIM_SANITIZER"];
+    assert_eq!(says(&mut sim(&words)), "0\n");
+}
+
+#[test]
 fn the_users_own_cache_of_kernels_is_left_in_place() {
     const CACHE: &str = "AMD_COMGR_CACHE_DIR";
     let seen = |theirs: &str| says(sim(&["exec", "printenv", CACHE]).env(CACHE, theirs));

@@ -7,6 +7,7 @@ pub(crate) mod drops;
 pub(crate) mod exit;
 mod lock;
 mod permit;
+pub(crate) mod sanitizer;
 pub(crate) mod startup;
 mod state;
 mod thread;

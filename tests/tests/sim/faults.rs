@@ -38,7 +38,7 @@ fn an_unknown_instruction_is_named() {
         leak,
         &[
             "unknown instruction `s_sethalt 0`",
-            "kernel `kernel` on gfx90a, workgroup (1, 0, 0), wave 0, lane 5,",
+            "kernel `kernel` on gfx90a, block (1, 0, 0), thread (5, 0, 0), wave 0, lane 5",
         ],
     );
 }
@@ -63,7 +63,7 @@ fn a_fault_names_its_lane_and_the_nearest_allocation() {
         leak,
         &[
             "0 bytes past the end of the nearest allocation, of 4096 bytes at 0x",
-            "kernel `kernel` on gfx90a, workgroup (2, 1, 0), wave 1, lane 10, work-item (24, 1, 0)",
+            "kernel `kernel` on gfx90a, block (2, 1, 0), thread (24, 1, 0), wave 1, lane 10",
         ],
     );
 }
@@ -73,11 +73,7 @@ fn a_grid_barrier_in_a_plain_launch_is_reported() {
     // The launch would refuse a barrier that it can see, so this one is in another function.
     let barrier = "if (threadIdx.x + threadIdx.y == 0) []() __attribute__((noinline)) { \
                    __ockl_gws_init(5, 0), __ockl_gws_barrier(5, 0); }()";
-    aborts(
-        barrier,
-        leak,
-        &["a grid barrier waits", "workgroup (0, 0, 0)"],
-    );
+    aborts(barrier, leak, &["a grid barrier waits", "block (0, 0, 0)"]);
 }
 
 #[test]
@@ -105,5 +101,9 @@ fn memory_of_a_gpu_that_is_no_peer_faults() {
 #[test]
 fn an_access_past_the_lds_faults() {
     let statement = "__shared__ volatile int shared[128]; shared[*p + 128] = 1";
-    aborts(statement, leak, &["at 0x200 of LDS, which has 512"]);
+    aborts(
+        statement,
+        leak,
+        &["at 0x200 of shared memory", "the block's 512 bytes"],
+    );
 }

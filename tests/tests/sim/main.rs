@@ -12,6 +12,7 @@ mod kernels;
 mod matrix;
 mod node_file;
 mod runtime;
+mod sanitizer;
 mod triton;
 mod tuned;
 

@@ -9,6 +9,7 @@ use super::link::Bitcode;
 use super::output::{Compiled, Outputs, bare};
 use crate::code_object::name_variable;
 use crate::hip::runtime::status::c_string;
+use crate::runtime::sanitizer;
 use crate::{Error, Result, Target, printf};
 
 /// The options of the second compile, which only finds the types.
@@ -246,6 +247,8 @@ impl Program {
                     .map(|it| (it.0.into(), it.1.clone())),
             );
             let mut options = vec![format!("--offload-arch={target}")];
+            // The simulator's sanitizer reports source lines. A later `-g` option overrides this.
+            options.extend(sanitizer::get().map(|_| "-gline-tables-only".into()));
             options.extend([&includes.options[..], &self.options].concat());
             options.extend(includes.installation.clone());
             options.extend(more_options.iter().map(|option| option.to_string()));

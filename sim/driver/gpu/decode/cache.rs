@@ -12,12 +12,14 @@ use crate::gpu::instructions::vector;
 use crate::gpu::instructions::{crosslane, flow, grid_barrier, matrix, scalar};
 use crate::lock;
 use crate::pages::{Fault, Tlb};
+use crate::sanitizer::role::Role;
 
 pub struct Instruction {
     pub text: String,
     pub mnemonic: String,
     pub size: u64,
     pub action: Action,
+    pub role: Role,
 }
 
 /// All instructions met so far, by processor and code. They are never freed.
@@ -61,6 +63,7 @@ fn decode(memory: &Tlb, code: Code) -> Result<&'static Instruction, Fault> {
         action(&text, version, high).ok_or_else(|| format!("unknown instruction `{text}`"))?;
     let mnemonic = Syntax::parse(&text, version).mnemonic.to_owned();
     let instruction = Box::leak(Box::new(Instruction {
+        role: Role::of(&text),
         text,
         mnemonic,
         size,

@@ -1,8 +1,7 @@
 //! AMD's disassembler, from the tree under test.
 
 use std::collections::BTreeMap;
-use std::ffi::{CStr, CString, c_char, c_int, c_void};
-use std::os::unix::ffi::OsStringExt;
+use std::ffi::{CStr, c_char, c_int, c_void};
 
 use crate::fatal;
 
@@ -45,17 +44,9 @@ pub struct Disassembler {
 
 impl Disassembler {
     pub fn load() -> Self {
-        let path =
-            std::env::var_os("ROCM_SIM_COMGR").and_then(|path| CString::new(path.into_vec()).ok());
-        let path = path.unwrap_or_else(|| fatal("running a kernel needs ROCM_SIM_COMGR"));
-        // SAFETY: the names are C strings, and the types are those of amd_comgr.h.
+        use crate::comgr::function as symbol;
+        // SAFETY: the types are those of amd_comgr.h.
         unsafe {
-            let library = libc::dlopen(path.as_ptr(), libc::RTLD_LAZY);
-            let check = |address: *mut c_void| match address.is_null() {
-                true => fatal(CStr::from_ptr(libc::dlerror()).to_string_lossy()),
-                false => address,
-            };
-            let symbol = |name: &CStr| check(libc::dlsym(check(library), name.as_ptr()));
             Self {
                 create: std::mem::transmute::<*mut c_void, Create>(symbol(
                     c"amd_comgr_create_disassembly_info",

@@ -4,7 +4,8 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::code_object::Kernel;
-use super::launch::{Dispatch, Launch, work_item};
+use super::launch::{Dispatch, Launch};
+use super::report::Reporter;
 use super::wave::{State, Unit, Wave, lanes};
 use crate::control;
 use crate::gpu::Stop;
@@ -12,6 +13,10 @@ use crate::gpu::decode::cache::Cache;
 use crate::gpu::instructions::grid_barrier::GridBarriers;
 use crate::gpu::instructions::memory::address::Memories;
 use crate::pages::{Fault, Tlb};
+use crate::sanitizer::allocations::Packet;
+use crate::sanitizer::checker::{Checker, Group};
+use crate::sanitizer::finding::{Finding, Site};
+use crate::sanitizer::order::WaveId;
 use crate::topology::Gpu;
 
 /// Instructions in a wave's turn. It ends, so that a wave may spin on another.
@@ -19,18 +24,17 @@ const TURN: u32 = 4096;
 
 #[derive(Default)]
 struct Workgroup {
-    id: [u32; 3],
-    /// Work-items on each axis.
-    size: [u32; 3],
+    /// Its place in the order of launch.
+    number: u32,
     /// Those left from a larger workgroup have ended.
     waves: Vec<Wave>,
     lds: Vec<u8>,
+    checks: Group,
 }
 
 impl Workgroup {
     /// Gives the number of waves.
     fn start(&mut self, launch: &Launch, id: [u32; 3], size: [u32; 3]) -> usize {
-        (self.id, self.size) = (id, size);
         self.lds.resize(launch.lds_bytes(), 0);
         let count = (size.iter().product::<u32>() as usize).div_ceil(launch.wave_width());
         self.waves
@@ -45,10 +49,21 @@ impl Workgroup {
         self.waves.iter().any(|wave| wave.state == state)
     }
 
+    /// Whether every wave has come to a barrier or has ended.
+    fn all_have_come(&self) -> bool {
+        let has_come = |wave: &Wave| matches!(wave.state, State::AtBarrier | State::Ended);
+        self.waves.iter().all(has_come)
+    }
+
+    /// Makes this the running workgroup, or undoes that.
+    fn swap(&mut self, memories: &mut Memories) {
+        std::mem::swap(&mut memories.lds, &mut self.lds);
+        std::mem::swap(&mut memories.checker.group, &mut self.checks);
+    }
+
     /// Lets the waves run whose wait is over.
     fn wake(&mut self, grid_barriers: &GridBarriers) {
-        let has_come = |wave: &Wave| matches!(wave.state, State::AtBarrier | State::Ended);
-        let all_have_come = self.waves.iter().all(has_come);
+        let all_have_come = self.all_have_come();
         for wave in &mut self.waves {
             let wakes = match wave.state {
                 State::Running | State::Sleeping => true,
@@ -77,6 +92,7 @@ impl Processor {
             memories: Memories {
                 global: Tlb::new(gpu),
                 lds: Vec::new(),
+                checker: Checker::new(),
             },
             kernel: Kernel::default(),
             grid_barriers: GridBarriers::new(),
@@ -94,21 +110,29 @@ impl Processor {
     pub fn run(&mut self, dispatch: &Dispatch, cancelled: &AtomicBool) -> Result<(), Fault> {
         let launch = Launch::read(&mut self.unit.memories.global, dispatch)?;
         self.unit.kernel = Kernel::new(launch.descriptor_address());
+        let (queue, index) = (dispatch.queue, dispatch.index);
+        let checker = &mut self.unit.memories.checker;
+        checker.start_dispatch(launch.entry, Packet { queue, index });
         let at_once = match dispatch.cooperative {
             true => launch.workgroups().count(),
             false => 1,
         };
         let mut resident = std::mem::take(&mut self.workgroups);
         resident.resize_with(at_once, Workgroup::default);
-        let (mut waiting, mut launched) = (launch.workgroups().peekable(), 0);
+        let (mut waiting, mut launched) = (launch.workgroups().zip(0..).peekable(), 0);
         while waiting.peek().is_some() && !cancelled.load(Relaxed) {
-            for (workgroup, (id, size)) in resident.iter_mut().zip(&mut waiting) {
-                launched += workgroup.start(&launch, id, size) as u64;
+            for (workgroup, ((id, size), number)) in resident.iter_mut().zip(&mut waiting) {
+                let waves = workgroup.start(&launch, id, size);
+                let checker = &self.unit.memories.checker;
+                checker.start_group(&mut workgroup.checks, number, waves, launch.shared_bytes());
+                workgroup.number = number;
+                launched += waves as u64;
             }
             while self.round(&launch, &mut resident)? && !cancelled.load(Relaxed) {}
         }
         resident.truncate(1);
         self.workgroups = resident;
+        self.unit.memories.checker.end_dispatch();
         let memory = &mut self.unit.memories.global;
         memory.flush();
         let counts = self.instructions.take_counts().chain([("waves", launched)]);
@@ -119,13 +143,25 @@ impl Processor {
     /// Gives each wave a turn. False once all have ended.
     fn round(&mut self, launch: &Launch, workgroups: &mut [Workgroup]) -> Result<bool, Fault> {
         for workgroup in &mut *workgroups {
-            std::mem::swap(&mut self.unit.memories.lds, &mut workgroup.lds);
+            workgroup.swap(&mut self.unit.memories);
             for index in 0..workgroup.waves.len() {
-                if let Err(stop) = self.turn(&mut workgroup.waves[index]) {
-                    return Err(self.report(launch, workgroup, index, stop));
+                if workgroup.waves[index].state != State::Running {
+                    continue;
                 }
+                self.unit.memories.checker.start_turn(index);
+                let outcome = self.turn(&mut workgroup.waves[index]);
+                // A fault may be the result of a finding, so that comes first.
+                if outcome.is_err() {
+                    self.unit.memories.checker.release_unwritten();
+                }
+                self.review(launch)?;
+                outcome.map_err(|stop| self.report(launch, workgroup, index, stop))?;
             }
-            std::mem::swap(&mut self.unit.memories.lds, &mut workgroup.lds);
+            if workgroup.all_have_come() {
+                self.unit.memories.checker.open_barrier();
+                self.review(launch)?;
+            }
+            workgroup.swap(&mut self.unit.memories);
         }
         let any = |workgroups: &[Workgroup], state| workgroups.iter().any(|one| one.has(state));
         if any(workgroups, State::Sleeping) && !any(workgroups, State::Running) {
@@ -157,8 +193,29 @@ impl Processor {
             let instruction = self
                 .instructions
                 .fetch(&mut self.unit.memories.global, pc)?;
+            self.unit.memories.checker.instruction = (pc, instruction.role);
             wave.pc += instruction.size;
             (instruction.action)(wave, &mut self.unit).inspect_err(|_| wave.pc = pc)?;
+        }
+        Ok(())
+    }
+
+    /// Fails if the sanitizer has found a bug in the user's code.
+    #[inline]
+    fn review(&mut self, launch: &Launch) -> Result<(), Fault> {
+        let finding = self.unit.memories.checker.take_finding();
+        finding.map_or(Ok(()), |finding| self.judge(launch, &finding))
+    }
+
+    #[cold]
+    fn judge(&mut self, launch: &Launch, finding: &Finding) -> Result<(), Fault> {
+        if self.reporter(launch).is_polling(finding) {
+            // The flag orders other accesses too, so they would all look like races.
+            self.unit.memories.checker.finds_races = false;
+        } else if self.reporter(launch).is_amds(finding) {
+            self.unit.memories.checker.is_on = false;
+        } else {
+            return Err(self.reporter(launch).finding(finding));
         }
         Ok(())
     }
@@ -166,28 +223,27 @@ impl Processor {
     /// Adds to the reason for a stop where it happened.
     #[cold]
     fn report(&mut self, launch: &Launch, group: &Workgroup, index: usize, stop: Stop) -> Fault {
-        let (wave, memory) = (&group.waves[index], &mut self.unit.memories.global);
-        let kernel = match self.unit.kernel.name(memory) {
-            Some(name) => format!("kernel `{name}`"),
-            None => "a kernel with no name, such as those with which HSA copies,".into(),
+        let wave = &group.waves[index];
+        let site = Site {
+            wave: WaveId {
+                group: group.number,
+                wave: index as u32,
+            },
+            // What stops a whole wave is put down to its first active lane.
+            lane: stop.lane.or(lanes(wave.exec()).next()).unwrap_or(0),
+            // A wave that waits at a grid barrier is past that instruction, which has 8 bytes.
+            pc: wave.pc - if wave.state == State::Running { 0 } else { 8 },
+            writes: false,
         };
-        // What stops a whole wave is put down to its first active lane.
-        let lane = stop.lane.or(lanes(wave.exec()).next()).unwrap_or(0);
-        let item = work_item((index * wave.width + lane) as u32, group.size);
-        let [id, item] = [group.id, item].map(|[x, y, z]| format!("({x}, {y}, {z})"));
-        let instruction = match self.instructions.fetch(memory, wave.pc) {
-            Ok(instruction) if wave.state == State::Running => format!("`{}`, ", instruction.text),
-            _ => String::new(),
-        };
-        let distance = wave.pc.wrapping_sub(launch.entry) as i64;
-        format!(
-            "{}\n  in {kernel} on {}, workgroup {id}, wave {index}, lane {lane}, work-item {item}\n  \
-             at {instruction}{}{:#x} from the kernel's entry",
-            stop.reason,
-            memory.gpu.processor(),
-            if distance < 0 { "-" } else { "" },
-            distance.unsigned_abs(),
-        )
-        .into()
+        self.reporter(launch).fault(&stop.reason, site)
+    }
+
+    fn reporter<'a>(&'a mut self, launch: &'a Launch) -> Reporter<'a> {
+        Reporter {
+            launch,
+            kernel: &self.unit.kernel,
+            memory: &mut self.unit.memories.global,
+            instructions: &mut self.instructions,
+        }
     }
 }

@@ -101,6 +101,12 @@ impl Launch {
         self.packet.descriptor
     }
 
+    /// The shared memory that the kernel asked for, static and dynamic.
+    pub fn shared_bytes(&self) -> usize {
+        self.packet.lds_bytes as usize
+    }
+
+    /// The shared memory that a GPU would give it.
     pub fn lds_bytes(&self) -> usize {
         self.packet.lds_bytes.next_multiple_of(LDS_GRANULE) as usize
     }

@@ -3,5 +3,6 @@
 pub mod code_object;
 pub mod dispatch;
 pub mod launch;
+mod report;
 pub mod simd;
 pub mod wave;

@@ -47,6 +47,7 @@ pub fn decode(syntax: &Syntax) -> Option<Action> {
         } else {
             barrier.missing = count;
             barrier.openings = barrier.openings.wrapping_add(waits.into());
+            unit.memories.checker.open_grid_barrier();
         }
         Ok(())
     }))

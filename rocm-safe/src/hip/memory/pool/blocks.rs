@@ -7,6 +7,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::hip::stream::queue::Listed;
+use crate::runtime::sanitizer;
 
 /// Every block's size and address are multiples of this, as `hipMalloc` promises.
 pub(super) const ALIGNMENT: usize = 256;
@@ -21,6 +22,8 @@ const IDLE: usize = 0;
 pub(super) struct Block {
     pub(super) start: usize,
     pub(super) bytes: usize,
+    /// While it is in use, the part of `bytes` that is its [`red_zone`].
+    red_zone: usize,
     /// The start of its segment.
     pub(super) segment: usize,
     is_small: bool,
@@ -77,12 +80,23 @@ pub(super) fn segment_size(bytes: usize) -> usize {
     bytes.next_multiple_of(SEGMENT_STEP)
 }
 
+/// The gap to leave after a block, so that the simulator's sanitizer can tell an overrun from a use
+/// of the next block. A whole number of MiB has none, or it would need a larger segment.
+#[inline]
+fn red_zone(bytes: usize) -> usize {
+    match sanitizer::get() {
+        Some(_) if !bytes.is_multiple_of(MOST_SMALL) => ALIGNMENT,
+        _ => 0,
+    }
+}
+
 impl Blocks {
     /// Adds a new segment of [`segment_size`], and takes its first `bytes`.
     pub(super) fn take_new(&mut self, start: usize, bytes: usize) -> Block {
         let block = Block {
             start,
             bytes: segment_size(bytes),
+            red_zone: 0,
             segment: start,
             is_small: bytes <= MOST_SMALL,
         };
@@ -100,7 +114,7 @@ impl Blocks {
             let least = Key {
                 stream,
                 is_small,
-                bytes,
+                bytes: bytes + red_zone(bytes),
                 start: 0,
             };
             let found = self.by_size.range(least..).next();
@@ -113,8 +127,13 @@ impl Blocks {
 
     /// Gives out the first `bytes`, and keeps the rest free.
     fn split(&mut self, mut free: Free, bytes: usize) -> Block {
+        self.used += bytes;
+        self.peak_used = self.peak_used.max(self.used);
+        let red_zone = red_zone(bytes);
+        let bytes = bytes + red_zone;
         let taken = Block {
             bytes,
+            red_zone,
             ..free.block
         };
         if free.block.bytes > bytes {
@@ -122,15 +141,13 @@ impl Blocks {
             free.block.bytes -= bytes;
             self.insert(free);
         }
-        self.used += bytes;
-        self.peak_used = self.peak_used.max(self.used);
         taken
     }
 
     /// Takes back a block. All work on it is on `stream`, or comes before that stream's next work.
     #[inline]
     pub(super) fn put(&mut self, block: Block, stream: Listed) {
-        self.used -= block.bytes;
+        self.used -= block.bytes - block.red_zone;
         self.frees += 1;
         let (stream, age) = (Some(stream), self.frees);
         self.merge(Free { block, stream, age });

@@ -15,7 +15,7 @@ use crate::hip::runtime::start::Handle;
 use crate::hip::stream::handle::Stream;
 use crate::hip::stream::order::{Access, Order};
 use crate::hip::stream::queue::Listed;
-use crate::runtime::{self, Guard, Lock, Place, Rank};
+use crate::runtime::{self, Guard, Lock, Place, Rank, sanitizer};
 use crate::{Error, Result};
 
 /// Every pool, so that any allocation that fails can empty those of its GPU.
@@ -83,10 +83,14 @@ impl Cache {
             true => self.own_stream()?,
             false => stream,
         };
-        let bytes = bytes.next_multiple_of(blocks::ALIGNMENT);
-        let cached = self.blocks()?.take(stream.id(), bytes);
+        let rounded = bytes.next_multiple_of(blocks::ALIGNMENT);
+        let cached = self.blocks()?.take(stream.id(), rounded);
+        let block = cached.map_or_else(|| self.find_more(stream, rounded), Ok)?;
+        if let Some(sanitizer) = sanitizer::get() {
+            (sanitizer.pool_alloc)(block.start, bytes);
+        }
         Ok(Lease {
-            block: cached.map_or_else(|| self.find_more(stream, bytes), Ok)?,
+            block,
             cache: Arc::clone(self),
             stream: stream.clone(),
         })
@@ -144,6 +148,9 @@ impl Cache {
     /// Takes back a block, on which only `stream` may have work.
     #[inline]
     fn put(&self, block: Block, stream: Listed) {
+        if let Some(sanitizer) = sanitizer::get() {
+            (sanitizer.pool_free)(block.start);
+        }
         let mut blocks = self.blocks.lock();
         blocks.put(block, stream);
         if blocks.reserved > self.release_threshold.load(Ordering::Relaxed)

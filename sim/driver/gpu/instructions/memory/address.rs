@@ -5,6 +5,7 @@ use crate::gpu::decode::syntax::Place;
 use crate::gpu::execution::wave::{Wave, join, lanes};
 use crate::gpu::{LDS_APERTURE, PRIVATE_APERTURE, Stop};
 use crate::pages::{Access, Fault, Tlb, Window};
+use crate::sanitizer::checker::Checker;
 
 /// A GPU reads zero outside its LDS. That is a fault here, as it is mostly a mistake, but for this
 /// address, from which rocBLAS's kernels clear their registers.
@@ -94,6 +95,7 @@ impl Address {
 pub struct Memories {
     pub global: Tlb,
     pub lds: Vec<u8>,
+    pub checker: Checker,
 }
 
 impl Memories {
@@ -108,17 +110,93 @@ impl Memories {
         access: Access,
         mut each: impl FnMut(usize, *mut u8),
     ) -> Result<(), Stop> {
+        let compares = access == Access::Write && self.checker.is_on;
         // Lanes mostly point into one allocation, so it is looked up once.
         let mut window = Window::EMPTY;
+        let mut outcome = Ok(());
         for lane in lanes(reach.lanes) {
             let address = addresses[lane];
             if !window.holds(address) {
-                let found = self.window(private, reach.space, lane, address, size, access);
-                window = found.map_err(|reason| Stop::in_lane(lane, reason))?;
+                match self.window(private, reach.space, lane, address, size, access) {
+                    Ok(found) => window = found,
+                    Err(reason) => {
+                        outcome = Err(Stop::in_lane(lane, reason));
+                        break;
+                    }
+                }
             }
-            each(lane, window.host(address));
+            let host = window.host(address);
+            // SAFETY: `host` has `size` bytes.
+            let bits = || unsafe { bits_at(host, size) };
+            let before = compares.then(bits);
+            each(lane, host);
+            if let Some(before) = before {
+                self.checker.changes[lane] = before ^ bits();
+            }
         }
-        Ok(())
+        if self.checker.is_on {
+            self.check(reach, addresses, size, access, outcome.is_ok());
+        }
+        outcome
+    }
+
+    /// Shows an instruction's accesses to the sanitizer. `is_done` is false if one has faulted.
+    #[inline(never)]
+    fn check(
+        &mut self,
+        reach: Reach,
+        addresses: &Addresses,
+        size: usize,
+        access: Access,
+        is_done: bool,
+    ) {
+        let writes = access == Access::Write;
+        let those = |keep: fn(u64) -> bool| {
+            let kept = lanes(reach.lanes).filter(|&lane| keep(addresses[lane]));
+            kept.fold(0, |mask, lane| mask | 1 << lane)
+        };
+        let (shared, global) = match reach.space {
+            Space::Private => (0, 0),
+            Space::Global => (0, reach.lanes),
+            Space::Lds if addresses[0] == LDS_ZEROS && !writes => (0, 0),
+            Space::Lds => (reach.lanes, 0),
+            Space::Flat => (
+                those(|address| address & !0xffff_ffff == LDS_APERTURE),
+                those(|address| address < LDS_APERTURE),
+            ),
+        };
+        let each = |mask: u64| lanes(mask).map(|lane| (lane, addresses[lane]));
+        if global != 0 {
+            self.checker
+                .check_bounds(&mut self.global, each(global), size, 0, writes);
+        }
+        if global != 0 && is_done {
+            self.checker
+                .check_global(&mut self.global, each(global), size, writes);
+        }
+        if shared != 0 {
+            self.checker.check_shared(each(shared), size, writes);
+        }
+    }
+
+    /// Shows the sanitizer a scalar load, by a wave with the lanes `exec`.
+    ///
+    /// Compilers round such a load up to a power of two of words, so only its first half and one
+    /// more byte are surely meant. They may also leave it in a branch that no lane takes.
+    #[inline]
+    pub fn check_scalar(&mut self, exec: u64, address: u64, bytes: usize) {
+        if self.checker.is_on && exec != 0 {
+            let (address, size, spare) = match bytes {
+                ..4 => (address, bytes, 0),
+                _ => (address & !3, bytes / 8 * 4 + 4, 3),
+            };
+            let access = || lanes(exec).take(1).map(|lane| (lane, address));
+            let Self {
+                checker, global, ..
+            } = self;
+            checker.check_bounds(global, access(), size, spare, false);
+            checker.check_global(global, access(), size, false);
+        }
     }
 
     #[inline(never)]
@@ -153,4 +231,19 @@ impl Memories {
         let length = if shared { length as u64 } else { 0 };
         Ok(Window::new(aperture, length, bytes.as_mut_ptr(), size))
     }
+}
+
+/// # Safety
+/// `host` has `size` bytes, which are at most 16.
+#[inline(always)]
+unsafe fn bits_at(host: *const u8, size: usize) -> u128 {
+    let mut bytes = [0; 16];
+    // SAFETY: the caller's promise. The usual size is apart, so that it needs no call to `memcpy`.
+    unsafe {
+        match size {
+            4 => return host.cast::<u32>().read_unaligned().into(),
+            _ => host.copy_to_nonoverlapping(bytes.as_mut_ptr(), size.min(16)),
+        }
+    }
+    u128::from_le_bytes(bytes)
 }

@@ -142,6 +142,7 @@ fn scalar(syntax: &Syntax, name: &str, places: &[Place]) -> Option<Action> {
         _ => return None,
     };
     let offset = syntax.number("offset").unwrap_or(0);
+    let bytes = Format::parse(name.rsplit('_').next()?).map_or(4 * count, Format::size);
     Some(Box::new(move |wave, unit| {
         let extra = match extra {
             Place::Constant(bits) => bits as i32 as u64,
@@ -151,6 +152,10 @@ fn scalar(syntax: &Syntax, name: &str, places: &[Place]) -> Option<Action> {
             Some(buffer) => (buffer.base, Some(buffer.size())),
             None => (wave.read(Place::Scalar(base, 2), 0), None),
         };
+        if size.is_none() {
+            let address = base.wrapping_add(extra).wrapping_add_signed(offset);
+            unit.memories.check_scalar(wave.exec(), address, bytes);
+        }
         for (word, register) in (0..).zip(&mut wave.sgprs[first..first + count]) {
             let offset = extra.wrapping_add_signed(offset + 4 * word);
             *register = match size {
