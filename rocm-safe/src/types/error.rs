@@ -535,7 +535,7 @@ mod tests {
         }
         let status = Status::new(Library::Hiprtc, "hiprtcCompileProgram", 6);
         let absent = NotSupported::new("this", Reason::Device, "no").with_status(status);
-        let refused = CompileError::new(String::new(), status);
+        let refused = CompileError::new(String::new(), Some(status));
         for error in [Error::NotSupported(absent), Error::Compile(refused)] {
             assert_eq!(error.source().unwrap().downcast_ref(), Some(&status));
         }

@@ -289,7 +289,7 @@ impl Stream {
         );
         let check_source = || match access {
             Access::Read => self.sources().check(),
-            Access::Write => Ok(()),
+            Access::SharedWrite | Access::Write => Ok(()),
         };
         if shape.height != 1 || shape.width == 0 {
             // SAFETY: the caller's promise, and the wait outlasts the copy even if a part fails.
