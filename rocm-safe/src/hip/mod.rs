@@ -79,6 +79,7 @@ pub use memory::pool::handle::MemoryPool;
 pub use memory::rectangle::Rectangle;
 pub use memory::semaphore::{Condition, Semaphore};
 pub use memory::transfer::Transfer;
+pub use memory::uploader::Uploader;
 pub use memory::view::{DeviceView, DeviceViewMut};
 pub use runtime::attribute::{Attribute, Limit};
 pub use runtime::device::{Device, MemoryInfo, devices};

@@ -6,6 +6,7 @@ use super::arguments::{
     Argument, Buffer, KernelArgument, LaunchArguments, MemoryArgument, Packed, sealed,
 };
 use crate::types::address::DeviceAddress;
+use crate::types::view::Access;
 
 const WORD: usize = size_of::<usize>();
 
@@ -62,6 +63,35 @@ impl<'a> ArgumentList<'a> {
         let erased = argument.into_erased();
         let word = word.unwrap_or(erased.word);
         self.arguments.push(Argument { word, ..erased });
+        self
+    }
+
+    /// Appends a buffer that the kernel writes although you hold it only by `&`.
+    ///
+    /// A framework needs this when its tensors share one allocation, or when a kernel's input is
+    /// also its output. The launch is ordered as a write, even if the code records no types.
+    ///
+    /// ```no_run
+    /// use rocm_safe::hip::{ArgumentList, Device, LaunchConfig};
+    ///
+    /// let device = Device::new(0)?;
+    /// # let path = "data/code_objects/kernels-v5.co";
+    /// let saxpy = device.load_module_file(path)?.function("saxpy")?;
+    /// let stream = device.create_stream()?;
+    /// let x = stream.upload(&[3.0f32])?;
+    /// let mut list = ArgumentList::new();
+    /// list.push(2.0f32).push(&x).push_written(&x).push(1u32);
+    /// // SAFETY: the kernel uses one element, which no other thread is reading.
+    /// unsafe { saxpy.launch(&stream, LaunchConfig::new(1, 1), &mut list)? };
+    /// assert_eq!(device.create_stream()?.download(&x)?, [9.0]);
+    /// # Ok::<(), rocm_safe::Error>(())
+    /// ```
+    pub fn push_written(&mut self, memory: impl MemoryArgument + 'a) -> &mut Self {
+        let mut erased = memory.into_erased();
+        if let Some(buffer) = &mut erased.buffer {
+            buffer.access = buffer.access.max(Access::SharedWrite);
+        }
+        self.arguments.push(erased);
         self
     }
 

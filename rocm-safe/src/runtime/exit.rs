@@ -17,7 +17,7 @@ use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
 use super::state::{self, Client, PRIVILEGE, Privilege};
-use super::thread::Place;
+use super::thread::{OWN_CALLS, Place};
 
 /// glibc passes the exit status after the argument.
 type Handler = extern "C" fn(argument: *mut c_void, status: c_int);
@@ -157,7 +157,13 @@ fn wait(mut is_done: impl FnMut() -> bool) -> bool {
 fn stop_calls() -> bool {
     state::begin_exit();
     let is_quiet = |client: &Client| client.calls().load(Ordering::SeqCst) == 0;
-    wait(|| Client::ALL.iter().all(is_quiet))
+    is_library_exiting() || wait(|| Client::ALL.iter().all(is_quiet))
+}
+
+/// Whether a library has called `exit` in the middle of our call. That call will never return, and
+/// may hold the library's locks, so the exit must wait for nothing.
+fn is_library_exiting() -> bool {
+    OWN_CALLS.get() > 0
 }
 
 extern "C" fn begin(_: *mut c_void, status: c_int) {
@@ -175,7 +181,7 @@ extern "C" fn begin(_: *mut c_void, status: c_int) {
 extern "C" fn close<const CLIENT: u8>(_: *mut c_void, status: c_int) {
     begin(ptr::null_mut(), status);
     let client = Client::ALL[usize::from(CLIENT)];
-    if !state::close(client) || state::is_forked() {
+    if !state::close(client) || state::is_forked() || is_library_exiting() {
         return;
     }
     // HIP's state for this thread is already destroyed, so another thread makes the last calls.

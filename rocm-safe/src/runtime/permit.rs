@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering;
 
 use super::exit;
 use super::state::{self, Client};
-use super::thread::Place;
+use super::thread::{OWN_CALLS, Place};
 use crate::{Error, Result};
 
 /// Allows this thread to call a library and to take its locks. An exit waits until it is dropped.
@@ -39,6 +39,7 @@ impl Permit {
         }
         // Count first and then check again, so that an exit either sees this call or stops it.
         client.calls().fetch_add(1, Ordering::SeqCst);
+        OWN_CALLS.set(OWN_CALLS.get() + 1);
         let not_send = PhantomData;
         let permit = Self { client, not_send };
         state::check(client).map(|()| permit)
@@ -48,6 +49,7 @@ impl Permit {
 impl Drop for Permit {
     #[inline]
     fn drop(&mut self) {
+        OWN_CALLS.set(OWN_CALLS.get() - 1);
         self.client.calls().fetch_sub(1, Ordering::Release);
     }
 }

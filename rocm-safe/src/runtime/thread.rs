@@ -86,6 +86,11 @@ fn stack_left() -> Option<usize> {
     (left <= size).then_some(left)
 }
 
+thread_local! {
+    /// How many library calls this thread is in, or is making for a thread that waits for it.
+    pub(super) static OWN_CALLS: Cell<usize> = const { Cell::new(0) };
+}
+
 /// Runs `body` with `bytes` of stack, for a library that recurses deeply: on a new thread, if this
 /// one has less.
 pub(crate) fn on_large_stack<R: Send>(
@@ -98,6 +103,11 @@ pub(crate) fn on_large_stack<R: Send>(
     let builder = std::thread::Builder::new()
         .name("rocm-safe-deep".into())
         .stack_size(bytes);
+    let calls = OWN_CALLS.get();
+    let body = move || {
+        OWN_CALLS.set(calls);
+        body()
+    };
     std::thread::scope(|scope| {
         let thread = builder.spawn_scoped(scope, body).map_err(|cause| {
             let what = format!("cannot start a thread with {bytes} bytes of stack");

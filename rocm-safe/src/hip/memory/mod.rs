@@ -19,5 +19,6 @@ pub(super) mod semaphore;
 mod shared_page;
 mod sharing;
 pub(super) mod transfer;
+pub(super) mod uploader;
 pub(super) mod view;
 mod visibility;

@@ -50,7 +50,7 @@ pub struct Transfer<T: Pod> {
     /// Dropped only once the copies are known to have ended.
     buffer: Option<ManuallyDrop<PinnedBuffer<T>>>,
     /// After the last copy, if there has been one.
-    event: Option<Event>,
+    pub(super) event: Option<Event>,
     completion: Option<Completion>,
 }
 
