@@ -1,11 +1,8 @@
-//! The types that matrices and vectors hold, and the functions of rocBLAS for each.
+//! The types that matrices and vectors hold.
 
 use bytemuck::Pod;
 use half::{bf16, f16};
-use rocblas_sys::{Rocblas, rocblas_datatype, rocblas_handle, rocblas_operation};
-
-use crate::Result;
-use crate::runtime::call::call;
+use rocblas_sys::rocblas_datatype;
 
 /// What a matrix can hold.
 ///
@@ -26,7 +23,11 @@ pub trait Element: Pod + Typed {
 pub trait Output<T: Element>: Element + Stores<T> {}
 
 /// `f32` or `f64`, which vectors hold.
-pub trait Real: Element<Sum = Self> + Output<Self> + VectorCalls {}
+pub trait Real: Element<Sum = Self> + Output<Self> {}
+
+// The calls on vectors rely on there being only these two.
+impl Real for f32 {}
+impl Real for f64 {}
 
 pub trait Typed {
     const TYPE: rocblas_datatype;
@@ -61,93 +62,3 @@ elements! {
     i8: rocblas_datatype_i8_r, 1, i32, [i32];
     i32: rocblas_datatype_i32_r, 1, i32, [];
 }
-
-/// The first element of a vector or a matrix, and the stride between its elements or columns.
-type Read<T> = (*const T, i32);
-type Written<T> = (*mut T, i32);
-
-/// The arguments of one of rocBLAS's functions on vectors. `result` points to device memory.
-#[derive(Debug)]
-pub enum VectorCall<T> {
-    Gemv {
-        operation: rocblas_operation,
-        shape: [i32; 2],
-        alpha: T,
-        a: Read<T>,
-        x: Read<T>,
-        beta: T,
-        y: Written<T>,
-    },
-    Axpy {
-        len: i32,
-        alpha: T,
-        x: Read<T>,
-        y: Written<T>,
-    },
-    Scal {
-        len: i32,
-        alpha: T,
-        x: Written<T>,
-    },
-    Dot {
-        len: i32,
-        x: Read<T>,
-        y: Read<T>,
-        result: *mut T,
-    },
-}
-
-pub trait VectorCalls: Sized {
-    /// # Safety
-    /// The handle is alive, in no other call, and in the pointer mode that the call needs. Its
-    /// stream may use every element that the call describes.
-    unsafe fn call(library: &Rocblas, handle: rocblas_handle, call: VectorCall<Self>)
-    -> Result<()>;
-}
-
-macro_rules! real {
-    ($type:ty: $gemv:ident, $axpy:ident, $scal:ident, $dot:ident) => {
-        impl Real for $type {}
-
-        impl VectorCalls for $type {
-            #[inline]
-            unsafe fn call(
-                library: &Rocblas,
-                handle: rocblas_handle,
-                call: VectorCall<Self>,
-            ) -> Result<()> {
-                // SAFETY: the caller's promise. Scalars are read before the call returns.
-                unsafe {
-                    match call {
-                        VectorCall::Gemv {
-                            operation,
-                            shape: [m, n],
-                            alpha,
-                            a,
-                            x,
-                            beta,
-                            y,
-                        } => {
-                            call!(library.$gemv(
-                                handle, operation, m, n, &alpha, a.0, a.1, x.0, x.1, &beta, y.0,
-                                y.1
-                            ))
-                        }
-                        VectorCall::Axpy { len, alpha, x, y } => {
-                            call!(library.$axpy(handle, len, &alpha, x.0, x.1, y.0, y.1))
-                        }
-                        VectorCall::Scal { len, alpha, x } => {
-                            call!(library.$scal(handle, len, &alpha, x.0, x.1))
-                        }
-                        VectorCall::Dot { len, x, y, result } => {
-                            call!(library.$dot(handle, len, x.0, x.1, y.0, y.1, result))
-                        }
-                    }
-                }
-            }
-        }
-    };
-}
-
-real!(f32: rocblas_sgemv, rocblas_saxpy, rocblas_sscal, rocblas_sdot);
-real!(f64: rocblas_dgemv, rocblas_daxpy, rocblas_dscal, rocblas_ddot);

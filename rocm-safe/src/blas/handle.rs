@@ -42,19 +42,13 @@ use crate::{Error, Result, Version};
 /// has captured a call keeps the workspace alive, and its launches are ordered with other uses of it.
 ///
 /// It keeps the stream of its last call alive. Dropping it waits for all work on its GPU.
-#[doc(
-    alias = "CudaBlas",
-    alias = "rocblas_handle",
-    alias = "rocblas_destroy_handle"
-)]
-#[doc(alias = "rocblas_set_stream", alias = "rocblas_set_pointer_mode")]
+#[doc(alias("CudaBlas", "rocblas_handle", "rocblas_destroy_handle"))]
+#[doc(alias("rocblas_set_stream", "rocblas_set_pointer_mode"))]
 #[doc(alias = "rocblas_status_to_string")]
 pub struct Blas {
     pub(super) library: &'static Rocblas,
     version: Version,
-    /// Whether this release's kernels index with 32 bits.
-    is_narrow: bool,
-    pub(super) object: Arc<Object>,
+    object: Arc<Object>,
     state: Lock<State>,
     /// The address of the workspace, which a call may use while it is in [`Blas::work`].
     pub(super) workspace: usize,
@@ -87,11 +81,8 @@ impl Blas {
     /// [`Error::LibraryNotFound`] when the installation lacks rocBLAS. [`Error::NotSupported`] when
     /// that has no kernels for the GPU, where rocBLAS itself would abort the process; and in
     /// older releases, [for some sets of unlike GPUs](super#older-releases).
-    #[doc(alias = "rocblas_create_handle", alias = "rocblas_set_workspace")]
-    #[doc(
-        alias = "rocblas_get_device_memory_size",
-        alias = "rocblas_get_version_string"
-    )]
+    #[doc(alias("rocblas_create_handle", "rocblas_set_workspace"))]
+    #[doc(alias("rocblas_get_device_memory_size", "rocblas_get_version_string"))]
     pub fn new(device: Device) -> Result<Self> {
         let library = foreign::load(Library::Rocblas, device, rocblas_sys::load)?;
         let inside = Inside::new(device)?;
@@ -118,7 +109,6 @@ impl Blas {
         Ok(Self {
             library,
             version,
-            is_narrow: Workaround::IndexOverflows.applies(version),
             object: Arc::new(object),
             state: Lock::new(Rank::Blas, state),
             workspace: start.addr(),
@@ -142,7 +132,6 @@ impl Blas {
 
     /// Locks the handle, sets its stream and its pointer mode, and runs `enqueue`, which makes a call
     /// on `operands`.
-    #[inline]
     pub(super) fn work(
         &self,
         stream: &Stream,
@@ -151,66 +140,51 @@ impl Blas {
         enqueue: impl FnOnce(&mut Work<'_>, rocblas_handle) -> Result<()>,
     ) -> Result<()> {
         let is_wide = |it: &Checked| !it.is_empty() && it.last() > i32::MAX.into();
-        if self.is_narrow && operands.iter().any(is_wide) {
-            return Err(too_wide(self.version));
+        let version = self.version;
+        if Workaround::IndexOverflows.applies(version) && operands.iter().any(is_wide) {
+            let what = "a matrix or a vector that spans more than 2147483648 elements";
+            let why = format!(
+                "rocBLAS {version} would go outside it. Split it, or install ROCm 6.0 or later"
+            );
+            return Err(Error::not_supported(what, Reason::LibraryVersion, why));
         }
         let mut previous = None;
-        let result = self.work_keeping(stream, scalars, enqueue, &mut previous);
-        if previous.is_some() {
-            // It may be the last clone, whose drop would wait.
-            Place::without_waiting(|| drop(previous));
-        }
+        let locked = || {
+            let (library, raw) = (self.library, self.object.raw());
+            let mut work = Work::begin(stream, "rocBLAS's handle", self.device())?;
+            let mut state = self.state.lock();
+            if state.stream.as_ref() != Some(stream) {
+                // SAFETY: the handle and both streams are alive, and the lock keeps other calls away.
+                unsafe { call!(library.rocblas_set_stream(raw, work.raw_stream()))? };
+                previous = state.stream.replace(stream.clone());
+            }
+            if state.scalars != scalars {
+                let mode = match scalars {
+                    Scalars::OnHost => rocblas_pointer_mode::rocblas_pointer_mode_host,
+                    Scalars::OnDevice => rocblas_pointer_mode::rocblas_pointer_mode_device,
+                };
+                // SAFETY: as above.
+                unsafe { call!(library.rocblas_set_pointer_mode(raw, mode))? };
+                state.scalars = scalars;
+            }
+            work.writes(&mut state.workspace.view_mut())?;
+            work.keep(self.object.clone());
+            enqueue(&mut work, raw)
+        };
+        let result = locked();
+        // The handle's previous stream is dropped only now, outside the locks. It may be the last
+        // clone, whose drop would wait.
+        Place::without_waiting(|| drop(previous));
         result
     }
-
-    #[inline]
-    fn work_keeping(
-        &self,
-        stream: &Stream,
-        scalars: Scalars,
-        enqueue: impl FnOnce(&mut Work<'_>, rocblas_handle) -> Result<()>,
-        previous: &mut Option<Stream>,
-    ) -> Result<()> {
-        let (library, raw) = (self.library, self.object.raw());
-        let mut work = Work::begin(stream, "rocBLAS's handle", self.device())?;
-        let mut state = self.state.lock();
-        if state.stream.as_ref() != Some(stream) {
-            // SAFETY: the handle and both streams are alive, and the lock keeps other calls away.
-            unsafe { call!(library.rocblas_set_stream(raw, work.raw_stream()))? };
-            *previous = state.stream.replace(stream.clone());
-        }
-        if state.scalars != scalars {
-            let mode = match scalars {
-                Scalars::OnHost => rocblas_pointer_mode::rocblas_pointer_mode_host,
-                Scalars::OnDevice => rocblas_pointer_mode::rocblas_pointer_mode_device,
-            };
-            // SAFETY: as above.
-            unsafe { call!(library.rocblas_set_pointer_mode(raw, mode))? };
-            state.scalars = scalars;
-        }
-        work.writes(&mut state.workspace.view_mut())?;
-        work.keep(&self.object);
-        enqueue(&mut work, raw)
-    }
-}
-
-#[cold]
-fn too_wide(version: Version) -> Error {
-    Error::not_supported(
-        "a matrix or a vector that spans more than 2147483648 elements",
-        Reason::LibraryVersion,
-        format!("rocBLAS {version} would go outside it. Split it, or install ROCm 6.0 or later"),
-    )
 }
 
 /// rocBLAS's own version, which differs from ROCm's. The caller holds an [`Inside`].
 fn version(library: &Rocblas) -> Result<Version> {
     let mut bytes: [c_char; 256] = [0; 256];
-    // SAFETY: the pointer is to a local with that much room, whose last byte stays 0.
-    let text = unsafe {
-        call!(library.rocblas_get_version_string(bytes.as_mut_ptr(), bytes.len() - 1))?;
-        text::from_pointer(bytes.as_ptr())
-    };
+    // SAFETY: the pointer is to a local with that much room.
+    unsafe { call!(library.rocblas_get_version_string(bytes.as_mut_ptr(), bytes.len() - 1))? };
+    let text = text::from_field(&bytes);
     let mut parts = text.split('.');
     let [major, minor, patch] =
         [(); 3].map(|()| parts.next().and_then(|it| it.parse().ok()).unwrap_or(0));

@@ -20,11 +20,8 @@ const VARIABLE: &str = "ROCBLAS_TENSILE_LIBPATH";
 pub(super) fn check(file: &Path, version: Version, device: Device) -> Result<()> {
     let target = device.target()?;
     let named = env::var_os(VARIABLE).map(PathBuf::from);
-    let directory = match &named {
-        Some(directory) => directory.clone(),
-        None => beside(file, version),
-    };
-    let stand_in = foreign::stand_in(target, file, hip::version()?);
+    let directory = named.clone().unwrap_or_else(|| beside(file, version));
+    let substitute = foreign::substitute_processor(target, file, hip::version()?);
     // rocBLAS prefers the folder `gfx1250-strict` on the first revision of that chip.
     let processor = target.processor().trim_end_matches("-strict");
     let strict = format!("{processor}-strict");
@@ -32,34 +29,27 @@ pub(super) fn check(file: &Path, version: Version, device: Device) -> Result<()>
         && directory.join(&strict).exists()
         && device.attribute(Attribute::AsicRevision)? == 0;
     let own = if is_strict { &strict } else { processor };
-    let mut processors = [Some(own), stand_in].into_iter().flatten();
+    let mut processors = [Some(own), substitute].into_iter().flatten();
     if processors.any(|processor| has_kernels(&directory, processor, target.xnack())) {
         return Ok(());
     }
     let (found, place) = (processors_in(&directory), directory.display());
-    let (reason, mut why) = match found.is_empty() {
-        true => (
-            Reason::MissingLibrary,
-            format!("its kernels are not in {place}. Install all of rocBLAS's package"),
-        ),
-        false => (
-            Reason::Architecture,
-            format!(
-                "{place} has no kernels for {}, only for {}. Install a build that has, or set \
-                 HSA_OVERRIDE_GFX_VERSION to one of those if the GPU is of its family",
-                target.processor(),
-                Vec::from_iter(found).join(", ")
-            ),
-        ),
+    let (reason, mut why) = if found.is_empty() {
+        let why = format!("its kernels are not in {place}. Install all of rocBLAS's package");
+        (Reason::MissingLibrary, why)
+    } else {
+        let (wanted, found) = (target.processor(), Vec::from_iter(found).join(", "));
+        let why = format!(
+            "{place} has no kernels for {wanted}, only for {found}. Install a build that has, or \
+             set HSA_OVERRIDE_GFX_VERSION to one of those if the GPU is of its family"
+        );
+        (Reason::Architecture, why)
     };
     if named.is_some() {
         why += &format!(". {VARIABLE} names that directory: correct or unset it");
     }
-    Err(Error::not_supported(
-        format!("rocBLAS on {device}"),
-        reason,
-        why,
-    ))
+    let what = format!("rocBLAS on {device}");
+    Err(Error::not_supported(what, reason, why))
 }
 
 /// `Workaround::SecondProcessorSpoilsFirst`: refuses any processor but the first that was used.
@@ -74,11 +64,8 @@ pub(super) fn claim(device: Device, version: Version) -> Result<()> {
         "rocBLAS {version} serves one kind of GPU in a process, and is in use on a {first}. Give \
          the {processor} a process of its own, or install ROCm 6.0 or later"
     );
-    Err(Error::not_supported(
-        format!("rocBLAS on {device}"),
-        Reason::LibraryVersion,
-        why,
-    ))
+    let what = format!("rocBLAS on {device}");
+    Err(Error::not_supported(what, Reason::LibraryVersion, why))
 }
 
 fn beside(library: &Path, version: Version) -> PathBuf {
@@ -120,9 +107,7 @@ fn processors_in(directory: &Path) -> BTreeSet<String> {
             return Some(name);
         }
         let mut words = name.split(|c: char| !c.is_ascii_alphanumeric());
-        words
-            .find(|word| word.starts_with("gfx"))
-            .map(str::to_owned)
+        Some(words.find(|word| word.starts_with("gfx"))?.to_owned())
     };
     let entries = fs::read_dir(directory).into_iter().flatten().flatten();
     entries.filter_map(processor).collect()

@@ -97,7 +97,6 @@ impl Layout {
     }
 
     /// How many elements a buffer needs for it. `None` if that overflows.
-    #[inline]
     pub fn span(&self) -> Option<usize> {
         let axes = self.axes();
         if axes.iter().any(|axis| axis.len == 0) {
@@ -108,18 +107,17 @@ impl Layout {
         })
     }
 
-    #[inline]
     fn axes(&self) -> [Axis; 3] {
         [self.matrices, self.rows, self.columns]
     }
 
     /// Converts it to rocBLAS's terms, if it lies within `len` elements.
-    #[inline]
     pub(super) fn check(&self, len: usize) -> Result<Checked> {
-        let span = match self.span() {
-            Some(span) if span <= len => span,
-            span => return Err(self.too_long(span, len)),
-        };
+        let span = self.span();
+        let span = span.ok_or_else(|| self.refusal("overflows the address space"))?;
+        if span > len {
+            return Err(self.refusal(&format!("needs {span} elements, and its buffer has {len}")));
+        }
         // The stride from one `outer` to the next, if each is a run of `inner` elements.
         let leading = |inner: Axis, outer: Axis| {
             let least = inner.len.max(1);
@@ -130,14 +128,10 @@ impl Layout {
                 () => (outer.stride >= least).then_some(outer.stride),
             }
         };
-        let (by_rows, leading) = match leading(self.rows, self.columns) {
-            Some(leading) => (false, leading),
-            None => (
-                true,
-                leading(self.columns, self.rows).ok_or_else(|| {
-                    self.refusal("has no stride of 1 beside one that clears a whole row or column")
-                })?,
-            ),
+        let by_columns = leading(self.rows, self.columns);
+        let Some(leading) = by_columns.or_else(|| leading(self.columns, self.rows)) else {
+            let why = "has no stride of 1 beside one that clears a whole row or column";
+            return Err(self.refusal(why));
         };
         let int = |number| {
             i32::try_from(number).map_err(|_| self.refusal("is past rocBLAS's limit of 2147483647"))
@@ -146,7 +140,7 @@ impl Layout {
             matrices: int(self.matrices.len)?,
             rows: int(self.rows.len)?,
             columns: int(self.columns.len)?,
-            by_rows,
+            by_rows: by_columns.is_none(),
             leading: int(leading)?,
             // It is less than the span, which a buffer has room for.
             stride: match span > 0 && self.matrices.len > 1 {
@@ -157,7 +151,6 @@ impl Layout {
     }
 
     /// As [`Layout::check`], and no two elements may share an address.
-    #[inline]
     pub(super) fn check_output(&self, len: usize) -> Result<Checked> {
         let checked = self.check(len)?;
         // One matrix has been found not to overlap itself.
@@ -181,15 +174,6 @@ impl Layout {
         reach.is_some()
     }
 
-    #[cold]
-    fn too_long(&self, span: Option<usize>, len: usize) -> Error {
-        match span {
-            Some(span) => self.refusal(&format!("needs {span} elements, and its buffer has {len}")),
-            None => self.refusal("overflows the address space"),
-        }
-    }
-
-    #[cold]
     fn refusal(&self, why: &str) -> Error {
         Error::invalid_argument(format!("the layout {self} {why}"))
     }
@@ -223,7 +207,6 @@ pub(super) struct Checked {
 }
 
 impl Checked {
-    #[inline]
     pub fn transposed(self) -> Self {
         Self {
             rows: self.columns,
@@ -233,18 +216,20 @@ impl Checked {
         }
     }
 
+    /// The column-major matrix that rocBLAS sees in this memory: a row-major one's transpose.
+    pub fn stored(self) -> Self {
+        match self.by_rows {
+            true => self.transposed(),
+            false => self,
+        }
+    }
+
     /// The index of the first matrix's last element, if it has any.
-    #[inline]
     pub fn last(&self) -> i64 {
-        let stored = if self.by_rows {
-            self.transposed()
-        } else {
-            *self
-        };
+        let stored = self.stored();
         i64::from(stored.columns - 1) * i64::from(self.leading) + i64::from(stored.rows - 1)
     }
 
-    #[inline]
     pub fn is_empty(&self) -> bool {
         self.matrices == 0 || self.rows == 0 || self.columns == 0
     }

@@ -40,7 +40,6 @@ impl<'a, T: Element> Matrix<'a, T> {
     /// [`Error::InvalidArgument`] when the layout reaches past the end, has strides that
     /// [rocBLAS cannot take](Layout::strided), or has a size or a row's or column's stride over
     /// `i32::MAX`.
-    #[inline]
     pub fn new(data: impl Into<DeviceView<'a, T>>, layout: Layout) -> Result<Self> {
         let data = data.into();
         let layout = layout.check(data.len())?;
@@ -54,7 +53,6 @@ impl<'a, T: Element> MatrixMut<'a, T> {
     /// # Errors
     /// Those of [`Matrix::new`], and [`Error::InvalidArgument`] for a batch whose matrices
     /// overlap or interleave unevenly.
-    #[inline]
     pub fn new(data: impl Into<DeviceViewMut<'a, T>>, layout: Layout) -> Result<Self> {
         let data = data.into();
         let layout = layout.check_output(data.len())?;

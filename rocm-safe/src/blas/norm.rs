@@ -24,11 +24,8 @@ impl Norm {
         let code = hip::compile(include_str!("norm.hip"), device.target()?)?;
         let module = device.load_module(code)?;
         let pair = |suffix: &str| -> Result<_> {
-            let squares = module.function(&format!("rocm_safe_squares_{suffix}"))?;
-            Ok([
-                squares,
-                module.function(&format!("rocm_safe_root_{suffix}"))?,
-            ])
+            let kernel = |step| module.function(&format!("rocm_safe_{step}_{suffix}"));
+            Ok([kernel("squares")?, kernel("root")?])
         };
         Ok(Self([pair("f32")?, pair("f64")?]))
     }

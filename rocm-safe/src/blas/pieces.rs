@@ -40,7 +40,6 @@ pub(super) enum Cut {
 }
 
 impl Operand {
-    #[inline]
     pub fn new<T>(start: *const T, layout: Checked) -> Self {
         Self {
             start: start.cast_mut().cast(),
@@ -49,13 +48,11 @@ impl Operand {
         }
     }
 
-    #[inline]
     fn transposed(mut self) -> Self {
         self.layout = self.layout.transposed();
         self
     }
 
-    #[inline]
     fn row_stride(&self) -> i64 {
         match self.layout.by_rows {
             true => self.layout.leading.into(),
@@ -64,7 +61,6 @@ impl Operand {
     }
 
     /// Whether the step of a loop over its rows could overflow.
-    #[inline]
     fn is_deep(&self) -> bool {
         let apart = self.row_stride() as u64 * self.element_bytes as u64;
         let rows = self.layout.rows as u64;
@@ -100,7 +96,6 @@ impl Operand {
 impl Piece {
     /// The whole product, transposed if needed, as rocBLAS takes only a column-major `c`.
     /// `c` is not empty.
-    #[inline]
     pub fn whole(a: Operand, b: Operand, c: Operand) -> Self {
         // (a × b)ᵀ = bᵀ × aᵀ.
         let (a, b, c) = match c.layout.by_rows {
@@ -112,7 +107,6 @@ impl Piece {
     }
 
     /// Where it must be cut, if it is too large.
-    #[inline]
     pub fn cut(&self) -> Option<Cut> {
         let Self { a, b, c, .. } = self;
         if a.layout.stride.max(b.layout.stride).max(c.layout.stride) > u32::MAX.into() {

@@ -11,7 +11,7 @@ use super::element::{Element, Output, Typed};
 use super::handle::{Blas, Scalars};
 use super::layout::Checked;
 use super::matrix::{Matrix, MatrixMut};
-use super::pieces::{Cut, Operand, Piece};
+use super::pieces::{Operand, Piece};
 use crate::hip::Stream;
 use crate::runtime::call::call;
 use crate::{Error, Result};
@@ -46,13 +46,10 @@ impl Blas {
     /// # Errors
     /// [`Error::InvalidArgument`] when the shapes do not go together. [`Error::NotSupported`] when
     /// rocBLAS has no kernel for the types on this GPU.
-    #[doc(alias = "rocblas_gemm_ex", alias = "rocblas_gemm_strided_batched_ex")]
-    #[doc(alias = "rocblas_sgemm", alias = "rocblas_dgemm", alias = "matmul")]
-    #[doc(
-        alias = "rocblas_sgemm_strided_batched",
-        alias = "rocblas_dgemm_strided_batched"
-    )]
-    #[doc(alias = "gemm_strided_batched")]
+    #[doc(alias("rocblas_gemm_ex", "rocblas_gemm_strided_batched_ex"))]
+    #[doc(alias("rocblas_sgemm", "rocblas_dgemm", "matmul"))]
+    #[doc(alias = "rocblas_sgemm_strided_batched")]
+    #[doc(alias("rocblas_dgemm_strided_batched", "gemm_strided_batched"))]
     pub fn gemm<T: Element, O: Output<T>>(
         &self,
         stream: &Stream,
@@ -80,27 +77,18 @@ impl Blas {
                 types: [T::TYPE, O::TYPE, T::Sum::TYPE],
             };
             // SAFETY: each layout fits its buffer, which is declared. The shapes and types agree.
-            work.launch(&self.object, || unsafe {
-                product.enqueue(&Piece::whole(a, b, c))
-            })
+            work.launch(|| unsafe { product.enqueue(&Piece::whole(a, b, c)) })
         })
     }
 }
 
-#[inline]
 fn check_shapes(a: &Checked, b: &Checked, c: &Checked) -> Result<()> {
     let serves = |factor: &Checked| factor.matrices == c.matrices || factor.matrices == 1;
     if (a.rows, a.columns, b.columns) == (c.rows, b.rows, c.columns) && serves(a) && serves(b) {
         return Ok(());
     }
-    Err(mismatch(a, b, c))
-}
-
-#[cold]
-fn mismatch(a: &Checked, b: &Checked, c: &Checked) -> Error {
-    Error::invalid_argument(format!(
-        "the product of a ({a}) and b ({b}) is not of the shape of c ({c})"
-    ))
+    let message = format!("the product of a ({a}) and b ({b}) is not of the shape of c ({c})");
+    Err(Error::invalid_argument(message))
 }
 
 /// What the pieces of a product share, with its types erased.
@@ -115,7 +103,6 @@ struct Product {
 }
 
 /// rocBLAS is column-major, so it must transpose a row-major operand.
-#[inline]
 pub(super) fn operation(layout: &Checked) -> rocblas_operation {
     match layout.by_rows {
         true => rocblas_operation::rocblas_operation_transpose,
@@ -127,29 +114,11 @@ impl Product {
     /// # Safety
     /// The handle is alive, in no other call, and takes scalars from the host. Its stream may use
     /// the matrices, whose shapes go together. Every pointer is to its type.
-    #[inline]
     unsafe fn enqueue(&self, piece: &Piece) -> Result<()> {
-        // SAFETY: the caller's promise.
-        unsafe {
-            match piece.cut() {
-                Some(cut) => self.enqueue_halves(piece, cut),
-                None => self.enqueue_whole(piece),
-            }
+        if let Some(cut) = piece.cut() {
+            // SAFETY: each half uses only elements of the whole piece.
+            return (piece.halves(cut).iter()).try_for_each(|half| unsafe { self.enqueue(half) });
         }
-    }
-
-    /// # Safety
-    /// As for [`Product::enqueue`].
-    #[cold]
-    unsafe fn enqueue_halves(&self, piece: &Piece, cut: Cut) -> Result<()> {
-        // SAFETY: each half uses only elements of the whole piece.
-        (piece.halves(cut).iter()).try_for_each(|half| unsafe { self.enqueue(half) })
-    }
-
-    /// # Safety
-    /// As for [`Product::enqueue`], and the piece needs no cut.
-    #[inline(always)]
-    unsafe fn enqueue_whole(&self, piece: &Piece) -> Result<()> {
         let (library, handle, alpha) = (self.library, self.handle, self.alpha);
         let beta = if piece.continues { self.one } else { self.beta };
         let [factor, output, sum] = self.types;

@@ -61,7 +61,6 @@ impl<'a, T: Real> Vector<'a, T> {
         Self { data, len, stride }
     }
 
-    #[inline]
     pub(super) fn check(&self) -> Result<Checked> {
         as_row(self.len, self.stride, self.data.len())
     }
@@ -75,21 +74,16 @@ impl<'a, T: Real> VectorMut<'a, T> {
         Self { data, len, stride }
     }
 
-    #[inline]
     pub(super) fn check(&self) -> Result<Checked> {
         as_row(self.len, self.stride, self.data.len())
     }
 }
 
 /// A matrix of one row, whose `columns` are the length and whose `leading` is the stride.
-#[inline]
 fn as_row(len: usize, stride: usize, room: usize) -> Result<Checked> {
-    let checked = Layout::strided([1, len], [1, stride]).check(room);
-    checked.map_err(|_| refusal(len, stride, room))
-}
-
-#[cold]
-fn refusal(len: usize, stride: usize, room: usize) -> Error {
+    if let Ok(checked) = Layout::strided([1, len], [1, stride]).check(room) {
+        return Ok(checked);
+    }
     let why = match stride {
         _ if len.max(stride) > i32::MAX as usize => {
             "is past rocBLAS's limit of 2147483647".to_owned()
@@ -97,13 +91,11 @@ fn refusal(len: usize, stride: usize, room: usize) -> Error {
         0 => "has one element several times".to_owned(),
         _ => format!("does not fit in a buffer of {room}"),
     };
-    Error::invalid_argument(format!(
-        "a vector of {len} elements with stride {stride} {why}"
-    ))
+    let message = format!("a vector of {len} elements with stride {stride} {why}");
+    Err(Error::invalid_argument(message))
 }
 
 impl<'a, T: Real, V: Into<DeviceView<'a, T>>> From<V> for Vector<'a, T> {
-    #[inline]
     fn from(data: V) -> Self {
         let data = data.into();
         Self::strided(data, data.len(), 1)
@@ -111,7 +103,6 @@ impl<'a, T: Real, V: Into<DeviceView<'a, T>>> From<V> for Vector<'a, T> {
 }
 
 impl<'a, T: Real, V: Into<DeviceViewMut<'a, T>>> From<V> for VectorMut<'a, T> {
-    #[inline]
     fn from(data: V) -> Self {
         let data: DeviceViewMut<'a, T> = data.into();
         let len = data.len();

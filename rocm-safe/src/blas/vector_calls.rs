@@ -1,14 +1,28 @@
 //! The calls that take vectors.
 
-use super::element::{Real, VectorCall};
+use std::ptr;
+
+use super::element::Real;
 use super::handle::{Blas, Scalars};
 use super::layout::Checked;
 use super::matrix::{Matrix, MatrixMut};
 use super::product::operation;
 use super::vector::{Vector, VectorMut};
-use crate::hip::foreign::Work;
 use crate::hip::{DeviceViewMut, Stream};
+use crate::runtime::call::call;
 use crate::{Error, Result};
+
+/// As `call!`, for a rocBLAS function that has an `f32` and an `f64` form. It calls the one for
+/// the [`Real`] type `$T`, so each pointer among the arguments needs a `.cast()`.
+macro_rules! call_real {
+    ($T:ty, $library:expr, $single:ident, $double:ident, $arguments:tt) => {{
+        let library = $library;
+        match size_of::<$T>() {
+            4 => call!(library.$single $arguments),
+            _ => call!(library.$double $arguments),
+        }
+    }};
+}
 
 impl Blas {
     /// `y = alpha × a × x + beta × y`. With `beta` 0, what `y` held does not matter.
@@ -57,32 +71,41 @@ impl Blas {
                 layout: matrix.transposed(),
                 ..a
             };
-            return self.gemm(
-                stream,
-                alpha,
-                x,
-                a,
-                beta,
-                MatrixMut {
-                    data: y.data,
-                    layout: to,
-                },
-            );
+            let y = MatrixMut {
+                data: y.data,
+                layout: to,
+            };
+            return self.gemm(stream, alpha, x, a, beta, y);
         }
-        let stored = if matrix.by_rows {
-            matrix.transposed()
-        } else {
-            matrix
-        };
-        self.call(stream, Scalars::OnHost, &[matrix, from, to], |work| {
-            Ok(VectorCall::Gemv {
-                operation: operation(&matrix),
-                shape: [stored.rows, stored.columns],
-                alpha,
-                a: (work.reads(a.data)?, matrix.leading),
-                x: (work.reads(x.data)?, from.leading),
-                beta,
-                y: (work.writes(&mut y.data)?, to.leading),
+        let (op, Checked { rows, columns, .. }) = (operation(&matrix), matrix.stored());
+        let (lda, incx, incy) = (matrix.leading, from.leading, to.leading);
+        let (alpha, beta) = (ptr::from_ref(&alpha), ptr::from_ref(&beta));
+        self.work(stream, Scalars::OnHost, &[matrix, from, to], |work, raw| {
+            let (a, x) = (work.reads(a.data)?, work.reads(x.data)?);
+            let y = work.writes(&mut y.data)?;
+            // SAFETY: `work` has prepared the handle. The operands fit their buffers, which are
+            // declared to it. The scalars are read before the call returns.
+            work.launch(|| unsafe {
+                call_real!(
+                    T,
+                    self.library,
+                    rocblas_sgemv,
+                    rocblas_dgemv,
+                    (
+                        raw,
+                        op,
+                        rows,
+                        columns,
+                        alpha.cast(),
+                        a.cast(),
+                        lda,
+                        x.cast(),
+                        incx,
+                        beta.cast(),
+                        y.cast(),
+                        incy
+                    )
+                )
             })
         })
     }
@@ -103,10 +126,27 @@ impl Blas {
         let (x, mut y) = (x.into(), y.into());
         let (from, to) = (x.check()?, y.check()?);
         let len = common_length(&from, &to)?;
-        self.call(stream, Scalars::OnHost, &[from, to], |work| {
-            let x = (work.reads(x.data)?, from.leading);
-            let y = (work.writes(&mut y.data)?, to.leading);
-            Ok(VectorCall::Axpy { len, alpha, x, y })
+        let alpha = ptr::from_ref(&alpha);
+        self.work(stream, Scalars::OnHost, &[from, to], |work, raw| {
+            let (x, y) = (work.reads(x.data)?, work.writes(&mut y.data)?);
+            // SAFETY: as in `gemv`.
+            work.launch(|| unsafe {
+                call_real!(
+                    T,
+                    self.library,
+                    rocblas_saxpy,
+                    rocblas_daxpy,
+                    (
+                        raw,
+                        len,
+                        alpha.cast(),
+                        x.cast(),
+                        from.leading,
+                        y.cast(),
+                        to.leading
+                    )
+                )
+            })
         })
     }
 
@@ -122,10 +162,19 @@ impl Blas {
         x: impl Into<VectorMut<'x, T>>,
     ) -> Result<()> {
         let mut x = x.into();
-        let to = x.check()?;
-        self.call(stream, Scalars::OnHost, &[to], |work| {
-            let (len, x) = (to.columns, (work.writes(&mut x.data)?, to.leading));
-            Ok(VectorCall::Scal { len, alpha, x })
+        let (to, alpha) = (x.check()?, ptr::from_ref(&alpha));
+        self.work(stream, Scalars::OnHost, &[to], |work, raw| {
+            let x = work.writes(&mut x.data)?;
+            // SAFETY: as in `gemv`.
+            work.launch(|| unsafe {
+                call_real!(
+                    T,
+                    self.library,
+                    rocblas_sscal,
+                    rocblas_dscal,
+                    (raw, to.columns, alpha.cast(), x.cast(), to.leading)
+                )
+            })
         })
     }
 
@@ -146,11 +195,27 @@ impl Blas {
         let (left, right) = (x.check()?, y.check()?);
         let len = common_length(&left, &right)?;
         check_result(result.len())?;
-        self.call(stream, Scalars::OnDevice, &[left, right], |work| {
-            let x = (work.reads(x.data)?, left.leading);
-            let y = (work.reads(y.data)?, right.leading);
+        self.work(stream, Scalars::OnDevice, &[left, right], |work, raw| {
+            let (x, y) = (work.reads(x.data)?, work.reads(y.data)?);
             let result = work.writes(&mut result)?;
-            Ok(VectorCall::Dot { len, x, y, result })
+            // SAFETY: as in `gemv`, and the handle expects the result in device memory.
+            work.launch(|| unsafe {
+                call_real!(
+                    T,
+                    self.library,
+                    rocblas_sdot,
+                    rocblas_ddot,
+                    (
+                        raw,
+                        len,
+                        x.cast(),
+                        left.leading,
+                        y.cast(),
+                        right.leading,
+                        result.cast()
+                    )
+                )
+            })
         })
     }
 
@@ -176,39 +241,17 @@ impl Blas {
         self.work(stream, Scalars::OnDevice, &[], |work, _| {
             let x = (work.reads(x.data)?, from.columns, from.leading);
             let (result, stream) = (work.writes(&mut result)?, work.raw_stream());
-            work.keep(norm);
+            work.keep(norm.clone());
             // SAFETY: the vector fits its buffer. That, the result and the workspace are declared.
-            work.launch(&self.object, || unsafe {
-                norm.enqueue(stream, x, self.workspace, result)
-            })
-        })
-    }
-
-    /// Makes the call that `declare` returns. That has checked the operands, and declared them to `Work`.
-    fn call<T: Real>(
-        &self,
-        stream: &Stream,
-        scalars: Scalars,
-        operands: &[Checked],
-        declare: impl FnOnce(&mut Work<'_>) -> Result<VectorCall<T>>,
-    ) -> Result<()> {
-        self.work(stream, scalars, operands, |work, handle| {
-            let call = declare(work)?;
-            // SAFETY: `work` has prepared the handle, and `declare` the memory.
-            work.launch(&self.object, || unsafe {
-                T::call(self.library, handle, call)
-            })
+            work.launch(|| unsafe { norm.enqueue(stream, x, self.workspace, result) })
         })
     }
 }
 
 fn common_length(x: &Checked, y: &Checked) -> Result<i32> {
-    match (x.columns, y.columns) {
-        (x, y) if x == y => Ok(x),
-        (x, y) => Err(Error::invalid_argument(format!(
-            "x has {x} elements, and y has {y}"
-        ))),
-    }
+    let (x, y) = (x.columns, y.columns);
+    let refusal = || Error::invalid_argument(format!("x has {x} elements, and y has {y}"));
+    (x == y).then_some(x).ok_or_else(refusal)
 }
 
 fn check_result(len: usize) -> Result<()> {

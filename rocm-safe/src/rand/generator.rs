@@ -67,17 +67,12 @@ impl Generator {
     /// # Errors
     /// [`Error::LibraryNotFound`] when the installation lacks rocRAND, and [`Error::NotSupported`]
     /// when that has no code for the GPU, or before ROCm 7.2 for any GPU that HIP sees.
-    #[doc(
-        alias = "rocrand_create_generator",
-        alias = "rocrand_initialize_generator"
-    )]
+    #[doc(alias("rocrand_create_generator", "rocrand_initialize_generator"))]
     pub fn philox(device: Device, seed: u64) -> Result<Self> {
         let library = foreign::load(Library::Rocrand, device, rocrand_sys::load)?;
         let inside = Inside::new(device)?;
-        let (mut raw, engine) = (
-            ptr::null_mut(),
-            rocrand_rng_type::ROCRAND_RNG_PSEUDO_PHILOX4_32_10,
-        );
+        let engine = rocrand_rng_type::ROCRAND_RNG_PSEUDO_PHILOX4_32_10;
+        let mut raw = ptr::null_mut();
         // SAFETY: the pointer is to a local, and the new generator is ours to destroy.
         let object = unsafe {
             call!(library.rocrand_create_generator(&mut raw, engine))?;
@@ -132,7 +127,7 @@ impl Generator {
         destination: impl Into<DeviceViewMut<'a, u32>>,
     ) -> Result<()> {
         let library = self.library;
-        self.fill(stream, destination.into(), 1, &|raw, to, len| {
+        self.fill(stream, destination.into(), 1, |raw, to, len| {
             // SAFETY: `fill` gives a live generator, and elements that its stream may write.
             unsafe { call!(library.rocrand_generate(raw, to.cast(), len)) }
         })
@@ -152,10 +147,7 @@ impl Generator {
     ///
     /// # Errors
     /// [`Error::InvalidArgument`] when the stream or the buffer is on another GPU.
-    #[doc(
-        alias = "rocrand_generate_uniform",
-        alias = "rocrand_generate_uniform_double"
-    )]
+    #[doc(alias("rocrand_generate_uniform", "rocrand_generate_uniform_double"))]
     #[doc(alias = "fill_with_uniform")]
     pub fn fill_uniform<'a, T: Real>(
         &mut self,
@@ -170,10 +162,7 @@ impl Generator {
     ///
     /// # Errors
     /// [`Error::InvalidArgument`] when the stream or the buffer is on another GPU.
-    #[doc(
-        alias = "rocrand_generate_normal",
-        alias = "rocrand_generate_normal_double"
-    )]
+    #[doc(alias("rocrand_generate_normal", "rocrand_generate_normal_double"))]
     #[doc(alias = "fill_with_normal")]
     pub fn fill_normal<'a, T: Real>(
         &mut self,
@@ -182,11 +171,8 @@ impl Generator {
         mean: T,
         deviation: T,
     ) -> Result<()> {
-        self.fill_real(
-            stream,
-            destination.into(),
-            Distribution::Normal(mean, deviation),
-        )
+        let distribution = Distribution::Normal(mean, deviation);
+        self.fill_real(stream, destination.into(), distribution)
     }
 
     /// Fills `destination` with numbers whose logarithms are normal, with this mean and standard
@@ -204,11 +190,8 @@ impl Generator {
     ///
     /// # Errors
     /// [`Error::InvalidArgument`] when the stream or the buffer is on another GPU.
-    #[doc(
-        alias = "rocrand_generate_log_normal",
-        alias = "rocrand_generate_log_normal_double"
-    )]
-    #[doc(alias = "fill_with_log_normal")]
+    #[doc(alias = "rocrand_generate_log_normal")]
+    #[doc(alias("rocrand_generate_log_normal_double", "fill_with_log_normal"))]
     pub fn fill_log_normal<'a, T: Real>(
         &mut self,
         stream: &Stream,
@@ -216,11 +199,8 @@ impl Generator {
         mean: T,
         deviation: T,
     ) -> Result<()> {
-        self.fill_real(
-            stream,
-            destination.into(),
-            Distribution::LogNormal(mean, deviation),
-        )
+        let distribution = Distribution::LogNormal(mean, deviation);
+        self.fill_real(stream, destination.into(), distribution)
     }
 
     fn fill_real<T: Real>(
@@ -234,7 +214,7 @@ impl Generator {
             Distribution::Uniform => 1,
             Distribution::Normal(..) | Distribution::LogNormal(..) => 2,
         };
-        self.fill(stream, destination, group, &|raw, to, len| {
+        self.fill(stream, destination, group, |raw, to, len| {
             // SAFETY: `fill` gives a live generator, and elements that its stream may write.
             unsafe { T::generate(library, raw, to, len, distribution) }
         })
@@ -246,7 +226,7 @@ impl Generator {
         stream: &Stream,
         mut destination: DeviceViewMut<'_, T>,
         group: usize,
-        generate: &dyn Fn(rocrand_generator, *mut T, usize) -> Result<()>,
+        generate: impl Fn(rocrand_generator, *mut T, usize) -> Result<()>,
     ) -> Result<()> {
         let (library, raw) = (self.library, self.object.raw());
         let mut work = Work::begin(stream, "the generator", self.device())?;
@@ -261,16 +241,13 @@ impl Generator {
         // `Workaround::UnalignedFillRepeats`: the elements before the first aligned address get a fill
         // of their own.
         let head = start.addr().wrapping_neg() % VECTOR_BYTES / size_of::<T>();
-        let head = if integers(head) == head {
-            0
-        } else {
-            head.min(len)
-        };
+        let needs_own_fill = integers(head) != head;
+        let head = if needs_own_fill { head.min(len) } else { 0 };
         for (to, len) in [(start, head), (start.wrapping_add(head), len - head)] {
             if len > 0 {
                 // SAFETY: as above.
                 unsafe { call!(library.rocrand_set_offset(raw, self.offset))? };
-                work.launch(&self.object, || generate(raw, to, len))?;
+                work.launch(|| generate(raw, to, len))?;
                 self.offset = self.offset.wrapping_add(integers(len) as u64);
             }
         }

@@ -13,35 +13,27 @@ impl Callable for Rocrand {
     type Status = rocrand_status;
     type Outcome = Result<()>;
 
-    #[inline(always)]
     fn client(&self) -> Client {
         Client::Hip
     }
 
-    #[inline]
     fn judge(
         &self,
         function: &'static str,
         returned: Result<rocrand_status, MissingSymbol>,
     ) -> Result<()> {
-        match returned.map_err(startup::missing)? {
-            rocrand_status::ROCRAND_STATUS_SUCCESS => Ok(()),
-            code => Err(failure(function, code)),
-        }
-    }
-}
-
-#[cold]
-fn failure(function: &'static str, code: rocrand_status) -> Error {
-    let detail =
-        |text| Detail::new(text).with_status(Status::new(Library::Rocrand, function, code.0));
-    match code {
-        rocrand_status::ROCRAND_STATUS_ALLOCATION_FAILED => {
-            Error::OutOfMemory(detail("out of memory"))
-        }
-        rocrand_status::ROCRAND_STATUS_LAUNCH_FAILURE => {
-            Error::Call(detail("rocRAND could not launch its kernel"))
-        }
-        _ => Error::Call(detail("rocRAND failed")),
+        let code = returned.map_err(startup::missing)?;
+        let status = Status::new(Library::Rocrand, function, code.0);
+        let detail = |text| Detail::new(text).with_status(status);
+        Err(match code {
+            rocrand_status::ROCRAND_STATUS_SUCCESS => return Ok(()),
+            rocrand_status::ROCRAND_STATUS_ALLOCATION_FAILED => {
+                Error::OutOfMemory(detail("out of memory"))
+            }
+            rocrand_status::ROCRAND_STATUS_LAUNCH_FAILURE => {
+                Error::Call(detail("rocRAND could not launch its kernel"))
+            }
+            _ => Error::Call(detail("rocRAND failed")),
+        })
     }
 }

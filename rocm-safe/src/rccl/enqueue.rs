@@ -5,7 +5,7 @@ use std::ptr;
 use std::sync::Arc;
 
 use super::request::{Kind, Request};
-use super::team::{self, Owner, Team, Turn};
+use super::team::{self, CallGuard, Owner, Team};
 use crate::error::Reason;
 use crate::hip::foreign::{Inside, Work};
 use crate::hip::{DeviceBuffer, DeviceView, DeviceViewMut, Stream};
@@ -53,12 +53,12 @@ impl<'a> Call<'a> {
 }
 
 pub(super) fn enqueue(calls: &mut [Call<'_>]) -> Result<()> {
-    submit(calls).or_else(|error| {
-        teams(calls)
-            .into_iter()
-            .try_for_each(Team::check)
-            .and(Err(error))
-    })
+    let result = submit(calls);
+    // A team that has failed reports the error that aborted it.
+    if result.is_err() {
+        teams(calls).into_iter().try_for_each(Team::check)?;
+    }
+    result
 }
 
 fn submit(calls: &mut [Call<'_>]) -> Result<()> {
@@ -90,10 +90,8 @@ fn submit(calls: &mut [Call<'_>]) -> Result<()> {
 
 /// RCCL turns a rank's send to itself and its receive into one copy, without comparing their lengths.
 fn check_sends_to_self(calls: &[Call<'_>]) -> Result<()> {
-    for call in calls
-        .iter()
-        .filter(|call| call.route().is_some_and(|(a, b)| a == b))
-    {
+    let is_to_self = |call: &&Call<'_>| call.route().is_some_and(|(from, to)| from == to);
+    for call in calls.iter().filter(is_to_self) {
         let counts = |kind| {
             let own = calls.iter().filter(move |it| it.request.kind == kind);
             let own = own.filter(|it| ptr::eq(it.stream(), call.stream()));
@@ -118,41 +116,41 @@ fn teams<'a>(calls: &[Call<'a>]) -> Vec<&'a Team> {
 }
 
 fn directly(calls: &mut [Call<'_>]) -> Result<()> {
-    let mut turns = Vec::new();
+    let mut guards = Vec::new();
     for team in teams(calls) {
         let streams = team.streams.iter().enumerate();
         let used = streams.filter(|(_, it)| calls.iter().any(|call| ptr::eq(call.stream(), *it)));
-        turns.push(Turn::take(team, used.map(|(member, _)| member))?);
+        guards.push(CallGuard::take(team, used.map(|(member, _)| member))?);
     }
 
-    let mut frames = Frames::begin(calls)?;
+    let mut works = Works::begin(calls)?;
     let mut addresses = Vec::with_capacity(calls.len());
     for call in &mut *calls {
-        addresses.push(frames.declare(call)?);
+        addresses.push(works.declare(call)?);
     }
-    let is_captured = frames.0.iter().any(|(_, work)| work.is_captured());
-    let fail = |turns: &[Turn<'_>], mut error: Error| {
-        for turn in turns {
-            error = turn.team.fail(error);
+    let is_captured = works.0.iter().any(|(_, work)| work.is_captured());
+    let fail = |guards: &[CallGuard<'_>], mut error: Error| {
+        for guard in guards {
+            error = guard.team.fail(error);
         }
         error
     };
-    for (place, turn) in turns.iter().enumerate() {
+    for (place, guard) in guards.iter().enumerate() {
         // Other ranks may already have matched the earlier teams' entries, so those teams must fail.
-        record(turn.team, calls, is_captured).map_err(|error| fail(&turns[..place], error))?;
+        record(guard.team, calls, is_captured).map_err(|error| fail(&guards[..place], error))?;
     }
 
-    let rccl = turns[0].team.rccl;
+    let rccl = guards[0].team.rccl;
     let made = rccl.grouped(|| {
-        for turn in &turns {
+        for guard in &guards {
             for (call, &addresses) in calls.iter().zip(&addresses) {
                 let is_its =
-                    |it: &&(usize, _)| it.0 == call.member && ptr::eq(turn.team, call.team());
-                if let Some((_, raw)) = turn.members.iter().find(is_its)
+                    |it: &&(usize, _)| it.0 == call.member && ptr::eq(guard.team, call.team());
+                if let Some((_, raw)) = guard.members.iter().find(is_its)
                     && call.request.count > 0
                 {
-                    let stream = frames.of(call.stream()).raw_stream();
-                    // SAFETY: the turn keeps the communicator, `Group` has checked the lengths, and
+                    let stream = works.of(call.stream()).raw_stream();
+                    // SAFETY: the guard keeps the communicator, `Group` has checked the lengths, and
                     // the buffers are declared on the stream, so that their drops wait for it. The
                     // ledger, or the caller of `join`, vouches for the other ranks' calls.
                     unsafe { call.request.make(rccl.table, raw.0, stream, addresses)? };
@@ -161,12 +159,12 @@ fn directly(calls: &mut [Call<'_>]) -> Result<()> {
         }
         Ok(())
     });
-    drop(frames);
-    made.map_err(|error| fail(&turns, error))?;
-    for turn in turns.iter().filter(|_| !is_captured) {
-        (turn.members.iter()).for_each(|&(member, _)| turn.team.watch(member));
+    drop(works);
+    made.map_err(|error| fail(&guards, error))?;
+    for guard in guards.iter().filter(|_| !is_captured) {
+        (guard.members.iter()).for_each(|&(member, _)| guard.team.watch(member));
     }
-    (turns.iter()).try_for_each(|turn| turn.team.healthy().map(drop))
+    (guards.iter()).try_for_each(|guard| guard.team.healthy().map(drop))
 }
 
 /// Enters a team's calls in its ledger, unless they differ from those of its other ranks.
@@ -183,14 +181,14 @@ fn record(team: &Team, calls: &[Call<'_>], is_captured: bool) -> Result<()> {
 }
 
 /// A [`Work`] for each of a group's streams.
-struct Frames<'a>(Vec<(&'a Stream, Work<'a>)>);
+struct Works<'a>(Vec<(&'a Stream, Work<'a>)>);
 
-impl<'a> Frames<'a> {
+impl<'a> Works<'a> {
     fn begin(calls: &[Call<'a>]) -> Result<Self> {
-        let mut frames = Self(Vec::new());
+        let mut works = Self(Vec::new());
         for call in calls {
             let (stream, rccl) = (call.stream(), call.team().rccl);
-            if frames.0.iter().any(|(known, _)| *known == stream) {
+            if works.0.iter().any(|(known, _)| *known == stream) {
                 continue;
             }
             // A capture serializes its streams, so ranks in one capture would deadlock.
@@ -203,16 +201,13 @@ impl<'a> Frames<'a> {
             if work.is_captured()
                 && (rccl.has(Workaround::IgnoresCapture) || work.graphs_share_arguments())
             {
+                let what = "capturing RCCL's work";
                 let why = "this release would replay it wrongly; use ROCm 6.3 or later";
-                return Err(Error::not_supported(
-                    "capturing RCCL's work",
-                    Reason::LibraryVersion,
-                    why,
-                ));
+                return Err(Error::not_supported(what, Reason::LibraryVersion, why));
             }
-            frames.0.push((stream, work));
+            works.0.push((stream, work));
         }
-        Ok(frames)
+        Ok(works)
     }
 
     fn of(&mut self, stream: &Stream) -> &mut Work<'a> {
@@ -224,7 +219,7 @@ impl<'a> Frames<'a> {
     fn declare(&mut self, call: &mut Call<'_>) -> Result<(*const c_void, *mut c_void)> {
         let work = self.of(call.stream());
         if work.is_captured() {
-            work.keep(call.owner);
+            work.keep(call.owner.clone());
             call.team().graphs.add(work)?;
         }
         let to = match &mut call.destination {
@@ -239,7 +234,7 @@ impl<'a> Frames<'a> {
     }
 }
 
-impl Drop for Frames<'_> {
+impl Drop for Works<'_> {
     fn drop(&mut self) {
         // Last first, as each restores the GPU that was current before it.
         while self.0.pop().is_some() {}
@@ -269,19 +264,16 @@ fn through_copies(calls: &mut [Call<'_>]) -> Result<()> {
                 let mut buffer = call.stream().alloc(view.len())?;
                 call.stream().copy(view, &mut buffer).map(|()| buffer)
             };
+            let destination = call.destination.as_ref().map(|it| it.view());
             copies.push(Copied {
                 owner: Arc::clone(call.owner),
                 member: call.member,
                 request: call.request,
                 source: call.source.map(copy).transpose()?,
-                destination: call
-                    .destination
-                    .as_ref()
-                    .map(|it| copy(it.view()))
-                    .transpose()?,
+                destination: destination.map(copy).transpose()?,
             });
         }
-        let copies = team::apart(&teams, move || {
+        let copies = team::run_abandonable(&teams, move || {
             Place::without_waiting(move || {
                 let calls = copies.iter_mut().map(|it| Call {
                     owner: &it.owner,

@@ -22,11 +22,7 @@ use crate::{Error, Result};
 /// That of `collect`, or [those of any call](super#errors). [`Error::InvalidState`] in a capture,
 /// if the calls are on more than one stream. If a group spans several communicators and a call
 /// does not match in one of them, the others may be aborted.
-#[doc(
-    alias = "ncclGroupStart",
-    alias = "ncclGroupEnd",
-    alias = "group_start"
-)]
+#[doc(alias("ncclGroupStart", "ncclGroupEnd", "group_start"))]
 pub fn group<'a, R>(collect: impl FnOnce(&mut Group<'a>) -> Result<R>) -> Result<R> {
     let mut group = Group { calls: Vec::new() };
     let value = collect(&mut group)?;
@@ -80,10 +76,8 @@ impl<'a> Group<'a> {
         destination: impl Into<DeviceViewMut<'a, T>>,
         how: Reduction,
     ) -> Result<()> {
-        let buffers = (
-            Some(source.into().cast()?),
-            Some(destination.into().cast()?),
-        );
+        let (from, to) = (source.into().cast()?, destination.into().cast()?);
+        let buffers = (Some(from), Some(to));
         self.add(rank, Kind::AllReduce(how), format_of::<T>(), buffers)
     }
 
@@ -131,10 +125,8 @@ impl<'a> Group<'a> {
         destination: impl Into<DeviceViewMut<'a, T>>,
         how: Reduction,
     ) -> Result<()> {
-        let buffers = (
-            Some(source.into().cast()?),
-            Some(destination.into().cast()?),
-        );
+        let (from, to) = (source.into().cast()?, destination.into().cast()?);
+        let buffers = (Some(from), Some(to));
         self.add(rank, Kind::ReduceScatter(how), format_of::<T>(), buffers)
     }
 
@@ -162,10 +154,8 @@ impl<'a> Group<'a> {
         source: impl Into<DeviceView<'a, T>>,
         destination: impl Into<DeviceViewMut<'a, T>>,
     ) -> Result<()> {
-        let buffers = (
-            Some(source.into().cast()?),
-            Some(destination.into().cast()?),
-        );
+        let (from, to) = (source.into().cast()?, destination.into().cast()?);
+        let buffers = (Some(from), Some(to));
         self.add(rank, Kind::AllGather, format_of::<u8>(), buffers)
     }
 

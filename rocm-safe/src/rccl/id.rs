@@ -66,11 +66,8 @@ impl UniqueId {
     /// The id with RCCL's version and a checksum, for a file, a socket or MPI.
     pub fn to_bytes(&self) -> [u8; Self::LEN] {
         let content = [&MAGIC[..], &self.release, &self.raw].concat();
-        let mut bytes = [0; Self::LEN];
-        let (head, tail) = bytes.split_at_mut(content.len());
-        head.copy_from_slice(&content);
-        tail.copy_from_slice(&checksum(&content));
-        bytes
+        let bytes = [&content[..], &checksum(&content)].concat();
+        std::array::from_fn(|at| bytes[at])
     }
 
     /// Reads what [`UniqueId::to_bytes`] gave. It needs no ROCm.
@@ -80,21 +77,17 @@ impl UniqueId {
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
         let (len, whole) = (bytes.len(), Self::LEN);
         if len != whole {
-            let hint = if len == RAW {
-                ". For RCCL's own bytes, use `from_raw`"
-            } else {
-                ""
-            };
-            let message = format!("a unique id has {whole} bytes, not {len}{hint}");
+            let mut message = format!("a unique id has {whole} bytes, not {len}");
+            if len == RAW {
+                message += ". For RCCL's own bytes, use `from_raw`";
+            }
             return Err(Error::parse(message, None));
         }
-        let mut id = Self {
-            raw: [0; RAW],
-            release: [0; 2],
+        let (release, rest) = bytes[MAGIC.len()..].split_at(2);
+        let id = Self {
+            raw: bytemuck::pod_read_unaligned(&rest[..RAW]),
+            release: [release[0], release[1]],
         };
-        let (release, rest) = bytes[MAGIC.len()..].split_at(id.release.len());
-        id.release.copy_from_slice(release);
-        id.raw.copy_from_slice(&rest[..RAW]);
         if id.to_bytes() != bytes {
             let message = "these bytes are a damaged unique id, or none: send them unchanged, \
                            and not as text";
@@ -105,11 +98,8 @@ impl UniqueId {
 
     /// An id that other code got from RCCL. Nothing in it can be checked.
     pub fn from_raw(raw: ncclUniqueId) -> Self {
-        let raw = bytemuck::cast(raw.internal);
-        Self {
-            raw,
-            release: [0; 2],
-        }
+        let (raw, release) = (bytemuck::cast(raw.internal), [0; 2]);
+        Self { raw, release }
     }
 
     /// The id for a rank that calls RCCL itself.
@@ -144,11 +134,8 @@ fn checksum(bytes: &[u8]) -> [u8; 8] {
 /// The checksum alone, by which logs can tell ids apart.
 impl fmt::Debug for UniqueId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "UniqueId({:016x})",
-            u64::from_le_bytes(checksum(&self.raw))
-        )
+        let sum = u64::from_le_bytes(checksum(&self.raw));
+        write!(f, "UniqueId({sum:016x})")
     }
 }
 

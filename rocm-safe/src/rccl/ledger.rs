@@ -100,10 +100,8 @@ impl Ledger {
             open: VecDeque::new(),
             made: vec![0; parties],
         };
-        (
-            self.lanes.entry(request.route(rank)).or_insert_with(new),
-            party,
-        )
+        let lane = self.lanes.entry(request.route(rank)).or_insert_with(new);
+        (lane, party)
     }
 }
 

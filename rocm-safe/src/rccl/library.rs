@@ -75,29 +75,24 @@ impl Callable for Rccl {
         Client::Hip
     }
 
-    #[inline]
     fn judge(
         &self,
         function: &'static str,
         returned: Result<ncclResult_t, MissingSymbol>,
     ) -> Result<()> {
-        match returned {
-            Ok(ncclResult_t::ncclSuccess) => Ok(()),
-            Ok(code) => Err(failure(self, function, code)),
-            Err(symbol) => Err(startup::missing(symbol)),
+        let code = returned.map_err(startup::missing)?;
+        if code == ncclResult_t::ncclSuccess {
+            return Ok(());
         }
+        // SAFETY: RCCL returns a static string for any code.
+        let mut message =
+            unsafe { text::from_pointer(self.ncclGetErrorString(code).unwrap_or(ptr::null())) };
+        if code == ncclResult_t::ncclInProgress {
+            message += ": unset NCCL_COMM_BLOCKING, as the timeout takes its place";
+        } else if !message.contains("NCCL_DEBUG") {
+            message += "; run with NCCL_DEBUG=WARN for RCCL's reason";
+        }
+        let status = Status::new(Library::Rccl, function, code.0);
+        Err(Error::Call(Detail::new(message).with_status(status)))
     }
-}
-
-#[cold]
-fn failure(rccl: &Rccl, function: &'static str, code: ncclResult_t) -> Error {
-    // SAFETY: RCCL returns a static string for any code.
-    let mut message =
-        unsafe { text::from_pointer(rccl.ncclGetErrorString(code).unwrap_or(ptr::null())) };
-    if code == ncclResult_t::ncclInProgress {
-        message += ": unset NCCL_COMM_BLOCKING, as the timeout takes its place";
-    } else if !message.contains("NCCL_DEBUG") {
-        message += "; run with NCCL_DEBUG=WARN for RCCL's reason";
-    }
-    Error::Call(Detail::new(message).with_status(Status::new(Library::Rccl, function, code.0)))
 }

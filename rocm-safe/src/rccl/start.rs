@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::UniqueId;
 use super::library::Loaded;
-use super::team::{self, Owner, Raw, Team, Turn};
+use super::team::{self, CallGuard, Owner, Raw, Team};
 use super::watchdog;
 use crate::hip::Stream;
 use crate::hip::foreign::Inside;
@@ -66,15 +66,15 @@ pub(super) fn start(
     let (watched, started) = (Arc::clone(&team), Arc::clone(&team));
     team::spawn("rocm-safe-rccl", move || watchdog::run(&watched))?;
     let owner = Owner(team);
-    let met = team::apart(&[&owner.0], move || meet(&started, &id));
-    if let Err(error) = met {
+    let connected = team::run_abandonable(&[&owner.0], move || connect(&started, &id));
+    if let Err(error) = connected {
         owner.0.fail(error);
     }
     owner.0.check().map(|()| owner)
 }
 
-fn meet(team: &Team, id: &UniqueId) -> Result<()> {
-    let _turn = Turn::take(team, 0..team.streams.len())?;
+fn connect(team: &Team, id: &UniqueId) -> Result<()> {
+    let _guard = CallGuard::take(team, 0..team.streams.len())?;
     let inside = Inside::new(team.streams[0].device())?;
     let (table, count) = (team.rccl.table, team.rank_count as c_int);
     // RCCL's threads write here until the group has ended.

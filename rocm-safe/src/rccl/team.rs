@@ -53,7 +53,14 @@ pub(super) struct State {
     waiters: usize,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+impl State {
+    /// Whether any member is inside an RCCL call.
+    pub(super) fn is_in_call(&self) -> bool {
+        self.members.iter().any(|it| it.call_began.is_some())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Stage {
     InUse,
     /// The user has dropped every rank, but work may still be running.
@@ -145,9 +152,7 @@ impl Team {
 
     pub(super) fn advance(&self, stage: Stage) {
         let mut state = self.state.lock();
-        if state.stage < stage {
-            state.stage = stage;
-        }
+        state.stage = state.stage.max(stage);
         self.change.notify_all();
     }
 
@@ -168,12 +173,12 @@ impl Team {
 
 /// Exclusive use of some members' communicators. The timeout applies to it, and they are not freed
 /// while it lasts.
-pub(super) struct Turn<'a> {
+pub(super) struct CallGuard<'a> {
     pub(super) team: &'a Team,
     pub(super) members: Vec<(usize, Raw)>,
 }
 
-impl<'a> Turn<'a> {
+impl<'a> CallGuard<'a> {
     pub(super) fn take(team: &'a Team, members: impl Iterator<Item = usize>) -> Result<Self> {
         let mut members: Vec<_> = members.map(|member| (member, Raw::NONE)).collect();
         let mut state = team.healthy()?;
@@ -192,7 +197,7 @@ impl<'a> Turn<'a> {
     }
 }
 
-impl Drop for Turn<'_> {
+impl Drop for CallGuard<'_> {
     fn drop(&mut self) {
         let mut state = self.team.state.lock();
         for &(member, _) in &self.members {
@@ -218,7 +223,7 @@ impl Drop for Owner {
         team.advance(Stage::Dropped);
         let (mut state, mut since) = (team.state.lock(), Instant::now());
         // A call that is still in progress is on an abandoned thread, and may never return.
-        let is_stuck = |state: &State| state.members.iter().any(|it| it.call_began.is_some());
+        let is_stuck = State::is_in_call;
         while crate::runtime::may_wait() && state.stage != Stage::Gone && since.elapsed() < PATIENCE
         {
             if state.stage == Stage::Dropped {
@@ -234,7 +239,7 @@ impl Drop for Owner {
 }
 
 /// Runs `calls`, which may never return, on a thread that is left behind if one of `teams` fails.
-pub(super) fn apart<R: Send + 'static>(
+pub(super) fn run_abandonable<R: Send + 'static>(
     teams: &[&Team],
     calls: impl FnOnce() -> Result<R> + Send + 'static,
 ) -> Result<R> {

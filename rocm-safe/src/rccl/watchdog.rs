@@ -49,10 +49,7 @@ fn watch(team: &Team) -> Result<()> {
 fn inspect(team: &Team, index: usize) -> Result<()> {
     // Taken first, so that a pause of this thread does not count against the work.
     let now = Instant::now();
-    let oldest = || {
-        team.healthy()
-            .map(|it| it.members[index].pending.front().cloned())
-    };
+    let oldest = || Ok::<_, Error>(team.healthy()?.members[index].pending.front().cloned());
     let mut is_waiting = false;
     while !is_waiting && let Some(event) = oldest()? {
         is_waiting = !event.has_ended()?;
@@ -64,11 +61,8 @@ fn inspect(team: &Team, index: usize) -> Result<()> {
     }
 
     let state = team.healthy()?;
-    let (member, timeout, rank) = (
-        &state.members[index],
-        state.timeout,
-        team.first_rank + index,
-    );
+    let (member, timeout) = (&state.members[index], state.timeout);
+    let rank = team.first_rank + index;
     let is_late = |since| now.saturating_duration_since(since) > timeout;
     let late = match member.call_began {
         Some(began) if is_late(began) => Some("the other ranks to connect"),
@@ -97,7 +91,7 @@ fn inspect(team: &Team, index: usize) -> Result<()> {
 /// Whether an abort could cut work short. The team has failed, so no new call can begin.
 fn may_have_work(team: &Team) -> bool {
     let state = team.state.lock();
-    let is_unseen = state.was_captured || state.members.iter().any(|it| it.call_began.is_some());
+    let is_unseen = state.was_captured || state.is_in_call();
     let latest = state.members.iter().filter_map(|it| it.pending.back());
     let latest: Vec<_> = latest.cloned().collect();
     drop(state);
@@ -105,9 +99,8 @@ fn may_have_work(team: &Team) -> bool {
 }
 
 fn take_communicators(members: &mut [Member]) -> Vec<Raw> {
-    let all = members
-        .iter_mut()
-        .map(|it| mem::replace(&mut it.raw, Raw::NONE));
+    let take = |it: &mut Member| mem::replace(&mut it.raw, Raw::NONE);
+    let all = members.iter_mut().map(take);
     all.filter(|raw| !raw.0.is_null()).collect()
 }
 
@@ -135,7 +128,7 @@ fn abort(team: &Arc<Team>) -> Result<()> {
     Inside::new(device).and_then(|_inside| unsafe { call!(table.ncclGroupStart()) })?;
     let mut state = team.state.lock();
     loop {
-        let in_call = state.members.iter().any(|it| it.call_began.is_some());
+        let in_call = state.is_in_call();
         let communicators = match in_call && frees_at_once {
             true => Vec::new(),
             false => take_communicators(&mut state.members),

@@ -15,7 +15,7 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
-use std::os::fd::{AsFd, FromRawFd};
+use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
@@ -25,6 +25,7 @@ use std::{env, fs};
 use rmpv::Value;
 
 use super::hiprtc::{Job, Output, with_hiprtc};
+use crate::hip::runtime::memory_file;
 use crate::{Error, Result};
 
 /// Holds the directory of ROCm's libraries. Another version of this crate in the program ignores it.
@@ -96,8 +97,9 @@ impl Process {
     fn spawn(job: &Job) -> io::Result<Self> {
         let library = rocm_loader::opened(rocm_loader::Library::Hiprtc);
         let directory = library.and_then(|library| library.path().parent());
-        let (mut exchange, printed) = (memory_file()?, memory_file()?);
-        exchange.write_all(&serialize(&encode(job))?)?;
+        let new_file = || memory_file::create(c"rocm-safe-compiler", 0);
+        let (mut exchange, printed) = (new_file()?, new_file()?);
+        write_value(&mut exchange, &encode(job))?;
         let mut command = own_program()?;
         command
             .env(VARIABLE, directory.ok_or(io::ErrorKind::NotFound)?)
@@ -212,9 +214,7 @@ fn serve(directory: PathBuf) -> Option<()> {
         }
         Err(_) => Vec::new(),
     };
-    exchange
-        .write_all(&serialize(&Value::Array(reply)).ok()?)
-        .ok()
+    write_value(&mut exchange, &Value::Array(reply)).ok()
 }
 
 fn encode(job: &Job) -> Value {
@@ -244,20 +244,11 @@ fn decode(value: &Value) -> Option<Job> {
     })
 }
 
-fn serialize(value: &Value) -> io::Result<Vec<u8>> {
+/// It is encoded first, so that the file gets it in one write.
+fn write_value(file: &mut File, value: &Value) -> io::Result<()> {
     let mut bytes = Vec::new();
     rmpv::encode::write_value(&mut bytes, value)?;
-    Ok(bytes)
-}
-
-fn memory_file() -> io::Result<File> {
-    // SAFETY: the name is a C string, and a descriptor that comes back is new and is ours.
-    unsafe {
-        match libc::memfd_create(c"rocm-safe-compiler".as_ptr(), libc::MFD_CLOEXEC) {
-            -1 => Err(io::Error::last_os_error()),
-            descriptor => Ok(File::from_raw_fd(descriptor)),
-        }
-    }
+    file.write_all(&bytes)
 }
 
 fn contents(mut file: &File) -> io::Result<Vec<u8>> {

@@ -3,7 +3,7 @@
 use std::ffi::{CStr, CString, c_char, c_int};
 use std::{fmt, ptr, slice};
 
-use hip_sys::{Hiprtc, hipJitInputType, hiprtcLinkState, hiprtcProgram, hiprtcResult};
+use hip_sys::{Hiprtc, hipJitInputType, hiprtcResult};
 use rocm_loader::MissingSymbol;
 
 use crate::error::{CompileError, Detail, Library, Reason, Status};
@@ -45,11 +45,11 @@ impl Job {
         with_hiprtc(|rtc| {
             // Clang expects 8 MiB of stack, and a Rust thread has 2.
             on_large_stack(64 << 20, || match self {
-                Self::Compile { files, options } => Compilation::create(rtc, files)?.run(options),
+                Self::Compile { files, options } => compile(rtc, files, options),
                 Self::Link { ordinal, inputs } => {
                     let _current = Device::new(*ordinal)?.enter()?;
                     check_hip_name()?;
-                    Linker::create(rtc)?.run(inputs)
+                    link(rtc, inputs)
                 }
             })
         })
@@ -120,34 +120,23 @@ impl Strings {
     }
 }
 
-/// A live `hiprtcProgram`.
-struct Compilation {
-    rtc: &'static Hiprtc,
-    raw: hiprtcProgram,
-}
-
-impl Compilation {
-    fn create(rtc: &'static Hiprtc, files: &[(String, String)]) -> Result<Self> {
-        // hiprtc refuses an empty text.
-        let mut texts = Strings::new("a file", files.iter().map(|it| format!("{}\n", it.1)))?;
-        let mut names = Strings::new("a file's name", files.iter().map(|it| &it.0))?;
-        let mut raw = ptr::null_mut();
-        // SAFETY: all are C strings, both arrays hold `count` of them, and hiprtc copies them.
-        unsafe {
-            call!(rtc.hiprtcCreateProgram(
-                &mut raw,
-                texts.pointers[0],
-                names.pointers[0],
-                names.count - 1,
-                texts.pointers[1..].as_mut_ptr(),
-                names.pointers[1..].as_mut_ptr(),
-            ))?;
-        }
-        Ok(Self { rtc, raw })
+fn compile(rtc: &Hiprtc, files: &[(String, String)], options: &[String]) -> Result<Output> {
+    // hiprtc refuses an empty text.
+    let mut texts = Strings::new("a file", files.iter().map(|it| format!("{}\n", it.1)))?;
+    let mut names = Strings::new("a file's name", files.iter().map(|it| &it.0))?;
+    let mut raw = ptr::null_mut();
+    // SAFETY: all are C strings, both arrays hold `count` of them, and hiprtc copies them.
+    unsafe {
+        call!(rtc.hiprtcCreateProgram(
+            &mut raw,
+            texts.pointers[0],
+            names.pointers[0],
+            names.count - 1,
+            texts.pointers[1..].as_mut_ptr(),
+            names.pointers[1..].as_mut_ptr(),
+        ))?;
     }
-
-    fn run(&self, options: &[String]) -> Result<Output> {
-        let Self { rtc, raw } = *self;
+    let run = || {
         let is_bitcode = options.iter().any(|option| option == RELOCATABLE);
         let mut options = Strings::new("an option", options)?;
         let mut size = 0;
@@ -176,15 +165,11 @@ impl Compilation {
             }
             Ok(Output { image, log })
         }
-    }
-}
-
-impl Drop for Compilation {
-    fn drop(&mut self) {
-        let rtc = self.rtc;
-        // SAFETY: the program is alive, and is not used again.
-        let _ = unsafe { call!(rtc.hiprtcDestroyProgram(&mut self.raw)) };
-    }
+    };
+    let output = run();
+    // SAFETY: the program is alive, and is not used again.
+    let _ = unsafe { call!(rtc.hiprtcDestroyProgram(&mut raw)) };
+    output
 }
 
 fn hip_is_not_found(advice: fmt::Arguments<'_>) -> Error {
@@ -218,22 +203,11 @@ fn hip_was_found() -> bool {
     }
 }
 
-/// A live `hiprtcLinkState`.
-struct Linker {
-    rtc: &'static Hiprtc,
-    raw: hiprtcLinkState,
-}
-
-impl Linker {
-    fn create(rtc: &'static Hiprtc) -> Result<Self> {
-        let mut raw = ptr::null_mut();
-        // SAFETY: there are no options, and the pointer is to a local.
-        unsafe { call!(rtc.hiprtcLinkCreate(0, ptr::null_mut(), ptr::null_mut(), &mut raw))? };
-        Ok(Self { rtc, raw })
-    }
-
-    fn run(&self, inputs: &[Vec<u8>]) -> Result<Output> {
-        let Self { rtc, raw } = *self;
+fn link(rtc: &Hiprtc, inputs: &[Vec<u8>]) -> Result<Output> {
+    let mut raw = ptr::null_mut();
+    // SAFETY: there are no options, and the pointer is to a local.
+    unsafe { call!(rtc.hiprtcLinkCreate(0, ptr::null_mut(), ptr::null_mut(), &mut raw))? };
+    let run = || {
         for (number, bytes) in (1..).zip(inputs) {
             let name = c_string("a name", &format!("input{number}.bc"))?;
             // SAFETY: the linker is alive, and copies the bytes and the name.
@@ -260,7 +234,11 @@ impl Linker {
         };
         let log = String::new();
         Ok(Output { image, log })
-    }
+    };
+    let output = run();
+    // SAFETY: the linker is alive, and is not used again.
+    let _ = unsafe { call!(rtc.hiprtcLinkDestroy(raw)) };
+    output
 }
 
 fn explain(error: Error) -> Error {
@@ -272,13 +250,5 @@ fn explain(error: Error) -> Error {
         }
         (Error::Call(_), status) => Error::Compile(CompileError::new(LOG.into(), status)),
         _ => error,
-    }
-}
-
-impl Drop for Linker {
-    fn drop(&mut self) {
-        let rtc = self.rtc;
-        // SAFETY: the linker is alive, and is not used again.
-        let _ = unsafe { call!(rtc.hiprtcLinkDestroy(self.raw)) };
     }
 }

@@ -65,31 +65,24 @@ impl<'a> Includes<'a> {
         directories: &[PathBuf],
         options: &'a [String],
     ) -> Result<Self> {
-        let mut flags = Vec::new();
-        for directory in directories {
-            flags.push(flag("-I", directory)?);
-        }
+        let flags = directories.iter().map(|directory| flag("-I", directory));
+        let flags = flags.collect::<Result<_>>()?;
         let installation = installation().and_then(|directory| {
             // Moving the C library's directory forward breaks `#include_next` in C++'s headers.
             let last = holds_c_library(&directory);
             flag(if last { "-idirafter" } else { "-isystem" }, &directory).ok()
         });
         let named = values(options, &["-I", "-isystem", "--include-directory="]);
-        let headers = headers.iter();
+        let macros = values(options, &["-D", "--define-macro="]).filter_map(macro_name);
+        let headers = headers.iter().map(|(name, text)| (&**name, text.clone()));
+        let mut user_directories = directories.to_vec();
+        user_directories.extend(named.map(PathBuf::from));
         Ok(Self {
-            headers: headers
-                .map(|(name, text)| (&**name, text.clone()))
-                .collect(),
+            headers: headers.collect(),
             options: flags,
             installation,
-            user_directories: directories
-                .iter()
-                .cloned()
-                .chain(named.map(PathBuf::from))
-                .collect(),
-            user_macros: values(options, &["-D", "--define-macro="])
-                .filter_map(macro_name)
-                .collect(),
+            user_directories,
+            user_macros: macros.collect(),
         })
     }
 
@@ -112,14 +105,11 @@ impl<'a> Includes<'a> {
         for name in &self.user_macros {
             prelude += &format!("#pragma pop_macro(\"{name}\")\n");
         }
-        for name in PARTLY_BUILT_IN
-            .into_iter()
-            .filter(|name| !self.user_has(name))
-        {
+        for name in PARTLY_BUILT_IN.iter().filter(|name| !self.user_has(name)) {
             let usable = format!("HIP_VERSION_MAJOR >= 7 && __has_include_next(<{name}>)");
             let text = format!("#if {usable}\n#include_next <{name}>\n#endif");
-            all.headers
-                .push((name, format!("#pragma clang system_header\n{text}")));
+            let text = format!("#pragma clang system_header\n{text}");
+            all.headers.push((name, text));
         }
         all.headers.retain(|(name, _)| *name != PRELUDE);
         all.headers.push((PRELUDE, prelude));
@@ -163,10 +153,8 @@ impl<'a> Includes<'a> {
 pub(super) fn tells_more(with_ours: &str, without: &str) -> bool {
     let (first, second) = (errors(with_ours), errors(without));
     let misses_ours = |error: &str| {
-        let mut names = OURS
-            .iter()
-            .flat_map(|&(names, _)| names)
-            .chain(&PARTLY_BUILT_IN);
+        let ours = OURS.iter().flat_map(|&(names, _)| names);
+        let mut names = ours.chain(&PARTLY_BUILT_IN);
         names.any(|name| error.ends_with(&format!("'{name}' file not found")))
     };
     // An error in both logs is the source's own. One about a header of ours says nothing new.
@@ -190,25 +178,21 @@ fn flag(option: &str, directory: &Path) -> Result<String> {
 
 /// The values of the options `flags`, whether joined to the option or following it.
 fn values<'a>(options: &'a [String], flags: &[&str]) -> impl Iterator<Item = &'a str> {
-    options
+    let value = move |(index, option): (usize, &'a String)| match flags
         .iter()
-        .enumerate()
-        .filter_map(move |(index, option)| {
-            match flags.iter().find_map(|flag| option.strip_prefix(flag))? {
-                "" => options.get(index + 1).map(String::as_str),
-                joined => Some(joined),
-            }
-        })
+        .find_map(|flag| option.strip_prefix(flag))?
+    {
+        "" => options.get(index + 1).map(String::as_str),
+        joined => Some(joined),
+    };
+    options.iter().enumerate().filter_map(value)
 }
 
 /// The name that `-D` defines. One that begins with `__` is a setting, which headers must see.
 fn macro_name(definition: &str) -> Option<&str> {
-    let mut words = definition
-        .trim_start()
-        .split(|c: char| !c.is_alphanumeric() && c != '_');
-    words
-        .next()
-        .filter(|name| !name.is_empty() && !name.starts_with("__"))
+    let is_separator = |c: char| !c.is_alphanumeric() && c != '_';
+    let name = definition.trim_start().split(is_separator).next()?;
+    (!name.is_empty() && !name.starts_with("__")).then_some(name)
 }
 
 /// Distributions put ROCm's headers in `/usr/include`, beside glibc's.
@@ -220,10 +204,7 @@ fn holds_c_library(directory: &Path) -> bool {
 fn installation() -> Option<PathBuf> {
     let library = rocm_loader::opened(rocm_loader::Library::Hiprtc)?.path();
     let library = library.canonicalize().ok()?;
-    let mut directories = library
-        .ancestors()
-        .skip(2)
-        .take(2)
-        .map(|root| root.join("include"));
+    let roots = library.ancestors().skip(2).take(2);
+    let mut directories = roots.map(|root| root.join("include"));
     directories.find(|directory| directory.join("hip").is_dir())
 }

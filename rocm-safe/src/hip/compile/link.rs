@@ -50,9 +50,8 @@ impl Bitcode {
     fn parts(&self) -> (&[u8], Option<&[u8]>) {
         let split = || {
             let (rest, length) = self.bytes().strip_suffix(TYPES_MARK)?.split_last_chunk()?;
-            let start = rest
-                .len()
-                .checked_sub(u32::from_le_bytes(*length) as usize)?;
+            let length = u32::from_le_bytes(*length) as usize;
+            let start = rest.len().checked_sub(length)?;
             Some((&rest[..start.checked_sub(8)?], Some(&rest[start..])))
         };
         split().unwrap_or((self.bytes(), None))

@@ -30,15 +30,11 @@ impl Outputs {
         let (mut code, printed) = code.finish()?;
         // What options such as `-v` print. It is lost if standard error is closed.
         let _ = std::io::Write::write_all(&mut std::io::stderr(), printed.as_bytes());
-        let types = types
-            .map(Running::finish)
-            .transpose()
-            .unwrap_or_else(|error| {
-                code.log +=
-                    &format!("\nwarning: launches will check only sizes, not types: {error}");
-                None
-            });
-        let types = types.map(|(output, _)| output.image);
+        let types = types.map(Running::finish).transpose();
+        if let Err(error) = &types {
+            code.log += &format!("\nwarning: launches will check only sizes, not types: {error}");
+        }
+        let types = types.ok().flatten().map(|(output, _)| output.image);
         Ok(Self { code, types })
     }
 }
@@ -92,12 +88,7 @@ impl Compiled {
     #[doc(alias = "hiprtcGetLoweredName")]
     pub fn lowered_name(&self, expression: &str) -> Result<&str> {
         self.code.lowered_name(bare(expression)).ok_or_else(|| {
-            let given: Vec<_> = self
-                .code
-                .name_expressions()
-                .iter()
-                .map(|it| &it.0)
-                .collect();
+            let given = Vec::from_iter(self.code.name_expressions().iter().map(|it| &it.0));
             let message = format!("{expression:?} is not among the name expressions {given:?}");
             Error::invalid_argument(message)
         })

@@ -91,12 +91,8 @@ pub fn compile(source: &str, target: &Target) -> Result<Compiled> {
 /// Where no child can start, as in a setuid program, the compiler runs in the calling process.
 #[derive(Clone, Debug)]
 #[must_use]
-#[doc(
-    alias = "hiprtcProgram",
-    alias = "hiprtcCreateProgram",
-    alias = "hiprtcDestroyProgram",
-    alias = "CompileOptions"
-)]
+#[doc(alias("hiprtcProgram", "hiprtcCreateProgram", "hiprtcDestroyProgram"))]
+#[doc(alias = "CompileOptions")]
 pub struct Program {
     source: String,
     file_name: String,
@@ -179,8 +175,7 @@ impl Program {
     ///   path, a directory whose name is empty or not UTF-8, or an option that names a target
     ///   or is `-fgpu-rdc`.
     /// - [`Error::LibraryNotFound`] when there is no hiprtc.
-    #[doc(alias = "hiprtcCompileProgram", alias = "hiprtcGetCode")]
-    #[doc(alias = "hiprtcGetCodeSize")]
+    #[doc(alias("hiprtcCompileProgram", "hiprtcGetCode", "hiprtcGetCodeSize"))]
     pub fn compile(&self, target: &Target) -> Result<Compiled> {
         self.check()?;
         if self.has_option(RELOCATABLE) {
@@ -215,37 +210,31 @@ impl Program {
     fn run(&self, target: &Target) -> Result<Outputs> {
         Outputs::check_compiler(target)?;
         let plain = Includes::new(&self.headers, &self.directories, &self.options)?;
-        match self.run_with(target, &plain.with_ours()) {
-            // Our headers can conflict with the source's own definitions, or with the system's C++
-            // library, so try again without them.
-            Err(Error::Compile(failure)) => match self.run_with(target, &plain) {
-                Err(Error::Compile(second)) => {
-                    let more = includes::tells_more(failure.log(), second.log()).then(|| {
-                        format!(
-                            "without rocm-safe's headers, the errors are:\n{}",
-                            second.log()
-                        )
-                    });
-                    let failure = failure.with_note(more);
-                    let advice = plain.advice(failure.log());
-                    Err(Error::Compile(failure.with_note(advice)))
-                }
-                other => other,
-            },
-            other => other,
-        }
+        let failure = match self.run_with(target, &plain.with_ours()) {
+            Err(Error::Compile(failure)) => failure,
+            other => return other,
+        };
+        // Our headers can conflict with the source's own definitions, or with the system's C++
+        // library, so try again without them.
+        let second = match self.run_with(target, &plain) {
+            Err(Error::Compile(second)) => second,
+            other => return other,
+        };
+        let log = second.log();
+        let more = includes::tells_more(failure.log(), log)
+            .then(|| format!("without rocm-safe's headers, the errors are:\n{log}"));
+        let failure = failure.with_note(more);
+        let advice = plain.advice(failure.log());
+        Err(Error::Compile(failure.with_note(advice)))
     }
 
     fn run_with(&self, target: &Target, includes: &Includes<'_>) -> Result<Outputs> {
         let job = |more_options: &[&str], more_source: &str| {
             let source = format!("{}\n{}{more_source}", self.source, self.name_variables());
             let mut files = vec![(self.file_name.clone(), source)];
-            files.extend(
-                includes
-                    .headers
-                    .iter()
-                    .map(|it| (it.0.into(), it.1.clone())),
-            );
+            for (name, text) in &includes.headers {
+                files.push((name.to_string(), text.clone()));
+            }
             let mut options = vec![format!("--offload-arch={target}")];
             // The simulator's sanitizer reports source lines. A later `-g` option overrides this.
             options.extend(sanitizer::get().map(|_| "-gline-tables-only".into()));

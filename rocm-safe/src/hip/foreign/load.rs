@@ -63,7 +63,7 @@ fn check(library: Library, device: Device) -> Result<Contents> {
     }
     let lacks = |gpu: Device| {
         let (target, built) = (gpu.target().ok()?, &contents.targets);
-        let other = stand_in(target, &path, version);
+        let other = substitute_processor(target, &path, version);
         let suits = |code: &Target| code.may_run_on(target) || Some(code.processor()) == other;
         (!built.is_empty() && !built.iter().any(suits)).then_some(target)
     };
@@ -92,7 +92,11 @@ fn check(library: Library, device: Device) -> Result<Contents> {
 }
 
 /// The processor whose code Debian's builds before 6.4 give a GPU that has none of its own.
-pub(crate) fn stand_in(gpu: &Target, library: &Path, hip: Version) -> Option<&'static str> {
+pub(crate) fn substitute_processor(
+    gpu: &Target,
+    library: &Path,
+    hip: Version,
+) -> Option<&'static str> {
     if hip >= Version::new(6, 4, 0) || !library.parent()?.ends_with("lib/x86_64-linux-gnu") {
         return None;
     }
@@ -138,8 +142,7 @@ fn parse(file: &[u8]) -> Option<Contents> {
     let smi = smi.or(needs("libamd_smi").map(|_| Library::AmdSmi));
     let code = sections.section_by_name(LittleEndian, b".hip_fatbin");
     let code = code.and_then(|(_, section)| section.data(LittleEndian, file).ok());
-    let targets = code
-        .and_then(code_object::library::targets)
-        .unwrap_or_default();
+    let targets = code.and_then(code_object::library::targets);
+    let targets = targets.unwrap_or_default();
     Some(Contents { hip, smi, targets })
 }

@@ -10,6 +10,6 @@ mod work;
 
 #[cfg(feature = "rccl")]
 pub(crate) use super::stream::aborted::Abortable;
-pub(crate) use load::{load, stand_in};
+pub(crate) use load::{load, substitute_processor};
 pub(crate) use object::{Inside, Object, dispose_when_idle};
 pub(crate) use work::{Work, address};

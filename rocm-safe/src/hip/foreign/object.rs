@@ -7,13 +7,11 @@ use crate::hip::Device;
 use crate::hip::runtime::start::{Current, Handle};
 use crate::hip::stream::address_reuse;
 use crate::hip::stream::idle;
-use crate::runtime::workaround::Workaround;
 
 /// The right to call a library, with one GPU current on this thread. An exit waits for it.
 pub(crate) struct Inside(Current);
 
 impl Inside {
-    #[inline]
     pub(crate) fn new(device: Device) -> Result<Self> {
         device.enter().map(Self)
     }
@@ -44,7 +42,6 @@ pub(crate) fn dispose_when_idle(
 #[derive(Debug)]
 pub(crate) struct Object {
     device: Device,
-    pub(super) has_sticky_errors: bool,
     raw: Handle<c_void>,
     destroy: unsafe fn(*mut c_void) -> Result<()>,
 }
@@ -60,18 +57,15 @@ impl Object {
         let raw = Handle::new(raw);
         Self {
             device,
-            has_sticky_errors: device.has(Workaround::StickyLastError),
             raw,
             destroy,
         }
     }
 
-    #[inline]
     pub(crate) fn device(&self) -> Device {
         self.device
     }
 
-    #[inline]
     pub(crate) fn raw<T>(&self) -> *mut T {
         self.raw.get().cast()
     }

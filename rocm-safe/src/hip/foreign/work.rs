@@ -1,17 +1,13 @@
 //! A library's work on one of our streams.
 
 use std::ffi::c_void;
-use std::fmt::Debug;
-use std::panic::{RefUnwindSafe, UnwindSafe};
-use std::sync::Arc;
 
 use bytemuck::Pod;
 use hip_sys::hipStream_t;
 
-use super::Object;
 use crate::Result;
 use crate::hip::graph::shared_arguments;
-use crate::hip::memory::allocation::Region;
+use crate::hip::stream::capture::KeepAlive;
 use crate::hip::stream::operation::Operation;
 use crate::hip::stream::order::Access;
 use crate::hip::{Device, DeviceView, DeviceViewMut, Stream};
@@ -34,20 +30,17 @@ pub(crate) struct Work<'a>(Operation<'a>);
 
 impl<'a> Work<'a> {
     /// For work of `what`, an object of `device`, that a capture can record.
-    #[inline(always)]
     pub(crate) fn begin(stream: &'a Stream, what: &str, device: Device) -> Result<Self> {
         stream.check_device(what, device)?;
         stream.begin().map(Self)
     }
 
     /// As [`Work::begin`], but a capture refuses it.
-    #[inline]
     pub(crate) fn begin_live(stream: &'a Stream, what: &str, device: Device) -> Result<Self> {
         stream.check_device(what, device)?;
         stream.begin_live(what).map(Self)
     }
 
-    #[inline]
     pub(crate) fn raw_stream(&self) -> hipStream_t {
         self.0.raw_stream()
     }
@@ -63,7 +56,6 @@ impl<'a> Work<'a> {
     }
 
     /// Whether the work goes into a graph.
-    #[inline]
     pub(crate) fn is_captured(&self) -> bool {
         !self.0.is_live()
     }
@@ -74,39 +66,21 @@ impl<'a> Work<'a> {
     }
 
     /// Puts the work after the last write of `view`, and gives the address.
-    #[inline]
     pub(crate) fn reads<T: Pod>(&mut self, view: DeviceView<'_, T>) -> Result<*const T> {
-        self.uses(view.region, Access::Read)?;
-        Ok(view.region.address().cast_const().cast())
+        Ok(view.declare(&mut self.0, Access::Read)?.cast_const())
     }
 
     /// Puts the work after every use of `view`, and gives the address. The work may read it too.
-    #[inline]
     pub(crate) fn writes<T: Pod>(&mut self, view: &mut DeviceViewMut<'_, T>) -> Result<*mut T> {
-        self.uses(view.0.region, Access::Write)?;
-        Ok(view.0.region.address().cast())
+        view.0.declare(&mut self.0, Access::Write)
     }
 
-    fn uses(&mut self, region: Region<'_>, access: Access) -> Result<()> {
-        let stream = self.0.stream;
-        if !region.is_reachable_from(stream.device()) {
-            region.check_on(stream)?;
-        }
-        self.0.uses(region, access)
-    }
-
-    /// Runs the call on `object` that launches kernels, which must wait for no other thread.
-    #[inline]
-    pub(crate) fn launch(&self, object: &Object, call: impl FnOnce() -> Result<()>) -> Result<()> {
-        if !object.has_sticky_errors {
-            return self.launch_on_old_hip(call);
-        }
-        call().inspect_err(|_| self.forget_last_error())
-    }
-
-    #[inline(never)]
-    fn launch_on_old_hip(&self, call: impl FnOnce() -> Result<()>) -> Result<()> {
+    /// Runs the library call that launches kernels. That call must not wait for another thread.
+    pub(crate) fn launch(&self, call: impl FnOnce() -> Result<()>) -> Result<()> {
         let hip = &self.0;
+        if hip.stream.device().has(Workaround::StickyLastError) {
+            return call().inspect_err(|_| self.forget_last_error());
+        }
         let _apart = shared_arguments::lock(hip.stream.device(), self.is_captured());
         // `Workaround::LaunchHidesFailure`. Here each of HIP's calls sets the last error.
         self.forget_last_error();
@@ -122,13 +96,9 @@ impl<'a> Work<'a> {
     }
 
     /// Has the graph, if the work goes into one, keep `value` alive.
-    #[inline]
-    pub(crate) fn keep<T>(&mut self, value: &Arc<T>)
-    where
-        T: Debug + Send + Sync + UnwindSafe + RefUnwindSafe + 'static,
-    {
+    pub(crate) fn keep(&mut self, value: KeepAlive) {
         if let Some(recording) = self.0.recording() {
-            recording.keep(value.clone());
+            recording.keep(value);
         }
     }
 }

@@ -142,27 +142,22 @@ impl Graph {
     /// capture, and after a change that HIP failed in the middle of.
     #[doc(alias = "hipGraphLaunch")]
     pub unsafe fn launch(&mut self, stream: &Stream) -> Result<()> {
-        let raw = self.instance_for(stream)?;
+        let device = self.device();
+        stream.check_device("the graph", device)?;
+        let Some(instance) = &mut self.instance else {
+            let message = "the graph's last change failed half way: update it again";
+            return Err(Error::invalid_state(message));
+        };
         let replay = stream.begin_live("a graph's launch")?;
         self.template.holdings.acquire(&replay, replay.stream)?;
-        if let Some(Instance { flush, .. }) = &mut self.instance {
-            flush.map_or(Ok(()), |flush| flush.before(&replay))?;
-            *flush = None;
+        if let Some(flush) = instance.flush {
+            flush.before(&replay)?;
+            instance.flush = None;
         }
         output::before_kernels();
-        let _alone = shared_arguments::lock(self.device(), true);
+        let _alone = shared_arguments::lock(device, true);
         // SAFETY: the graph, its memory and its modules are alive; the rest is the caller's.
-        unsafe { call!(replay.hipGraphLaunch(raw, stream.as_raw())) }
-    }
-
-    fn instance_for(&self, stream: &Stream) -> Result<hipGraphExec_t> {
-        stream.check_device("the graph", self.device())?;
-        match &self.instance {
-            Some(instance) => Ok(instance.raw.get()),
-            None => Err(Error::invalid_state(
-                "the graph's last change failed half way: update it again",
-            )),
-        }
+        unsafe { call!(replay.hipGraphLaunch(instance.raw.get(), stream.as_raw())) }
     }
 }
 

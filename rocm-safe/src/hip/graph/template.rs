@@ -1,7 +1,6 @@
 //! Captured work before it is instantiated.
 
-use std::fs::File;
-use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::fd::AsRawFd;
 use std::sync::Arc;
 use std::{io, ptr};
 
@@ -9,6 +8,7 @@ use hip_sys::{Hip, ihipGraph};
 
 use super::node::GraphNode;
 use crate::hip::runtime::device::Device;
+use crate::hip::runtime::memory_file;
 use crate::hip::runtime::start::Handle;
 use crate::hip::runtime::status::c_string;
 use crate::hip::stream::capture::{Captured, Holdings};
@@ -32,15 +32,11 @@ pub(super) struct RawGraph {
 }
 
 /// `Workaround::GraphRecurses`: runs a call that walks `nodes` nodes where the stack has room.
-fn walk(
-    device: Device,
-    nodes: usize,
-    call: &mut (dyn FnMut(&Hip) -> Result<()> + Send),
-) -> Result<()> {
+fn walk(device: Device, nodes: usize, call: impl FnOnce(&Hip) -> Result<()> + Send) -> Result<()> {
     // HIP 7.2 takes about 300 bytes a node.
     const BYTES_A_NODE: usize = 1024;
     const FITS_ANY_THREAD: usize = 256;
-    let mut call = || call(&*device.enter()?);
+    let call = || call(&*device.enter()?);
     if nodes <= FITS_ANY_THREAD {
         return call();
     }
@@ -48,20 +44,14 @@ fn walk(
 }
 
 impl RawGraph {
-    pub(super) fn walk(&self, mut call: impl FnMut(&Hip) -> Result<()> + Send) -> Result<()> {
-        walk(self.device, self.nodes, &mut call)
+    pub(super) fn walk(&self, call: impl FnOnce(&Hip) -> Result<()> + Send) -> Result<()> {
+        walk(self.device, self.nodes, call)
     }
 
     pub(super) fn to_dot(&self) -> Result<String> {
         let failed = |cause| Error::io("cannot take the graph's DOT from HIP", cause);
         // HIP only writes to a path.
-        // SAFETY: the name is a C string, and nothing else owns the new descriptor.
-        let file = unsafe {
-            match libc::memfd_create(c"graph.dot".as_ptr(), libc::MFD_CLOEXEC) {
-                -1 => return Err(failed(io::Error::last_os_error())),
-                descriptor => File::from_raw_fd(descriptor),
-            }
-        };
+        let file = memory_file::create(c"graph.dot", 0).map_err(failed)?;
         let path = c_string("the path", &format!("/proc/self/fd/{}", file.as_raw_fd()))?;
         // SAFETY: the graph and its modules are alive. With a flag, HIP would print a kernel's name
         // into a buffer that a long one overruns.
@@ -76,8 +66,8 @@ impl Drop for RawGraph {
     fn drop(&mut self) {
         let (device, handle, nodes) = (self.device, self.handle, self.nodes);
         // SAFETY: nothing else refers to the graph. A replay runs a copy of it.
-        let mut destroy = move |hip: &Hip| unsafe { call!(hip.hipGraphDestroy(handle.get())) };
-        crate::runtime::dispose(|| true, move || walk(device, nodes, &mut destroy));
+        let destroy = move |hip: &Hip| unsafe { call!(hip.hipGraphDestroy(handle.get())) };
+        crate::runtime::dispose(|| true, move || walk(device, nodes, destroy));
     }
 }
 

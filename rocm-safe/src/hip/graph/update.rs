@@ -196,10 +196,7 @@ impl Graph {
         };
         let device = self.device();
         let hip = device.enter()?;
-        let Template {
-            nodes, holdings, ..
-        } = &mut self.template;
-        let node = &mut nodes[index];
+        let (node, holdings) = (&mut self.template.nodes[index], &mut self.template.holdings);
         // The template stays what the next replay does, so that it can be instantiated again.
         let alone = shared_arguments::lock(device, true);
         // SAFETY: the node is a kernel's, and HIP copies the arguments.

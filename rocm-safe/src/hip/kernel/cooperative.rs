@@ -10,7 +10,6 @@ use hip_sys::Hip;
 use crate::error::Reason;
 use crate::hip::graph::shared_arguments;
 use crate::hip::{self, Attribute, Device, Function, LaunchArguments, LaunchConfig, Stream};
-use crate::kernel::arguments::Packed;
 use crate::occupancy::Calculator;
 use crate::runtime::call::call;
 use crate::runtime::topology;
@@ -80,12 +79,9 @@ impl Function {
     pub fn max_cooperative_blocks(&self, block_size: u32, shared_bytes: usize) -> Result<u32> {
         let device = self.device();
         if device.attribute(Attribute::CooperativeLaunch)? == 0 {
+            let what = "a cooperative launch";
             let why = format!("{device} or its driver cannot keep a whole grid running");
-            return Err(Error::not_supported(
-                "a cooperative launch",
-                Reason::Device,
-                why,
-            ));
+            return Err(Error::not_supported(what, Reason::Device, why));
         }
         // HIP checks a launch against this grid, even if it suggests a smaller block with it.
         let best = self.best_block_size(shared_bytes, Some(block_size))?;
@@ -143,66 +139,57 @@ impl Function {
         config: LaunchConfig,
         mut arguments: impl LaunchArguments<K>,
     ) -> Result<()> {
-        // SAFETY: the caller's promise.
-        arguments.pack(|packed| unsafe { self.enqueue_cooperative(stream, config, &packed) })
-    }
-
-    /// # Safety
-    /// As for [`Function::launch`].
-    unsafe fn enqueue_cooperative(
-        &self,
-        stream: &Stream,
-        config: LaunchConfig,
-        packed: &Packed<'_>,
-    ) -> Result<()> {
-        self.0.printing.check()?;
-        self.0.checks.config(&config)?;
-        self.check_stream(stream)?;
-        self.check_arguments(packed)?;
-        let (grid, block, shared_bytes) = (config.grid(), config.block(), config.shared_bytes());
-        // HIP's own count wraps at 2^32 threads.
-        let most = self.max_cooperative_blocks(block.volume() as u32, shared_bytes)?;
-        if grid.volume() > most.into() {
-            return Err(self.0.checks.refuse(format_args!(
-                "grid {grid} is over the {most} blocks of {block} that {} runs at once",
-                self.device()
-            )));
-        }
-
-        let mut hip = stream.begin()?;
-        // `Workaround::CaptureMissesCooperative`.
-        if !hip.is_live() {
-            return Err(Error::not_supported(
-                "capturing a cooperative launch",
-                Reason::LibraryVersion,
-                "most releases of HIP would run it at once; launch it between two graphs",
-            ));
-        }
-        if self.device().has(Workaround::CooperativeQueueOutlivesHsa) {
-            keep_hsa_running(&hip);
-        }
-        (self.0.checks.buffers(packed))
-            .try_for_each(|(region, access)| hip.uses(region, access))?;
-        let launch = || {
-            let _apart = shared_arguments::lock(self.device(), false);
-            // SAFETY: the device, the configuration and the arguments are checked; the rest is the
-            // caller's promise.
-            unsafe {
-                call!(hip.hipModuleLaunchCooperativeKernel(
-                    self.as_raw(),
-                    grid.x(),
-                    grid.y(),
-                    grid.z(),
-                    block.x(),
-                    block.y(),
-                    block.z(),
-                    shared_bytes as u32,
-                    hip.raw_stream(),
-                    packed.as_params(),
-                ))
+        arguments.pack(|packed| {
+            self.0.printing.check()?;
+            self.0.checks.config(&config)?;
+            self.check_stream(stream)?;
+            self.check_arguments(&packed)?;
+            let (grid, block, shared_bytes) =
+                (config.grid(), config.block(), config.shared_bytes());
+            // HIP's own count wraps at 2^32 threads.
+            let most = self.max_cooperative_blocks(block.volume() as u32, shared_bytes)?;
+            if grid.volume() > most.into() {
+                return Err(self.0.checks.refuse(format_args!(
+                    "grid {grid} is over the {most} blocks of {block} that {} runs at once",
+                    self.device()
+                )));
             }
-        };
-        self.0.printing.before_launch();
-        first_alone(self.device(), launch)
+
+            let mut hip = stream.begin()?;
+            // `Workaround::CaptureMissesCooperative`.
+            if !hip.is_live() {
+                return Err(Error::not_supported(
+                    "capturing a cooperative launch",
+                    Reason::LibraryVersion,
+                    "most releases of HIP would run it at once; launch it between two graphs",
+                ));
+            }
+            if self.device().has(Workaround::CooperativeQueueOutlivesHsa) {
+                keep_hsa_running(&hip);
+            }
+            (self.0.checks.buffers(&packed))
+                .try_for_each(|(region, access)| hip.uses(region, access))?;
+            let launch = || {
+                let _apart = shared_arguments::lock(self.device(), false);
+                // SAFETY: the device, the configuration and the arguments are checked; the rest is the
+                // caller's promise.
+                unsafe {
+                    call!(hip.hipModuleLaunchCooperativeKernel(
+                        self.as_raw(),
+                        grid.x(),
+                        grid.y(),
+                        grid.z(),
+                        block.x(),
+                        block.y(),
+                        block.z(),
+                        shared_bytes as u32,
+                        hip.raw_stream(),
+                        packed.as_params(),
+                    ))
+                }
+            };
+            self.0.printing.before_launch();
+            first_alone(self.device(), launch)
+        })
     }
 }

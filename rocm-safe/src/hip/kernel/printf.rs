@@ -63,11 +63,8 @@ impl Device {
 
 /// Reads the flags that the runtime goes by.
 fn link_has_atomics(gpu: PciAddress) -> io::Result<bool> {
-    let node = topology::node_at(gpu)?;
-    let mut flags = node
-        .links()?
-        .into_iter()
-        .filter_map(|link| link.get("flags"));
+    let links = topology::node_at(gpu)?.links()?;
+    let mut flags = links.into_iter().filter_map(|link| link.get("flags"));
     Ok(flags.all(|flags| flags & NO_ATOMICS != NO_ATOMICS))
 }
 
@@ -118,15 +115,11 @@ impl Printing {
 /// `Workaround::GraphLosesPrintf`.
 pub(in crate::hip) fn check_capture(code: &CodeObject) -> Result<()> {
     let mut kernels = code.kernels().iter();
-    match kernels.find(|kernel| kernel.printf_kind() == Some(Kind::Buffered)) {
-        None => Ok(()),
-        Some(kernel) => Err(Error::not_supported(
-            format!(
-                "capturing from a module with buffered printf (in `{}`)",
-                kernel.name()
-            ),
-            Reason::LibraryVersion,
-            "a graph would lose the output; use the hostcall kind, or launch without a graph",
-        )),
-    }
+    let Some(kernel) = kernels.find(|kernel| kernel.printf_kind() == Some(Kind::Buffered)) else {
+        return Ok(());
+    };
+    let name = kernel.name();
+    let what = format!("capturing from a module with buffered printf (in `{name}`)");
+    let why = "a graph would lose the output; use the hostcall kind, or launch without a graph";
+    Err(Error::not_supported(what, Reason::LibraryVersion, why))
 }

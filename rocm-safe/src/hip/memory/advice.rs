@@ -64,7 +64,26 @@ impl<T: Pod> ManagedBuffer<T> {
         range: impl RangeBounds<usize>,
         location: Location,
     ) -> Result<()> {
-        prefetch(self.view().slice(range)?.region, stream, location)
+        let region = self.view().slice(range)?.region;
+        check_migration("prefetching managed memory", stream.device())?;
+        let mut hip = stream.begin_live("a prefetch")?;
+        hip.uses(region, Access::Read)?;
+        if region.bytes == 0 {
+            return Ok(());
+        }
+        // HIP would wait for the stream while it holds the stream's lock, blocking other threads.
+        hip.wait_before_copy()?;
+        // HIP runs a prefetch for the default stream on the destination GPU's default stream.
+        let elsewhere = match location {
+            Location::Device(device) if hip.raw_stream().is_null() && device != stream.device() => {
+                Some(device.default_stream())
+            }
+            Location::Device(_) | Location::Host => None,
+        };
+        let (start, bytes, raw) = (region.address(), region.bytes, hip.raw_stream());
+        // SAFETY: the range is managed memory that outlasts the stream's work. Its bytes do not change.
+        unsafe { call!(hip.hipMemPrefetchAsync(start, bytes, location.raw(), raw))? };
+        elsewhere.map_or(Ok(()), |other| other.synchronize())
     }
 
     /// Gives the driver advice on the pages of `range`, at once.
@@ -95,58 +114,29 @@ fn check_migration(what: &str, device: Device) -> Result<()> {
     Err(Error::not_supported(what, Reason::Device, why))
 }
 
-fn prefetch(region: Region<'_>, stream: &Stream, location: Location) -> Result<()> {
-    check_migration("prefetching managed memory", stream.device())?;
-    let mut hip = stream.begin_live("a prefetch")?;
-    hip.uses(region, Access::Read)?;
-    if region.bytes == 0 {
-        return Ok(());
-    }
-    // HIP would wait for the stream while it holds the stream's lock, blocking other threads.
-    hip.wait_before_copy()?;
-    // HIP runs a prefetch for the default stream on the destination GPU's default stream.
-    let elsewhere = match location {
-        Location::Device(device) if hip.raw_stream().is_null() && device != stream.device() => {
-            Some(device.default_stream())
-        }
-        Location::Device(_) | Location::Host => None,
-    };
-    let (start, bytes, raw) = (region.address(), region.bytes, hip.raw_stream());
-    // SAFETY: the range is managed memory that outlasts the stream's work. Its bytes do not change.
-    unsafe { call!(hip.hipMemPrefetchAsync(start, bytes, location.raw(), raw))? };
-    elsewhere.map_or(Ok(()), |other| other.synchronize())
-}
-
 fn advise(region: Region<'_>, advice: Advice, holds: bool) -> Result<()> {
     use hipMemoryAdvise as Raw;
     let device = region.allocation.device;
     check_migration("advice on managed memory", device)?;
-    let (set, unset, location) = match advice {
-        Advice::ReadMostly => (
-            Raw::hipMemAdviseSetReadMostly,
-            Raw::hipMemAdviseUnsetReadMostly,
-            device.raw(),
-        ),
-        Advice::PreferredLocation(location) => (
-            Raw::hipMemAdviseSetPreferredLocation,
-            Raw::hipMemAdviseUnsetPreferredLocation,
-            location.raw(),
-        ),
-        Advice::AccessedBy(user) => (
-            Raw::hipMemAdviseSetAccessedBy,
-            Raw::hipMemAdviseUnsetAccessedBy,
-            user.raw(),
-        ),
-        Advice::CoarseGrain => (
-            Raw::hipMemAdviseSetCoarseGrain,
-            Raw::hipMemAdviseUnsetCoarseGrain,
-            device.raw(),
-        ),
+    let raw = match (advice, holds) {
+        (Advice::ReadMostly, true) => Raw::hipMemAdviseSetReadMostly,
+        (Advice::ReadMostly, false) => Raw::hipMemAdviseUnsetReadMostly,
+        (Advice::PreferredLocation(_), true) => Raw::hipMemAdviseSetPreferredLocation,
+        (Advice::PreferredLocation(_), false) => Raw::hipMemAdviseUnsetPreferredLocation,
+        (Advice::AccessedBy(_), true) => Raw::hipMemAdviseSetAccessedBy,
+        (Advice::AccessedBy(_), false) => Raw::hipMemAdviseUnsetAccessedBy,
+        (Advice::CoarseGrain, true) => Raw::hipMemAdviseSetCoarseGrain,
+        (Advice::CoarseGrain, false) => Raw::hipMemAdviseUnsetCoarseGrain,
+    };
+    let location = match advice {
+        Advice::PreferredLocation(location) => location.raw(),
+        Advice::AccessedBy(user) => user.raw(),
+        Advice::ReadMostly | Advice::CoarseGrain => device.raw(),
     };
     if region.bytes == 0 {
         return Ok(());
     }
-    let (hip, advice) = (device.enter()?, if holds { set } else { unset });
+    let hip = device.enter()?;
     // SAFETY: the range is managed memory of ours. No advice takes a GPU's access away.
-    unsafe { call!(hip.hipMemAdvise(region.address(), region.bytes, advice, location)) }
+    unsafe { call!(hip.hipMemAdvise(region.address(), region.bytes, raw, location)) }
 }

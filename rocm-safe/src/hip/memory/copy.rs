@@ -57,11 +57,7 @@ impl Stream {
     /// # Errors
     /// [`Error::InvalidArgument`] when the lengths differ or the destination is on another GPU,
     /// [`Error::InvalidState`] in a capture.
-    #[doc(
-        alias = "hipMemcpy",
-        alias = "hipMemcpyWithStream",
-        alias = "hipMemcpyHtoD"
-    )]
+    #[doc(alias("hipMemcpy", "hipMemcpyWithStream", "hipMemcpyHtoD"))]
     #[doc(alias = "memcpy_htod")]
     pub fn copy_to_device<'a, T: Pod>(
         &self,
@@ -79,11 +75,7 @@ impl Stream {
     /// # Errors
     /// [`Error::InvalidArgument`] when the lengths differ or the source is on another GPU,
     /// [`Error::InvalidState`] in a capture.
-    #[doc(
-        alias = "hipMemcpy",
-        alias = "hipMemcpyWithStream",
-        alias = "hipMemcpyDtoH"
-    )]
+    #[doc(alias("hipMemcpy", "hipMemcpyWithStream", "hipMemcpyDtoH"))]
     #[doc(alias = "memcpy_dtoh")]
     pub fn copy_to_host<'a, T: Pod>(
         &self,
@@ -100,11 +92,7 @@ impl Stream {
     ///
     /// # Errors
     /// [`Error::InvalidArgument`] when the lengths differ, or neither side is on this stream's GPU.
-    #[doc(
-        alias = "hipMemcpyDtoDAsync",
-        alias = "hipMemcpyPeerAsync",
-        alias = "memcpy_dtod"
-    )]
+    #[doc(alias("hipMemcpyDtoDAsync", "hipMemcpyPeerAsync", "memcpy_dtod"))]
     pub fn copy<'a, 'b, T: Pod>(
         &self,
         source: impl Into<DeviceView<'a, T>>,
@@ -127,17 +115,10 @@ impl Stream {
         destination: impl Into<DeviceViewMut<'a, T>>,
         rectangle: Rectangle,
     ) -> Result<()> {
-        let view = destination.into().0;
+        let (host, view) = (source.as_ptr().cast_mut().cast(), destination.into().0);
         let shape = rectangle.in_bytes::<T>(source.len(), view.len())?;
         // SAFETY: the shape fits the slice, which is only read.
-        unsafe {
-            self.copy_blocking(
-                view.region,
-                source.as_ptr().cast_mut().cast(),
-                shape,
-                Access::Write,
-            )
-        }
+        unsafe { self.copy_blocking(view.region, host, shape, Access::Write) }
     }
 
     /// Copies a rectangle to the host. Blocks for the stream's earlier work and the copy.
@@ -152,17 +133,10 @@ impl Stream {
         destination: &mut [T],
         rectangle: Rectangle,
     ) -> Result<()> {
-        let view = source.into();
+        let (host, view) = (destination.as_mut_ptr().cast(), source.into());
         let shape = rectangle.in_bytes::<T>(view.len(), destination.len())?;
         // SAFETY: the shape fits the slice, and any bytes are a valid `T`.
-        unsafe {
-            self.copy_blocking(
-                view.region,
-                destination.as_mut_ptr().cast(),
-                shape,
-                Access::Read,
-            )
-        }
+        unsafe { self.copy_blocking(view.region, host, shape, Access::Read) }
     }
 
     /// Copies a rectangle within a GPU or between two, as work on this stream. Between GPUs it
@@ -220,7 +194,6 @@ impl Stream {
     }
 
     /// `Workaround::GlobalHasNoPeers`: goes through a buffer on the variable's own GPU.
-    #[cold]
     fn copy_global(&self, from: Region<'_>, to: Region<'_>, shape: Rectangle) -> Result<()> {
         drop(self.enter_live("a copy between a module's variable and another GPU")?);
         let variable = if from.is_global() { from } else { to };
@@ -283,10 +256,8 @@ impl Stream {
     ) -> Result<()> {
         // SAFETY: the caller's promise.
         let (operation, piece) = unsafe { self.begin_host_copy(region, host, shape, access)? };
-        let (hip, growable) = (
-            operation.into_blocking()?,
-            [region.allocation.reservation(), None],
-        );
+        let hip = operation.into_blocking()?;
+        let growable = [region.allocation.reservation(), None];
         let check_source = || match access {
             Access::Read => self.sources().check(),
             Access::SharedWrite | Access::Write => Ok(()),

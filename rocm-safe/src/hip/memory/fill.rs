@@ -24,12 +24,8 @@ impl Stream {
     /// # Errors
     /// [`Error::InvalidArgument`](crate::Error::InvalidArgument) when the destination is on
     /// another GPU.
-    #[doc(
-        alias = "hipMemsetAsync",
-        alias = "hipMemsetD8Async",
-        alias = "memset_zeros"
-    )]
-    #[doc(alias = "hipMemsetD16Async", alias = "hipMemsetD32Async")]
+    #[doc(alias("hipMemsetAsync", "hipMemsetD8Async", "memset_zeros"))]
+    #[doc(alias("hipMemsetD16Async", "hipMemsetD32Async"))]
     pub fn fill<'a, T: Pod>(
         &self,
         destination: impl Into<DeviceViewMut<'a, T>>,

@@ -40,8 +40,7 @@ impl Stream {
     /// [`Error::NotSupported`] when HIP or the driver has no virtual memory,
     /// [`Error::OutOfMemory`] when there are too few addresses, [`Error::InvalidArgument`] when
     /// the size in bytes overflows or an element has no size.
-    #[doc(alias = "hipMemAddressReserve")]
-    #[doc(alias = "hipMemGetAllocationGranularity", alias = "vmm")]
+    #[doc(alias("hipMemAddressReserve", "hipMemGetAllocationGranularity", "vmm"))]
     pub fn alloc_growable<T: Pod>(&self, capacity: usize) -> Result<DeviceBuffer<T>> {
         if size_of::<T>() == 0 {
             let message = "the elements of a growable buffer must have a size";

@@ -66,7 +66,6 @@ impl Stream {
 
 impl<T: Pod> ManagedBuffer<T> {
     /// All of the buffer, for a GPU to read.
-    #[inline]
     pub fn view(&self) -> DeviceView<'_, T> {
         self.0.view()
     }

@@ -35,11 +35,7 @@ use crate::{Result, runtime};
 /// assert_eq!(stream.download(&x)?, staging.into_vec()?);
 /// # Ok::<(), rocm_safe::Error>(())
 /// ```
-#[doc(
-    alias = "PinnedHostSlice",
-    alias = "hipHostFree",
-    alias = "hipHostUnregister"
-)]
+#[doc(alias("PinnedHostSlice", "hipHostFree", "hipHostUnregister"))]
 pub struct PinnedBuffer<T: Pod> {
     pub(super) pages: Pages<T>,
     element: PhantomData<T>,

@@ -53,19 +53,15 @@ impl Rectangle {
         }
         let pitch_in_bytes = |side: &str, pitch: usize, len: usize| {
             let reach = (height as u128 - 1) * pitch as u128 + width as u128;
-            if pitch < width {
-                Err(format!(
-                    "the {side}'s pitch of {pitch} is less than the width of {width}"
-                ))
+            let message = if pitch < width {
+                format!("the {side}'s pitch of {pitch} is less than the width of {width}")
             } else if reach > len as u128 {
-                Err(format!(
-                    "the rectangle reaches over {reach} elements, but the {side} has {len}"
-                ))
+                format!("the rectangle reaches over {reach} elements, but the {side} has {len}")
             } else {
                 // Only the pitch of a single row, which is never used, can exceed the length.
-                Ok(pitch.min(len) * size_of::<T>())
-            }
-            .map_err(Error::invalid_argument)
+                return Ok(pitch.min(len) * size_of::<T>());
+            };
+            Err(Error::invalid_argument(message))
         };
         Ok(Self {
             source_pitch: pitch_in_bytes("source", self.source_pitch, source)?,

@@ -197,11 +197,9 @@ impl Reservation {
         if mapped.devices.contains(&device) {
             return Ok(());
         }
-        if !device.can_access_peer(self.device)? {
-            let what = format!(
-                "access from {device} to a growable buffer of {}",
-                self.device
-            );
+        let owner = self.device;
+        if !device.can_access_peer(owner)? {
+            let what = format!("access from {device} to a growable buffer of {owner}");
             let why = "they have no peer link; copy by way of an ordinary buffer";
             return Err(Error::not_supported(what, Reason::Device, why));
         }

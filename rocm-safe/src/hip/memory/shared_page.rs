@@ -3,9 +3,10 @@
 use std::ffi::{CString, c_void};
 use std::fs::{self, File};
 use std::hash::{BuildHasher, RandomState};
-use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::fd::AsRawFd;
 use std::{io, ptr};
 
+use crate::hip::runtime::memory_file;
 use crate::hip::runtime::shared_handle::{Kind, SharedHandle};
 use crate::hip::runtime::start::Handle;
 use crate::{Error, Result};
@@ -38,11 +39,7 @@ impl SharedPage {
     pub(super) fn new() -> Result<Self> {
         let token = RandomState::new().hash_one(());
         let create = || {
-            let name = CString::new(name(token))?;
-            let flags = libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING;
-            // SAFETY: the name is a C string, and the descriptor is new.
-            let file =
-                unsafe { File::from_raw_fd(checked(libc::memfd_create(name.as_ptr(), flags))?) };
+            let file = memory_file::create(&CString::new(name(token))?, libc::MFD_ALLOW_SEALING)?;
             file.set_len(BYTES as u64)?;
             // SAFETY: the command takes an integer.
             checked(unsafe { libc::fcntl(file.as_raw_fd(), libc::F_ADD_SEALS, SEALS) })?;

@@ -80,11 +80,8 @@ impl<T: Pod> DeviceBuffer<T> {
              HSA_ENABLE_IPC_MODE_LEGACY=0 in each process",
             )
         })?;
-        Ok(SharedHandle::new(
-            Kind::Buffer,
-            region.bytes as u64,
-            raw.reserved,
-        ))
+        let bytes = region.bytes as u64;
+        Ok(SharedHandle::new(Kind::Buffer, bytes, raw.reserved))
     }
 }
 

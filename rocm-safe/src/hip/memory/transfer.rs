@@ -149,12 +149,8 @@ impl Stream {
         view: DeviceView<'_, T>,
         access: Access,
     ) -> Result<()> {
-        let pinned = transfer
-            .buffer
-            .as_ref()
-            .ok_or_else(no_buffer)?
-            .pages
-            .as_raw();
+        let pinned = transfer.buffer.as_ref().ok_or_else(no_buffer)?;
+        let pinned = pinned.pages.as_raw();
         let range = within(range, pinned.len())?;
         match access {
             Access::Read => check_lengths(view.len(), range.len())?,

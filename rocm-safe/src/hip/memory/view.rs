@@ -8,6 +8,7 @@ use crate::Error;
 use crate::Result;
 use crate::hip::runtime::device::Device;
 use crate::hip::stream::handle::Stream;
+use crate::hip::stream::operation::Operation;
 use crate::types::view::{Access, View, ViewMut};
 
 /// A range of device memory that may be read: the GPU's `&[T]`. Its methods are those of [`View`].
@@ -60,11 +61,19 @@ impl<T: Pod> DeviceView<'_, T> {
     /// # Errors
     /// [`Error::InvalidArgument`] when the stream's GPU cannot address the memory.
     pub fn device_ptr(&self, stream: &Stream) -> Result<*const T> {
-        self.lend(stream, Access::Read).map(<*mut T>::cast_const)
+        Ok(self
+            .declare(&mut stream.begin()?, Access::Read)?
+            .cast_const())
     }
 
-    fn lend(&self, stream: &Stream, access: Access) -> Result<*mut T> {
-        let mut operation = stream.begin()?;
+    /// Checks that the stream's GPU can address the view, orders `operation` after conflicting work
+    /// on it, and returns its address.
+    pub(in crate::hip) fn declare(
+        &self,
+        operation: &mut Operation<'_>,
+        access: Access,
+    ) -> Result<*mut T> {
+        let stream = operation.stream;
         if !self.region.is_reachable_from(stream.device()) {
             self.region.check_on(stream)?;
         }
@@ -87,6 +96,6 @@ impl<T: Pod> DeviceViewMut<'_, T> {
     /// # Errors
     /// [`Error::InvalidArgument`] when the stream's GPU cannot address the memory.
     pub fn device_ptr_mut(&mut self, stream: &Stream) -> Result<*mut T> {
-        self.0.lend(stream, Access::Write)
+        self.0.declare(&mut stream.begin()?, Access::Write)
     }
 }

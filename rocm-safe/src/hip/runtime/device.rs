@@ -139,9 +139,8 @@ fn drain() {
 /// # Ok::<(), rocm_safe::Error>(())
 /// ```
 #[derive(Clone, Copy)]
-#[doc(alias = "hipDevice_t", alias = "CudaContext")]
-#[doc(alias = "hipGetDevice", alias = "hipCtxGetCurrent")]
-#[doc(alias = "hipGetLastError", alias = "hipPeekAtLastError")]
+#[doc(alias("hipDevice_t", "CudaContext", "hipGetDevice"))]
+#[doc(alias("hipCtxGetCurrent", "hipGetLastError", "hipPeekAtLastError"))]
 pub struct Device(&'static DeviceState);
 
 /// How much memory a GPU has.
@@ -190,11 +189,7 @@ impl Device {
     ///
     /// # Errors
     /// [`Error::Call`] when HIP cannot describe this GPU. Other GPUs are not affected.
-    #[doc(
-        alias = "hipGetDeviceProperties",
-        alias = "hipGetDevicePropertiesR0600"
-    )]
-    #[inline]
+    #[doc(alias("hipGetDeviceProperties", "hipGetDevicePropertiesR0600"))]
     pub fn properties(self) -> Result<&'static Properties> {
         if let Some(properties) = self.0.properties.get() {
             return Ok(properties);
@@ -223,11 +218,6 @@ impl Device {
         // SAFETY: the pointers are to locals.
         unsafe { call!(hip.hipMemGetInfo(&mut free, &mut total))? };
         Ok(MemoryInfo { free, total })
-    }
-
-    /// HIP's major and minor version.
-    pub(in crate::hip) fn release(self) -> (u32, u32) {
-        (self.0.version.major(), self.0.version.minor())
     }
 
     /// Whether this HIP has the fault.
@@ -302,8 +292,7 @@ impl Device {
     }
 
     pub(in crate::hip) fn has_peer(self, peer: Self) -> bool {
-        let peers = self.0.peers.lock();
-        peers.contains(&peer)
+        self.0.peers.lock().contains(&peer)
     }
 
     pub(in crate::hip) fn raw(self) -> i32 {

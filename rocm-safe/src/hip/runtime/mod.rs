@@ -3,6 +3,7 @@
 pub(super) mod attribute;
 pub(super) mod device;
 pub(super) use crate::kernel::dimensions;
+pub(super) mod memory_file;
 pub(super) mod output;
 pub(super) mod pointer;
 pub(super) mod properties;

@@ -27,8 +27,7 @@ use crate::{Error, Result};
 /// # Ok::<(), rocm_safe::Error>(())
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[doc(alias = "hipIpcMemHandle_t", alias = "hipIpcEventHandle_t")]
-#[doc(alias = "ipc")]
+#[doc(alias("hipIpcMemHandle_t", "hipIpcEventHandle_t", "ipc"))]
 pub struct SharedHandle(Fields);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -55,8 +55,8 @@ struct Temporary {
     pool: usize,
     /// Its key in the holdings.
     key: usize,
-    /// Its [`Order::home`](super::order::Order::home) when it was allocated.
-    home: usize,
+    /// Its [`Order::sole_stream`](super::order::Order::sole_stream) when it was allocated.
+    sole_stream: usize,
 }
 
 /// A captured launch of one of our functions.
@@ -127,7 +127,9 @@ impl Recording {
     pub(in crate::hip) fn spare<M: Ordered>(&self, pool: usize, bytes: usize) -> Option<Arc<M>> {
         let spare = (self.temporaries.iter())
             .filter(|it| it.pool == pool)
-            .filter_map(|it| (self.holdings.get(it.key)).filter(|m| m.order().is_home(it.home)))
+            .filter_map(|it| {
+                (self.holdings.get(it.key)).filter(|m| m.order().is_sole_stream(it.sole_stream))
+            })
             .filter(|memory| Arc::strong_count(memory) == 1 && memory.order().bytes() >= bytes)
             .min_by_key(|memory| memory.order().bytes())?;
         let spare: Arc<dyn Any + Send + Sync> = spare.clone();
@@ -135,8 +137,15 @@ impl Recording {
     }
 
     pub(in crate::hip) fn add_temporary<M: Ordered>(&mut self, pool: usize, memory: &Arc<M>) {
-        let (key, home) = (self.holdings.hold(memory.clone()), memory.order().home());
-        self.temporaries.push(Temporary { pool, key, home });
+        let (key, sole_stream) = (
+            self.holdings.hold(memory.clone()),
+            memory.order().sole_stream(),
+        );
+        self.temporaries.push(Temporary {
+            pool,
+            key,
+            sole_stream,
+        });
     }
 }
 

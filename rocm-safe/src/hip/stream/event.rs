@@ -296,12 +296,9 @@ impl Event {
             let message = "an event that was recorded with DISABLE_TIMING has no time";
             return Err(Error::invalid_argument(message));
         }
-        if self.device() != start.device() {
-            let message = format!(
-                "{} and {} have no common clock",
-                start.device(),
-                self.device()
-            );
+        let (ours, theirs) = (self.device(), start.device());
+        if ours != theirs {
+            let message = format!("{theirs} and {ours} have no common clock");
             return Err(Error::invalid_argument(message));
         }
         start.synchronize()?;

@@ -135,11 +135,7 @@ pub enum Priority {
 /// # Ok::<(), rocm_safe::Error>(())
 /// ```
 #[derive(Clone)]
-#[doc(
-    alias = "hipStream_t",
-    alias = "CudaStream",
-    alias = "hipStreamDestroy"
-)]
+#[doc(alias("hipStream_t", "CudaStream", "hipStreamDestroy"))]
 pub struct Stream {
     pub(super) queue: Arc<Queue>,
     /// Dropped second, so that it finds no clone's reference to the queue.
@@ -161,8 +157,7 @@ impl Device {
     ///
     /// # Errors
     /// Only [those of any call](crate::hip#errors).
-    #[doc(alias = "hipStreamCreate", alias = "hipStreamCreateWithFlags")]
-    #[doc(alias = "new_stream")]
+    #[doc(alias("hipStreamCreate", "hipStreamCreateWithFlags", "new_stream"))]
     pub fn create_stream(self) -> Result<Stream> {
         self.create_stream_with(StreamFlags::NON_BLOCKING, Priority::Normal)
     }
@@ -171,10 +166,8 @@ impl Device {
     ///
     /// # Errors
     /// [`Error::InvalidArgument`] for a flag that HIP does not know.
-    #[doc(
-        alias = "hipStreamCreateWithPriority",
-        alias = "hipDeviceGetStreamPriorityRange"
-    )]
+    #[doc(alias = "hipStreamCreateWithPriority")]
+    #[doc(alias = "hipDeviceGetStreamPriorityRange")]
     pub fn create_stream_with(self, flags: StreamFlags, priority: Priority) -> Result<Stream> {
         let hip = self.enter()?;
         let (mut least, mut greatest) = (0, 0);
@@ -338,13 +331,11 @@ impl Stream {
     /// Refuses to work with `what`, of another GPU.
     #[inline]
     pub(in crate::hip) fn check_device(&self, what: &str, device: Device) -> Result<()> {
-        if self.device() == device {
+        let ours = self.device();
+        if ours == device {
             return Ok(());
         }
-        let message = format!(
-            "{what} is on {device}, but the stream is on {}",
-            self.device()
-        );
+        let message = format!("{what} is on {device}, but the stream is on {ours}");
         Err(Error::invalid_argument(message))
     }
 

@@ -35,7 +35,7 @@ enum Users {
 #[derive(Debug)]
 pub(in crate::hip) struct Order {
     /// The id of the only stream that uses the memory, or 0. Work on that stream needs no lock.
-    home: AtomicUsize,
+    sole_stream: AtomicUsize,
     bytes: usize,
     users: Lock<Users>,
     /// The ranges that the capture in progress writes, and whether there is any.
@@ -48,7 +48,7 @@ impl Order {
     #[inline]
     pub(in crate::hip) fn new(first: Option<Listed>, bytes: usize) -> Self {
         Self {
-            home: AtomicUsize::new(first.as_ref().map_or(0, Listed::id)),
+            sole_stream: AtomicUsize::new(first.as_ref().map_or(0, Listed::id)),
             bytes,
             users: Lock::new(Rank::Order, Users::First(first)),
             captured: Lock::new(Rank::Order, Vec::new()),
@@ -69,14 +69,14 @@ impl Order {
 
     /// The id of the only stream that uses the memory, or 0.
     #[inline(always)]
-    pub(in crate::hip) fn home(&self) -> usize {
-        self.home.load(Ordering::Acquire)
+    pub(in crate::hip) fn sole_stream(&self) -> usize {
+        self.sole_stream.load(Ordering::Acquire)
     }
 
     /// Whether the stream with this id is the only one that uses the memory.
     #[inline(always)]
-    pub(in crate::hip) fn is_home(&self, stream: usize) -> bool {
-        self.home() == stream
+    pub(in crate::hip) fn is_sole_stream(&self, stream: usize) -> bool {
+        self.sole_stream() == stream
     }
 
     /// Records that the capture in progress writes `range`.
@@ -118,7 +118,7 @@ impl Order {
         access: Access,
     ) -> Result<()> {
         self.check_not_captured(&range)?;
-        if self.is_home(stream.id()) || range.is_empty() {
+        if self.is_sole_stream(stream.id()) || range.is_empty() {
             return Ok(());
         }
         self.acquire_with_lock(hip, stream, range, access)
@@ -137,7 +137,7 @@ impl Order {
         }
         let Users::Spans(spans) = &mut *users else {
             *users = Users::First(Some(stream.listed()));
-            self.home.store(stream.id(), Ordering::Release);
+            self.sole_stream.store(stream.id(), Ordering::Release);
             return Ok(());
         };
         let Some(others) = spans.conflicts(stream.id(), range.clone(), access) else {
@@ -146,11 +146,11 @@ impl Order {
         for other in others.iter().filter_map(Listed::get) {
             hip.wait_for(&other)?;
         }
-        // `add` may let go of the old home, whose id a new stream could then get.
-        self.home.store(0, Ordering::Release);
+        // `add` may let go of the old sole_stream, whose id a new stream could then get.
+        self.sole_stream.store(0, Ordering::Release);
         spans.add(&stream.listed(), range, access);
-        let home = spans.only_user().map_or(0, Listed::id);
-        self.home.store(home, Ordering::Release);
+        let sole_stream = spans.only_user().map_or(0, Listed::id);
+        self.sole_stream.store(sole_stream, Ordering::Release);
         Ok(())
     }
 

@@ -66,17 +66,14 @@ pub(super) struct Spans<U> {
 
 impl<U: User> Spans<U> {
     pub(super) fn new(writer: Option<U>, bytes: usize) -> Self {
-        let (readers, overtaken) = (Vec::new(), Vec::new());
+        let users = Users {
+            writer,
+            readers: Vec::new(),
+            overtaken: Vec::new(),
+        };
         Self {
             bytes,
-            spans: BTreeMap::from([(
-                0,
-                Users {
-                    writer,
-                    readers,
-                    overtaken,
-                },
-            )]),
+            spans: BTreeMap::from([(0, users)]),
             tidy_at: 64,
         }
     }

@@ -40,10 +40,8 @@ impl Device {
         let count = properties.multiprocessors() as usize;
         // A driver that does not state the number of dies is older than the GPUs that have several.
         let node = topology::node_at(properties.pci_address()).ok();
-        let dies = node
-            .and_then(|node| node.get("num_xcc"))
-            .unwrap_or(1)
-            .max(1) as usize;
+        let dies = node.and_then(|node| node.get("num_xcc"));
+        let dies = dies.unwrap_or(1).max(1) as usize;
         let mut used_dies = BTreeSet::new();
         let mut mask = vec![0u32; count.div_ceil(32)];
         for unit in multiprocessors {

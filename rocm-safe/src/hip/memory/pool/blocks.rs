@@ -111,13 +111,8 @@ impl Blocks {
     pub(super) fn take(&mut self, stream: usize, bytes: usize) -> Option<Block> {
         let is_small = bytes <= MOST_SMALL;
         let best_fit = |stream| {
-            let least = Key {
-                stream,
-                is_small,
-                bytes: bytes + red_zone(bytes),
-                start: 0,
-            };
-            let found = self.by_size.range(least..).next();
+            let least = bytes + red_zone(bytes);
+            let found = self.keys_from(stream, is_small, least).next();
             found.filter(|key| key.stream == stream && key.is_small == is_small)
         };
         let start = best_fit(stream).or_else(|| best_fit(IDLE))?.start;
@@ -183,12 +178,12 @@ impl Blocks {
         Some(free)
     }
 
-    /// The blocks of the streams from this id on, stream by stream.
-    fn keys_from(&self, stream: usize) -> impl Iterator<Item = &Key> {
+    /// The keys of the free blocks in order, from the first that is at or after these fields.
+    fn keys_from(&self, stream: usize, is_small: bool, bytes: usize) -> impl Iterator<Item = &Key> {
         let first = Key {
             stream,
-            is_small: false,
-            bytes: 0,
+            is_small,
+            bytes,
             start: 0,
         };
         self.by_size.range(first..)
@@ -197,7 +192,7 @@ impl Blocks {
     /// The streams that have free blocks, and the count of frees so far.
     pub(super) fn streams(&self) -> (Vec<Listed>, u64) {
         let next = |after: usize| {
-            let key = self.keys_from(after + 1).next()?;
+            let key = self.keys_from(after + 1, false, 0).next()?;
             self.by_start.get(&key.start)?.stream.clone()
         };
         let streams = std::iter::successors(next(IDLE), |stream| next(stream.id()));
@@ -206,7 +201,8 @@ impl Blocks {
 
     /// Records that `stream` was seen to finish after there had been so many `frees`.
     pub(super) fn mark_idle(&mut self, stream: &Listed, frees: u64) {
-        let keys = (self.keys_from(stream.id())).take_while(|key| key.stream == stream.id());
+        let keys = self.keys_from(stream.id(), false, 0);
+        let keys = keys.take_while(|key| key.stream == stream.id());
         for start in keys.map(|key| key.start).collect::<Vec<_>>() {
             if let Some(mut free) = self.remove(start) {
                 free.stream.take_if(|_| free.age <= frees);

@@ -199,7 +199,7 @@ impl Lease {
     /// Gives the block back without blocking. `order` lists the streams that used it.
     #[inline]
     pub(in crate::hip::memory) fn end(self, order: &Order) {
-        if order.is_home(self.stream.id()) {
+        if order.is_sole_stream(self.stream.id()) {
             // Dropping the last clone of the stream or of the pool must not wait either.
             return Place::without_waiting(move || {
                 let lease = self;

@@ -41,11 +41,7 @@ use crate::hip::stream::order::Order;
 /// # Ok::<(), rocm_safe::Error>(())
 /// ```
 #[derive(Clone)]
-#[doc(
-    alias = "hipMemPool_t",
-    alias = "hipMallocAsync",
-    alias = "hipFreeAsync"
-)]
+#[doc(alias("hipMemPool_t", "hipMallocAsync", "hipFreeAsync"))]
 pub struct MemoryPool(Arc<Cache>);
 
 impl Device {
@@ -110,7 +106,6 @@ impl MemoryPool {
         Ok(Allocation::new(device, base, Origin::Pool(lease), order))
     }
 
-    #[cold]
     fn take_in_capture(&self, stream: &Stream, bytes: usize) -> Result<Arc<Allocation>> {
         let pool = Arc::as_ptr(&self.0).addr();
         let mut operation = stream.begin()?;
