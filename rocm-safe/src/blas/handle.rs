@@ -56,7 +56,8 @@ pub struct Blas {
 }
 
 struct State {
-    /// Ours, because rocBLAS frees its own whenever it needs more, even if a graph still uses it.
+    /// We allocate the workspace, because rocBLAS frees its own whenever it needs a larger one,
+    /// even if a graph still uses it.
     workspace: DeviceBuffer<u8>,
     /// The handle's stream. It must stay alive, as `rocblas_set_stream` queries the previous one.
     stream: Option<Stream>,

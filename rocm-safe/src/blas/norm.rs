@@ -10,7 +10,7 @@ use crate::hip::{self, Device, Function};
 use crate::runtime::call::call;
 use crate::runtime::startup;
 
-/// As in the source.
+/// The block size, which must match `norm.hip`.
 const THREADS: u32 = 256;
 const ELEMENTS_PER_BLOCK: u32 = 16 * THREADS;
 const MAX_BLOCKS: u32 = 1024;

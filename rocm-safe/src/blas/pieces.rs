@@ -10,7 +10,8 @@ use super::layout::Checked;
 
 /// Kernels have up to 64 threads for a row.
 const MOST_ROWS: i32 = 1 << 24;
-/// An iteration takes fewer than 2¹⁶ terms, so its step fits 32 bits if they are closer than this.
+/// One iteration of the inner loop covers fewer than 2¹⁶ terms. So its step in bytes fits 32 bits
+/// if the terms are less than this far apart.
 const FAR_BYTES: u64 = 1 << 16;
 
 /// A matrix, or a batch, with its type erased.
@@ -27,7 +28,8 @@ pub(super) struct Piece {
     pub a: Operand,
     pub b: Operand,
     pub c: Operand,
-    /// Whether an earlier piece has begun the sums, so that this one adds to `c` as it is.
+    /// Whether an earlier piece has already written partial sums to `c`, so that this one must use
+    /// a `beta` of 1.
     pub continues: bool,
 }
 

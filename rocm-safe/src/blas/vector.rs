@@ -79,7 +79,8 @@ impl<'a, T: Real> VectorMut<'a, T> {
     }
 }
 
-/// A matrix of one row, whose `columns` are the length and whose `leading` is the stride.
+/// Checks a vector against a buffer of `room` elements. The result is a matrix of one row, whose
+/// `columns` is the length and whose `leading` is the stride.
 fn as_row(len: usize, stride: usize, room: usize) -> Result<Checked> {
     if let Ok(checked) = Layout::strided([1, len], [1, stride]).check(room) {
         return Ok(checked);

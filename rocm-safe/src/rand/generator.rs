@@ -50,8 +50,8 @@ use crate::runtime::startup;
 #[doc(alias = "rocrand_destroy_generator", alias = "rocrand_set_stream")]
 pub struct Generator {
     library: &'static Rocrand,
-    /// Philox keeps nothing on the GPU, so fills need no order among themselves, and a graph need
-    /// not keep this.
+    /// Philox keeps no state on the GPU. So fills need not be ordered with each other, and a graph
+    /// need not keep this alive.
     object: Object,
     seed: u64,
     offset: u64,

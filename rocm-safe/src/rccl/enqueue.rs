@@ -41,7 +41,8 @@ impl<'a> Call<'a> {
         (self.request.route(self.rank())).filter(|_| self.request.count > 0)
     }
 
-    /// Whether RCCL would wait for a peer in a way that no abort can end.
+    /// Whether this is the first transfer with a peer, on a release whose wait for the connection
+    /// cannot be aborted.
     fn may_block_for_ever(&self) -> Result<bool> {
         let (team, route) = (self.team(), self.route());
         let route = route.filter(|(from, to)| from != to);
@@ -167,7 +168,8 @@ fn directly(calls: &mut [Call<'_>]) -> Result<()> {
     (guards.iter()).try_for_each(|guard| guard.team.healthy().map(drop))
 }
 
-/// Enters a team's calls in its ledger, unless they differ from those of its other ranks.
+/// Records a team's calls in its [`Ledger`](super::ledger::Ledger), or fails if they do not match
+/// those of its other ranks.
 fn record(team: &Team, calls: &[Call<'_>], is_captured: bool) -> Result<()> {
     let own = calls.iter().filter(|call| ptr::eq(call.team(), team));
     let mut state = team.healthy()?;

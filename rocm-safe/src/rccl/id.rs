@@ -108,7 +108,8 @@ impl UniqueId {
         ncclUniqueId { internal }
     }
 
-    /// Releases of RCCL exchange structs of different layouts.
+    /// Refuses an id from another release of RCCL, because the structs that ranks exchange differ
+    /// between releases.
     pub(super) fn check_made_by(&self, ours: Version) -> Result<()> {
         let [major, minor] = self.release;
         if major == 0 || self.release == release(ours) {

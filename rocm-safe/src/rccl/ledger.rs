@@ -16,7 +16,8 @@ pub(super) struct Ledger {
 #[derive(Debug)]
 struct Lane {
     open: VecDeque<Entry>,
-    /// How many of those each party has made: the sender and the receiver, or every rank.
+    /// How many of the `open` requests each party has made. The parties are the sender and the
+    /// receiver, or for collectives every rank.
     made: Vec<usize>,
 }
 
@@ -25,7 +26,8 @@ struct Lane {
 struct Entry {
     rank: usize,
     request: Request,
-    /// The collectives in that rank's group. RCCL sorts them, and picks an algorithm by their sum.
+    /// The number of collectives in that rank's group. It must match too, as RCCL sorts a group's
+    /// collectives and picks an algorithm by their total size.
     grouped: usize,
 }
 

@@ -26,7 +26,7 @@ pub(super) enum Kind {
 pub(super) struct Request {
     pub(super) kind: Kind,
     pub(super) format: Format,
-    /// The elements of the shorter buffer.
+    /// The number of elements in the shorter buffer.
     pub(super) count: usize,
 }
 

@@ -71,7 +71,8 @@ pub(super) enum Stage {
 
 #[derive(Debug)]
 pub(super) struct Member {
-    /// Null before the start, and once the watchdog has taken it to end it.
+    /// Null until the communicator is created, and after the watchdog has taken it to abort or
+    /// destroy it.
     pub(super) raw: Raw,
     /// When the RCCL call in progress began, if there is one. RCCL allows one at a time.
     pub(super) call_began: Option<Instant>,
@@ -138,7 +139,8 @@ impl Team {
         state.failure.clone().map_or(Ok(state), Err)
     }
 
-    /// As [`Team::healthy`], where the error goes to the user.
+    /// As [`Team::healthy`], for a caller that returns the error to the user. It records that the
+    /// user has seen the error.
     pub(super) fn check(&self) -> Result<()> {
         (self.healthy().map(drop)).inspect_err(|_| self.work.mark_reported())
     }
@@ -171,8 +173,8 @@ impl Team {
     }
 }
 
-/// Exclusive use of some members' communicators. The timeout applies to it, and they are not freed
-/// while it lasts.
+/// Held around an RCCL call, for exclusive use of some members' communicators. While it is held,
+/// the timeout applies and they are not freed.
 pub(super) struct CallGuard<'a> {
     pub(super) team: &'a Team,
     pub(super) members: Vec<(usize, Raw)>,
@@ -210,7 +212,8 @@ impl Drop for CallGuard<'_> {
     }
 }
 
-/// What the user's communicators and graphs share. Its drop ends the team.
+/// Shared by the user's `Communicator`s and by the graphs that captured their calls. Dropping it
+/// has the watchdog destroy the team.
 #[derive(Debug)]
 pub(super) struct Owner(pub(super) Arc<Team>);
 

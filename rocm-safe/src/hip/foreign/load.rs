@@ -17,7 +17,7 @@ use crate::runtime::startup;
 use crate::runtime::workaround::Workaround;
 use crate::{Error, Result, Target, Version};
 
-/// What a library's file says.
+/// What we read from a library's ELF file before loading it.
 #[derive(Default)]
 struct Contents {
     /// The major version of the HIP that it is linked to.
@@ -40,7 +40,8 @@ pub(crate) fn load<T>(
 ) -> Result<&'static T> {
     // An exit waits for the library's initialisers.
     let _inside = device.enter()?;
-    // RCCL is linked to one. Opening it here keeps the other out of the process.
+    // RCCL is linked to rocm_smi or to amd_smi, which cannot share a process. Opening its one
+    // through our loader keeps the other from being loaded.
     if let Some(smi) = check(library, device)?.smi {
         rocm_loader::open(smi).map_err(startup::load_error)?;
     }
@@ -50,7 +51,7 @@ pub(crate) fn load<T>(
 
 fn check(library: Library, device: Device) -> Result<Contents> {
     let path = rocm_loader::locate(library).map_err(startup::load_error)?;
-    // What is wrong with a file that cannot be read is for the dynamic linker to say.
+    // If the file cannot be read, go on, and let the dynamic linker report why.
     let contents = with_mapped(&path, parse).ok().flatten().unwrap_or_default();
     let version = hip::version()?;
     if let Some(major) = contents.hip.filter(|&major| major != version.major()) {
@@ -91,7 +92,8 @@ fn check(library: Library, device: Device) -> Result<Contents> {
     Ok(contents)
 }
 
-/// The processor whose code Debian's builds before 6.4 give a GPU that has none of its own.
+/// Before 6.4, Debian's builds run another processor's code on a GPU that has none of its own.
+/// Returns that other processor.
 pub(crate) fn substitute_processor(
     gpu: &Target,
     library: &Path,
@@ -107,7 +109,8 @@ pub(crate) fn substitute_processor(
     }
 }
 
-/// These files have up to a gigabyte, of which a few pages are wanted.
+/// Maps the file and passes it to `read`. These files have up to a gigabyte, and we need only a few
+/// pages.
 fn with_mapped<R>(path: &Path, read: fn(&[u8]) -> R) -> io::Result<R> {
     let file = File::open(path)?;
     let len = usize::try_from(file.metadata()?.len()).map_err(io::Error::other)?;

@@ -1,4 +1,4 @@
-//! How a module over `hip` uses one of AMD's libraries that are built on HIP, such as rocBLAS.
+//! What `blas`, `rand` and `rccl` need in order to call a C library that is built on HIP.
 //!
 //! Such a library is under HIP's rules for exit, fork and callbacks, so its table's
 //! [`Callable::client`](crate::runtime::call::Callable::client) is `Client::Hip`. Every call to it is made

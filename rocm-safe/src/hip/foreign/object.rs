@@ -8,7 +8,8 @@ use crate::hip::runtime::start::{Current, Handle};
 use crate::hip::stream::address_reuse;
 use crate::hip::stream::idle;
 
-/// The right to call a library, with one GPU current on this thread. An exit waits for it.
+/// A guard that lets this thread call a library, with one GPU current. Process exit waits until it
+/// is dropped.
 pub(crate) struct Inside(Current);
 
 impl Inside {
@@ -23,8 +24,9 @@ impl Inside {
     }
 }
 
-/// Runs a destructor's calls once all work on `device` has ended, with that GPU current: here, or
-/// on the worker if this thread may not wait. If that end is unknown they never run.
+/// Runs a destructor's calls once all work on `device` has finished, with that GPU current. They
+/// run on this thread, or on the worker thread if this one may not wait. If the wait fails, they
+/// never run.
 ///
 /// They may free pinned memory, so allocations wait meanwhile.
 pub(crate) fn dispose_when_idle(
@@ -38,7 +40,7 @@ pub(crate) fn dispose_when_idle(
 
 /// A library's object on one GPU, which is destroyed as [`dispose_when_idle`] does.
 ///
-/// It is `Send` and `Sync`, so its owner keeps calls on it apart.
+/// It is `Send` and `Sync`, so its owner must make sure that calls on it do not overlap.
 #[derive(Debug)]
 pub(crate) struct Object {
     device: Device,

@@ -23,19 +23,20 @@ pub(crate) fn address<T>(view: DeviceView<'_, T>) -> *mut c_void {
 /// Held around one library call that enqueues work. Meanwhile the stream's GPU is current, an exit
 /// waits, and no capture begins or ends on the stream.
 ///
-/// The call is made before the borrows of the declared buffers end, and the thread makes no other
-/// call on a stream meanwhile. It may hold several that [`Work::begin_live`] gave, if their streams
-/// differ, and then drops them in reverse order.
+/// Make the library call before the borrows of the declared buffers end, and make no other call on
+/// a stream while you hold this. A thread may hold several from [`Work::begin_live`] if their
+/// streams differ, and must drop them in reverse order.
 pub(crate) struct Work<'a>(Operation<'a>);
 
 impl<'a> Work<'a> {
-    /// For work of `what`, an object of `device`, that a capture can record.
+    /// Begins work that a capture can record. Fails unless the stream is on `device`, the GPU of
+    /// the library's object. The error calls that object `what`.
     pub(crate) fn begin(stream: &'a Stream, what: &str, device: Device) -> Result<Self> {
         stream.check_device(what, device)?;
         stream.begin().map(Self)
     }
 
-    /// As [`Work::begin`], but a capture refuses it.
+    /// As [`Work::begin`], but fails if the stream is being captured.
     pub(crate) fn begin_live(stream: &'a Stream, what: &str, device: Device) -> Result<Self> {
         stream.check_device(what, device)?;
         stream.begin_live(what).map(Self)
@@ -60,7 +61,8 @@ impl<'a> Work<'a> {
         !self.0.is_live()
     }
 
-    /// Whether a graph may get the arguments of a launch that is not made by [`Work::launch`].
+    /// Whether this HIP has `Workaround::GraphSharesArguments`: a graph could then get the
+    /// arguments of any launch that is not made inside [`Work::launch`].
     pub(crate) fn graphs_share_arguments(&self) -> bool {
         self.0.stream.device().has(Workaround::GraphSharesArguments)
     }
@@ -82,14 +84,16 @@ impl<'a> Work<'a> {
             return call().inspect_err(|_| self.forget_last_error());
         }
         let _apart = shared_arguments::lock(hip.stream.device(), self.is_captured());
-        // `Workaround::LaunchHidesFailure`. Here each of HIP's calls sets the last error.
+        // `Workaround::LaunchHidesFailure`: the library may report success after a failed launch.
+        // On these releases each HIP call sets the last error, so we read that afterwards.
         self.forget_last_error();
         call()?;
         // SAFETY: it only reads and resets a value of this thread.
         unsafe { call!(hip.hipGetLastError()) }
     }
 
-    /// `Workaround::StickyLastError`: a library may judge its launch by an earlier call's error.
+    /// `Workaround::StickyLastError`: clears HIP's last error. A library reads that after its
+    /// launch, and would take an earlier call's error for its own.
     pub(crate) fn forget_last_error(&self) {
         // SAFETY: it only reads and resets a value of this thread.
         let _ = unsafe { self.0.hipGetLastError() };

@@ -9,7 +9,7 @@ use crate::{Error, Result};
 
 /// A capture that is under way. Made by [`Stream::begin_capture`].
 ///
-/// Dropping it throws the captured work away, and gives the stream back.
+/// Dropping it discards the captured work, and the stream runs work as usual again.
 ///
 /// ```no_run
 /// let stream = rocm_safe::hip::Device::new(0)?.create_stream()?;
@@ -24,7 +24,7 @@ use crate::{Error, Result};
 #[must_use = "dropping a capture ends it, and throws its work away"]
 pub struct Capture {
     stream: Stream,
-    /// Taken at the end.
+    /// `None` once the capture has ended.
     turn: Option<CaptureTurn>,
 }
 
@@ -66,7 +66,7 @@ impl Stream {
     /// ```
     ///
     /// # Errors
-    /// Those of the three, as the error type of `record`.
+    /// Those of `begin_capture`, `record` and `end`, converted to the error type of `record`.
     pub fn capture<E: From<Error>>(
         &self,
         record: impl FnOnce(&Self) -> Result<(), E>,
@@ -108,7 +108,8 @@ impl Stream {
     /// [`Error::InvalidArgument`] for the [default stream](Device::default_stream).
     #[doc(alias = "hipStreamBeginCapture")]
     pub fn begin_capture(&self) -> Result<Capture> {
-        // Wait before taking the turn, so that other captures do not wait for this stream's work.
+        // Wait before taking the `CaptureTurn`, so that other captures do not wait for this
+        // stream's work.
         self.enter()?.synchronize()?;
         let turn = Some(CaptureTurn::take()?);
         self.start_recording()?;
@@ -118,7 +119,8 @@ impl Stream {
 }
 
 impl Capture {
-    /// Makes the graph, and gives the streams back. Any thread may end a capture.
+    /// Ends the capture and instantiates its graph. The streams run work as usual again. Any thread
+    /// may end a capture.
     ///
     /// # Errors
     /// [`Error::InvalidState`] if nothing was recorded but this thread used another stream, since the
@@ -135,7 +137,8 @@ impl Capture {
     }
 
     pub(super) fn into_template(mut self) -> Result<Template> {
-        // If this thread may not call HIP, fail here, so that the drop has the worker end it.
+        // If this thread may not call HIP, fail while `self.turn` is still set, so that dropping
+        // `self` has the worker thread end the capture.
         drop(self.stream.device().enter()?);
         let turn = self.turn.take();
         let captured = self.stream.end_recording()?;

@@ -46,19 +46,20 @@ use crate::{Error, Result};
 pub struct Graph {
     /// What the next replay does.
     pub(super) template: Template,
-    /// Lost when a change fails half way.
+    /// `None` after an update has failed half way.
     pub(super) instance: Option<Instance>,
 }
 
-/// A `hipGraphExec_t`, which leaks unless it is retired.
+/// A `hipGraphExec_t`. It has no destructor, and leaks unless [`Instance::retire`] is called.
 pub(super) struct Instance {
     pub(super) raw: Handle<hipGraphExec>,
-    /// The graph that it was made from, by whose nodes HIP knows its own.
+    /// The graph that it was instantiated from. HIP identifies the instance's nodes by that graph's
+    /// node handles, which are in `keys`.
     origin: Arc<RawGraph>,
     pub(super) keys: Vec<Handle<hipGraphNode>>,
     /// How many nodes have been given new parameters.
     pub(super) rewrites: usize,
-    /// Due before the next replay.
+    /// Set after an update, and run before the next replay.
     pub(super) flush: Option<Flush>,
 }
 
@@ -81,7 +82,7 @@ impl Instance {
         })
     }
 
-    /// Destroys it once its replays have ended, and then lets go of `used`.
+    /// Destroys it once its replays have finished, and then drops `used`.
     pub(super) fn retire(self, used: impl Send + 'static) {
         let Self { raw, origin, .. } = self;
         let (device, held) = (origin.device, ManuallyDrop::new((origin, used)));
@@ -164,7 +165,8 @@ impl Graph {
 impl Drop for Graph {
     fn drop(&mut self) {
         let holdings = mem::take(&mut self.template.holdings);
-        // After an update, only the template has what another library has tied to its capture.
+        // Another library may have tied resources to the captured `hipGraph_t`. After an update
+        // only the template's graph holds those, so it must outlive the replays too.
         let used = (holdings, self.template.raw.clone());
         match self.instance.take() {
             Some(instance) => instance.retire(used),
@@ -174,7 +176,7 @@ impl Drop for Graph {
     }
 }
 
-/// Keeps `value` until the work on `device` has ended, and for good if that is not known.
+/// Drops `value` once all work on `device` has finished, or leaks it if that cannot be confirmed.
 pub(super) fn drop_when_idle(device: Device, value: impl Send + 'static) {
     let value = ManuallyDrop::new(value);
     dispose_when_idle(device, move || {

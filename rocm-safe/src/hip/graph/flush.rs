@@ -1,8 +1,9 @@
-//! Gets a graph's changed arguments to the GPU before it reads them.
+//! Makes sure that a graph's changed kernel arguments reach the GPU before it reads them.
 //!
-//! `Workaround::UpdateSkipsFlush`: the host writes them straight into the GPU's memory, and its
-//! writes can be overtaken. HIP does what that GPU needs at an instantiation and at a plain kernel's
-//! launch, but not at a change. So a fill of one byte, which is a kernel, precedes the next replay.
+//! `Workaround::UpdateSkipsFlush`: the host writes the arguments straight into device memory, and a
+//! replay can start before those writes arrive. HIP flushes them when it instantiates a graph or
+//! launches a kernel, but not when it updates a graph. So before the next replay we fill one byte,
+//! which launches a kernel.
 
 use std::ffi::c_void;
 use std::ptr;
@@ -15,7 +16,7 @@ use crate::hip::stream::operation::Operation;
 use crate::runtime::call::call;
 use crate::runtime::{Lock, Rank};
 
-/// A GPU's byte that nobody reads. It is never freed, as a free waits.
+/// One byte of device memory, which nothing reads. It is never freed, as `hipFree` would block.
 #[derive(Clone, Copy)]
 pub(super) struct Flush(Handle<c_void>);
 
@@ -35,7 +36,7 @@ impl Flush {
         Ok(flush)
     }
 
-    /// `replay` is live, and on the byte's GPU.
+    /// Enqueues the fill. `replay` is on the byte's GPU, and is not being captured.
     pub(super) fn before(self, replay: &Operation<'_>) -> Result<()> {
         // SAFETY: the byte lasts for ever, and holds nothing.
         unsafe { call!(replay.hipMemsetD8Async(self.0.get(), 0, 1, replay.raw_stream())) }

@@ -35,7 +35,7 @@ pub enum GraphNodeKind {
     Other,
 }
 
-/// What decides whether one node can take another's parameters.
+/// The properties that decide whether `hipGraphExecUpdate` can give one node another's parameters.
 #[derive(Clone, Copy)]
 pub(super) enum Work {
     Kernel {

@@ -17,7 +17,7 @@ use crate::{Error, Result};
 
 pub(super) struct Template {
     pub(super) raw: Arc<RawGraph>,
-    /// Each after those that it depends on.
+    /// In topological order: each comes after the nodes that it depends on.
     pub(super) nodes: Vec<GraphNode>,
     /// Whether each node depends on just the one before it.
     pub(super) is_chain: bool,
@@ -31,7 +31,8 @@ pub(super) struct RawGraph {
     nodes: usize,
 }
 
-/// `Workaround::GraphRecurses`: runs a call that walks `nodes` nodes where the stack has room.
+/// `Workaround::GraphRecurses`: HIP recurses once for each node. So for a graph with many `nodes`,
+/// `call` runs on a thread with a large stack.
 fn walk(device: Device, nodes: usize, call: impl FnOnce(&Hip) -> Result<()> + Send) -> Result<()> {
     // HIP 7.2 takes about 300 bytes a node.
     const BYTES_A_NODE: usize = 1024;

@@ -1,7 +1,8 @@
 //! Changing a graph that is instantiated.
 //!
-//! HIP writes new arguments to new memory, or copies them at each replay, so a change leaves the
-//! replays in flight alone. What those use is let go of by drops that wait, on the worker.
+//! HIP writes new arguments to new memory, or copies them at each replay, so a change does not
+//! affect replays in flight. The buffers and modules that those still use are dropped on the worker
+//! thread, which waits for them.
 
 use std::ffi::c_void;
 use std::ops::Range;
@@ -31,9 +32,10 @@ pub(in crate::hip) type Use = (Arc<dyn Ordered>, Range<usize>, Access);
 impl Graph {
     /// Ends `capture`, and has later replays do its work in place of this graph's.
     ///
-    /// Gives `true` if that took no new instantiation, which is so when the same kernels, copies and
-    /// fills come in the same order. Arguments, buffers, values and grids may all differ. Any other
-    /// capture is instantiated, as is one now and then to give back memory that HIP's updates leak.
+    /// Returns `true` if the graph was updated in place, which is possible when the same kernels,
+    /// copies and fills come in the same order. Arguments, buffers, values and grids may all
+    /// differ. Any other capture is instantiated anew. That also happens after many updates, to
+    /// free the memory that HIP leaks in each.
     ///
     /// It does not wait. Replays in flight do the old work, and keep its buffers and modules.
     ///
@@ -95,7 +97,8 @@ impl Graph {
         Ok(in_place)
     }
 
-    /// HIP checks less than this, and then mixes the two graphs up.
+    /// Whether `hipGraphExecUpdate` can safely turn this graph into `next`. HIP's own checks are
+    /// weaker, and a capture that passes only those gives a mixture of the two graphs.
     fn can_become(&self, next: &Template) -> bool {
         let (device, now) = (self.device(), &self.template);
         let any_packets = !device.has(Workaround::UpdateKeepsPackets);
@@ -114,10 +117,11 @@ impl Graph {
             && now.nodes.iter().zip(&next.nodes).all(pairs_up)
     }
 
-    /// Has `change` give `nodes` nodes of the instance new parameters. If this gives `false`, a new
-    /// instance is needed.
+    /// Runs `change`, which gives `nodes` nodes of the instance new parameters. Returns `false` if
+    /// the graph must be instantiated again instead.
     fn rewrite(&mut self, nodes: usize, change: impl FnOnce(&Instance) -> Result<()>) -> bool {
-        // Some hundred bytes each. A large graph may leak more, so that few of its updates pay.
+        // Each rewritten node leaks a few hundred bytes. A large graph has a higher limit, so that
+        // few of its updates pay for a new instantiation.
         let most = (64 * self.template.nodes.len()).max(16_384);
         let device = self.device();
         let leaks = device.has(Workaround::UpdateLeaksArguments);
@@ -197,7 +201,7 @@ impl Graph {
         let device = self.device();
         let hip = device.enter()?;
         let (node, holdings) = (&mut self.template.nodes[index], &mut self.template.holdings);
-        // The template stays what the next replay does, so that it can be instantiated again.
+        // Update the template too, so that instantiating it again gives the same graph.
         let alone = shared_arguments::lock(device, true);
         // SAFETY: the node is a kernel's, and HIP copies the arguments.
         unsafe { call!(hip.hipGraphKernelNodeSetParams(node.raw.get(), &parameters))? };
@@ -218,7 +222,8 @@ impl Graph {
             unsafe { call!(hip.hipGraphExecKernelNodeSetParams(raw, key, &parameters)) }
         });
         if !in_place {
-            // The old one refers to memory that we have let go of, whatever comes next.
+            // Retire the old instance even if creating a new one fails: it refers to memory that we
+            // no longer keep alive.
             self.replace_instance(None);
             self.instance = Some(Instance::new(&self.template)?);
         }

@@ -30,7 +30,8 @@ fn keep_hsa_running(_hip: &Hip) {
     }
 }
 
-/// `Workaround::CooperativeQueueRaces`: launches run one at a time until one has succeeded.
+/// `Workaround::CooperativeQueueRaces`: HIP creates its cooperative queue at the first such launch.
+/// So launches run one at a time until one has succeeded.
 fn first_alone(device: Device, launch: impl FnOnce() -> Result<()>) -> Result<()> {
     let mut has_queue = device.has_cooperated().lock();
     if *has_queue {

@@ -167,7 +167,8 @@ impl Function {
             }
         };
         match launch(&hip) {
-            // `Workaround::LaunchNeedsCurrentDevice`: HIP refuses like this before it does anything.
+            // `Workaround::LaunchNeedsCurrentDevice`: HIP returns this error, before it does
+            // anything, if another device is current. So make ours current and try again.
             Err(error) if has_code(&error, hipError_t::hipErrorInvalidHandle) => {
                 launch(&*self.device().enter()?)?;
             }

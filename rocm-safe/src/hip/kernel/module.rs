@@ -60,7 +60,7 @@ impl Device {
     /// Loads a code object, or this GPU's part of an offload bundle, compressed or not: the output
     /// of [`compile`](crate::hip::compile), `hipcc --genco`, Triton or an assembler.
     ///
-    /// HIP follows an image's offsets blindly, so it gets only what [`CodeObject`] has checked.
+    /// HIP does not validate the offsets in an image, so [`CodeObject`] checks the image first.
     ///
     /// # Errors
     /// - [`Error::InvalidImage`] when the image is malformed, or is for another GPU.
@@ -103,7 +103,8 @@ impl Device {
     }
 }
 
-/// HIP calls code that is too new for it invalid. It is asked first, in case it knows better.
+/// HIP reports code that is too new for it as an invalid image. This turns that error into
+/// `NotSupported`. We still try the load first, in case this HIP does support the code.
 fn blame_version(error: Error, code: &CodeObject, hip: Version) -> Error {
     let (Error::InvalidImage(_), Some(status)) = (&error, error.status()) else {
         return error;
@@ -205,7 +206,8 @@ impl Module {
 }
 
 impl Operation<'_> {
-    /// Declares the module that the operation runs.
+    /// Declares that the operation runs a kernel of `module`, so that a capturing graph keeps the
+    /// module loaded.
     #[inline(always)]
     pub(super) fn runs(&mut self, module: &Module) -> Result<()> {
         if let Some(recording) = self.recording() {
@@ -220,7 +222,8 @@ impl Drop for Shared {
     fn drop(&mut self) {
         let (device, raw) = (self.device, self.raw);
         let image = ManuallyDrop::new(std::mem::take(&mut self.image));
-        // HIP does not wait for the module's kernels, and tracking them would tax each launch.
+        // `hipModuleUnload` does not wait for the module's kernels. Tracking them would slow every
+        // launch, so we wait for the whole GPU.
         dispose_when_idle(device, move || {
             let hip = device.enter()?;
             // SAFETY: none of its kernels is in flight, and nothing of ours refers to it.

@@ -61,14 +61,15 @@ impl Device {
     }
 }
 
-/// Reads the flags that the runtime goes by.
+/// Reads the link flags in the driver's topology, which HIP itself decides by.
 fn link_has_atomics(gpu: PciAddress) -> io::Result<bool> {
     let links = topology::node_at(gpu)?.links()?;
     let mut flags = links.into_iter().filter_map(|link| link.get("flags"));
     Ok(flags.all(|flags| flags & NO_ATOMICS != NO_ATOMICS))
 }
 
-/// How one function prints, settled when it is looked up.
+/// Whether a function prints, and whether its GPU supports that. It is decided when the function is
+/// looked up.
 #[derive(Debug)]
 pub(in crate::hip) struct Printing {
     prints: bool,
@@ -112,7 +113,8 @@ impl Printing {
     }
 }
 
-/// `Workaround::GraphLosesPrintf`.
+/// `Workaround::GraphLosesPrintf`: refuses to capture a launch from a module with buffered
+/// `printf`.
 pub(in crate::hip) fn check_capture(code: &CodeObject) -> Result<()> {
     let mut kernels = code.kernels().iter();
     let Some(kernel) = kernels.find(|kernel| kernel.printf_kind() == Some(Kind::Buffered)) else {

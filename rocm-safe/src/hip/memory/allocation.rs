@@ -39,7 +39,7 @@ pub(in crate::hip) enum Origin {
     Foreign,
 }
 
-/// What the buffers of one of a module's variables share.
+/// The state that all buffers of one module variable share.
 pub(in crate::hip) struct Variable {
     pub(super) order: Order,
     pub(super) _module: KeepAlive,
@@ -50,7 +50,7 @@ pub struct Allocation {
     base: Handle<c_void>,
     pub(in crate::hip) device: Device,
     pub(super) origin: Origin,
-    /// Not used for a variable, which has its own.
+    /// Unused for a module variable, whose order is in its [`Variable`].
     order: Order,
 }
 
@@ -78,7 +78,7 @@ impl Allocation {
         }
     }
 
-    /// Gives `device` access, if the memory is of a kind that needs that before it is used.
+    /// Gives `device` access if this is another GPU's growable buffer. Other memory needs nothing.
     #[inline]
     pub(in crate::hip) fn open_to(&self, device: Device) -> Result<()> {
         let foreign = self.reservation().filter(|_| device != self.device);
@@ -174,7 +174,8 @@ unsafe fn release(
         match &*origin {
             Origin::Managed => address_reuse::freeing(device, |hip| call!(hip.hipFree(base.get()))),
             Origin::Growable(reservation) => reservation.free(),
-            // A free unmaps such memory too, and removes HIP's record of it first.
+            // Unlike `hipIpcCloseMemHandle`, `hipFree` removes HIP's record of the memory before it
+            // unmaps it.
             Origin::Opened if device.has(Workaround::CloseLeavesRecord) => {
                 heap::free(device, base, &[])
             }
@@ -226,7 +227,8 @@ impl Region<'_> {
             ) && device.has_peer(self.allocation.device)
     }
 
-    /// Copies and fills need a stream of the memory's own GPU.
+    /// Fails unless the memory is managed or is on the GPU of `stream`, as copies and fills
+    /// require.
     #[inline]
     pub(in crate::hip) fn check_on(self, stream: &Stream) -> Result<()> {
         if self.is_managed() {

@@ -38,7 +38,7 @@ impl Stream {
         self.fill_bytes(destination.0.region, &[0])
     }
 
-    /// The region holds a whole number of patterns.
+    /// Fills `region` by repeating `pattern`, whose length divides the region's.
     fn fill_bytes(&self, region: Region<'_>, pattern: &[u8]) -> Result<()> {
         region.check_on(self)?;
         let mut hip = self.begin()?;

@@ -14,7 +14,8 @@ use crate::runtime::{Lock, Rank};
 /// The variables that have a buffer, or unfinished work of a dropped one, by their addresses.
 static VARIABLES: Lock<BTreeMap<usize, Weak<Variable>>> = Lock::new(Rank::Pool, BTreeMap::new());
 
-/// The variable at `base`. Kernels on `stream` may write it by name, so that counts as its writer.
+/// Returns an allocation for the variable at `base`. Kernels on `stream` may have written it by
+/// name, so that stream counts as its last writer.
 pub(in crate::hip) fn allocation(
     stream: &Stream,
     base: *mut c_void,

@@ -12,7 +12,7 @@ use crate::hip::stream::queue::Listed;
 use crate::runtime::call::call;
 use crate::{Error, Result};
 
-/// For 0 bytes it gives null.
+/// Calls `hipMalloc`. For 0 bytes it returns null.
 #[inline]
 pub(super) fn allocate(device: Device, bytes: usize) -> Result<Handle<c_void>> {
     let (hip, mut base) = (device.enter()?, ptr::null_mut());

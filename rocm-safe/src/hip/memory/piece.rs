@@ -32,7 +32,7 @@ impl Piece {
         }
     }
 
-    /// What is left from column `x` and row `y` on.
+    /// The part of the copy that starts at column `x` and row `y`.
     fn skip(mut self, x: usize, y: usize) -> Self {
         let shape = &mut self.shape;
         self.to = self.to.wrapping_byte_add(y * shape.destination_pitch + x);
@@ -56,8 +56,9 @@ impl Piece {
         })
     }
 
-    /// Visits parts that each lie within one mapping of any `growable` buffer on either side.
-    /// `Workaround::PiecesAreSeparate`. An empty copy has no parts.
+    /// `Workaround::PiecesAreSeparate`: HIP treats each mapping of a growable buffer as a separate
+    /// allocation. So this splits the copy wherever either side crosses from one mapping of
+    /// `growable` to the next, and calls `each` on the parts. An empty copy has no parts.
     #[inline]
     pub(super) fn cut(
         self,

@@ -41,7 +41,8 @@ pub struct PinnedBuffer<T: Pod> {
     element: PhantomData<T>,
 }
 
-/// A pinned buffer's memory, with no destructor and no reference to it: a copy may be in flight.
+/// The raw parts of a pinned buffer. This has no destructor and holds no Rust reference to the
+/// memory, so it may exist while a copy is in flight.
 #[derive(Clone, Copy)]
 pub(super) struct Pages<T> {
     pub(super) device: Device,

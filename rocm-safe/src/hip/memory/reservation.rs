@@ -27,7 +27,7 @@ pub(in crate::hip) struct Reservation {
     device: Device,
     pub(super) base: Handle<c_void>,
     bytes: usize,
-    /// Every piece is a multiple of it.
+    /// The size of every piece is a multiple of this.
     step: usize,
     probe: Probe,
     mapped: Lock<Mapped>,
@@ -92,7 +92,8 @@ fn check_support(device: Device) -> Result<()> {
 /// The address ranges of dropped buffers, kept for new ones. `Workaround::AddressFreeHitsOthers`.
 static SPARE: Lock<Vec<(Handle<c_void>, usize)>> = Lock::new(Rank::Mappings, Vec::new());
 
-/// The start and the size of a range with at least `least` bytes, which are whole pages.
+/// Reserves at least `least` bytes of addresses, or reuses a spare range. `least` is a whole number
+/// of pages. Returns the range's start and size.
 fn take_addresses(hip: &Current, device: Device, least: usize) -> Result<(Handle<c_void>, usize)> {
     // Rounding to eight sizes for each power of two makes it likely that a spare range fits.
     let bytes = least.next_multiple_of((1 << least.ilog2() >> 3).max(1));
@@ -190,7 +191,8 @@ impl Reservation {
         unsafe { call!(hip.hipMemSetAccess(self.at(start), end - start, &access, 1)) }
     }
 
-    /// Gives `device` access from now on. HIP's own peer access does not reach this memory.
+    /// Gives `device` access to the present and future pieces. `hipDeviceEnablePeerAccess` does not
+    /// cover this memory.
     pub(super) fn open_to(&self, device: Device) -> Result<()> {
         let delay = visibility::delay(device)?;
         let mut mapped = self.mapped.lock();

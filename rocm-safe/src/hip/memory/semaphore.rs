@@ -170,7 +170,8 @@ impl Semaphore {
         Ok(address.cast())
     }
 
-    /// Every use counts as a read, so that no use waits for another but the free waits for all.
+    /// Declares the use to `operation`, and returns the address. Every use counts as a read, so
+    /// uses never wait for each other, but freeing the memory waits for them all.
     fn used_by(&self, operation: &mut Operation<'_>) -> Result<*mut std::ffi::c_void> {
         let region = Region::new(&self.0.allocation, 8);
         operation.uses(region, Access::Read)?;

@@ -1,4 +1,4 @@
-//! HIP's names for the views, and what only they can do.
+//! `DeviceView` and `DeviceViewMut`, and their methods that are specific to HIP.
 
 use bytemuck::Pod;
 

@@ -17,7 +17,8 @@ use crate::runtime::call::call;
 use crate::runtime::{Lock, Rank};
 use crate::{Error, Result};
 
-/// In AMD's bug report no GPU command closed the gap for every compute unit, and this delay did.
+/// In AMD's bug report, no GPU command made the mapping visible to every compute unit, but this
+/// delay did.
 const RADEON_DELAY: Duration = Duration::from_millis(2);
 const LIMIT: Duration = Duration::from_secs(10);
 

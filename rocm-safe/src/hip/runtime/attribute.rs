@@ -83,10 +83,10 @@ attributes! {
 pub enum Limit {
     /// The stack of each thread. Before HIP 6.4 it is at most 16 KiB.
     StackSize,
-    /// The heap behind a kernel's `malloc`. HIP makes it at the first launch that needs it, and
-    /// takes no notice of a later change.
+    /// The heap behind a kernel's `malloc`. HIP creates it at the first launch that needs it, and
+    /// ignores later changes.
     MallocHeapSize,
-    /// The buffer behind buffered `printf`. HIP 5.7 to 7.2 neither tell nor change it.
+    /// The buffer behind buffered `printf`. HIP 5.7 to 7.2 can neither read nor change its size.
     PrintfFifoSize,
 }
 
@@ -155,7 +155,7 @@ impl Device {
     #[doc(alias = "hipDeviceSetLimit")]
     pub fn set_limit(self, limit: Limit, bytes: usize) -> Result<()> {
         let hip = self.enter()?;
-        // Older versions take more, report it back, and give a launch only this much.
+        // Older versions accept a larger size and report it back, but give a launch only this much.
         const OLD_STACK_BYTES: usize = 16 << 10;
         if limit == Limit::StackSize
             && bytes > OLD_STACK_BYTES

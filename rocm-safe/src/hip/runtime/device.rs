@@ -220,7 +220,7 @@ impl Device {
         Ok(MemoryInfo { free, total })
     }
 
-    /// Whether this HIP has the fault.
+    /// Whether the loaded HIP has the bug that `fault` works around.
     #[inline]
     pub(in crate::hip) fn has(self, fault: Workaround) -> bool {
         fault.applies(self.0.version)
@@ -237,7 +237,7 @@ impl Device {
         self.0.used.store(true, Ordering::Relaxed);
     }
 
-    /// The caller makes sure that no stream is being captured.
+    /// Calls `hipDeviceSynchronize`. The caller makes sure that no stream is being captured.
     pub(in crate::hip) fn wait_for_all(self) -> Result<()> {
         let hip = self.enter()?;
         // SAFETY: it takes nothing.
@@ -299,7 +299,7 @@ impl Device {
         self.0.ordinal
     }
 
-    /// For a call that works whichever device is current.
+    /// Runs a HIP call that works whichever device is current, without making this one current.
     #[inline]
     pub(in crate::hip) fn call_anywhere(self, call: impl FnOnce(&Hip) -> Result<()>) -> Result<()> {
         let _permit = Permit::new(Client::Hip)?;
@@ -314,9 +314,11 @@ impl Device {
         Current::assume(self.0.hip, self.0.ordinal)
     }
 
+    /// Makes this GPU current until the result, which gives access to HIP, is dropped.
     #[inline]
     pub(in crate::hip) fn enter(self) -> Result<Current> {
-        // Many calls make the GPU's first queue as a side effect, and HIP compiles kernels for it.
+        // Many calls create the GPU's first hardware queue as a side effect. HIP then compiles its
+        // built-in kernels, which needs the temporary folder.
         if !self.0.saw_temp_folder.load(Ordering::Relaxed) {
             super::temp_folder::check()?;
             self.0.saw_temp_folder.store(true, Ordering::Relaxed);
@@ -324,7 +326,8 @@ impl Device {
         self.enter_to_describe()
     }
 
-    /// As [`Device::enter`], for a call that never makes a queue.
+    /// As [`Device::enter`], without the check of the temporary folder. Use it only for a call that
+    /// never creates a hardware queue.
     #[inline]
     pub(in crate::hip) fn enter_to_describe(self) -> Result<Current> {
         Current::new(self.0.hip, self.0.ordinal)

@@ -5,16 +5,16 @@ use std::sync::Once;
 use std::{io, ptr};
 
 unsafe extern "C" {
-    /// C's stream, through which HIP prints.
+    /// C's `stdout`, to which HIP writes what kernels print.
     static mut stdout: *mut libc::FILE;
 }
 
-/// Done at the first launch of a kernel that prints.
+/// Completed at the first launch of a kernel that prints.
 static PRINTING: Once = Once::new();
 
 /// Called before a kernel that prints is launched.
 pub(in crate::hip) fn expect() {
-    // On a pipe C would write in blocks, which cut lines in two for Rust's to fall between.
+    // On a pipe, C flushes whole blocks, so Rust's output could land in the middle of a line.
     // SAFETY: the stream is always open, and keeps its buffer.
     PRINTING.call_once(|| unsafe {
         libc::setvbuf(stdout, ptr::null_mut(), libc::_IOLBF, 0);
@@ -22,7 +22,7 @@ pub(in crate::hip) fn expect() {
     before_kernels();
 }
 
-/// Sends out Rust's unfinished line before kernels that may print start.
+/// Flushes Rust's stdout, so that an unfinished line comes before what kernels print.
 #[inline]
 pub(in crate::hip) fn before_kernels() {
     if PRINTING.is_completed() {
@@ -31,7 +31,7 @@ pub(in crate::hip) fn before_kernels() {
     }
 }
 
-/// Sends out the device's unfinished line.
+/// Flushes C's stdout after a wait, in case a kernel's last line had no newline.
 #[inline]
 pub(in crate::hip) fn after_wait() {
     if PRINTING.is_completed() {

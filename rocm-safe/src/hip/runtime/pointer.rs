@@ -44,15 +44,15 @@ impl PointerInfo {
         self.device
     }
 
-    /// The addresses of the whole allocation. For a growable buffer that is one growth, and
-    /// for a pool's buffer the `hipMalloc` allocation that it is a part of.
+    /// The addresses of the whole allocation. For a growable buffer that is the part that one
+    /// `grow_to` added, and for a pool's buffer the `hipMalloc` allocation that contains it.
     pub fn addresses(&self) -> Range<usize> {
         self.addresses.clone()
     }
 }
 
-/// Asks HIP about the memory at `pointer`, which is not followed. `None` if HIP neither allocated
-/// nor registered it.
+/// Asks HIP about the memory at `pointer`, which is never dereferenced. Returns `None` if HIP
+/// neither allocated nor registered it.
 ///
 /// Use it to check another library's pointer before
 /// [`DeviceBuffer::borrow_raw`](crate::hip::DeviceBuffer::borrow_raw).
@@ -96,7 +96,7 @@ pub(in crate::hip) unsafe fn look_up(pointer: *mut c_void) -> Result<Option<Poin
         Err(error) if has_code(&error, hipError_t::hipErrorInvalidValue) => return Ok(None),
         other => other?,
     }
-    // The numbers in `type_` changed at 6.0, but the other fields tell as much.
+    // The values of `type_` changed in HIP 6.0, so the kind is derived from the other fields.
     let kind = match (found.isManaged, found.hostPointer.is_null()) {
         _ if found.devicePointer.is_null() => return Ok(None),
         (0, true) => MemoryKind::Device,
@@ -113,7 +113,7 @@ pub(in crate::hip) unsafe fn look_up(pointer: *mut c_void) -> Result<Option<Poin
         call!(hip.hipPointerGetAttribute((&raw mut start).cast(), which, pointer))?;
     }
     let addresses = start..start.saturating_add(bytes);
-    // Where a GPU can address all of the host's memory, HIP has one endless record for it.
+    // Where a GPU can address all host memory, HIP reports one allocation that covers it all.
     if !addresses.contains(&pointer.addr()) || isize::try_from(bytes).is_err() {
         return Ok(None);
     }

@@ -1,4 +1,4 @@
-//! What does not change about a GPU, under either of HIP's two layouts.
+//! A GPU's fixed properties, read through either version of `hipDeviceProp_t`.
 
 use std::ffi::c_int;
 use std::mem::MaybeUninit;
@@ -56,7 +56,7 @@ fn count(value: c_int) -> u32 {
     value.try_into().unwrap_or(0)
 }
 
-/// The flag as HIP reads it.
+/// Parses `GPU_ENABLE_WGP_MODE` as HIP does.
 fn wgp_mode() -> bool {
     std::env::var("GPU_ENABLE_WGP_MODE").map_or(true, |value| {
         value == "true" || value.trim().parse::<i32>().is_ok_and(|number| number != 0)
@@ -74,7 +74,7 @@ impl Properties {
             call!(hip.hipDeviceGetUuid(&mut uuid, ordinal))?;
         }
 
-        // The two structs name these fields alike.
+        // The old and the new `hipDeviceProp_t` have the same names for these fields.
         macro_rules! read_with {
             ($function:ident) => {{
                 let mut raw = MaybeUninit::zeroed();

@@ -1,4 +1,4 @@
-//! Names that one process sends to another.
+//! IPC handles, which one process sends to another.
 
 use std::ffi::c_char;
 
@@ -51,7 +51,7 @@ impl Fields {
     }
 }
 
-/// It ends with the number of this layout.
+/// The last character is the version of the layout of [`Fields`].
 const MAGIC: [u8; 7] = *b"rocm-h1";
 
 #[derive(Clone, Copy)]
@@ -79,7 +79,8 @@ impl SharedHandle {
         Self(fields)
     }
 
-    /// What [`SharedHandle::new`] was given.
+    /// Returns the number and name given to [`SharedHandle::new`], or fails if the handle is of
+    /// another kind.
     pub(in crate::hip) fn parts(&self, kind: Kind) -> Result<(u64, [c_char; 64])> {
         if self.0.kind == kind as u8 {
             return Ok((u64::from_le_bytes(self.0.number), self.0.name));

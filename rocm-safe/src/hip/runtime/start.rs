@@ -69,7 +69,8 @@ pub(super) fn start() -> Result<(&'static Hip, Version, i32)> {
     Ok((hip, version, count))
 }
 
-/// HIP, with one device current on this thread until this is dropped.
+/// Gives access to HIP's functions, with one device current on this thread. Dropping it makes the
+/// previous device current again.
 pub(in crate::hip) struct Current {
     hip: &'static Hip,
     previous: Option<i32>,
@@ -98,8 +99,8 @@ impl Current {
         })
     }
 
-    /// Does not ask HIP if the device was current last time. Only for a call that works, or fails
-    /// cleanly, when another device is current.
+    /// As [`Current::new`], but skips `hipGetDevice` if this device was current when we last asked.
+    /// Use it only for a call that works, or fails cleanly, when another device is current.
     #[inline]
     pub(super) fn assume(hip: &'static Hip, ordinal: i32) -> Result<Self> {
         if LAST_SEEN.get() != ordinal {
@@ -138,7 +139,7 @@ fn switch(hip: &Hip, ordinal: i32) -> Result<()> {
     unsafe { call!(hip.hipSetDevice(ordinal)) }
 }
 
-/// A pointer that only HIP follows.
+/// A raw pointer that is `Send` and `Sync`: one of HIP's handles, or the address of an allocation.
 pub(in crate::hip) struct Handle<T>(*mut T);
 
 // SAFETY: HIP's objects belong to no thread. Where HIP does not lock one, its owner here does.

@@ -34,7 +34,7 @@ impl Callable for Hip {
 
 type Returned = std::result::Result<hipError_t, MissingSymbol>;
 
-/// For the queries that answer "not yet" with a status.
+/// For `hipStreamQuery` and `hipEventQuery`: turns `hipErrorNotReady` into `Ok(false)`.
 pub(in crate::hip) fn is_ready(outcome: Result<()>) -> Result<bool> {
     match outcome {
         Err(error) if has_code(&error, hipError_t::hipErrorNotReady) => Ok(false),
@@ -47,7 +47,8 @@ pub(in crate::hip) fn has_code(error: &Error, code: hipError_t) -> bool {
     error.status().is_some_and(|status| status.code() == code.0)
 }
 
-/// `Workaround::StickyLastError`.
+/// `Workaround::StickyLastError`: clears HIP's last error if our call set it, so that other code on
+/// this thread does not see it.
 fn clear_last_error(hip: &Hip, ours: hipError_t) {
     // SAFETY: these only read and reset a value of this thread.
     unsafe {
@@ -81,7 +82,7 @@ fn failure(hip: &Hip, function: &'static str, code: hipError_t) -> Error {
     variant(Detail::new(text).with_status(status))
 }
 
-/// Rewords HIP's refusal with `code` as `NotSupported`.
+/// Turns `error` into `NotSupported` if its HIP status is `code`.
 pub(in crate::hip) fn unsupported_if(
     error: Error,
     code: hipError_t,
@@ -97,7 +98,7 @@ pub(in crate::hip) fn unsupported_if(
     }
 }
 
-/// Rewords HIP's refusal with `code` as `InvalidState`.
+/// Turns `error` into `InvalidState` if its HIP status is `code`.
 pub(in crate::hip) fn invalid_state_if(error: Error, code: hipError_t, message: &str) -> Error {
     match error.status() {
         Some(status) if status.code() == code.0 => {
@@ -107,7 +108,7 @@ pub(in crate::hip) fn invalid_state_if(error: Error, code: hipError_t, message: 
     }
 }
 
-/// A name for C, which cannot hold a NUL.
+/// Converts `text` to a C string. If it holds a NUL, the error calls it `what`.
 pub(in crate::hip) fn c_string(what: &str, text: &str) -> Result<CString> {
     CString::new(text).map_err(|error| {
         let at = error.nul_position();

@@ -1,11 +1,13 @@
 //! Makes a wait fail if it covers work that a library aborted.
 //!
-//! When RCCL is aborted its kernels return early, and HIP takes them for complete. So each source of
-//! such work has a bit, which is set in the streams that it uses, and is passed on to every stream
-//! that waits for one of those. The waits that a user makes then check the stream's bits.
+//! When RCCL is aborted its kernels return early, and HIP reports them as complete. So each
+//! *source* of such work (a set of RCCL communicators) has a bit. The bit is set in the streams
+//! that the source uses, and is passed on to every stream that waits for one of those. A user's
+//! wait then checks the stream's bits.
 //!
-//! Any doubt makes more waits fail, never fewer: sources share a bit after the 64th, and a bit that
-//! cannot be followed counts for all streams.
+//! When in doubt, more waits fail, never fewer. From the 65th source on, bits are shared. A bit
+//! that we can no longer trace, because its work is in a graph or its stream is destroyed, counts
+//! for all streams.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Weak};
@@ -46,7 +48,8 @@ impl Abortable {
         })
     }
 
-    /// Notes work on a stream, or with `None` in a graph, which may run on any.
+    /// Records that this source has work on `stream`. Pass `None` for work in a graph, which may
+    /// run on any stream.
     pub(in crate::hip) fn runs_on(&self, stream: Option<&Sources>) {
         stream
             .map_or(&EVERYWHERE, |it| &it.0)
@@ -78,7 +81,8 @@ impl Sources {
 }
 
 impl Drop for Sources {
-    /// Buffers that the stream wrote outlive it, and no longer lead to it.
+    /// Buffers that the stream wrote outlive it, but can no longer reach its bits. So those now
+    /// count for all streams.
     fn drop(&mut self) {
         EVERYWHERE.fetch_or(*self.0.get_mut(), SeqCst);
     }

@@ -1,7 +1,8 @@
 //! Host code that runs in a stream's order.
 //!
 //! HIP's thread hands each callback to a thread of ours and waits for it. If the callback ran on
-//! HIP's thread and called `exit`, HIP's destructors would wait for it to return, for ever.
+//! HIP's thread and called `exit`, HIP's destructors would wait for it to return, which it never
+//! would.
 
 use std::cell::Cell;
 use std::ffi::c_void;
@@ -58,7 +59,8 @@ fn hand_over(callback: Callback) {
 }
 
 fn start_runner() -> Sender<Job> {
-    // `exit` destroys the calling thread's thread-locals first, which ends the wait of HIP's thread.
+    // If the callback calls `exit`, that first destroys this thread's thread-locals. Dropping the
+    // sender then ends the wait of HIP's thread.
     thread_local!(static DONE: Cell<Option<Sender<()>>> = const { Cell::new(None) });
     let (runner, jobs) = mpsc::channel::<Job>();
     let builder = thread::Builder::new().name("rocm-safe-host".into());

@@ -36,7 +36,7 @@ thread_local! {
 pub(super) static RECORDING: Lock<Option<Recording>> = Lock::new(Rank::Recording, None);
 
 pub(in crate::hip) struct Recording {
-    /// The one that began the capture, and those that have joined.
+    /// The stream that began the capture, followed by those that have joined it.
     streams: Vec<Stream>,
     thread: ThreadId,
     /// `Workaround::BranchesFail`: all work goes into one chain of nodes. This stream added the last.
@@ -55,7 +55,7 @@ struct Temporary {
     pool: usize,
     /// Its key in the holdings.
     key: usize,
-    /// Its [`Order::sole_stream`](super::order::Order::sole_stream) when it was allocated.
+    /// The value of [`Order::sole_stream`](super::order::Order::sole_stream) when it was allocated.
     sole_stream: usize,
 }
 
@@ -79,7 +79,8 @@ impl Recording {
         (self.claims).push(self.holdings.claim(memory.clone(), range, access));
     }
 
-    /// Ends an operation that has launched the kernel `name`.
+    /// Records that the current operation launched the kernel `name`, with its node and the memory
+    /// that it uses.
     pub(in crate::hip) fn add_launch(&mut self, name: &str) -> Result<()> {
         if let [node] = last_nodes(&*self.last.device().enter()?, &self.last.queue)?[..] {
             self.launches.push(Launched {
@@ -91,9 +92,11 @@ impl Recording {
         Ok(())
     }
 
-    /// Puts the next work on `stream` after all that has been captured.
+    /// Makes the next node captured on `stream` depend on everything captured so far, on any
+    /// stream.
     pub(super) fn turn_to(&mut self, stream: &Stream) -> Result<()> {
-        // Adding to the list would leave a second edge, which HIP takes for a branch.
+        // `hipStreamSetCaptureDependencies`. Adding to the dependencies instead would leave a
+        // second edge, which HIP treats as a branch.
         const REPLACE: u32 = 1;
         self.claims.clear();
         if self.last == *stream {
@@ -120,10 +123,11 @@ impl Recording {
         self.holdings.keep(value);
     }
 
-    /// The smallest temporary of `pool` that has room, and whose buffer has been dropped.
+    /// Finds memory to reuse: the smallest allocation that `pool` made in this capture which holds
+    /// `bytes`, and whose buffer has been dropped.
     ///
-    /// One that a stream outside the capture has used is left out: every replay needs the contents
-    /// that it got there.
+    /// A buffer that a stream outside the capture has used is never reused, because every replay
+    /// needs what that stream wrote to it.
     pub(in crate::hip) fn spare<M: Ordered>(&self, pool: usize, bytes: usize) -> Option<Arc<M>> {
         let spare = (self.temporaries.iter())
             .filter(|it| it.pool == pool)
@@ -198,7 +202,8 @@ pub(in crate::hip) struct Captured {
 }
 
 impl Stream {
-    /// Waits for this stream, and has `start` put it into the capture with no call in between.
+    /// Waits until this stream is idle, and then calls `start` to put it into the capture. No other
+    /// call on the stream can come between the two.
     fn enlist(&self, start: impl FnOnce(&Hip, &mut Option<Recording>) -> Result<()>) -> Result<()> {
         if self.queue.raw().is_null() {
             let message = "HIP cannot capture the default stream: create a stream";
@@ -213,7 +218,8 @@ impl Stream {
         Ok(())
     }
 
-    /// The waiting is done outside the lock, where other threads' calls go on.
+    /// Takes the stream's write lock at a moment when the stream is idle. It waits without the
+    /// lock, so that other threads' calls can go on.
     fn exclude_calls_when_idle(&self, hip: &Hip) -> Result<RwLockWriteGuard<'_, ()>> {
         let (raw, mut tries) = (self.queue.raw(), 0);
         loop {
@@ -261,10 +267,10 @@ impl Stream {
 
     /// Adds this stream to the capture that `other` is in, so that its work goes into the same graph.
     ///
-    /// It first waits for this stream's own work, and the end of the capture gives the stream back.
-    /// The graph runs the work of all its streams one piece after another, in the order of your
-    /// calls, because most releases of HIP give wrong results or crash when parallel branches
-    /// depend on each other.
+    /// It first waits for this stream's own work. When the capture ends, the stream runs work as
+    /// usual again. The graph runs the work of all its streams one piece after another, in the
+    /// order of your calls, because most releases of HIP give wrong results or crash when parallel
+    /// branches depend on each other.
     ///
     /// ```no_run
     /// let device = rocm_safe::hip::Device::new(0)?;
@@ -317,7 +323,8 @@ impl Stream {
         let recording = current.take();
         let mut recording =
             recording.ok_or_else(|| Error::invalid_state("the capture has ended"))?;
-        // The first stream, which is this one, comes last.
+        // HIP needs every stream joined back into the one that began the capture. That is this
+        // stream, so it comes last.
         let mut streams = recording.streams.clone().into_iter().rev();
         let joined = streams.try_for_each(|stream| recording.turn_to(&stream));
         let mut graph = ptr::null_mut();
@@ -347,7 +354,8 @@ impl Stream {
     }
 }
 
-/// After a failed capture, some releases leave the stream in capture mode for ever.
+/// Whether `stream` has left capture mode. After a failed capture, some releases keep it there for
+/// ever.
 fn has_left(hip: &Hip, stream: &Stream) -> bool {
     let mut status = hipStreamCaptureStatus::hipStreamCaptureStatusActive;
     // SAFETY: the stream is alive, and the pointer is to a local.

@@ -53,13 +53,16 @@ pub struct Event(Arc<Shared>);
 struct Shared {
     raw: Handle<ihipEvent_t>,
     flags: EventFlags,
-    /// `Workaround::EventFollowsStream`.
+    /// `Workaround::EventFollowsStream`: HIP's event points to its stream, which must outlive it.
     queue: Arc<Queue>,
-    /// Its place among the queue's events, if we recorded it.
+    /// Its position among the queue's events, if we recorded it.
     place: Option<u64>,
-    /// `Workaround::WaitHoldsEvent`: a wait writes this, and other calls only try to read it.
+    /// `Workaround::WaitHoldsEvent`: HIP blocks other calls on an event during
+    /// `hipEventSynchronize`. So that call write-locks this, and other calls do without the event
+    /// if `try_read` fails.
     waiting: RwLock<()>,
     seen_complete: AtomicBool,
+    /// Whether the user holds it, so that it counts in `Queue::held_events`.
     is_users: bool,
 }
 
@@ -119,7 +122,7 @@ impl Stream {
 }
 
 impl Operation<'_> {
-    /// Ends the operation, which is live, with an event.
+    /// Ends the operation, which is not being captured, by recording an event after it.
     pub(in crate::hip) fn record_event(self, flags: EventFlags) -> Result<Event> {
         let queue = &self.stream.queue;
         Event::record(&self.into_entered(), queue, flags, true)
@@ -146,7 +149,8 @@ impl Event {
         }))
     }
 
-    /// `hip` is `queue`, entered and live.
+    /// Records a new event on `queue`. `hip` came from entering `queue`, which is not being
+    /// captured.
     pub(super) fn record(
         hip: &Entered<'_>,
         queue: &Arc<Queue>,
@@ -171,7 +175,8 @@ impl Event {
         let queue = &*self.0.queue;
         waiter.queue.sources.include(&queue.sources);
         let Ok(_no_wait) = self.0.waiting.try_read() else {
-            // This waits for more than was asked, but the host does not.
+            // Another thread is in `hipEventSynchronize`, so using the event would block. Wait on
+            // the GPU for the event's whole stream instead.
             return waiter.wait_for(queue);
         };
         let _no_new_capture = queue.events.lock();
@@ -369,7 +374,8 @@ impl Drop for Shared {
         let (raw, queue) = (self.raw, Arc::clone(&self.queue));
         crate::runtime::dispose_without_waiting(move || {
             let hip = queue.enter()?;
-            // HIP would change the capture's list of events, which its end reads with no lock.
+            // Try again after the capture: `hipEventDestroy` would change the capture's list of
+            // events, which `hipStreamEndCapture` reads with no lock.
             if queue.mode() == Mode::Capturing {
                 return Ok(false);
             }

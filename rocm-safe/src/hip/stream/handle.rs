@@ -1,4 +1,4 @@
-//! Streams, as their users hold them.
+//! The public `Stream` type.
 
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
@@ -16,7 +16,7 @@ bitflags::bitflags! {
     /// How a stream is created.
     #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
     pub struct StreamFlags: u32 {
-        /// Do not take turns with the [null stream](Device::default_stream).
+        /// Do not synchronize implicitly with the [default stream](Device::default_stream).
         #[doc(alias = "hipStreamNonBlocking")]
         const NON_BLOCKING = 1;
     }
@@ -46,9 +46,9 @@ pub enum Priority {
 ///
 /// A clone is the same stream. Await `&stream` to wait for it without blocking.
 ///
-/// It is destroyed, after its work, once the last clone and the last of its events are gone.
-/// Dropping the last clone waits for that work, unless a buffer or an event that used the stream is
-/// still there to wait for.
+/// HIP's stream is destroyed once the last clone and the last of its events are gone, and its work
+/// has finished. Dropping the last clone blocks until then, unless you still have a buffer or an
+/// event that used the stream, and so another way to wait for its work.
 ///
 /// # Allocating and copying
 /// ```no_run
@@ -138,7 +138,8 @@ pub enum Priority {
 #[doc(alias("hipStream_t", "CudaStream", "hipStreamDestroy"))]
 pub struct Stream {
     pub(super) queue: Arc<Queue>,
-    /// Dropped second, so that it finds no clone's reference to the queue.
+    /// Declared after `queue`, so that the last clone's `queue` is already dropped when
+    /// [`Queue::retire`] runs.
     _clones: Arc<Retirement>,
 }
 
@@ -198,7 +199,7 @@ impl Stream {
         Self { queue, _clones }
     }
 
-    /// Other code may have given it some.
+    /// Marks a stream from other code as busy, since it may already have work.
     fn with_work(self) -> Self {
         self.queue.mark_busy();
         self
@@ -295,8 +296,9 @@ impl Stream {
 
     /// Makes later work on this stream wait for all that is on `other` now. The host does not wait.
     ///
-    /// Buffers do this by themselves. It is for what they cannot see, such as a module's globals.
-    /// Between two streams of one capture it orders their work in the graph.
+    /// You need no such call for buffers, which are ordered automatically. Use it for memory that
+    /// the crate cannot track, such as a global that kernels use by name. Between two streams of
+    /// one capture it orders their work in the graph.
     ///
     /// # Errors
     /// [`Error::InvalidState`] when only one of the two is in a capture.
@@ -328,7 +330,7 @@ impl Stream {
         self.queue.mode() == Mode::Capturing
     }
 
-    /// Refuses to work with `what`, of another GPU.
+    /// Fails unless `device`, the GPU of `what`, is this stream's GPU.
     #[inline]
     pub(in crate::hip) fn check_device(&self, what: &str, device: Device) -> Result<()> {
         let ours = self.device();
@@ -356,13 +358,13 @@ impl Stream {
         Listed::new(&self.queue)
     }
 
-    /// For calls that work whether or not the stream captures, or that ask.
+    /// Enters the stream, whether or not it is being captured. See [`Queue::enter`].
     #[inline]
     pub(in crate::hip) fn enter(&self) -> Result<Entered<'_>> {
         self.queue.enter()
     }
 
-    /// For `what`, which must really happen, and which a capture therefore refuses.
+    /// Enters the stream for `what`, an action that cannot be captured. Fails during a capture.
     #[inline]
     pub(in crate::hip) fn enter_live(&self, what: &str) -> Result<Entered<'_>> {
         let entered = self.queue.enter()?;

@@ -1,4 +1,4 @@
-//! Waiting for a whole GPU, and keeping such waits apart from captures.
+//! Device synchronization, and the mutual exclusion between it and stream capture.
 //!
 //! `Workaround::WaitSpoilsCapture`: `hipDeviceSynchronize` invalidates any capture in progress, so
 //! the two exclude each other. We first wait for each stream, which is harmless, so that the
@@ -17,6 +17,7 @@ use crate::runtime::workaround::Workaround;
 use crate::runtime::{Client, Guard, Lock, Permit, Rank};
 use crate::{Error, Result};
 
+/// Who is capturing, and who is synchronizing a device. Each kind waits for the other.
 struct Turns {
     /// The thread that began the capture, or is about to.
     capturer: Option<ThreadId>,
@@ -33,7 +34,8 @@ static TURNS: Lock<Turns> = Lock::new(
 );
 static CHANGE: Condvar = Condvar::new();
 
-/// Waits for another thread's capture to end, before `what`.
+/// Waits for another thread's capture to end. If this thread is the one capturing, it fails with a
+/// message that names `what`.
 fn after_capture(what: &str) -> Result<Guard<'static, Turns>> {
     // A forked child, or a callback, must not get as far as the lock.
     drop(Permit::new(Client::Hip)?);
@@ -48,7 +50,8 @@ fn after_capture(what: &str) -> Result<Guard<'static, Turns>> {
     Ok(turns)
 }
 
-/// The right to capture. Only one exists at a time.
+/// A guard that lets its owner capture. While it exists, other captures and our calls of
+/// `hipDeviceSynchronize` wait.
 #[derive(Debug)]
 pub(in crate::hip) struct CaptureTurn(());
 
@@ -91,6 +94,7 @@ impl Device {
         self.wait_in_turn(after_capture(what)?)
     }
 
+    /// Calls `hipDeviceSynchronize`, and keeps captures from starting meanwhile. `turns` shows none.
     fn wait_in_turn(self, mut turns: Guard<'_, Turns>) -> Result<()> {
         turns.waiters += 1;
         drop(turns);
@@ -103,7 +107,8 @@ impl Device {
         result
     }
 
-    /// `Workaround::WaitHoldsStream`: comes before a free, which waits for each stream.
+    /// `Workaround::WaitHoldsStream`: call this before `hipFree` and the like, which would hold
+    /// each stream's lock while they wait for it.
     #[inline(always)]
     pub(in crate::hip) fn wait_before_free(self) {
         if self.busy_streams().load(Ordering::Relaxed) != 0 && self.has(Workaround::WaitHoldsStream)
@@ -150,17 +155,18 @@ pub(in crate::hip) fn dispose_when_idle(
     crate::runtime::defer_until_done(move || if swept() { attempt() } else { Ok(false) });
 }
 
-/// Events on all of a GPU's streams, which the drops that wait for that GPU share.
+/// A *sweep* records an event on each busy stream of a GPU, and polls those until they complete.
+/// All deferred drops that wait for that GPU share its sweeps.
 #[derive(Default)]
 struct Sweep {
     finished: u64,
-    /// Those of the sweep that is under way.
+    /// The incomplete events of the sweep in progress, if there is one.
     events: Option<Vec<Event>>,
 }
 
-/// Returns a non-blocking test for the worker: have all our streams on `device` been seen idle since
-/// the test's first call? A sweep records an event on each busy stream and polls those. If the GPU
-/// is never idle, the test passes after a few sweeps.
+/// Returns a non-blocking test for the worker thread: has all work finished that our streams on
+/// `device` had at the test's first call? While the GPU stays busy it runs a few more [`Sweep`]s,
+/// in the hope of finding it idle, and then passes anyway.
 pub(in crate::hip) fn sweep(device: Device) -> impl FnMut() -> bool + Send + 'static {
     thread_local!(static SWEEPS: RefCell<Vec<Sweep>> = RefCell::default());
     const MOST_SWEEPS: u64 = 4;
@@ -172,7 +178,8 @@ pub(in crate::hip) fn sweep(device: Device) -> impl FnMut() -> bool + Send + 'st
             let next = sweep.finished + 1 + u64::from(sweep.events.is_some());
             let first = *first.get_or_insert(next);
             let is_busy = || device.busy_streams().load(Ordering::Relaxed) != 0;
-            // A sweep that nobody finished would keep its streams from being destroyed.
+            // Never leave a sweep unfinished: its events would keep their streams from being
+            // destroyed.
             while sweep.finished < first
                 || sweep.finished < first + MOST_SWEEPS && (is_busy() || sweep.events.is_some())
             {

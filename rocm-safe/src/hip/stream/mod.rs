@@ -1,4 +1,6 @@
-//! Streams, events, callbacks and futures, and the order between streams. Over `runtime`.
+//! Streams, events, callbacks and futures, and the order between streams. It builds on `runtime`.
+//!
+//! A stream is *live* when work given to it really runs, that is, when it is not being captured.
 
 pub(super) mod aborted;
 pub(super) mod address_reuse;

@@ -11,7 +11,8 @@ use crate::{Error, Result};
 /// One piece of work being put on a stream.
 pub(in crate::hip) struct Operation<'a> {
     pub(in crate::hip) stream: &'a Stream,
-    /// Held throughout, so that a capture cannot end between the record and the HIP call.
+    /// The lock on the capture, if the work is captured. It is held throughout, so that the capture
+    /// cannot end between recording the work's buffers and making its HIP call.
     recording: Option<Guard<'static, Option<Recording>>>,
     /// The addresses of modules' variables that it uses, and whether it writes them.
     variables: Vec<(Range<usize>, bool)>,
@@ -41,8 +42,9 @@ impl Stream {
         self.captured(entered)
     }
 
-    /// As [`Stream::begin`], but the device may not be current: HIP takes a launch's device from
-    /// its stream. The null stream and a capture go by the current one, and so make sure of it.
+    /// As [`Stream::begin`], but it may skip making the device current, because HIP takes a
+    /// launch's device from its stream. The null stream and captures do depend on the current
+    /// device, so for them it is the same as `begin`.
     #[inline]
     pub(in crate::hip) fn begin_launch(&self) -> Result<Operation<'_>> {
         let queue = &*self.queue;
@@ -126,7 +128,8 @@ impl<'a> Operation<'a> {
         self.entered
     }
 
-    /// For work that has ended when its call returns, and so leaves the stream idle.
+    /// Ends the operation and waits for the stream, before a blocking copy. It does not mark the
+    /// stream as busy, since such a copy has finished when its call returns.
     #[inline]
     pub(in crate::hip) fn into_blocking(self) -> Result<Entered<'a>> {
         std::mem::forget(self.added);

@@ -1,8 +1,9 @@
 //! Which streams have work on which bytes of an allocation.
 //!
 //! Each span of bytes remembers the stream that last wrote it, and the others that have read it
-//! since. Rust's borrows do the rest: a writer has the only borrow of its span, so the listed
-//! streams have already been given their work on it, and an event recorded now comes after that.
+//! since. No event is recorded until another stream needs one. That is enough because of Rust's
+//! borrows: a writer has the only borrow of its span, so the listed streams have already been given
+//! their work on it, and an event recorded on them now comes after that work.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
@@ -32,6 +33,7 @@ enum Users {
     Spans(Spans<Listed>),
 }
 
+/// Tracks which streams use one allocation, and makes conflicting uses wait for each other.
 #[derive(Debug)]
 pub(in crate::hip) struct Order {
     /// The id of the only stream that uses the memory, or 0. Work on that stream needs no lock.
@@ -56,7 +58,8 @@ impl Order {
         }
     }
 
-    /// For memory whose readers never wait for its first stream.
+    /// For memory that starts with no writer, so that streams which only read it never wait for
+    /// each other.
     pub(in crate::hip) fn without_writer(bytes: usize) -> Self {
         let mut order = Self::new(None, bytes);
         *order.users.get_mut() = Users::Spans(Spans::new(None, bytes));
@@ -146,7 +149,8 @@ impl Order {
         for other in others.iter().filter_map(Listed::get) {
             hip.wait_for(&other)?;
         }
-        // `add` may let go of the old sole_stream, whose id a new stream could then get.
+        // `add` may drop the last reference to the old sole stream, whose id a new stream could
+        // then get.
         self.sole_stream.store(0, Ordering::Release);
         spans.add(&stream.listed(), range, access);
         let sole_stream = spans.only_user().map_or(0, Listed::id);
@@ -154,7 +158,8 @@ impl Order {
         Ok(())
     }
 
-    /// The streams whose work must end before the host, or a free, has `access` to all of it.
+    /// The streams whose work must finish before the host, or a free, may `access` the whole
+    /// allocation.
     #[inline]
     pub(in crate::hip) fn before(&self, access: Access) -> Vec<Listed> {
         match &*self.users.lock() {

@@ -25,11 +25,13 @@ pub(in crate::hip) struct Queue {
     pub(in crate::hip) device: Device,
     raw: Handle<ihipStream_t>,
     pub(super) owned: bool,
-    /// Read around every call on the stream, so that a capture does not begin in the middle.
+    /// Read-locked around every call on the stream, and write-locked to begin a capture, so that a
+    /// capture does not begin in the middle of a call.
     pub(super) calls: SharedLock,
     mode: AtomicU8,
-    /// [`IDLE`], [`BUSY`], or the address of a wait or event that follows all queued work. When that
-    /// one finishes and is still stored here, the queue is idle.
+    /// [`IDLE`], [`BUSY`], or the address of a wait or an event that comes after all enqueued work.
+    /// If that address is still stored here when the wait or event finishes, no work was added
+    /// meanwhile, and the queue is idle.
     activity: AtomicUsize,
     /// How many of its events the user holds.
     pub(super) held_events: AtomicUsize,
@@ -37,7 +39,7 @@ pub(in crate::hip) struct Queue {
     other_lists: AtomicUsize,
     /// Also locked while a capture begins.
     pub(super) events: Lock<Events>,
-    /// The communicators whose abort would spoil its work.
+    /// The RCCL communicators whose abort would make this stream's results invalid.
     pub(in crate::hip) sources: Sources,
 }
 
@@ -64,7 +66,9 @@ impl Events {
 /// What happens to new work. Unless the mode is `Live`, all earlier work has finished.
 #[derive(Clone, Copy, PartialEq)]
 pub(in crate::hip) enum Mode {
+    /// Work really runs.
     Live,
+    /// Work is recorded in a graph.
     Capturing,
     /// A capture failed, and HIP has left the stream unusable.
     Spent,
@@ -76,7 +80,7 @@ const BUSY: usize = 1;
 /// A GPU, a handle, and whether we own it.
 type QueueKey = (usize, usize, bool);
 static QUEUES: Lock<BTreeMap<QueueKey, Weak<Queue>>> = Lock::new(Rank::Streams, BTreeMap::new());
-/// Those that may have work, so that a wait for a whole GPU costs nothing for an idle stream.
+/// The queues that may have work. A wait for a whole GPU visits only these.
 static BUSY_QUEUES: Lock<BTreeSet<QueueKey>> = Lock::new(Rank::BusyStreams, BTreeSet::new());
 
 impl Queue {
@@ -186,13 +190,15 @@ impl Queue {
         }
     }
 
-    /// Only a hint: it misses work that other code adds through a raw handle that it has kept.
+    /// Whether the stream may have unfinished work. This is only a hint: it misses work that other
+    /// code adds through a raw handle that it has kept.
     #[inline]
     pub(super) fn may_have_work(&self) -> bool {
         self.activity.load(Ordering::Relaxed) != IDLE
     }
 
-    /// A thread must not enter one queue twice.
+    /// Makes the queue's GPU current, and keeps a capture from beginning on it. A thread must not
+    /// enter a queue twice at once, as that takes a read lock twice.
     #[inline]
     pub(in crate::hip) fn enter(&self) -> Result<Entered<'_>> {
         Ok(self.enter_with(self.device.enter()?))
@@ -246,7 +252,8 @@ impl Queue {
         Arc::into_inner(self).map_or(Ok(()), |mut last| last.destroyer()())
     }
 
-    /// The first call takes the handles, so that later ones destroy nothing.
+    /// Unregisters the queue, and returns a closure that destroys its stream and event. The first
+    /// call takes those handles, so the closures of later calls destroy nothing.
     fn destroyer(&mut self) -> impl FnOnce() -> Result<()> + Send + use<> {
         self.mark_idle(self.activity.load(Ordering::Relaxed));
         let key = self.key();
@@ -294,6 +301,7 @@ pub(in crate::hip) struct Entered<'a> {
 }
 
 impl Entered<'_> {
+    /// Whether work on the stream really runs, and is not captured.
     #[inline(always)]
     pub(in crate::hip) fn is_live(&self) -> bool {
         self.queue.mode() == Mode::Live
@@ -314,7 +322,8 @@ impl Entered<'_> {
         let (activity, mark) = (&self.queue.activity, ptr::from_ref(self).addr());
         self.queue.set_activity(mark);
         let waited = apart && self.wait_by_event().is_ok();
-        // What another thread has added meanwhile need not be waited for.
+        // If another thread has added work meanwhile, skip `hipStreamSynchronize`, which would wait
+        // for that work too.
         let result = match waited && activity.load(Ordering::SeqCst) != mark {
             true => Ok(()),
             // SAFETY: the stream is alive.
@@ -337,7 +346,8 @@ impl Entered<'_> {
         }
     }
 
-    /// `Workaround::CopyHoldsStream`: waits here, so that the copy that follows need not.
+    /// `Workaround::CopyHoldsStream`: waits for the stream before a blocking copy, which would
+    /// otherwise hold HIP's lock on the stream while it waits.
     #[inline]
     pub(in crate::hip) fn wait_before_copy(&self) -> Result<()> {
         // Other threads may go on adding work for ever.
@@ -377,8 +387,8 @@ impl Entered<'_> {
         }
     }
 
-    /// `Workaround::WaitLacksFence`: lets later work on this queue, which is live, see what other
-    /// GPUs have written by then. An event has that fence.
+    /// `Workaround::WaitLacksFence`: makes what other GPUs have written so far visible to later
+    /// work on this queue, which is live. Recording an event has the memory fence that does this.
     pub(in crate::hip) fn fence(&self) -> Result<()> {
         let mut events = self.queue.events.lock();
         let event = events.handoff(self)?;
@@ -433,7 +443,8 @@ impl Listed {
         }
     }
 
-    /// Marks this reference as held, for the stream's whole life, by something that is not a buffer.
+    /// Records that something other than a buffer holds this reference for the rest of the stream's
+    /// life, so that [`Queue::retire`] does not count it as a buffer.
     pub(in crate::hip) fn for_good(self) -> Self {
         if let Some(queue) = self.get() {
             queue.other_lists.fetch_add(1, Ordering::Relaxed);
@@ -450,7 +461,7 @@ impl Listed {
         }
     }
 
-    /// `None` once it is gone, and its work has ended.
+    /// Returns `None` once the stream has been destroyed, which means that its work has finished.
     pub(in crate::hip) fn get(&self) -> Option<Arc<Queue>> {
         match self {
             Self::Owned(queue) => queue.upgrade(),

@@ -17,7 +17,8 @@ use crate::runtime::call::call;
 use crate::runtime::workaround::Workaround;
 use crate::{Error, Result};
 
-/// Random, as a process in another namespace may have our id.
+/// Identifies this process in handles. It is random, as a process in another namespace may have our
+/// PID.
 static THIS_PROCESS: LazyLock<u64> = LazyLock::new(|| RandomState::new().hash_one(()));
 
 /// A point in a stream that streams of other processes can wait for. Made by
@@ -142,7 +143,8 @@ impl Stream {
 impl Drop for Interprocess {
     fn drop(&mut self) {
         let (raw, stream) = (self.raw, self.stream.clone());
-        // HIP waits for the event and then for the whole GPU, under the lock of all events.
+        // `hipEventDestroy` would wait for the event and then for the whole GPU, while it holds a
+        // lock that all events share. So the worker thread calls it once the GPU is idle.
         Place::without_waiting(|| {
             dispose_when_idle(stream.device(), move || {
                 let hip = stream.device().enter()?;

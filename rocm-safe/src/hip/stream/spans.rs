@@ -1,4 +1,5 @@
-//! Who last wrote, and who has since read, each span of an allocation's bytes.
+//! For each byte range (*span*) of an allocation: the stream that last wrote it, and the streams
+//! that have read it since.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -9,7 +10,7 @@ use crate::types::view::Access;
 pub(super) trait User: Clone {
     fn id(&self) -> usize;
 
-    /// Whether all its work has ended for good.
+    /// Whether the stream has been destroyed, which happens only after its work has finished.
     fn is_gone(&self) -> bool;
 }
 
@@ -23,7 +24,7 @@ struct Users<U> {
 }
 
 impl<U: User> Users<U> {
-    /// Those whose work must end before `access`.
+    /// The streams whose work must finish before `access` to this span.
     fn before(&self, access: Access) -> impl Iterator<Item = &U> {
         let readers = self.readers.iter().filter(move |_| access != Access::Read);
         let overtaken = (self.overtaken.iter()).filter(move |_| access == Access::Write);
@@ -54,11 +55,13 @@ impl<U: User> Users<U> {
     }
 }
 
-/// A use costs the logarithm of the number of spans, and the spans that it touches.
+/// The users of every span. Recording an access takes O(log n + k), for n spans of which it touches
+/// k.
 #[derive(Debug)]
 pub(super) struct Spans<U> {
     bytes: usize,
-    /// By their first byte. Each runs to the next, and the first starts at 0.
+    /// Keyed by the offset of the first byte. Each span ends where the next starts, and the first
+    /// starts at 0.
     spans: BTreeMap<usize, Users<U>>,
     /// When there are this many spans, destroyed streams are removed from all of them.
     tidy_at: usize,
@@ -153,7 +156,7 @@ impl<U: User> Spans<U> {
         users.writer.as_ref().filter(alone)
     }
 
-    /// Those whose work must end before `access` to all the bytes.
+    /// The streams whose work must finish before `access` to the whole allocation.
     pub(super) fn before(&self, access: Access) -> Vec<U> {
         distinct(self.spans.values().flat_map(|users| users.before(access)))
     }

@@ -33,7 +33,7 @@ struct Free {
     block: Block,
     /// `None` when it is idle.
     stream: Option<Listed>,
-    /// The count of frees when its newest part was freed.
+    /// The value of `Blocks::frees` when its most recently freed part was freed.
     age: u64,
 }
 
@@ -199,7 +199,8 @@ impl Blocks {
         (streams.collect(), self.frees)
     }
 
-    /// Records that `stream` was seen to finish after there had been so many `frees`.
+    /// Marks the blocks of `stream` as idle, after it was seen to finish. `frees` is the count from
+    /// before that check: blocks that were freed later may still have work on them.
     pub(super) fn mark_idle(&mut self, stream: &Listed, frees: u64) {
         let keys = self.keys_from(stream.id(), false, 0);
         let keys = keys.take_while(|key| key.stream == stream.id());

@@ -25,7 +25,8 @@ pub(super) struct Cache {
     pub(super) device: Device,
     blocks: Lock<Blocks>,
     pub(super) release_threshold: AtomicUsize,
-    /// Owns the blocks that their own stream cannot: see [`Cache::lend`] and [`Lease::end`].
+    /// The pool's private stream. It takes the blocks of a borrowed stream ([`Cache::lend`]), and
+    /// those that are freed while their stream is being captured ([`Lease::end`]).
     own_stream: OnceLock<Stream>,
 }
 
@@ -96,8 +97,9 @@ impl Cache {
         })
     }
 
-    /// Tries ever more costly sources: streams that have finished, `hipMalloc`, a wait for the
-    /// other streams, and `hipMalloc` again with the GPU's pools emptied.
+    /// Finds a block when `stream` has no free one that fits. From the cheapest option on, it
+    /// tries: the blocks of streams that have finished, `hipMalloc`, waiting for the other streams,
+    /// and `hipMalloc` again after emptying the GPU's pools.
     #[cold]
     fn find_more(&self, stream: &Stream, bytes: usize) -> Result<Block> {
         let reclaim = |wait: bool| {
@@ -120,7 +122,8 @@ impl Cache {
         }
     }
 
-    /// Lets any stream have the blocks of streams that have finished, after a `wait` for them.
+    /// Makes the free blocks of streams that have finished available to every stream. With `wait`,
+    /// it first waits for those streams.
     fn reclaim(&self, wait: bool) -> Result<()> {
         let (streams, frees) = self.blocks()?.streams();
         for stream in streams {
@@ -183,7 +186,7 @@ impl Drop for Cache {
     }
 }
 
-/// A block that a buffer has. Earlier work on it, if there is any, is on `stream`.
+/// A block that is lent to a buffer. Any unfinished work from its earlier use is on `stream`.
 pub(in crate::hip) struct Lease {
     cache: Arc<Cache>,
     block: Block,
@@ -214,7 +217,8 @@ impl Lease {
         });
     }
 
-    /// Makes `heir` wait on the GPU for `users`, and gives it the block. `false` in a capture.
+    /// Makes `heir` wait on the GPU for `users`, and returns the block to the pool as `heir`'s.
+    /// Does nothing and returns `false` if `heir` is being captured.
     fn put_after(&self, heir: &Stream, users: &[Listed]) -> Result<bool> {
         let hip = heir.enter()?;
         if !hip.is_live() {

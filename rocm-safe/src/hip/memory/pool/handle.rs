@@ -1,4 +1,4 @@
-//! The pool as its users see it.
+//! The public `MemoryPool` type.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;

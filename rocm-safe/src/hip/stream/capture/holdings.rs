@@ -1,4 +1,5 @@
-//! What captured work refers to, which its graph keeps alive and orders.
+//! The memory and modules that captured work uses. Its graph keeps them alive, and orders each
+//! replay with other work on the memory.
 
 use std::any::Any;
 use std::collections::HashMap;
@@ -30,7 +31,8 @@ pub(in crate::hip) trait Ordered:
 
 #[derive(Default)]
 pub(in crate::hip) struct Holdings {
-    /// By the address of its order, which the buffers of one variable share.
+    /// Keyed by the address of the memory's [`Order`], which all buffers of one module variable
+    /// share.
     memory: HashMap<usize, Usage>,
     /// By the value's address.
     kept: HashMap<usize, KeepAlive>,
@@ -94,7 +96,8 @@ impl Holdings {
         Claim { key, range, access }
     }
 
-    /// Lets go of the memory with its last claim. Its own drop waits for the replays that used it.
+    /// Removes one recorded use, and drops our reference to the memory if that was the last. The
+    /// memory's own drop waits for the replays that used it.
     pub(in crate::hip) fn release(&mut self, claim: Claim) {
         let Some(usage) = self.memory.get_mut(&claim.key) else {
             return;
@@ -119,7 +122,7 @@ impl Holdings {
         usages.all(|usage| usage.memory.is_local_to(device))
     }
 
-    /// Lets go of the memory, and gives what else is kept here but not in `next`.
+    /// Drops the references to memory, and returns the other kept values that `next` does not keep.
     pub(in crate::hip) fn outdated_by(mut self, next: &Self) -> Vec<KeepAlive> {
         self.kept.retain(|key, _| !next.kept.contains_key(key));
         self.kept.into_values().collect()
