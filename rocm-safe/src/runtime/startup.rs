@@ -30,7 +30,6 @@ pub fn set_rocm_path(path: impl AsRef<Path>) -> Result<()> {
     rocm_loader::set_path(path).map_err(load_error)
 }
 
-#[cold]
 pub(crate) fn load_error(error: LoadError) -> Error {
     let variant = match error.kind() {
         LoadErrorKind::Conflict => Error::InvalidState,
@@ -67,7 +66,6 @@ pub(crate) fn masks(library: Library) -> Vec<(&'static str, String)> {
 }
 
 /// Why a runtime failed to start or saw no GPU. The runtimes give one status for every cause.
-#[cold]
 pub(crate) fn diagnose(status: Status) -> Error {
     let detail = |message| Detail::new(message).with_status(status);
     let library = status.library();

@@ -21,10 +21,8 @@ pub(crate) fn nodes() -> io::Result<Vec<Entry>> {
 /// The node of the GPU that HIP reports at this address, or of one of its partitions.
 #[cfg(feature = "hip")]
 pub(crate) fn node_at(gpu: PciAddress) -> io::Result<Entry> {
-    // HIP reports no function number.
-    let slot = |at: PciAddress| (at.domain(), at.bus(), at.device());
     let mut nodes = nodes()?.into_iter();
-    let node = nodes.find(|node| node.pci_address().map(slot) == Some(slot(gpu)));
+    let node = nodes.find(|node| node.pci_address().is_some_and(|at| at.is_same_chip(gpu)));
     node.ok_or_else(|| io::Error::other(format!("it has no GPU at {gpu}")))
 }
 

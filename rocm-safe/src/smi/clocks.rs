@@ -274,16 +274,9 @@ impl Reader {
         // A clock that varies freely has three rows: its minimum, its value now, and its maximum.
         // The middle row of the system clock is never a level, even when it has no star. APUs'
         // other clocks, and all memory clocks, have real levels.
-        if let (
-            Some(clock),
-            &[
-                Level {
-                    number: Some(_), ..
-                },
-                middle,
-                _,
-            ],
-        ) = (clock, &levels[..])
+        if let Some(clock) = clock
+            && let [first, middle, _] = levels[..]
+            && first.number.is_some()
         {
             let is_apu = self.has(Attribute::NORTHBRIDGE_VOLTAGE).is_ok();
             if clock == Clock::System || clock != Clock::Memory && middle.has_star && !is_apu {

@@ -23,11 +23,10 @@ record! {
 
 impl PcieLevel {
     fn of(level: &Level) -> Self {
-        let (rate, lanes) = (
-            TransferRate::from_transfers_per_second(level.rate),
-            level.lanes,
-        );
-        Self { rate, lanes }
+        Self {
+            rate: TransferRate::from_transfers_per_second(level.rate),
+            lanes: level.lanes,
+        }
     }
 }
 

@@ -93,9 +93,7 @@ impl GpuMetrics {
     pub fn xgmi_written(&self) -> &[Option<Bytes>] {
         &self.xgmi_written
     }
-}
 
-impl GpuMetrics {
     pub(super) fn new(table: &Table) -> Self {
         let (format, _) = table.version;
         let small = |field| table.get(field).and_then(|value| u32::try_from(value).ok());
@@ -123,7 +121,7 @@ impl GpuMetrics {
             Some(Voltage::from_millivolts(millivolts.into()))
         };
         let data = |field| from_fn(|link| table.at(field, link)?.checked_mul(1024).map(Bytes::new));
-        // A tick is 2^-16 J, which the libraries reader to 15.3 µJ.
+        // A tick is 2^-16 J, which the libraries round to 15.3 µJ.
         let microjoules = |ticks| ((u128::from(ticks) * 1_000_000) >> 16).try_into().ok();
         // Tenths of a GT/s. Some drivers put the PCIe generation here, which is no rate.
         let tenths = table

@@ -48,9 +48,7 @@ impl Process {
 #[doc(alias(
     "rsmi_compute_process_info_get",
     "rsmi_compute_process_info_by_pid_get",
-    "rsmi_compute_process_gpus_get"
-))]
-#[doc(alias(
+    "rsmi_compute_process_gpus_get",
     "amdsmi_get_gpu_compute_process_info",
     "amdsmi_get_gpu_compute_process_info_by_pid",
     "amdsmi_get_gpu_compute_process_gpus"

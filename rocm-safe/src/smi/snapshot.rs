@@ -84,7 +84,7 @@ impl Snapshot {
     }
 
     /// See [`Device::unique_id`]. It serializes as 16 hexadecimal digits, since many readers of
-    /// JSON reader a number of this size.
+    /// JSON round a number of this size.
     pub fn unique_id(&self) -> Option<u64> {
         self.unique_id.map(|id| id.0)
     }
@@ -151,12 +151,8 @@ impl serde::Serialize for Failures {
 impl<'de> serde::Deserialize<'de> for Failures {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let error = |message: String| Error::Call(crate::error::Detail::new(message));
-        Ok(Self(
-            Vec::deserialize(deserializer)?
-                .into_iter()
-                .map(error)
-                .collect(),
-        ))
+        let messages = Vec::deserialize(deserializer)?;
+        Ok(Self(messages.into_iter().map(error).collect()))
     }
 }
 

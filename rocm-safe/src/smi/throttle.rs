@@ -181,20 +181,15 @@ impl Reader {
     fn throttle_reasons(&mut self) -> Raw<Throttling> {
         let is_before_rdna3 = self.location.gfx_version().is_some_and(|gfx| gfx < 110_000);
         let table = self.table()?;
-        let is_set = |bits: u64, bit: u8| bits >> bit & 1 != 0;
-        let mut reasons: Vec<_> = if let Some(bits) = table.get(Field::ThrottleReasons) {
-            let all = ThrottleReason::ALL.iter().zip(BITS);
-            all.filter(|(_, bit)| is_set(bits, *bit))
-                .map(|(reason, _)| *reason)
-                .collect()
+        let (bits, meanings) = if let Some(bits) = table.get(Field::ThrottleReasons) {
+            (bits, Vec::from_iter(ThrottleReason::ALL.iter().zip(BITS)))
         } else if let ((2, ..=1), Some(bits)) = (table.version, table.get(Field::ThrottleStatus)) {
-            let all = APU_BITS.into_iter().zip(0..);
-            all.filter(|(_, bit)| is_set(bits, *bit))
-                .map(|(reason, _)| reason)
-                .collect()
+            (bits, Vec::from_iter(APU_BITS.iter().zip(0..)))
         } else {
             return Err(Fault::device("its metrics table names no reasons"));
         };
+        let set = meanings.iter().filter(|(_, bit)| bits >> bit & 1 != 0);
+        let mut reasons: Vec<_> = set.map(|&(&reason, _)| reason).collect();
         let is_cool = table
             .get(Field::JunctionHeat)
             .is_some_and(|heat| heat < HOT_CELSIUS);

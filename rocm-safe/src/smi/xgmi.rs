@@ -57,9 +57,7 @@ impl Device {
     #[doc(alias(
         "rsmi_dev_counter_create",
         "rsmi_counter_control",
-        "rsmi_dev_counter_group_supported"
-    ))]
-    #[doc(alias(
+        "rsmi_dev_counter_group_supported",
         "amdsmi_gpu_create_counter",
         "amdsmi_gpu_control_counter",
         "amdsmi_gpu_counter_group_supported"

@@ -6,7 +6,7 @@
 
 use super::gpu::{Gpu, gpus, or_none};
 use crate::error::Reason;
-use crate::{Error, PciAddress, Result, hip};
+use crate::{Error, Result, hip};
 
 impl Gpu {
     /// The GPU behind a HIP device.
@@ -32,8 +32,7 @@ impl Gpu {
     pub fn hip(&self) -> Result<Option<hip::Device>> {
         for device in or_none(hip::devices())? {
             // A failure on another GPU must not fail this call.
-            let is_near = |p: &hip::Properties| same_chip(p.pci_address(), self);
-            if device.properties().is_ok_and(is_near) && Self::from_hip(device)? == *self {
+            if is_on_chip(&device, self) && Self::from_hip(device)? == *self {
                 return Ok(Some(device));
             }
         }
@@ -41,15 +40,17 @@ impl Gpu {
     }
 }
 
-/// The driver may put a partition's number in place of the PCI function.
-fn same_chip(address: PciAddress, gpu: &Gpu) -> bool {
-    let chip = |at: PciAddress| (at.domain(), at.bus(), at.device());
-    chip(address) == chip(gpu.pci_address())
+/// Whether HIP's device is on the same chip as `gpu`. One that HIP cannot describe is not.
+fn is_on_chip(device: &hip::Device, gpu: &Gpu) -> bool {
+    let address = device.properties().map(|it| it.pci_address());
+    address.is_ok_and(|at| at.is_same_chip(gpu.pci_address()))
 }
 
 fn identify(device: hip::Device, all: &[Gpu]) -> Result<Gpu> {
     let address = device.properties()?.pci_address();
-    let mut candidates = all.iter().filter(|gpu| same_chip(address, gpu));
+    let mut candidates = all
+        .iter()
+        .filter(|gpu| address.is_same_chip(gpu.pci_address()));
     if let (Some(only), None) = (candidates.next(), candidates.next()) {
         return Ok(*only);
     }
@@ -59,11 +60,7 @@ fn identify(device: hip::Device, all: &[Gpu]) -> Result<Gpu> {
         .find_map(|name| std::env::var(name).ok());
     let order = apply(mask.as_deref(), &seen_by_hsa(all)?, Gpu::unique_id);
     let devices = hip::devices()?;
-    let agrees = |(device, gpu): (&hip::Device, &Gpu)| {
-        device
-            .properties()
-            .is_ok_and(|p| same_chip(p.pci_address(), gpu))
-    };
+    let agrees = |(device, gpu)| is_on_chip(device, gpu);
     if order.len() == devices.len() && devices.iter().zip(&order).all(agrees) {
         return Ok(order[device.ordinal()]);
     }

@@ -57,10 +57,9 @@ fn examine(output: &mut dyn Write) {
         Ok(gpus) => {
             for gpu in gpus {
                 let (address, node, minor) = (gpu.pci_address(), gpu.node_id(), gpu.render_minor());
-                let render = if minor == 0 {
-                    String::new()
-                } else {
-                    format!(", renderD{minor}")
+                let render = match minor {
+                    0 => String::new(),
+                    _ => format!(", renderD{minor}"),
                 };
                 report.heading(format_args!("GPU at {address} (node {node}{render})"));
                 support::describe(&mut report, &gpu);

@@ -49,15 +49,14 @@ fn hsa(report: &mut Text, gpu: &Gpu) {
     };
     report.outcome("  UUID", agent.uuid());
     #[cfg(feature = "profiler")]
-    counters(report, &agent);
+    counters(report, gpu);
 }
 
 #[cfg(feature = "profiler")]
-fn counters(report: &mut Text, agent: &crate::hsa::Agent) {
+fn counters(report: &mut Text, gpu: &Gpu) {
     use crate::counters;
 
-    let mut all = crate::hsa::gpus().into_iter().flatten();
-    let Some(index) = all.position(|other| other == *agent) else {
+    let Ok(Some(index)) = gpu.hsa_index() else {
         return;
     };
     let native = counters::native_counters(index);
@@ -104,12 +103,9 @@ fn hip(report: &mut Text, gpu: &Gpu) {
             "the link has no PCIe atomics; use the buffered kind",
         ),
     ] {
-        let answer = |value| {
-            if value == 0 {
-                format!("no: {why_not}")
-            } else {
-                "yes".to_owned()
-            }
+        let answer = |value| match value {
+            0 => format!("no: {why_not}"),
+            _ => "yes".to_owned(),
         };
         match device.attribute(attribute) {
             Err(error) if error.is_not_supported() => {

@@ -108,11 +108,7 @@ impl fmt::Debug for Error {
 impl Error {
     /// The library, C function and raw status behind this error, if a C call gave it.
     pub fn status(&self) -> Option<Status> {
-        match self {
-            Self::NotSupported(inner) => inner.0.status,
-            Self::Compile(inner) => inner.0.status,
-            other => other.detail()?.0.status,
-        }
+        self.source()?.downcast_ref().copied()
     }
 
     /// Takes back the value that was moved into the call that failed, such as the vector of
@@ -158,26 +154,6 @@ impl Error {
         }
     }
 
-    fn detail(&self) -> Option<&Detail> {
-        match self {
-            Self::NotSupported(_) | Self::Compile(_) | Self::Parse(_) => None,
-            Self::LibraryNotFound(detail)
-            | Self::NoDriver(detail)
-            | Self::PermissionDenied(detail)
-            | Self::NoGpu(detail)
-            | Self::OutOfMemory(detail)
-            | Self::InvalidArgument(detail)
-            | Self::InvalidState(detail)
-            | Self::InvalidImage(detail)
-            | Self::Io(detail)
-            | Self::Asleep(detail)
-            | Self::Lost(detail)
-            | Self::Unreadable(detail)
-            | Self::TimedOut(detail)
-            | Self::Call(detail) => Some(detail),
-        }
-    }
-
     /// The cause of an [`Error::Io`], such as a missing file or a closed pipe.
     pub fn io_kind(&self) -> Option<io::ErrorKind> {
         Some(self.source()?.downcast_ref::<io::Error>()?.kind())
@@ -188,7 +164,6 @@ impl Error {
         matches!(self, Self::NotSupported(_))
     }
 
-    #[cold]
     pub(crate) fn not_supported(
         what: impl Into<String>,
         reason: Reason,
@@ -207,17 +182,14 @@ impl Error {
         Self::InvalidState(Detail::new(message))
     }
 
-    #[cold]
     pub(crate) fn invalid_image(message: impl Into<String>) -> Self {
         Self::InvalidImage(Detail::new(message))
     }
 
-    #[cold]
     pub(crate) fn io(what: impl fmt::Display, cause: io::Error) -> Self {
         Self::Io(Detail::new(format!("{what}: {cause}")).with_cause(cause))
     }
 
-    #[cold]
     pub(crate) fn parse(message: impl Into<String>, position: Option<usize>) -> Self {
         Self::Parse(ParseError(Box::new(ParseInner {
             message: message.into(),
@@ -356,6 +328,7 @@ struct DetailInner {
     message: String,
     status: Option<Status>,
     returned: Returned,
+    /// Never set together with `status`, as `Error::status` finds that through `source()`.
     /// Never changed once it is made, so a panic cannot leave it broken.
     cause: Option<Arc<AssertUnwindSafe<Box<dyn StdError + Send + Sync>>>>,
 }

@@ -32,6 +32,12 @@ impl PciAddress {
         u64::from(self.domain) << 32 | u64::from(self.location)
     }
 
+    /// Whether the two are equal apart from the function, which HIP does not report and the driver
+    /// may replace with a partition's number.
+    pub(crate) fn is_same_chip(self, other: Self) -> bool {
+        (self.domain, self.location >> 3) == (other.domain, other.location >> 3)
+    }
+
     /// The PCI domain, or segment.
     pub fn domain(self) -> u32 {
         self.domain

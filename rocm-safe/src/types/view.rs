@@ -362,7 +362,6 @@ pub(crate) fn within(range: impl RangeBounds<usize>, len: usize) -> Result<Range
 }
 
 /// Checks that the two sides of a copy have the same number of elements.
-#[inline]
 pub(crate) fn check_lengths(source: usize, destination: usize) -> Result<()> {
     if source == destination {
         return Ok(());

@@ -159,10 +159,7 @@ impl Agent {
 
     /// Its node in the topology. A visibility mask does not change it, but a container that is
     /// given only some GPUs numbers them afresh.
-    #[doc(
-        alias = "HSA_AGENT_INFO_NODE",
-        alias = "HSA_AMD_AGENT_INFO_DRIVER_NODE_ID"
-    )]
+    #[doc(alias("HSA_AGENT_INFO_NODE", "HSA_AMD_AGENT_INFO_DRIVER_NODE_ID"))]
     pub fn node_id(&self) -> u32 {
         self.0.node_id
     }
@@ -225,26 +222,20 @@ impl Agent {
     #[doc(alias = "HSA_AMD_AGENT_INFO_MAX_CLOCK_FREQUENCY")]
     pub fn max_clock(&self) -> Result<Frequency> {
         let what = "the highest clock";
-        match info(self.0.handle, Amd::HSA_AMD_AGENT_INFO_MAX_CLOCK_FREQUENCY.0) {
-            Ok(0) => Err(Error::not_supported(
-                what,
-                Reason::Device,
-                "the driver gives none",
-            )),
-            other => other
-                .map(Frequency::from_megahertz)
-                .map_err(|error| runtime::unknown_attribute(error, what)),
+        let megahertz = info(self.0.handle, Amd::HSA_AMD_AGENT_INFO_MAX_CLOCK_FREQUENCY.0)
+            .map_err(|error| runtime::unknown_attribute(error, what))?;
+        if megahertz == 0 {
+            let why = "the driver gives none";
+            return Err(Error::not_supported(what, Reason::Device, why));
         }
+        Ok(Frequency::from_megahertz(megahertz))
     }
 
     /// Its PCI address. Partitions of one GPU can share it; their [`node_id`](Self::node_id)s differ.
     ///
     /// # Errors
     /// [`Error::NotSupported`] unless this is a GPU.
-    #[doc(
-        alias = "HSA_AMD_AGENT_INFO_BDFID",
-        alias = "HSA_AMD_AGENT_INFO_DOMAIN"
-    )]
+    #[doc(alias("HSA_AMD_AGENT_INFO_BDFID", "HSA_AMD_AGENT_INFO_DOMAIN"))]
     pub fn pci_address(&self) -> Result<PciAddress> {
         let part = |attribute: Amd| self.gpu_info::<u32>(attribute.0, "a PCI address");
         let location = part(Amd::HSA_AMD_AGENT_INFO_BDFID)? as u16;
@@ -293,10 +284,7 @@ impl Agent {
     ///
     /// # Errors
     /// Only those that [`Agent`] lists.
-    #[doc(
-        alias = "hsa_agent_iterate_caches",
-        alias = "HSA_AGENT_INFO_CACHE_SIZE"
-    )]
+    #[doc(alias("hsa_agent_iterate_caches", "HSA_AGENT_INFO_CACHE_SIZE"))]
     pub fn caches(&self) -> Result<Vec<Cache>> {
         let hsa = runtime::start()?;
         // SAFETY: the handle is the runtime's own; `collect` gives a callback and its data.

@@ -34,10 +34,7 @@ use crate::{Error, Result};
 /// # Ok::<(), rocm_safe::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-#[doc(
-    alias = "hsa_amd_memory_pool_t",
-    alias = "hsa_amd_memory_pool_get_info"
-)]
+#[doc(alias("hsa_amd_memory_pool_t", "hsa_amd_memory_pool_get_info"))]
 pub struct MemoryPool {
     handle: u64,
     owner: Agent,
@@ -158,18 +155,13 @@ impl Agent {
         wanted: fn(PoolFlags) -> bool,
     ) -> Result<MemoryPool> {
         let mut found = Vec::new();
-        for cpu in crate::hsa::agents()?
-            .iter()
-            .filter(|it| it.kind() == AgentKind::Cpu)
-        {
-            if let Some(pool) = cpu.find_pool(wanted)?
+        for cpu in crate::hsa::agents()? {
+            if cpu.kind() == AgentKind::Cpu
+                && let Some(pool) = cpu.find_pool(wanted)?
                 && pool.access(self)? != Access::Never
             {
-                let link = pool.link_from(self)?;
-                found.push((
-                    (cpu != self, link.map_or(u32::MAX, |it| it.distance())),
-                    pool,
-                ));
+                let distance = pool.link_from(self)?.map_or(u32::MAX, |it| it.distance());
+                found.push(((cpu != *self, distance), pool));
             }
         }
         let nearest = found.into_iter().min_by_key(|(distance, _)| *distance);
@@ -208,7 +200,6 @@ impl MemoryPool {
     }
 
     /// The agent whose memory it is.
-    #[inline]
     pub fn owner(&self) -> &Agent {
         &self.owner
     }

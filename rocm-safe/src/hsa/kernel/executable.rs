@@ -66,13 +66,7 @@ impl Agent {
         alias = "hsa_executable_freeze"
     )]
     pub fn load_executable(&self, image: impl AsRef<[u8]>) -> Result<Executable> {
-        Executable::load(self, image.as_ref())
-    }
-}
-
-impl Executable {
-    fn load(gpu: &Agent, image: &[u8]) -> Result<Self> {
-        let code = CodeObject::for_target(image, &gpu.target()?)?;
+        let code = CodeObject::for_target(image.as_ref(), &self.target()?)?;
         if let Some(global) = code.globals().iter().find(|global| global.is_managed()) {
             let what = format!("loading the managed variable `{}` with HSA", global.name());
             let why = "only HIP gives it memory; load the code with HIP";
@@ -81,7 +75,7 @@ impl Executable {
         let hsa = runtime::start()?;
         fault::check(&hsa)?;
         let mut it = Shared {
-            gpu: gpu.clone(),
+            gpu: self.clone(),
             image: code.loadable()?,
             code,
             raw: hsa_executable_t { handle: 0 },
@@ -89,24 +83,24 @@ impl Executable {
             usage: Usage::default(),
         };
         let (start, bytes, none) = (it.image.as_ptr().cast(), it.image.len(), ptr::null());
-        let (profile, rounding) = (
-            hsa_profile_t::HSA_PROFILE_FULL,
-            Rounding::HSA_DEFAULT_FLOAT_ROUNDING_MODE_DEFAULT,
-        );
+        let profile = hsa_profile_t::HSA_PROFILE_FULL;
+        let rounding = Rounding::HSA_DEFAULT_FLOAT_ROUNDING_MODE_DEFAULT;
         // SAFETY: the image is checked, and stays where it is until both objects are destroyed.
         unsafe {
             call!(hsa.hsa_code_object_reader_create_from_memory(start, bytes, &mut it.reader))?;
             call!(hsa.hsa_executable_create_alt(profile, rounding, none, &mut it.raw))?;
-            let (gpu, unwanted) = (gpu.handle(), ptr::null_mut());
+            let (gpu, unwanted) = (self.handle(), ptr::null_mut());
             call!(
                 hsa.hsa_executable_load_agent_code_object(it.raw, gpu, it.reader, none, unwanted)
             )
             .map_err(|error| explain_refusal(error, &it.code))?;
             call!(hsa.hsa_executable_freeze(it.raw, none))?;
         }
-        Ok(Self(Arc::new(it)))
+        Ok(Executable(Arc::new(it)))
     }
+}
 
+impl Executable {
     /// The GPU that it is loaded on.
     #[inline]
     pub fn agent(&self) -> &Agent {
@@ -133,7 +127,7 @@ impl Executable {
         kernel: &Kernel,
         attribute: hsa_executable_symbol_info_t,
     ) -> Result<T> {
-        let name = CString::new(kernel.descriptor_symbol())
+        let name = CString::new(kernel.descriptor.as_str())
             .map_err(|_| Error::invalid_image("a kernel's symbol has a NUL in it"))?;
         let (hsa, gpu) = (runtime::start()?, self.agent().handle());
         let mut symbol = hsa_executable_symbol_t { handle: 0 };

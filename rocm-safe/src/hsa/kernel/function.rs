@@ -74,10 +74,7 @@ impl Executable {
     /// [`Error::InvalidArgument`], listing the names, when there is none.
     /// [`Error::NotSupported`] for one that needs HIP: it may call `printf`, `assert` or `malloc`,
     /// or synchronize its grid. The compiler assumes all that at `-O0`.
-    #[doc(
-        alias = "hsa_executable_get_symbol_by_name",
-        alias = "hsa_executable_symbol_get_info"
-    )]
+    #[doc(alias("hsa_executable_get_symbol_by_name", "hsa_executable_symbol_get_info"))]
     pub fn function(&self, name: &str) -> Result<Function> {
         let kernel = self.code_object().kernel(name)?;
         check_self_contained(self.code_object(), kernel)?;
@@ -102,7 +99,7 @@ impl Executable {
             descriptor: self.info(kernel, Info::HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT)?,
             kernargs: Kernargs {
                 bytes: kernel.kernarg_bytes(),
-                alignment: kernel.kernarg_alignment().max(KERNARG_ALIGNMENT),
+                alignment: kernel.kernarg_alignment.max(KERNARG_ALIGNMENT),
             },
             hidden: hidden.into(),
             fixed_private_bytes: kernel.private_bytes() as u32,
@@ -135,7 +132,7 @@ fn check_self_contained(code: &CodeObject, kernel: &Kernel) -> Result<()> {
         );
         return Err(Error::not_supported(what(), Reason::MissingLibrary, why));
     }
-    let why = if kernel.kernarg_alignment() > PAGE {
+    let why = if kernel.kernarg_alignment > PAGE {
         format!("its arguments are aligned to more than {PAGE} bytes")
     } else if kernel.private_bytes() > MAX_STACK_BYTES {
         format!("a thread needs more than {MAX_STACK_BYTES} bytes of private memory")

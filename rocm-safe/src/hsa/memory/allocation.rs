@@ -100,7 +100,6 @@ impl Allocation {
         Ok(allocation)
     }
 
-    #[inline]
     pub(in crate::hsa) fn is_on_host(&self) -> bool {
         self.pool.owner().kind() == AgentKind::Cpu
     }

@@ -132,10 +132,8 @@ fn between(from: Region<'_>, to: Region<'_>) -> Result<()> {
     if source.is_on_host() && destination.is_on_host() {
         let _loan = source.lend(Use::Read)?;
         // SAFETY: it is host memory, whose writers the borrow and the loan keep away.
-        return write(
-            unsafe { source.host_bytes(from.offset, from.bytes).as_ref() },
-            to,
-        );
+        let bytes = unsafe { source.host_bytes(from.offset, from.bytes).as_ref() };
+        return write(bytes, to);
     }
     let [source_agent, destination_agent] = agents(from, to)?.map(Agent::handle);
     if from.bytes == 0 {

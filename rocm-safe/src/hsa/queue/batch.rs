@@ -145,7 +145,7 @@ impl Batch {
         };
         let (queue, timeline) = (&self.queue, self.queue.timeline());
         queue.add(|hsa, ring| {
-            if !ring.has_room(hsa, timeline, self.len() as u64 + SPARE, Kernargs::NONE)? {
+            if !ring.has_room(hsa, self.len() as u64 + SPARE, Kernargs::NONE)? {
                 return Ok(Attempt::Full);
             }
             let turn = TURN.lock();
@@ -166,7 +166,7 @@ impl Batch {
             }
             // SAFETY: there is room; all that the packets name now lives until the ticket; they
             // are checked, and the kernels' bodies are the caller's promise.
-            unsafe { ring.submit(hsa, timeline, ticket, first, last)? };
+            unsafe { ring.submit(hsa, ticket, first, last)? };
             Ok(Attempt::Added)
         })
     }

@@ -74,7 +74,7 @@ struct Shared {
 }
 
 /// The outcome of an attempt to add work.
-pub(in crate::hsa) enum Attempt {
+pub(super) enum Attempt {
     Added,
     Full,
     /// It must come after this work of another timeline.
@@ -178,7 +178,7 @@ impl Queue {
         };
         self.add(|hsa, ring| {
             function.check(self.agent(), timeline, config, packed)?;
-            if !ring.has_room(hsa, timeline, 1 + SPARE, kernargs)? {
+            if !ring.has_room(hsa, 1 + SPARE, kernargs)? {
                 return Ok(Attempt::Full);
             }
             let is_batched = buffers().any(|(buffer, _)| buffer.is_batched());
@@ -198,7 +198,7 @@ impl Queue {
             }
             // SAFETY: there is room; the code and the buffers now live until the ticket; the
             // packet is checked, and the kernel's body is the caller's promise.
-            unsafe { ring.submit(hsa, timeline, ticket, &[], packet)? };
+            unsafe { ring.submit(hsa, ticket, &[], packet)? };
             Ok(Attempt::Added)
         })
     }
@@ -227,13 +227,9 @@ impl Queue {
                 signals.len()
             )));
         }
-        self.add(|hsa, ring| {
-            let is_added = ring.wait_for_any(hsa, self.timeline(), signals)?;
-            Ok(if is_added {
-                Attempt::Added
-            } else {
-                Attempt::Full
-            })
+        self.add(|hsa, ring| match ring.wait_for_any(hsa, signals)? {
+            true => Ok(Attempt::Added),
+            false => Ok(Attempt::Full),
         })
     }
 
@@ -243,13 +239,12 @@ impl Queue {
     /// The [error of the queue](Queue#errors).
     #[doc(alias = "completion_signal")]
     pub fn decrement(&self, signal: &Signal) -> Result<()> {
-        let timeline = self.timeline();
         self.add(|hsa, ring| {
-            if !ring.has_room(hsa, timeline, 2 + SPARE, Kernargs::NONE)? {
+            if !ring.has_room(hsa, 2 + SPARE, Kernargs::NONE)? {
                 return Ok(Attempt::Full);
             }
             // SAFETY: there is room.
-            unsafe { ring.decrement(hsa, timeline, signal) }.map(|_| Attempt::Added)
+            unsafe { ring.decrement(hsa, signal) }.map(|_| Attempt::Added)
         })
     }
 
@@ -280,18 +275,18 @@ impl Queue {
     }
 
     #[inline]
-    pub(in crate::hsa) fn timeline(&self) -> &Arc<Timeline> {
+    pub(super) fn timeline(&self) -> &Arc<Timeline> {
         &self.0.timeline
     }
 
     #[inline]
-    pub(in crate::hsa) fn fields(&self) -> &QueueFields {
+    pub(super) fn fields(&self) -> &QueueFields {
         &self.0.fields
     }
 
     /// Repeats `attempt` until it has added its work. No lock is held during a wait.
     #[inline]
-    pub(in crate::hsa) fn add(
+    pub(super) fn add(
         &self,
         mut attempt: impl FnMut(&Started, &mut Ring) -> Result<Attempt>,
     ) -> Result<()> {
@@ -314,7 +309,7 @@ impl Queue {
 
     /// Conflicting work of another queue or copy, which this queue does not yet wait for.
     #[inline]
-    pub(in crate::hsa) fn obstacle(
+    pub(super) fn obstacle(
         &self,
         hsa: &Started,
         ring: &Ring,
@@ -330,22 +325,19 @@ impl Queue {
     }
 
     /// Adds a barrier that waits for the point, if both queues have room.
-    #[cold]
     fn follow(&self, hsa: &Started, (other, ticket): Point) -> Result<()> {
         if other.poll_obstacle(hsa, ticket)? || other.failure().is_some() {
             return Ok(());
         }
         let queue = other.queue.get().map(|queue| &**queue as &dyn Any);
         let mark = match queue.and_then(<dyn Any>::downcast_ref::<SharedRing>) {
-            Some(ring) => {
-                (ring.lock().as_mut()).map_or(Ok(None), |it| it.mark(hsa, &other, ticket))?
-            }
+            Some(ring) => (ring.lock().as_mut()).map_or(Ok(None), |it| it.mark(hsa, ticket))?,
             // A copy's counter reaches 0 when it finishes.
             None => Some((ticket, Signal::of(other.counter.clone()))),
         };
         if let Some((covered, signal)) = mark
             && let Some(ring) = &mut *self.0.ring.lock()
-            && ring.wait_for_any(hsa, self.timeline(), &[&signal])?
+            && ring.wait_for_any(hsa, &[&signal])?
         {
             ring.note_following(hsa, (other, covered));
         }

@@ -23,7 +23,7 @@ use crate::runtime::{Lock, startup};
 
 /// Slots that are kept free: two for a [mark](Ring::mark), so that another queue never has to wait
 /// for room here, and one so that a full ring cannot look empty, as in HIP.
-pub(in crate::hsa) const SPARE: u64 = 3;
+pub(super) const SPARE: u64 = 3;
 /// Where `amd_queue_t` has the high halves of the shared and the private aperture.
 const APERTURES: usize = 64;
 
@@ -34,7 +34,9 @@ struct Slot {
     kernargs_end: u64,
 }
 
-pub(in crate::hsa) struct Ring {
+pub(super) struct Ring {
+    /// The timeline also refers to this ring. `destroy` consumes the ring, which breaks the cycle.
+    timeline: Arc<Timeline>,
     raw: NonNull<hsa_queue_t>,
     packets: *mut Packet,
     doorbell: hsa_signal_t,
@@ -69,17 +71,17 @@ unsafe extern "C" fn on_error(status: hsa_status_t, _: *mut hsa_queue_t, data: *
 impl Ring {
     /// # Safety
     /// `timeline` lives until the ring is destroyed.
-    pub(in crate::hsa) unsafe fn new(
+    pub(super) unsafe fn new(
         hsa: &Started,
         gpu: &Agent,
         size: u32,
-        timeline: &Timeline,
+        timeline: &Arc<Timeline>,
     ) -> Result<Self> {
         // A power of two, with room for the largest arguments however the ring has wrapped.
         let kernargs_size = (u64::from(size) * 512).clamp(256 << 10, 8 << 20);
         let kernargs = Allocation::for_kernargs(gpu, kernargs_size as usize)?;
         let kind = hsa_queue_type_t::HSA_QUEUE_TYPE_MULTI.0;
-        let data = ptr::from_ref(timeline).cast_mut().cast();
+        let data = Arc::as_ptr(timeline).cast_mut().cast();
         // The runtime finds scratch memory when a packet asks for it.
         let (unknown, mut raw) = (u32::MAX, ptr::null_mut());
         // SAFETY: the callback's data outlives the queue, by the caller's promise.
@@ -98,6 +100,7 @@ impl Ring {
         // SAFETY: the call succeeded, so this is a queue, whose public fields never change.
         let (raw, queue) = unsafe { (NonNull::new_unchecked(raw), raw.read()) };
         Ok(Self {
+            timeline: Arc::clone(timeline),
             raw,
             packets: queue.base_address.cast(),
             doorbell: queue.doorbell_signal,
@@ -115,18 +118,18 @@ impl Ring {
     }
 
     /// Stops whatever is left on the queue.
-    pub(in crate::hsa) fn destroy(self, hsa: &Started) -> Result<()> {
+    pub(super) fn destroy(self, hsa: &Started) -> Result<()> {
         // SAFETY: the queue is alive, and only this refers to it.
         unsafe { call!(hsa.hsa_queue_destroy(self.raw.as_ptr()))? };
         drop(ManuallyDrop::into_inner(self.kernargs));
         Ok(())
     }
 
-    pub(in crate::hsa) fn size(&self) -> u64 {
+    pub(super) fn size(&self) -> u64 {
         self.slots.len() as u64
     }
 
-    pub(in crate::hsa) fn fields(&self) -> QueueFields {
+    pub(super) fn fields(&self) -> QueueFields {
         // SAFETY: a GPU's queue is an `amd_queue_t`. Compiled kernels read these same fields.
         let [shared_base, private_base] =
             unsafe { self.raw.byte_add(APERTURES).cast::<[u32; 2]>().read() };
@@ -150,14 +153,8 @@ impl Ring {
 
     /// Whether so many slots are free, and room for these arguments.
     #[inline]
-    pub(in crate::hsa) fn has_room(
-        &mut self,
-        hsa: &Started,
-        timeline: &Timeline,
-        slots: u64,
-        kernargs: Kernargs,
-    ) -> Result<bool> {
-        let end = self.place(kernargs) + kernargs.bytes as u64;
+    pub(super) fn has_room(&mut self, hsa: &Started, slots: u64, needs: Kernargs) -> Result<bool> {
+        let end = self.place(needs) + needs.bytes as u64;
         let fits = |ring: &Self| {
             ring.written + slots - ring.retired <= ring.size()
                 && end - ring.kernargs_start <= ring.kernargs_size
@@ -165,18 +162,18 @@ impl Ring {
         if fits(self) {
             return Ok(true);
         }
-        self.retire(hsa, timeline)?;
+        self.retire(hsa)?;
         Ok(fits(self))
     }
 
     /// A slot is free once the GPU has given it back and its kernel has ended, in either order: a
     /// running kernel reads its arguments, and may read its packet.
     #[inline(never)]
-    fn retire(&mut self, hsa: &Started, timeline: &Timeline) -> Result<()> {
+    fn retire(&mut self, hsa: &Started) -> Result<()> {
         // SAFETY: the queue is alive.
         let read = unsafe { hsa.hsa_queue_load_read_index_scacquire(self.raw.as_ptr()) };
         let read = read.map_err(startup::missing)?.min(self.written);
-        let reached = timeline.reached(hsa)?;
+        let reached = self.timeline.reached(hsa)?;
         while self.retired < read {
             let slot = self.slots[(self.retired & (self.size() - 1)) as usize];
             if slot.ticket > reached {
@@ -197,7 +194,7 @@ impl Ring {
     /// # Safety
     /// [`has_room`](Self::has_room) has just said that they fit.
     #[inline]
-    pub(in crate::hsa) unsafe fn take_kernargs(&mut self, kernargs: Kernargs) -> &mut [u8] {
+    pub(super) unsafe fn take_kernargs(&mut self, kernargs: Kernargs) -> &mut [u8] {
         let start = self.place(kernargs);
         self.kernargs_end = start + kernargs.bytes as u64;
         let offset = (start & (self.kernargs_size - 1)) as usize;
@@ -211,10 +208,9 @@ impl Ring {
     /// There is room, the ticket is the newest, and the packets are sound to run. What they name
     /// lives until the ticket is reached.
     #[inline]
-    pub(in crate::hsa) unsafe fn submit(
+    pub(super) unsafe fn submit(
         &mut self,
         hsa: &Started,
-        timeline: &Timeline,
         ticket: u64,
         first: &[Packet],
         last: Packet,
@@ -225,7 +221,7 @@ impl Ring {
         unsafe { hsa.hsa_queue_store_write_index_screlease(self.raw.as_ptr(), end) }
             .map_err(startup::missing)?;
         self.written = end;
-        let last = last.signalling(timeline.counter.as_raw());
+        let last = last.signalling(self.timeline.counter.as_raw());
         let packets = || (start..).zip(first.iter().chain([&last]));
         let kernargs_end = self.kernargs_end;
         for (index, packet) in packets() {
@@ -258,87 +254,66 @@ impl Ring {
     ///
     /// # Safety
     /// There is room for two packets: each has only one signal, and the second counts.
-    pub(in crate::hsa) unsafe fn decrement(
-        &mut self,
-        hsa: &Started,
-        timeline: &Arc<Timeline>,
-        signal: &Signal,
-    ) -> Result<u64> {
-        let (ticket, empty) = (timeline.issue(), Packet::barrier(&[]));
-        signal.usage().record(hsa, timeline, Use::Write, ticket);
+    pub(super) unsafe fn decrement(&mut self, hsa: &Started, signal: &Signal) -> Result<u64> {
+        let (ticket, empty) = (self.timeline.issue(), Packet::barrier(&[]));
+        signal
+            .usage()
+            .record(hsa, &self.timeline, Use::Write, ticket);
         // SAFETY: the caller's promise; and the signal now lives until the ticket.
-        unsafe {
-            self.submit(
-                hsa,
-                timeline,
-                ticket,
-                &[empty.signalling(signal.as_raw())],
-                empty,
-            )?
-        };
+        unsafe { self.submit(hsa, ticket, &[empty.signalling(signal.as_raw())], empty)? };
         Ok(ticket)
     }
 
     /// A signal that reaches 0 once `ticket` is reached, and the ticket up to which it then is.
     /// `None` if it is reached already, or there is no room yet.
-    pub(in crate::hsa) fn mark(
-        &mut self,
-        hsa: &Started,
-        timeline: &Arc<Timeline>,
-        ticket: u64,
-    ) -> Result<Option<(u64, Signal)>> {
+    pub(super) fn mark(&mut self, hsa: &Started, ticket: u64) -> Result<Option<(u64, Signal)>> {
         if let Some(mark) = self.marks.iter().find(|mark| mark.0 >= ticket) {
             return Ok(Some(mark.clone()));
         }
         // If it is reached, its own mark may be gone, and a new one could be behind a barrier.
-        if timeline.has_reached(hsa, ticket)?
-            || !self.has_room(hsa, timeline, SPARE, Kernargs::NONE)?
-        {
+        if self.timeline.has_reached(hsa, ticket)? || !self.has_room(hsa, SPARE, Kernargs::NONE)? {
             return Ok(None);
         }
         let signal = Signal::new(1)?;
         // SAFETY: there is room.
-        let mark = (unsafe { self.decrement(hsa, timeline, &signal)? }, signal);
+        let mark = (unsafe { self.decrement(hsa, &signal)? }, signal);
         self.marks.push_back(mark.clone());
         Ok(Some(mark))
     }
 
     /// Makes later packets wait until one of the signals is 0. Gives `false` if there is no room yet.
-    pub(in crate::hsa) fn wait_for_any(
-        &mut self,
-        hsa: &Started,
-        timeline: &Arc<Timeline>,
-        signals: &[&Signal],
-    ) -> Result<bool> {
-        self.retire(hsa, timeline)?;
-        if !self.has_room(hsa, timeline, 3 + SPARE, Kernargs::NONE)? {
+    pub(super) fn wait_for_any(&mut self, hsa: &Started, signals: &[&Signal]) -> Result<bool> {
+        self.retire(hsa)?;
+        if !self.has_room(hsa, 3 + SPARE, Kernargs::NONE)? {
             return Ok(false);
         }
         // A queue that needs the work so far must not wait for this barrier too: it may be the
         // one that is to end it. Nobody needs a barrier itself.
-        let newest = timeline.issued();
+        let newest = self.timeline.issued();
         if self.barriers.back().is_none_or(|it| it.0 != newest) {
-            self.mark(hsa, timeline, newest)?;
+            self.mark(hsa, newest)?;
         }
-        let ticket = timeline.issue();
+        let ticket = self.timeline.issue();
         for signal in signals {
-            signal.usage().record(hsa, timeline, Use::Read, ticket);
+            signal
+                .usage()
+                .record(hsa, &self.timeline, Use::Read, ticket);
         }
         let kept = signals.iter().map(|&signal| signal.clone()).collect();
         self.barriers.push_back((ticket, kept));
         let handles: Vec<_> = signals.iter().map(|signal| signal.as_raw()).collect();
         // SAFETY: there is room, and the signals now live until the ticket.
-        unsafe { self.submit(hsa, timeline, ticket, &[], Packet::barrier(&handles))? };
+        unsafe { self.submit(hsa, ticket, &[], Packet::barrier(&handles))? };
         Ok(true)
     }
 
     /// Whether the next packet comes after that ticket of another timeline.
-    pub(in crate::hsa) fn follows(&self, other: &Arc<Timeline>, ticket: u64) -> bool {
+    pub(super) fn follows(&self, other: &Arc<Timeline>, ticket: u64) -> bool {
         (self.followed.iter()).any(|it| Arc::ptr_eq(&it.0, other) && it.1 >= ticket)
     }
 
     /// Records that it now does.
-    pub(in crate::hsa) fn note_following(&mut self, hsa: &Started, point: Point) {
+    pub(super) fn note_following(&mut self, hsa: &Started, point: Point) {
         self.followed.retain(|(other, ticket)| {
             let is_older = Arc::ptr_eq(other, &point.0) && *ticket <= point.1;
             !is_older && !other.has_reached(hsa, *ticket).unwrap_or(false)

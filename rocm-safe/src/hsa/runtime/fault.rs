@@ -36,7 +36,6 @@ pub(in crate::hsa) enum Failure {
 }
 
 impl Failure {
-    #[cold]
     pub(in crate::hsa) fn error(self, hsa: &Hsa) -> Error {
         let failed = |who, code| {
             let message = format!("{who} has failed: {}", describe(hsa, code));

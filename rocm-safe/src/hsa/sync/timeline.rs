@@ -82,7 +82,6 @@ impl Timeline {
         active.push(Arc::clone(self));
     }
 
-    #[inline]
     pub(in crate::hsa) fn is_copy(&self) -> bool {
         self.start != QUEUE_START
     }

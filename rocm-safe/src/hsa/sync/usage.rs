@@ -189,7 +189,6 @@ impl Usage {
     }
 
     /// Has [`failed_write`](Self::failed_write) pass over the queues that have failed so far.
-    #[cold]
     pub(in crate::hsa) fn excuse_failures(&self, hsa: &Started) -> Result<()> {
         let found = self.find(hsa, |lane| {
             if lane.timeline.failure().is_some() {

@@ -1,8 +1,7 @@
 //! Clang's offload bundles: a table of targets, and a code object for each.
 
 use std::borrow::Cow;
-
-use object::{Bytes, LittleEndian, U64};
+use std::ops::Range;
 
 use super::compression;
 use super::refusal::{list, malformed, require};
@@ -23,16 +22,15 @@ pub(super) struct Entry<'a> {
     pub bytes: &'a [u8],
 }
 
-fn number(table: &mut Bytes<'_>) -> Option<usize> {
-    let value = table.read::<U64<LittleEndian>>().ok()?;
-    value.get(LittleEndian).try_into().ok()
+pub(super) fn number(table: &mut &[u8]) -> Option<usize> {
+    compression::take(table, 8).ok()?.try_into().ok()
 }
 
-/// The next entry's identifier and contents.
-fn next<'a>(table: &mut Bytes<'a>, bundle: &'a [u8]) -> Option<(&'a [u8], &'a [u8])> {
+/// Takes the next row of a bundle's table: an entry's identifier, and where its code is.
+pub(super) fn next<'a>(table: &mut &'a [u8]) -> Option<(&'a [u8], Range<usize>)> {
     let (offset, size, id_size) = (number(table)?, number(table)?, number(table)?);
-    let id = table.read_bytes(id_size).ok()?.0;
-    Some((id, bundle.get(offset..)?.get(..size)?))
+    let end = offset.checked_add(size)?;
+    Some((table.split_off(..id_size)?, offset..end))
 }
 
 /// A bundle, decompressed if it was compressed.
@@ -58,7 +56,7 @@ impl<'a> Bundle<'a> {
         let bundle = &*self.0;
         let rest = bundle.strip_prefix(MAGIC);
         let mut rest =
-            Bytes(rest.ok_or_else(|| malformed("the compressed data is not an offload bundle"))?);
+            rest.ok_or_else(|| malformed("the compressed data is not an offload bundle"))?;
         let truncated = || malformed("the offload bundle is truncated");
         let count = number(&mut rest).ok_or_else(truncated)?;
         require!(
@@ -69,7 +67,8 @@ impl<'a> Bundle<'a> {
         let mut table = Directory::default();
         let mut total = 0;
         for _ in 0..count {
-            let (id, bytes) = next(&mut rest, bundle).ok_or_else(truncated)?;
+            let (id, place) = next(&mut rest).ok_or_else(truncated)?;
+            let bytes = bundle.get(place).ok_or_else(truncated)?;
             // Each entry is copied, so overlapping ones could multiply the memory used.
             total += bytes.len();
             require!(total <= bundle.len(), "the bundle's entries overlap");

@@ -283,7 +283,7 @@ impl CodeObject {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn printf_formats(&self) -> &[String] {
-        self.0.formats.texts()
+        &self.0.formats.texts
     }
 
     /// The bytes to hand to HIP: a copy whose printf table the runtime can use.

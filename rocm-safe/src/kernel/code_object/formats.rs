@@ -23,7 +23,7 @@ struct Entry {
 
 pub(super) struct Formats {
     entries: Vec<Entry>,
-    texts: Vec<String>,
+    pub texts: Vec<String>,
 }
 
 fn split(text: &[u8], separator: u8) -> Option<(&[u8], &[u8])> {
@@ -70,10 +70,6 @@ impl Formats {
             }
         }
         Ok(Self { entries, texts })
-    }
-
-    pub fn texts(&self) -> &[String] {
-        &self.texts
     }
 
     /// Copies the image, and rewrites in place the entries that HIP would mishandle.

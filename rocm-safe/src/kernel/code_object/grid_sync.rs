@@ -154,15 +154,13 @@ fn functions(file: &[u8]) -> Option<BTreeMap<u64, Function<'_>>> {
         let words = symbol.st_size.get(LE) as usize / 4;
         let (code, _) = object::slice_from_bytes(text.bytes.get(start as usize..)?, words).ok()?;
         let name = names.string(name).ok()?;
-        Some((
+        Some(Function {
+            name,
             address,
-            Function {
-                name,
-                address,
-                code,
-            },
-        ))
+            code,
+        })
     };
     let symbols = symbols.iter().filter(|symbol| symbol.st_type() == STT_FUNC);
-    Some(symbols.filter_map(function).collect())
+    let functions = symbols.filter_map(function);
+    Some(functions.map(|it| (it.address, it)).collect())
 }

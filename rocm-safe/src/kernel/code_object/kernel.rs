@@ -25,14 +25,14 @@ pub struct Kernel {
     pub(crate) rsrc1: u32,
     /// The name of its descriptor's symbol.
     #[cfg_attr(feature = "serde", serde(skip))]
-    pub(super) descriptor: String,
+    pub(crate) descriptor: String,
     /// Whether loading or unloading the module runs it, or writes memory for it.
     #[cfg_attr(feature = "serde", serde(skip))]
     pub(super) acts_on_load: bool,
     #[cfg_attr(feature = "serde", serde(skip))]
     pub(super) hidden: Vec<(Hidden, usize)>,
     #[cfg_attr(feature = "serde", serde(skip))]
-    pub(super) kernarg_alignment: usize,
+    pub(crate) kernarg_alignment: usize,
 }
 
 /// An argument that the runtime adds. The `u8` is an axis: 0 for x, 1 for y and 2 for z.
@@ -166,14 +166,6 @@ impl Kernel {
     /// The arguments that a runtime adds, each with its offset.
     pub(crate) fn hidden(&self) -> &[(Hidden, usize)] {
         &self.hidden
-    }
-
-    pub(crate) fn kernarg_alignment(&self) -> usize {
-        self.kernarg_alignment
-    }
-
-    pub(crate) fn descriptor_symbol(&self) -> &str {
-        &self.descriptor
     }
 }
 

@@ -3,7 +3,6 @@
 //! Three parsers read an image that HIP loads: HIP's own, comgr's and the HSA loader's. Each
 //! trusts different parts, so we accept only the layouts that a linker emits.
 
-use std::mem::size_of;
 use std::ops::Range;
 
 use object::elf::{self, FileHeader64, ProgramHeader64, SectionHeader64};

@@ -9,7 +9,8 @@ use std::io::Read;
 use miniz_oxide::inflate::decompress_to_vec_zlib_with_limit;
 use ruzstd::decoding::{BlockDecodingStrategy, FrameDecoder};
 
-use super::{bundle, compression};
+use super::bundle;
+use super::compression::{self, ZLIB, ZSTD};
 use crate::Target;
 
 /// Clang starts each of a library's bundles on a page.
@@ -23,9 +24,9 @@ pub(crate) fn targets(section: &[u8]) -> Option<Vec<Target>> {
     let (mut targets, mut start) = (BTreeSet::new(), 0);
     while let Some(rest) = section.get(start..) {
         let mut len = 0;
-        if let Some(compressed) = rest.strip_prefix(compression::MAGIC) {
+        if rest.starts_with(compression::MAGIC) {
             let table;
-            (table, len) = decompress_start(compressed)?;
+            (table, len) = decompress_start(rest)?;
             read_table(&table, &mut targets)?;
         } else if rest.starts_with(bundle::MAGIC) {
             len = read_table(rest, &mut targets)?;
@@ -35,22 +36,14 @@ pub(crate) fn targets(section: &[u8]) -> Option<Vec<Target>> {
     Some(Vec::from_iter(targets))
 }
 
-/// Takes a little-endian number of `width` bytes.
-fn number(rest: &mut &[u8], width: usize) -> Option<usize> {
-    let bytes = rest.split_off(..width)?.iter().rev();
-    Some(bytes.fold(0, |number, &byte| number << 8 | usize::from(byte)))
-}
-
 /// Adds a bundle's targets to `targets`, and returns the bundle's length.
 fn read_table(bundle: &[u8], targets: &mut BTreeSet<Target>) -> Option<usize> {
     let (rest, mut len) = (&mut bundle.strip_prefix(bundle::MAGIC)?, 0);
-    for _ in 0..number(rest, 8)? {
-        let (offset, size, id_size) = (number(rest, 8)?, number(rest, 8)?, number(rest, 8)?);
-        len = offset.checked_add(size)?.max(len);
+    for _ in 0..bundle::number(rest)? {
+        let (id, place) = bundle::next(rest)?;
+        len = place.end.max(len);
         // An identifier is KIND-TRIPLE-TARGET.
-        let (kind, name) = str::from_utf8(rest.split_off(..id_size)?)
-            .ok()?
-            .split_once('-')?;
+        let (kind, name) = str::from_utf8(id).ok()?.split_once('-')?;
         if kind != "host" {
             targets.insert(name.parse().ok()?);
         }
@@ -59,20 +52,13 @@ fn read_table(bundle: &[u8], targets: &mut BTreeSet<Target>) -> Option<usize> {
 }
 
 /// The start of a compressed bundle's contents, and its compressed length if the header states it.
-fn decompress_start(mut rest: &[u8]) -> Option<(Vec<u8>, usize)> {
-    let (version, method) = (number(&mut rest, 2)?, number(&mut rest, 2)?);
-    // The widths of the length, and of the decompressed length and the hash that follow it.
-    let (width, skipped) = match version {
-        1 => (0, 12),
-        2 => (4, 12),
-        3 => (8, 16),
-        _ => return None,
-    };
-    let len = number(&mut rest, width)?;
-    let mut stream = rest.get(skipped..)?;
+fn decompress_start(file: &[u8]) -> Option<(Vec<u8>, usize)> {
+    let (method, len, _, mut stream) = compression::header(file).ok()?;
     let start = match method {
-        0 => decompress_to_vec_zlib_with_limit(stream, TABLE_BYTES).unwrap_or_else(|it| it.output),
-        1 => {
+        ZLIB => {
+            decompress_to_vec_zlib_with_limit(stream, TABLE_BYTES).unwrap_or_else(|it| it.output)
+        }
+        ZSTD => {
             // The decoder holds back up to 128 MiB until the stream ends. So the first block, of up
             // to 128 KiB, is marked as the last, by the lowest bit of its header.
             let mut decoder = FrameDecoder::new();
@@ -83,7 +69,7 @@ fn decompress_start(mut rest: &[u8]) -> Option<(Vec<u8>, usize)> {
         }
         _ => return None,
     };
-    Some((start, len))
+    Some((start, len.unwrap_or(0).try_into().ok()?))
 }
 
 #[cfg(test)]

@@ -14,7 +14,6 @@ macro_rules! require {
 }
 pub(super) use require;
 
-#[cold]
 pub(super) fn malformed(why: impl fmt::Display) -> Error {
     Error::invalid_image(format!("not a valid AMD GPU code object: {why}"))
 }

@@ -13,10 +13,10 @@ const ON: u32 = 3;
 /// If this crate does not know the processor's number, it takes the first unknown name in `names`.
 pub(super) fn from_flags<'a>(
     flags: u32,
-    names: impl IntoIterator<Item = &'a Target>,
+    names: impl Iterator<Item = &'a Target>,
 ) -> Result<Target> {
     let number = flags as u8;
-    let mut names = names.into_iter().map(Target::processor);
+    let mut names = names.map(Target::processor);
     let processor =
         processors::numbered(number).or_else(|| names.find(|name| !processors::is_known(name)));
     let Some(processor) = processor else {

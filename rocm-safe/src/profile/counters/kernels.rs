@@ -184,10 +184,8 @@ impl KernelCounting {
     /// [`Error::InvalidState`] where HIP
     /// cannot be waited for, as in [`CounterSet::start`].
     pub fn stop(self) -> Result<Vec<KernelReading>> {
-        read(
-            &self.set,
-            vec![self.count.finish(|| self.set.0.synchronize())?],
-        )
+        let kernels = self.count.finish(|| self.set.0.synchronize())?;
+        read(&self.set, vec![kernels])
     }
 }
 

@@ -150,7 +150,6 @@ pub(super) fn vetted() -> Result<&'static Sdk> {
     sdk.permit().map(|_| sdk)
 }
 
-#[cold]
 pub(super) fn not_set_up() -> Error {
     match absence() {
         Some(why) => cannot_count(Reason::MissingLibrary, why),

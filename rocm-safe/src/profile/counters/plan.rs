@@ -103,8 +103,8 @@ impl Schedule {
     pub(super) fn synchronize(&self) -> Result<()> {
         setup::check()?;
         // HIP and HSA may give a partition different PCI function numbers.
-        let slot = |at: PciAddress| (at.domain(), at.bus(), at.device());
-        let is_counted = |at| self.gpus.iter().any(|gpu| slot(gpu.address) == slot(at));
+
+        let is_counted = |at| self.gpus.iter().any(|gpu| gpu.address.is_same_chip(at));
         for device in waiting::hip_devices()? {
             let address = device.properties().map(|it| it.pci_address());
             if address.map_or(true, is_counted) {

@@ -102,7 +102,6 @@ impl Sdk {
         ))
     }
 
-    #[cold]
     fn error(&self, function: &'static str, code: SdkStatus) -> Error {
         let status = Status::new(Library::Rocprofiler, function, code.0);
         // SAFETY: for any status, the call gives null or a string literal.

@@ -26,13 +26,11 @@ impl Sdk {
         let configured = unsafe { call!(self.rocprofiler_force_configure(configure)) };
         if PREPARE.lock().take().is_some() {
             let message = format!("{self} is already set up, by this program or by another tool");
-            let detail = Detail::new(message);
-            return Err(Error::InvalidState(
-                match configured.err().and_then(|error| error.status()) {
-                    Some(status) => detail.with_status(status),
-                    None => detail,
-                },
-            ));
+            let mut detail = Detail::new(message);
+            if let Some(status) = configured.err().and_then(|error| error.status()) {
+                detail = detail.with_status(status);
+            }
+            return Err(Error::InvalidState(detail));
         }
         // The SDK has set ROCPROFILER_REGISTER_FORCE_LOAD, which libraries loaded later need. A
         // child process that inherits it aborts unless it finds an SDK, so say where this one is.

@@ -134,9 +134,7 @@ fn track_name(record: &Record) -> String {
             let (from, to) = (copy.source_hsa_index, copy.destination_hsa_index);
             format!("{} to {}", place(from), place(to))
         }
-        Activity::Dispatch(_) | Activity::Call | Activity::Marker(_) | Activity::Event => {
-            record.domain.to_owned()
-        }
+        _ => record.domain.to_owned(),
     }
 }
 
@@ -154,11 +152,7 @@ fn write_common(event: &mut Members, record: &Record, phase: &str, time: u64) ->
     let is_call = record.name() == MARK && record.end_ns > record.start_ns;
     let name = match record.activity() {
         Activity::Marker(text) if !is_call => text,
-        Activity::Marker(_)
-        | Activity::Call
-        | Activity::Dispatch(_)
-        | Activity::MemoryCopy(_)
-        | Activity::Event => record.name(),
+        _ => record.name(),
     };
     event.member("name", name)?;
     event.member("cat", record.domain)?;

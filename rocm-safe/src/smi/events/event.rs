@@ -71,17 +71,11 @@ impl Event {
     #[doc(alias = "PAPI_write")]
     pub fn write(&self, value: i64) -> Result<()> {
         let refuse = |why| Error::invalid_argument(format!("{} {why}", self.name));
-        let write = self
-            .row
-            .write
-            .as_ref()
-            .ok_or_else(|| refuse("cannot be written"))?;
-        write(
-            self.device,
-            value
-                .try_into()
-                .map_err(|_| refuse("takes no negative value"))?,
-        )
+        let Some(write) = &self.row.write else {
+            return Err(refuse("cannot be written"));
+        };
+        let value = u64::try_from(value).map_err(|_| refuse("takes no negative value"))?;
+        write(self.device, value)
     }
 }
 

@@ -1,6 +1,5 @@
 //! The list of one GPU's events. It is made again if the GPU was asleep or a file was unreadable.
 
-use std::fmt::Write;
 use std::sync::OnceLock;
 
 use super::catalog::families;
@@ -15,7 +14,7 @@ pub(super) const NO_PEER: Fault = Fault::device("there is no other GPU");
 
 #[derive(Clone)]
 pub(super) struct Listing {
-    device: Device,
+    pub device: Device,
     pub events: Vec<Event>,
     pub omitted: Vec<(EventName, Fault)>,
     /// The events, by row and qualifier, whose read failed for a reason that may pass.
@@ -101,8 +100,7 @@ impl Listing {
                 match outcome {
                     Ok(counter) => {
                         let qualifier = row.key.word().map(|_| (row, value.into()));
-                        let mut name = String::with_capacity(64);
-                        let _ = write!(name, "{}", EventName { qualifier, ..stem });
+                        let name = EventName { qualifier, ..stem }.to_string();
                         self.events.push(Event {
                             name,
                             row,

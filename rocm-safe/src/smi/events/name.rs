@@ -56,26 +56,12 @@ impl EventName {
                 None => Ok(()),
             };
         }
-        let named = |row: &'static Row| {
-            Some((
-                row,
-                row.key
-                    .word()
-                    .filter(|known| known.eq_ignore_ascii_case(word))?,
-            ))
-        };
-        let Some((row, word)) = family.iter().find_map(named) else {
-            let others = family.iter().filter_map(|row| row.key.word());
-            let words: Vec<_> = per_device
-                .then_some("device")
-                .into_iter()
-                .chain(others)
-                .collect();
-            let words = if words.is_empty() {
-                "none".to_owned()
-            } else {
-                words.join(", ")
-            };
+        let mut keyed = family.iter().filter_map(|row| Some((row, row.key.word()?)));
+        let Some((row, word)) = keyed.find(|(_, known)| known.eq_ignore_ascii_case(word)) else {
+            let mut words = Vec::from_iter(per_device.then_some("device"));
+            words.extend(family.iter().filter_map(|row| row.key.word()));
+            words.extend(words.is_empty().then_some("none"));
+            let words = words.join(", ");
             return Err(format!(
                 "{name} has no qualifier {word:?}; it takes {words}"
             ));

@@ -34,7 +34,6 @@ use crate::{Error, Result};
     "amdsmi_get_gpu_subsystem_name"
 ))]
 pub struct EventTable {
-    devices: Vec<Device>,
     /// By device. The events of the whole machine are among the first GPU's.
     listings: Vec<Listing>,
 }
@@ -53,13 +52,9 @@ impl EventTable {
     /// # Errors
     /// As [`devices`]. What a GPU lacks, or fails to give, is no error: see [`EventTable::omitted`].
     pub fn new() -> Result<Self> {
-        let devices = devices()?;
-        let listings = devices
-            .iter()
-            .copied()
-            .map(Listing::new)
-            .collect::<Result<_>>()?;
-        Ok(Self { devices, listings })
+        let listings = devices()?.into_iter().map(Listing::new);
+        let listings = listings.collect::<Result<_>>()?;
+        Ok(Self { listings })
     }
 
     fn all(&self) -> impl Iterator<Item = &Event> {
@@ -154,24 +149,19 @@ impl EventTable {
     }
 
     fn device(&self, name: EventName) -> Result<Device> {
-        let index = if name.family[0].key == Key::Machine {
-            Some(0)
-        } else {
-            name.device
-        };
-        if let Some(device) = index.and_then(|index| self.devices.get(usize::try_from(index).ok()?))
-        {
-            return Ok(*device);
+        let is_of_machine = name.family[0].key == Key::Machine;
+        let index = if is_of_machine { Some(0) } else { name.device };
+        let mut devices = self.listings.iter().map(|listing| listing.device);
+        if let Some(device) = devices.find(|device| index == Some(device.index.into())) {
+            return Ok(device);
         }
-        let valid = self
-            .devices
-            .iter()
-            .filter(|device| self.within(name, **device).next().is_some());
+        let devices = self.listings.iter().map(|listing| listing.device);
+        let valid = devices.filter(|&device| self.within(name, device).next().is_some());
         let valid: Vec<_> = valid
             .map(|device| format!("device={}", device.index))
             .collect();
         if valid.is_empty() {
-            return Err(self.explain(name, self.devices[0]));
+            return Err(self.explain(name, self.listings[0].device));
         }
         let fault = index.map_or("needs a device", |_| "names no device of this machine");
         Err(Error::invalid_argument(format!(

@@ -30,16 +30,18 @@ impl Account {
         }
     }
 
+    /// As `number`, but also `None` if the file is unreadable or its value does not fit.
+    fn small(&self, name: &str) -> Option<u32> {
+        self.number(name).ok()??.try_into().ok()
+    }
+
     pub fn vram(&self, gpu_id: u32) -> Raw<Option<u64>> {
         self.number(&format!("vram_{gpu_id}"))
     }
 
     /// How many compute units its waves fill at this instant.
     pub fn compute_units(&self, gpu_id: u32) -> Option<u32> {
-        self.number(&format!("stats_{gpu_id}/cu_occupancy"))
-            .ok()??
-            .try_into()
-            .ok()
+        self.small(&format!("stats_{gpu_id}/cu_occupancy"))
     }
 
     /// The microseconds for which it has used the DMA engines.
@@ -50,12 +52,7 @@ impl Account {
     /// The id of the GPU of each of its queues.
     pub fn queues(&self) -> Vec<u32> {
         let queues = numbered(self.0.join("queues"), "").unwrap_or_default();
-        let gpu = |queue| {
-            self.number(&format!("queues/{queue}/gpuid"))
-                .ok()??
-                .try_into()
-                .ok()
-        };
+        let gpu = |queue| self.small(&format!("queues/{queue}/gpuid"));
         queues.into_iter().filter_map(gpu).collect()
     }
 }

@@ -1,7 +1,7 @@
 //! Processes in `/proc`, and the memory and engine times that DRM reports in their `fdinfo`.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::directory::numbered;
@@ -46,24 +46,22 @@ pub fn name(pid: u32) -> Option<String> {
     (!name.is_empty()).then(|| String::from_utf8_lossy(name).into_owned())
 }
 
+/// The process's open file descriptors, each with the path that it leads to.
+fn descriptors(pid: u32) -> impl Iterator<Item = (u32, PathBuf)> {
+    let numbers = numbered(format!("/proc/{pid}/fd"), "").unwrap_or_default();
+    let open = move |n| Some((n, fs::read_link(format!("/proc/{pid}/fd/{n}")).ok()?));
+    numbers.into_iter().filter_map(open)
+}
+
 /// Whether the process has `/dev/kfd` open. The compute driver then lists it, by its id on the host.
 pub fn computes(pid: u32) -> bool {
-    let entries = fs::read_dir(format!("/proc/{pid}/fd"))
-        .into_iter()
-        .flatten();
-    entries
-        .flatten()
-        .any(|entry| fs::read_link(entry.path()).is_ok_and(|to| to == Path::new("/dev/kfd")))
+    descriptors(pid).any(|(_, target)| target == Path::new("/dev/kfd"))
 }
 
 /// Empty for another user's process, unless we are root.
 pub fn clients(pid: u32) -> Vec<Client> {
     let mut clients: Vec<Client> = Vec::new();
-    let descriptors = numbered(format!("/proc/{pid}/fd"), "").unwrap_or_default();
-    for new in descriptors
-        .into_iter()
-        .filter_map(|descriptor| Client::read(pid, descriptor))
-    {
+    for new in descriptors(pid).filter_map(|(number, target)| Client::read(pid, number, &target)) {
         let is_same = |old: &Client| {
             (old.chip, old.render_minor, old.id) == (new.chip, new.render_minor, new.id)
         };
@@ -75,8 +73,7 @@ pub fn clients(pid: u32) -> Vec<Client> {
 }
 
 impl Client {
-    fn read(pid: u32, descriptor: u32) -> Option<Self> {
-        let target = fs::read_link(format!("/proc/{pid}/fd/{descriptor}")).ok()?;
+    fn read(pid: u32, descriptor: u32, target: &Path) -> Option<Self> {
         let device = target.to_str()?.strip_prefix("/dev/dri/")?;
         let text = fs::read(format!("/proc/{pid}/fdinfo/{descriptor}")).ok()?;
         let render_minor = device

@@ -32,11 +32,9 @@ impl History {
 
     pub fn insert(&self, source: impl Hash) {
         let (hash, mut slots) = self.probe(source);
-        slots.any(
-            |slot| match slot.compare_exchange(0, hash, Relaxed, Relaxed) {
-                Ok(_) => true,
-                Err(held) => held == hash,
-            },
-        );
+        slots.any(|slot| {
+            let claimed = slot.compare_exchange(0, hash, Relaxed, Relaxed);
+            claimed.is_ok() || claimed == Err(hash)
+        });
     }
 }

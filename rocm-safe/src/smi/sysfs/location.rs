@@ -119,12 +119,10 @@ fn read_power_state(path: &Path) -> io::Result<GpuState> {
     let mut text = [0; 16];
     _ = File::open(path)?.read(&mut text)?;
     // While it is "suspending" or "resuming", a sensor would also refuse or wait.
-    Ok(
-        match text.starts_with(b"suspend") || text.starts_with(b"resuming") {
-            true => GpuState::Asleep,
-            false => GpuState::Active,
-        },
-    )
+    match text.starts_with(b"suspend") || text.starts_with(b"resuming") {
+        true => Ok(GpuState::Asleep),
+        false => Ok(GpuState::Active),
+    }
 }
 
 /// A driver that came with the kernel has no version of its own.

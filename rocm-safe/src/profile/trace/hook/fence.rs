@@ -58,10 +58,8 @@ impl ReportFence {
             let _permit = Permit::new(Client::Hsa)?;
             let hsa = hsa_sys::load().map_err(startup::load_error)?;
             let ticket = Box::into_raw(Box::<Ticket>::new((&self.thread, sender))).cast();
-            let (signal, equal) = (
-                hsa_signal_t { handle },
-                hsa_signal_condition_t::HSA_SIGNAL_CONDITION_EQ,
-            );
+            let signal = hsa_signal_t { handle };
+            let equal = hsa_signal_condition_t::HSA_SIGNAL_CONDITION_EQ;
             // SAFETY: the signal is never destroyed, and the handler takes the ticket over.
             unsafe {
                 call!(hsa.hsa_amd_signal_async_handler(signal, equal, 0, Some(arrive), ticket))

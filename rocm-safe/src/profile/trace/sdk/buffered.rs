@@ -30,13 +30,12 @@ pub(super) fn listen(
     context: rocprofiler_context_id_t,
     kind: &'static TracingKind,
 ) -> Result<rocprofiler_buffer_id_t> {
-    let discarded = AtomicU64::new(0);
-    let data = Box::into_raw(Box::new(Decoder {
+    let decoder = Decoder {
         sdk,
         kind,
-        discarded,
-    }))
-    .cast();
+        discarded: AtomicU64::new(0),
+    };
+    let data = Box::into_raw(Box::new(decoder)).cast();
     let policy = rocprofiler_buffer_policy_t::ROCPROFILER_BUFFER_POLICY_LOSSLESS;
     let (bytes, half, all) = (BUFFER_BYTES, BUFFER_BYTES / 2, ptr::null());
     let mut id = rocprofiler_buffer_id_t::default();

@@ -39,11 +39,8 @@ pub(super) fn listen(
 ) -> Result<()> {
     let gpus = sdk.gpus()?;
     // Never freed, because callbacks come even after `main` has returned.
-    sdk.listen(
-        context,
-        kind,
-        Box::leak(Box::new(Listener { sdk, kind, gpus })),
-    )
+    let listener = Box::leak(Box::new(Listener { sdk, kind, gpus }));
+    sdk.listen(context, kind, listener)
 }
 
 impl Subscriber for Listener {
