@@ -20,7 +20,7 @@ pub(crate) struct DeviceLimits {
 pub(crate) struct Checks {
     pub(crate) kernel: Kernel,
     pub(crate) static_shared_bytes: usize,
-    /// What messages call a launch.
+    /// "launch" or "dispatch", for error messages.
     verb: &'static str,
     parameters: Vec<Parameter>,
     limits: DeviceLimits,
@@ -44,7 +44,8 @@ impl Checks {
         Error::invalid_argument(format!("cannot {verb} `{name}`: {problem}"))
     }
 
-    /// HIP's releases disagree on these limits, and some silently truncate a size.
+    /// Checks the grid, the block and the shared memory. We do not leave this to HIP, because its
+    /// releases disagree on the limits, and some silently truncate a size.
     pub(crate) fn config(&self, config: &LaunchConfig) -> Result<()> {
         let (grid, block, limits) = (config.grid(), config.block(), &self.limits);
         let [blocks, threads, most_blocks, most_threads] =
@@ -77,8 +78,8 @@ impl Checks {
         Err(self.refuse(problem))
     }
 
-    /// Every buffer of the library of `M` that the kernel uses. One that is borrowed with `&`
-    /// counts as written if its parameter is not `const`.
+    /// Every buffer that the kernel uses, where `M` is HIP's or HSA's allocation type. One that is
+    /// passed with `&` counts as written if its parameter is not `const`.
     #[inline]
     pub(crate) fn buffers<'a, M: 'static>(
         &self,
@@ -93,7 +94,8 @@ impl Checks {
         })
     }
 
-    /// `unreachable` says why the kernel cannot use a buffer, as the rest of a sentence about it.
+    /// Checks the arguments' number and types, and that the GPU can access each buffer. If it
+    /// cannot, `unreachable` returns the reason, as words that follow "argument 2".
     #[inline]
     pub(crate) fn arguments<M: 'static>(
         &self,

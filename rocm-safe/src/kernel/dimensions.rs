@@ -4,7 +4,7 @@ use std::fmt;
 
 use crate::{Error, Result};
 
-/// HIP takes more along y and z up to 6.3, and refuses it from 6.4 on.
+/// The largest grid. Up to 6.3 HIP accepts more along y and z, but from 6.4 on it refuses that.
 pub(crate) const MAX_GRID: Dim3 = Dim3::new(i32::MAX as u32, 65_535, 65_535);
 
 /// A size along x, y and z. Made from a `u32`, or from a tuple or array of two or three.

@@ -26,8 +26,8 @@ bitflags::bitflags! {
 impl Numbers {
     /// The number that a Rust type is, or is an array of. Empty for a struct or an enum.
     ///
-    /// Going by name knows the types of `half` without depending on it. A name that this does not
-    /// know only makes the check more lenient.
+    /// Matching on the type's name recognizes `half`'s types without depending on that crate. An
+    /// unknown name only makes the check more lenient.
     #[inline]
     fn of_rust(name: &str) -> Self {
         match name {
@@ -59,7 +59,7 @@ impl Numbers {
             (TypeKind::Float, 4) => return Self::F32,
             (TypeKind::Float, _) => return Self::F64,
             (TypeKind::Bfloat16, _) => return Self::BF16 | Self::INT16,
-            // Kernels often take halves as their bits.
+            // Kernels often declare 16-bit floats as 16-bit integers.
             (TypeKind::Signed | TypeKind::Unsigned, 2) => return integer | Self::F16 | Self::BF16,
             (TypeKind::Array(element), _) => Self::suiting(element),
             (TypeKind::Struct(fields) | TypeKind::Union(fields), _) => {
@@ -97,7 +97,8 @@ pub struct Shape {
 }
 
 impl Shape {
-    /// A `DeviceAddress` is `Pod`, and so cannot have an `impl` of its own.
+    /// The shape of a value. `DeviceAddress` is recognized by its `TypeId`, because it is `Pod` and
+    /// so cannot have a trait `impl` apart from the blanket one.
     #[inline]
     pub(crate) fn of<T: 'static>() -> Self {
         let (passed, number) = match TypeId::of::<T>() == TypeId::of::<DeviceAddress>() {
@@ -156,7 +157,8 @@ pub(super) struct Parameter {
     numbers: Numbers,
     /// The size that a buffer's elements must have if they are structs, or 0 for any.
     element_bytes: usize,
-    /// Whether it points at plain numbers, so that a struct of several will do too.
+    /// Whether it points at plain numbers. A buffer of structs that each hold several is then
+    /// accepted too.
     points_at_numbers: bool,
     /// The compiler passes a struct that holds only a pointer as that pointer.
     is_struct: bool,

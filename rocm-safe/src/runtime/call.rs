@@ -8,10 +8,10 @@ use crate::runtime::Client;
 pub(crate) trait Callable {
     /// What its functions return.
     type Status;
-    /// What that means to the caller.
+    /// What `call!` returns.
     type Outcome;
 
-    /// Whose rules for exit and fork it is under.
+    /// The group of libraries whose rules for exit and fork apply to it.
     fn client(&self) -> Client;
 
     fn judge(
@@ -21,8 +21,9 @@ pub(crate) trait Callable {
     ) -> Self::Outcome;
 }
 
-/// Calls a function of a [`Callable`], and judges its status. Needs an `unsafe` block, as the call
-/// does, and the thread holds a [`Permit`](crate::runtime::Permit).
+/// Calls a function of a [`Callable`], and converts its status with [`Callable::judge`]. It needs
+/// an `unsafe` block, as the call does, and the thread must hold a
+/// [`Permit`](crate::runtime::Permit).
 macro_rules! call {
     ($table:ident . $function:ident ( $($argument:expr),* $(,)? )) => {{
         use $crate::runtime::call::Callable as _;

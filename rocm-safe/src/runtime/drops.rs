@@ -11,7 +11,8 @@ use super::state;
 use super::thread::Place;
 use crate::{Error, Result};
 
-/// Returns whether it is done. If not, it is called again later, so it never holds up the others.
+/// A deferred drop. It returns `false` if it cannot finish yet and is then called again later, so
+/// that it never holds up the other jobs.
 type Job = Box<dyn FnMut() -> Result<bool> + Send>;
 
 struct Pending {
@@ -79,7 +80,7 @@ pub(crate) fn may_wait() -> bool {
     Place::current() == Place::Ordinary && !state::is_forked()
 }
 
-/// Runs a destructor's calls: here if this thread may wait, and otherwise as [`defer`] does.
+/// Runs `release` now if this thread may wait for a GPU, and otherwise passes both to [`defer`].
 #[inline]
 pub(crate) fn dispose(
     ready: impl FnMut() -> bool + Send + 'static,
@@ -93,7 +94,8 @@ pub(crate) fn dispose(
     }
 }
 
-/// The worker calls `release` once `ready`, which must not block, says that it would not wait.
+/// Has the worker thread call `release` once `ready` returns `true`. `ready` must not block, and
+/// says whether `release` could now run without waiting.
 #[cold]
 pub(crate) fn defer(
     mut ready: impl FnMut() -> bool + Send + 'static,
@@ -110,7 +112,7 @@ pub(crate) fn defer(
 /// library, and is repeated, by the worker or by [`retry`], until it returns `true` or fails.
 pub(crate) fn dispose_without_waiting(mut attempt: impl FnMut() -> Result<bool> + Send + 'static) {
     let may_call = Place::current().may_call_hip() && !state::is_forked();
-    // The attempt is moved in, so that dropping what it holds does not wait either.
+    // `attempt` is moved into the closure, so that dropping what it owns does not wait either.
     Place::without_waiting(move || {
         if !may_call || report(attempt()) == Some(false) {
             submit(Box::new(attempt), true);
@@ -155,9 +157,10 @@ pub(crate) fn retry() {
     }
 }
 
-/// Returns whether none is left.
+/// Runs each quick job once, and returns whether all have finished.
 fn retry_quick(is_worker: bool) -> bool {
-    // Held while jobs are off the list, so that a caller does not miss those that another has taken.
+    // Held while the jobs are out of the list. Otherwise a second caller would find it empty, and
+    // return before they had run.
     static RETRYING: Lock<()> = Lock::new(Rank::Retrying, ());
     let _alone = RETRYING.lock();
     let mut jobs = mem::take(&mut PENDING.lock().quick);

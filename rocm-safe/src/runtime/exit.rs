@@ -33,7 +33,7 @@ fn register(handler: Handler) {
     unsafe { __cxa_atexit(handler, ptr::null_mut(), &raw const __dso_handle) };
 }
 
-/// Which thread HIP's destructors can run on.
+/// What we need to know to choose a thread on which HIP's exit handlers do not crash.
 pub(crate) struct Teardown {
     /// Whether the destructors crash on a thread that has called HIP, unless it is `opener`.
     pub(crate) frees_twice: bool,
@@ -70,7 +70,8 @@ pub fn set_exit_timeout(limit: Duration) {
     TIMEOUT_MILLISECONDS.store(milliseconds, Ordering::Relaxed);
 }
 
-/// A place in our code that calls a library, which may create statics on the first call from there.
+/// One use of `call!`. The first call from it may create C++ statics, whose destructors would run
+/// before our exit handler, so the handler is registered again after that call.
 pub(crate) struct CallSite(AtomicBool);
 
 impl CallSite {
@@ -101,7 +102,8 @@ impl CallSite {
 /// Dropped when its thread ends or calls `exit`.
 struct ExitWatch;
 
-/// `main` may return without ever having called a library itself.
+/// Watches the main thread from the program's start, as it may exit without having called a
+/// library.
 #[cfg(not(miri))]
 #[used]
 #[unsafe(link_section = ".init_array")]
@@ -126,7 +128,7 @@ impl Drop for ExitWatch {
                 && !state::is_forked()
                 && HANDLERS.fetch_add(1, Ordering::Relaxed) < MOST_HANDLERS
         {
-            // At once, so that no call registers a newer handler than ours.
+            // Stop calls now, so that none can register an exit handler that would run before ours.
             if is_main {
                 stop_calls();
             }
@@ -227,7 +229,8 @@ fn on_new_thread(body: fn()) -> mpsc::Receiver<()> {
     receiver
 }
 
-/// What the program asked for with [`set_exit_timeout`].
+/// Ends the process without its remaining exit handlers, once [`set_exit_timeout`]'s limit has
+/// passed.
 fn give_up(status: c_int) {
     // Other C libraries do not pass the status to a handler.
     if cfg!(target_env = "gnu") {

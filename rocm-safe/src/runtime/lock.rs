@@ -8,7 +8,8 @@ use std::sync::{
 };
 use std::time::Duration;
 
-/// The order of locks: a thread may take one only if all that it holds are above it here.
+/// The order in which locks must be taken. A thread may take a lock only if every lock that it
+/// already holds comes earlier in this list.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Rank {
     /// Retrying the drops that never block.
@@ -27,7 +28,7 @@ pub(crate) enum Rank {
     Blas,
     /// The streams that have work on one allocation.
     Order,
-    /// The device memory that copies between host buffers go through, and one piece of it.
+    /// The staging buffers in device memory for copies between host buffers, and one such buffer.
     Bounces,
     Bounce,
     /// The pieces of one growable buffer.
@@ -42,7 +43,7 @@ pub(crate) enum Rank {
     Peers,
     /// The list of all streams.
     Streams,
-    /// Who is capturing, and who waits for a whole GPU.
+    /// Which threads are capturing, and which are synchronizing a whole device.
     CaptureTurn,
     /// The list of HSA's queues and copies, or that of its staging buffers.
     HsaLists,
@@ -64,9 +65,10 @@ pub(crate) enum Rank {
     CounterConfigs,
     /// Starting or stopping a context of rocprofiler-sdk.
     SdkContexts,
-    /// What a callback of that SDK is to answer. These last ones are taken inside any library's call.
+    /// The data that we pass to that SDK's callbacks. This lock and the later ones can be taken
+    /// from inside any library's call.
     SdkHandover,
-    /// The names of the kernels that it has seen.
+    /// The names of the kernels that the SDK has reported.
     KernelNames,
     /// What a trace has recorded.
     Trace,

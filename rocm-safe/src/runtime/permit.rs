@@ -10,7 +10,8 @@ use super::state::{self, Client};
 use super::thread::{OWN_CALLS, Place};
 use crate::{Error, Result};
 
-/// Allows this thread to call a library and to take its locks. An exit waits until it is dropped.
+/// A guard that a thread must hold to call a library or take its locks. The process's exit waits
+/// until every permit is dropped.
 pub(crate) struct Permit {
     client: Client,
     not_send: PhantomData<*const ()>,
@@ -28,7 +29,8 @@ impl Permit {
     #[inline]
     pub(crate) fn request(client: Client) -> Result<Self, &'static str> {
         thread_local!(static IS_WATCHED: Cell<bool> = const { Cell::new(false) });
-        // A forked child must not reach the `Once` below, which a lost thread may have held.
+        // A forked child must not reach the `Once` in `watch_forks`: a thread of the parent, which
+        // does not exist in the child, may have been running it.
         state::check(client)?;
         if !IS_WATCHED.replace(true) {
             watch_forks();

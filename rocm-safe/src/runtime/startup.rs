@@ -121,7 +121,8 @@ pub(crate) const NO_GPU_LISTED: &str = "the amdgpu driver lists no GPU. See `dme
 
 const OVERRIDE: &str = "HSA_OVERRIDE_GFX_VERSION";
 
-/// The variables that make a GPU pass for another. With `_N` at its end, one is for node N alone.
+/// The `HSA_OVERRIDE_GFX_VERSION` variables that are set, which make HSA treat a GPU as another
+/// architecture. One that ends in `_N` applies only to node N.
 pub(crate) fn overrides() -> Vec<(String, String)> {
     let text = |value: std::ffi::OsString| value.to_string_lossy().into_owned();
     let all = std::env::vars_os().map(|(name, value)| (text(name), text(value)));
@@ -201,7 +202,7 @@ fn open(device: &Path) -> io::Result<File> {
     File::options().read(true).write(true).open(device)
 }
 
-/// A GPU's render node that is closed to us, if none is open to us.
+/// If no GPU's render node can be opened, one for which permission was denied.
 fn unopenable_render_node() -> Option<std::path::PathBuf> {
     let nodes = topology::nodes().ok()?;
     let mut refused = None;

@@ -42,7 +42,7 @@ const FORKED_AFTER_START: u32 = 1 << 2;
 const FORKED_IN_SMI: u32 = 1 << 3;
 const FIRST_CLOSED: u32 = 1 << 4;
 
-/// What a thread may still call once the process has begun to exit.
+/// Whether a thread may still call the libraries once the process has begun to exit.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Privilege {
     None,
@@ -115,8 +115,9 @@ pub(crate) fn check_not_forked() -> Result<()> {
     Ok(())
 }
 
-/// Lets a forked child have its own copy of host memory that a runtime has allocated for us, as it
-/// has of any `Vec`. Before ROCm 7 such memory is left out, and a slice of it would dangle there.
+/// Makes a forked child inherit a copy of host memory that a runtime has allocated for us, as it
+/// does of any `Vec`. Before ROCm 7 such memory is not mapped in the child, so a slice of it would
+/// dangle there.
 ///
 /// # Safety
 /// The bytes are the caller's, and start on a page.

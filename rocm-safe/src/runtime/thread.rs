@@ -5,7 +5,8 @@ use std::mem::MaybeUninit;
 
 use crate::{Error, Result};
 
-/// What limits a thread's calls and drops.
+/// The context that a thread is running in, which decides whether it may call HIP or wait in a
+/// drop.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Place {
     Ordinary,
@@ -22,8 +23,9 @@ thread_local! {
     static AFTER_HIP: AfterHip = const { AfterHip };
 }
 
-/// Thread-locals are destroyed in reverse order of creation. This one is created just after HIP's
-/// own, so it tells the older ones, which may hold buffers, that HIP can no longer be called.
+/// Marks the thread as [`Place::Ending`] when it is dropped. Thread-locals are destroyed in reverse
+/// order of creation, and this one is created just after HIP's own. So the older ones, which may
+/// hold buffers, can tell that HIP may no longer be called.
 struct AfterHip;
 
 impl Drop for AfterHip {
@@ -57,7 +59,7 @@ impl Place {
         matches!(self, Self::Ordinary | Self::NoWaiting)
     }
 
-    /// Runs `body` with this as the thread's place.
+    /// Runs `body` with the thread's [`Place`] set to `self`.
     pub(crate) fn scope<R>(self, body: impl FnOnce() -> R) -> R {
         struct Restore(Place);
         impl Drop for Restore {

@@ -43,7 +43,7 @@ struct Pending {
     has_thread: bool,
 }
 
-/// The futures of one stream.
+/// The pending futures of one stream or queue.
 struct Lane {
     /// By the work's position, and then by the order of registration.
     tasks: BTreeMap<(u64, u64), Task>,
@@ -70,7 +70,8 @@ pub(super) struct Watch {
 }
 
 impl Watch {
-    /// The longer ago `since` is, the less often the work is polled.
+    /// Registers `waker` for `work`. `since` is when the wait began: the longer it lasts, the less
+    /// often the work is polled.
     pub(super) fn new(work: &Arc<dyn Awaited>, since: Instant, waker: &Waker) -> Result<Self> {
         let task = (work.clone(), waker.clone());
         let mut pending = PENDING.lock();
@@ -108,7 +109,8 @@ impl Drop for Watch {
     }
 }
 
-/// A waker's drop is the executor's code, so it is left to the caller, outside the lock.
+/// Returns the task, so that the caller drops it outside the lock: dropping a `Waker` runs the
+/// executor's code.
 fn remove(lane: usize, key: (u64, u64)) -> Option<Task> {
     let mut pending = PENDING.lock();
     let tasks = &mut pending.lanes.get_mut(&lane)?.tasks;
@@ -130,7 +132,7 @@ fn run() {
     }
 }
 
-/// Waits until some lanes are due.
+/// Sleeps until it is time to poll some streams, and returns their ids.
 fn due_lanes() -> Vec<usize> {
     let mut pending = PENDING.lock();
     loop {

@@ -1,8 +1,7 @@
-//! The faults of AMD's libraries that this crate works around, and the releases that have each.
+//! The bugs in AMD's libraries that this crate works around, and the releases that have each.
 //!
-//! Code asks [`Workaround::applies`] where the remedy would harm other releases. A remedy that
-//! harms none always runs, and names its row in a comment. A range with no end is not known to be
-//! mended.
+//! A workaround that would harm other releases checks [`Workaround::applies`]. One that is harmless
+//! always runs, and names its row in a comment. A range with no end means that no fix is known.
 
 use std::ops::RangeBounds;
 
@@ -37,7 +36,7 @@ workarounds! {
     ExitUnderWork: Hip ..;
     /// A failure stays in the thread's last-error slot, where other code takes it for its own.
     StickyLastError: Hip (7, 0)..;
-    /// A stack size over the limit is taken and reported back, but a launch gets less.
+    /// A stack size over the limit is accepted and reported back, but a launch gets less.
     StackSizeCut: Hip ..(6, 4);
     /// The property `integrated` is not filled in.
     IntegratedUnfilled: Hip ..(6, 2);
@@ -46,13 +45,14 @@ workarounds! {
 
     // HIP: streams, memory and graphs.
 
-    /// An event follows its pointer to its stream, destroyed or not.
+    /// An event dereferences its pointer to its stream, even after the stream is destroyed.
     EventFollowsStream: Hip ..;
-    /// A wait for an event holds its lock, so that asking about it waits too.
+    /// Synchronizing an event holds its lock, so that querying it from another thread blocks too.
     WaitHoldsEvent: Hip ..;
     /// A copy with pageable memory holds its stream's lock while it waits for earlier work.
     CopyHoldsStream: Hip ..;
-    /// A wait for a stream holds its lock, so that giving it work waits too.
+    /// Synchronizing a stream holds its lock, so that enqueueing work from another thread blocks
+    /// too.
     WaitHoldsStream: Hip ..(6, 3), (7, 0)..;
     /// The host waits for a copy from pinned or managed memory to either.
     HostCopyBlocks: Hip ..;
@@ -100,9 +100,10 @@ workarounds! {
     EmptyMaskMeansAll: Hip ..;
     /// A 2D copy addresses both sides from one GPU, whether it can reach them or not.
     RectangleIgnoresPeers: Hip ..;
-    /// While any stream captures, a wait for any whole GPU fails and spoils the capture.
+    /// While any stream is capturing, synchronizing any device fails and invalidates the capture.
     WaitSpoilsCapture: Hip ..;
-    /// Asking about an older event of a stream that is capturing spoils the capture.
+    /// Querying an event that was recorded before its stream began to capture invalidates the
+    /// capture.
     EventSpoilsCapture: Hip ..;
     /// A graph whose branches cross gives wrong results (5.7), or crashes its launch (6.4, 7.2).
     BranchesFail: Hip ..;

@@ -1,8 +1,8 @@
 //! Runs the report in a child process.
 //!
-//! The kernel counts a process that has opened `/dev/kfd` as a user of the GPUs until it exits,
-//! even if it closes the file, and refuses to repartition them meanwhile. Starting HIP or HSA opens
-//! it, so only a process that ends can look at them without leaving that behind.
+//! Linux counts a process that has opened `/dev/kfd` as a user of the GPUs until it exits, even if
+//! it closes the file, and refuses to repartition them meanwhile. Starting HIP or HSA opens that
+//! file, so the report starts them in a child that exits at once.
 
 use std::io::{self, Read, Write};
 use std::os::unix::net::UnixStream;
@@ -14,8 +14,8 @@ use std::time::Duration;
 /// A child that writes nothing for this long has hung. One compilation takes seconds.
 const PATIENCE: Duration = Duration::from_secs(120);
 
-/// Whether this process has loaded a GPU runtime, through this crate or not. A forked child could
-/// not use it, and the process uses the GPUs anyway.
+/// Whether this process has loaded a GPU runtime, through this crate or not. If so the report runs
+/// in place: a forked child could not use the runtime, and the process uses the GPUs anyway.
 pub(super) fn has_runtime() -> bool {
     let is_runtime = |maps: &str| {
         let names = ["libhsa-runtime64", "libamdhip64", "librocprofiler-sdk"];

@@ -1,8 +1,8 @@
 //! Which GPU a HIP ordinal stands for.
 //!
-//! HIP gives a PCI address and a UUID, and partitions can share both. Only their order tells them
-//! apart, so the masks are applied as the runtimes apply them, and the result is checked
-//! against every address that HIP gives.
+//! HIP reports a PCI address and a UUID, but partitions of one GPU can share both, and then only
+//! their order tells them apart. So we apply the visibility masks as the runtimes do, and check the
+//! resulting list against the address of every HIP device.
 
 use super::gpu::{Gpu, gpus, or_none};
 use crate::error::Reason;
@@ -83,8 +83,8 @@ fn seen_by_hsa(all: &[Gpu]) -> Result<Vec<Gpu>> {
     Ok(apply(mask.as_deref(), all, Gpu::unique_id))
 }
 
-/// What a mask leaves, in its order. An entry is a number or the start of a UUID; a repeat is
-/// passed over, and a bad entry ends the list.
+/// The GPUs that a visibility mask selects, in its order. An entry is an index or a prefix of a
+/// UUID. A repeated entry is skipped, and an invalid one ends the list.
 fn apply<T: Copy + PartialEq>(
     mask: Option<&str>,
     all: &[T],

@@ -2,8 +2,9 @@
 //!
 //! The manual has more on [finding ROCm and its GPUs](crate::manual::compatibility).
 //!
-//! HIP, HSA and SMI each number GPUs in their own way: HIP obeys two visibility masks, HSA one and
-//! SMI none. So the same number can mean three GPUs. A [`Gpu`] leads from any of them to the others.
+//! HIP, HSA and SMI each number GPUs in their own way: HIP obeys two visibility masks (such as
+//! `HIP_VISIBLE_DEVICES`), HSA one and SMI none. So the same index can mean three different GPUs. A
+//! [`Gpu`] converts any library's device to the others'.
 //!
 //! ```no_run
 //! use rocm_safe::{ResultExt, hip, system::Gpu};

@@ -90,7 +90,8 @@ const LIBRARIES: &[Library] = &[
     Library::Rocprofiler,
 ];
 
-/// Besides the masks, what changes the library that loads or the GPU that it sees.
+/// The environment variables, besides the visibility masks, that affect which library loads or
+/// which GPUs it sees.
 const VARIABLES: [&str; 10] = [
     "ROCM_PATH",
     "ROCM_HOME",
@@ -112,7 +113,7 @@ impl Text<'_> {
         for &library in LIBRARIES {
             match rocm_loader::locate(library) {
                 Ok(path) => {
-                    // The name behind the links has the full version.
+                    // The file that the symbolic links lead to has the full version in its name.
                     let real = path.canonicalize().unwrap_or_default();
                     let real = real.file_name().unwrap_or_default().display();
                     self.row(library, format_args!("{} ({real})", path.display()));

@@ -15,7 +15,7 @@ pub(super) fn describe(report: &mut Text, gpu: &Gpu) {
     smi(report, gpu);
 }
 
-/// The library's device, after a row that names it or says why there is none.
+/// Writes a row that names the library's device or says why there is none, and returns the device.
 fn device<T, N: Display>(
     report: &mut Text,
     library: &str,

@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-/// An address that a kernel takes as it is, with no check and no ordering.
+/// A raw device pointer. A launch passes it unchecked, and does not order the work on its memory.
 ///
 /// It is [`Pod`], so it can be a field of an argument, or an element of a buffer.
 /// `ArgumentList::address_of` returns the address of a buffer, and keeps the work on it ordered.

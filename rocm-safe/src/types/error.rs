@@ -79,7 +79,7 @@ pub enum Error {
     TimedOut(Detail),
 }
 
-/// The variant and the message, as this is what `unwrap` and a failing `main` print.
+/// Prints the variant and the message, because `unwrap` and a failing `main` show `Debug`.
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let variant = match self {
@@ -114,7 +114,8 @@ impl Error {
     /// Takes back the value that was moved into the call that failed, such as the vector of
     /// `Device::register` or the pinned buffer of a copy. Those calls say so under *Errors*.
     ///
-    /// `None` if the error holds no `T`, or is a clone. Otherwise it is dropped with the error.
+    /// Returns `None` if the error holds no `T`, or is a clone. A value that you do not take is
+    /// dropped with the error.
     ///
     /// ```no_run
     /// use rocm_safe::hip::{Device, PinnedBuffer};
@@ -142,7 +143,7 @@ impl Error {
         self
     }
 
-    /// Only the variants that a call which takes a value can give have room for it.
+    /// The slot for [`Error::take_value`]. Only the variants that such calls can return have one.
     fn returned(&mut self) -> Option<&mut Returned> {
         match self {
             Self::NotSupported(inner) => Some(&mut inner.0.returned),
@@ -445,7 +446,7 @@ struct ParseInner {
 }
 
 impl ParseError {
-    /// The byte offset of the fault in the text, where it has one place.
+    /// The byte offset of the error in the text, if it is at one place.
     pub fn position(&self) -> Option<usize> {
         self.0.position
     }

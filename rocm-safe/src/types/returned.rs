@@ -1,4 +1,4 @@
-//! The value that a failed call was given, on its way back inside the error.
+//! Holds the value that was moved into a call that failed, for `Error::take_value`.
 
 use std::any::Any;
 use std::fmt;

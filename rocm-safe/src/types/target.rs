@@ -140,7 +140,8 @@ impl Target {
     }
 }
 
-/// What follows the triple, if `name` starts with one. The triple's environment is optional.
+/// The rest of `name`, if it starts with an LLVM target triple. The triple's environment is
+/// optional.
 fn after_triple(name: &str) -> Option<&str> {
     let (architecture, rest) = name.split_once("-amd-amdhsa-")?;
     let version = architecture.strip_prefix("amdgpu");

@@ -15,8 +15,9 @@
 
 use std::fmt;
 
-/// `$new` and `$exact` use the stored unit, and `$serial` is the getter that serde writes:
-/// the stored number, or that divided by `$divisor`.
+/// Defines a quantity. `$new` and `$exact` are its constructor and getter in the stored unit.
+/// `$serial` is the getter whose name and value serde writes: the stored number, divided by
+/// `$divisor` if there is one.
 macro_rules! quantity {
     (@read $from:ident, $written:ty, $serial:ident) => {{
         #[derive(serde::Deserialize)]
@@ -79,7 +80,7 @@ macro_rules! quantity {
     };
 }
 
-/// Writes `value` in the greatest of `scales` that it reaches. They ascend.
+/// Writes `value` in the largest unit of `scales` that it reaches. `scales` is in ascending order.
 fn show(f: &mut fmt::Formatter<'_>, value: f64, scales: &[(f64, &str)]) -> fmt::Result {
     let reached = scales.iter().rfind(|(size, _)| value >= *size);
     let (size, symbol) = reached.unwrap_or(&scales[0]);

@@ -10,7 +10,7 @@ use bytemuck::Pod;
 
 use super::error::{Detail, Error, Result};
 
-/// What work does with memory.
+/// How a kernel or a copy accesses memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Access {
     Read,

@@ -20,9 +20,9 @@ use crate::{Error, PciAddress, Result, Target};
 
 /// A CPU (one for each NUMA node) or a GPU. Cheap to clone, and valid until the process ends.
 ///
-/// Its identity is read once. What only a GPU has is [`Error::NotSupported`] on other agents.
-/// A method that asks the runtime gives [`Error::InvalidState`] in a forked child, and [`Error::Call`] if
-/// the runtime fails.
+/// Its name, kind and targets are read once. Asking another agent for something that only a GPU has
+/// returns [`Error::NotSupported`]. A method that calls the runtime returns [`Error::InvalidState`]
+/// in a forked child, and [`Error::Call`] if the runtime fails.
 ///
 /// ```no_run
 /// use rocm_safe::{ResultExt, hsa};
@@ -53,7 +53,8 @@ struct Identity {
     product_name: String,
     node_id: u32,
     compute_units: u32,
-    /// Read at once: the runtime frees its table of these at exit, while other threads may run.
+    /// Read up front, because the runtime frees its table of ISAs at exit while other threads may
+    /// still be running.
     isas: Result<Vec<Target>>,
 }
 
@@ -107,7 +108,7 @@ impl Agent {
         let product_name = string(Amd::HSA_AMD_AGENT_INFO_PRODUCT_NAME.0).ok();
         let product_name = product_name.filter(|product| !product.is_empty());
         let compute_units = match kind {
-            // An accelerator that answers little must not break the list.
+            // An NPU may not support this query, and that must not make `agents` fail.
             AgentKind::Other => 0,
             _ => info(handle, Amd::HSA_AMD_AGENT_INFO_COMPUTE_UNIT_COUNT.0)?,
         };
@@ -125,7 +126,7 @@ impl Agent {
         })))
     }
 
-    /// An attribute that only a GPU has. Other agents would answer with a zero.
+    /// Reads an attribute that only a GPU has. It checks the kind first, as other agents report 0.
     fn gpu_info<T: Pod>(&self, attribute: u32, what: &str) -> Result<T> {
         if !self.is_gpu() {
             let why = format!("{} is not a GPU", self.name());
@@ -157,8 +158,8 @@ impl Agent {
         &self.0.product_name
     }
 
-    /// Its node in the topology. A visibility mask does not change it, but a container that is
-    /// given only some GPUs numbers them afresh.
+    /// Its node in the driver's topology. `ROCR_VISIBLE_DEVICES` does not change it, but the nodes
+    /// are renumbered in a container that is given only some of the GPUs.
     #[doc(alias("HSA_AGENT_INFO_NODE", "HSA_AMD_AGENT_INFO_DRIVER_NODE_ID"))]
     pub fn node_id(&self) -> u32 {
         self.0.node_id
@@ -261,7 +262,7 @@ impl Agent {
         Ok(flags >> bit.0 & 1 != 0)
     }
 
-    /// What one dispatch and one compute unit can hold.
+    /// The limits on a dispatch's size, and the capacity of a compute unit.
     ///
     /// # Errors
     /// [`Error::NotSupported`] unless this is a GPU.
@@ -291,11 +292,11 @@ impl Agent {
         let handles = collect(|each, data| unsafe {
             call!(hsa.hsa_agent_iterate_caches(self.0.handle, each, data))
         })?;
-        // A build with assertions aborts if asked for the sizes of no caches.
+        // A debug build of the runtime aborts if we ask for the sizes when there are no caches.
         if handles.is_empty() {
             return Ok(Vec::new());
         }
-        // `hsa_cache_get_info` gives kibibytes where it promises bytes; this attribute does not.
+        // `hsa_cache_get_info` is documented in bytes but returns KiB. This attribute is in bytes.
         let sizes: [u32; 4] = info(self.0.handle, Core::HSA_AGENT_INFO_CACHE_SIZE.0)?;
         let levels = (1..).zip(sizes).filter(|&(_, size)| size != 0);
         let cache = |(level, size): (u32, u32)| Cache {
@@ -310,18 +311,19 @@ impl Agent {
         self.0.handle.handle
     }
 
-    /// The driver's `gpu_id`. Unlike the node, it keeps its number where some GPUs are closed to us.
+    /// The driver's `gpu_id`. Unlike the node id, it stays the same when this process cannot access
+    /// some of the GPUs.
     pub(crate) fn driver_id(&self) -> Result<u32> {
         self.gpu_info(Amd::HSA_AMD_AGENT_INFO_DRIVER_UID.0, "the driver's id")
     }
 
-    /// The least and the most slots of a queue.
+    /// The smallest and largest size of a queue, in packets.
     pub(in crate::hsa) fn queue_sizes(&self) -> Result<RangeInclusive<u32>> {
         let size = |attribute: Core| self.gpu_info(attribute.0, "a queue");
         Ok(size(Core::HSA_AGENT_INFO_QUEUE_MIN_SIZE)?..=size(Core::HSA_AGENT_INFO_QUEUE_MAX_SIZE)?)
     }
 
-    /// What a message calls it.
+    /// Its name in error messages.
     pub(in crate::hsa) fn label(&self) -> String {
         format!("node {} ({})", self.node_id(), self.name())
     }

@@ -1,6 +1,6 @@
 //! The fixed sizes of an agent.
 
-/// What one dispatch and one compute unit of a GPU can hold.
+/// A GPU's limits on the size of a dispatch, and the capacity of each compute unit.
 ///
 /// ```no_run
 /// let gpu = &rocm_safe::hsa::gpus()?[0];

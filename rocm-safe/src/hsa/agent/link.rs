@@ -40,7 +40,7 @@ pub enum LinkKind {
 }
 
 impl Link {
-    /// Takes bytes, since a C `bool` need not be a valid Rust one.
+    /// Takes the struct as bytes, because its C `bool`s may hold values other than 0 and 1.
     pub(super) fn parse(raw: [u8; size_of::<RawLink>()]) -> Self {
         let word = |offset: usize| bytemuck::pod_read_unaligned::<u32>(&raw[offset..offset + 4]);
         Self {

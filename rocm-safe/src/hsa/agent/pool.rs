@@ -219,7 +219,8 @@ impl MemoryPool {
         self.size
     }
 
-    /// What allocations are rounded up to, in bytes. `None` if the host cannot allocate from it.
+    /// Allocations are rounded up to a multiple of this many bytes. `None` if the host cannot
+    /// allocate from this pool.
     #[doc(alias = "HSA_AMD_MEMORY_POOL_INFO_RUNTIME_ALLOC_GRANULE")]
     pub fn allocation_granule_bytes(&self) -> Option<usize> {
         self.granule
@@ -251,7 +252,8 @@ impl MemoryPool {
     }
 
     fn link_from(&self, agent: &Agent) -> Result<Option<Link>> {
-        // The runtime may write a record for each hop. So far it sums up the path in one.
+        // The API allows one record for each hop, so check that they would fit. Today's runtimes
+        // describe the whole path in one record.
         let hops: u32 = self.relation(
             agent,
             Relation::HSA_AMD_AGENT_MEMORY_POOL_INFO_NUM_LINK_HOPS,

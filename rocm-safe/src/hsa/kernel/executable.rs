@@ -23,7 +23,8 @@ use crate::{Error, Result};
 
 /// A code object, loaded on one GPU.
 ///
-/// A clone is the same executable. Its functions keep it loaded, and so does their work.
+/// Clones share the loaded code. It stays loaded while any of its
+/// [`Function`](crate::hsa::Function)s exists, and until their dispatches have finished.
 ///
 /// ```no_run
 /// let gpu = &rocm_safe::hsa::gpus()?[0];
@@ -41,7 +42,8 @@ pub struct Executable(Arc<Shared>);
 struct Shared {
     gpu: Agent,
     code: CodeObject,
-    /// A handle is 0 until its object is made.
+    /// Each handle is 0 until its object has been created, so that a failed load frees only what
+    /// exists.
     raw: hsa_executable_t,
     reader: hsa_code_object_reader_t,
     /// The runtime keeps a pointer into the image.
@@ -147,7 +149,7 @@ impl Executable {
     }
 }
 
-/// The runtime calls code that is too new for it invalid.
+/// Improves the error of a failed load. The runtime reports code that is too new for it as invalid.
 fn explain_refusal(error: Error, code: &CodeObject) -> Error {
     let refusals = [
         hsa_status_t::HSA_STATUS_ERROR_INVALID_CODE_OBJECT,

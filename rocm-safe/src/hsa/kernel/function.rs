@@ -17,11 +17,12 @@ use crate::kernel::arguments::Packed;
 use crate::kernel::checks::{Checks, DeviceLimits};
 use crate::{Error, Result};
 
-/// What HIP gives a thread whose stack the compiler cannot bound.
+/// HIP's stack size for a kernel whose stack use the compiler cannot bound.
 const DEFAULT_STACK_BYTES: u32 = 1024;
 /// A wave of 64 can address 8,191 KiB of scratch memory.
 const MAX_STACK_BYTES: usize = (8191 << 10) / 64;
-/// HIP's least. It keeps two dispatches' arguments out of one line of a GPU's cache.
+/// The smallest alignment that HIP uses. It keeps the arguments of two dispatches from sharing a
+/// line of the GPU's cache.
 const KERNARG_ALIGNMENT: usize = 128;
 
 /// A kernel of an [`Executable`], which it keeps loaded. Cheap to clone.
@@ -39,14 +40,16 @@ struct Shared {
     checks: Checks,
     descriptor: u64,
     kernargs: Kernargs,
-    /// Those that are not 0.
+    /// The hidden arguments whose value is not always 0, each with its offset.
     hidden: Box<[(Hidden, usize)]>,
-    /// What a thread needs besides a stack that the compiler cannot bound.
+    /// The private memory per thread that the compiler has counted, which leaves out a dynamic
+    /// stack.
     fixed_private_bytes: u32,
     has_dynamic_stack: bool,
 }
 
-/// The room that a dispatch's arguments need. The alignment is a power of two, up to a page.
+/// The size and alignment of a dispatch's kernel arguments. The alignment is a power of two, and at
+/// most a page.
 #[derive(Clone, Copy)]
 pub(in crate::hsa) struct Kernargs {
     pub(in crate::hsa) bytes: usize,
@@ -68,7 +71,7 @@ pub(in crate::hsa) struct QueueFields {
 }
 
 impl Executable {
-    /// The kernel of this name, which is mangled unless the kernel is `extern "C"`.
+    /// Looks up a kernel by its name, which is mangled unless the kernel is `extern "C"`.
     ///
     /// # Errors
     /// [`Error::InvalidArgument`], listing the names, when there is none.
@@ -91,7 +94,7 @@ impl Executable {
             max_shared_bytes: lds.map_or(0, |pool| pool.size_bytes()),
         };
         let mut checks = Checks::new(kernel, "dispatch", limits);
-        // Assembly may state it differently in the descriptor and the metadata.
+        // A kernel written in assembly may give different sizes in its descriptor and its metadata.
         checks.static_shared_bytes = checks.static_shared_bytes.max(shared_bytes as usize);
         let shared = Shared {
             executable: self.clone(),
@@ -112,10 +115,10 @@ impl Executable {
     }
 }
 
-/// Refuses a kernel that needs more of a runtime than its arguments.
+/// Refuses a kernel that needs HIP's services (such as `printf`), or exceeds this module's limits.
 fn check_self_contained(code: &CodeObject, kernel: &Kernel) -> Result<()> {
     let what = || format!("dispatching `{}` on an HSA queue", kernel.name());
-    // Up to gfx10 a grid's barrier has no hidden argument.
+    // Up to gfx10 a grid-wide barrier needs no hidden argument, so the code is searched too.
     let barrier = code.syncs_grid(kernel).then_some(Hidden::GridSync);
     for kind in kernel.hidden().iter().map(|it| it.0).chain(barrier) {
         let need = match kind {
@@ -172,9 +175,10 @@ impl Function {
         self.private_bytes as usize
     }
 
-    /// The same kernel with so much stack for each thread, in place of 1,024 bytes. It counts only
-    /// where the compiler cannot bound the stack, as with recursion. The kernel's own frame is part
-    /// of it, and nothing detects an overflow. HIP's setting of the stack size does not apply.
+    /// Returns the same kernel with `bytes` of stack for each thread, in place of 1,024. This has
+    /// an effect only if the compiler cannot bound the stack, as with recursion. The size includes
+    /// the kernel's own frame, and nothing detects an overflow. HIP's stack size limit does not
+    /// apply.
     ///
     /// ```no_run
     /// let gpu = &rocm_safe::hsa::gpus()?[0];
@@ -224,7 +228,8 @@ impl Function {
         }
         checks.config(config)?;
         checks.arguments(packed, |Region { allocation, .. }: Region<'_>| {
-            // Access is never revoked, so earlier work on this queue proves it without a lock.
+            // Access is never revoked, so if this queue has used the buffer before, we can skip the
+            // lock that `is_open_to` takes.
             let is_open = allocation.usage.has_home(timeline) || allocation.is_open_to(gpu);
             (!is_open).then(|| {
                 let (owner, gpu) = (allocation.pool.owner().label(), gpu.label());
@@ -233,8 +238,9 @@ impl Function {
         })
     }
 
-    /// Writes all arguments into `room`, and gives the packet. They have passed
-    /// [`check`](Self::check), and `room` is what [`kernargs`](Self::kernargs) asks for.
+    /// Writes the explicit and hidden arguments into `room`, and returns the dispatch packet. They
+    /// have passed [`check`](Self::check), and `room` is as large as [`kernargs`](Self::kernargs)
+    /// says.
     #[inline]
     pub(in crate::hsa) fn encode(
         &self,

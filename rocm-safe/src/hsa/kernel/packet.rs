@@ -7,10 +7,11 @@ use hsa_sys::{
 
 use crate::kernel::dimensions::LaunchConfig;
 
-/// The signals that one barrier can wait for.
+/// The most signals that one barrier packet can wait for.
 pub(in crate::hsa) const DEPENDENCIES: usize = 5;
 
-/// Every packet waits for the one before it to end, and then sees what any agent has released.
+/// Every packet has the barrier bit and a system-scope acquire fence. So it starts after the
+/// previous packet has finished, and sees the writes that any agent has released.
 const fn header(kind: Kind, release: Scope) -> u32 {
     kind.0 << Field::HSA_PACKET_HEADER_TYPE.0
         | 1 << Field::HSA_PACKET_HEADER_BARRIER.0
@@ -64,7 +65,7 @@ impl Packet {
         ])
     }
 
-    /// A barrier that ends when any of the signals is 0, or at once if there is none.
+    /// A barrier packet that completes when any of the signals is 0, or at once if there are none.
     pub(in crate::hsa) fn barrier(signals: &[u64]) -> Self {
         let kind = match signals.len() {
             0 | 1 => Kind::HSA_PACKET_TYPE_BARRIER_AND,
@@ -78,8 +79,8 @@ impl Packet {
         bytemuck::cast(words)
     }
 
-    /// Makes it decrement `signal` when it finishes. Any agent may act on that, so its writes, and those of
-    /// the packets before it, are first released to the whole system.
+    /// Makes the packet decrement `signal` when it finishes. Any agent may be waiting for that, so
+    /// the writes of this and earlier packets are first released at system scope.
     #[inline]
     pub(in crate::hsa) fn signalling(mut self, signal: u64) -> Self {
         self.head &= !(0b11 << RELEASE_SHIFT);

@@ -1,4 +1,4 @@
-//! Memory from a pool, without its type: who may use it, and who does.
+//! An untyped allocation from a pool, with the GPUs that may access it and the work that uses it.
 
 use std::ffi::c_void;
 use std::ptr::{self, NonNull};
@@ -18,8 +18,9 @@ use crate::{Error, Result};
 /// The alignment of every allocation.
 pub(in crate::hsa) const PAGE: usize = 4096;
 
-/// Orders the uses of buffers that a batch holds, since a batch has no borrow of them. It is held
-/// from the search for conflicts until the new use is recorded, and never during a wait for a GPU.
+/// Serializes uses of the buffers that a `Batch` holds. A batch does not borrow its buffers, so the
+/// borrow checker cannot do this. The lock is held from the search for conflicting work until the
+/// new use is recorded, and never while waiting for a GPU.
 pub(in crate::hsa) static TURN: Lock<()> = Lock::new(Rank::HsaTurn, ());
 
 pub struct Allocation {
@@ -29,7 +30,7 @@ pub struct Allocation {
     /// The GPUs besides its owner that may use it.
     granted: Lock<Vec<Agent>>,
     batched: AtomicBool,
-    /// How many host slices read it, and how many write it.
+    /// The number of live host slices ([`Loan`]s): the shared ones, and then the mutable ones.
     loans: [AtomicUsize; 2],
 }
 
@@ -90,11 +91,11 @@ impl Allocation {
 
     /// Host memory for the arguments of `gpu`'s kernels.
     ///
-    /// In the GPU's own memory they would need a flush of the host's data path before each
-    /// doorbell. Here a packet's acquire fence is enough.
+    /// Arguments in device memory would need a flush of the host data path (HDP) before each
+    /// doorbell. In host memory, the packet's acquire fence is enough.
     pub(in crate::hsa) fn for_kernargs(gpu: &Agent, bytes: usize) -> Result<Self> {
         let pool = gpu.nearest_host_pool(|flags| flags.contains(PoolFlags::KERNARG))?;
-        // A kernel loads its arguments in wide pieces, the last of which may reach past them.
+        // A kernel reads its arguments with wide loads, and the last one may go past their end.
         let allocation = Self::new(&pool, bytes + PAGE)?;
         allocation.grant(gpu)?;
         Ok(allocation)
@@ -107,7 +108,7 @@ impl Allocation {
     /// A pointer to some of its bytes. The host may use it only if this [is host memory](Self::is_on_host).
     ///
     /// # Safety
-    /// They are within it.
+    /// The range is within the allocation.
     #[inline]
     pub(in crate::hsa) unsafe fn host_bytes(&self, offset: usize, bytes: usize) -> NonNull<[u8]> {
         // SAFETY: the caller's promise.
@@ -130,7 +131,7 @@ impl Allocation {
         }
         let mut granted = self.granted.lock();
         if !granted.contains(agent) {
-            // The call takes access away from those that it does not list.
+            // The call revokes access from any agent that it does not list, so list them all again.
             let all: Vec<_> = granted.iter().chain([agent]).map(Agent::handle).collect();
             let (count, base) = (all.len() as u32, self.base.as_ptr().cast());
             // SAFETY: the list is as long as it says, and the allocation is alive.
@@ -142,7 +143,8 @@ impl Allocation {
         Ok(())
     }
 
-    /// Whether a batch has ever held it. Relaxed is enough: adding it to a batch took a borrow.
+    /// Whether it was ever added to a batch. Relaxed ordering is enough, because `Batch::push`
+    /// borrows the buffer.
     #[inline]
     pub(in crate::hsa) fn is_batched(&self) -> bool {
         self.batched.load(Ordering::Relaxed)
@@ -152,7 +154,8 @@ impl Allocation {
         self.batched.store(true, Ordering::Relaxed);
     }
 
-    /// Waits for the work that conflicts with such a use by the host, and keeps batches away.
+    /// Prepares for the host to read or write the memory: waits for conflicting GPU work, and
+    /// refuses conflicting batches until the [`Loan`] is dropped.
     pub(in crate::hsa) fn lend(&self, how: Use) -> Result<Loan<'_>> {
         let count = &self.loans[usize::from(how != Use::Read)];
         {
@@ -200,7 +203,8 @@ impl fmt::Debug for Allocation {
     }
 }
 
-/// Counts as a host slice until it is dropped. If it is forgotten, batches are refused for good.
+/// Marks the allocation as in use by the host until this is dropped. If it is forgotten,
+/// conflicting batches are refused for ever.
 #[derive(Debug)]
 pub(in crate::hsa) struct Loan<'a>(&'a AtomicUsize);
 

@@ -112,13 +112,15 @@ impl<T: Pod> Buffer<T> {
         &self.allocation.pool
     }
 
-    /// Its address, for a struct or a table that a kernel follows. Work that reaches it only that
-    /// way is neither ordered nor keeps it alive.
+    /// Its device address, to store in a struct or a table of pointers. A kernel that reaches the
+    /// buffer only through this address is not ordered with other work on it, and does not keep it
+    /// alive.
     pub fn address(&self) -> DeviceAddress {
         DeviceAddress::new(self.region().address())
     }
 
-    /// Lets a GPU's kernels and copies use it, from now on. Its pool's owner always may.
+    /// Lets a GPU's kernels and copies access the buffer from now on. The agent that owns the pool
+    /// always has access.
     ///
     /// # Errors
     /// [`Error::NotSupported`] if that agent [cannot reach](MemoryPool::access) the pool, and for
@@ -128,7 +130,7 @@ impl<T: Pod> Buffer<T> {
         self.allocation.grant(agent)
     }
 
-    /// A copy of its elements, once the work that writes them has ended.
+    /// Copies the elements to a `Vec`, after waiting for the work that writes them.
     ///
     /// # Errors
     /// [`Error::OutOfMemory`] if the host cannot hold them. The
@@ -143,7 +145,7 @@ impl<T: Pod> Buffer<T> {
         Ok(elements)
     }
 
-    /// Its elements in place, once the work that writes them has ended.
+    /// Borrows the elements as a slice, after waiting for the work that writes them.
     ///
     /// # Errors
     /// [`Error::InvalidArgument`] unless its pool is the host's. The
@@ -152,7 +154,7 @@ impl<T: Pod> Buffer<T> {
         self.lend(Use::Read)
     }
 
-    /// Its elements in place, once all work on them has ended.
+    /// Borrows the elements as a mutable slice, after waiting for all work on them.
     ///
     /// # Errors
     /// As for [`host_slice`](Self::host_slice).
@@ -185,7 +187,8 @@ slice_methods!(Buffer, BufferView, BufferViewMut);
 /// While it lives, a [`Batch`](crate::hsa::Batch) that writes the buffer cannot be submitted.
 #[derive(Debug)]
 pub struct HostSlice<'a, T> {
-    /// Not a reference, which would have to stay true for a moment after the loan has ended.
+    /// Not a reference: that would have to stay valid until the whole struct is dropped, but a
+    /// batch may write the memory as soon as `_loan` is.
     elements: NonNull<[T]>,
     _loan: Loan<'a>,
 }

@@ -1,7 +1,7 @@
 //! Copies between buffers, and between a buffer and a slice.
 //!
-//! A copy starts only when the host has seen the work before it end. The copy engines serve the
-//! whole process in order, so one that waited there for a stalled queue would stall them all.
+//! The host waits for conflicting work before it starts a copy. The copy engines run the whole
+//! process's copies in order, so one that waited there for a stalled queue would stall them all.
 
 use std::ptr;
 use std::sync::Arc;
@@ -20,8 +20,8 @@ use crate::runtime::{Lock, Rank};
 use crate::types::view::check_lengths;
 use crate::{Error, Result};
 
-/// Staging buffers for copies with a slice, since the driver cannot pin every page of the program:
-/// not those of constants, for one. They are reused, and never freed.
+/// Pinned staging buffers for copies to or from a slice. The slice itself is not pinned, because
+/// the driver cannot pin some pages, such as those of constants. They are reused, and never freed.
 static STAGING: Lock<Vec<(Agent, Arc<Allocation>)>> = Lock::new(Rank::HsaLists, Vec::new());
 const STAGING_BYTES: usize = 4 << 20;
 
@@ -72,7 +72,7 @@ pub fn copy_to_host<'a, T: Pod>(
     unsafe { read(source.region, destination.as_mut_ptr().cast()) }
 }
 
-/// `to` is borrowed to write, and is as long as `bytes`.
+/// The caller has borrowed `to` mutably, and it is as long as `bytes`.
 fn write(bytes: &[u8], to: Region<'_>) -> Result<()> {
     if to.allocation.is_on_host() {
         let _loan = to.allocation.lend(Use::Write)?;
@@ -93,7 +93,7 @@ fn write(bytes: &[u8], to: Region<'_>) -> Result<()> {
 /// Writes all of `from` to `to`, which need not be initialized.
 ///
 /// # Safety
-/// The caller may write so many bytes there.
+/// `to` is valid for writing `from.bytes` bytes.
 pub(in crate::hsa) unsafe fn read(from: Region<'_>, to: *mut u8) -> Result<()> {
     if from.allocation.is_on_host() {
         let _loan = from.allocation.lend(Use::Read)?;
@@ -126,7 +126,8 @@ fn with_staging(gpu: &Agent, body: impl FnOnce(Region<'_>) -> Result<()>) -> Res
     result
 }
 
-/// `to` is borrowed to write, and is as long as `from`.
+/// Copies between two allocations. The caller has borrowed `to` mutably, and it is as long as
+/// `from`.
 fn between(from: Region<'_>, to: Region<'_>) -> Result<()> {
     let (source, destination) = (from.allocation, to.allocation);
     if source.is_on_host() && destination.is_on_host() {
@@ -173,12 +174,12 @@ fn between(from: Region<'_>, to: Region<'_>) -> Result<()> {
             hsa_signal_t { handle },
         ))
     };
-    // A copy that is refused has not started.
+    // A copy that failed to start will never decrement its signal, so mark it as finished here.
     started.or_else(|error| timeline.counter.store(0).and(Err(error)))
 }
 
-/// The agents to name for each side. The runtime copies on the source's if that is a GPU, and else
-/// on the destination's.
+/// The source and destination agents to pass to `hsa_amd_memory_async_copy`. The runtime runs the
+/// copy on the source agent if that is a GPU, and otherwise on the destination agent.
 fn agents<'a>(from: Region<'a>, to: Region<'a>) -> Result<[&'a Agent; 2]> {
     let _hsa = runtime::start()?;
     let [source, destination] = [from, to].map(|region| region.allocation.pool.owner());
@@ -191,7 +192,7 @@ fn agents<'a>(from: Region<'a>, to: Region<'a>) -> Result<[&'a Agent; 2]> {
             source.label(),
             destination.label()
         ))),
-        // Named twice, the one GPU that has access is sure to be the one that copies.
+        // Only one of the GPUs can access both buffers. Passing it twice makes it run the copy.
         (true, false) if are_gpus => Ok([source; 2]),
         (false, true) if are_gpus => Ok([destination; 2]),
         _ => Ok([source, destination]),

@@ -13,7 +13,8 @@ use crate::hsa::{Executable, Function, LaunchArguments, LaunchConfig, Queue, run
 use crate::kernel::arguments::Packed;
 use crate::{Error, Result};
 
-/// Arguments are kept in pieces of this size, which the largest fit in.
+/// Kernel arguments are stored in allocations of this size, which is the most that a kernel can
+/// have.
 const PIECE: usize = 64 << 10;
 
 /// A list of dispatches that is prepared once, and submitted any number of times with one doorbell.
@@ -45,11 +46,12 @@ pub struct Batch {
     queue: Queue,
     packets: Vec<Packet>,
     executables: Vec<Executable>,
-    /// Sorted by identity, each with its strongest use.
+    /// Sorted by address. A buffer that is both read and written is listed once, as written.
     buffers: Vec<(Arc<Allocation>, Use)>,
-    /// Only ever appended to, so that a submission under way is not disturbed.
+    /// Arguments are only ever appended, so `push` does not disturb a submission that is still
+    /// running.
     kernargs: Vec<Allocation>,
-    /// The bytes of the last piece that are taken.
+    /// How many bytes of the last allocation in `kernargs` are in use.
     taken: usize,
 }
 

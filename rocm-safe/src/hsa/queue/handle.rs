@@ -50,13 +50,13 @@ use crate::{Error, Result};
 /// ```
 ///
 /// # Errors
-/// When a kernel traps, or the GPU has no room for its scratch memory, the runtime stops its
-/// queue. All later work and every wait for what was lost then give [`Error::Call`], with the
-/// runtime's status. So do the queues that wait for that work, and the buffers that it was to
-/// write. Other queues carry on.
+/// When a kernel traps, or the GPU has no room for its scratch memory, the runtime stops its queue.
+/// Adding work to that queue, or waiting for work that it did not finish, then returns
+/// [`Error::Call`] with the runtime's status. So do the queues that wait for the unfinished work,
+/// and the buffers that it was to write. Other queues carry on.
 ///
-/// After a memory fault or a GPU's reset, the runtime aborts the process. Where HIP 7 or other code
-/// keeps it from that, every queue and copy of every GPU fails in the same way.
+/// After a memory fault or a GPU reset, the runtime aborts the process. If HIP 7 or other code
+/// prevents the abort, every queue and copy on every GPU fails in the same way.
 #[derive(Clone)]
 #[doc(
     alias = "hsa_queue_t",
@@ -77,12 +77,12 @@ struct Shared {
 pub(super) enum Attempt {
     Added,
     Full,
-    /// It must come after this work of another timeline.
+    /// The work must wait for this work of another queue or copy, so a barrier is needed first.
     Behind(Point),
 }
 
 impl Agent {
-    /// A new [`Queue`] with slots for so many packets: a power of two, from 64 to 131,072 on
+    /// Creates a [`Queue`] with `packets` slots. That must be a power of two, from 64 to 131,072 on
     /// today's GPUs.
     ///
     /// # Errors
@@ -257,7 +257,7 @@ impl Queue {
         wait::for_work(None, |hsa| self.timeline().poll(hsa, ticket)).map(drop)
     }
 
-    /// As [`synchronize`](Self::synchronize), but gives `false` once `limit` has passed.
+    /// Like [`synchronize`](Self::synchronize), but returns `false` if `limit` passes first.
     ///
     /// # Errors
     /// The [error of the queue](Queue#errors).
@@ -324,7 +324,8 @@ impl Queue {
         })
     }
 
-    /// Adds a barrier that waits for the point, if both queues have room.
+    /// Makes this queue wait for `ticket` of `other`, with a barrier packet. It does nothing if
+    /// either queue is full, and the caller then tries again.
     fn follow(&self, hsa: &Started, (other, ticket): Point) -> Result<()> {
         if other.poll_obstacle(hsa, ticket)? || other.failure().is_some() {
             return Ok(());
@@ -362,7 +363,8 @@ impl Drop for Shared {
     fn drop(&mut self) {
         let ring = Arc::clone(&self.ring);
         Arc::clone(&self.timeline).abandon(move |hsa, timeline| {
-            // Checked under the lock, as another queue may still add a mark.
+            // Checked under the lock, because another queue may still add packets with
+            // `Ring::mark`.
             let mut ring = ring.lock();
             if !timeline.is_over(hsa)? {
                 return Ok(false);

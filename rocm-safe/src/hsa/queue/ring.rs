@@ -1,4 +1,5 @@
-//! A queue's packets and kernel arguments. Only the thread that holds the ring writes them.
+//! A queue's ring buffers of packets and of kernel arguments. They are written only under the
+//! ring's lock. [`Timeline`]'s module explains tickets.
 
 use std::collections::VecDeque;
 use std::ffi::c_void;
@@ -21,13 +22,14 @@ use crate::hsa::{Agent, Signal};
 use crate::runtime::call::call;
 use crate::runtime::{Lock, startup};
 
-/// Slots that are kept free: two for a [mark](Ring::mark), so that another queue never has to wait
-/// for room here, and one so that a full ring cannot look empty, as in HIP.
+/// Slots that are kept free. Two are for [`Ring::mark`], so that another queue that needs to wait
+/// for this one never waits for room here. One keeps a full ring from looking empty, as in HIP.
 pub(super) const SPARE: u64 = 3;
 /// Where `amd_queue_t` has the high halves of the shared and the private aperture.
 const APERTURES: usize = 64;
 
-/// When a packet's slot and arguments can be used again.
+/// Once `ticket` is reached, the packet's slot and the arguments up to `kernargs_end` can be
+/// reused.
 #[derive(Clone, Copy, Default)]
 struct Slot {
     ticket: u64,
@@ -47,14 +49,16 @@ pub(super) struct Ring {
     /// Leaked unless the queue is destroyed.
     kernargs: ManuallyDrop<Allocation>,
     kernargs_size: u64,
-    /// The part of the arguments that is in use, in bytes since the queue was made.
+    /// The part of `kernargs` that is in use. These offsets never wrap: they count bytes since the
+    /// queue was created.
     kernargs_start: u64,
     kernargs_end: u64,
-    /// Signals that reach 0 with a ticket, oldest first.
+    /// The signals that [`Ring::mark`] made, each with the ticket at which it becomes 0. Oldest
+    /// first.
     marks: VecDeque<(u64, Signal)>,
     /// The ticket of each barrier that may be pending, and its signals.
     barriers: VecDeque<(u64, Vec<Signal>)>,
-    /// Other timelines' work that the packets so far come after.
+    /// The work of other queues and copies that this queue already has a barrier for.
     followed: Vec<Point>,
 }
 
@@ -82,7 +86,8 @@ impl Ring {
         let kernargs = Allocation::for_kernargs(gpu, kernargs_size as usize)?;
         let kind = hsa_queue_type_t::HSA_QUEUE_TYPE_MULTI.0;
         let data = Arc::as_ptr(timeline).cast_mut().cast();
-        // The runtime finds scratch memory when a packet asks for it.
+        // With the segment sizes unknown, the runtime allocates scratch memory when a packet needs
+        // it.
         let (unknown, mut raw) = (u32::MAX, ptr::null_mut());
         // SAFETY: the callback's data outlives the queue, by the caller's promise.
         unsafe {
@@ -117,7 +122,7 @@ impl Ring {
         })
     }
 
-    /// Stops whatever is left on the queue.
+    /// Destroys the queue, which stops any packets that are left on it.
     pub(super) fn destroy(self, hsa: &Started) -> Result<()> {
         // SAFETY: the queue is alive, and only this refers to it.
         unsafe { call!(hsa.hsa_queue_destroy(self.raw.as_ptr()))? };
@@ -140,7 +145,8 @@ impl Ring {
         }
     }
 
-    /// Where the next arguments would start. They never straddle the ring's end.
+    /// The offset at which the next arguments would start. They never wrap around the end of the
+    /// buffer.
     #[inline]
     fn place(&self, kernargs: Kernargs) -> u64 {
         let align = |position: u64, to: u64| (position + to - 1) & !(to - 1);
@@ -151,7 +157,7 @@ impl Ring {
         }
     }
 
-    /// Whether so many slots are free, and room for these arguments.
+    /// Whether `slots` packets and the kernel arguments `needs` fit.
     #[inline]
     pub(super) fn has_room(&mut self, hsa: &Started, slots: u64, needs: Kernargs) -> Result<bool> {
         let end = self.place(needs) + needs.bytes as u64;
@@ -166,8 +172,9 @@ impl Ring {
         Ok(fits(self))
     }
 
-    /// A slot is free once the GPU has given it back and its kernel has ended, in either order: a
-    /// running kernel reads its arguments, and may read its packet.
+    /// Frees the slots of finished packets. The read index must have passed the slot and its kernel
+    /// must have finished, in either order: a running kernel reads its arguments, and may read its
+    /// packet.
     #[inline(never)]
     fn retire(&mut self, hsa: &Started) -> Result<()> {
         // SAFETY: the queue is alive.
@@ -202,7 +209,8 @@ impl Ring {
         unsafe { self.kernargs.host_bytes(offset, kernargs.bytes).as_mut() }
     }
 
-    /// Hands `first` and then `last` to the GPU, with one doorbell. `last` counts for `ticket`.
+    /// Submits `first` and then `last`, with one doorbell. `last` decrements the queue's counter,
+    /// and so `ticket` is reached when it finishes.
     ///
     /// # Safety
     /// There is room, the ticket is the newest, and the packets are sound to run. What they name
@@ -253,7 +261,8 @@ impl Ring {
     /// Decrements `signal` after the work so far, and gives the ticket.
     ///
     /// # Safety
-    /// There is room for two packets: each has only one signal, and the second counts.
+    /// There is room for two packets. A packet has only one completion signal, so the first
+    /// decrements `signal` and the second the queue's counter.
     pub(super) unsafe fn decrement(&mut self, hsa: &Started, signal: &Signal) -> Result<u64> {
         let (ticket, empty) = (self.timeline.issue(), Packet::barrier(&[]));
         signal
@@ -264,13 +273,14 @@ impl Ring {
         Ok(ticket)
     }
 
-    /// A signal that reaches 0 once `ticket` is reached, and the ticket up to which it then is.
-    /// `None` if it is reached already, or there is no room yet.
+    /// Returns a signal for another queue to wait on, and the ticket (`ticket` or a later one) at
+    /// which it becomes 0. `None` if `ticket` is already reached, or if there is no room yet.
     pub(super) fn mark(&mut self, hsa: &Started, ticket: u64) -> Result<Option<(u64, Signal)>> {
         if let Some(mark) = self.marks.iter().find(|mark| mark.0 >= ticket) {
             return Ok(Some(mark.clone()));
         }
-        // If it is reached, its own mark may be gone, and a new one could be behind a barrier.
+        // The signal of a reached ticket may have been dropped. A new one could be stuck behind a
+        // later barrier, so do not make one.
         if self.timeline.has_reached(hsa, ticket)? || !self.has_room(hsa, SPARE, Kernargs::NONE)? {
             return Ok(None);
         }
@@ -287,8 +297,9 @@ impl Ring {
         if !self.has_room(hsa, 3 + SPARE, Kernargs::NONE)? {
             return Ok(false);
         }
-        // A queue that needs the work so far must not wait for this barrier too: it may be the
-        // one that is to end it. Nobody needs a barrier itself.
+        // Mark the work so far before adding the barrier. Another queue that needs that work must
+        // not wait for this barrier too, because it may be the queue that will release it. If the
+        // last packet is a barrier, no mark is needed, since no queue depends on a barrier itself.
         let newest = self.timeline.issued();
         if self.barriers.back().is_none_or(|it| it.0 != newest) {
             self.mark(hsa, newest)?;
@@ -307,12 +318,13 @@ impl Ring {
         Ok(true)
     }
 
-    /// Whether the next packet comes after that ticket of another timeline.
+    /// Whether this queue already waits for `ticket` of `other`.
     pub(super) fn follows(&self, other: &Arc<Timeline>, ticket: u64) -> bool {
         (self.followed.iter()).any(|it| Arc::ptr_eq(&it.0, other) && it.1 >= ticket)
     }
 
-    /// Records that it now does.
+    /// Records that this queue now waits for `point`, and forgets the entries that no longer
+    /// matter.
     pub(super) fn note_following(&mut self, hsa: &Started, point: Point) {
         self.followed.retain(|(other, ticket)| {
             let is_older = Arc::ptr_eq(other, &point.0) && *ticket <= point.1;

@@ -1,8 +1,8 @@
 //! Why GPU work will never finish: a queue's own error, a memory fault or a reset.
 //!
-//! A memory fault or a reset stops a GPU's queues without notifying any of them. The runtime then
-//! aborts, unless an event handler claims the event, as that of HIP 7 does. It reports only the
-//! first fault of the process, so no GPU can be relied on afterwards.
+//! A memory fault or a reset stops a GPU's queues without calling their error callbacks. The
+//! runtime then aborts, unless an event handler reports that it has handled the event, as HIP 7's
+//! does. Only the first fault in a process is reported, so no GPU can be relied on afterwards.
 
 use std::ffi::c_void;
 use std::ptr;
@@ -25,9 +25,9 @@ static ANY_FAILED: AtomicBool = AtomicBool::new(false);
 pub(in crate::hsa) enum Failure {
     /// The runtime has stopped this queue.
     Own(hsa_status_t),
-    /// It has stopped a queue that this one waits for.
+    /// The runtime has stopped a queue that this one waits for.
     Awaited(hsa_status_t),
-    /// The counter has a value that no packet accounts for.
+    /// The queue's counter has a value that its packets cannot have produced.
     Miscounted,
     /// Some kernel of the process has touched memory that it may not.
     MemoryFault,
@@ -70,9 +70,10 @@ pub(in crate::hsa) fn has_any_failed() -> bool {
     ANY_FAILED.load(Ordering::Acquire)
 }
 
-/// `Workaround::FaultSkipsQueues`. The caller holds a permit.
+/// Registers our handler for faults and resets (`Workaround::FaultSkipsQueues`). The caller holds a
+/// `Permit`.
 pub(in crate::hsa) fn watch(hsa: &Hsa) {
-    // A runtime that takes no handler always aborts.
+    // Failure is harmless: a runtime that accepts no handler aborts on every fault.
     // SAFETY: the handler uses no data.
     let _ = unsafe {
         call!(hsa.hsa_amd_register_system_event_handler(Some(on_event), ptr::null_mut()))
@@ -82,7 +83,7 @@ pub(in crate::hsa) fn watch(hsa: &Hsa) {
 /// # Safety
 /// `event` points at one of the runtime's events.
 unsafe extern "C" fn on_event(event: *const hsa_amd_event_t, _: *mut c_void) -> hsa_status_t {
-    // Success would claim the event, and keep the runtime from aborting.
+    // Returning success would mark the event as handled, and keep the runtime from aborting.
     let unclaimed = hsa_status_t::HSA_STATUS_ERROR;
     // SAFETY: the caller's promise.
     let failure = match unsafe { (*event).event_type } {
@@ -99,7 +100,8 @@ pub(in crate::hsa) fn seen() -> Option<Failure> {
     FAULT.get().copied()
 }
 
-/// Call this before a call that needs a GPU, which might never return from one that has stopped.
+/// Fails after a fault or a reset. Call it before any runtime function that needs a GPU, since that
+/// might never return once the GPU has stopped.
 pub(in crate::hsa) fn check(hsa: &Hsa) -> Result<()> {
     seen().map_or(Ok(()), |fault| Err(fault.error(hsa)))
 }

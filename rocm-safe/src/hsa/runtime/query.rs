@@ -10,8 +10,8 @@ use crate::Result;
 /// The size of the buffer that [`query`] gives a call, in bytes: far more than any attribute has.
 pub(in crate::hsa) const ROOM: usize = 512;
 
-/// Runs a `*_get_info` call on a zeroed, aligned buffer, and reads a `T` from its start. As the calls
-/// take no length, a release that widens an attribute must not overrun us.
+/// Runs a `*_get_info` call on a zeroed, aligned buffer, and reads a `T` from its start. These
+/// calls take no length, so the buffer is oversized in case a later release widens an attribute.
 pub(in crate::hsa) fn query<T: Pod>(call: impl FnOnce(*mut c_void) -> Result<()>) -> Result<T> {
     const { assert!(size_of::<T>() <= ROOM) };
     let mut room = [0_u64; ROOM / 8];

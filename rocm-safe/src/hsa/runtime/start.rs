@@ -10,7 +10,7 @@ use crate::Result;
 use crate::runtime::call::call;
 use crate::runtime::{Client, Lock, Permit, Rank, startup};
 
-/// The running runtime, and this thread's permit to call it.
+/// The started runtime. It holds a [`Permit`], so the process's exit waits until it is dropped.
 pub(in crate::hsa) struct Started {
     hsa: &'static Hsa,
     _permit: Permit,
@@ -24,7 +24,7 @@ impl Deref for Started {
     }
 }
 
-/// We take one reference on the runtime for the whole process, and never give it back.
+/// Starts the runtime on the first call. We call `hsa_init` once, and never `hsa_shut_down`.
 #[inline]
 pub(in crate::hsa) fn start() -> Result<Started> {
     let _permit = Permit::new(Client::Hsa)?;

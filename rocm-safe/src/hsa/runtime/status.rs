@@ -43,7 +43,8 @@ pub(in crate::hsa) fn describe(hsa: &Hsa, code: hsa_status_t) -> String {
     unsafe { crate::types::text::from_pointer(text) }
 }
 
-/// A runtime answers "invalid argument" for an attribute that is newer than itself.
+/// Turns "invalid argument" into `NotSupported`: it is a runtime's answer to an attribute that is
+/// newer than the runtime.
 pub(in crate::hsa) fn unknown_attribute(error: Error, what: &str) -> Error {
     match error.status() {
         Some(status) if status.code() == hsa_status_t::HSA_STATUS_ERROR_INVALID_ARGUMENT.0 => {

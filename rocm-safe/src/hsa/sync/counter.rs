@@ -16,7 +16,8 @@ impl Counter {
     pub(super) fn new(value: i64) -> Result<Self> {
         let hsa = runtime::start()?;
         let mut raw = hsa_signal_t { handle: 0 };
-        // Such a signal raises no interrupt, and takes none of the driver's few events.
+        // A GPU-only signal raises no interrupt, and uses none of the driver's limited supply of
+        // events.
         let polled = Attribute::HSA_AMD_SIGNAL_AMD_GPU_ONLY.0.into();
         // SAFETY: there are no consumers to list, and the result goes to a local.
         unsafe { call!(hsa.hsa_amd_signal_create(value, 0, ptr::null(), polled, &mut raw))? };

@@ -15,8 +15,8 @@ use crate::runtime::startup;
 
 /// A number that the host and the GPUs change, and wait on until it is 0.
 ///
-/// What was written before a change is seen by whoever has waited for it. A clone is the same
-/// signal, and it lives as long as a packet names it.
+/// A thread or queue that has waited for a change sees the memory writes that came before it.
+/// Clones share the signal, and it stays alive while a packet refers to it.
 ///
 /// ```no_run
 /// use std::time::Duration;
@@ -40,7 +40,7 @@ pub struct Signal(Arc<Shared>);
 
 struct Shared {
     counter: Arc<Counter>,
-    /// A packet that waits for it reads, and one that decrements it writes.
+    /// A packet that waits for the signal counts as a read, and one that decrements it as a write.
     usage: Usage,
 }
 
@@ -68,7 +68,8 @@ impl Signal {
         self.value(&runtime::start()?)
     }
 
-    /// Sets its value. Waits then no longer count on a decrement that a failed queue has lost.
+    /// Sets its value. If a queue failed before it could decrement the signal, waits stop returning
+    /// that queue's error.
     ///
     /// # Errors
     /// Only those that the [module](crate::hsa#errors) lists.
@@ -131,7 +132,7 @@ impl Signal {
         timeline::spread_failures(hsa)?;
         match self.0.usage.failed_write(hsa)? {
             None => Ok(false),
-            // It may have come to 0 since the first look.
+            // It may have become 0 since the check above.
             Some(_) if self.value(hsa)? == 0 => Ok(true),
             Some(failure) => Err(failure.error(hsa)),
         }

@@ -1,8 +1,9 @@
 //! How far a queue or a copy has got, and whether it has failed.
 //!
-//! A queue's packets run one after another. Most of them decrement one signal as they finish, so
-//! its value counts them. A *ticket* is the count at which a piece of work has finished. The queue's
-//! read index cannot tell that, because it may pass a packet whose kernel is still running.
+//! A queue's packets run one after another. Most of them decrement one signal, the *counter*, as
+//! they finish. A *ticket* is the sequence number of a piece of work: the work has finished, or the
+//! ticket is *reached*, once the counter has been decremented that many times. The queue's read
+//! index cannot tell us this, because it may pass a packet whose kernel is still running.
 
 use std::any::Any;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -29,11 +30,12 @@ pub(in crate::hsa) struct Timeline {
     /// The newest ticket.
     issued: AtomicU64,
     failure: OnceLock<Failure>,
-    /// The worker will destroy the queue once it is idle or has failed.
+    /// The user has dropped the queue. The drop thread will destroy it once it is idle or has
+    /// failed.
     abandoned: AtomicBool,
     /// The queue is gone, so what it has not run never will.
     destroyed: AtomicBool,
-    /// A copy has none.
+    /// The queue's pending barriers. Unset for a copy.
     pub(in crate::hsa) queue: OnceLock<Arc<dyn Barriers>>,
 }
 
@@ -54,7 +56,8 @@ impl Timeline {
         Self::new(QUEUE_START, 0)
     }
 
-    /// Its one ticket is 1, and its counter is then 0, so that a barrier can wait for it.
+    /// A copy has the single ticket 1. Its counter is 0 once it has finished, so that a barrier
+    /// packet can wait for it directly.
     pub(in crate::hsa) fn for_copy() -> Result<Arc<Self>> {
         Self::new(1, 1)
     }
@@ -71,7 +74,8 @@ impl Timeline {
         }))
     }
 
-    /// Keeps it alive while the runtime may use it, and makes an exit wait for its work.
+    /// Keeps the timeline alive while the runtime may use it, and makes the process's exit wait for
+    /// it.
     pub(in crate::hsa) fn activate(self: &Arc<Self>, hsa: &Started) {
         HSA_DRAIN.get_or_init(|| drain);
         let mut active = ACTIVE.lock();
@@ -91,7 +95,8 @@ impl Timeline {
         self.issued.load(Ordering::Acquire)
     }
 
-    /// The next ticket. The caller holds the ring, and has yet to publish the packet.
+    /// Takes the next ticket. The caller holds the ring's lock, and has not yet submitted the
+    /// packet.
     #[inline]
     pub(in crate::hsa) fn issue(&self) -> u64 {
         let ticket = self.issued() + 1;
@@ -113,7 +118,7 @@ impl Timeline {
         Ok(self.reached(hsa)? >= ticket)
     }
 
-    /// As [`has_reached`](Self::has_reached), but an error if it never will.
+    /// Like [`has_reached`](Self::has_reached), but fails if the ticket will never be reached.
     pub(in crate::hsa) fn poll(&self, hsa: &Started, ticket: u64) -> Result<bool> {
         if self.has_reached(hsa, ticket)? {
             return Ok(true);
@@ -121,15 +126,16 @@ impl Timeline {
         spread_failures(hsa)?;
         match self.failure() {
             None => Ok(false),
-            // The work may have ended since the first look, and later work have failed.
+            // The work may have finished since the check above, and the failure be that of later
+            // work.
             Some(_) if self.has_reached(hsa, ticket)? => Ok(true),
             Some(failure) => Err(failure.error(hsa)),
         }
     }
 
-    /// As [`poll`](Self::poll), for work that an object's next use must wait for. For a failed
-    /// queue that is about to be destroyed it returns `false`, because that queue's reads stop
-    /// mattering once it is gone.
+    /// Like [`poll`](Self::poll), for work that conflicts with an object's next use. If the queue
+    /// has failed and is about to be destroyed, this returns `false` and not an error, because its
+    /// unfinished reads stop being a conflict once it is gone.
     pub(in crate::hsa) fn poll_obstacle(&self, hsa: &Started, ticket: u64) -> Result<bool> {
         match self.poll(hsa, ticket) {
             Err(_) if self.failure().is_some() && self.is_abandoned() => Ok(false),
@@ -157,8 +163,8 @@ impl Timeline {
         self.abandoned.load(Ordering::Acquire)
     }
 
-    /// The worker calls `destroy` until that returns `true`. An error leaks the queue.
-    /// `Workaround::DestroyWaitsForEvents`.
+    /// Has the drop thread call `destroy` until that returns `true`. An error leaks the queue. It
+    /// is not done in place because it can block (`Workaround::DestroyWaitsForEvents`).
     pub(in crate::hsa) fn abandon(
         self: Arc<Self>,
         destroy: impl Fn(&Started, &Self) -> Result<bool> + Send + 'static,
@@ -178,7 +184,8 @@ impl Timeline {
         });
     }
 
-    /// Whether its work has ended, or it has failed for a reason of its own or of another queue.
+    /// Whether the queue can be destroyed: its work has finished, or it has failed for any reason
+    /// but a memory fault or a reset.
     pub(in crate::hsa) fn is_over(&self, hsa: &Started) -> Result<bool> {
         let has_failed = || self.failure().is_some() && fault::seen().is_none();
         Ok(self.has_reached(hsa, self.issued())? || has_failed())
@@ -189,7 +196,7 @@ impl Timeline {
     }
 }
 
-/// Gives the worker a moment to destroy the queues that are dropped and idle.
+/// Waits up to a second for the drop thread to destroy the queues that are dropped and idle.
 pub(in crate::hsa) fn await_destruction() -> Result<()> {
     let active = ACTIVE.lock().clone();
     let waited = wait::until(Some(Duration::from_secs(1)), |hsa| {
@@ -199,8 +206,9 @@ pub(in crate::hsa) fn await_destruction() -> Result<()> {
     waited.map(drop)
 }
 
-/// Fails each queue that waits for a signal from a failed one, or all after a [`fault`]. A longer
-/// chain takes several calls, which every wait makes.
+/// Marks as failed each queue that waits for a signal from a failed queue, or every queue after a
+/// [`fault`]. A chain of waiting queues may take several calls, and every wait calls this
+/// repeatedly.
 pub(in crate::hsa) fn spread_failures(hsa: &Started) -> Result<()> {
     if !fault::has_any_failed() {
         return Ok(());
@@ -224,8 +232,8 @@ pub(in crate::hsa) fn spread_failures(hsa: &Started) -> Result<()> {
     Ok(())
 }
 
-/// Waits until no GPU runs our work, before an exit runs the libraries' destructors. The host can
-/// no longer end a barrier, so a queue that is held by one is not waited for.
+/// Waits until no GPU runs our work, before an exit runs the libraries' destructors. A queue that
+/// is blocked on a barrier is not waited for, since the host can no longer release it.
 fn drain() {
     let (active, mut before) = (ACTIVE.lock().clone(), None);
     let _ = wait::until(None, |hsa| {
@@ -242,7 +250,7 @@ fn drain() {
             }
             total += reached;
         }
-        // One queue may have ended another's barrier meanwhile, so look twice.
+        // One queue may have released another's barrier meanwhile, so wait until two passes agree.
         Ok(before.replace(total) == Some(total))
     });
 }

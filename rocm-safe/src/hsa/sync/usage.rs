@@ -11,12 +11,13 @@ use crate::hsa::sync::wait;
 use crate::runtime::{Lock, Rank};
 pub(in crate::hsa) use crate::types::view::Access as Use;
 
-/// One timeline's newest tickets for one object. 0 is none.
+/// The last read and the last write of one object by one queue or copy, as tickets. 0 means none.
 struct Lane {
     timeline: Arc<Timeline>,
     read: AtomicU64,
     write: AtomicU64,
-    /// A signal was set anew after this queue failed, so its lost decrements no longer count.
+    /// Set by `Signal::store` after this queue has failed: its lost decrements no longer fail a
+    /// wait.
     is_excused: AtomicBool,
 }
 
@@ -43,8 +44,8 @@ impl Lane {
         }
     }
 
-    /// The ticket that such a use must come after, unless it is reached. A write that a failed
-    /// queue lost stays for good, as the contents are unknown.
+    /// The unfinished work that conflicts with a new use of kind `how`, if any. A write that a
+    /// failed queue never finished conflicts for ever, because the contents are unknown.
     fn obstacle(&self, hsa: &Started, how: Use) -> Result<Option<u64>> {
         let mut ticket = self.write.load(Relaxed);
         if self.timeline.is_destroyed() {
@@ -58,10 +59,12 @@ impl Lane {
     }
 }
 
-/// Its atomics are relaxed: uses that conflict are kept apart by a borrow, or by
-/// [`TURN`](crate::hsa::memory::allocation::TURN), and either orders them.
+/// The work that uses one object, with a [`Lane`] for each queue or copy. The atomics are relaxed,
+/// because conflicting uses are already ordered by a borrow or by the lock
+/// [`TURN`](crate::hsa::memory::allocation::TURN).
 pub(in crate::hsa) struct Usage {
-    /// The first queue to use the object. No lock is needed while it is the only one.
+    /// The lane of the first queue that used the object. It is kept outside `others` so that the
+    /// usual case, an object that only one queue uses, needs no lock.
     home: OnceLock<Lane>,
     has_others: AtomicBool,
     others: Lock<Vec<Lane>>,
@@ -89,7 +92,8 @@ impl Usage {
         self.has_home(timeline) && !self.has_others.load(Relaxed)
     }
 
-    /// For a queue, the caller holds its ring, so that its tickets come in order.
+    /// Records that `ticket` uses the object. For a queue, the caller holds the ring's lock, so
+    /// that tickets are recorded in order.
     #[inline]
     pub(in crate::hsa) fn record(
         &self,
@@ -123,7 +127,7 @@ impl Usage {
         self.has_others.store(true, Relaxed);
     }
 
-    /// The first answer that `ask` has for a lane.
+    /// Calls `ask` on each lane, and returns the first `Some`.
     fn find<T>(
         &self,
         hsa: &Started,
@@ -143,8 +147,8 @@ impl Usage {
         Ok(None)
     }
 
-    /// The first unfinished work that such a use must come after, and that `matters`. It is an
-    /// error if its queue is gone.
+    /// The first unfinished work that conflicts with a use of kind `how`, and for which `matters`
+    /// is true. Fails if that work's queue was destroyed, since it will never finish.
     pub(in crate::hsa) fn obstacle(
         &self,
         hsa: &Started,
@@ -165,7 +169,7 @@ impl Usage {
         })
     }
 
-    /// Blocks until the host may use it so.
+    /// Blocks until no unfinished work conflicts with a use of kind `how` by the host.
     pub(in crate::hsa) fn wait(&self, how: Use) -> Result<()> {
         let waited = wait::until(None, |hsa| {
             while let Some((timeline, ticket)) = self.obstacle(hsa, how, |_, _| true)? {
@@ -178,7 +182,7 @@ impl Usage {
         waited.map(drop)
     }
 
-    /// Why a write to it will never come, if one will not.
+    /// The failure of a queue that was to write the object and now never will, if there is one.
     pub(in crate::hsa) fn failed_write(&self, hsa: &Started) -> Result<Option<Failure>> {
         self.find(hsa, |lane| match lane.timeline.failure() {
             Some(failure) if !lane.is_excused.load(Relaxed) => {
@@ -188,7 +192,7 @@ impl Usage {
         })
     }
 
-    /// Has [`failed_write`](Self::failed_write) pass over the queues that have failed so far.
+    /// Makes [`failed_write`](Self::failed_write) ignore the queues that have failed so far.
     pub(in crate::hsa) fn excuse_failures(&self, hsa: &Started) -> Result<()> {
         let found = self.find(hsa, |lane| {
             if lane.timeline.failure().is_some() {
@@ -199,8 +203,8 @@ impl Usage {
         found.map(drop)
     }
 
-    /// Runs a destructor's calls once no work uses the object: now, or else later. An object may
-    /// be dropped under any lock of this module.
+    /// Runs `release` once no work uses the object: now if possible, and otherwise later. It takes
+    /// none of this module's locks, because an object may be dropped while any of them is held.
     pub(in crate::hsa) fn then(
         mut self,
         mut release: impl FnMut(&Started) -> Result<()> + Send + 'static,

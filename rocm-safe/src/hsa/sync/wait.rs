@@ -9,7 +9,8 @@ use crate::hsa::runtime::{self, Started};
 use crate::runtime::completion::{Awaited, Completion};
 use crate::runtime::{drops, wait};
 
-/// Polls `is_ready`, and returns `false` after `limit`. An exit does not wait for this.
+/// Polls `is_ready`, and returns `false` after `limit`. The `Permit` is released between polls, so
+/// the process's exit does not wait for this.
 #[inline]
 pub(in crate::hsa) fn until(
     limit: Option<Duration>,

@@ -22,7 +22,7 @@ const GENERATION: u32 = 0x1_0000;
 const NEARBY: usize = 48;
 
 impl CodeObject {
-    /// The way in for `fuzz/`. No ordinary build has it.
+    /// The entry point for `fuzz/`. Only fuzzing builds have it.
     #[cfg(fuzzing)]
     pub fn fuzz_syncs_grid(&self, kernel: &Kernel) -> bool {
         self.syncs_grid(kernel)
@@ -54,8 +54,9 @@ impl CodeObject {
             let calls = |name: &[u8]| {
                 (callees.iter()).any(|at| unvisited.get(at).is_some_and(|it| it.name == name))
             };
-            // `thread_group::sync` holds the barrier of every kind of group, and picks one at run
-            // time. It is known by the multi-GPU barrier, and is mostly called for a block.
+            // `thread_group::sync` contains the barrier of every kind of group, and picks one at
+            // run time. It is usually called for a block, so its grid barrier must not count. We
+            // recognize it by its multi-GPU barrier.
             let syncs_any_group = calls(b"__ockl_multi_grid_sync")
                 || function.positions(opcodes.sleep | 2).next().is_some();
             if function.name == b"__ockl_grid_sync"
@@ -115,7 +116,8 @@ impl Function<'_> {
         words.filter_map(move |(at, word)| (word == wanted).then_some(at))
     }
 
-    /// Its second word names one register, which tells it from a constant with the same bits.
+    /// Whether the code has a `ds_gws_barrier`. That instruction's second word holds only a
+    /// register's number, which distinguishes it from a constant with the same bits.
     fn has_gws_barrier(&self, opcodes: Opcodes) -> bool {
         let mut found = self.positions(opcodes.gws_barrier);
         found.any(|at| self.words(at + 1).next().is_some_and(|word| word <= 0xff))
@@ -127,8 +129,9 @@ impl Function<'_> {
         around.any(|word| word == GENERATION)
     }
 
-    /// Addresses that may be of functions which it calls. The compiler makes each with
-    /// `s_getpc_b64`, and adds an offset that is the second or third word after that.
+    /// The addresses of the functions that it may call. The compiler computes each with
+    /// `s_getpc_b64`, and adds an offset that is stored in the second or third word after that
+    /// instruction.
     fn references(&self, opcodes: Opcodes) -> impl Iterator<Item = u64> {
         const DESTINATION: u32 = 0x7f << 16;
         let words = self.words(0).enumerate();

@@ -134,7 +134,7 @@ impl Kernel {
         self.max_block_size
     }
 
-    /// The only block, in threads along x, y and z, that it may be launched with, if it has one.
+    /// The block size along x, y and z that every launch must use, if the kernel requires one.
     #[doc(alias = "reqd_workgroup_size")]
     pub fn required_block_size(&self) -> Option<[u32; 3]> {
         self.required_block_size
@@ -154,7 +154,7 @@ impl Kernel {
         self.wgp_mode
     }
 
-    /// How its `printf` reaches the host, if it has one.
+    /// How its `printf` output reaches the host, if it calls `printf`.
     ///
     /// `assert` and device `malloc` make host calls too, and the compiler assumes one wherever it
     /// cannot rule it out, as at `-O0`. A kernel that has both kinds counts as hostcall, since it

@@ -156,7 +156,8 @@ fn identify(file: &[u8]) -> Result<(&Header, u32)> {
     Ok((header, version))
 }
 
-/// HIP and HSA are not told an image's length. They take the end of the section that starts last.
+/// The length that HIP and HSA assume for an image. They are given only a pointer, and use the end
+/// of the section that starts last.
 fn guessed_length(table_offset: u64, sections: &[SectionHeader]) -> u64 {
     let mut last = (table_offset, size_of_val(sections) as u64);
     for section in sections {

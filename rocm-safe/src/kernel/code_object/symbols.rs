@@ -23,7 +23,8 @@ const MANAGED_SUFFIX: &str = ".managed";
 
 const NAME_PREFIX: &str = "__rocm_safe_name_";
 
-/// The name of a variable that the compiler is asked to point at what `expression` names.
+/// The name of the variable that we add to the source for a name expression. It is initialized with
+/// the address of what `expression` names, so its relocation tells us the mangled symbol.
 #[cfg(feature = "hip")]
 pub(crate) fn name_variable(expression: &str) -> String {
     let digits: String = (expression.bytes().map(|byte| format!("{byte:02x}"))).collect();

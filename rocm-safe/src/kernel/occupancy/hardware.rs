@@ -3,8 +3,8 @@
 use crate::error::Reason;
 use crate::{Error, Result, Target};
 
-/// Processors; their wave slots per SIMD; their VGPRs per SIMD lane and that allocation unit; and
-/// their KiB of shared memory per compute unit and that allocation unit in bytes.
+/// Each row has the processors, the wave slots per SIMD, `[VGPRs per SIMD lane, allocation unit]`,
+/// and `[KiB of shared memory per compute unit, allocation unit in bytes]`.
 #[rustfmt::skip]
 const PROCESSORS: &[(&str, u32, [u32; 2], [usize; 2])] = &[
     ("gfx900 gfx902 gfx904 gfx906 gfx908 gfx909 gfx90c",        10, [256, 4],   [64, 512]),
@@ -22,13 +22,14 @@ const PROCESSORS: &[(&str, u32, [u32; 2], [usize; 2])] = &[
 /// The SGPRs of a gfx9 SIMD. Later processors never run out of them.
 pub(super) const SGPRS: u32 = 800;
 const SGPR_GRANULE: u32 = 16;
-/// Every wave gets these besides its own.
+/// The SGPRs that each wave gets for the trap handler, on top of its own.
 const TRAP_HANDLER_SGPRS: u32 = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Hardware {
     major: u32,
-    /// Compute units have two SIMDs and come in pairs, which WGP mode joins. Others have four.
+    /// Whether compute units have two SIMDs each and come in pairs, which WGP (workgroup processor)
+    /// mode joins. Otherwise they have four SIMDs each.
     pub paired: bool,
     /// Wave slots per SIMD.
     pub max_waves: u32,

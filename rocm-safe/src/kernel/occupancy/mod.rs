@@ -21,7 +21,9 @@
 //! [`Calculator::for_kernel`] takes those figures from compiled code, and
 //! [`Calculator::best_block_size`] chooses a block size.
 //!
-//! A *multiprocessor* is a compute unit, or a pair of them for a kernel in WGP mode.
+//! A *multiprocessor* is what CUDA calls an SM: a compute unit, or a pair of them for a kernel in
+//! WGP (workgroup processor) mode, which is the default on RDNA. A *wave* is a warp. VGPRs are each
+//! thread's vector registers, and SGPRs each wave's scalar registers.
 //!
 //! # Where HIP answers otherwise
 //!

@@ -4,9 +4,9 @@ use crate::{Error, Result};
 
 /// HIP allocates this much for each thread of the device's largest block.
 const BYTES_PER_THREAD: usize = 4096;
-/// The header has 8 bytes, but the host and the device both subtract it.
+/// The header has 8 bytes, but the host and the device each subtract it from the size.
 const OVERHEAD: usize = 16;
-/// A control word and a format.
+/// The record of a call with no arguments: a control word and the format's hash.
 const SMALLEST_RECORD: usize = 12;
 
 /// The size of the buffer of [buffered](super::Kind::Buffered) `printf`. Each launch starts empty.

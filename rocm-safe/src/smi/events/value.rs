@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-/// What an event reads as, in the event's [unit](Event::unit).
+/// What an event reads as, in the event's [unit](super::Event::unit).
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize), serde(untagged))]
 #[non_exhaustive]
