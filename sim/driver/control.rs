@@ -2,9 +2,9 @@
 //! wrap them.
 
 use std::collections::BTreeMap;
-use std::ffi::{CString, c_char, c_void};
-use std::sync::{Mutex, Once};
-use std::time::Duration;
+use std::ffi::{CString, c_char, c_int, c_void};
+use std::sync::{Mutex, Once, OnceLock};
+use std::time::{Duration, Instant};
 
 use crate::{lock, memory};
 
@@ -51,11 +51,41 @@ pub fn before_dispatch() -> Option<u64> {
 }
 
 pub fn is_released(hold: u64) -> bool {
-    !lock(&STATE).holds.contains_key(&hold)
+    let is_forgotten = EXIT_BEGAN.get().is_some_and(|it| it.elapsed() > GRACE);
+    is_forgotten || !lock(&STATE).holds.contains_key(&hold)
 }
 
+/// An exit handler that waits for the GPU, as rocm-safe's does, may run before the one that releases
+/// the holds. So they also end this long after the exit has begun.
+const GRACE: Duration = Duration::from_secs(2);
+static EXIT_BEGAN: OnceLock<Instant> = OnceLock::new();
+
+export! {
+    [exit](status: c_int) -> () = {
+        EXIT_BEGAN.get_or_init(Instant::now);
+        next!(exit: fn(c_int) -> ())(status)
+    };
+}
+
+/// A return from `main` does not pass through `exit` above, but runs this thread's destructors.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static WATCH_MAIN: extern "C" fn() = {
+    struct Watch;
+    impl Drop for Watch {
+        fn drop(&mut self) {
+            EXIT_BEGAN.get_or_init(Instant::now);
+        }
+    }
+    extern "C" fn watch() {
+        thread_local!(static WATCH: Watch = const { Watch });
+        WATCH.with(|_| ());
+    }
+    watch
+};
+
 type Observer = extern "C" fn(gpu_id: u32, *const *const c_char, *const u64, len: usize);
-static OBSERVER: std::sync::OnceLock<Observer> = std::sync::OnceLock::new();
+static OBSERVER: OnceLock<Observer> = OnceLock::new();
 
 /// Registers the simulated rocprofiler-sdk's callback, which gets each dispatch's instruction
 /// counts.

@@ -6,6 +6,7 @@ pub(crate) mod completion;
 pub(crate) mod drops;
 pub(crate) mod exit;
 mod lock;
+pub(crate) mod mask;
 mod permit;
 pub(crate) mod sanitizer;
 pub(crate) mod startup;

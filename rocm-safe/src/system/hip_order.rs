@@ -79,11 +79,15 @@ fn seen_by_hsa(_: &[Gpu]) -> Result<Vec<Gpu>> {
 
 #[cfg(not(feature = "hsa"))]
 fn seen_by_hsa(all: &[Gpu]) -> Result<Vec<Gpu>> {
-    let mask = std::env::var("ROCR_VISIBLE_DEVICES").ok();
-    Ok(apply(mask.as_deref(), all, Gpu::unique_id))
+    let Ok(mask) = std::env::var("ROCR_VISIBLE_DEVICES") else {
+        return Ok(all.to_vec());
+    };
+    let uuids = Vec::from_iter(all.iter().map(Gpu::unique_id));
+    let shown = crate::runtime::mask::unmasked(&mask, &uuids);
+    Ok(shown.into_iter().map(|index| all[index]).collect())
 }
 
-/// The GPUs that a visibility mask selects, in its order. An entry is an index or a prefix of a
+/// The GPUs that HIP's visibility mask selects, in its order. An entry is an index or a prefix of a
 /// UUID. A repeated entry is skipped, and an invalid one ends the list.
 fn apply<T: Copy + PartialEq>(
     mask: Option<&str>,

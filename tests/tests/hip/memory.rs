@@ -255,3 +255,25 @@ fn managed_memory_serves_the_host_and_both_gpus() {
         assert_eq!(there.download(&copy).unwrap(), [1, 0, 6, 8]);
     });
 }
+
+#[test]
+fn an_uploader_does_not_wait_until_its_buffers_are_all_in_flight() {
+    simulated().run(|| {
+        let (nothing, [stream, reader]) = (kernel(gpu(0), "nothing"), streams(gpu(0)));
+        let mut rng = fastrand::Rng::with_seed(1);
+        let data = Vec::from_iter((0..5 << 20).map(|_| rng.u32(..)));
+        let (mut uploader, mut x) = (stream.create_uploader(), stream.alloc(data.len()).unwrap());
+        let mut upload = |range: std::ops::Range<usize>| {
+            let source = data[range.clone()].to_vec();
+            uploader.copy(&source, x.slice_mut(range).unwrap()).unwrap();
+        };
+        upload(0..1);
+        let hold = stall(&stream, &nothing);
+        not_blocked("small uploads", || (1..8).for_each(|at| upload(at..at + 1)));
+        // These 20 MiB need a buffer that the stalled copies still use.
+        blocked_by([hold], || upload(8..data.len()));
+        refused(uploader.copy(&[1], &mut x), "elements");
+        drop(uploader);
+        assert!(reader.download(&x).unwrap() == data);
+    });
+}

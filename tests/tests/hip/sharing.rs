@@ -230,13 +230,12 @@ fn footprint() -> (usize, u64, u64) {
     (count_in_proc("fd"), sim::stats().bytes, sizes.sum())
 }
 
-#[track_caller]
+/// HSA's own thread closes its side of the last connection a little later.
 fn assert_no_growth(first: (usize, u64, u64)) {
-    let last = footprint();
-    let is_flat = last.0 <= first.0 && last.1 <= first.1 && last.2 <= first.2;
-    let files = std::fs::read_dir("/proc/self/fd").unwrap().flatten();
-    let files: Vec<_> = files.flat_map(|it| it.path().read_link()).collect();
-    assert!(is_flat, "{first:?} became {last:?}, with {files:?}");
+    eventually(&format!("a footprint of at most {first:?}"), || {
+        let last = footprint();
+        last.0 <= first.0 && last.1 <= first.1 && last.2 <= first.2
+    });
 }
 
 #[test]

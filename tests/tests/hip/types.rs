@@ -148,6 +148,16 @@ fn a_shared_borrow_for_a_pointer_that_is_not_const_is_ordered_as_a_write() {
         unsafe { set.launch(&writer, one(), (&x,)) }.unwrap();
         assert_eq!(blocked_by([hold], || reader.download(&x).unwrap()), [7]);
 
+        let untyped = hip::Program::new(SOURCE).option("-g0");
+        let untyped = untyped.compile(gpu(0).target().unwrap()).unwrap();
+        let untyped = gpu(0).load_module(untyped).unwrap();
+        let untyped = untyped.function("set").unwrap();
+        let (x, mut list) = (reader.upload(&[0i32]).unwrap(), ArgumentList::new());
+        let hold = stall(&writer, &nothing);
+        // SAFETY: as above.
+        unsafe { untyped.launch(&writer, one(), list.push_written(&x)) }.unwrap();
+        assert_eq!(blocked_by([hold], || reader.download(&x).unwrap()), [7]);
+
         let agent = &hsa::gpus().unwrap()[0];
         let set = agent
             .load_executable(&image)

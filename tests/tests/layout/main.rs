@@ -35,7 +35,7 @@ fn each_folder_imports_only_the_layers_below_it() {
         &["runtime"],
         &["hip", "hsa", "smi"],
         &["profile"],
-        &["blas", "rand", "rccl"],
+        &["blas", "rand", "rccl", "typed"],
         &["system"],
     ];
     let hip = [

@@ -70,9 +70,11 @@ fn a_fault_names_its_lane_and_the_nearest_allocation() {
 
 #[test]
 fn a_grid_barrier_in_a_plain_launch_is_reported() {
-    // The launch would refuse a barrier that it can see, so this one is in another function.
-    let barrier = "if (threadIdx.x + threadIdx.y == 0) []() __attribute__((noinline)) { \
-                   __ockl_gws_init(5, 0), __ockl_gws_barrier(5, 0); }()";
+    // The launch would refuse a barrier that it can see, so this one is behind a pointer in memory.
+    let barrier = "struct S { static __device__ void wait() { \
+                       __ockl_gws_init(5, 0), __ockl_gws_barrier(5, 0); } }; \
+                   static void (*volatile wait)() = S::wait; \
+                   if (threadIdx.x + threadIdx.y == 0) wait()";
     aborts(barrier, leak, &["a grid barrier waits", "block (0, 0, 0)"]);
 }
 

@@ -2,15 +2,12 @@
 
 use std::ptr;
 
-use hip_sys::{Hip, hipError_t};
-
 use super::function::Function;
 #[cfg(doc)]
 use crate::Error;
 use crate::Result;
 use crate::hip::graph::shared_arguments;
 use crate::hip::memory::allocation::Region;
-use crate::hip::runtime::status::has_code;
 use crate::hip::stream::handle::Stream;
 use crate::kernel::arguments::{LaunchArguments, Packed};
 use crate::kernel::dimensions::LaunchConfig;
@@ -139,41 +136,31 @@ impl Function {
         self.check_stream(stream)?;
         self.check_arguments(packed)?;
 
-        let mut hip = stream.begin_launch()?;
+        let mut hip = stream.begin()?;
         hip.runs(self.module())?;
         (self.0.checks.buffers(packed))
             .try_for_each(|(region, access)| hip.uses(region, access))?;
         self.0.printing.before_launch();
         let (grid, block) = (config.grid(), config.block());
-        let (raw_stream, is_captured) = (hip.raw_stream(), !hip.is_live());
-        let launch = |hip: &Hip| {
-            let _apart = shared_arguments::lock(self.device(), is_captured);
-            // SAFETY: the device, the configuration and the arguments are checked, and HIP copies
-            // the arguments. The rest is the caller's promise.
-            unsafe {
-                call!(hip.hipModuleLaunchKernel(
-                    self.as_raw(),
-                    grid.x(),
-                    grid.y(),
-                    grid.z(),
-                    block.x(),
-                    block.y(),
-                    block.z(),
-                    config.shared_bytes() as u32,
-                    raw_stream,
-                    packed.as_params(),
-                    ptr::null_mut(),
-                ))
-            }
-        };
-        match launch(&hip) {
-            // `Workaround::LaunchNeedsCurrentDevice`: HIP returns this error, before it does
-            // anything, if another device is current. So make ours current and try again.
-            Err(error) if has_code(&error, hipError_t::hipErrorInvalidHandle) => {
-                launch(&*self.device().enter()?)?;
-            }
-            result => result?,
+        let apart = shared_arguments::lock(self.device(), !hip.is_live());
+        // SAFETY: the device, the configuration and the arguments are checked, and HIP copies
+        // the arguments. The rest is the caller's promise.
+        unsafe {
+            call!(hip.hipModuleLaunchKernel(
+                self.as_raw(),
+                grid.x(),
+                grid.y(),
+                grid.z(),
+                block.x(),
+                block.y(),
+                block.z(),
+                config.shared_bytes() as u32,
+                hip.raw_stream(),
+                packed.as_params(),
+                ptr::null_mut(),
+            ))?;
         }
+        drop(apart);
         (hip.recording()).map_or(Ok(()), |recording| recording.add_launch(self.name()))
     }
 }

@@ -54,7 +54,8 @@ fn memory_for(hip: &Operation<'_>) -> Result<Arc<Lock<Handle<c_void>>>> {
 /// As [`Piece::enqueue`].
 pub(super) unsafe fn copy(hip: &Operation<'_>, piece: Piece, both_on_host: bool) -> Result<()> {
     // A graph's copy never makes the host wait.
-    if !both_on_host || !hip.is_live() {
+    // A borrowed stream is left to wait in HIP, since its end, which frees the buffer, is unknown.
+    if !both_on_host || !hip.is_live() || hip.stream.is_borrowed() {
         // SAFETY: the caller's promise.
         return unsafe { piece.enqueue(hip) };
     }

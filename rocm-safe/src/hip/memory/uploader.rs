@@ -27,7 +27,8 @@ const ALIGNMENT: usize = 64;
 /// memory.
 ///
 /// Each slice is first copied into pinned memory, so you can reuse it at once. The uploader keeps
-/// up to 16 MiB of that, and waits only when all of it is in flight. Dropping it waits for the GPU.
+/// up to 16 MiB of that, and waits only when all of it is in flight or HIP's queue is full.
+/// Dropping it waits for the GPU.
 ///
 /// ```no_run
 /// let stream = rocm_safe::hip::Device::new(0)?.create_stream()?;
@@ -75,14 +76,18 @@ impl Uploader {
         let (mut source, mut view) = (bytemuck::cast_slice::<T, u8>(source), view.cast::<u8>()?);
         while !source.is_empty() {
             let (part, rest) = source.split_at(source.len().min(LARGEST_BUFFER));
-            let (region, shape) = (view.slice(..part.len())?.region, Rectangle::new(part.len(), 1));
+            let (region, shape) = (
+                view.slice(..part.len())?.region,
+                Rectangle::new(part.len(), 1),
+            );
             let host = self.reserve(part.len())?;
             // SAFETY: no copy in flight uses the reserved bytes, and they stay as they are until
             // this one has finished.
             unsafe {
                 host.copy_from_nonoverlapping(part.as_ptr(), part.len());
                 let stream = &self.stream;
-                let (hip, piece) = stream.begin_host_copy(region, host.cast(), shape, Access::Write)?;
+                let (hip, piece) =
+                    stream.begin_host_copy(region, host.cast(), shape, Access::Write)?;
                 piece.cut([region.allocation.reservation(), None], |piece| {
                     bounce::copy(&hip, piece, region.is_managed())
                 })?;
@@ -104,11 +109,14 @@ impl Uploader {
 
     fn next_buffer(&mut self, bytes: usize) -> Result<PinnedBuffer<u8>> {
         if let Some((buffer, _)) = self.open.take() {
-            self.sent.push_back(send(&self.stream, ManuallyDrop::new(buffer))?);
+            self.sent
+                .push_back(send(&self.stream, ManuallyDrop::new(buffer))?);
         }
         let is_full = self.sent.len() >= MOST_BUFFERS;
         let is_free = matches!(self.sent.front().map(Transfer::is_complete), Some(Ok(true)));
-        if (is_full || is_free) && let Some(oldest) = self.sent.pop_front() {
+        if (is_full || is_free)
+            && let Some(oldest) = self.sent.pop_front()
+        {
             let buffer = oldest.wait()?;
             if buffer.len() >= bytes {
                 return Ok(buffer);
@@ -126,9 +134,9 @@ fn send(stream: &Stream, buffer: ManuallyDrop<PinnedBuffer<u8>>) -> Result<Trans
     let operation = stream.begin()?;
     // A capture has waited for the stream's earlier work.
     let event = match operation.is_live() {
- true => Some(operation.record_event(EventFlags::DISABLE_TIMING)?),
- false => None,
- };
+        true => Some(operation.record_event(EventFlags::DISABLE_TIMING)?),
+        false => None,
+    };
     let mut transfer = Transfer::from(ManuallyDrop::into_inner(buffer));
     transfer.event = event;
     Ok(transfer)
@@ -140,8 +148,8 @@ impl Drop for Uploader {
             let (buffer, stream) = (ManuallyDrop::new(buffer), self.stream.clone());
             // This runs on another thread if HIP cannot be called here.
             runtime::dispose(sweep(stream.device()), move || {
- send(&stream, buffer).map(drop)
-});
+                send(&stream, buffer).map(drop)
+            });
         }
     }
 }

@@ -42,21 +42,6 @@ impl Stream {
         self.captured(entered)
     }
 
-    /// As [`Stream::begin`], but it may skip making the device current, because HIP takes a
-    /// launch's device from its stream. The null stream and captures do depend on the current
-    /// device, so for them it is the same as `begin`.
-    #[inline]
-    pub(in crate::hip) fn begin_launch(&self) -> Result<Operation<'_>> {
-        let queue = &*self.queue;
-        if !queue.raw().is_null() {
-            let entered = queue.enter_with(queue.device.assume()?);
-            if entered.is_live() {
-                return Ok(self.live(entered));
-            }
-        }
-        self.begin()
-    }
-
     /// Starts an operation that cannot be captured, such as a copy to host memory.
     #[inline]
     pub(in crate::hip) fn begin_live(&self, what: &str) -> Result<Operation<'_>> {

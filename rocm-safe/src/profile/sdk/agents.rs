@@ -6,10 +6,10 @@ use std::mem::offset_of;
 
 use rocprofiler_sys::*;
 
-use super::mask::unmasked;
 use super::{SUCCESS, Sdk, SdkStatus, array};
 use crate::Result;
 use crate::runtime::call::call;
+use crate::runtime::mask::unmasked;
 use crate::runtime::topology;
 
 /// A GPU. The SDK also lists those that a visibility mask hides.

@@ -5,7 +5,6 @@ pub(super) mod guards;
 pub(super) mod kernel_names;
 mod kinds;
 mod library;
-mod mask;
 pub(super) mod notices;
 mod registration;
 

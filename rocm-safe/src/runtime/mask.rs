@@ -2,7 +2,7 @@
 
 /// The indices of the GPUs that a mask shows. An entry is a decimal, hex or octal number, or a
 /// prefix of exactly one UUID, in any letter case. A bad or repeated entry ends the list.
-pub(super) fn unmasked(mask: &str, uuids: &[Option<u64>]) -> Vec<usize> {
+pub(crate) fn unmasked(mask: &str, uuids: &[Option<u64>]) -> Vec<usize> {
     let find = |entry: &str| {
         let Some(start) = entry.strip_prefix("gpu-").filter(|start| !start.is_empty()) else {
             let index = match (entry.strip_prefix("0x"), entry.starts_with('0')) {
