@@ -1,7 +1,7 @@
 //! What can be passed to a kernel, through HIP or HSA.
 
-use std::any::Any;
 use std::ffi::c_void;
+use std::fmt::Debug;
 use std::slice;
 
 use bytemuck::{NoUninit, Pod};
@@ -97,7 +97,8 @@ pub trait LaunchArguments<K>: sealed::Arguments<K> {}
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Buffer<'a> {
     /// The `Arc` of HIP's or HSA's allocation.
-    allocation: &'a (dyn Any + Send + Sync),
+    allocation: &'a (dyn Debug + Send + Sync),
+    is_hip: bool,
     offset: usize,
     bytes: usize,
     pub(super) access: Access,
@@ -106,9 +107,10 @@ pub(super) struct Buffer<'a> {
 impl<'a> Buffer<'a> {
     /// `None` if the buffer belongs to another library than `M` does.
     #[inline]
-    pub(super) fn region<M: 'static>(self) -> Option<Region<'a, M>> {
-        Some(Region {
-            allocation: self.allocation.downcast_ref()?,
+    pub(super) fn region<M: Memory>(self) -> Option<Region<'a, M>> {
+        (self.is_hip == M::IS_HIP).then(|| Region {
+            // SAFETY: it was made from an `&Arc<M>`, as each library has one `Memory`.
+            allocation: unsafe { &*std::ptr::from_ref(self.allocation).cast() },
             offset: self.offset,
             bytes: self.bytes,
         })
@@ -142,6 +144,7 @@ impl<'a> Argument<'a> {
             word: region.address().expose_provenance(),
             buffer: Some(Buffer {
                 allocation: region.allocation,
+                is_hip: M::IS_HIP,
                 offset: region.offset,
                 bytes: region.bytes,
                 access,

@@ -6,7 +6,7 @@ use super::arguments::{Buffer, Packed};
 use super::code_object::Kernel;
 use super::dimensions::{Dim3, LaunchConfig, MAX_GRID};
 use super::signature::{self, Parameter};
-use crate::types::view::{Access, Region};
+use crate::types::view::{Access, Memory, Region};
 use crate::{Error, Result};
 
 /// What one GPU allows any kernel.
@@ -50,16 +50,15 @@ impl Checks {
         let (grid, block, limits) = (config.grid(), config.block(), &self.limits);
         let [blocks, threads, most_blocks, most_threads] =
             [grid, block, MAX_GRID, limits.max_block].map(<[u32; 3]>::from);
-        let on_any_axis = |is_wrong: &dyn Fn(usize) -> bool| (0..3).any(is_wrong);
         let required = self.kernel.required_block_size().map(Dim3::from);
         let (dynamic, fixed) = (config.shared_bytes(), self.static_shared_bytes);
-        let problem = if on_any_axis(&|axis| blocks[axis] == 0 || threads[axis] == 0) {
+        let problem = if (0..3).any(|axis| blocks[axis] == 0 || threads[axis] == 0) {
             format!("a dimension is 0 in grid {grid}, block {block}")
-        } else if on_any_axis(&|axis| threads[axis] > most_threads[axis]) {
+        } else if (0..3).any(|axis| threads[axis] > most_threads[axis]) {
             format!("block {block} is over the limit of {}", limits.max_block)
-        } else if on_any_axis(&|axis| blocks[axis] > most_blocks[axis]) {
+        } else if (0..3).any(|axis| blocks[axis] > most_blocks[axis]) {
             format!("grid {grid} is over the limit of {MAX_GRID}")
-        } else if on_any_axis(&|axis| blocks[axis].checked_mul(threads[axis]).is_none()) {
+        } else if (0..3).any(|axis| blocks[axis].checked_mul(threads[axis]).is_none()) {
             let most = u32::MAX;
             format!("grid {grid} of block {block} has over {most} threads along one dimension")
         } else if block.volume() > limits.max_block_size.into() {
@@ -81,7 +80,7 @@ impl Checks {
     /// Every buffer that the kernel uses, where `M` is HIP's or HSA's allocation type. One that is
     /// passed with `&` counts as written if its parameter is not `const`.
     #[inline]
-    pub(crate) fn buffers<'a, M: 'static>(
+    pub(crate) fn buffers<'a, M: Memory>(
         &self,
         packed: &Packed<'a>,
     ) -> impl Iterator<Item = (Region<'a, M>, Access)> {
@@ -97,7 +96,7 @@ impl Checks {
     /// Checks the arguments' number and types, and that the GPU can access each buffer. If it
     /// cannot, `unreachable` returns the reason, as words that follow "argument 2".
     #[inline]
-    pub(crate) fn arguments<M: 'static>(
+    pub(crate) fn arguments<M: Memory>(
         &self,
         packed: &Packed<'_>,
         unreachable: impl Fn(Region<'_, M>) -> Option<String>,

@@ -28,7 +28,7 @@ impl Numbers {
     ///
     /// Matching on the type's name recognizes `half`'s types without depending on that crate. An
     /// unknown name only makes the check more lenient.
-    #[inline]
+    #[inline(always)]
     fn of_rust(name: &str) -> Self {
         match name {
             "u8" | "i8" | "bool" => Self::INT8,
@@ -45,6 +45,7 @@ impl Numbers {
         }
     }
 
+    #[inline(never)]
     fn of_rust_array(name: &str) -> Self {
         let element = name.trim_start_matches('[').split(';').next();
         element.map_or(Self::empty(), Self::of_rust)
@@ -99,7 +100,7 @@ pub struct Shape {
 impl Shape {
     /// The shape of a value. `DeviceAddress` is recognized by its `TypeId`, because it is `Pod` and
     /// so cannot have a trait `impl` apart from the blanket one.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn of<T: 'static>() -> Self {
         let (passed, number) = match TypeId::of::<T>() == TypeId::of::<DeviceAddress>() {
             true => (Passed::Address, Numbers::INT64),

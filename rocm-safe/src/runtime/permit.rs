@@ -26,7 +26,7 @@ impl Permit {
     }
 
     /// As [`Permit::new`], with only the reason as its error.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn request(client: Client) -> Result<Self, &'static str> {
         thread_local!(static IS_WATCHED: Cell<bool> = const { Cell::new(false) });
         // A forked child must not reach the `Once` in `watch_forks`: a thread of the parent, which

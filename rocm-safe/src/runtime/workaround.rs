@@ -17,6 +17,7 @@ macro_rules! workarounds {
 
         impl Workaround {
             /// Whether this version of the row's library has the fault.
+            #[inline(always)]
             pub(crate) fn applies(self, version: Version) -> bool {
                 let release = (version.major(), version.minor());
                 match self {

@@ -21,6 +21,9 @@ pub enum Access {
 
 /// An allocation of `hip` or of `hsa`.
 pub trait Memory: fmt::Debug + Send + Sync + 'static {
+    /// Tells the two implementations apart, more cheaply than `Any` does.
+    const IS_HIP: bool;
+
     /// The address of its first byte.
     fn base(&self) -> *mut c_void;
 }

@@ -138,8 +138,9 @@ impl Function {
 
         let mut hip = stream.begin()?;
         hip.runs(self.module())?;
-        (self.0.checks.buffers(packed))
-            .try_for_each(|(region, access)| hip.uses(region, access))?;
+        for (region, access) in self.0.checks.buffers(packed) {
+            hip.uses(region, access)?;
+        }
         self.0.printing.before_launch();
         let (grid, block) = (config.grid(), config.block());
         let apart = shared_arguments::lock(self.device(), !hip.is_live());

@@ -106,6 +106,8 @@ impl Allocation {
 }
 
 impl Memory for Allocation {
+    const IS_HIP: bool = true;
+
     #[inline]
     fn base(&self) -> *mut c_void {
         self.base.get()

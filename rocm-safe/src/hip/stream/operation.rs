@@ -33,7 +33,7 @@ impl Drop for Added<'_> {
 
 impl Stream {
     /// Starts an operation that a capture can record.
-    #[inline]
+    #[inline(always)]
     pub(in crate::hip) fn begin(&self) -> Result<Operation<'_>> {
         let entered = self.queue.enter()?;
         if entered.is_live() {

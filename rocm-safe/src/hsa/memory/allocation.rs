@@ -191,6 +191,8 @@ impl Drop for Allocation {
 }
 
 impl Memory for Allocation {
+    const IS_HIP: bool = false;
+
     #[inline]
     fn base(&self) -> *mut c_void {
         self.base.as_ptr().cast()
