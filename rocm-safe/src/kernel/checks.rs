@@ -46,35 +46,41 @@ impl Checks {
 
     /// Checks the grid, the block and the shared memory. We do not leave this to HIP, because its
     /// releases disagree on the limits, and some silently truncate a size.
+    #[inline(always)]
     pub(crate) fn config(&self, config: &LaunchConfig) -> Result<()> {
         let (grid, block, limits) = (config.grid(), config.block(), &self.limits);
         let [blocks, threads, most_blocks, most_threads] =
             [grid, block, MAX_GRID, limits.max_block].map(<[u32; 3]>::from);
         let required = self.kernel.required_block_size().map(Dim3::from);
         let (dynamic, fixed) = (config.shared_bytes(), self.static_shared_bytes);
-        let problem = if (0..3).any(|axis| blocks[axis] == 0 || threads[axis] == 0) {
-            format!("a dimension is 0 in grid {grid}, block {block}")
+        // The closure copies what it prints, so that a launch which passes stores none of it.
+        macro_rules! refuse {
+            ($($message:tt)*) => {
+                Err(rarely(move || self.refuse(format_args!($($message)*))))
+            };
+        }
+        if (0..3).any(|axis| blocks[axis] == 0 || threads[axis] == 0) {
+            refuse!("a dimension is 0 in grid {grid}, block {block}")
         } else if (0..3).any(|axis| threads[axis] > most_threads[axis]) {
-            format!("block {block} is over the limit of {}", limits.max_block)
+            refuse!("block {block} is over the limit of {}", limits.max_block)
         } else if (0..3).any(|axis| blocks[axis] > most_blocks[axis]) {
-            format!("grid {grid} is over the limit of {MAX_GRID}")
+            refuse!("grid {grid} is over the limit of {MAX_GRID}")
         } else if (0..3).any(|axis| blocks[axis].checked_mul(threads[axis]).is_none()) {
             let most = u32::MAX;
-            format!("grid {grid} of block {block} has over {most} threads along one dimension")
+            refuse!("grid {grid} of block {block} has over {most} threads along one dimension")
         } else if block.volume() > limits.max_block_size.into() {
             let most = limits.max_block_size;
-            format!("block {block} is over the kernel's limit of {most} threads")
+            refuse!("block {block} is over the kernel's limit of {most} threads")
         } else if let Some(required) = required.filter(|&required| required != block) {
-            format!("the block is {block}, but the kernel requires {required}")
+            refuse!("the block is {block}, but the kernel requires {required}")
         } else if dynamic.saturating_add(fixed) > limits.max_shared_bytes {
-            format!(
+            refuse!(
                 "{dynamic} dynamic and {fixed} static bytes of shared memory are over the limit of {}",
                 limits.max_shared_bytes
             )
         } else {
-            return Ok(());
-        };
-        Err(self.refuse(problem))
+            Ok(())
+        }
     }
 
     /// Every buffer that the kernel uses, where `M` is HIP's or HSA's allocation type. One that is
@@ -95,7 +101,7 @@ impl Checks {
 
     /// Checks the arguments' number and types, and that the GPU can access each buffer. If it
     /// cannot, `unreachable` returns the reason, as words that follow "argument 2".
-    #[inline]
+    #[inline(always)]
     pub(crate) fn arguments<M: Memory>(
         &self,
         packed: &Packed<'_>,
@@ -105,20 +111,35 @@ impl Checks {
         if let Some(problem) = signature::mismatch(&self.kernel, &self.parameters, shapes) {
             return Err(self.refuse(problem));
         }
-        let problem = |buffer: Buffer<'_>| match buffer.region() {
-            Some(region) => unreachable(region),
-            None => {
-                Some("is a buffer of the other of HIP and HSA: pass its `DeviceAddress`".into())
-            }
-        };
         for (number, argument) in (1_usize..).zip(packed.arguments) {
-            if let Some(problem) = argument.buffer.and_then(problem) {
-                return Err(self.refuse(format_args!("argument {number} {problem}")));
+            if let Some(buffer) = &argument.buffer
+                && let Some(problem) = problem(buffer, &unreachable)
+            {
+                return Err(rarely(move || {
+                    self.refuse(format_args!("argument {number} {problem}"))
+                }));
             }
         }
-        match packed.indirect.iter().copied().find_map(problem) {
+        match (packed.indirect.iter()).find_map(|buffer| problem(buffer, &unreachable)) {
             Some(it) => Err(self.refuse(format_args!("a buffer given to `address_of` {it}"))),
             None => Ok(()),
         }
     }
+}
+
+#[inline(always)]
+fn problem<M: Memory>(
+    buffer: &Buffer<'_>,
+    unreachable: impl Fn(Region<'_, M>) -> Option<String>,
+) -> Option<String> {
+    match buffer.region() {
+        Some(region) => unreachable(region),
+        None => Some("is a buffer of the other of HIP and HSA: pass its `DeviceAddress`".into()),
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn rarely(make: impl FnOnce() -> Error) -> Error {
+    make()
 }

@@ -20,7 +20,7 @@ pub(crate) struct Permit {
 impl Permit {
     /// Fails in a forked child and during an exit, and for HIP also in a host callback and in a
     /// thread that is ending.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn new(client: Client) -> Result<Self> {
         Self::request(client).map_err(Error::invalid_state)
     }

@@ -135,6 +135,8 @@ workarounds! {
 
     // HIP: kernels and the compiler.
 
+    /// A launch is refused when another device is current.
+    LaunchNeedsCurrentDevice: Hip (7, 0)..;
     /// hiprtc crashes on a target that it does not know.
     UnknownTargetCrashes: Hip ..(7, 0);
     /// The linker opens HIP by its unversioned name, which may be absent or be another's.

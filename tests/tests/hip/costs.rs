@@ -39,7 +39,7 @@ fn mix(
 }
 
 #[test]
-fn a_launch_allocates_nothing_and_makes_no_needless_call() {
+fn a_launch_allocates_nothing_and_makes_one_call() {
     // HIP's own log names each call.
     let setup = simulated()
         .env("AMD_LOG_LEVEL", "3")
@@ -58,7 +58,7 @@ fn a_launch_allocates_nothing_and_makes_no_needless_call() {
         eprintln!("[marker]");
     });
     let calls = calls_between_markers(output);
-    assert_eq!(calls, ["hipGetDevice", "hipModuleLaunchKernel"].repeat(2));
+    assert_eq!(calls, ["hipModuleLaunchKernel"; 2]);
 }
 
 #[test]

@@ -2,12 +2,16 @@
 
 use std::ptr;
 
+use hip_sys::hipError_t;
+
 use super::function::Function;
 #[cfg(doc)]
 use crate::Error;
 use crate::Result;
 use crate::hip::graph::shared_arguments;
 use crate::hip::memory::allocation::Region;
+use crate::hip::runtime::device::Device;
+use crate::hip::runtime::status::has_code;
 use crate::hip::stream::handle::Stream;
 use crate::kernel::arguments::{LaunchArguments, Packed};
 use crate::kernel::dimensions::LaunchConfig;
@@ -93,6 +97,7 @@ impl Function {
         Ok(PreparedLaunch { function, config })
     }
 
+    #[inline(always)]
     pub(super) fn check_config(&self, config: &LaunchConfig) -> Result<()> {
         if self.0.syncs_grid {
             let problem = "it waits for its whole grid, which needs `launch_cooperative`";
@@ -102,6 +107,7 @@ impl Function {
         self.0.checks.config(config)
     }
 
+    #[inline]
     pub(super) fn check_stream(&self, stream: &Stream) -> Result<()> {
         let (ours, other) = (self.device(), stream.device());
         if ours == other {
@@ -115,12 +121,8 @@ impl Function {
     pub(super) fn check_arguments(&self, packed: &Packed<'_>) -> Result<()> {
         let ours = self.device();
         self.0.checks.arguments(packed, |region: Region<'_>| {
-            (!region.is_reachable_from(ours)).then(|| {
-                format!(
-                    "is on {}, but the kernel is on {ours}: copy it there, or enable peer access",
-                    region.allocation.device
-                )
-            })
+            (!region.is_reachable_from(ours))
+                .then(|| explain_unreachable(region.allocation.device, ours))
         })
     }
 
@@ -136,34 +138,49 @@ impl Function {
         self.check_stream(stream)?;
         self.check_arguments(packed)?;
 
-        let mut hip = stream.begin()?;
+        let mut hip = stream.begin_launch()?;
         hip.runs(self.module())?;
         for (region, access) in self.0.checks.buffers(packed) {
             hip.uses(region, access)?;
         }
         self.0.printing.before_launch();
         let (grid, block) = (config.grid(), config.block());
-        let apart = shared_arguments::lock(self.device(), !hip.is_live());
-        // SAFETY: the device, the configuration and the arguments are checked, and HIP copies
-        // the arguments. The rest is the caller's promise.
-        unsafe {
-            call!(hip.hipModuleLaunchKernel(
-                self.as_raw(),
-                grid.x(),
-                grid.y(),
-                grid.z(),
-                block.x(),
-                block.y(),
-                block.z(),
-                config.shared_bytes() as u32,
-                hip.raw_stream(),
-                packed.as_params(),
-                ptr::null_mut(),
-            ))?;
+        let mut made_current = None;
+        loop {
+            let _apart = shared_arguments::lock(self.device(), !hip.is_live());
+            // SAFETY: the device, the configuration and the arguments are checked, and HIP copies
+            // the arguments. The rest is the caller's promise.
+            let result = unsafe {
+                call!(hip.hipModuleLaunchKernel(
+                    self.as_raw(),
+                    grid.x(),
+                    grid.y(),
+                    grid.z(),
+                    block.x(),
+                    block.y(),
+                    block.z(),
+                    config.shared_bytes() as u32,
+                    hip.raw_stream(),
+                    packed.as_params(),
+                    ptr::null_mut(),
+                ))
+            };
+            // `Workaround::LaunchNeedsCurrentDevice`: HIP returns this error, before it does
+            // anything, if another device is current. So make ours current and try again.
+            let is_not_current = |error| has_code(error, hipError_t::hipErrorInvalidHandle);
+            if made_current.is_some() || !result.as_ref().is_err_and(is_not_current) {
+                break result?;
+            }
+            made_current = Some(self.device().enter()?);
         }
-        drop(apart);
+        drop(made_current);
         (hip.recording()).map_or(Ok(()), |recording| recording.add_launch(self.name()))
     }
+}
+
+#[cold]
+fn explain_unreachable(owner: Device, ours: Device) -> String {
+    format!("is on {owner}, but the kernel is on {ours}: copy it there, or enable peer access")
 }
 
 impl PreparedLaunch {

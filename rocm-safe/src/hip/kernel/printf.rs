@@ -101,7 +101,7 @@ impl Printing {
     /// Refuses a launch that the device cannot serve.
     #[inline]
     pub(super) fn check(&self) -> Result<()> {
-        self.refusal.clone().map_or(Ok(()), Err)
+        self.refusal.as_ref().map_or(Ok(()), |it| Err(it.clone()))
     }
 
     /// Keeps the kernel's output after what Rust has printed so far.

@@ -55,7 +55,7 @@ pub struct Allocation {
 }
 
 impl Allocation {
-    #[inline]
+    #[inline(always)]
     pub(in crate::hip) fn new(
         device: Device,
         base: *mut c_void,

@@ -53,11 +53,15 @@ pub(super) fn dispose(
     users: Vec<Listed>,
     release: impl FnOnce(&[Listed]) -> Result<()> + Send + 'static,
 ) {
+    if crate::runtime::may_wait() {
+        crate::runtime::drops::report(release(&users));
+        return;
+    }
     let others = users.iter().filter_map(Listed::get).map(|user| user.device);
     let mut others: Vec<_> = others.filter(|&it| it != device).map(sweep).collect();
     let mut own = sweep(device);
     let ready = move || own() && others.iter_mut().all(|swept| swept());
-    crate::runtime::dispose(ready, move || release(&users));
+    crate::runtime::defer(ready, move || release(&users));
 }
 
 /// The size of `len` elements.

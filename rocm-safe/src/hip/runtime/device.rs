@@ -308,6 +308,12 @@ impl Device {
         result
     }
 
+    /// See [`Current::assume`].
+    #[inline(always)]
+    pub(in crate::hip) fn assume(self) -> Result<Current> {
+        Current::assume(self.0.hip, self.0.ordinal)
+    }
+
     /// Makes this GPU current until the result, which gives access to HIP, is dropped.
     #[inline]
     pub(in crate::hip) fn enter(self) -> Result<Current> {

@@ -1,5 +1,6 @@
 //! Starting HIP, and making one of its devices current.
 
+use std::cell::Cell;
 use std::fmt;
 use std::ops::Deref;
 
@@ -76,14 +77,19 @@ pub(in crate::hip) struct Current {
     _permit: Permit,
 }
 
+// This thread's current device when we last asked. Other code may have changed it since.
+thread_local!(static LAST_SEEN: Cell<i32> = const { Cell::new(-1) });
+
 impl Current {
     /// Other code may change the current device at any time, so HIP is asked at every call.
+    #[inline(always)]
     pub(super) fn new(hip: &'static Hip, ordinal: i32) -> Result<Self> {
         let _permit = Permit::new(Client::Hip)?;
         let mut found = 0;
         // SAFETY: the pointer is to a local.
         unsafe { call!(hip.hipGetDevice(&mut found))? };
         crate::runtime::note_hip_call();
+        LAST_SEEN.set(found);
         if found != ordinal {
             switch(hip, ordinal)?;
         }
@@ -91,6 +97,20 @@ impl Current {
             hip,
             previous: (found != ordinal).then_some(found),
             _permit,
+        })
+    }
+
+    /// As [`Current::new`], but skips `hipGetDevice` if this device was current when we last asked.
+    /// Use it only for a call that works, or fails cleanly, when another device is current.
+    #[inline(always)]
+    pub(super) fn assume(hip: &'static Hip, ordinal: i32) -> Result<Self> {
+        if LAST_SEEN.get() != ordinal {
+            return Self::new(hip, ordinal);
+        }
+        Ok(Self {
+            hip,
+            previous: None,
+            _permit: Permit::new(Client::Hip)?,
         })
     }
 }
@@ -115,6 +135,7 @@ impl Drop for Current {
 
 #[cold]
 fn switch(hip: &Hip, ordinal: i32) -> Result<()> {
+    LAST_SEEN.set(ordinal);
     // SAFETY: HIP checks the ordinal.
     unsafe { call!(hip.hipSetDevice(ordinal)) }
 }

@@ -33,50 +33,61 @@ impl Drop for Added<'_> {
 
 impl Stream {
     /// Starts an operation that a capture can record.
-    #[inline(always)]
+    #[inline]
     pub(in crate::hip) fn begin(&self) -> Result<Operation<'_>> {
-        let entered = self.queue.enter()?;
-        if entered.is_live() {
-            return Ok(self.live(entered));
+        self.operation(self.queue.enter()?)
+    }
+
+    /// As [`Stream::begin`], but it may skip making the device current, because HIP takes a
+    /// launch's device from its stream. The null stream and captures do depend on the current
+    /// device, so for them it is the same as `begin`.
+    #[inline(always)]
+    pub(in crate::hip) fn begin_launch(&self) -> Result<Operation<'_>> {
+        let queue = &*self.queue;
+        let mut entered = queue.enter_with(queue.device.assume()?);
+        if queue.raw().is_null() || !entered.is_live() {
+            drop(entered);
+            entered = queue.enter()?;
         }
-        self.captured(entered)
+        self.operation(entered)
     }
 
     /// Starts an operation that cannot be captured, such as a copy to host memory.
     #[inline]
     pub(in crate::hip) fn begin_live(&self, what: &str) -> Result<Operation<'_>> {
-        Ok(self.live(self.enter_live(what)?))
+        self.operation(self.enter_live(what)?)
     }
 
     #[inline(always)]
-    fn live<'a>(&'a self, entered: Entered<'a>) -> Operation<'a> {
-        WORKED_LIVE.set(true);
-        Operation {
+    fn operation<'a>(&'a self, entered: Entered<'a>) -> Result<Operation<'a>> {
+        let recording = match entered.is_live() {
+            true => None,
+            false => self.recording()?,
+        };
+        if recording.is_none() {
+            WORKED_LIVE.set(true);
+        }
+        Ok(Operation {
             stream: self,
-            recording: None,
+            recording,
             variables: Vec::new(),
             added: Added(&self.queue),
             entered,
-        }
+        })
     }
 
+    /// `None` if the capture has just ended.
     #[cold]
-    fn captured<'a>(&'a self, entered: Entered<'a>) -> Result<Operation<'a>> {
+    fn recording(&self) -> Result<Option<Guard<'static, Option<Recording>>>> {
         let mut recording = RECORDING.lock();
         match self.queue.mode() {
-            Mode::Live => Ok(self.live(entered)),
+            Mode::Live => Ok(None),
             Mode::Spent => Err(Error::invalid_state(
                 "a failed capture has left this stream unusable",
             )),
             Mode::Capturing => {
                 recording.as_mut().map_or(Ok(()), |it| it.turn_to(self))?;
-                Ok(Operation {
-                    stream: self,
-                    recording: Some(recording),
-                    variables: Vec::new(),
-                    added: Added(&self.queue),
-                    entered,
-                })
+                Ok(Some(recording))
             }
         }
     }

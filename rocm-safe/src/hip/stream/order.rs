@@ -47,7 +47,7 @@ pub(in crate::hip) struct Order {
 
 impl Order {
     /// For memory on which only `first` may have work, or no stream yet.
-    #[inline]
+    #[inline(always)]
     pub(in crate::hip) fn new(first: Option<Listed>, bytes: usize) -> Self {
         Self {
             sole_stream: AtomicUsize::new(first.as_ref().map_or(0, Listed::id)),
@@ -98,7 +98,7 @@ impl Order {
 
     /// Captured work does not run until its graph is launched, so work outside the capture would
     /// see the old contents of the bytes that it writes.
-    #[inline]
+    #[inline(always)]
     pub(in crate::hip) fn check_not_captured(&self, range: &Range<usize>) -> Result<()> {
         let overlaps = |it: &Range<usize>| it.start.max(range.start) < it.end.min(range.end);
         if self.is_captured.load(Ordering::Acquire) && self.captured.lock().iter().any(overlaps) {
@@ -112,7 +112,7 @@ impl Order {
 
     /// Makes `stream` wait for the work that `access` conflicts with, and records the access.
     /// `hip` is that stream, which is not being captured.
-    #[inline]
+    #[inline(always)]
     pub(in crate::hip) fn acquire(
         &self,
         hip: &Entered<'_>,

@@ -201,11 +201,16 @@ impl Queue {
     /// enter a queue twice at once, as that takes a read lock twice.
     #[inline]
     pub(in crate::hip) fn enter(&self) -> Result<Entered<'_>> {
-        Ok(Entered {
-            hip: self.device.enter()?,
+        Ok(self.enter_with(self.device.enter()?))
+    }
+
+    #[inline(always)]
+    pub(super) fn enter_with(&self, hip: Current) -> Entered<'_> {
+        Entered {
             queue: self,
             _no_new_capture: self.calls.read(),
-        })
+            hip,
+        }
     }
 
     pub(in crate::hip) fn synchronize(&self) -> Result<()> {

@@ -69,6 +69,8 @@ pub(super) struct Blocks {
     segments: BTreeMap<usize, usize>,
     by_start: BTreeMap<usize, Free>,
     by_size: BTreeSet<Key>,
+    /// The block that was freed last, which is not in those two yet. A loop often asks for it again.
+    latest: Option<Free>,
     frees: u64,
     pub(super) reserved: usize,
     pub(super) used: usize,
@@ -109,9 +111,16 @@ impl Blocks {
     /// Takes the best fit among the blocks of the stream with this id, or else among idle ones.
     #[inline]
     pub(super) fn take(&mut self, stream: usize, bytes: usize) -> Option<Block> {
-        let is_small = bytes <= MOST_SMALL;
+        let (is_small, least) = (bytes <= MOST_SMALL, bytes + red_zone(bytes));
+        let fits = |it: &mut Free| {
+            let key = it.key();
+            (key.stream, key.is_small, key.bytes) == (stream, is_small, least)
+        };
+        if let Some(free) = self.latest.take_if(fits) {
+            return Some(self.split(free, bytes));
+        }
+        self.merge_latest();
         let best_fit = |stream| {
-            let least = bytes + red_zone(bytes);
             let found = self.keys_from(stream, is_small, least).next();
             found.filter(|key| key.stream == stream && key.is_small == is_small)
         };
@@ -145,7 +154,15 @@ impl Blocks {
         self.used -= block.bytes - block.red_zone;
         self.frees += 1;
         let (stream, age) = (Some(stream), self.frees);
-        self.merge(Free { block, stream, age });
+        self.merge_latest();
+        self.latest = Some(Free { block, stream, age });
+    }
+
+    #[inline]
+    fn merge_latest(&mut self) {
+        if let Some(free) = self.latest.take() {
+            self.merge(free);
+        }
     }
 
     /// Inserts a block, joined with its free neighbours of the same segment and stream.
@@ -190,7 +207,8 @@ impl Blocks {
     }
 
     /// The streams that have free blocks, and the count of frees so far.
-    pub(super) fn streams(&self) -> (Vec<Listed>, u64) {
+    pub(super) fn streams(&mut self) -> (Vec<Listed>, u64) {
+        self.merge_latest();
         let next = |after: usize| {
             let key = self.keys_from(after + 1, false, 0).next()?;
             self.by_start.get(&key.start)?.stream.clone()
@@ -214,6 +232,7 @@ impl Blocks {
 
     /// Removes the segment that starts here, if none of it is in use.
     pub(super) fn remove_segment(&mut self, start: usize) -> Option<Unused> {
+        self.merge_latest();
         let bytes = *self.segments.get(&start)?;
         let (mut starts, mut end) = (Vec::new(), start);
         while end < start + bytes {

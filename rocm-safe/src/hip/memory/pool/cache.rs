@@ -77,7 +77,7 @@ impl Cache {
     }
 
     /// Lends at least `bytes`, which are not 0, for work on `stream`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn lend(self: &Arc<Self>, stream: &Stream, bytes: usize) -> Result<Lease> {
         // Other code may destroy its stream while the pool still has blocks that belong to it.
         let stream = match stream.is_borrowed() {
