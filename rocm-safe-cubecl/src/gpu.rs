@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
+use std::time::Instant;
 
 use cubecl_common::bytes::Bytes;
 use cubecl_common::future::DynFut;
@@ -110,12 +111,13 @@ impl Gpu {
         &mut self,
         on: StreamIndex,
         from: &CopyDescriptor,
+        spin_until: Instant,
     ) -> Result<DynFut<Result<Bytes>>> {
         let rows = Rows::new(&from.shape, &from.strides, from.elem_size)?;
         let resource = self.memory.find(&from.handle)?;
         let view = self.memory.allocator.storage().view(&resource)?;
         self.readback
-            .start(&self.queues.get(on)?.stream, view, rows)
+            .start(&self.queues.get(on)?.stream, view, rows, spin_until)
     }
 
     /// A copy of a tensor that another GPU's server can own.

@@ -1,6 +1,7 @@
-//! Copies tensors to the host without blocking the thread that feeds the GPU.
+//! Copies tensors to the host through pinned memory, as futures.
 
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Instant;
 
 use cubecl_common::backtrace::BackTrace;
 use cubecl_common::bytes::Bytes;
@@ -87,11 +88,13 @@ impl Rows {
 pub(crate) struct Readback(Arc<Mutex<Vec<PinnedBuffer<u8>>>>);
 
 impl Readback {
+    /// Waits for the copy until `spin_until`, and leaves the rest of the wait to the future.
     pub fn start(
         &self,
         stream: &Stream,
         source: DeviceView<'_, u8>,
         rows: Rows,
+        spin_until: Instant,
     ) -> Result<DynFut<Result<Bytes>>> {
         let (source, bytes) = (source.slice(..rows.span())?, rows.span());
         let buffer = match bytes {
@@ -100,6 +103,7 @@ impl Readback {
         };
         let (mut transfer, spare) = (Transfer::from(buffer), self.clone());
         stream.start_copy_range_to_host(source, &mut transfer, ..bytes)?;
+        while !transfer.is_complete()? && Instant::now() < spin_until {}
         Ok(Box::pin(async move {
             let buffer = transfer.await?;
             let data = match bytes {

@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use cubecl_common::backtrace::BackTrace;
 use cubecl_common::bytes::Bytes;
@@ -35,6 +35,8 @@ use crate::{mailbox, properties};
 
 /// One failure makes every launch that depends on it fail, and the first errors are the cause.
 const MOST_ERRORS: usize = 8;
+/// A read that finishes this soon is waited for here, which is quicker than waking its future.
+const SHORT_READ: Duration = Duration::from_micros(250);
 
 /// Runs the requests of CubeCL's clients on one GPU. CubeCL creates it.
 pub struct Server {
@@ -151,9 +153,10 @@ impl ComputeServer for Server {
         tensors: Vec<CopyDescriptor>,
         id: StreamId,
     ) -> DynFut<Result<Vec<Bytes>, ServerError>> {
+        let spin_until = Instant::now() + SHORT_READ;
         let mut start = |from: &CopyDescriptor| {
             let (gpu, on) = self.healthy(id)?;
-            let copy = gpu.read(on, from)?;
+            let copy = gpu.read(on, from, spin_until)?;
             self.check_creator(&from.handle).map(|()| copy)
         };
         let copies: error::Result<Vec<_>> = tensors.iter().map(&mut start).collect();

@@ -152,7 +152,8 @@ fn cargo(cli: &Cli, verb: &str, rest: &CargoArguments) -> Result<ExitCode> {
     let extras = tree.extras();
     runner.extend(["--with", &extras]);
     runner.extend(cli.sdk.then_some("--sdk"));
-    runner.extend(cli.no_sanitizer.then_some("--no-sanitizer"));
+    // The checks would be part of what a benchmark measures.
+    runner.extend((cli.no_sanitizer || verb == "bench").then_some("--no-sanitizer"));
     runner.push("exec");
     let runner = serde_json::to_string(&runner)?;
     let mut cargo = rocm_sim::cargo();

@@ -1,7 +1,8 @@
 //! The CPU time of a 128 × 384 × 384 matrix product on the simulated GPU:
 //! `cargo sim bench --bench interpreter [-- DRIVER]`.
 //!
-//! With the path of another build of the driver, it prints our time divided by that one's.
+//! With the path of another build of the driver, it prints our time divided by that one's, which
+//! runs with no sanitizer.
 
 use std::env;
 use std::process::Command;
@@ -43,19 +44,25 @@ fn main() -> Result<()> {
         return Ok(());
     }
     let other = env::args().skip(1).find(|word| !word.starts_with("--"));
-    for name in ["plain", "tiled"] {
-        let ours = || in_child(name, None);
-        match &other {
-            Some(other) => report(name, ratio(ROUNDS, ours, || in_child(name, Some(other)))),
-            None => println!("{name}\t{:.0?}", ours()),
+    for kernel in ["plain", "tiled"] {
+        for (suffix, sanitizer) in [("", "0"), ("_sanitized", "1")] {
+            let name = format!("{kernel}{suffix}");
+            let ours = || in_child(kernel, sanitizer, None);
+            let theirs = || in_child(kernel, "0", other.as_deref());
+            match other {
+                Some(_) => report(&name, ratio(ROUNDS, ours, theirs)),
+                None => println!("{name}\t{:.0?}", ours()),
+            }
         }
     }
     Ok(())
 }
 
-fn in_child(name: &str, driver: Option<&str>) -> Duration {
+fn in_child(name: &str, sanitizer: &str, driver: Option<&str>) -> Duration {
     let mut command = Command::new(env::current_exe().unwrap());
-    command.env(KERNEL, name);
+    command
+        .env(KERNEL, name)
+        .env("ROCM_SIM_SANITIZER", sanitizer);
     command.envs(driver.map(|path| ("LD_PRELOAD", path)));
     let seconds = harness::stdout(&command.output().unwrap());
     Duration::from_secs_f64(seconds.trim().parse().unwrap())

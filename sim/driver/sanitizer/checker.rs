@@ -93,8 +93,7 @@ impl Checker {
     /// `entry` is the kernel's first instruction. The kernels with which HSA copies have no code
     /// object, so they are not checked either.
     pub fn start_dispatch(&mut self, entry: u64, packet: Packet) {
-        self.is_on = code::at(entry)
-            .is_some_and(|code| !code.is_amds || std::env::var_os("TEMP_ALL").is_some());
+        self.is_on = code::at(entry).is_some_and(|code| !code.is_amds);
         (self.finds_races, self.entry, self.finding) = (true, entry, None);
         self.packet = packet;
         self.order.start_dispatch();
@@ -235,6 +234,12 @@ impl Checker {
                     Finding::outside_shared(self.site(lane, writes), address, size, length);
                 self.finding.get_or_insert(finding);
                 return;
+            }
+            let mut words = (start..start + size).step_by(4);
+            if effect == Effect::Load
+                && words.all(|word| self.group.shared.is_being_read(word, self.order.seen.group))
+            {
+                continue;
             }
             if reads
                 && self.group.shared.is_unwritten(start, size)

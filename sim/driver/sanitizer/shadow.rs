@@ -162,6 +162,14 @@ impl Shadow {
         matches!(self.cells(start, size), cells @ [_, ..] if cells.iter().all(|it| it.write.turn == 0))
     }
 
+    /// Whether this word was written before turn `horizon` and has been read since. Another read
+    /// then neither races nor needs recording.
+    #[inline(always)]
+    pub fn is_being_read(&self, start: usize, horizon: u32) -> bool {
+        let is_so = |it: &Cell| (1..horizon).contains(&it.write.turn) && it.read.turn >= horizon;
+        self.shift == 2 && start.is_multiple_of(4) && self.cells.get(start / 4).is_some_and(is_so)
+    }
+
     /// Records an access, and returns an earlier one that races with it.
     #[inline(always)]
     pub fn touch(

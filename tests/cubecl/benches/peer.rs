@@ -12,7 +12,7 @@ use cubecl_core::prelude::*;
 use cubecl_tests::{add, first};
 
 const NAMES: [&str; 4] = ["start", "launch", "launch_new_scalar", "alloc_and_read"];
-const PAIRS: usize = 9;
+const PAIRS: usize = 21;
 
 fn seconds(work: impl FnOnce()) -> f64 {
     let start = Instant::now();

@@ -113,8 +113,22 @@ impl Memories {
         let compares = access == Access::Write && self.checker.is_on;
         // Lanes mostly point into one allocation, so it is looked up once.
         let mut window = Window::EMPTY;
-        let mut outcome = Ok(());
-        for lane in lanes(reach.lanes) {
+        let (mut outcome, mut rest) = (Ok(()), reach.lanes);
+        // Usually the active lanes are the first ones, and counting them is quicker than a search.
+        if !compares
+            && rest & 1 == 1
+            && let Ok(first) = self.window(private, reach.space, 0, addresses[0], size, access)
+        {
+            window = first;
+            let active = addresses.iter().take(rest.trailing_ones() as usize);
+            let mut count = 0;
+            for &address in active.take_while(|&&address| first.holds(address)) {
+                each(count, first.host(address));
+                count += 1;
+            }
+            rest &= u64::MAX.checked_shl(count as u32).unwrap_or(0);
+        }
+        for lane in lanes(rest) {
             let address = addresses[lane];
             if !window.holds(address) {
                 match self.window(private, reach.space, lane, address, size, access) {
