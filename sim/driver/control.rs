@@ -6,7 +6,8 @@ use std::ffi::{CString, c_char, c_int, c_void};
 use std::sync::{Mutex, Once, OnceLock};
 use std::time::{Duration, Instant};
 
-use crate::{lock, memory};
+use crate::counters::events::{self, Counts};
+use crate::{gpu, lock, memory};
 
 static STATE: Mutex<State> = Mutex::new(State {
     holds: BTreeMap::new(),
@@ -87,8 +88,7 @@ static WATCH_MAIN: extern "C" fn() = {
 type Observer = extern "C" fn(gpu_id: u32, *const *const c_char, *const u64, len: usize);
 static OBSERVER: OnceLock<Observer> = OnceLock::new();
 
-/// Registers the simulated rocprofiler-sdk's callback, which gets each dispatch's instruction
-/// counts.
+/// Registers the simulated rocprofiler-sdk's callback, which gets each dispatch's counters.
 #[unsafe(no_mangle)]
 extern "C" fn rocm_sim_observe(observer: Observer) {
     OBSERVER.get_or_init(|| observer);
@@ -98,17 +98,33 @@ extern "C" fn rocm_sim_observe(observer: Observer) {
 pub fn record_dispatch(gpu_id: u32, counts: impl Iterator<Item = (&'static str, u64)>) {
     let counts: Vec<_> = counts.collect();
     if let Some(observer) = OBSERVER.get() {
-        let name = |count: &(&str, u64)| CString::new(count.0).unwrap_or_default();
-        let names: Vec<_> = counts.iter().map(name).collect();
+        let (names, numbers): (Vec<_>, Vec<_>) = events::count(counts.clone())
+            .into_iter()
+            .map(|(name, number)| (CString::new(name).unwrap_or_default(), number))
+            .unzip();
         let names: Vec<_> = names.iter().map(|name| name.as_ptr()).collect();
-        let numbers: Vec<_> = counts.iter().map(|count| count.1).collect();
-        observer(gpu_id, names.as_ptr(), numbers.as_ptr(), counts.len());
+        observer(gpu_id, names.as_ptr(), numbers.as_ptr(), names.len());
     }
     let mut state = lock(&STATE);
     state.dispatches += 1;
     for (mnemonic, count) in counts {
         *state.executed.entry((gpu_id, mnemonic)).or_default() += count;
     }
+}
+
+fn executed(gpu_id: u32) -> Vec<(&'static str, u64)> {
+    let state = lock(&STATE);
+    let own = state.executed.iter().filter(|((gpu, _), _)| *gpu == gpu_id);
+    own.map(|(&(_, mnemonic), &count)| (mnemonic, count))
+        .collect()
+}
+
+/// What each counter would read if it had been counting on this GPU from the start.
+pub fn counter_totals(gpu_id: u32) -> Counts {
+    let mut totals = events::count(executed(gpu_id));
+    // The clock runs on an idle GPU too.
+    *totals.entry("GRBM_COUNT".to_owned()).or_default() += gpu::nanoseconds();
+    totals
 }
 
 #[unsafe(no_mangle)]
@@ -160,20 +176,21 @@ extern "C" fn rocm_sim_stats() -> Stats {
     }
 }
 
+type Each = extern "C" fn(name: *const c_char, count: u64, user: *mut c_void);
+
 /// Calls `each` for every mnemonic, without its encoding (`_e32`, `_dpp`, ...), that a wave has
 /// executed in a finished dispatch on this GPU. The mnemonic `waves` counts the waves.
 #[unsafe(no_mangle)]
-extern "C" fn rocm_sim_executed(
-    gpu_id: u32,
-    each: extern "C" fn(mnemonic: *const c_char, count: u64, user: *mut c_void),
-    user: *mut c_void,
-) {
-    let executed = lock(&STATE).executed.clone();
-    for ((_, mnemonic), count) in executed.into_iter().filter(|((gpu, _), _)| *gpu == gpu_id) {
-        each(
-            CString::new(mnemonic).unwrap_or_default().as_ptr(),
-            count,
-            user,
-        );
+extern "C" fn rocm_sim_executed(gpu_id: u32, each: Each, user: *mut c_void) {
+    for (name, count) in executed(gpu_id) {
+        each(CString::new(name).unwrap_or_default().as_ptr(), count, user);
+    }
+}
+
+/// Calls `each` for every counter of [`counter_totals`].
+#[unsafe(no_mangle)]
+extern "C" fn rocm_sim_counters(gpu_id: u32, each: Each, user: *mut c_void) {
+    for (name, count) in counter_totals(gpu_id) {
+        each(CString::new(name).unwrap_or_default().as_ptr(), count, user);
     }
 }

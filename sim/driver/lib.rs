@@ -33,6 +33,7 @@ macro_rules! next {
 mod attributes;
 mod comgr;
 mod control;
+mod counters;
 mod devices;
 mod drm;
 mod events;

@@ -13,7 +13,7 @@ use crate::gpu::{Dispatch, Processor, ticks};
 use crate::memory::Buffer;
 use crate::pages::{Access, Fault, Tlb};
 use crate::topology::Gpu;
-use crate::{Errno, control, events, fatal, lock, topology};
+use crate::{Errno, control, counters, events, fatal, lock, topology};
 
 const COMPUTE_AQL: u32 = 2;
 /// The number of doorbells on a GPU. Each queue has one, a 64-bit word.
@@ -298,8 +298,8 @@ impl Queue {
                         [condition as usize & 3])
                 })?;
             }
-            // The runtime sends PM4 commands to flush caches, and the simulator has no caches.
-            (VENDOR, VENDOR_PM4 | VENDOR_BARRIER_VALUE) => {}
+            (VENDOR, VENDOR_BARRIER_VALUE) => {}
+            (VENDOR, VENDOR_PM4) => counters::pm4::run(&mut self.memory, address)?,
             _ => return Err(format!("unknown packet {packet:#x?}").into()),
         }
         Ok(ticks())

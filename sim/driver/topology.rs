@@ -21,6 +21,8 @@ pub struct Gpu {
     pub vram_size: u64,
     pub vram_used: AtomicU64,
     pub pages: Mutex<PageTable>,
+    /// Everything in its node's file `properties`.
+    pub properties: HashMap<String, u64>,
 }
 
 static GPUS: LazyLock<Vec<Gpu>> = LazyLock::new(|| {
@@ -66,6 +68,7 @@ impl Gpu {
             vram_size: *properties(&node.join("mem_banks/0")).get("size_in_bytes")?,
             vram_used: AtomicU64::new(0),
             pages: Mutex::default(),
+            properties: own,
         })
     }
 

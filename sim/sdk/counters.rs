@@ -1,4 +1,4 @@
-//! The counters of each architecture, and their values for the instructions that ran.
+//! The counters of each architecture, and their values, which the simulated driver counts.
 
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, c_char, c_void};
@@ -124,10 +124,9 @@ impl Counter {
     }
 }
 
-/// A hardware counter's value for these executed instructions, summed over its instances.
-pub fn total(counter: &str, executed: &Executed) -> u64 {
-    let counted = executed.iter().filter(|(m, _)| counts(counter, m));
-    counted.map(|(_, count)| count).sum()
+/// A hardware counter's value, summed over its instances.
+pub fn total(counter: &str, counts: &Counts) -> u64 {
+    counts.get(counter).copied().unwrap_or(0)
 }
 
 /// A record for each instance of a counter whose slot has counted `total`.
@@ -168,57 +167,21 @@ pub fn clock_runs(agent: &Agent) -> bool {
             .is_ok_and(|level| level.trim() == "profile_standard")
 }
 
-/// Whether a counter counts this entry of [`Executed`]. No cache is simulated: a load is a miss, a
-/// store a hit, and an instruction a cycle.
-/// Matrix instructions count only as vector instructions.
-fn counts(counter: &str, mnemonic: &str) -> bool {
-    let words: Vec<&str> = mnemonic.split('_').filter(|&word| word != "pk").collect();
-    let is = |unit: &[&str], operations: &[&str]| {
-        words.len() > 1 && unit.contains(&words[0]) && operations.contains(&words[1])
-    };
-    const MEMORY: &[&str] = &["global", "flat", "buffer"];
-    if let Some(rest) = counter.strip_prefix("SQ_INSTS_VALU_")
-        && let Some((class, precision)) = rest.split_once('_')
-    {
-        let operations: &[&str] = match class {
-            "FMA" => &[
-                "fma", "fmac", "fmaak", "fmamk", "mad", "mac", "madak", "madmk",
-            ],
-            "ADD" => &["add", "sub", "subrev"],
-            "MUL" => &["mul"],
-            "TRANS" => &["rcp", "rsq", "sqrt", "exp", "log", "sin", "cos"],
-            _ => &[],
-        };
-        return is(&["v"], operations) && words.contains(&&*precision.to_lowercase());
-    }
-    match counter {
-        "SQ_WAVES" => mnemonic == "waves",
-        "SQ_INSTS_VALU" => words[0] == "v",
-        "SQ_INSTS_SALU" => words[0] == "s" && !is(&["s"], &["load", "waitcnt", "endpgm", "nop"]),
-        "TCC_MISS" => is(MEMORY, &["load"]),
-        "TCC_HIT" => is(MEMORY, &["store"]),
-        "GRBM_COUNT" => mnemonic != "waves",
-        _ => counter.starts_with("GRBM_") && !["waves", IDLE].contains(&mnemonic),
-    }
-}
+/// The driver's values, by the name of the hardware counter.
+pub type Counts = BTreeMap<String, u64>;
 
-/// An entry of [`Executed`] that grows with time, as `GRBM_COUNT` does even on an idle GPU.
-const IDLE: &str = "idle";
-
-/// How many wavefronts executed each mnemonic.
-pub type Executed = BTreeMap<String, u64>;
-
-pub fn executed(agent: &Agent) -> Executed {
-    type Each = unsafe extern "C" fn(*const c_char, u64, &mut Executed);
-    unsafe extern "C" fn each(mnemonic: *const c_char, count: u64, all: &mut Executed) {
+/// What a GPU has counted since the process began.
+pub fn so_far(agent: &Agent) -> Counts {
+    type Each = unsafe extern "C" fn(*const c_char, u64, &mut Counts);
+    unsafe extern "C" fn each(name: *const c_char, count: u64, all: &mut Counts) {
         // SAFETY: the driver passes a C string.
-        let mnemonic = unsafe { CStr::from_ptr(mnemonic) };
-        all.insert(mnemonic.to_string_lossy().into_owned(), count);
+        let name = unsafe { CStr::from_ptr(name) };
+        all.insert(name.to_string_lossy().into_owned(), count);
     }
-    let mut all = Executed::from([(IDLE.to_owned(), crate::now())]);
+    let mut all = Counts::new();
     // SAFETY: this is the signature that the simulated driver exports.
     unsafe {
-        function::<unsafe extern "C" fn(u32, Each, &mut Executed)>(&[], c"rocm_sim_executed")
+        function::<unsafe extern "C" fn(u32, Each, &mut Counts)>(&[], c"rocm_sim_counters")
             .unwrap_or_else(|| die("counting needs the simulated driver"))(
             agent.raw.gpu_id as u32,
             each,

@@ -10,7 +10,7 @@ use crate::api::*;
 
 use crate::agents::{self, Agent};
 use crate::contexts::{self, Context, status};
-use crate::counters::{self, Executed};
+use crate::counters::{self, Counts};
 use crate::release::RELEASE;
 use crate::settings::{self, fault};
 use crate::{OK, Status, attach, configs, die, dispatches, lock, registration};
@@ -32,8 +32,8 @@ pub struct Service {
 /// A GPU has one set of counter registers, whichever context programmed it last.
 struct Registers {
     counters: Vec<u64>,
-    at_start: Executed,
-    at_stop: Option<Executed>,
+    at_start: Counts,
+    at_stop: Option<Counts>,
 }
 
 static REGISTERS: Mutex<BTreeMap<u64, Registers>> = Mutex::new(BTreeMap::new());
@@ -146,7 +146,7 @@ pub fn start(context: rocprofiler_context_id_t) -> Result<(), Status> {
         }
         let registers = Registers {
             counters: given.counters,
-            at_start: counters::executed(service.agent),
+            at_start: counters::so_far(service.agent),
             at_stop: None,
         };
         lock(&REGISTERS).insert(agent.handle, registers);
@@ -166,7 +166,7 @@ pub fn stop(context: &mut Context) {
         service.counters.clear();
         if let Some(registers) = lock(&REGISTERS).get_mut(&service.agent.raw.id.handle) {
             crash_without_hsa();
-            registers.at_stop = Some(counters::executed(service.agent));
+            registers.at_stop = Some(counters::so_far(service.agent));
         }
     }
 }
@@ -200,9 +200,9 @@ fn read(service: &Service, records: &mut Vec<rocprofiler_counter_record_t>) {
         return;
     };
     let now = registers.at_stop.clone();
-    let mut now = now.unwrap_or_else(|| counters::executed(agent));
+    let mut now = now.unwrap_or_else(|| counters::so_far(agent));
     if fault("busy-neighbour") && sees_other_processes() {
-        *now.entry("waves".to_owned()).or_default() += 1000;
+        *now.entry("SQ_WAVES".to_owned()).or_default() += 1000;
     }
     for (slot, &id) in service.counters.iter().enumerate() {
         let programmed = registers

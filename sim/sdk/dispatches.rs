@@ -8,7 +8,7 @@ use std::sync::Mutex;
 
 use crate::api::*;
 use crate::contexts::{self, status};
-use crate::counters::{self, Executed};
+use crate::counters::{self, Counts};
 use crate::{Status, agents, configs, die, function, hip, lock, now, settings};
 
 type Data = rocprofiler_dispatch_counting_service_data_t;
@@ -30,7 +30,7 @@ pub struct Picked {
 struct Ended {
     gpu_id: u64,
     time: u64,
-    executed: Executed,
+    counts: Counts,
 }
 
 /// The driver's reports, kept for as long as a counted kernel awaits its own.
@@ -93,23 +93,23 @@ pub fn start() -> Result<(), Status> {
 
 unsafe extern "C" fn observe(
     gpu_id: u32,
-    mnemonics: *const *const c_char,
-    counts: *const u64,
+    names: *const *const c_char,
+    values: *const u64,
     len: usize,
 ) {
     let time = now();
-    let mut executed = Executed::new();
+    let mut counts = Counts::new();
     for index in 0..len {
-        // SAFETY: the driver passes `len` C strings and as many counts.
-        let (name, count) = unsafe { (CStr::from_ptr(*mnemonics.add(index)), *counts.add(index)) };
-        *executed.entry(name.to_string_lossy().into()).or_default() += count;
+        // SAFETY: the driver passes `len` C strings and as many values.
+        let (name, value) = unsafe { (CStr::from_ptr(*names.add(index)), *values.add(index)) };
+        counts.insert(name.to_string_lossy().into(), value);
     }
     let mut log = lock(&LOG);
     if log.awaited > 0 {
         log.ended.push(Ended {
             gpu_id: gpu_id.into(),
             time,
-            executed,
+            counts,
         });
     }
 }
@@ -158,7 +158,7 @@ impl Picked {
         let (threads, block) = (volume(info.grid_size), volume(info.workgroup_size));
         let has_its_waves = |ended: &Ended| {
             let waves = |width: u64| threads / block * block.div_ceil(width);
-            [waves(32), waves(64)].contains(&counters::total("SQ_WAVES", &ended.executed))
+            [waves(32), waves(64)].contains(&counters::total("SQ_WAVES", &ended.counts))
         };
         let mut log = lock(&LOG);
         let candidates = log.ended.iter().enumerate();
@@ -169,7 +169,7 @@ impl Picked {
                 (outside, time.abs_diff(end))
             });
         let (index, _) = nearest.unwrap_or_else(|| die("the driver did not tell of a kernel"));
-        let executed = log.ended.swap_remove(index).executed;
+        let counts = log.ended.swap_remove(index).counts;
         log.awaited -= 1;
         if log.awaited == 0 {
             log.ended.clear();
@@ -178,7 +178,7 @@ impl Picked {
 
         let mut records = Vec::new();
         for &id in &self.counters {
-            let total = counters::total(counters::all()[id as usize].hardware(), &executed);
+            let total = counters::total(counters::all()[id as usize].hardware(), &counts);
             let total = if counters::clock_runs(agent) {
                 total
             } else {

@@ -1,7 +1,6 @@
 //! A stand-in for rocprofiler-sdk. It behaves as SDK 1.0.0 was observed to, or as another
 //! release's source says, including where the real SDK aborts, hangs or succeeds with no data.
-//! Counter values come from the instructions that the simulated GPU executed. Traced calls and
-//! kernels come from the real HIP.
+//! Counter values come from the simulated driver. Traced calls and kernels come from the real HIP.
 //!
 //! | Variable | Values |
 //! |---|---|

@@ -75,7 +75,8 @@ fn cpu_node(gpus: &[Gpu]) -> Node {
             heap_type = 0,
             size_in_bytes = 256 * GIB,
             flags = 0,
-            width = 72
+            width = 72,
+            mem_clk_max = 3200
         ),
         caches: Vec::new(),
         links: gpus.iter().map(|gpu| host_link(gpu, gpu.node())).collect(),
@@ -89,7 +90,19 @@ fn cpu_node(gpus: &[Gpu]) -> Node {
             domain = 0,
             drm_render_minor = 0,
             hive_id = 0,
-            max_engine_clk_ccompute = 2450
+            simd_id_base = 0,
+            max_waves_per_simd = 0,
+            lds_size_in_kb = 0,
+            num_gws = 0,
+            wave_front_size = 0,
+            array_count = 0,
+            simd_arrays_per_engine = 0,
+            cu_per_simd_array = 0,
+            simd_per_cu = 0,
+            max_slots_scratch_cu = 0,
+            num_sdma_engines = 0,
+            num_sdma_queues_per_engine = 0,
+            num_cp_queues = 0,
         ),
     }
 }
@@ -97,7 +110,10 @@ fn cpu_node(gpus: &[Gpu]) -> Node {
 fn gpu_node(gpu: &Gpu, gpus: &[Gpu]) -> Node {
     let (board, geometry) = (gpu.board, &gpu.board.geometry);
     let first_simd = 0x8000_1000 + 0x1000 * gpu.node();
-    let cache = |level: u64, kib: u64| properties!(processor_id_low = first_simd, level = level, size = kib, cache_line_size = 64, type = 9, sibling_map = "1,0,0,0");
+    let cache = |level: u64, kib: u64| {
+        properties!(processor_id_low = first_simd, level = level, size = kib, cache_line_size = 64,
+        cache_lines_per_tag = 0, association = 0, latency = 0, type = 9, sibling_map = "1,0,0,0")
+    };
     // A real MI210 has 50000 for both. Here they differ, so that a swap shows.
     let peers = gpus
         .iter()
@@ -145,6 +161,8 @@ fn gpu_node(gpu: &Gpu, gpus: &[Gpu]) -> Node {
             // Bit 29 says that the firmware can be debugged. HSA 6.4 needs it to start a second time.
             capability = 0x2020_a280,
             fw_version = 2000,
+            sdma_fw_version = 8,
+            local_mem_size = 0,
             max_waves_per_simd = geometry.waves_per_simd,
             max_slots_scratch_cu = 32,
             num_gws = 64,
@@ -159,13 +177,17 @@ fn write_node(topology: &Dir, node: &Node) -> io::Result<()> {
     let dir = topology.sub(format!("nodes/{}", node.number))?;
     dir.put("name", node.name)?;
     dir.put("gpu_id", node.gpu_id)?;
-    let counts = properties!(
+    let common = properties!(
+        cpu_core_id_base = 0,
+        gds_size_in_kb = 0,
+        num_sdma_xgmi_engines = 0,
+        max_engine_clk_ccompute = 2450,
         mem_banks_count = 1,
         caches_count = node.caches.len(),
         p2p_links_count = 0,
         io_links_count = node.links.len()
     );
-    dir.put("properties", format!("{counts}\n{}", node.properties))?;
+    dir.put("properties", format!("{common}\n{}", node.properties))?;
     dir.sub("mem_banks/0")?.put("properties", &node.memory)?;
     // The libraries need these three even when they are empty.
     let (caches, links) = (dir.sub("caches")?, dir.sub("io_links")?);
