@@ -1,4 +1,5 @@
-//! rocBLAS, rocRAND and RCCL, which are large and so are downloaded only on request.
+//! Libraries that are downloaded only on request: rocBLAS, rocRAND and RCCL, which are large, and
+//! aqlprofile, which only profilers need.
 //!
 //! Each is unpacked once, into its own directory. They look for their kernels and for each other
 //! next to their own files, so each combination with an installation gets a directory of hard
@@ -13,10 +14,11 @@ use anyhow::{Context, Result, ensure};
 
 use super::debian::Recipe;
 
-const NAMES: [&str; 3] = ["rocblas", "rocrand", "rccl"];
+const NAMES: [&str; 4] = ["rocblas", "rocrand", "rccl", "aqlprofile"];
 
 const ROCRAND: &[&str] = &["librocrand1", "librocrand-dev"];
 const RCCL: &[&str] = &["librccl1", "librccl-dev"];
+const AQLPROFILE: &[&str] = &["libhsa-amd-aqlprofile64-1", "libhsa-amd-aqlprofile64-1-dev"];
 
 /// The libraries that a list such as `rocBLAS, RCCL` names.
 pub fn parse(list: &str) -> Result<BTreeSet<&'static str>> {
@@ -63,6 +65,7 @@ fn find(tree: &str, library: &str) -> Option<Recipe> {
         ),
         ("experimental", "rocrand") => (&["experimental"], "7.2.", ROCRAND),
         ("experimental", "rccl") => (&["experimental"], "7.2.", RCCL),
+        ("experimental", "aqlprofile") => (&["experimental"], "7.2.", AQLPROFILE),
         _ => return None,
     };
     Some(Recipe {
@@ -75,7 +78,10 @@ fn find(tree: &str, library: &str) -> Option<Recipe> {
 
 /// We never modify the user's own installation, so this checks that it already has `library`.
 pub fn ensure_installed(lib_dir: &Path, library: &str) -> Result<()> {
-    let start = format!("lib{library}.so");
+    let start = match library {
+        "aqlprofile" => "libhsa-amd-aqlprofile64.so".to_owned(),
+        _ => format!("lib{library}.so"),
+    };
     let mut files = fs::read_dir(lib_dir).into_iter().flatten().flatten();
     ensure!(
         files.any(|file| file.file_name().to_string_lossy().starts_with(&start)),

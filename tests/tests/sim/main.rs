@@ -4,6 +4,7 @@ mod barriers;
 mod boards;
 mod control;
 mod conversions;
+mod counters;
 mod expressions;
 mod faults;
 mod files;
