@@ -38,6 +38,7 @@ const NAMES: &[&str] = &["mi210x2", "mixed", "twohives", "many", "laptop", "mi30
 /// No hypervisor flag: rocm_smi 7.0 refuses most setters in a guest.
 const CPUINFO: &str = "processor\t: 0\napicid\t\t: 0\nvendor_id\t: AuthenticAMD\ncpu family\t: 25\n\
     model\t\t: 1\nmodel name\t: Synthetic CPU\nstepping\t: 1\ncpu MHz\t\t: 2450.000\n\
+    physical id\t: 0\ncore id\t\t: 0\n\
     flags\t\t: fpu sse2\n";
 
 /// A machine to be written.
