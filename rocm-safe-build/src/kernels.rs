@@ -69,6 +69,8 @@ pub(crate) fn of<'a>(all: &'a [Compiled], expressions: &[String]) -> Result<Vec<
             .alias
             .take_if(|alias| alias.contains(['(', '{', '$']));
     }
+    // Compilers differ in the order in which they emit kernels.
+    kernels.sort_by(|a, b| a.name.cmp(&b.name));
     Ok(kernels)
 }
 

@@ -119,7 +119,8 @@ impl Types {
             }
         }
         let natural = members.iter().map(|it| it.2.alignment).max().unwrap_or(1);
-        let is_packed = size % natural != 0 || members.iter().any(|it| it.1 % it.2.alignment != 0);
+        let is_packed =
+            !size.is_multiple_of(natural) || members.iter().any(|it| it.1 % it.2.alignment != 0);
         let (repr, alignment) = if is_packed {
             ("C, packed", 1)
         } else {

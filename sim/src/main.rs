@@ -19,7 +19,7 @@ struct Cli {
     /// ROCM_SIM_TREE]
     #[arg(long, value_name = "TREE")]
     rocm: Option<String>,
-    /// Libraries to add to a ROCm from Debian, separated by commas: rocblas, rocrand, rccl [env:
+    /// Libraries to add to a ROCm from Debian, separated by commas: rocblas, rocrand, rccl, aqlprofile [env:
     /// ROCM_SIM_WITH]
     #[arg(long, value_name = "LIBRARIES")]
     with: Vec<String>,

@@ -97,8 +97,9 @@ fn each_table_of_levels_is_read_and_its_highest_can_be_chosen() {
     use Clock::{Memory, Soc, System};
 
     // The last of each row is the number that the driver takes for the highest level.
+    type Row<'a> = (Clock, &'a str, &'a [u32], Option<usize>, &'a str);
     #[rustfmt::skip]
-    let discrete: &[(Clock, &str, &[u32], Option<usize>, &str)] = &[
+    let discrete: &[Row] = &[
         (System, "0: 500Mhz *\n1: 2400Mhz \n", &[500, 2400], Some(0), "1"),
         (System, "0: 500Mhz \n1: 44Mhz *\n2: 2400Mhz \n", &[500, 2400], None, "1"),
         // Navi 10 on older drivers: halfway between the two, when the clock is at either.
@@ -113,7 +114,7 @@ fn each_table_of_levels_is_read_and_its_highest_can_be_chosen() {
         (Memory, "0: 800Mhz *\n1: 800Mhz *\n", &[800, 800], Some(0), "1"),
     ];
     #[rustfmt::skip]
-    let apu: &[(Clock, &str, &[u32], Option<usize>, &str)] = &[
+    let apu: &[Row] = &[
         (System, "0: 200Mhz *\n1: 700Mhz \n2: 1900Mhz \n", &[200, 1900], Some(0), "2"),
         (Soc, "0: 400Mhz \n1: 820Mhz *\n2: 1300Mhz \n", &[400, 820, 1300], Some(1), "2"),
         // Renoir leaves out its empty levels.

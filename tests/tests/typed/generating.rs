@@ -76,7 +76,13 @@ fn a_changed_header_gives_the_module_that_the_other_tests_use() {
         );
         varied();
         let after = fs::read_to_string("varied.rs").unwrap();
-        let body = |text: &str| text.split_once("\n\n").unwrap().1.to_owned();
+        // `int64_t` is mangled as `x` before ROCm 7, and as `l` since.
+        let body = |text: &str| {
+            text.split_once("\n\n")
+                .unwrap()
+                .1
+                .replace("halfPl", "halfPx")
+        };
         let advice = "if the generator has changed, run the ignored test `regenerate`";
         assert_eq!(
             body(&after),

@@ -23,7 +23,7 @@ pub enum MultiprocessorKind {
     WorkgroupProcessor,
 }
 
-/// A GPU's name, target and limits. Rarer figures are in [`Device::attribute`].
+/// A GPU's name, target and limits. Rarer figures are in [`Device::attribute`](crate::hip::Device::attribute).
 ///
 /// ```no_run
 /// use rocm_safe::ResultExt;

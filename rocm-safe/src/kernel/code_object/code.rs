@@ -43,7 +43,7 @@ impl CodeObject {
     /// [`CodeObject`] has an example.
     ///
     /// # Errors
-    /// [`Error::InvalidImage`] if it is truncated, corrupt or past a [limit](self#limits).
+    /// [`Error::InvalidImage`] if it is truncated, corrupt or past a [limit](crate::code_object#limits).
     /// [`Error::NotSupported`] if its version is not 4, 5 or 6, or if its processor is newer than
     /// this crate and its metadata does not name it.
     pub fn parse(bytes: &[u8]) -> Result<Self> {
