@@ -112,7 +112,7 @@ impl Hook {
             let why = "this build of HIP does not call its tracer hook";
             return Err(Error::not_supported("tracing", Reason::LibraryVersion, why));
         }
-        if kinds.contains(&KERNELS) {
+        if kinds.contains(&KERNELS) || self.borrows_names() {
             self.fence.prepare()?;
         }
         self.first_id.store(self.next_id.load(Relaxed), Relaxed);
@@ -209,23 +209,24 @@ unsafe extern "C" fn report(domain: u32, operation: u32, data: *mut c_void) -> c
         // Needed even if only kernels are traced, since they get their correlation ids here.
         (CALLS_DOMAIN, _) if !data.is_null() => {
             let id = hook.next_id.fetch_add(1, Relaxed);
-            if hook.kernels_wanted.load(Relaxed) {
-                match &*hook.call_name(operation) {
-                    "hipGraphLaunch" => {
-                        hook.graph_launched.fetch_max(id, Relaxed);
-                        LAUNCH.set(Some(Awaited::Graph(id)));
-                    }
+            match (
+                &*hook.call_name(operation),
+                hook.kernels_wanted.load(Relaxed),
+            ) {
+                ("hipGraphLaunch", kernels_wanted) => {
+                    hook.graph_launched.fetch_max(id, Relaxed);
+                    LAUNCH.set(kernels_wanted.then_some(Awaited::Graph(id)));
+                }
+                // HIP reads the names for a report even if we do not want it.
+                (
                     "hipGraphExecDestroy"
                     | "hipGraphExecUpdate"
-                    | "hipGraphExecKernelNodeSetParams"
-                        if hook.borrows_names() =>
-                    {
-                        hook.await_graphs()
-                    }
-                    "hipLaunchHostFunc" => {}
-                    name if name.contains("Launch") => LAUNCH.set(Some(Awaited::Kernel(id))),
-                    _ => {}
-                }
+                    | "hipGraphExecKernelNodeSetParams",
+                    _,
+                ) if hook.borrows_names() => hook.await_graphs(),
+                ("hipLaunchHostFunc", _) => {}
+                (name, true) if name.contains("Launch") => LAUNCH.set(Some(Awaited::Kernel(id))),
+                _ => {}
             }
             let tail = Tail {
                 entered_ns: now(),
