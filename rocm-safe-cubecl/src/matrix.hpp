@@ -33,11 +33,26 @@ __device__ inline int depth(int group, int i) { return INPUTS * group + i; }
 __device__ inline int sum_row(int group, int i) { return SUMS * group + i; }
 #endif
 
+// The element type that the instructions take for a T of so many bytes.
+template <class T, int = sizeof(T)> struct Operand { using Type = T; };
+template <class T> struct Operand<T, 2> { using Type = short; };
+template <> struct Operand<__half, 2> { using Type = _Float16; };
+
 template <class Use, int M, int N, int K, class T, class Layout = void>
 struct fragment {
     static_assert(M == 16 && N == 16 && K == 16, "only 16 x 16 x 16 matrices are supported");
     static constexpr int num_elements = __is_same(Use, accumulator) ? SUMS : INPUTS;
     T x[num_elements];
+
+    // The generator's manual `mma` passes fragments straight to the instruction.
+    using Vector = typename Operand<T>::Type __attribute__((ext_vector_type(num_elements)));
+    __device__ operator Vector() const {
+        Vector vector;
+        __builtin_memcpy(&vector, x, sizeof x);
+        return vector;
+    }
+    __device__ void operator=(Vector vector) { __builtin_memcpy(x, &vector, sizeof x); }
+    __device__ T operator[](int i) const { return x[i]; }
 
     // Where this lane's element i is in memory.
     __device__ static size_t offset(int i, size_t stride, layout_t layout) {
@@ -77,16 +92,11 @@ template <class D, class T, class LayoutA, class LayoutB, class C>
 __device__ inline void mma_sync(D& d, const fragment<matrix_a, 16, 16, 16, T, LayoutA>& a,
                                 const fragment<matrix_b, 16, 16, 16, T, LayoutB>& b, const C& c) {
     static_assert(sizeof(T) == 2, "only f16 and bf16 matrices can be multiplied");
-    using Halves = _Float16 __attribute__((ext_vector_type(INPUTS)));
-    using Bits = short __attribute__((ext_vector_type(INPUTS)));
     float __attribute__((ext_vector_type(SUMS))) sums;
-    Bits left, right;
-    __builtin_memcpy(&left, a.x, sizeof left);
-    __builtin_memcpy(&right, b.x, sizeof right);
 #pragma unroll
     for (int i = 0; i < SUMS; i++) sums[i] = float(c.x[i]);
-    if constexpr (__is_same(T, __half)) sums = ROCM_SAFE_F16(Halves(left), Halves(right), sums);
-    else sums = ROCM_SAFE_BF16(left, right, sums);
+    if constexpr (__is_same(T, __half)) sums = ROCM_SAFE_F16(a, b, sums);
+    else sums = ROCM_SAFE_BF16(a, b, sums);
 #pragma unroll
     for (int i = 0; i < SUMS; i++) d.x[i] = float(sums[i]);
 }

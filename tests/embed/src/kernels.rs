@@ -44,7 +44,11 @@ impl<B: Backend> Kernels<B> {
         );
         ensure!(ids.len() * WIDTH <= B::len(out));
         let config = LaunchConfig::for_elements(ids.len() * WIDTH, BLOCK)?;
-        let (on, tokens, ids) = (self.backend.stream(), ids.len() as u32, self.backend.upload(ids)?);
+        let (on, tokens, ids) = (
+            self.backend.stream(),
+            ids.len() as u32,
+            self.backend.upload(ids)?,
+        );
         // SAFETY: each id is a row of `words`, and `out` has a row for each id.
         Ok(unsafe { self.typed.look_up(on, config, &ids, words, out, tokens) }?)
     }
