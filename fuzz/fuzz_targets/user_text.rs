@@ -5,7 +5,7 @@
 #[allow(dead_code)]
 #[path = "../../rocm-safe/src/hip/compile/includes.rs"]
 mod includes;
-#[path = "../../rocm-safe/src/profile/sdk/mask.rs"]
+#[path = "../../rocm-safe/src/runtime/mask.rs"]
 mod mask;
 
 use std::collections::BTreeSet;
