@@ -63,8 +63,10 @@ impl Kernels {
         validate_cube_dim(limits, vacant.key())?;
         validate_units(limits, vacant.key())?;
 
-        let mut options = CompilationOptions::default();
-        options.warp_size = limits.hardware.plane_size_max;
+        let mut options = CompilationOptions {
+            warp_size: limits.hardware.plane_size_max,
+            ..Default::default()
+        };
         options.supports_features.fast_math = true;
         let generated = task.compile(
             &mut Generator::default(),
