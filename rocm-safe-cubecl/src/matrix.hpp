@@ -92,7 +92,8 @@ template <class D, class T, class LayoutA, class LayoutB, class C>
 __device__ inline void mma_sync(D& d, const fragment<matrix_a, 16, 16, 16, T, LayoutA>& a,
                                 const fragment<matrix_b, 16, 16, 16, T, LayoutB>& b, const C& c) {
     static_assert(sizeof(T) == 2, "only f16 and bf16 matrices can be multiplied");
-    float __attribute__((ext_vector_type(SUMS))) sums;
+    using Sums = float __attribute__((ext_vector_type(SUMS)));
+    Sums sums;
 #pragma unroll
     for (int i = 0; i < SUMS; i++) sums[i] = float(c.x[i]);
     if constexpr (__is_same(T, __half)) sums = ROCM_SAFE_F16(a, b, sums);

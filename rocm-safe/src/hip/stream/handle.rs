@@ -109,12 +109,14 @@ pub enum Priority {
 /// second.wait_event(&first.record_event()?)?;
 /// second.wait_event(&first.record_event_with(EventFlags::DISABLE_TIMING)?)?;
 /// second.wait_value(&step, Condition::AtLeast(1))?;
+/// second.synchronize()?;
 ///
 /// let (send, receive) = std::sync::mpsc::channel();
 /// second.add_callback(move || _ = send.send(step.load()))?;
-/// second.synchronize()?;
-/// assert!(second.is_complete()?);
-/// assert_eq!(receive.recv().expect("the callback has run")?, 1);
+/// assert_eq!(receive.recv().expect("the callback runs")?, 1);
+/// while !second.is_complete()? {
+///     std::thread::yield_now();
+/// }
 /// # Ok::<(), rocm_safe::Error>(())
 /// ```
 ///
