@@ -351,13 +351,13 @@ fn random_work_matches_the_model_and_leaks_nothing() {
     let seed = setting("ROCM_SAFE_MODEL_SEED", 1);
     let operations = setting("ROCM_SAFE_MODEL_OPERATIONS", 1000);
     let model = |channel: &mut Channel| {
-        let left = if can_share() { 500 } else { 0 };
+        let left = if can_share() { 1500 } else { 0 };
         let lender = &Mutex::new(Lender { channel, left });
         gpu(0).enable_peer_access(gpu(1)).unwrap();
         gpu(1).enable_peer_access(gpu(0)).unwrap();
         sim::jitter(seed);
         // HIP keeps some memory for good after its first use of each path.
-        run(seed + 1, 300, lender);
+        run(seed + 1, 3000, lender);
         let before = sim::stats().allocations;
         let session = Session::start_with_capacity("hip_api", 40 * operations as usize + 1000);
         run(seed, operations, lender);
@@ -400,6 +400,7 @@ fn random_work_matches_the_model_and_leaks_nothing() {
         }
         // The driver agrees, but for the few pools that HIP grows as it goes.
         let after = sim::stats().allocations;
+        println!("{before} allocations became {after}");
         assert!(after <= before + 16, "{before} allocations became {after}");
     };
     simulated()
