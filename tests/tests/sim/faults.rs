@@ -1,9 +1,10 @@
 //! What the simulated GPU cannot do ends the process, with its reason.
 
 use std::os::unix::process::ExitStatusExt;
+use std::ptr::null_mut;
 
 use harness::sim::EXACT_ALLOCATIONS;
-use rocm_safe::hip::{Device, DeviceAddress, LaunchConfig, Stream};
+use rocm_safe::hip::{Device, Stream};
 
 /// Runs `statement` in a kernel that has `int* p`, and expects an abort with all of `words`.
 fn aborts(statement: &str, pointer: fn(&Stream) -> *const i32, words: &[&str]) {
@@ -14,10 +15,16 @@ fn aborts(statement: &str, pointer: fn(&Stream) -> *const i32, words: &[&str]) {
                 format!("extern \"C\" __global__ void kernel(volatile int* p) {{ {statement}; }}");
             let (module, stream) = crate::load(0, &source);
             let kernel = module.function("kernel").unwrap();
-            let pointer = DeviceAddress::new(pointer(&stream));
-            // SAFETY: it is not; the driver is to stop the kernel before it does harm.
-            unsafe { kernel.launch(&stream, LaunchConfig::new((3, 2), (50, 2)), (pointer,)) }
-                .unwrap();
+            let (mut pointer, hip) = (pointer(&stream), hip_sys::load().unwrap());
+            let mut arguments = [(&raw mut pointer).cast()];
+            let (kernel, raw, arguments) =
+                (kernel.as_raw(), stream.as_raw(), arguments.as_mut_ptr());
+            // SAFETY: it is not; the driver is to stop the kernel before it does harm. The safe
+            // launch would refuse a grid barrier itself.
+            let launched = unsafe {
+                hip.hipModuleLaunchKernel(kernel, 3, 2, 1, 50, 2, 1, 0, raw, arguments, null_mut())
+            };
+            assert_eq!(launched, Ok(hip_sys::hipError_t::hipSuccess));
             stream.synchronize().unwrap();
         });
     let Some(output) = output else { return };
@@ -70,11 +77,8 @@ fn a_fault_names_its_lane_and_the_nearest_allocation() {
 
 #[test]
 fn a_grid_barrier_in_a_plain_launch_is_reported() {
-    // The launch would refuse a barrier that it can see, so this one is behind a pointer in memory.
-    let barrier = "struct S { static __device__ void wait() { \
-                       __ockl_gws_init(5, 0), __ockl_gws_barrier(5, 0); } }; \
-                   static void (*volatile wait)() = S::wait; \
-                   if (threadIdx.x + threadIdx.y == 0) wait()";
+    let barrier =
+        "if (threadIdx.x + threadIdx.y == 0) __ockl_gws_init(5, 0), __ockl_gws_barrier(5, 0)";
     aborts(barrier, leak, &["a grid barrier waits", "block (0, 0, 0)"]);
 }
 
