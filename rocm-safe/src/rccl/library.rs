@@ -9,6 +9,7 @@ use crate::hip::foreign::{self, Inside};
 use crate::hip::{self, Device};
 use crate::runtime::Client;
 use crate::runtime::call::{Callable, call};
+use crate::runtime::exit::waiting_for_peer;
 use crate::runtime::startup;
 use crate::runtime::workaround::Workaround;
 use crate::types::text;
@@ -63,7 +64,7 @@ impl Loaded {
         unsafe { call!(table.ncclGroupStart())? };
         let made = calls();
         // SAFETY: the callers keep what `calls` gave RCCL valid until this returns.
-        made.and(unsafe { call!(table.ncclGroupEnd()) })
+        made.and(waiting_for_peer(|| unsafe { call!(table.ncclGroupEnd()) }))
     }
 }
 

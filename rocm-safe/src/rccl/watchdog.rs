@@ -1,7 +1,7 @@
 //! The thread that enforces a team's timeout. Only it aborts or destroys the team's communicators.
 //!
 //! RCCL's kernels spin until their peers answer, and every free waits for them. So without this
-//! thread a dead peer would hang the next drop of any buffer.
+//! thread a dead peer would hang the next drop of any buffer, and the process's exit.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -13,33 +13,55 @@ use super::team::{Member, Raw, Stage, TICK, Team};
 use crate::error::Detail;
 use crate::hip::foreign::{self, Inside};
 use crate::runtime::call::{Callable, call};
+use crate::runtime::exit::{PEER_PATIENCE, waiting_for_peer};
 use crate::runtime::workaround::Workaround;
+use crate::runtime::{delaying_exit, is_exiting};
 use crate::{Error, Result};
 
 pub(super) fn run(team: &Arc<Team>) {
-    // If this fails, the communicators leak.
-    let _ = match watch(team) {
-        Ok(()) => destroy(team),
-        Err(error) => {
-            let error = team.fail(error);
-            if may_have_work(team) {
-                team.work.abort(error);
-            }
-            abort(team)
+    let was_aborted = delaying_exit(|| {
+        let Err(error) = watch(team) else {
+            return Ok(false);
+        };
+        let error = team.fail(error);
+        if may_have_work(team) {
+            team.work.abort(error);
         }
+        abort(team).map(|()| true)
+    });
+    // If this fails, or the process is exiting, the communicators leak.
+    let _ = match was_aborted {
+        Ok(false) if !is_exiting() => destroy(team),
+        Ok(true) if !is_exiting() => free_aborted(team),
+        _ => Ok(()),
     };
     team.advance(Stage::Gone);
 }
 
-/// Returns once the team is dropped and has no work left, or has failed.
+/// Returns once the team has failed, or has no work left and is dropped or its process is exiting.
 fn watch(team: &Team) -> Result<()> {
+    let mut is_last_round = false;
     loop {
         for member in 0..team.streams.len() {
             inspect(team, member)?;
         }
-        let state = team.healthy()?;
+        let mut state = team.healthy()?;
         let is_idle = |it: &Member| it.pending.is_empty() && it.call_began.is_none();
-        if state.stage == Stage::Dropped && state.members.iter().all(is_idle) {
+        let is_idle = state.members.iter().all(is_idle);
+        if is_exiting() {
+            state.timeout = state.timeout.min(PEER_PATIENCE);
+            if is_idle && is_last_round {
+                // Nothing would watch a later call.
+                state.failure = Some(Error::invalid_state("the process is exiting"));
+                return Ok(());
+            } else if is_idle {
+                // A graph's replay has no event behind it, nor has a call that the exit overtook.
+                drop(state);
+                (0..team.streams.len()).for_each(|member| team.watch(member));
+                is_last_round = true;
+                continue;
+            }
+        } else if is_idle && state.stage == Stage::Dropped {
             return Ok(());
         }
         drop(state.wait(&team.change, Some(TICK)));
@@ -120,7 +142,7 @@ fn destroy(team: &Arc<Team>) -> Result<()> {
 
 /// `ncclCommAbort` tells kernels and blocked calls to give up, and then frees the communicator.
 /// Inside an RCCL group it frees only at `ncclGroupEnd`, which we call once those calls have returned.
-fn abort(team: &Arc<Team>) -> Result<()> {
+fn abort(team: &Team) -> Result<()> {
     team.advance(Stage::Freeing);
     let (table, device) = (team.rccl.table, team.streams[0].device());
     let frees_at_once = team.rccl.has(Workaround::AbortFreesAtOnce);
@@ -141,13 +163,17 @@ fn abort(team: &Arc<Team>) -> Result<()> {
                 let _ = unsafe { call!(table.ncclCommAbort(raw.0)) };
             }
             state = team.state.lock();
-        } else if in_call {
-            state = state.wait(&team.change, None);
+        } else if in_call && !is_exiting() {
+            state = state.wait(&team.change, Some(TICK));
         } else {
-            break;
+            return Ok(());
         }
     }
-    drop(state);
+}
+
+/// Ends the group that [`abort`] started.
+fn free_aborted(team: &Arc<Team>) -> Result<()> {
+    let table = team.rccl.table;
     let starter = thread::current().id();
     free(team, move || match thread::current().id() == starter {
         // SAFETY: this thread started the group, and no call is under way.
@@ -166,7 +192,7 @@ fn free(team: &Arc<Team>, calls: impl FnOnce() -> Result<()> + Send + 'static) -
     let alive = Arc::clone(team);
     foreign::dispose_when_idle(team.streams[0].device(), move || {
         let _streams = alive;
-        calls()
+        waiting_for_peer(calls)
     });
     Ok(())
 }

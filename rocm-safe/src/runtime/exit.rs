@@ -158,8 +158,31 @@ fn wait(mut is_done: impl FnMut() -> bool) -> bool {
 /// Refuses new calls, and waits for those in progress.
 fn stop_calls() -> bool {
     state::begin_exit();
-    let is_quiet = |client: &Client| client.calls().load(Ordering::SeqCst) == 0;
-    is_library_exiting() || wait(|| Client::ALL.iter().all(is_quiet))
+    static ONLY_PEERS_SINCE: OnceLock<Instant> = OnceLock::new();
+    let is_quiet = || {
+        let calls = Client::ALL.map(|client| client.calls().load(Ordering::SeqCst));
+        let calls: usize = calls.iter().sum();
+        calls == 0
+            || calls <= CALLS_TO_PEERS.load(Ordering::SeqCst)
+                && ONLY_PEERS_SINCE.get_or_init(Instant::now).elapsed() > PEER_PATIENCE
+    };
+    is_library_exiting() || wait(is_quiet)
+}
+
+/// How long an exit waits for another process, which may have died.
+pub(crate) const PEER_PATIENCE: Duration = Duration::from_secs(5);
+/// The permits of the threads that are in [`waiting_for_peer`].
+static CALLS_TO_PEERS: AtomicUsize = AtomicUsize::new(0);
+
+/// Makes a call that blocks until another process answers. An exit waits for it no longer than
+/// [`PEER_PATIENCE`], and then goes on with the thread still blocked.
+#[cfg(feature = "rccl")]
+pub(crate) fn waiting_for_peer<R>(call: impl FnOnce() -> R) -> R {
+    let permits = OWN_CALLS.get();
+    CALLS_TO_PEERS.fetch_add(permits, Ordering::SeqCst);
+    let returned = call();
+    CALLS_TO_PEERS.fetch_sub(permits, Ordering::SeqCst);
+    returned
 }
 
 /// Whether a library has called `exit` in the middle of our call. That call will never return, and

@@ -25,3 +25,5 @@ pub(crate) use permit::{Permit, mark_started};
 pub(crate) use state::keep_across_fork;
 pub(crate) use state::{Client, check_not_forked, is_forked, started};
 pub(crate) use thread::{Place, note_hip_call, on_large_stack};
+#[cfg(feature = "rccl")]
+pub(crate) use {permit::delaying_exit, state::is_exiting};

@@ -48,6 +48,17 @@ impl Permit {
     }
 }
 
+/// Runs `body` with a permit, and lets it go on calling HIP while an exit waits for that permit.
+/// So `body` must watch for the exit, and return soon after it begins.
+#[cfg(feature = "rccl")]
+pub(crate) fn delaying_exit<R>(body: impl FnOnce() -> Result<R>) -> Result<R> {
+    let _permit = Permit::new(Client::Hip)?;
+    let before = state::PRIVILEGE.replace(state::Privilege::UntilClosed);
+    let returned = body();
+    state::PRIVILEGE.set(before);
+    returned
+}
+
 impl Drop for Permit {
     #[inline]
     fn drop(&mut self) {

@@ -46,7 +46,8 @@ const FIRST_CLOSED: u32 = 1 << 4;
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Privilege {
     None,
-    /// The exiting thread: its handlers may use a library until that library's destructors run.
+    /// The exiting thread, whose handlers may use a library until that library's destructors run,
+    /// and a thread that the exit waits for.
     UntilClosed,
     /// The thread that waits for the GPUs' last work.
     Always,
@@ -95,7 +96,7 @@ pub(crate) fn started() -> bool {
     has(STARTED)
 }
 
-pub(super) fn is_exiting() -> bool {
+pub(crate) fn is_exiting() -> bool {
     has(EXITING)
 }
 
