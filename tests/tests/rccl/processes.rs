@@ -49,10 +49,15 @@ fn second_rank() {
 #[ignore = "needs RCCL: ROCM_SIM_TREE=trixie or experimental"]
 fn a_peer_that_is_absent_silent_or_dead_hangs_nothing() {
     let setup = harness::on("mi210x2").with("rccl").env(HOST, "first");
-    setup.run(|| {
+    let output = setup.output(|| {
         if env::var(HOST).unwrap() == "second" {
             return second_rank();
         }
+        extern "C" fn report() {
+            println!("the handler ran");
+        }
+        // SAFETY: the handler takes nothing.
+        unsafe { libc::atexit(report) };
         let mut again = Command::new(env::current_exe().unwrap());
         again.args(env::args_os().skip(1)).env(HOST, "second");
         let mut peer = Killed(again.stdin(Stdio::piped()).spawn().unwrap());
@@ -96,4 +101,6 @@ fn a_peer_that_is_absent_silent_or_dead_hangs_nothing() {
         let _ = left.all_reduce_in_place(&mut values, Sum);
         std::mem::forget((left, values, stream));
     });
+    let Some(output) = output else { return };
+    assert!(harness::stdout(&output).contains("the handler ran"));
 }

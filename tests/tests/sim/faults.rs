@@ -84,12 +84,13 @@ fn a_grid_barrier_in_a_plain_launch_is_reported() {
 
 #[test]
 fn freed_memory_faults() {
-    let freed = |stream: &Stream| {
-        stream
-            .alloc_zeroed(1024)
-            .unwrap()
-            .device_ptr(stream)
-            .unwrap()
+    // Nothing uses it first, as HIP would then free it only once it had retired that command.
+    let freed = |_: &Stream| {
+        let (mut pointer, hip) = (null_mut(), hip_sys::load().unwrap());
+        // SAFETY: the first call writes to a local, and the second frees what it allocated.
+        let both = unsafe { [hip.hipMalloc(&mut pointer, 4096), hip.hipFree(pointer)] };
+        assert_eq!(both, [Ok(hip_sys::hipError_t::hipSuccess); 2]);
+        pointer.cast_const().cast()
     };
     aborts(
         "int x = *p",
