@@ -69,6 +69,23 @@ fn it_prints_base_units_and_no_sample_for_a_missing_reading() {
 }
 
 #[test]
+fn energy_does_not_run_backwards_where_32_bits_wrap() {
+    // A tick is 2^-16 J. The Radeon's field has 32 bits, and gives no sample before or after.
+    for (ticks, joules) in [(0xffff_0000_u64, 65_535.0), (0x1_0001_0000, 65_537.0)] {
+        let node = on("mixed").edit(move |root| {
+            for (gpu, ticks) in [(MI250X, ticks), (RX_7900, ticks & 0xffff_ffff)] {
+                let mut table = fs::read(file(root, gpu, "gpu_metrics")).unwrap();
+                table[24..32].copy_from_slice(&ticks.to_le_bytes());
+                fs::write(file(root, gpu, "gpu_metrics"), table).unwrap();
+            }
+        });
+        let text = stdout(&node.example("exporter", &["--once"]));
+        let energies = values(&text, "energy_joules_total", "");
+        assert_eq!(energies, [joules, 119.0 * 86_400.0]);
+    }
+}
+
+#[test]
 #[ignore = "needs promtool, from Debian's package prometheus; CI runs it"]
 fn promtool_accepts_its_output_on_every_node() {
     for node in ["mi210x2", "mixed", "twohives", "many", "laptop", "mi300x"] {

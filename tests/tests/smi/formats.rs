@@ -209,6 +209,20 @@ fn an_apus_load_is_in_its_own_chips_unit() {
 }
 
 #[test]
+fn averages_that_an_apu_leaves_at_zero_are_missing() {
+    as_chip("laptop", APU, 100_303).run(|| {
+        // The compute units can be off for a whole interval, but the memory cannot.
+        for (memory, expected) in [(0, [None; 2]), (400, [Some(0.0), Some(400.0)])] {
+            let values = [(64, 0), (68, memory), (76, 1100)];
+            put(APU, "gpu_metrics", table([2, 2], 128, &values));
+            let all = gpu(APU).metrics().unwrap();
+            let averages = [all.average_system_clock(), all.average_memory_clock()];
+            assert_eq!(averages.map(|it| Some(it?.megahertz())), expected);
+        }
+    });
+}
+
+#[test]
 fn an_apus_power_is_in_watts_or_milliwatts_and_renoirs_memory_runs_with_its_fabric() {
     as_chip("laptop", APU, 90_012).run(|| {
         for (power, watts) in [(14, 14.0), (14_250, 14.25)] {

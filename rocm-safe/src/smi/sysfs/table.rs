@@ -233,7 +233,10 @@ impl Table {
         // Van Gogh counts whole percent, except with its earliest firmware, which has no clocks.
         let is_whole = gfx_version == Some(VAN_GOGH) && self.get(SystemClock).is_some();
         let (fabric_clock, average_clock) = (self.get(FabricClock), self.get(AverageSystemClock));
+        // Memory never stops, so this is a Steam Deck whose firmware leaves all its averages at 0.
+        let lacks_averages = self.get(AverageMemoryClock) == Some(0);
         let correct = |field, value: u64| match (format, field) {
+            (2, AverageSystemClock | AverageMemoryClock) if lacks_averages => None,
             // Some drivers widen a 32-bit "no value" to 64 bits.
             (_, Energy) => (has_energy && value != 0 && value != 0xffff_ffff).then_some(value),
             // RDNA 3's firmware can leave this at 1200 MHz. Newer drivers copy the average here.
