@@ -49,6 +49,8 @@ fn second_rank() {
 #[ignore = "needs RCCL: ROCM_SIM_TREE=trixie or experimental"]
 fn a_peer_that_is_absent_silent_or_dead_hangs_nothing() {
     let setup = harness::on("mi210x2").with("rccl").env(HOST, "first");
+    // Two processes that create rocm_smi's shared lock at the same moment can both wait for ever.
+    let setup = setup.env("RSMI_MUTEX_THREAD_ONLY", "1");
     let output = setup.output(|| {
         if env::var(HOST).unwrap() == "second" {
             return second_rank();
