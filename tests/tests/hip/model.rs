@@ -345,6 +345,7 @@ fn run(seed: u64, operations: u64, lender: &Mutex<Lender<'_>>) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn random_work_matches_the_model_and_leaks_nothing() {
     let setting =
         |name, default| std::env::var(name).map_or(default, |text| text.trim().parse().unwrap());

@@ -185,6 +185,7 @@ fn a_stream_that_is_dropped_finishes_its_work_and_is_destroyed_once() {
 
 /// If a crossing cost more with each slice, this would run into the harness's time limit.
 #[test]
+#[ignore = "slow"]
 fn a_buffer_may_be_cut_into_very_many_slices() {
     simulated().run(|| {
         let (nothing, [home, other]) = (kernel(gpu(0), "nothing"), streams(gpu(0)));

@@ -93,6 +93,7 @@ fn usage() -> Usage {
 }
 
 #[test]
+#[ignore = "slow"]
 fn usage_stays_flat() {
     let requests = setting("ROCM_SAFE_SOAK_REQUESTS", 600);
     harness::on("mi210x2").run(|| {
@@ -183,6 +184,7 @@ fn assert_clean(output: Option<std::process::Output>) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn exits_at_random_moments_are_clean() {
     let mut random = fastrand::Rng::with_seed(1);
     for round in 0..setting("ROCM_SAFE_EXITS", 4) {

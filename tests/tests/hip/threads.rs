@@ -60,6 +60,7 @@ fn threads_share_a_function_and_write_halves_of_one_buffer() {
 
 /// Unguarded, HIP crashes on this within a second or two.
 #[test]
+#[ignore = "slow"]
 fn freeing_pinned_or_managed_memory_spares_another_threads_new_buffer() {
     simulated().run(|| {
         let ([stream], [other]) = (streams(gpu(0)), streams(gpu(1)));

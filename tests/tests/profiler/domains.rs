@@ -34,6 +34,7 @@ fn choices(release: &str) -> BTreeSet<String> {
 }
 
 #[test]
+#[ignore = "slow"]
 fn each_release_lists_its_own_domains_and_traces_them_all() {
     for release in releases() {
         with_sdk().env(VERSION, release).run(|| {

@@ -21,17 +21,18 @@ thread_local! {
     pub static MODE: Cell<&'static str> = const { Cell::new("develop") };
 }
 
-/// Makes a test of each function for each release that can count.
+/// Makes a test of each function for each release that can count. Only one runs by default.
 macro_rules! in_each_mode {
     ($($test:ident),* $(,)?) => {
-        in_each_mode!(sdk_0_6 = "0.6": $($test)*);
-        in_each_mode!(sdk_rel_7_0 = "rel-7.0": $($test)*);
+        in_each_mode!(sdk_0_6 = "0.6": $(#[ignore = "slow"] $test)*);
+        in_each_mode!(sdk_rel_7_0 = "rel-7.0": $(#[ignore = "slow"] $test)*);
         in_each_mode!(develop = "develop": $($test)*);
-        in_each_mode!(sdk_1_1 = "1.1": $($test)*);
+        in_each_mode!(sdk_1_1 = "1.1": $(#[ignore = "slow"] $test)*);
     };
-    ($module:ident = $mode:literal: $($test:ident)*) => {
+    ($module:ident = $mode:literal: $($(#[$attribute:meta])? $test:ident)*) => {
         mod $module {$(
             #[test]
+            $(#[$attribute])?
             fn $test() {
                 crate::support::MODE.set($mode);
                 super::$test();

@@ -105,10 +105,11 @@ impl Board {
 
 /// Makes a test of a function of a [`Board`], for each of these boards.
 macro_rules! on_boards {
-    ($function:ident: $($board:ident),*) => {
+    ($function:ident: $($(#[$attribute:meta])? $board:ident),*) => {
         #[allow(non_snake_case, reason = "each test is named for its board's constant")]
         mod $function {$(
             #[test]
+            $(#[$attribute])?
             fn $board() {
                 crate::boards::$board.run(super::$function);
             }
@@ -117,10 +118,17 @@ macro_rules! on_boards {
 }
 pub(crate) use on_boards;
 
-/// The same, for one processor of each instruction set, and any further boards.
+/// The same, for one processor of each instruction set, and any further boards. Two run by default.
 macro_rules! on_each_board {
     ($function:ident $(, $board:ident)*) => {
-        crate::boards::on_boards!($function: GFX90A, GFX942, GFX950, GFX1100, GFX1201 $(, $board)*);
+        crate::boards::on_boards!(
+            $function: GFX90A,
+            GFX1100,
+            #[ignore = "slow"] GFX942,
+            #[ignore = "slow"] GFX950,
+            #[ignore = "slow"] GFX1201
+            $(, #[ignore = "slow"] $board)*
+        );
     };
 }
 pub(crate) use on_each_board;

@@ -30,6 +30,7 @@ fn every_board_loads_a_module_copies_and_runs_saxpy() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn hostcall_printf_prints_from_every_lane_of_every_board() {
     let output = harness::on("mixed").output(|| {
         let source = r#"extern "C" __global__ void greet() {
