@@ -185,16 +185,18 @@ fn work() {
         let mut arrivals = mem::take(&mut pending.arrivals);
         drop(pending);
 
-        let start = Instant::now();
-        if start >= due {
+        if Instant::now() >= due {
             let before = waiting.len();
             waiting.retain_mut(is_unfinished);
             pause = match waiting.len() < before || before == 0 {
                 true => SHORTEST_PAUSE,
                 // However many drops are waiting, polling them takes a small share of one core.
-                false => (pause * 2).min(LONGEST_PAUSE).max(start.elapsed() * 20),
+                // We go by their number: a round's duration would include any preemption.
+                false => (pause * 2)
+                    .min(LONGEST_PAUSE)
+                    .max(SHORTEST_PAUSE * before.min(10_000) as u32),
             };
-            due = Instant::now() + pause.min(Duration::from_secs(1));
+            due = Instant::now() + pause;
         }
         arrivals.retain_mut(is_unfinished);
         waiting.append(&mut arrivals);
