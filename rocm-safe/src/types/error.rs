@@ -23,89 +23,88 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 ///
 /// Its `source()` is the cause: the [`Status`] of a C call, a [`std::io::Error`], or the loader's
 /// error. The type is two words wide, so it is cheap to return.
-#[derive(Clone, thiserror::Error)]
+#[derive(Clone)]
 #[non_exhaustive]
 pub enum Error {
     /// This machine, library or device cannot do what was asked.
-    #[error(transparent)]
     NotSupported(NotSupported),
     /// A ROCm library is absent or does not load. The message lists where we looked.
-    #[error(transparent)]
     LibraryNotFound(Detail),
     /// The `amdgpu` kernel driver is not there.
-    #[error(transparent)]
     NoDriver(Detail),
     /// The process may not open the device, or may not change the setting.
-    #[error(transparent)]
     PermissionDenied(Detail),
     /// The driver is there but no GPU is visible. The message names any visibility mask.
-    #[error(transparent)]
     NoGpu(Detail),
     /// An allocation did not fit.
-    #[error(transparent)]
     OutOfMemory(Detail),
     /// An argument is out of range, or does not go with the others.
-    #[error(transparent)]
     InvalidArgument(Detail),
     /// The call is valid, but not now: too late, already running, or in a forked child.
-    #[error(transparent)]
     InvalidState(Detail),
     /// A code object or an offload bundle is malformed, or is for another GPU.
-    #[error(transparent)]
     InvalidImage(Detail),
     /// A name, a list or a format does not parse.
-    #[error(transparent)]
     Parse(ParseError),
     /// The compiler refused the source.
-    #[error(transparent)]
     Compile(CompileError),
     /// A file could not be read or written. [`Error::io_kind`] tells why.
-    #[error(transparent)]
     Io(Detail),
     /// A C call failed in a way that no other variant describes.
-    #[error(transparent)]
     Call(Detail),
     /// The GPU is suspended to save power, and was left so. Its readings are back when it wakes.
-    #[error(transparent)]
     Asleep(Detail),
     /// The GPU is no longer there: it was unplugged, fell off the bus, or lost its driver.
-    #[error(transparent)]
     Lost(Detail),
     /// The driver has this reading, but gave an error or nonsense for it, as it does in a reset.
-    #[error(transparent)]
     Unreadable(Detail),
     /// Another GPU, process or machine did not do its part within the time that was allowed.
-    #[error(transparent)]
     TimedOut(Detail),
 }
 
 /// Prints the variant and the message, because `unwrap` and a failing `main` show `Debug`.
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let variant = match self {
-            Self::NotSupported(_) => "NotSupported",
-            Self::LibraryNotFound(_) => "LibraryNotFound",
-            Self::NoDriver(_) => "NoDriver",
-            Self::PermissionDenied(_) => "PermissionDenied",
-            Self::NoGpu(_) => "NoGpu",
-            Self::OutOfMemory(_) => "OutOfMemory",
-            Self::InvalidArgument(_) => "InvalidArgument",
-            Self::InvalidState(_) => "InvalidState",
-            Self::InvalidImage(_) => "InvalidImage",
-            Self::Parse(_) => "Parse",
-            Self::Compile(_) => "Compile",
-            Self::Io(_) => "Io",
-            Self::Call(_) => "Call",
-            Self::Asleep(_) => "Asleep",
-            Self::Lost(_) => "Lost",
-            Self::Unreadable(_) => "Unreadable",
-            Self::TimedOut(_) => "TimedOut",
-        };
-        write!(f, "{variant}: {self}")
+        write!(f, "{}: {self}", self.parts().0)
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self.parts().1, f)
+    }
+}
+
+impl StdError for Error {
+    fn source(&self) -> Option<&(dyn StdError + 'static)> {
+        self.parts().1.source()
     }
 }
 
 impl Error {
+    /// The variant's name, and what it carries.
+    fn parts(&self) -> (&'static str, &dyn StdError) {
+        match self {
+            Self::NotSupported(it) => ("NotSupported", it),
+            Self::LibraryNotFound(it) => ("LibraryNotFound", it),
+            Self::NoDriver(it) => ("NoDriver", it),
+            Self::PermissionDenied(it) => ("PermissionDenied", it),
+            Self::NoGpu(it) => ("NoGpu", it),
+            Self::OutOfMemory(it) => ("OutOfMemory", it),
+            Self::InvalidArgument(it) => ("InvalidArgument", it),
+            Self::InvalidState(it) => ("InvalidState", it),
+            Self::InvalidImage(it) => ("InvalidImage", it),
+            Self::Parse(it) => ("Parse", it),
+            Self::Compile(it) => ("Compile", it),
+            Self::Io(it) => ("Io", it),
+            Self::Call(it) => ("Call", it),
+            Self::Asleep(it) => ("Asleep", it),
+            Self::Lost(it) => ("Lost", it),
+            Self::Unreadable(it) => ("Unreadable", it),
+            Self::TimedOut(it) => ("TimedOut", it),
+        }
+    }
+
     /// The library, C function and raw status behind this error, if a C call gave it.
     pub fn status(&self) -> Option<Status> {
         self.source()?.downcast_ref().copied()
@@ -277,14 +276,25 @@ impl fmt::Display for Library {
 }
 
 /// What a C call returned.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
-#[error("{function} gave {library} status {code}")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[doc(alias("hipGetErrorString", "hiprtcGetErrorString", "hsa_status_string"))]
 pub struct Status {
     library: Library,
     function: &'static str,
     code: u32,
 }
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{} gave {} status {}",
+            self.function, self.library, self.code
+        )
+    }
+}
+
+impl StdError for Status {}
 
 impl Status {
     pub(crate) const fn new(library: Library, function: &'static str, code: u32) -> Self {
@@ -371,19 +381,29 @@ impl fmt::Display for Detail {
 }
 
 /// What was asked, and why it is not there.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error(transparent)]
+#[derive(Clone, Debug)]
 pub struct NotSupported(Box<NotSupportedInner>);
 
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{what} is not supported: {why}{}", Suffix(*.status))]
+#[derive(Clone, Debug)]
 struct NotSupportedInner {
     what: String,
     reason: Reason,
     why: String,
-    #[source]
     status: Option<Status>,
     returned: Returned,
+}
+
+impl fmt::Display for NotSupported {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (what, why, status) = (self.what(), self.why(), Suffix(self.0.status));
+        write!(f, "{what} is not supported: {why}{status}")
+    }
+}
+
+impl StdError for NotSupported {
+    fn source(&self) -> Option<&(dyn StdError + 'static)> {
+        Some(self.0.status.as_ref()?)
+    }
 }
 
 impl NotSupported {
@@ -435,8 +455,7 @@ pub enum Reason {
 }
 
 /// Text that does not parse.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{}", .0.message)]
+#[derive(Clone, Debug)]
 pub struct ParseError(Box<ParseInner>);
 
 #[derive(Clone, Debug)]
@@ -444,6 +463,14 @@ struct ParseInner {
     message: String,
     position: Option<usize>,
 }
+
+impl fmt::Display for ParseError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.message)
+    }
+}
+
+impl StdError for ParseError {}
 
 impl ParseError {
     /// The byte offset of the error in the text, if it is at one place.
@@ -453,17 +480,26 @@ impl ParseError {
 }
 
 /// A failed compilation, with the compiler's log.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error(transparent)]
+#[derive(Clone, Debug)]
 pub struct CompileError(Box<CompileInner>);
 
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("compilation failed:\n{log}")]
+#[derive(Clone, Debug)]
 struct CompileInner {
     log: String,
     /// A compiler that crashed gave none.
-    #[source]
     status: Option<Status>,
+}
+
+impl fmt::Display for CompileError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "compilation failed:\n{}", self.log())
+    }
+}
+
+impl StdError for CompileError {
+    fn source(&self) -> Option<&(dyn StdError + 'static)> {
+        Some(self.0.status.as_ref()?)
+    }
 }
 
 impl CompileError {
