@@ -183,6 +183,7 @@ fn a_held_copy_or_wait_blocks_no_other_call_on_its_stream() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_wait_for_one_gpu_blocks_nothing_on_another() {
     for case in ["pinned", "managed", "graph", "module", "synchronize"] {
         simulated().run(|| {

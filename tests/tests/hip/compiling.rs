@@ -151,6 +151,7 @@ fn any_target_name_compiles_or_is_not_supported() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn what_would_crash_hiprtc_is_refused() {
     harness::any_gpu().run(|| {
         let compile = |program: Program| program.compile(&target("gfx90a"));

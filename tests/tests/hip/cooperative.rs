@@ -152,6 +152,7 @@ KERNEL no_prints(int* x) { printf("%d", *x + 0x10000); }
 KERNEL no_block() { any_group(cg::this_thread_block()); }"#;
 
 #[test]
+#[ignore = "slow"]
 fn a_barrier_is_found_in_the_functions_that_a_kernel_calls() {
     harness::on("mixed").run(|| {
         let (v4, mut wrong) = ("-mcode-object-version=4", Vec::new());

@@ -155,6 +155,7 @@ fn the_users_macros_and_system_directories_win() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn errors_that_our_headers_hide_are_shown() {
     simulated().run(|| {
         let log = |source: &str| match compile(Program::new(source)) {

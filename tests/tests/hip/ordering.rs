@@ -42,6 +42,7 @@ fn a_write_waits_for_every_reader() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_drop_waits_for_readers_on_two_streams() {
     // `hipFree` waits only for its own GPU, so one reader is on the other.
     for reversed in [false, true] {

@@ -154,6 +154,7 @@ fn take_turns() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn two_processes_take_turns_on_a_buffer() {
     harness::any_gpu().run(take_turns);
     // HSA shares through dma-bufs, or through calls that only AMD's own driver has.

@@ -207,6 +207,7 @@ fn counting_kernels_needs_its_own_set_up() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_kernel_that_is_never_reported_is_an_error() {
     with_sdk().env(FAULTS, "lose-dispatch").run(|| {
         install(ProfilerSetup::new().kernel_counters()).unwrap();

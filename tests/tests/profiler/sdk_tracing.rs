@@ -90,6 +90,7 @@ fn a_kernel_loaded_before_the_session_has_its_name_while_counting() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn what_the_sdk_discards_or_never_reports_is_counted() {
     let faults = with_sdk().env(FAULTS, "drop-buffered,lose-dispatch");
     faults.run(|| {

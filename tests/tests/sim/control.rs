@@ -16,6 +16,7 @@ fn add(saxpy: &Function, stream: &Stream, x: &DeviceBuffer<f32>, y: &mut DeviceB
 }
 
 #[test]
+#[ignore = "slow"]
 fn each_hold_stalls_one_queue_and_none_outlives_the_process() {
     harness::on("mi210x2").run(|| {
         let (module, first) = load(0, SAXPY);

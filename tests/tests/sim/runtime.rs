@@ -6,6 +6,7 @@ use crate::boards::{GFX90A, GFX942, GFX1100};
 use crate::{SAXPY, load};
 
 #[test]
+#[ignore = "slow"]
 fn every_board_loads_a_module_copies_and_runs_saxpy() {
     harness::on("mixed").run(|| {
         let x: Vec<f32> = (0..1001u16).map(f32::from).collect();

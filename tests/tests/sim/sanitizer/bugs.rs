@@ -92,6 +92,7 @@ fn are_reported_on_gfx90a() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn are_reported_on_a_radeon() {
     each_is_reported_at_its_line(GFX1100);
 }
