@@ -1,5 +1,6 @@
 //! Typed readings against the nodes' data.
 
+use std::fs;
 use std::time::Duration;
 
 use rocm_safe::smi::*;
@@ -357,5 +358,42 @@ fn a_snapshot_serializes_with_its_units() {
             let snapshot = gpu.snapshot();
             assert!(snapshot.failures().is_empty(), "{snapshot:?}");
         }
+    });
+}
+
+#[test]
+fn a_gpu_with_few_files_gives_what_those_hold() {
+    let bare = on("mi210x2").edit(|root| {
+        fs::remove_dir_all(file(root, 0, "hwmon")).unwrap();
+        for name in [
+            "gpu_busy_percent",
+            "pp_dpm_sclk",
+            "mem_info_gtt_total",
+            "mem_info_vram_total",
+        ] {
+            fs::remove_file(file(root, 0, name)).unwrap();
+        }
+    });
+    bare.run(|| {
+        assert_eq!(gpu(0).clock(Clock::Memory).unwrap().megahertz(), 1600.0);
+        assert_eq!(gpu(0).energy().unwrap().joules(), 42.0 * 86_400.0);
+        unsupported(gpu(0).temperature(TemperatureSensor::Edge));
+    });
+}
+
+/// An MI300A's VRAM is the host's memory.
+#[test]
+fn vram_that_only_the_compute_driver_counts_is_read() {
+    on("mixed").run(|| {
+        put(MI300A, "mem_info_vram_total", "0\n");
+        put(MI300A, "mem_info_vram_used", "0\n");
+        assert_eq!(
+            gpu(MI300A).memory_total(MemoryKind::Vram).unwrap().bytes(),
+            128 << 30
+        );
+        assert_eq!(
+            gpu(MI300A).memory_used(MemoryKind::Vram).unwrap().bytes(),
+            512 << 20
+        );
     });
 }
