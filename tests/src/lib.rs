@@ -11,6 +11,7 @@
 
 pub mod baseline;
 pub mod bench;
+pub mod exit;
 mod setup;
 pub mod sim;
 

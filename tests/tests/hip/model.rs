@@ -401,7 +401,6 @@ fn random_work_matches_the_model_and_leaks_nothing() {
         }
         // The driver agrees, but for the few pools that HIP grows as it goes.
         let after = sim::stats().allocations;
-        println!("{before} allocations became {after}");
         assert!(after <= before + 16, "{before} allocations became {after}");
     };
     simulated()

@@ -5,6 +5,7 @@ use std::cell::RefCell;
 use std::sync::Mutex;
 use std::thread;
 
+use harness::exit::{assert_exit_was_whole, leave_output_for_the_exit};
 use rocm_safe::hip;
 
 use crate::support::*;

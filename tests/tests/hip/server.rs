@@ -7,6 +7,7 @@ use std::task::{Context, Waker};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
+use harness::exit::{assert_exit_was_whole, leave_output_for_the_exit};
 use harness::sim;
 use rocm_safe::Result;
 use rocm_safe::hip::{Device, DeviceBuffer, Function};

@@ -5,6 +5,7 @@ use std::process::{Command, Stdio};
 use std::time::Instant;
 use std::{env, io};
 
+use harness::exit::{assert_exit_was_whole, leave_output_for_the_exit};
 use rocm_safe::hip::{Device, Stream};
 use rocm_safe::rccl::{self, Communicator, Reduction::Sum, UniqueId};
 
@@ -55,11 +56,7 @@ fn a_peer_that_is_absent_silent_or_dead_hangs_nothing() {
         if env::var(HOST).unwrap() == "second" {
             return second_rank();
         }
-        extern "C" fn report() {
-            println!("the handler ran");
-        }
-        // SAFETY: the handler takes nothing.
-        unsafe { libc::atexit(report) };
+        leave_output_for_the_exit();
         let mut again = Command::new(env::current_exe().unwrap());
         again.args(env::args_os().skip(1)).env(HOST, "second");
         let mut peer = Killed(again.stdin(Stdio::piped()).spawn().unwrap());
@@ -104,5 +101,5 @@ fn a_peer_that_is_absent_silent_or_dead_hangs_nothing() {
         std::mem::forget((left, values, stream));
     });
     let Some(output) = output else { return };
-    assert!(harness::stdout(&output).contains("the handler ran"));
+    assert_exit_was_whole(&output, 0);
 }
